@@ -1,0 +1,3 @@
+//! Modules for users, groups and their keys.
+
+family! {}

@@ -1,0 +1,3 @@
+//! Modules that run programs.
+
+family! {}

@@ -1,0 +1,3 @@
+//! Modules that work on the run itself.
+
+family! {}

@@ -1,0 +1,5 @@
+//! Modules that read and write files.
+
+family! {
+    slurp,
+}

@@ -1,0 +1,37 @@
+//! The native modules: a file each, by family.
+
+#![deny(clippy::disallowed_types)]
+
+/// Lists a family's modules. Each name is a file that declares a `MODULE`.
+macro_rules! family {
+    ($($name:ident,)*) => {
+        $(pub mod $name;)*
+        pub static MODULES: &[&crate::module::Module] = &[$(&$name::MODULE),*];
+    };
+}
+
+pub mod accounts;
+pub mod commands;
+pub mod control;
+pub mod files;
+pub mod net;
+pub mod os;
+pub mod packages;
+pub mod services;
+
+use crate::module::Module;
+
+pub static FAMILIES: [(&str, &[&Module]); 8] = [
+    ("Files", files::MODULES),
+    ("Commands", commands::MODULES),
+    ("Packages", packages::MODULES),
+    ("Services", services::MODULES),
+    ("Accounts", accounts::MODULES),
+    ("Operating system", os::MODULES),
+    ("Network", net::MODULES),
+    ("Control", control::MODULES),
+];
+
+pub fn all() -> impl Iterator<Item = &'static Module> {
+    FAMILIES.iter().flat_map(|(_, modules)| modules.iter().copied())
+}

@@ -1,0 +1,3 @@
+//! Modules for the network and the firewall.
+
+family! {}

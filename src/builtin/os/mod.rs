@@ -1,0 +1,3 @@
+//! Modules for the kernel, mounts and system settings.
+
+family! {}

@@ -1,0 +1,3 @@
+//! Modules for packages and their repositories.
+
+family! {}

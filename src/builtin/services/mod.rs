@@ -1,0 +1,3 @@
+//! Modules for services and scheduled jobs.
+
+family! {}

@@ -1,0 +1,109 @@
+//! The gate: modules decide, and it acts.
+//!
+//! Each change is compared with the host, shown as a diff, stopped in check mode, journaled, and only
+//! then applied. Each method says whether there was anything to change.
+
+mod attributes;
+mod diff;
+mod journal;
+mod mode;
+mod paths;
+mod scratch;
+mod write;
+
+use std::cell::{Cell, RefCell};
+
+pub use attributes::Attributes;
+pub use journal::{Intent, Journal, Undo, Unjournaled};
+pub use mode::Mode;
+pub use scratch::Scratch;
+pub use write::{Content, Write, Written};
+
+use crate::report::Diff;
+use crate::system::{Command, Host, Output, forget_cached_state, interrupt};
+use crate::value::Result;
+
+/// How one task's changes are treated.
+#[derive(Clone, Copy, Default)]
+pub struct Policy {
+    pub check: bool,
+    pub diff: bool,
+    /// The task was given a secret, so whatever it writes may hold one.
+    pub secret: bool,
+}
+
+/// What one task has changed so far.
+#[derive(Default)]
+pub struct Ledger {
+    pub changed: Cell<bool>,
+    pub diffs: RefCell<Vec<Diff>>,
+    pub warnings: RefCell<Vec<String>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Gate<'a> {
+    host: &'a Host,
+    policy: Policy,
+    journal: &'a dyn Journal,
+    ledger: &'a Ledger,
+}
+
+impl<'a> Gate<'a> {
+    pub fn new(host: &'a Host, policy: Policy, journal: &'a dyn Journal, ledger: &'a Ledger) -> Gate<'a> {
+        Gate { host, policy, journal, ledger }
+    }
+
+    /// The same task's gate to another host: the controller, for `fetch`.
+    pub fn to(self, host: &'a Host) -> Gate<'a> {
+        Gate { host, ..self }
+    }
+
+    pub fn host(&self) -> &'a Host {
+        self.host
+    }
+
+    pub fn policy(&self) -> Policy {
+        self.policy
+    }
+
+    /// Whether the task has changed anything so far, or would have.
+    pub fn changed(&self) -> bool {
+        self.ledger.changed.get()
+    }
+
+    pub fn warn(&self, warning: impl Into<String>) {
+        self.ledger.warnings.borrow_mut().push(warning.into());
+    }
+
+    /// Runs a program that changes the host, and fails unless it exits with 0. Nothing in check mode.
+    pub fn run(&self, command: Command, undo: Undo) -> Result<Option<Output>> {
+        self.attempt(command, undo)?.map(Output::checked).transpose()
+    }
+
+    /// Like [`Gate::run`], but the exit code is the module's to judge.
+    pub fn attempt(&self, command: Command, undo: Undo) -> Result<Option<Output>> {
+        let program = command.program().to_string_lossy().into_owned();
+        self.perform(&program, undo, || self.host.probe(command))
+    }
+
+    /// A change that is neither a file nor a program, such as an HTTP request. Nothing in check mode.
+    /// `what` is stored and shown, so it holds no secret.
+    pub fn perform<T>(&self, what: &str, undo: Undo, change: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+        self.apply(Intent::Action { what, undo: &undo }, change)
+    }
+
+    /// Every change passes through here.
+    fn apply<T>(&self, intent: Intent, change: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+        if self.policy.check {
+            self.ledger.changed.set(true);
+            return Ok(None);
+        }
+        interrupt::check()?;
+        self.journal.before(self.host, intent)?;
+        let outcome = change();
+        forget_cached_state();
+        self.ledger.changed.set(self.changed() || outcome.is_ok());
+        self.journal.after(self.host, intent, outcome.is_ok())?;
+        outcome.map(Some)
+    }
+}

@@ -1,0 +1,110 @@
+//! Folders, links, times and removal.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use super::{Attributes, Gate, Intent};
+use crate::system::{LinkKind, Metadata, Stat, Time};
+use crate::value::{Map, Result};
+use crate::{bail, map};
+
+fn state(stat: Option<Stat>) -> Map {
+    let name = |stat: Stat| {
+        if stat.is_dir() {
+            "directory"
+        } else if stat.is_link() {
+            "link"
+        } else {
+            "file"
+        }
+    };
+    map! { "state" => stat.map_or("absent", name) }
+}
+
+impl Gate<'_> {
+    /// The path that a change applies to, and what is there.
+    pub(super) fn locate<'p>(&self, path: &'p Path, follow: bool) -> Result<(Cow<'p, Path>, Option<Stat>)> {
+        match self.host.lstat(path)? {
+            Some(stat) if stat.is_link() && follow => {
+                let target = self.host.system().resolve(path, true)?;
+                let stat = self.host.lstat(&target)?;
+                Ok((target.into(), stat))
+            }
+            stat => Ok((path.into(), stat)),
+        }
+    }
+
+    /// Makes a folder and its missing parents. Each new folder gets the attributes, and so does an existing `path`.
+    pub fn directory(&self, path: &Path, attributes: &Attributes) -> Result<bool> {
+        match self.locate(path, true)? {
+            (path, Some(stat)) if stat.is_dir() => self.set_attributes_of(&path, &stat, attributes),
+            (_, Some(_)) => bail!("{} already exists as a file", path.display()),
+            (path, None) => {
+                self.show_state(&path, || (state(None), map! { "state" => "directory" }));
+                let missing: Vec<_> =
+                    path.ancestors().take_while(|path| *path != Path::new("") && !self.host.exists(path)).collect();
+                let wanted = self.metadata(attributes, 0o777 & !self.host.identity().umask, true)?;
+                // `a/..` is missing only until `a` has been made.
+                for folder in
+                    missing.into_iter().rev().filter(|folder| folder.file_name().is_some() && !self.host.is_dir(folder))
+                {
+                    self.apply(Intent::Replace(folder), || {
+                        self.host.system().make_directory(folder, wanted.mode.map_or(0o777, |_| 0o700))?;
+                        self.host.system().set_metadata(folder, wanted)?;
+                        self.set_label_and_flags(folder, attributes)
+                    })?;
+                }
+                Ok(true)
+            }
+        }
+    }
+
+    /// Makes the missing folders above `path`, with default attributes.
+    pub fn parents(&self, path: &Path) -> Result<bool> {
+        path.parent()
+            .filter(|parent| *parent != Path::new(""))
+            .map_or(Ok(false), |parent| self.directory(parent, &Attributes::default()))
+    }
+
+    /// Makes `path` a link to `target`, in place of any file or link that is there.
+    pub fn link(&self, path: &Path, target: &Path, kind: LinkKind) -> Result<bool> {
+        let current = self.host.lstat(path)?;
+        let old_target = current.filter(Stat::is_link).map(|_| self.host.read_link(path)).transpose()?;
+        let file = |stat: Option<Stat>| stat.map(|stat| (stat.device, stat.inode));
+        let is_there = match kind {
+            LinkKind::Symbolic => old_target.as_ref().is_some_and(|old| old.as_os_str() == target.as_os_str()),
+            LinkKind::Hard => current.is_some() && file(current) == file(self.host.lstat(target)?),
+        };
+        if !is_there {
+            self.show_state(path, || match old_target {
+                Some(old) => (map! { "src" => old }, map! { "src" => target }),
+                None => (state(current), map! { "state" => if kind == LinkKind::Hard { "hard" } else { "link" } }),
+            });
+            self.apply(Intent::Replace(path), || self.host.system().link(path, target, kind))?;
+        }
+        Ok(!is_there)
+    }
+
+    /// Sets the times that are given.
+    pub fn set_times(&self, path: &Path, accessed: Option<Time>, modified: Option<Time>, follow: bool) -> Result<bool> {
+        let (path, stat) = self.locate(path, follow)?;
+        let differ = |wanted: Option<Time>, current: Option<Time>| wanted.is_some() && wanted != current;
+        let differs =
+            differ(accessed, stat.map(|stat| stat.accessed)) || differ(modified, stat.map(|stat| stat.modified));
+        if differs {
+            let times = Metadata { accessed, modified, ..Metadata::default() };
+            self.apply(Intent::Metadata(&path), || self.host.system().set_metadata(&path, times))?;
+        }
+        Ok(differs)
+    }
+
+    /// Removes a file, a link or a whole tree.
+    pub fn remove(&self, path: &Path) -> Result<bool> {
+        let current = self.host.lstat(path)?;
+        if current.is_some() {
+            self.show_state(path, || (state(current), state(None)));
+            self.apply(Intent::Replace(path), || self.host.system().remove(path))?;
+        }
+        Ok(current.is_some())
+    }
+}

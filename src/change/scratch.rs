@@ -1,0 +1,62 @@
+//! Private working space on a host. It is no change: it is gone when the task ends.
+
+use std::path::{Path, PathBuf};
+
+use super::{Content, Gate};
+use crate::system::Metadata;
+use crate::value::{Error, Result};
+
+/// A folder that only this user can enter, removed when it is dropped.
+pub struct Scratch<'a> {
+    gate: Gate<'a>,
+    folder: PathBuf,
+}
+
+impl<'a> Gate<'a> {
+    /// It may be mounted noexec: hand a script to its interpreter, or use [`Gate::scratch_for_programs`].
+    pub fn scratch(&self) -> Result<Scratch<'a>> {
+        self.scratch_in(Path::new(self.host.env("TMPDIR").filter(|folder| self.host.is_dir(folder)).unwrap_or("/tmp")))
+    }
+
+    /// In the first of the usual places where a program may be run.
+    pub fn scratch_for_programs(&self) -> Result<Scratch<'a>> {
+        let home = self.host.expand_home("~");
+        let places =
+            [self.host.env("TMPDIR"), Some("/tmp"), Some("/var/tmp"), home.as_deref(), Some("/run"), Some("/dev/shm")];
+        let runs_programs = |scratch: &Scratch| {
+            scratch
+                .file(".probe", Content::Bytes(b""), 0o700)
+                .is_ok_and(|probe| matches!(self.host.can_access(probe, libc::X_OK), Ok(true)))
+        };
+        let mut candidates = places.into_iter().flatten().filter_map(|place| self.scratch_in(Path::new(place)).ok());
+        candidates.find(runs_programs).ok_or_else(|| {
+            Error::new("found no folder in which this user may both write and run a program")
+                .hint("name one as TMPDIR in the task's `environment`")
+        })
+    }
+
+    pub fn scratch_in(&self, parent: &Path) -> Result<Scratch<'a>> {
+        let folder =
+            parent.join(format!(".haler-{:016x}", getrandom::u64().map_err(|cause| Error::new(cause.to_string()))?));
+        self.host.system().make_directory(&folder, 0o700)?;
+        Ok(Scratch { gate: *self, folder })
+    }
+}
+
+impl Scratch<'_> {
+    pub fn path(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn file(&self, name: &str, content: Content, mode: u32) -> Result<PathBuf> {
+        let path = self.folder.join(name);
+        self.gate.stage(&path, content, Metadata { mode: Some(mode), ..Metadata::default() }, |_| Ok(()))?;
+        Ok(path)
+    }
+}
+
+impl Drop for Scratch<'_> {
+    fn drop(&mut self) {
+        let _ = self.gate.host.system().remove(&self.folder);
+    }
+}

@@ -1,0 +1,250 @@
+//! Giving a file its content.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+use super::diff::MAX_DIFF_SIZE;
+use super::{Attributes, Gate, Intent};
+use crate::bail;
+use crate::system::{Algorithm, Command, Host, Metadata, Stat};
+use crate::value::{Error, Result};
+
+/// How much of a file crosses from one host to another at a time.
+const CHUNK: u64 = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub enum Content<'a> {
+    Bytes(&'a [u8]),
+    /// A file on this host or another, which is streamed.
+    File(&'a Host, &'a Path),
+}
+
+impl<'a> Content<'a> {
+    fn size(self) -> Result<u64> {
+        match self {
+            Content::Bytes(bytes) => Ok(bytes.len() as u64),
+            Content::File(host, path) => {
+                Ok(host.stat(path)?.ok_or_else(|| Error::io("read", path)(nix::errno::Errno::ENOENT))?.size)
+            }
+        }
+    }
+
+    fn bytes(self) -> Result<Cow<'a, [u8]>> {
+        match self {
+            Content::Bytes(bytes) => Ok(bytes.into()),
+            Content::File(host, path) => host.read(path).map(Into::into),
+        }
+    }
+
+    pub fn checksum(self, algorithm: Algorithm) -> Result<String> {
+        match self {
+            Content::Bytes(bytes) => Ok(algorithm.of(bytes)),
+            Content::File(host, path) => host.hash(path, algorithm),
+        }
+    }
+}
+
+/// A file as it should be. Start from [`Write::new`] and name what differs.
+#[derive(Clone)]
+pub struct Write<'a> {
+    pub path: &'a Path,
+    pub content: Content<'a>,
+    pub attributes: Attributes,
+    /// Write to what a link points to, and keep the link. The default.
+    pub follow: bool,
+    /// Keep a dated copy of the old content beside the file.
+    pub backup: bool,
+    /// A command line that must accept the new content first; `%s` stands for its path.
+    pub validate: Option<&'a str>,
+    /// Write in place when the file cannot be replaced, as when it is a mount point.
+    pub unsafe_writes: bool,
+    /// The content holds a secret, whether or not the task's arguments do.
+    pub secret: bool,
+    /// The permissions of a new file when the attributes name none; else the umask decides.
+    pub default_mode: Option<u32>,
+}
+
+impl<'a> Write<'a> {
+    pub fn new(path: &'a Path, content: Content<'a>) -> Write<'a> {
+        let attributes = Attributes::default();
+        Write {
+            path,
+            content,
+            attributes,
+            follow: true,
+            backup: false,
+            validate: None,
+            unsafe_writes: false,
+            secret: false,
+            default_mode: None,
+        }
+    }
+
+    pub fn bytes(path: &'a Path, bytes: &'a (impl AsRef<[u8]> + ?Sized)) -> Write<'a> {
+        Write::new(path, Content::Bytes(bytes.as_ref()))
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Written {
+    pub content_changed: bool,
+    /// The content or an attribute.
+    pub changed: bool,
+    pub backup: Option<PathBuf>,
+}
+
+impl Gate<'_> {
+    pub fn write(&self, write: &Write) -> Result<Written> {
+        let (path, current) = self.locate(write.path, write.follow)?;
+        if current.is_some_and(|current| current.is_dir()) {
+            bail!("{} is a directory", path.display());
+        }
+        let (current, secret) = (current.filter(Stat::is_file), write.secret || self.policy.secret);
+        if secret && !self.policy.check {
+            self.journal.note_secret(&path)?;
+        }
+        if let Some(current) = &current
+            && self.holds(&path, current, write.content)?
+        {
+            return Ok(Written {
+                changed: self.set_attributes_of(&path, current, &write.attributes)?,
+                ..Written::default()
+            });
+        }
+        if self.policy.diff {
+            self.show_content(&path, current, write.content, secret || self.journal.holds_secret(&path))?;
+        }
+        let metadata = self.new_metadata(&path, current, write, secret)?;
+        let mut backup = None;
+        // The label and the flags come after the swap, since `immutable` would forbid it.
+        if self.apply(Intent::Replace(&path), || self.replace(&path, write, metadata, &mut backup))?.is_some() {
+            self.set_label_and_flags(&path, &write.attributes)?;
+        }
+        Ok(Written { content_changed: true, changed: true, backup })
+    }
+
+    /// Sets a value under `/proc` or `/sys`. The module has compared it, and says how to take it back.
+    pub fn poke(&self, path: &Path, bytes: &[u8], undo: super::Undo) -> Result<()> {
+        self.perform(&path.to_string_lossy(), undo, || self.host.system().overwrite(path, bytes)).map(drop)
+    }
+
+    fn holds(&self, path: &Path, current: &Stat, content: Content) -> Result<bool> {
+        Ok(match content.size()? {
+            size if size != current.size => false,
+            ..=CHUNK => self.host.read(path)? == *content.bytes()?,
+            _ => self.host.hash(path, Algorithm::Sha1)? == content.checksum(Algorithm::Sha1)?,
+        })
+    }
+
+    fn show_content(&self, path: &Path, current: Option<Stat>, content: Content, secret: bool) -> Result<()> {
+        let subject = path.display().to_string();
+        if secret || content.size()?.max(current.map_or(0, |current| current.size)) > MAX_DIFF_SIZE {
+            self.push(subject, secret, None);
+        } else {
+            let before = current.map(|_| self.host.read(path)).transpose()?.unwrap_or_default();
+            self.push(subject, false, Some((&before, &content.bytes()?)));
+        }
+        Ok(())
+    }
+
+    fn new_metadata(&self, path: &Path, current: Option<Stat>, write: &Write, secret: bool) -> Result<Metadata> {
+        let usual = write.default_mode.unwrap_or(0o666 & !self.host.identity().umask);
+        let mut metadata = self.metadata(&write.attributes, current.map_or(usual, |current| current.mode), false)?;
+        if current.is_none() && metadata.mode.is_none() {
+            metadata.mode = write.default_mode;
+            if secret && metadata.mode.is_none() {
+                let private = if metadata.gid.is_some() { 0o640 } else { 0o600 };
+                self.warn(format!(
+                    "{} is made from a secret, so its mode is {private:04o}; give the task a `mode` to choose another",
+                    path.display()
+                ));
+                metadata.mode = Some(private);
+            }
+        }
+        Ok(metadata)
+    }
+
+    fn replace(&self, path: &Path, write: &Write, metadata: Metadata, backup: &mut Option<PathBuf>) -> Result<()> {
+        let system = self.host.system();
+        let swap = self.stage(path, write.content, metadata, |staged| {
+            if let Some(command) = write.validate {
+                self.validate(command, staged, metadata).map_err(|error| error.secret_if(write.secret))?;
+            }
+            *backup = if write.backup { self.back_up(path)? } else { None };
+            Ok(())
+        });
+        match swap {
+            Err(error)
+                if write.unsafe_writes
+                    && matches!(
+                        error.errno,
+                        Some(libc::EBUSY | libc::EACCES | libc::EPERM | libc::EROFS | libc::EXDEV)
+                    ) =>
+            {
+                system.overwrite(path, &write.content.bytes()?)?;
+                system.set_metadata(path, metadata)
+            }
+            swap => swap,
+        }
+    }
+
+    /// Builds the file privately, lets `approve` see it, and renames it into place.
+    pub(super) fn stage(
+        &self,
+        path: &Path,
+        content: Content,
+        metadata: Metadata,
+        approve: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<()> {
+        let system = self.host.system();
+        let staged = system.stage(path)?;
+        let filled = match content {
+            Content::Bytes(bytes) => system.append(staged.id, bytes),
+            Content::File(host, source) if host.is(self.host) => system.append_file(staged.id, source),
+            Content::File(host, source) => (0..)
+                .map(|index| host.read_range(source, index * CHUNK, CHUNK))
+                .take_while(|chunk| !chunk.as_ref().is_ok_and(Vec::is_empty))
+                .try_for_each(|chunk| system.append(staged.id, &chunk?)),
+        };
+        match filled.and_then(|()| approve(&staged.path)) {
+            Ok(()) => system.commit(staged.id, metadata),
+            Err(error) => system.discard(staged.id).and(Err(error)),
+        }
+    }
+
+    fn validate(&self, command: &str, staged: &Path, metadata: Metadata) -> Result<()> {
+        let Some(words) = shlex::split(command).filter(|_| command.contains("%s")) else {
+            bail!("validate must contain %s: {command}")
+        };
+        // Some validators, such as visudo, judge the owner and the mode too.
+        self.host.system().set_metadata(staged, metadata)?;
+        let words = words.iter().map(|word| {
+            word.split("%%").map(|part| part.replace("%s", &staged.to_string_lossy())).collect::<Vec<_>>().join("%")
+        });
+        let output = self.host.probe(Command::of(words))?;
+        let status = output.rc;
+        output.checked().map(drop).map_err(|error| error.context("failed to validate").with("exit_status", status))
+    }
+
+    /// Keeps a dated copy beside a file, and names it. Nothing in check mode, or when there is no file.
+    pub fn back_up(&self, path: &Path) -> Result<Option<PathBuf>> {
+        let Some(stat) = self.host.stat(path)?.filter(Stat::is_file) else { return Ok(None) };
+        let name = |number: u32| {
+            format!("{}.{number}.{}~", path.display(), jiff::ZonedDateTime::now().strftime("%Y-%m-%d@%H:%M:%S"))
+        };
+        let copy =
+            PathBuf::from((std::process::id()..).map(name).find(|name| !self.host.exists(name)).unwrap_or_default());
+        let owner = |id| (self.host.identity().uid == 0).then_some(id);
+        let metadata = Metadata {
+            uid: owner(stat.uid),
+            gid: owner(stat.gid),
+            mode: Some(stat.mode),
+            accessed: None,
+            modified: Some(stat.modified),
+        };
+        let made = self.apply(Intent::Replace(&copy), || {
+            self.stage(&copy, Content::File(self.host, path), metadata, |_| Ok(()))
+        })?;
+        Ok(made.map(|()| copy.clone()))
+    }
+}

@@ -1,0 +1,30 @@
+//! Exit codes. Scripts outside the project rely on them.
+
+use crate::report::Summary;
+use crate::value::{Error, ErrorKind};
+
+pub const OK: u8 = 0;
+pub const FAILED: u8 = 2;
+pub const UNREADABLE_OR_UNREACHABLE: u8 = 4;
+
+pub fn of_error(error: &Error) -> u8 {
+    match error.kind {
+        ErrorKind::Other | ErrorKind::Undefined | ErrorKind::TimedOut => 1,
+        ErrorKind::Usage => FAILED,
+        ErrorKind::Parse | ErrorKind::Secret | ErrorKind::Unreachable => UNREADABLE_OR_UNREACHABLE,
+        ErrorKind::NothingToRun => 5,
+        ErrorKind::Fetch => 10,
+        ErrorKind::Refused => 11,
+        ErrorKind::Locked => 12,
+        ErrorKind::Interrupted => 13,
+    }
+}
+
+pub fn of_summary(summary: &Summary) -> u8 {
+    match &summary.error {
+        Some(error) => of_error(error),
+        None if summary.unreachable => UNREADABLE_OR_UNREACHABLE,
+        None if summary.failed => FAILED,
+        None => OK,
+    }
+}

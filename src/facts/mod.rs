@@ -1,0 +1,1 @@
+//! Readers of a host, shared by `setup` and the other modules.

@@ -1,0 +1,19 @@
+//! haler pulls a git repository and applies its Ansible playbooks natively.
+//!
+//! The library exists for the binary and its tests, and is no stable interface. `docs/architecture.md`
+//! has the layers; imports point down its list, never up.
+
+pub mod agent;
+pub mod builtin;
+pub mod change;
+pub mod cli;
+pub mod facts;
+pub mod module;
+pub mod playbook;
+pub mod report;
+pub mod run;
+pub mod secrets;
+pub mod source;
+pub mod system;
+pub mod template;
+pub mod value;

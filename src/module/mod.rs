@@ -1,0 +1,114 @@
+//! The contract that a module is written against: parameters in, an outcome out, and a context between.
+
+mod args;
+mod context;
+pub mod file_params;
+mod outcome;
+mod param;
+
+pub use args::Args;
+pub use context::Context;
+pub use outcome::{Effect, Outcome};
+pub use param::{Kind, Param, Rule};
+
+pub use crate::playbook::FreeForm;
+use crate::value::Result;
+
+/// All that most modules need, in one import.
+pub mod prelude {
+    pub use std::path::{Path, PathBuf};
+
+    pub use super::{Args, Context, Effect, FreeForm, Kind, Module, Outcome, Param, Rule, file_params};
+    pub use crate::change::{Attributes, Content, Mode, Undo, Write};
+    pub use crate::system::{Command, Host};
+    pub use crate::value::{Error, Map, Result, Value};
+    pub use crate::{bail, map};
+}
+
+/// A module's one declaration. Coercion, aliases, errors, `haler check` and the reference come from it.
+pub struct Module {
+    /// The full name: `ansible.builtin.copy`.
+    pub name: &'static str,
+    /// Other full names that lead here.
+    pub aliases: &'static [&'static str],
+    pub summary: &'static str,
+    /// For the reference: limits, and how it differs from Ansible's.
+    pub notes: &'static str,
+    pub params: &'static [Param],
+    /// Groups of parameters that several modules share.
+    pub shared: &'static [&'static [Param]],
+    pub rules: &'static [Rule],
+    pub free_form: FreeForm,
+    /// It takes parameters beyond those declared: `set_fact`, `add_host`.
+    pub open: bool,
+    /// It works on the run itself, so it needs no connection and no `become`.
+    pub on_controller: bool,
+    /// It cannot say what it would do without the network, so `haler drift` calls it unknown.
+    pub networked: bool,
+    pub run: fn(&Args, &Context) -> Result<Outcome>,
+}
+
+impl Module {
+    pub const fn new(name: &'static str, summary: &'static str, run: fn(&Args, &Context) -> Result<Outcome>) -> Module {
+        let free_form = FreeForm::None;
+        Module {
+            name,
+            aliases: &[],
+            summary,
+            notes: "",
+            params: &[],
+            shared: &[],
+            rules: &[],
+            free_form,
+            open: false,
+            on_controller: false,
+            networked: false,
+            run,
+        }
+    }
+
+    pub const fn aliases(self, aliases: &'static [&'static str]) -> Module {
+        Module { aliases, ..self }
+    }
+
+    pub const fn notes(self, notes: &'static str) -> Module {
+        Module { notes, ..self }
+    }
+
+    pub const fn params(self, params: &'static [Param]) -> Module {
+        Module { params, ..self }
+    }
+
+    pub const fn shared(self, shared: &'static [&'static [Param]]) -> Module {
+        Module { shared, ..self }
+    }
+
+    pub const fn rules(self, rules: &'static [Rule]) -> Module {
+        Module { rules, ..self }
+    }
+
+    pub const fn free_form(self, free_form: FreeForm) -> Module {
+        Module { free_form, ..self }
+    }
+
+    pub const fn open(self) -> Module {
+        Module { open: true, ..self }
+    }
+
+    pub const fn on_controller(self) -> Module {
+        Module { on_controller: true, ..self }
+    }
+
+    pub const fn networked(self) -> Module {
+        Module { networked: true, ..self }
+    }
+
+    pub fn all_params(&self) -> impl Iterator<Item = &'static Param> + Clone + use<> {
+        self.params.iter().chain(self.shared.iter().copied().flatten())
+    }
+
+    /// The name without its collection.
+    pub fn short_name(&self) -> &'static str {
+        self.name.rsplit('.').next().unwrap_or(self.name)
+    }
+}

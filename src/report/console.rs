@@ -1,0 +1,132 @@
+//! Events as text that looks like Ansible's, so that people and log scrapers feel at home.
+
+use std::io::IsTerminal;
+use std::sync::{Mutex, PoisonError};
+
+use super::{Counts, Event, Observer, Status, Summary, TaskResult, describe, print};
+use crate::value::{Value, json};
+
+const WIDTH: usize = 80;
+const RED: u8 = 31;
+const GREEN: u8 = 32;
+const YELLOW: u8 = 33;
+const CYAN: u8 = 36;
+
+pub struct Console {
+    colour: bool,
+    /// With `--quiet`: the banners that are printed only if something under them changes or fails.
+    held: Option<Mutex<[String; 2]>>,
+}
+
+impl Default for Console {
+    fn default() -> Console {
+        Console::new(false)
+    }
+}
+
+impl Console {
+    pub fn new(quiet: bool) -> Console {
+        #[expect(clippy::disallowed_methods, reason = "it only asks what standard output is")]
+        let colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+        Console { colour, held: quiet.then(Mutex::default) }
+    }
+
+    fn paint(&self, colour: u8, text: &str) -> String {
+        if self.colour { format!("\x1b[{colour}m{text}\x1b[0m") } else { text.into() }
+    }
+
+    fn banner(&self, level: usize, title: &str) {
+        let banner = format!("\n{title} {}", "*".repeat((WIDTH - 1).saturating_sub(title.chars().count()).max(3)));
+        match &self.held {
+            Some(held) => held.lock().unwrap_or_else(PoisonError::into_inner)[level] = banner,
+            None => print(&banner),
+        }
+    }
+
+    /// Prints unless the console is quiet and the text is not `notable`.
+    fn say(&self, notable: bool, text: &str) {
+        if let Some(held) = &self.held {
+            if !notable {
+                return;
+            }
+            let banners = std::mem::take(&mut *held.lock().unwrap_or_else(PoisonError::into_inner));
+            banners.iter().filter(|banner| !banner.is_empty()).for_each(|banner| print(banner));
+        }
+        print(text);
+    }
+
+    fn result(&self, result: &TaskResult, label: Option<&str>) {
+        result.diffs.iter().for_each(|diff| self.say(true, &diff.unified()));
+        let host = result
+            .delegate
+            .as_ref()
+            .map_or_else(|| result.host.clone(), |delegate| format!("{} -> {delegate}", result.host));
+        let item = label.map(|label| format!(" => (item={label})")).unwrap_or_default();
+        let (colour, head) = match (result.status, label) {
+            (Status::Ok, _) => (GREEN, format!("ok: [{host}]{item}")),
+            (Status::Changed, _) => (YELLOW, format!("changed: [{host}]{item}")),
+            (Status::Skipped, _) => (CYAN, format!("skipping: [{host}]{item}")),
+            (Status::Failed | Status::Unreachable, Some(label)) => (RED, format!("failed: [{host}] (item={label})")),
+            (Status::Failed, None) => (RED, format!("fatal: [{host}]: FAILED!")),
+            (Status::Unreachable, None) => (RED, format!("fatal: [{host}]: UNREACHABLE!")),
+        };
+        let notable = !matches!(result.status, Status::Ok | Status::Skipped) && !result.ignored;
+        if label.is_some() || !result.looped || result.status == Status::Skipped {
+            if let Some(error) = result.error.as_ref().filter(|_| !result.ignored) {
+                self.say(true, &self.paint(RED, &format!("[ERROR]: Task failed: {}", describe(error))));
+            }
+            let style =
+                json::Style { indent: (colour != RED).then_some(4), sort_keys: true, unicode: true, separators: None };
+            let fields = result.fields.clone().map(|fields| format!(" => {}", style.write(&Value::from(fields))));
+            self.say(notable, &self.paint(colour, &(head + &fields.unwrap_or_default())));
+        }
+        if result.ignored && label.is_none() {
+            self.say(false, &self.paint(CYAN, "...ignoring"));
+        }
+    }
+
+    fn recap(&self, summary: &Summary) {
+        let notable = summary.hosts.values().any(|counts| counts.changed + counts.failed + counts.unreachable > 0);
+        self.banner(0, "PLAY RECAP");
+        if let Some(held) = &self.held {
+            held.lock().unwrap_or_else(PoisonError::into_inner)[1].clear();
+        }
+        for (host, counts) in &summary.hosts {
+            let Counts { ok, changed, unreachable, failed, skipped, rescued, ignored } = counts;
+            let colour = if failed + unreachable > 0 {
+                RED
+            } else if *changed > 0 {
+                YELLOW
+            } else {
+                GREEN
+            };
+            let line = format!(
+                "{host:<26} : ok={ok:<4} changed={changed:<4} unreachable={unreachable:<4} failed={failed:<4} skipped={skipped:<4} rescued={rescued:<4} ignored={ignored:<4}"
+            );
+            self.say(notable, &self.paint(colour, &line));
+        }
+        self.say(false, "");
+    }
+}
+
+impl Observer for Console {
+    fn notice(&self, event: &Event) {
+        match *event {
+            Event::PlayStarted { name } => self.banner(0, &format!("PLAY [{name}]")),
+            Event::NoHostsMatched => self.say(false, &self.paint(CYAN, "skipping: no hosts matched")),
+            Event::TaskStarted { name, is_handler } => {
+                self.banner(1, &format!("{} [{name}]", if is_handler { "RUNNING HANDLER" } else { "TASK" }))
+            }
+            Event::Item(result, label) => self.result(result, Some(label)),
+            Event::Result(result) => self.result(result, None),
+            Event::Retrying { host, task, left } => {
+                self.say(false, &format!("FAILED - RETRYING: [{host}]: {task} ({left} retries left)."))
+            }
+            Event::Included { what, hosts, label } => {
+                let item = label.map(|label| format!(" => (item={label})")).unwrap_or_default();
+                self.say(false, &self.paint(CYAN, &format!("included: {what} for {}{item}", hosts.join(", "))));
+            }
+            Event::Finished(summary) => self.recap(summary),
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! From events to text, JSON and metrics. This is the one place that prints, and masks.
+
+mod console;
+mod event;
+mod event_file;
+mod sink;
+
+pub use console::Console;
+pub use event::{Counts, Diff, Event, Observer, Status, Summary, TaskResult};
+pub use event_file::EventFile;
+pub use sink::{conceal, describe, error, print, print_unmasked, scrub, warn};

@@ -1,0 +1,1 @@
+//! Where a revision comes from: git, signatures, requirements, the lock file and mirrors.

@@ -1,0 +1,240 @@
+//! A machine as one user sees it: the reading side of the primitives, with a cache.
+
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::{Account, Algorithm, Command, DiskUsage, Entry, Identity, Local, Output, Stat, System, Walk, interrupt};
+use crate::value::{Error, ErrorKind, Result};
+
+/// Counts the moments at which any host may have changed.
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+
+/// Ends all that [`Host::cached`] holds. The gate calls it for every change, a `command` included.
+pub fn forget_cached_state() {
+    GENERATION.fetch_add(1, Ordering::Relaxed);
+}
+
+type Cache = HashMap<(TypeId, String), (u64, Arc<dyn Any + Send + Sync>)>;
+
+struct Connection {
+    system: Box<dyn System>,
+    identity: Identity,
+    cache: Mutex<Cache>,
+}
+
+/// Clones share the connection. Changes go through the gate, never through this.
+#[derive(Clone)]
+pub struct Host {
+    connection: Arc<Connection>,
+    /// The task's `environment` and `timeout`, which hold for all that its module runs.
+    environment: Vec<(String, String)>,
+    time_limit: Option<Instant>,
+}
+
+impl Host {
+    pub fn new(system: impl System + 'static) -> Result<Host> {
+        let identity = system.identity()?;
+        Ok(Host::with_identity(Box::new(system), identity))
+    }
+
+    fn with_identity(system: Box<dyn System>, identity: Identity) -> Host {
+        let connection = Arc::new(Connection { system, identity, cache: Mutex::default() });
+        Host { connection, environment: Vec::new(), time_limit: None }
+    }
+
+    /// This process's own machine and user: the controller.
+    pub fn local() -> &'static Host {
+        static LOCAL: LazyLock<Host> =
+            LazyLock::new(|| Host::with_identity(Box::new(Local::default()), Local::own_identity()));
+        &LOCAL
+    }
+
+    pub fn for_task(&self, environment: Vec<(String, String)>, time_limit: Option<Instant>) -> Host {
+        Host { connection: self.connection.clone(), environment, time_limit }
+    }
+
+    /// Whether both are the same user on the same machine, through the same process.
+    pub fn is(&self, other: &Host) -> bool {
+        Arc::ptr_eq(&self.connection, &other.connection)
+    }
+
+    /// All the primitives, those that change the host too. For the gate.
+    pub fn system(&self) -> &dyn System {
+        &*self.connection.system
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.connection.identity
+    }
+
+    /// A variable of the environment that the task's programs get.
+    pub fn env(&self, name: &str) -> Option<&str> {
+        let own = self.environment.iter().rfind(|(key, _)| key == name).map(|(_, value)| value);
+        own.or_else(|| self.identity().environment.get(name)).map(String::as_str)
+    }
+
+    /// What `read` gives, kept under its type and `key` until anything may have changed the host.
+    pub fn cached<T: Send + Sync + 'static>(&self, key: &str, read: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        let (key, generation) = ((TypeId::of::<T>(), key.to_owned()), GENERATION.load(Ordering::Relaxed));
+        let cache = || self.connection.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept =
+            cache().get(&key).filter(|(age, _)| *age == generation).and_then(|(_, kept)| kept.clone().downcast().ok());
+        if let Some(kept) = kept {
+            return Ok(kept);
+        }
+        let fresh = Arc::new(read()?);
+        cache().insert(key, (generation, fresh.clone()));
+        Ok(fresh)
+    }
+
+    /// Follows links.
+    pub fn stat(&self, path: impl AsRef<Path>) -> Result<Option<Stat>> {
+        self.system().stat(path.as_ref(), true)
+    }
+
+    /// Describes a link itself.
+    pub fn lstat(&self, path: impl AsRef<Path>) -> Result<Option<Stat>> {
+        self.system().stat(path.as_ref(), false)
+    }
+
+    pub fn exists(&self, path: impl AsRef<Path>) -> bool {
+        matches!(self.stat(path), Ok(Some(_)))
+    }
+
+    pub fn is_dir(&self, path: impl AsRef<Path>) -> bool {
+        matches!(self.stat(path), Ok(Some(stat)) if stat.is_dir())
+    }
+
+    pub fn is_file(&self, path: impl AsRef<Path>) -> bool {
+        matches!(self.stat(path), Ok(Some(stat)) if stat.is_file())
+    }
+
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Vec<u8>> {
+        self.read_range(path, 0, u64::MAX)
+    }
+
+    pub fn read_range(&self, path: impl AsRef<Path>, offset: u64, limit: u64) -> Result<Vec<u8>> {
+        Ok(self.system().read(path.as_ref(), offset, limit)?.into_vec())
+    }
+
+    pub fn read_if_exists(&self, path: impl AsRef<Path>) -> Result<Option<Vec<u8>>> {
+        self.read(path).map(Some).or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })
+    }
+
+    /// For files that are only parsed: bytes that are not UTF-8 are replaced. Edit bytes, not this.
+    pub fn read_text(&self, path: impl AsRef<Path>) -> Result<Option<String>> {
+        Ok(self.read_if_exists(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    pub fn hash(&self, path: impl AsRef<Path>, algorithm: Algorithm) -> Result<String> {
+        self.system().hash(path.as_ref(), algorithm)
+    }
+
+    /// A folder's entries by name; none when it does not exist.
+    pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<Entry>> {
+        let entries = self.walk(path, Walk { depth: Some(1), ..Walk::default() });
+        entries.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })
+    }
+
+    pub fn walk(&self, path: impl AsRef<Path>, options: Walk) -> Result<Vec<Entry>> {
+        self.system().walk(path.as_ref(), options)
+    }
+
+    pub fn read_link(&self, path: impl AsRef<Path>) -> Result<PathBuf> {
+        self.system().read_link(path.as_ref())
+    }
+
+    /// Where a path leads, for reporting. To change what a link points to, ask the gate to follow it.
+    pub fn real_path(&self, path: impl AsRef<Path>) -> Result<PathBuf> {
+        self.system().resolve(path.as_ref(), false)
+    }
+
+    pub fn can_access(&self, path: impl AsRef<Path>, mode: i32) -> Result<bool> {
+        self.system().access(path.as_ref(), mode)
+    }
+
+    pub fn xattrs(&self, path: impl AsRef<Path>) -> Result<Vec<(String, Vec<u8>)>> {
+        self.system().xattrs(path.as_ref())
+    }
+
+    pub fn disk_usage(&self, path: impl AsRef<Path>) -> Result<DiskUsage> {
+        self.system().disk_usage(path.as_ref())
+    }
+
+    /// By name or number.
+    pub fn user(&self, name: &str) -> Result<Option<Account>> {
+        self.cached(name, || self.system().user(name)).map(Arc::unwrap_or_clone)
+    }
+
+    /// The name and number of a group, by name or number.
+    pub fn group(&self, name: &str) -> Result<Option<(String, u32)>> {
+        self.cached(name, || self.system().group(name)).map(Arc::unwrap_or_clone)
+    }
+
+    /// Finds a program on the task's PATH, or in the sbin folders.
+    pub fn which(&self, program: &str) -> Option<PathBuf> {
+        let folders = self.env("PATH").unwrap_or_default().split(':').chain(["/usr/local/sbin", "/usr/sbin", "/sbin"]);
+        let is_program =
+            |path: &PathBuf| matches!(self.stat(path), Ok(Some(stat)) if stat.is_file() && stat.mode & 0o111 != 0);
+        folders.map(|folder| Path::new(folder).join(program)).find(is_program)
+    }
+
+    /// Like [`Host::which`], for a program that the module cannot do without.
+    pub fn require(&self, program: &str) -> Result<PathBuf> {
+        let missing = || {
+            Error::new(format!("Failed to find required executable \"{program}\""))
+                .hint("install it in an earlier task")
+        };
+        self.which(program).ok_or_else(missing)
+    }
+
+    /// Runs a program that only reads the host, also in check mode.
+    pub fn probe(&self, mut command: Command) -> Result<Output> {
+        command.environment.splice(..0, self.environment.iter().cloned());
+        command.timeout = [command.timeout, self.time_left()].into_iter().flatten().min();
+        self.system().run(command)
+    }
+
+    /// What remains of the task's `timeout`.
+    pub fn time_left(&self) -> Option<Duration> {
+        self.time_limit.map(|limit| limit.saturating_duration_since(Instant::now()))
+    }
+
+    /// Waits, unless the task's timeout or the end of the run comes first.
+    pub fn sleep(&self, duration: Duration) -> Result<()> {
+        let allowed = self.time_left().unwrap_or(duration).min(duration);
+        interrupt::sleep(allowed)?;
+        if allowed < duration { Err(Error::of(ErrorKind::TimedOut, "timed out")) } else { Ok(()) }
+    }
+
+    /// Expands `~`, `~user`, `$NAME` and `${NAME}`. What is unknown stays as it is.
+    pub fn expand(&self, text: &str) -> String {
+        let mut pieces = text.split('$');
+        let mut expanded = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let (name, rest) = piece.strip_prefix('{').and_then(|braced| braced.split_once('}')).unwrap_or_else(|| {
+                piece.split_at(
+                    piece.find(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').unwrap_or(piece.len()),
+                )
+            });
+            expanded.extend(self.env(name).map_or(["$", piece], |value| [value, rest]));
+        }
+        self.expand_home(&expanded).unwrap_or(expanded)
+    }
+
+    /// Expands a leading `~` or `~user`; nothing when there is none, or no such user.
+    pub fn expand_home(&self, text: &str) -> Option<String> {
+        let text = text.strip_prefix('~')?;
+        let (name, rest) = text.split_at(text.find('/').unwrap_or(text.len()));
+        let home_of = |name: &str| Some(self.user(name).ok()??.home.to_string_lossy().into_owned());
+        let home = match name {
+            "" => self.env("HOME").map(String::from).or_else(|| home_of(&self.identity().uid.to_string()))?,
+            name => home_of(name)?,
+        };
+        Some(if rest.is_empty() { home } else { format!("{}{rest}", home.trim_end_matches('/')) })
+    }
+}

@@ -1,0 +1,272 @@
+//! The primitives, made by this process.
+
+mod place;
+mod process;
+mod staging;
+mod tree;
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use nix::fcntl::{AtFlags, OFlag, renameat};
+use nix::sys::stat::{FchmodatFlags, Mode, UtimensatFlags, fchmodat, mkdirat, utimensat};
+use nix::sys::time::TimeSpec;
+use nix::unistd::{self, AccessFlags, Group, UnlinkatFlags, User};
+use place::Place;
+pub use process::environment;
+use staging::Staging;
+
+use super::{
+    Account, Algorithm, Command, DiskUsage, Entry, Identity, LinkKind, Metadata, Output, Staged, Stat, System, Time,
+    Walk,
+};
+use crate::value::{Error, Result};
+
+/// It can only be read by setting it, so that is done once, before any thread starts.
+static UMASK: LazyLock<u32> = LazyLock::new(|| {
+    let umask = nix::sys::stat::umask(Mode::from_bits_truncate(0o077));
+    nix::sys::stat::umask(umask);
+    umask.bits()
+});
+
+#[derive(Default)]
+pub struct Local {
+    staged: Mutex<HashMap<u64, Staging>>,
+}
+
+impl Local {
+    pub(super) fn own_identity() -> Identity {
+        let uname = nix::sys::utsname::uname().ok();
+        let field = |pick: fn(&nix::sys::utsname::UtsName) -> &std::ffi::OsStr| {
+            uname.as_ref().map(|uname| pick(uname).to_string_lossy().into_owned()).unwrap_or_default()
+        };
+        Identity {
+            uid: unistd::geteuid().as_raw(),
+            gid: unistd::getegid().as_raw(),
+            real_uid: unistd::getuid().as_raw(),
+            real_gid: unistd::getgid().as_raw(),
+            umask: *UMASK,
+            directory: std::env::current_dir().unwrap_or_else(|_| "/".into()),
+            environment: environment().clone(),
+            node_name: field(|uname| uname.nodename()),
+            kernel_release: field(|uname| uname.release()),
+            kernel_version: field(|uname| uname.version()),
+            machine: field(|uname| uname.machine()),
+        }
+    }
+
+    fn staged(&self) -> MutexGuard<'_, HashMap<u64, Staging>> {
+        self.staged.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn fill(&self, id: u64, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+        let mut staged = self.staged();
+        let staging = staged.get_mut(&id).ok_or_else(not_staged)?;
+        write(&mut staging.file).map_err(Error::io("write", &staging.destination))
+    }
+}
+
+fn not_staged() -> Error {
+    Error::new("the staged file is gone")
+}
+
+fn time_spec(time: Option<Time>) -> TimeSpec {
+    time.map_or(TimeSpec::UTIME_OMIT, |time| TimeSpec::new(time.seconds as _, time.nanoseconds as _))
+}
+
+impl System for Local {
+    fn identity(&self) -> Result<Identity> {
+        Ok(Local::own_identity())
+    }
+
+    fn stat(&self, path: &Path, follow: bool) -> Result<Option<Stat>> {
+        match if follow { fs::metadata(path) } else { fs::symlink_metadata(path) } {
+            Ok(file) => Ok(Some(tree::describe(&file))),
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR)) => Ok(None),
+            Err(error) => Err(Error::io("examine", path)(error)),
+        }
+    }
+
+    fn read(&self, path: &Path, offset: u64, limit: u64) -> Result<serde_bytes::ByteBuf> {
+        let read = || -> io::Result<Vec<u8>> {
+            if (offset, limit) == (0, u64::MAX) {
+                return fs::read(path);
+            }
+            let (mut file, mut bytes) = (File::open(path)?, Vec::with_capacity(limit.min(1 << 20) as usize));
+            if offset > 0 {
+                file.seek(SeekFrom::Start(offset))?;
+            }
+            file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
+        };
+        read().map(Into::into).map_err(Error::io("read", path))
+    }
+
+    fn hash(&self, path: &Path, algorithm: Algorithm) -> Result<String> {
+        File::open(path).and_then(|file| algorithm.of_stream(file)).map_err(Error::io("read", path))
+    }
+
+    fn walk(&self, path: &Path, options: Walk) -> Result<Vec<Entry>> {
+        tree::walk(path, options)
+    }
+
+    fn read_link(&self, path: &Path) -> Result<PathBuf> {
+        fs::read_link(path).map_err(Error::io("read the link", path))
+    }
+
+    fn resolve(&self, path: &Path, guarded: bool) -> Result<PathBuf> {
+        place::resolve(path, guarded)
+    }
+
+    fn access(&self, path: &Path, mode: i32) -> Result<bool> {
+        Ok(unistd::access(path, AccessFlags::from_bits_truncate(mode)).is_ok())
+    }
+
+    fn xattrs(&self, path: &Path) -> Result<Vec<(String, Vec<u8>)>> {
+        let names = xattr::list(path).into_iter().flatten();
+        Ok(names.filter_map(|name| Some((name.to_str()?.into(), xattr::get(path, &name).ok()??))).collect())
+    }
+
+    #[allow(clippy::useless_conversion, reason = "the counts are narrower on 32-bit machines")]
+    fn disk_usage(&self, path: &Path) -> Result<DiskUsage> {
+        let disk = nix::sys::statvfs::statvfs(path).map_err(Error::io("measure", path))?;
+        Ok(DiskUsage {
+            block_size: disk.block_size().into(),
+            fragment_size: disk.fragment_size().into(),
+            blocks: disk.blocks().into(),
+            blocks_available: disk.blocks_available().into(),
+            inodes: disk.files().into(),
+            inodes_available: disk.files_available().into(),
+        })
+    }
+
+    fn user(&self, name: &str) -> Result<Option<Account>> {
+        let user = name.parse::<u32>().map_or_else(|_| User::from_name(name), |uid| User::from_uid(uid.into()));
+        Ok(user.ok().flatten().map(|user| Account {
+            uid: user.uid.as_raw(),
+            gid: user.gid.as_raw(),
+            comment: user.gecos.to_string_lossy().into_owned(),
+            name: user.name,
+            home: user.dir,
+            shell: user.shell,
+        }))
+    }
+
+    fn group(&self, name: &str) -> Result<Option<(String, u32)>> {
+        let group = name.parse::<u32>().map_or_else(|_| Group::from_name(name), |gid| Group::from_gid(gid.into()));
+        Ok(group.ok().flatten().map(|group| (group.name, group.gid.as_raw())))
+    }
+
+    fn run(&self, command: Command) -> Result<Output> {
+        process::run(command)
+    }
+
+    fn stage(&self, path: &Path) -> Result<Staged> {
+        let staging = Staging::beside(path)?;
+        let staged = Staged { id: staging.file.as_raw_fd() as u64, path: staging.path() };
+        self.staged().insert(staged.id, staging);
+        Ok(staged)
+    }
+
+    fn append(&self, staged: u64, bytes: &[u8]) -> Result<()> {
+        self.fill(staged, |file| file.write_all(bytes))
+    }
+
+    fn append_file(&self, staged: u64, source: &Path) -> Result<()> {
+        let mut source = Place::find(source, true)?.open(OFlag::O_RDONLY, 0).map_err(Error::io("read", source))?;
+        self.fill(staged, |file| io::copy(&mut source, file).map(drop))
+    }
+
+    fn commit(&self, staged: u64, metadata: Metadata) -> Result<()> {
+        let staging = self.staged().remove(&staged).ok_or_else(not_staged)?;
+        let destination = staging.destination.clone();
+        staging.commit(metadata, *UMASK).map_err(Error::io("replace", &destination))
+    }
+
+    fn discard(&self, staged: u64) -> Result<()> {
+        self.staged().remove(&staged);
+        Ok(())
+    }
+
+    fn overwrite(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let file = Place::find(path, true)?.open(OFlag::O_WRONLY | OFlag::O_TRUNC, 0);
+        file.map_err(io::Error::from).and_then(|mut file| file.write_all(bytes)).map_err(Error::io("write", path))
+    }
+
+    fn set_metadata(&self, path: &Path, wanted: Metadata) -> Result<()> {
+        let Place { folder, name } = Place::find(path, false)?;
+        let name = name.as_os_str();
+        // The owner comes first, because changing it clears the set-id bits.
+        if wanted.uid.is_some() || wanted.gid.is_some() {
+            unistd::fchownat(
+                &folder,
+                name,
+                wanted.uid.map(Into::into),
+                wanted.gid.map(Into::into),
+                AtFlags::AT_SYMLINK_NOFOLLOW,
+            )
+            .map_err(Error::io("change the owner of", path))?;
+        }
+        if let Some(mode) = wanted.mode {
+            fchmodat(&folder, name, Mode::from_bits_truncate(mode), FchmodatFlags::NoFollowSymlink)
+                .map_err(Error::io("change the mode of", path))?;
+        }
+        if wanted.accessed.is_some() || wanted.modified.is_some() {
+            let set = |accessed: &TimeSpec, modified: &TimeSpec| {
+                utimensat(&folder, name, accessed, modified, UtimensatFlags::NoFollowSymlink)
+            };
+            // Whoever may write to a file may touch it, but only its owner may choose the time.
+            let is_now = wanted.modified.is_some_and(|time| (Time::now().seconds - time.seconds).abs() <= 1);
+            set(&time_spec(wanted.accessed), &time_spec(wanted.modified))
+                .or_else(|refusal| if is_now { set(&TimeSpec::UTIME_NOW, &TimeSpec::UTIME_NOW) } else { Err(refusal) })
+                .map_err(Error::io("set the times of", path))?;
+        }
+        Ok(())
+    }
+
+    fn set_xattr(&self, path: &Path, name: &str, value: Option<&[u8]>) -> Result<()> {
+        let place = Place::find(path, false)?;
+        let set =
+            value.map_or_else(|| xattr::remove(place.pinned(), name), |value| xattr::set(place.pinned(), name, value));
+        set.map_err(Error::io(&format!("set {name} on"), path))
+    }
+
+    fn make_directory(&self, path: &Path, mode: u32) -> Result<()> {
+        let place = Place::find(path, false)?;
+        mkdirat(&place.folder, place.name.as_os_str(), Mode::from_bits_truncate(mode))
+            .map_err(Error::io("create", path))
+    }
+
+    fn link(&self, path: &Path, target: &Path, kind: LinkKind) -> Result<()> {
+        let Place { folder, name } = Place::find(path, false)?;
+        let hidden = staging::hidden_name(&name, 0);
+        let tidy = || unistd::unlinkat(&folder, hidden.as_os_str(), UnlinkatFlags::NoRemoveDir);
+        let _ = tidy();
+        let made = match kind {
+            LinkKind::Symbolic => unistd::symlinkat(target, &folder, hidden.as_os_str()),
+            LinkKind::Hard => {
+                let target = Place::find(target, false)?;
+                unistd::linkat(&target.folder, target.name.as_os_str(), &folder, hidden.as_os_str(), AtFlags::empty())
+            }
+        };
+        let renamed = made.and_then(|()| renameat(&folder, hidden.as_os_str(), &folder, name.as_os_str()));
+        let _ = tidy();
+        renamed.map_err(Error::io("link", path))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        let (old, new) = (Place::find(from, false)?, Place::find(to, false)?);
+        renameat(&old.folder, old.name.as_os_str(), &new.folder, new.name.as_os_str()).map_err(Error::io("move", from))
+    }
+
+    fn remove(&self, path: &Path) -> Result<()> {
+        let place = Place::find(path, false)?;
+        match unistd::unlinkat(&place.folder, place.name.as_os_str(), UnlinkatFlags::NoRemoveDir) {
+            Err(nix::errno::Errno::EISDIR) => fs::remove_dir_all(place.pinned()).map_err(Error::io("remove", path)),
+            removed => removed.map_err(Error::io("remove", path)),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Running a program in a process group of its own, so that all of it can be ended.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::{AccessFlags, Pid, access};
+
+use crate::system::{Command, Output, interrupt};
+use crate::value::{Error, ErrorKind, Result};
+
+const STANDARD_FOLDERS: [&str; 6] = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
+/// How long output is still read after the program has exited: a daemon that it started keeps the pipes open.
+const LINGER: Duration = Duration::from_secs(1);
+const TERM_TO_KILL: Duration = Duration::from_secs(3);
+
+/// The environment that haler was started with, and cron's short PATH completed.
+/// `main` asks for it first, before any library adds to the real one.
+pub fn environment() -> &'static BTreeMap<String, String> {
+    static ENVIRONMENT: LazyLock<BTreeMap<String, String>> = LazyLock::new(|| {
+        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        let mut environment: BTreeMap<_, _> =
+            std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
+        let path = environment.remove("PATH").unwrap_or_default();
+        let mut folders: Vec<&str> = path.split(':').filter(|folder| !folder.is_empty()).collect();
+        folders.extend(STANDARD_FOLDERS.iter().filter(|folder| !path.split(':').any(|present| present == **folder)));
+        environment.insert("PATH".into(), folders.join(":"));
+        if !environment.contains_key("HOME")
+            && let Ok(Some(user)) = nix::unistd::User::from_uid(nix::unistd::geteuid())
+        {
+            environment.insert("HOME".into(), text(user.dir.into()));
+        }
+        environment
+    });
+    &ENVIRONMENT
+}
+
+pub fn run(mut command: Command) -> Result<Output> {
+    interrupt::check()?;
+    let mut child = spawn(&command)?;
+    if let (Some(mut pipe), Some(input)) = (child.stdin.take(), command.stdin.take()) {
+        std::thread::spawn(move || pipe.write_all(&input));
+    }
+    let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
+    let mut streams = pipes.map(|pipe| Stream { pipe: pipe.map(File::from), said: Vec::new() });
+    let (started, mut exited, mut stopping, mut nap) = (Instant::now(), None, None, Duration::from_micros(20));
+    let status = loop {
+        let open = read_some(&mut streams);
+        if let Some(status) = child.try_wait()? {
+            if !open || exited.get_or_insert_with(Instant::now).elapsed() > LINGER {
+                break status;
+            }
+            continue;
+        }
+        if !open {
+            std::thread::sleep(nap);
+            nap = interrupt::TICK.min(nap * 2);
+        }
+        let timed_out = command.timeout.is_some_and(|timeout| started.elapsed() > timeout);
+        let timeout = || Error::of(ErrorKind::TimedOut, format!("{} timed out", command.program().display()));
+        if let Some(reason) = interrupt::check().err().or_else(|| timed_out.then(timeout))
+            && stopping.get_or_insert_with(Instant::now).elapsed() >= command.grace
+        {
+            end_group(&mut child);
+            return Err(reason);
+        }
+    };
+    let [stdout, stderr] = streams.map(|stream| stream.said);
+    let rc = status.code().or(status.signal().map(|signal| -signal)).unwrap_or(-1);
+    Ok(Output { program: command.program().to_string_lossy().into_owned(), rc, stdout, stderr })
+}
+
+fn spawn(command: &Command) -> Result<Child> {
+    let program = command.program();
+    let mut process = std::process::Command::new(locate(command));
+    process.arg0(program).args(command.argv.iter().skip(1)).process_group(0);
+    process.env_clear().envs(environment()).envs(command.environment.iter().map(|(name, value)| (name, value)));
+    process
+        .stdin(if command.stdin.is_some() { Stdio::piped() } else { Stdio::null() })
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    if let Some(directory) = &command.directory {
+        process.current_dir(directory);
+    }
+    process.spawn().map_err(Error::io("run", program))
+}
+
+/// With a full path the standard library can use `posix_spawn`, which is much faster than `fork`.
+fn locate(command: &Command) -> PathBuf {
+    let program = command.program();
+    if program.components().count() > 1 {
+        return program.into();
+    }
+    let own = command.environment.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path);
+    let folders =
+        own.or(environment().get("PATH")).into_iter().flat_map(|path| path.split(':')).chain(STANDARD_FOLDERS);
+    let mut candidates = folders.map(|folder| Path::new(folder).join(program));
+    candidates.find(|path| access(path, AccessFlags::X_OK).is_ok() && !path.is_dir()).unwrap_or_else(|| program.into())
+}
+
+struct Stream {
+    pipe: Option<File>,
+    said: Vec<u8>,
+}
+
+/// Waits a moment for output and takes what has come. Returns whether a pipe is still open.
+fn read_some(streams: &mut [Stream; 2]) -> bool {
+    let pipes = streams.iter().filter_map(|stream| stream.pipe.as_ref());
+    let mut waiting: Vec<_> = pipes.map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
+    if waiting.is_empty() {
+        return false;
+    }
+    let _ = poll(&mut waiting, interrupt::TICK.as_millis() as u16);
+    let ready: Vec<bool> = waiting.iter().map(|pipe| pipe.any() == Some(true)).collect();
+    let mut buffer = [0; 1 << 15];
+    for (stream, _) in streams.iter_mut().filter(|stream| stream.pipe.is_some()).zip(ready).filter(|(_, ready)| *ready)
+    {
+        match stream.pipe.as_mut().map(|pipe| pipe.read(&mut buffer)) {
+            Some(Ok(length @ 1..)) => stream.said.extend_from_slice(&buffer[..length]),
+            _ => stream.pipe = None,
+        }
+    }
+    streams.iter().any(|stream| stream.pipe.is_some())
+}
+
+fn end_group(child: &mut Child) {
+    let (group, asked) = (Pid::from_raw(child.id() as i32), Instant::now());
+    let _ = killpg(group, Signal::SIGTERM);
+    while matches!(child.try_wait(), Ok(None)) && asked.elapsed() < TERM_TO_KILL {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let _ = killpg(group, Signal::SIGKILL);
+    let _ = child.wait();
+}

@@ -1,0 +1,348 @@
+//! Data as playbooks see it. A value knows where it came from, and carries two marks:
+//! only *trusted* text is ever a template, and a *secret* is never printed.
+
+mod coerce;
+mod error;
+pub mod json;
+mod map;
+mod origin;
+mod python;
+pub mod yaml;
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use error::{Error, ErrorKind, Result, closest};
+pub use map::Map;
+pub use origin::{Origin, SourceFile};
+pub use python::float_text;
+
+/// What stands in output for a secret.
+pub const MASK: &str = "********";
+
+/// An immutable value; cloning one never copies its contents.
+#[derive(Clone, Default)]
+pub struct Value {
+    data: Data,
+    origin: Origin,
+    trusted: bool,
+    /// On a list or a map, this and `lazy` say that something inside has the mark.
+    secret: bool,
+    lazy: bool,
+}
+
+#[derive(Clone, Default, Debug)]
+pub enum Data {
+    #[default]
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Str(Arc<str>),
+    /// Bytes that need not be UTF-8: `!!binary`, or decoded base64.
+    Bytes(Arc<[u8]>),
+    Date(jiff::civil::Date),
+    DateTime(jiff::civil::DateTime, Option<jiff::tz::Offset>),
+    List(Arc<Vec<Value>>),
+    Map(Arc<Map>),
+    /// The cipher text of a `!vault` value, decrypted when a template first reads it.
+    Sealed(Arc<str>),
+    /// `omit`: whatever holds it is left out.
+    Omit,
+}
+
+impl Value {
+    pub const NULL: Value =
+        Value { data: Data::Null, origin: Origin::UNKNOWN, trusted: false, secret: false, lazy: false };
+
+    pub fn data(&self) -> &Data {
+        &self.data
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    pub fn at(self, origin: Origin) -> Value {
+        Value { origin, ..self }
+    }
+
+    /// Text when the bytes are UTF-8, else the bytes as they are.
+    pub fn from_bytes(bytes: Vec<u8>) -> Value {
+        String::from_utf8(bytes).map_or_else(|error| Data::Bytes(error.into_bytes().into()).into(), Value::from)
+    }
+
+    /// Marks all text in the value as written by the playbook's author.
+    pub fn trusted(self) -> Value {
+        self.map_leaves(&mut |leaf| match &leaf.data {
+            Data::Str(text) => Value { trusted: true, lazy: has_template_syntax(text), ..leaf },
+            _ => leaf,
+        })
+    }
+
+    /// Marks all text in the value as data, never to be evaluated.
+    pub fn untrusted(self) -> Value {
+        self.map_leaves(&mut |leaf| Value { trusted: false, lazy: matches!(leaf.data, Data::Sealed(_)), ..leaf })
+    }
+
+    /// Marks everything in the value as secret.
+    pub fn secret(self) -> Value {
+        Value { secret: true, ..self.map_leaves(&mut |leaf| Value { secret: true, ..leaf }) }
+    }
+
+    pub fn secret_if(self, secret: bool) -> Value {
+        if secret { self.secret() } else { self }
+    }
+
+    /// A piece of this value's text, with its origin and marks.
+    pub fn excerpt(&self, text: &str) -> Value {
+        let value = Value::from(text).at(self.origin).secret_if(self.secret);
+        if self.trusted { value.trusted() } else { value }
+    }
+
+    pub fn is_trusted(&self) -> bool {
+        self.trusted
+    }
+
+    /// Whether the value is, or holds, a secret.
+    pub fn is_secret(&self) -> bool {
+        self.secret
+    }
+
+    /// Whether the value is, or holds, a template or a sealed value: something left to resolve.
+    pub fn is_lazy(&self) -> bool {
+        self.lazy
+    }
+
+    /// A copy that is safe to print.
+    pub fn masked(&self) -> Value {
+        if !self.secret && !self.lazy {
+            return self.clone();
+        }
+        let hidden = |leaf: &Value| leaf.secret || matches!(leaf.data, Data::Sealed(_));
+        Value { secret: false, ..self.clone().map_leaves(&mut |leaf| if hidden(&leaf) { MASK.into() } else { leaf }) }
+    }
+
+    /// Rebuilds the value with `change` applied to all that is neither a list nor a map.
+    pub fn map_leaves(self, change: &mut impl FnMut(Value) -> Value) -> Value {
+        match self.data {
+            Data::List(items) => {
+                let items = Arc::unwrap_or_clone(items).into_iter();
+                items.map(|item| item.map_leaves(change)).collect::<Value>().at(self.origin)
+            }
+            Data::Map(map) => {
+                let pairs = Arc::unwrap_or_clone(map).into_iter();
+                Value::from(pairs.map(|(key, item)| (key, item.map_leaves(change))).collect::<Map>()).at(self.origin)
+            }
+            _ => change(self),
+        }
+    }
+
+    /// Calls `visit` on all that is neither a list nor a map.
+    pub fn each_leaf(&self, visit: &mut impl FnMut(&Value)) {
+        match &self.data {
+            Data::List(items) => items.iter().for_each(|item| item.each_leaf(visit)),
+            Data::Map(map) => map.values().for_each(|item| item.each_leaf(visit)),
+            _ => visit(self),
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.data, Data::Null)
+    }
+
+    pub fn is_omit(&self) -> bool {
+        matches!(self.data, Data::Omit)
+    }
+
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Data::Bool(flag) = self.data { Some(flag) } else { None }
+    }
+
+    pub fn as_int(&self) -> Option<i64> {
+        if let Data::Int(number) = self.data { Some(number) } else { None }
+    }
+
+    /// Any of Python's numbers: an integer, a float or a boolean.
+    pub fn as_number(&self) -> Option<f64> {
+        match self.data {
+            Data::Int(number) => Some(number as f64),
+            Data::Float(number) => Some(number),
+            Data::Bool(flag) => Some(f64::from(flag)),
+            _ => None,
+        }
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        if let Data::Str(text) = &self.data { Some(text) } else { None }
+    }
+
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        if let Data::Bytes(bytes) = &self.data { Some(bytes) } else { self.as_str().map(str::as_bytes) }
+    }
+
+    pub fn as_list(&self) -> Option<&[Value]> {
+        if let Data::List(items) = &self.data { Some(items) } else { None }
+    }
+
+    pub fn as_map(&self) -> Option<&Map> {
+        if let Data::Map(map) = &self.data { Some(map) } else { None }
+    }
+
+    /// The entry of a map; nothing for any other kind of value.
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        self.as_map()?.get(key)
+    }
+
+    /// A list's items, no items for null, or else the value as the only item.
+    pub fn one_or_many(&self) -> &[Value] {
+        match &self.data {
+            Data::List(items) => items,
+            Data::Null => &[],
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    /// The map, without a copy when this is its only owner.
+    pub fn into_map(self) -> Option<Map> {
+        if let Data::Map(map) = self.data { Some(Arc::unwrap_or_clone(map)) } else { None }
+    }
+
+    pub fn into_list(self) -> Option<Vec<Value>> {
+        if let Data::List(items) = self.data { Some(Arc::unwrap_or_clone(items)) } else { None }
+    }
+}
+
+pub fn has_template_syntax(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    memchr::memchr_iter(b'{', bytes).any(|at| matches!(bytes.get(at + 1), Some(b'{' | b'%' | b'#')))
+        || text.starts_with("#jinja2:")
+}
+
+impl From<Data> for Value {
+    fn from(data: Data) -> Value {
+        let gather = |(secret, lazy): (bool, bool), item: &Value| (secret | item.secret, lazy | item.lazy);
+        let (secret, lazy) = match &data {
+            Data::List(items) => items.iter().fold((false, false), gather),
+            Data::Map(map) => map.values().fold((false, false), gather),
+            Data::Sealed(_) => (false, true),
+            _ => (false, false),
+        };
+        Value { data, origin: Origin::UNKNOWN, trusted: false, secret, lazy }
+    }
+}
+
+macro_rules! value_from {
+    ($($kind:ty => $make:expr;)*) => {$(
+        impl From<$kind> for Value {
+            fn from(source: $kind) -> Value {
+                let make: fn($kind) -> Data = $make;
+                make(source).into()
+            }
+        }
+    )*};
+}
+
+value_from! {
+    bool => Data::Bool;
+    i64 => Data::Int;
+    i32 => |number| Data::Int(number.into());
+    u32 => |number| Data::Int(number.into());
+    u64 => |number| i64::try_from(number).map_or(Data::Float(number as f64), Data::Int);
+    usize => |number| Data::Int(number as i64);
+    f64 => Data::Float;
+    &str => |text| Data::Str(text.into());
+    &String => |text| Data::Str(text.as_str().into());
+    String => |text| Data::Str(text.into());
+    Arc<str> => Data::Str;
+    std::borrow::Cow<'_, str> => |text| Data::Str(text.into());
+    &Path => |path| Data::Str(path.to_string_lossy().into());
+    &PathBuf => |path| Data::Str(path.to_string_lossy().into());
+    PathBuf => |path| Data::Str(path.to_string_lossy().into());
+    Map => |map| Data::Map(Arc::new(map));
+}
+
+impl From<&Value> for Value {
+    fn from(value: &Value) -> Value {
+        value.clone()
+    }
+}
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(option: Option<T>) -> Value {
+        option.map_or(Value::NULL, Into::into)
+    }
+}
+
+impl<T: Into<Value>> From<Vec<T>> for Value {
+    fn from(items: Vec<T>) -> Value {
+        items.into_iter().collect()
+    }
+}
+
+impl<T: Into<Value>> FromIterator<T> for Value {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Value {
+        Data::List(Arc::new(items.into_iter().map(Into::into).collect())).into()
+    }
+}
+
+/// Python's equality: `1 == 1.0 == True`, and a map's order does not count. Marks never do.
+impl PartialEq for Value {
+    fn eq(&self, other: &Value) -> bool {
+        match (&self.data, &other.data) {
+            (Data::Null, Data::Null) | (Data::Omit, Data::Omit) => true,
+            (Data::Str(a), Data::Str(b)) | (Data::Sealed(a), Data::Sealed(b)) => a == b,
+            (Data::List(a), Data::List(b)) => a == b,
+            (Data::Map(a), Data::Map(b)) => a == b,
+            _ => self.partial_cmp(other) == Some(Ordering::Equal),
+        }
+    }
+}
+
+impl Eq for Value {}
+
+/// Python's order; nothing where Python refuses to compare.
+impl PartialOrd for Value {
+    fn partial_cmp(&self, other: &Value) -> Option<Ordering> {
+        match (&self.data, &other.data) {
+            (Data::Int(a), Data::Int(b)) => Some(a.cmp(b)),
+            (Data::Str(a), Data::Str(b)) => Some(a.cmp(b)),
+            (Data::Bytes(a), Data::Bytes(b)) => Some(a.cmp(b)),
+            (Data::Date(a), Data::Date(b)) => Some(a.cmp(b)),
+            (Data::DateTime(a, None), Data::DateTime(b, None)) => Some(a.cmp(b)),
+            (Data::DateTime(a, Some(zone_a)), Data::DateTime(b, Some(zone_b))) => {
+                Some(zone_a.to_timestamp(*a).ok()?.cmp(&zone_b.to_timestamp(*b).ok()?))
+            }
+            (Data::List(a), Data::List(b)) => match a.iter().zip(b.iter()).find(|(a, b)| a != b) {
+                Some((a, b)) => a.partial_cmp(b),
+                None => Some(a.len().cmp(&b.len())),
+            },
+            _ => self.as_number()?.partial_cmp(&other.as_number()?),
+        }
+    }
+}
+
+impl Hash for Value {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match &self.data {
+            // Exactly as `str` hashes, so that a map can be searched by `&str`.
+            Data::Str(text) => text.hash(state),
+            Data::List(items) => items.hash(state),
+            Data::Map(map) => {
+                let hasher = foldhash::fast::FixedState::default();
+                let hashes = map.iter().map(|pair| std::hash::BuildHasher::hash_one(&hasher, pair));
+                hashes.fold(0, u64::wrapping_add).hash(state);
+            }
+            _ => self.as_number().map(|number| (number + 0.0).to_bits()).hash(state),
+        }
+    }
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.masked().repr())
+    }
+}

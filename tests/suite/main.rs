@@ -1,0 +1,6 @@
+//! haler, tested through its binary. One test program, since each would be linked on its own.
+
+#![allow(clippy::unwrap_used)]
+
+pub mod sandbox;
+mod yaml;

@@ -1,0 +1,116 @@
+//! A temporary folder to run haler in. Nothing outside it is read as configuration, or changed.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+pub const HALER: &str = env!("CARGO_BIN_EXE_haler");
+
+pub struct Sandbox(tempfile::TempDir);
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Sandbox {
+    #[expect(clippy::new_without_default, reason = "it makes a folder")]
+    pub fn new() -> Sandbox {
+        Sandbox(tempfile::tempdir().unwrap())
+    }
+
+    pub fn root(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root().join(name)
+    }
+
+    /// Writes a file, and the folders above it.
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> &Sandbox {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    pub fn chmod(&self, name: &str, mode: u32) -> &Sandbox {
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(mode)).unwrap();
+        self
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|cause| panic!("{name}: {cause}"))
+    }
+
+    pub fn mode(&self, name: &str) -> u32 {
+        fs::metadata(self.path(name)).unwrap().permissions().mode() & 0o7777
+    }
+
+    /// Any program, started in the sandbox with a bare environment.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.root()).stdin(Stdio::null()).env_clear();
+        command.env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("HOME", self.root());
+        command
+    }
+
+    pub fn haler(&self, arguments: &[&str]) -> Ran {
+        Ran::of(self.command(HALER).args(arguments))
+    }
+
+    /// Applies one play without facts to localhost; `tasks` is its YAML list of tasks.
+    pub fn tasks(&self, tasks: &str, flags: &[&str]) -> Ran {
+        let tasks: String = tasks.lines().map(|line| format!("  {line}\n")).collect();
+        self.play(&format!("- hosts: localhost\n  gather_facts: false\n  tasks:\n{tasks}"), flags)
+    }
+
+    pub fn play(&self, playbook: &str, flags: &[&str]) -> Ran {
+        self.write("site.yml", playbook).haler(&[&["apply", "site.yml"], flags].concat())
+    }
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Ran {
+        let output = command.output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Ran { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    /// Standard output, then standard error.
+    pub fn output(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr)
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Ran {
+        assert_eq!(self.code, code, "{}", self.output());
+        self
+    }
+
+    #[track_caller]
+    pub fn ok(self) -> Ran {
+        self.exits(0)
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Ran {
+        assert!(self.output().contains(text), "expected {text:?} in:\n{}", self.output());
+        self
+    }
+
+    #[track_caller]
+    pub fn never_says(self, text: &str) -> Ran {
+        assert!(!self.output().contains(text), "did not expect {text:?} in:\n{}", self.output());
+        self
+    }
+}
+
+/// Property tests run the same cases each time, and write no files.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}
