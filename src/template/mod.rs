@@ -1,7 +1,10 @@
 //! Jinja as Ansible means it: native types, lazy variables, and only trusted text ever evaluated.
 
+mod regex;
+
 use std::path::{Path, PathBuf};
 
+pub use self::regex::{expand_replacement, regex, regex_captures, regex_matches, regex_replace};
 use crate::secrets::Keyring;
 use crate::value::{Error, Map, Result, Value};
 
@@ -93,9 +96,4 @@ pub fn faults(_text: &Value, _is_expression: bool) -> Vec<Error> {
 /// Whether `with_NAME` names a lookup.
 pub fn has_lookup(_name: &str) -> bool {
     true
-}
-
-/// A regular expression in Python's dialect, compiled once for the process.
-pub fn regex(pattern: &str) -> Result<std::sync::Arc<fancy_regex::Regex>> {
-    fancy_regex::Regex::new(pattern).map(Into::into).map_err(|cause| Error::new(cause.to_string()))
 }
