@@ -9,7 +9,7 @@ use crate::value::{Error, Map, Result};
 const LABEL: &str = "security.selinux";
 
 /// What a task asks of a file; nothing leaves it as it is.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Attributes {
     /// A name or a number.
     pub owner: Option<String>,
@@ -34,6 +34,9 @@ impl Attributes {
 impl Gate<'_> {
     /// With `follow`, they are set on what a link points to.
     pub fn set_attributes(&self, path: &Path, attributes: &Attributes, follow: bool) -> Result<bool> {
+        if *attributes == Attributes::default() {
+            return Ok(false);
+        }
         match self.locate(path, follow)? {
             (path, Some(stat)) => self.set_attributes_of(&path, &stat, attributes),
             // An earlier change would have made it.
@@ -65,6 +68,13 @@ impl Gate<'_> {
             self.apply(Intent::Metadata(path), || self.host.system().set_metadata(path, change))?;
         }
         Ok(differs | self.set_label_and_flags(path, attributes)?)
+    }
+
+    /// The same attributes with numbers for names, so that a walk looks the accounts up only once.
+    pub fn numbered(&self, attributes: &Attributes) -> Result<Attributes> {
+        let Metadata { uid, gid, .. } = self.metadata(attributes, 0, false)?;
+        let text = |id: u32| id.to_string();
+        Ok(Attributes { owner: uid.map(text), group: gid.map(text), ..attributes.clone() })
     }
 
     /// The numbers that `attributes` stand for, on a file that has the permissions `current`.
@@ -103,9 +113,8 @@ impl Gate<'_> {
 
     /// Does nothing on a host without SELinux.
     fn set_label(&self, path: &Path, wanted: &[Option<String>; 4]) -> Result<bool> {
-        let label = self.host.xattrs(path)?.into_iter().find(|(name, _)| name == LABEL);
-        let Some((_, label)) = label.filter(|_| self.host.exists("/sys/fs/selinux/enforce")) else { return Ok(false) };
-        let current = String::from_utf8_lossy(&label).trim_end_matches('\0').to_owned();
+        let label = self.host.selinux_label(path)?;
+        let Some(current) = label.filter(|_| self.host.exists("/sys/fs/selinux/enforce")) else { return Ok(false) };
         let default = match wanted.iter().flatten().any(|part| part == "_default") {
             true => self.host.probe(Command::of(["matchpathcon", "-n", "--"]).arg(path))?.checked()?.out(),
             false => current.clone(),
@@ -131,8 +140,7 @@ impl Gate<'_> {
     }
 
     fn set_flags(&self, path: &Path, wanted: &str) -> Result<bool> {
-        let listing = self.host.probe(Command::of(["lsattr", "-d", "--"]).arg(path))?.out();
-        let current = listing.split_whitespace().next().unwrap_or_default().replace('-', "");
+        let current: String = self.host.inode_flags(path)?.0.iter().map(|(letter, _)| letter).collect();
         let flags = wanted.trim_start_matches(['+', '-', '=']);
         let missing: String = flags.chars().filter(|&flag| !current.contains(flag)).collect();
         let (added, removed): (String, String) = match wanted.chars().next() {

@@ -52,6 +52,9 @@ impl Mode {
 fn clauses(text: &str) -> Option<Vec<Clause>> {
     const OPERATORS: [char; 3] = ['+', '-', '='];
     let (who, actions) = text.split_at(text.find(OPERATORS)?);
+    if who.len() > 1 && who.contains('a') {
+        return None;
+    }
     let classes = who.chars().map(|class| [0o4700, 0o2070, 0o1007, 0o7777].get("ugoa".find(class)?).copied());
     let who = classes.collect::<Option<Vec<u32>>>()?.into_iter().reduce(|all, class| all | class);
     let operators = actions.chars().filter(|letter| OPERATORS.contains(letter));

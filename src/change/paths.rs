@@ -26,12 +26,17 @@ impl Gate<'_> {
     pub(super) fn locate<'p>(&self, path: &'p Path, follow: bool) -> Result<(Cow<'p, Path>, Option<Stat>)> {
         match self.host.lstat(path)? {
             Some(stat) if stat.is_link() && follow => {
-                let target = self.host.system().resolve(path, true)?;
+                let target = self.follow(path)?;
                 let stat = self.host.lstat(&target)?;
                 Ok((target.into(), stat))
             }
             stat => Ok((path.into(), stat)),
         }
+    }
+
+    /// Where a link leads, unless another user could have planted it to lead this one astray.
+    pub fn follow(&self, link: &Path) -> Result<std::path::PathBuf> {
+        self.host.system().resolve(link, true)
     }
 
     /// Makes a folder and its missing parents. Each new folder gets the attributes, and so does an existing `path`.
@@ -92,6 +97,13 @@ impl Gate<'_> {
         let differs =
             differ(accessed, stat.map(|stat| stat.accessed)) || differ(modified, stat.map(|stat| stat.modified));
         if differs {
+            self.show_state(&path, || {
+                let times = |atime: Option<Time>, mtime: Option<Time>| {
+                    let times = [("atime", accessed.and(atime)), ("mtime", modified.and(mtime))].into_iter();
+                    times.filter_map(|(name, time)| Some((name, time?.as_float()))).collect()
+                };
+                (times(stat.map(|stat| stat.accessed), stat.map(|stat| stat.modified)), times(accessed, modified))
+            });
             let times = Metadata { accessed, modified, ..Metadata::default() };
             self.apply(Intent::Metadata(&path), || self.host.system().set_metadata(&path, times))?;
         }
@@ -101,6 +113,9 @@ impl Gate<'_> {
     /// Removes a file, a link or a whole tree.
     pub fn remove(&self, path: &Path) -> Result<bool> {
         let current = self.host.lstat(path)?;
+        if current.is_some_and(|stat| stat.is_dir()) && self.host.real_path(path)? == Path::new("/") {
+            bail!("refusing to remove {}, which is the root of the file system", path.display());
+        }
         if current.is_some() {
             self.show_state(path, || (state(current), state(None)));
             self.apply(Intent::Replace(path), || self.host.system().remove(path))?;

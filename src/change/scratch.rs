@@ -1,5 +1,6 @@
 //! Private working space on a host. It is no change: it is gone when the task ends.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::{Content, Gate};
@@ -15,7 +16,11 @@ pub struct Scratch<'a> {
 impl<'a> Gate<'a> {
     /// It may be mounted noexec: hand a script to its interpreter, or use [`Gate::scratch_for_programs`].
     pub fn scratch(&self) -> Result<Scratch<'a>> {
-        self.scratch_in(Path::new(self.host.env("TMPDIR").filter(|folder| self.host.is_dir(folder)).unwrap_or("/tmp")))
+        self.scratch_in(self.temporary_folder())
+    }
+
+    pub fn temporary_folder(&self) -> &'a Path {
+        Path::new(self.host.env("TMPDIR").filter(|folder| self.host.is_dir(folder)).unwrap_or("/tmp"))
     }
 
     /// In the first of the usual places where a program may be run.
@@ -52,6 +57,20 @@ impl Scratch<'_> {
         let path = self.folder.join(name);
         self.gate.stage(&path, content, Metadata { mode: Some(mode), ..Metadata::default() }, |_| Ok(()))?;
         Ok(path)
+    }
+
+    /// A private file with all that `stream` gives, however much that is.
+    pub fn spool(&self, name: &str, mut stream: impl Read) -> Result<PathBuf> {
+        let (path, system) = (self.folder.join(name), self.gate.host.system());
+        let (staged, mut chunk) = (system.stage(&path)?, Vec::new());
+        let mut fill = || {
+            while stream.by_ref().take(1 << 20).read_to_end(&mut chunk)? > 0 {
+                system.append(staged.id, &chunk)?;
+                chunk.clear();
+            }
+            system.commit(staged.id, Metadata { mode: Some(0o600), ..Metadata::default() })
+        };
+        fill().or_else(|error| system.discard(staged.id).and(Err(error))).map(|()| path)
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::diff::MAX_DIFF_SIZE;
 use super::{Attributes, Gate, Intent};
 use crate::bail;
-use crate::system::{Algorithm, Command, Host, Metadata, Stat};
+use crate::system::{Algorithm, Command, FileKind, Host, Metadata, Stat, split_words};
 use crate::value::{Error, Result};
 
 /// How much of a file crosses from one host to another at a time.
@@ -20,7 +20,7 @@ pub enum Content<'a> {
 }
 
 impl<'a> Content<'a> {
-    fn size(self) -> Result<u64> {
+    pub fn size(self) -> Result<u64> {
         match self {
             Content::Bytes(bytes) => Ok(bytes.len() as u64),
             Content::File(host, path) => {
@@ -29,7 +29,14 @@ impl<'a> Content<'a> {
         }
     }
 
-    fn bytes(self) -> Result<Cow<'a, [u8]>> {
+    fn part(self, offset: u64, length: u64) -> Result<Cow<'a, [u8]>> {
+        match self {
+            Content::Bytes(bytes) => Ok(bytes[offset as usize..][..length as usize].into()),
+            Content::File(host, path) => host.read_range(path, offset, length).map(Into::into),
+        }
+    }
+
+    pub fn bytes(self) -> Result<Cow<'a, [u8]>> {
         match self {
             Content::Bytes(bytes) => Ok(bytes.into()),
             Content::File(host, path) => host.read(path).map(Into::into),
@@ -96,8 +103,10 @@ pub struct Written {
 impl Gate<'_> {
     pub fn write(&self, write: &Write) -> Result<Written> {
         let (path, current) = self.locate(write.path, write.follow)?;
-        if current.is_some_and(|current| current.is_dir()) {
-            bail!("{} is a directory", path.display());
+        match current.map(|current| current.kind) {
+            Some(FileKind::Directory) => bail!("{} is a directory", path.display()),
+            Some(FileKind::BlockDevice | FileKind::CharDevice) => bail!("{} is a device", path.display()),
+            _ => {}
         }
         let (current, secret) = (current.filter(Stat::is_file), write.secret || self.policy.secret);
         if secret && !self.policy.check {
@@ -123,17 +132,39 @@ impl Gate<'_> {
         Ok(Written { content_changed: true, changed: true, backup })
     }
 
+    /// For a file whose content the module has found to be right: the rest of what [`Gate::write`] does.
+    pub fn keep(&self, path: &Path, attributes: &Attributes) -> Result<bool> {
+        if self.policy.secret && !self.policy.check {
+            self.journal.note_secret(&self.locate(path, true)?.0)?;
+        }
+        self.set_attributes(path, attributes, true)
+    }
+
+    /// Whether the file was ever written from a secret.
+    pub fn holds_secret(&self, path: &Path) -> bool {
+        self.journal.holds_secret(path)
+    }
+
     /// Sets a value under `/proc` or `/sys`. The module has compared it, and says how to take it back.
     pub fn poke(&self, path: &Path, bytes: &[u8], undo: super::Undo) -> Result<()> {
         self.perform(&path.to_string_lossy(), undo, || self.host.system().overwrite(path, bytes)).map(drop)
     }
 
     fn holds(&self, path: &Path, current: &Stat, content: Content) -> Result<bool> {
-        Ok(match content.size()? {
-            size if size != current.size => false,
-            ..=CHUNK => self.host.read(path)? == *content.bytes()?,
-            _ => self.host.hash(path, Algorithm::Sha1)? == content.checksum(Algorithm::Sha1)?,
-        })
+        if content.size()? != current.size {
+            return Ok(false);
+        }
+        // A digest is cheaper than sending a large file from one host to another.
+        if current.size > CHUNK && !self.host.is(Host::local()) {
+            return Ok(self.host.hash(path, Algorithm::Sha1)? == content.checksum(Algorithm::Sha1)?);
+        }
+        for offset in (0..current.size).step_by(CHUNK as usize) {
+            let length = CHUNK.min(current.size - offset);
+            if self.host.read_range(path, offset, length)? != *content.part(offset, length)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn show_content(&self, path: &Path, current: Option<Stat>, content: Content, secret: bool) -> Result<()> {
@@ -184,6 +215,10 @@ impl Gate<'_> {
                 system.overwrite(path, &write.content.bytes()?)?;
                 system.set_metadata(path, metadata)
             }
+            Err(error) if error.is_not_found() && !self.host.exists(path.with_file_name(".")) => {
+                let folder = path.parent().unwrap_or(path).display();
+                Err(Error::new(format!("Destination directory {folder} does not exist")).hint("create it first"))
+            }
             swap => swap,
         }
     }
@@ -213,9 +248,10 @@ impl Gate<'_> {
     }
 
     fn validate(&self, command: &str, staged: &Path, metadata: Metadata) -> Result<()> {
-        let Some(words) = shlex::split(command).filter(|_| command.contains("%s")) else {
-            bail!("validate must contain %s: {command}")
-        };
+        if !command.contains("%s") {
+            bail!("validate must contain %s: {command}");
+        }
+        let words = split_words(command)?;
         // Some validators, such as visudo, judge the owner and the mode too.
         self.host.system().set_metadata(staged, metadata)?;
         let words = words.iter().map(|word| {

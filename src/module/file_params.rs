@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{Args, Param};
 use crate::change::{Attributes, Content, Mode, Write};
 use crate::map;
-use crate::system::Host;
+use crate::system::{Host, Stat};
 use crate::value::{Map, Result};
 
 pub const ATTRIBUTES: &[Param] = &[
@@ -55,19 +55,28 @@ impl Args {
 pub fn describe(host: &Host, path: &Path) -> Result<Map> {
     let Some(stat) = host.lstat(path)? else { return Ok(Map::new()) };
     let (uid, gid) = (stat.uid.to_string(), stat.gid.to_string());
-    let state = match stat {
-        _ if stat.is_link() => "link",
-        _ if stat.is_dir() => "directory",
-        _ if stat.links > 1 => "hard",
-        _ => "file",
-    };
-    Ok(map! {
+    let mut described = map! {
         "uid" => stat.uid,
         "gid" => stat.gid,
         "owner" => host.user(&uid)?.map_or(uid, |user| user.name),
         "group" => host.group(&gid)?.map_or(gid, |(name, _)| name),
         "mode" => format!("0{:03o}", stat.mode),
-        "state" => state,
+        "state" => state(Some(stat)),
         "size" => stat.size,
-    })
+    };
+    if *host.cached("selinux", || Ok(host.exists("/sys/fs/selinux/enforce")))? {
+        described.set("secontext", host.selinux_label(path)?);
+    }
+    Ok(described)
+}
+
+/// What is at a path, in the words of the `file` module.
+pub fn state(stat: Option<Stat>) -> &'static str {
+    match stat {
+        None => "absent",
+        Some(stat) if stat.is_link() => "link",
+        Some(stat) if stat.is_dir() => "directory",
+        Some(stat) if stat.links > 1 => "hard",
+        Some(_) => "file",
+    }
 }

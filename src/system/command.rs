@@ -82,6 +82,33 @@ impl Command {
     }
 }
 
+/// Splits a command line as Python's `shlex.split` does. Unlike a shell, it knows no comments, and keeps the
+/// backslash of `"\$"`.
+pub fn split_words(line: &str) -> Result<Vec<String>> {
+    let unclosed = || Error::new("Invalid command syntax: a quote is not closed, or a backslash ends the line");
+    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut letters = line.chars();
+    while let Some(letter) = letters.next() {
+        if quote.is_none() && matches!(letter, ' ' | '\t' | '\r' | '\n') {
+            words.extend(word.take());
+            continue;
+        }
+        let word = word.get_or_insert_default();
+        match (quote, letter) {
+            (None, '"' | '\'') => quote = Some(letter),
+            (Some(open), _) if open == letter => quote = None,
+            (None | Some('"'), '\\') => {
+                let escaped = letters.next().ok_or_else(unclosed)?;
+                word.extend((quote.is_some() && !matches!(escaped, '"' | '\\')).then_some('\\'));
+                word.push(escaped);
+            }
+            _ => word.push(letter),
+        }
+    }
+    words.extend(word);
+    if quote.is_some() { Err(unclosed()) } else { Ok(words) }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Output {
     pub program: String,

@@ -18,6 +18,27 @@ pub fn forget_cached_state() {
     GENERATION.fetch_add(1, Ordering::Relaxed);
 }
 
+/// In the order in which `lsattr` prints them.
+const INODE_FLAGS: [(u32, char, &str); 16] = [
+    (0x1, 's', "zero"),
+    (0x2, 'u', "undelete"),
+    (0x8, 'S', "synchronous"),
+    (0x1_0000, 'D', "dirsync"),
+    (0x10, 'i', "immutable"),
+    (0x20, 'a', "append"),
+    (0x40, 'd', "nodump"),
+    (0x80, 'A', "noatime"),
+    (0x4, 'c', "compressed"),
+    (0x800, 'E', "encrypted"),
+    (0x4000, 'j', "journaled"),
+    (0x1000, 'I', "indexed"),
+    (0x8000, 't', "notail"),
+    (0x2_0000, 'T', "blockroot"),
+    (0x8_0000, 'e', "extents"),
+    (0x80_0000, 'C', "nocow"),
+];
+
+type InodeFlag = (char, &'static str);
 type Cache = HashMap<(TypeId, String), (u64, Arc<dyn Any + Send + Sync>)>;
 
 struct Connection {
@@ -159,6 +180,18 @@ impl Host {
 
     pub fn xattrs(&self, path: impl AsRef<Path>) -> Result<Vec<(String, Vec<u8>)>> {
         self.system().xattrs(path.as_ref())
+    }
+
+    pub fn selinux_label(&self, path: &Path) -> Result<Option<String>> {
+        let label = self.xattrs(path)?.into_iter().find(|(name, _)| name == "security.selinux");
+        Ok(label.map(|(_, label)| String::from_utf8_lossy(&label).trim_end_matches('\0').into()))
+    }
+
+    /// The letter and name of each `chattr` flag of a file or folder, and its generation number.
+    pub fn inode_flags(&self, path: &Path) -> Result<(Vec<InodeFlag>, Option<u32>)> {
+        let (bits, generation) = self.system().inode_flags(path)?;
+        let set = INODE_FLAGS.iter().filter(|(bit, ..)| bits.unwrap_or(0) & bit != 0);
+        Ok((set.map(|&(_, letter, name)| (letter, name)).collect(), generation))
     }
 
     pub fn disk_usage(&self, path: impl AsRef<Path>) -> Result<DiskUsage> {

@@ -4,15 +4,17 @@
 //! haler process, which is how both `become_user` and ssh work. Everyone else holds a [`Host`].
 
 mod command;
+mod glob;
 mod host;
 pub mod interrupt;
 mod local;
 mod pipe;
+mod reader;
 mod types;
 
 use std::path::{Path, PathBuf};
 
-pub use command::{Command, Output};
+pub use command::{Command, Output, split_words};
 pub use host::{Host, forget_cached_state};
 pub use local::{Local, environment};
 pub use pipe::{Pipe, serve};
@@ -66,6 +68,8 @@ primitives! {
     fn access(path: &Path, mode: i32) -> bool;
     /// The names and values of a path's extended attributes. It does not follow a link.
     fn xattrs(path: &Path) -> Vec<(String, Vec<u8>)>;
+    /// The `chattr` flags and the generation number of a file or folder, where its file system keeps them.
+    fn inode_flags(path: &Path) -> (Option<u32>, Option<u32>);
     fn disk_usage(path: &Path) -> DiskUsage;
     /// The user with this name or number, also from a directory service.
     fn user(name: &str) -> Option<Account>;

@@ -1,3 +1,11 @@
 //! Modules that run programs.
 
-family! {}
+mod running;
+
+family! {
+    command,
+    ping,
+    raw,
+    script,
+    shell,
+}

@@ -2,10 +2,28 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.builtin.slurp", "Reads a file of the host.", run)
-    .params(&[Param::path("src", "The file to read.").aliases(&["path"]).required()]);
+pub static MODULE: Module = Module::new("ansible.builtin.slurp", "Reads a file of the host.", run).params(&[
+    Param::path("src", "The file to read.").aliases(&["path"]).required(),
+    Param::bool("armor", "Return the content in base64.").default("true"),
+]);
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let content = BASE64_STANDARD.encode(cx.host.read(args.path("src"))?);
-    Ok(Outcome::new().with("content", content).with("source", args.path("src")).with("encoding", "base64"))
+    let path = args.path("src");
+    let bytes = cx.host.read(path).map_err(|error| unreadable(path, error))?;
+    let (content, encoding) = match args.flag("armor") {
+        true => (BASE64_STANDARD.encode(bytes).into(), "base64"),
+        false => (Value::from_bytes(bytes), "utf-8"),
+    };
+    let content = content.secret_if(cx.gate.holds_secret(path));
+    Ok(Outcome::new().with("content", content).with("source", path).with("encoding", encoding))
+}
+
+pub fn unreadable(path: &Path, error: Error) -> Error {
+    let problem = match error.errno {
+        Some(libc::ENOENT) => "File not found",
+        Some(libc::EACCES) => "File is not readable",
+        Some(libc::EISDIR) => "Source is a directory and must be a file",
+        _ => "Unable to slurp file",
+    };
+    error.context(format_args!("{problem}: {}", path.display()))
 }

@@ -130,6 +130,17 @@ impl System for Local {
         Ok(names.filter_map(|name| Some((name.to_str()?.into(), xattr::get(path, &name).ok()??))).collect())
     }
 
+    fn inode_flags(&self, path: &Path) -> Result<(Option<u32>, Option<u32>)> {
+        let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+        let Ok(file) = nix::fcntl::open(path, flags, Mode::empty()) else { return Ok((None, None)) };
+        let ask = |request| {
+            let mut answer = [0u32; 2];
+            // SAFETY: both requests write an `int`, or at most a `long`, which `answer` has room for.
+            (unsafe { libc::ioctl(file.as_raw_fd(), request, answer.as_mut_ptr()) } == 0).then_some(answer[0])
+        };
+        Ok((ask(libc::FS_IOC_GETFLAGS), ask(libc::FS_IOC_GETVERSION)))
+    }
+
     #[allow(clippy::useless_conversion, reason = "the counts are narrower on 32-bit machines")]
     fn disk_usage(&self, path: &Path) -> Result<DiskUsage> {
         let disk = nix::sys::statvfs::statvfs(path).map_err(Error::io("measure", path))?;

@@ -1,0 +1,125 @@
+//! What the modules that run a user's command have in common.
+
+use jiff::ZonedDateTime;
+
+use crate::module::prelude::*;
+use crate::system::Output;
+
+pub const PLACE: &[Param] = &[
+    Param::path("chdir", "The folder to run in."),
+    Param::path("creates", "Do nothing when this path, or glob, exists."),
+    Param::path("removes", "Do nothing unless this path, or glob, exists."),
+];
+
+pub const STREAMS: &[Param] = &[
+    Param::str("stdin", "The program's standard input."),
+    Param::bool("stdin_add_newline", "End `stdin` with a newline.").default("true"),
+    Param::bool("strip_empty_ends", "Drop the newlines that end the output.").default("true"),
+    Param::bool("warn", "Left from old versions of Ansible, whose advice it silenced; haler gives none."),
+];
+
+/// The command as it was written: free-form, or under `cmd`.
+pub fn command_line(args: &Args) -> Result<Option<&Value>> {
+    match (args.free_form(), args.get("cmd")) {
+        (Some(_), Some(_)) => bail!("parameters are mutually exclusive: free-form|cmd"),
+        (line, cmd) => Ok(line.or(cmd).filter(|line| !line.text().trim().is_empty())),
+    }
+}
+
+pub fn no_command() -> Error {
+    Error::new("one of the following is required: a free-form command, cmd").with("rc", 256)
+}
+
+/// The user's choice of shell, or the inventory's.
+pub fn shell(args: &Args, cx: &Context) -> Result<Command> {
+    let program = match args.get("executable").filter(|program| program.is_truthy()) {
+        Some(program) => program.clone(),
+        None => cx.templar.var("ansible_shell_executable")?.unwrap_or_else(|| "/bin/sh".into()),
+    };
+    Ok(Command::of([&*program.text(), "-c"]))
+}
+
+/// Why `creates` or `removes` leaves nothing to do, and which of them it is.
+pub fn already_done(args: &Args, host: &Host) -> Option<(String, &'static str)> {
+    let given = |name| args.opt_str(name).filter(|path| !path.is_empty());
+    let exists = |path: &str| !host.glob(args.path("chdir").join(path)).is_empty();
+    let created = given("creates").filter(|path| exists(path)).map(|path| (format!("{path} exists"), "creates"));
+    created.or_else(|| Some((format!("{} does not exist", given("removes").filter(|path| !exists(path))?), "removes")))
+}
+
+/// Check mode can only tell that a command would change something when it says what it creates or removes.
+pub fn not_run(args: &Args, fields: Map) -> Outcome {
+    let is_known = ["creates", "removes"].iter().any(|name| args.values().contains_key(*name));
+    let outcome = Outcome::from(fields).with("msg", "Command would have run if not in check mode");
+    Outcome { skipped: !is_known, ..outcome }.changed(is_known)
+}
+
+pub fn in_chosen_folder(args: &Args, host: &Host, command: Command) -> Result<Command> {
+    match args.opt_path("chdir").filter(|folder| *folder != Path::new("")) {
+        Some(folder) if host.is_dir(folder) => Ok(command.in_directory(folder)),
+        Some(folder) => bail!("Unable to change directory before execution: {} is not a folder", folder.display()),
+        None => Ok(command),
+    }
+}
+
+/// Fails the task unless the program exited with 0.
+pub fn judge(output: Output, strip: bool, mut fields: Map) -> Result<Outcome> {
+    let text = |mut bytes: Vec<u8>| {
+        while strip && bytes.pop_if(|last| matches!(last, b'\r' | b'\n')).is_some() {}
+        String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+    };
+    fields.extend(map! { "rc" => output.rc, "stdout" => text(output.stdout), "stderr" => text(output.stderr) });
+    if output.rc == 0 {
+        return Ok(fields.into());
+    }
+    Err(with_fields(Error::new("The command exited with a non-zero return code."), fields))
+}
+
+fn with_fields(mut error: Error, mut fields: Map) -> Error {
+    fields.take("msg");
+    error.fields.extend(fields);
+    error
+}
+
+/// Runs `command` as [`PLACE`] says, by way of `launch`. `shown` is the result's `cmd`.
+pub fn execute(
+    args: &Args,
+    cx: &Context,
+    command: Command,
+    shown: Value,
+    launch: impl FnOnce(Command) -> Result<Option<Output>>,
+) -> Result<Outcome> {
+    let mut fields = map! {
+        "cmd" => shown, "rc" => 0, "stdout" => "", "stderr" => "", "msg" => "",
+        "start" => Value::NULL, "end" => Value::NULL, "delta" => Value::NULL,
+    };
+    let command = in_chosen_folder(args, cx.host, command)
+        .map_err(|error| with_fields(error, fields.clone().with("rc", Value::NULL)))?;
+    if let Some((reason, _)) = already_done(args, cx.host) {
+        let fields = fields.with("stdout", format!("skipped, since {reason}"));
+        return Ok(fields.with("msg", format!("Did not run command since {reason}")).into());
+    }
+    let start = ZonedDateTime::now();
+    let output = launch(command).map_err(|error| match error.errno {
+        Some(errno) => with_fields(error.context("Error executing command"), fields.clone().with("rc", errno)),
+        None => error,
+    })?;
+    let Some(output) = output else { return Ok(not_run(args, fields)) };
+    let end = ZonedDateTime::now();
+    let (micros, clock) = (end.duration_since(&start).as_micros(), "%Y-%m-%d %H:%M:%S.%6f");
+    let seconds = micros / 1_000_000;
+    fields.extend(map! {
+        "start" => start.strftime(clock).to_string(),
+        "end" => end.strftime(clock).to_string(),
+        "delta" => format!("{}:{:02}:{:02}.{:06}", seconds / 3600, seconds / 60 % 60, seconds % 60, micros % 1_000_000),
+    });
+    judge(output, args.values().get("strip_empty_ends").is_none_or(Value::is_truthy), fields)
+}
+
+/// [`execute`], for the modules that also take [`STREAMS`].
+pub fn execute_with_input(args: &Args, cx: &Context, mut command: Command, shown: Value) -> Result<Outcome> {
+    if let Some(input) = args.get("stdin").and_then(Value::as_bytes).filter(|input| !input.is_empty()) {
+        command = command.stdin([input, if args.flag("stdin_add_newline") { b"\n" } else { b"" }].concat());
+    }
+    execute(args, cx, command, shown, |command| cx.gate.attempt(command, Undo::Impossible))
+}

@@ -1,0 +1,39 @@
+use super::running;
+use crate::module::prelude::*;
+use crate::system::split_words;
+
+pub static MODULE: Module = Module::new("ansible.builtin.script", "Runs a script of the playbook on the host.", run)
+    .params(&[
+        Param::str("cmd", "The script and its arguments, when they are not given free-form."),
+        Param::str("executable", "The interpreter to hand the script to."),
+        Param::bool("decrypt", "Decrypt the script if it is encrypted.").default("true"),
+    ])
+    .shared(&[running::PLACE])
+    .free_form(FreeForm::Command)
+    .notes("The script is put in the first temporary folder that is not mounted noexec.");
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    let line = running::command_line(args)?.ok_or_else(running::no_command)?.text();
+    if let Some((reason, option)) = running::already_done(args, cx.host) {
+        return Ok(Outcome::new().with("msg", format!("{reason}, matching {option} option")));
+    }
+    // The first word may be quoted. The rest is for the shell, as it stands.
+    let line = line.trim();
+    let mut ends = line.match_indices(char::is_whitespace).map(|(at, _)| at).chain([line.len()]);
+    let (name, arguments) = ends
+        .find_map(|end| Some((split_words(&line[..end]).ok()?.pop()?, &line[end..])))
+        .ok_or_else(|| Error::new("the script's name has an unclosed quote"))?;
+    let path = cx.templar.find_file("files", &name)?;
+    let source = crate::builtin::files::Source::of_controller(cx, &path, args.flag("decrypt"))?;
+    let scratch = cx.gate.scratch_for_programs()?;
+    let script = scratch.file(&path.file_name().unwrap_or_default().to_string_lossy(), source.content(), 0o700)?;
+    let command = Command::of(["/bin/sh", "-c", &format!("{} \"$0\"{arguments}", args.str("executable"))]).arg(script);
+    let Some(output) = cx.gate.attempt(running::in_chosen_folder(args, cx.host, command)?, Undo::Impossible)? else {
+        return Ok(running::not_run(args, Map::new()));
+    };
+    let marked = |fields: Map| Value::from(fields).secret_if(source.is_secret()).into_map().unwrap_or_default();
+    running::judge(output, false, Map::new()).map(|outcome| marked(outcome.fields).into()).map_err(|mut error| {
+        error.fields = marked(std::mem::take(&mut error.fields));
+        error
+    })
+}

@@ -1,0 +1,149 @@
+//! A text file that is edited in place. Bytes that are not UTF-8 come through unharmed.
+
+use crate::change::Written;
+use crate::module::prelude::*;
+
+/// While a file is text, each stray byte is this code point plus its value: the end of a private-use plane.
+const ESCAPE: u32 = 0x10_FF00;
+
+pub const PATH: Param = Param::path("path", "The file to edit.").aliases(&["dest", "destfile", "name"]).required();
+pub const CREATE: Param = Param::bool("create", "Make the file, and its folders, if it is missing.").default("false");
+pub const SHARED: &[Param] =
+    &[Param::str("encoding", "The file's character set.").default("utf-8"), file_params::BACKUP, file_params::VALIDATE];
+
+/// A character set, by its name in Python. Nothing stands for UTF-8.
+#[derive(Clone, Copy, Default)]
+pub struct Encoding<'a>(Option<&'a str>);
+
+impl<'a> Encoding<'a> {
+    pub const NOTE: &'static str = "Character sets other than UTF-8 need the `iconv` program, which comes with glibc.";
+
+    pub fn named(name: &'a str) -> Encoding<'a> {
+        Encoding(Some(name).filter(|name| !matches!(&*name.to_lowercase(), "" | "utf-8" | "utf8" | "utf_8")))
+    }
+
+    /// To UTF-8.
+    pub fn decode(self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        self.convert(bytes, "-f", "-t")
+    }
+
+    /// From UTF-8.
+    pub fn encode(self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        self.convert(bytes, "-t", "-f")
+    }
+
+    fn convert(self, bytes: Vec<u8>, own_side: &str, other_side: &str) -> Result<Vec<u8>> {
+        let Some(name) = self.0 else { return Ok(bytes) };
+        let iconv = |name: &str| Command::of(["iconv", own_side, name, other_side, "UTF-8"]);
+        let spellings = [name.replace('_', "-"), name.replace(['-', '_'], ""), name.into()];
+        let is_known = |name: &&String| Host::local().probe(iconv(name)).is_ok_and(|output| output.succeeded());
+        let known = spellings.iter().find(is_known).ok_or_else(|| Error::new(format!("unknown encoding: {name}")))?;
+        match Host::local().probe(iconv(known).stdin(bytes))? {
+            output if output.succeeded() => Ok(output.stdout),
+            output => Err(Error::new(format!("the text does not fit the encoding {name}")).detail(output.err().trim())),
+        }
+    }
+}
+
+pub struct Document<'a> {
+    pub path: &'a Path,
+    /// Empty when the file does not exist.
+    pub text: String,
+    pub exists: bool,
+    encoding: Encoding<'a>,
+}
+
+impl<'a> Document<'a> {
+    pub fn read(host: &Host, path: &'a Path, encoding: Encoding<'a>) -> Result<Document<'a>> {
+        let bytes = host.read_if_exists(path).map_err(|error| match error.errno {
+            Some(libc::EISDIR) => Error::new(format!("Path {} is a directory !", path.display())).with("rc", 256),
+            _ => error,
+        })?;
+        let exists = bytes.is_some();
+        Ok(Document { path, text: escape(encoding.decode(bytes.unwrap_or_default())?), exists, encoding })
+    }
+
+    /// The file that [`PATH`] and [`SHARED`] name.
+    pub(super) fn of_task(args: &'a Args, cx: &Context) -> Result<Document<'a>> {
+        Document::read(cx.host, args.path("path"), Encoding::named(args.str("encoding")))
+    }
+
+    pub(super) fn missing(&self, noun: &str) -> Error {
+        Error::new(format!("{noun} {} does not exist !", self.path.display())).with("rc", 257)
+    }
+
+    /// The bytes that an edited text stands for.
+    pub fn bytes(&self, text: String) -> Result<Vec<u8>> {
+        self.encoding.encode(unescape(text))
+    }
+
+    /// Gives the file the task's attributes, and the `edited` text if there is one.
+    pub fn save(&self, args: &Args, cx: &Context, edited: Option<String>) -> Result<Written> {
+        let Some(edited) = edited else {
+            let changed = self.exists && cx.gate.keep(self.path, &args.attributes()?)?;
+            return Ok(Written { changed, ..Written::default() });
+        };
+        if !self.exists {
+            cx.gate.parents(self.path)?;
+        }
+        cx.gate.write(&args.write(self.path, Content::Bytes(&self.bytes(edited)?))?)
+    }
+}
+
+/// The task's `msg`: what was done to the text, or else to the attributes.
+pub fn summary(edit: &str, written: &Written) -> String {
+    match (written.content_changed, written.changed) {
+        (true, _) => edit.into(),
+        (false, true) => "ownership, perms or SE linux context changed".into(),
+        (false, false) => String::new(),
+    }
+}
+
+fn has_escapes(text: &str) -> bool {
+    memchr::memchr(0xF4, text.as_bytes()).is_some()
+}
+
+fn escape(bytes: Vec<u8>) -> String {
+    let bytes = match String::from_utf8(bytes) {
+        Ok(text) if !has_escapes(&text) => return text,
+        Ok(text) => text.into_bytes(),
+        Err(error) => error.into_bytes(),
+    };
+    let mut text = String::with_capacity(bytes.len());
+    let escaped = |byte: u8| char::from_u32(ESCAPE + u32::from(byte));
+    for chunk in bytes.utf8_chunks() {
+        for letter in chunk.valid().chars() {
+            match u32::from(letter) {
+                ..ESCAPE => text.push(letter),
+                _ => text.extend(letter.to_string().bytes().filter_map(escaped)),
+            }
+        }
+        text.extend(chunk.invalid().iter().copied().filter_map(escaped));
+    }
+    text
+}
+
+fn unescape(text: String) -> Vec<u8> {
+    if !has_escapes(&text) {
+        return text.into_bytes();
+    }
+    let mut bytes = Vec::with_capacity(text.len());
+    for letter in text.chars() {
+        match u32::from(letter).checked_sub(ESCAPE) {
+            Some(byte) => bytes.push(byte as u8),
+            None => bytes.extend(letter.encode_utf8(&mut [0; 4]).bytes()),
+        }
+    }
+    bytes
+}
+
+/// Each line with its newline, and the offset at which it starts.
+pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    text.split_inclusive('\n').scan(0, |next, line| Some((std::mem::replace(next, *next + line.len()), line)))
+}
+
+/// The two texts, with a newline between them if the first lacks one.
+pub fn joined(before: &str, after: &[&str]) -> String {
+    let gap = if before.is_empty() || before.ends_with('\n') { "" } else { "\n" };
+    [&[before, gap], after].concat().concat()
+}

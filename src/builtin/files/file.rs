@@ -1,0 +1,200 @@
+use std::collections::HashSet;
+
+use crate::module::prelude::*;
+use crate::system::{LinkKind, Stat, Time, Walk};
+
+pub static MODULE: Module = Module::new("ansible.builtin.file", "Makes, removes or adjusts a file, folder or link.", run)
+    .params(&[
+        Param::path("path", "The path to manage.").aliases(&["dest", "name"]).required(),
+        Param::str("state", "What should be there; by default, what is there now.")
+            .choices(&["absent", "directory", "file", "hard", "link", "touch"]),
+        Param::path("src", "What a link points to."),
+        Param::bool("recurse", "Set the attributes on all that a folder holds, too.").default("false"),
+        Param::bool("force", "Link to what is missing, or in place of a file or an empty folder.").default("false"),
+        Param::bool("follow", "Set the attributes on what a link points to.").default("true"),
+        Param::str("access_time", "A time, `now` or `preserve`."),
+        Param::str("access_time_format", "How `access_time` is written.").default("%Y%m%d%H%M.%S"),
+        Param::str("modification_time", "A time, `now` or `preserve`."),
+        Param::str("modification_time_format", "How `modification_time` is written.").default("%Y%m%d%H%M.%S"),
+    ])
+    .shared(&[file_params::ATTRIBUTES])
+    .notes(
+        "A link that another user owns is only followed to what that user owns. `recurse` passes over any other \
+         with a warning.",
+    );
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    let (mut path, src) = (args.path("path").to_owned(), args.opt_path("src").filter(|src| *src != Path::new("")));
+    if args.opt_str("state") == Some("hard") && cx.host.is_dir(&path) {
+        path.extend(src.and_then(Path::file_name));
+    }
+    let current = match cx.host.lstat(&path) {
+        Err(error) if error.errno == Some(libc::EACCES) => {
+            cx.warn(format!("Insufficient permissions to access {}. Treating as absent.", path.display()));
+            None
+        }
+        current => current?,
+    };
+    let state = args.opt_str("state").unwrap_or(match current {
+        Some(_) => file_params::state(current),
+        None if args.flag("recurse") => "directory",
+        None => "file",
+    });
+    if args.flag("recurse") && state != "directory" {
+        bail!("recurse option requires state to be 'directory'");
+    } else if src.is_some() && !matches!(state, "link" | "hard") {
+        bail!("src option requires state to be 'link' or 'hard'.");
+    }
+    let time = |name| time(args, name, if state == "touch" { "now" } else { "preserve" });
+    let (attributes, times) = (args.attributes()?, (time("access_time")?, time("modification_time")?));
+    let task = Task { cx, attributes, times, follow: args.flag("follow"), force: args.flag("force") };
+    let outcome = match state {
+        "absent" => {
+            current.map(|_| cx.gate.remove(&path)).transpose()?;
+            return Ok(Outcome::new().with("path", path).with("state", "absent"));
+        }
+        "directory" => task.directory(&path, current, args.flag("recurse")),
+        "link" => task.symbolic_link(&path, src, current),
+        "hard" => task.hard_link(&path, src, current),
+        "touch" => task.touch(&path, current),
+        _ => task.file(&path, current),
+    };
+    let key = if matches!(state, "file" | "directory") { "path" } else { "dest" };
+    let outcome = outcome.map_err(|error| error.with(key, &path).with("src", src))?;
+    Ok(outcome.with_all(file_params::describe(cx.host, &path)?).with(key, path))
+}
+
+fn time(args: &Args, name: &str, default: &str) -> Result<Option<Time>> {
+    let (text, format) = match args.opt_str(name).unwrap_or(default) {
+        "preserve" => return Ok(None),
+        "now" => return Ok(Some(Time::now())),
+        text => (text, args.str(&format!("{name}_format"))),
+    };
+    let parsed = jiff::civil::DateTime::strptime(format, text).and_then(|time| jiff::tz::TimeZone::system().to_timestamp(time));
+    let wrong = |cause: jiff::Error| Error::new(format!("{name} is not written as {format}")).detail(cause.to_string());
+    Ok(Some(Time { seconds: parsed.map_err(wrong)?.as_second(), nanoseconds: 0 }))
+}
+
+struct Task<'a> {
+    cx: &'a Context<'a>,
+    attributes: Attributes,
+    times: (Option<Time>, Option<Time>),
+    follow: bool,
+    force: bool,
+}
+
+impl Task<'_> {
+    fn adjust(&self, path: &Path, follow: bool) -> Result<Outcome> {
+        self.cx.gate.set_attributes(path, &self.attributes, follow)?;
+        self.set_times(path, follow).map(|()| Outcome::new())
+    }
+
+    fn set_times(&self, path: &Path, follow: bool) -> Result<()> {
+        match self.times {
+            (None, None) => Ok(()),
+            (accessed, modified) => self.cx.gate.set_times(path, accessed, modified, follow).map(drop),
+        }
+    }
+
+    fn file(&self, path: &Path, current: Option<Stat>) -> Result<Outcome> {
+        let is_followed = self.follow && current.is_some_and(|stat| stat.is_link());
+        match file_params::state(if is_followed { self.cx.host.stat(path)? } else { current }) {
+            "file" | "hard" => self.adjust(path, self.follow),
+            state => Err(Error::new(format!("file ({}) is {state}, cannot continue", path.display())).with("state", state)),
+        }
+    }
+
+    fn touch(&self, path: &Path, current: Option<Stat>) -> Result<Outcome> {
+        if current.is_some() {
+            return self.adjust(path, self.follow);
+        }
+        self.cx.gate.write(&Write { attributes: self.attributes.clone(), ..Write::bytes(path, "") })?;
+        self.set_times(path, false).map(|()| Outcome::new())
+    }
+
+    fn directory(&self, path: &Path, current: Option<Stat>, recurse: bool) -> Result<Outcome> {
+        if !self.follow && current.is_some_and(|stat| stat.is_link()) {
+            bail!("{} already exists as a link", path.display());
+        }
+        self.cx.gate.directory(path, &self.attributes)?;
+        self.set_times(path, true)?;
+        if recurse && self.cx.host.is_dir(path) {
+            let attributes = self.cx.gate.numbered(&self.attributes)?;
+            self.contents(&self.cx.gate.follow(path)?, &attributes, &mut HashSet::new())?;
+        }
+        Ok(Outcome::new())
+    }
+
+    fn contents(&self, folder: &Path, attributes: &Attributes, visited: &mut HashSet<PathBuf>) -> Result<()> {
+        let Context { host, gate, .. } = self.cx;
+        if folder.ancestors().any(|folder| visited.contains(folder)) {
+            return Ok(());
+        }
+        visited.insert(folder.into());
+        for entry in host.walk(folder, Walk::default())? {
+            let path = folder.join(entry.path());
+            if self.follow && entry.stat.is_link() && host.exists(&path) {
+                match gate.follow(&path) {
+                    Ok(target) => {
+                        gate.set_attributes(&target, attributes, false)?;
+                        self.set_times(&target, false)?;
+                        if host.is_dir(&target) {
+                            self.contents(&target, attributes, visited)?;
+                        }
+                    }
+                    Err(refusal) => self.cx.warn(format!("not followed: {refusal}")),
+                }
+            }
+            gate.set_attributes_of(&path, &entry.stat, attributes)?;
+            self.set_times(&path, false)?;
+        }
+        Ok(())
+    }
+
+    fn symbolic_link(&self, path: &Path, src: Option<&Path>, current: Option<Stat>) -> Result<Outcome> {
+        let Context { host, gate, .. } = self.cx;
+        let (shown, state) = (path.display(), file_params::state(current));
+        let target = match src {
+            Some(src) => src.into(),
+            None if state == "link" => host.read_link(path)?,
+            None => bail!("src is required for creating new symlinks"),
+        };
+        let resolved = path.parent().unwrap_or(path).join(&target);
+        let leads_somewhere = host.exists(&resolved);
+        match state {
+            _ if !self.force && !leads_somewhere && src.is_some() => bail!(
+                "src file does not exist, use \"force=yes\" if you really want to create the link: {}",
+                resolved.display()
+            ),
+            "absent" | "link" => {}
+            _ if !self.force => bail!("refusing to convert from {state} to symlink for {shown}"),
+            "directory" if host.list(path)?.is_empty() => drop(gate.remove(path)?),
+            "directory" => bail!("the directory {shown} is not empty, refusing to convert it"),
+            _ => {}
+        }
+        gate.link(path, &target, LinkKind::Symbolic)?;
+        if leads_somewhere || !self.follow {
+            self.adjust(path, self.follow)?;
+        } else if self.attributes != Attributes::default() {
+            self.cx.warn("Cannot set fs attributes on a non-existent symlink target. follow should be set to False to avoid this.");
+        }
+        Ok(Outcome::new().with("src", target))
+    }
+
+    fn hard_link(&self, path: &Path, src: Option<&Path>, current: Option<Stat>) -> Result<Outcome> {
+        let Context { host, gate, .. } = self.cx;
+        let state = file_params::state(current);
+        let Some(src) = src else {
+            return if state == "hard" { self.adjust(path, false) } else { bail!("src is required for creating new hardlinks") };
+        };
+        let target = [path.parent().unwrap_or(path).join(src), src.into()].into_iter().find(|path| host.exists(path));
+        let target = target.ok_or_else(|| Error::new("src does not exist"))?;
+        let target = if self.follow { gate.follow(&target)? } else { target };
+        let inode = |stat: Stat| (stat.device, stat.inode);
+        if !self.force && current.is_some() && current.map(inode) != host.lstat(&target)?.map(inode) {
+            bail!("Cannot link, {} exists at destination", if state == "hard" { "different hard link" } else { state });
+        }
+        gate.link(path, &target, LinkKind::Hard)?;
+        Ok(self.adjust(path, false)?.with("src", src))
+    }
+}

@@ -1,0 +1,203 @@
+use std::io::BufRead;
+
+use super::{Encoding, stat};
+use crate::module::prelude::*;
+use crate::system::{Stat, Time};
+use crate::template::regex;
+
+pub static MODULE: Module = Module::new("ansible.builtin.find", "Lists the paths that meet all the given tests.", run)
+    .params(&[
+        Param::new("paths", Kind::List(&Kind::Path), "The folders to look in.").aliases(&["name", "path"]).required(),
+        Param::list("patterns", "The name must match one of these.").aliases(&["pattern"]),
+        Param::list("excludes", "The name must match none of these.").aliases(&["exclude"]),
+        Param::bool("use_regex", "The patterns are regular expressions, not globs.").default("false"),
+        Param::str("file_type", "The kind of path.").choices(&["any", "directory", "file", "link"]).default("file"),
+        Param::str("contains", "A line of the file must start with a match of this."),
+        Param::bool("read_whole_file", "Look for `contains` anywhere in the file.").default("false"),
+        Param::str("encoding", "The character set of the files, for `contains`."),
+        Param::str("age", "At least this old, as in `2d`; with `-`, at most."),
+        Param::str("age_stamp", "The time that `age` goes by.").choices(&["atime", "ctime", "mtime"]).default("mtime"),
+        Param::str("size", "At least this large, as in `10m`; with `-`, at most."),
+        Param::raw("mode", "The permissions, octal or symbolic."),
+        Param::bool("exact_mode", "Just these permissions, and not any of them.").default("true"),
+        Param::bool("recurse", "Look in the folders within, too.").default("false"),
+        Param::int("depth", "How many levels to go down."),
+        Param::bool("follow", "Enter links to folders.").default("false"),
+        Param::bool("hidden", "Also list names that start with a dot.").default("false"),
+        Param::int("limit", "Stop after this many."),
+        Param::bool("get_checksum", "Hash each file.").default("false"),
+        stat::ALGORITHM,
+    ])
+    .notes("Each folder's files come in the order of their names, not in that of the disk.");
+
+const AGES: [(char, i64); 5] = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)];
+const SIZES: [(char, i64); 5] = [('b', 1), ('k', 1 << 10), ('m', 1 << 20), ('g', 1 << 30), ('t', 1 << 40)];
+
+type NameTest = Box<dyn Fn(&str) -> bool>;
+
+struct Search<'a> {
+    args: &'a Args,
+    host: &'a Host,
+    patterns: Vec<NameTest>,
+    excludes: Vec<NameTest>,
+    age: Option<i64>,
+    size: Option<i64>,
+    mode: Option<u32>,
+    files: Vec<Map>,
+    examined: usize,
+    skipped: Map,
+}
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    if let Some(limit @ ..=0) = args.int("limit") {
+        bail!("limit cannot be {limit} (use None for unlimited)");
+    }
+    let tests = |name| args.strs(name).into_iter().map(|pattern| name_test(args, pattern)).collect::<Result<_>>();
+    let mut search = Search {
+        args,
+        host: cx.host,
+        patterns: tests("patterns")?,
+        excludes: tests("excludes")?,
+        age: amount(args, "age", AGES)?,
+        size: amount(args, "size", SIZES)?,
+        mode: args.get("mode").map(Mode::parse).transpose()?.map(|mode| mode.applied_to(0, false, 0)),
+        files: Vec::new(),
+        examined: 0,
+        skipped: Map::new(),
+    };
+    for root in args.strs("paths") {
+        let searched = match cx.host.is_dir(root) {
+            true => search.folder(Path::new(root), &mut Vec::new()),
+            false => Err(Error::new(format!("'{root}' is not a directory"))),
+        };
+        if let Err(error) = searched {
+            cx.warn(format!("Skipped '{root}' path due to this access issue: {error}"));
+            search.skipped.set(root, error.to_value());
+        }
+    }
+    let message = match search.skipped.is_empty() {
+        _ if search.is_full() => "Limit of matches reached",
+        true => "All paths examined",
+        false => "Not all paths examined, check warnings for details",
+    };
+    let Search { files, examined, skipped, .. } = search;
+    Ok(map! { "matched" => files.len(), "files" => files, "examined" => examined, "skipped_paths" => skipped, "msg" => message }.into())
+}
+
+fn name_test(args: &Args, pattern: &str) -> Result<NameTest> {
+    if args.flag("use_regex") {
+        let regex = regex(pattern)?;
+        return Ok(Box::new(move |name| regex.find(name).is_ok_and(|found| found.is_some_and(|found| found.start() == 0))));
+    }
+    let (glob, plain) = (glob::Pattern::new(&pattern.replace("**", "*")), pattern.to_owned());
+    Ok(Box::new(move |name| glob.as_ref().map_or(name == plain, |glob| glob.matches(name))))
+}
+
+fn amount(args: &Args, name: &str, units: [(char, i64); 5]) -> Result<Option<i64>> {
+    let Some(text) = args.opt_str(name).map(str::to_lowercase) else { return Ok(None) };
+    let unit = units.iter().find_map(|&(unit, factor)| Some((text.strip_suffix(unit)?, factor)));
+    let (number, factor) = unit.unwrap_or((&text, 1));
+    let amount = number.parse::<i64>().ok().and_then(|number| number.checked_mul(factor));
+    amount.map(Some).ok_or_else(|| Error::new(format!("failed to process {name}")).with(name, &text))
+}
+
+/// A negative bound is an upper one.
+fn within(bound: Option<i64>, value: i64) -> bool {
+    bound.is_none_or(|bound| if bound >= 0 { value >= bound } else { value <= -bound })
+}
+
+impl Search<'_> {
+    fn is_full(&self) -> bool {
+        self.args.int("limit") == Some(self.files.len() as i64)
+    }
+
+    /// `trail` has the folders above, to tell the depth and to see a circle of links.
+    fn folder(&mut self, folder: &Path, trail: &mut Vec<(u64, u64)>) -> Result<()> {
+        let own = self.host.stat(folder)?.map_or((0, 0), |stat| (stat.device, stat.inode));
+        if self.is_full() || trail.contains(&own) {
+            return Ok(());
+        }
+        let mut entries = match self.host.list(folder) {
+            Ok(entries) => entries,
+            Err(error) => {
+                self.skipped.set(folder, error.to_value());
+                return Ok(());
+            }
+        };
+        self.examined += entries.len();
+        if self.args.int("depth").is_some_and(|depth| depth > 0 && trail.len() as i64 >= depth) {
+            return Ok(());
+        }
+        entries.sort_by_key(|entry| entry.stat.is_dir());
+        for entry in &entries {
+            let path = folder.join(entry.path());
+            if !self.is_full() && self.accepts(&entry.path().to_string_lossy(), &path, &entry.stat)? {
+                let mut details = stat::details(self.host, &path, &entry.stat)?;
+                for name in ["pw_name", "gr_name"] {
+                    if !details.contains_key(name) {
+                        details.set(name, "");
+                    }
+                }
+                if self.args.flag("get_checksum") && entry.stat.is_file() {
+                    details.set("checksum", stat::checksum(self.args, self.host, &path)?);
+                }
+                self.files.push(details);
+            }
+        }
+        trail.push(own);
+        for entry in entries.iter().filter(|_| self.args.flag("recurse")) {
+            let is_followed = || entry.stat.is_link() && self.args.flag("follow") && self.host.is_dir(folder.join(entry.path()));
+            if entry.stat.is_dir() || is_followed() {
+                self.folder(&folder.join(entry.path()), trail)?;
+            }
+        }
+        trail.pop();
+        Ok(())
+    }
+
+    fn accepts(&self, name: &str, path: &Path, stat: &Stat) -> Result<bool> {
+        let args = self.args;
+        let is_kind = match args.str("file_type") {
+            "file" => stat.is_file(),
+            "directory" => stat.is_dir(),
+            "link" => stat.is_link(),
+            _ => true,
+        };
+        let stamp = match args.str("age_stamp") {
+            "atime" => stat.accessed,
+            "ctime" => stat.status_changed,
+            _ => stat.modified,
+        };
+        let passes = is_kind
+            && (args.flag("hidden") || !name.starts_with('.'))
+            && (self.patterns.is_empty() || self.patterns.iter().any(|test| test(name)))
+            && !self.excludes.iter().any(|test| test(name))
+            && within(self.age, Time::now().seconds - stamp.seconds)
+            && (!stat.is_file() || within(self.size, stat.size as i64))
+            && self.mode.is_none_or(|mode| if args.flag("exact_mode") { stat.mode == mode } else { stat.mode & mode != 0 });
+        match args.opt_str("contains") {
+            Some(pattern) if passes && args.str("file_type") == "file" => self.contains(path, pattern),
+            _ => Ok(passes),
+        }
+    }
+
+    fn contains(&self, path: &Path, pattern: &str) -> Result<bool> {
+        let (regex, whole, encoding) = (regex(pattern)?, self.args.flag("read_whole_file"), self.args.opt_str("encoding"));
+        let mut stream: Box<dyn BufRead> = match encoding {
+            Some(name) => Box::new(std::io::Cursor::new(Encoding::named(name).decode(self.host.read(path)?)?)),
+            None => Box::new(self.host.open(path)?),
+        };
+        let mut text = String::new();
+        loop {
+            match if whole { stream.read_to_string(&mut text) } else { stream.read_line(&mut text) } {
+                Err(cause) if cause.kind() == std::io::ErrorKind::InvalidData => {
+                    let encoding = encoding.unwrap_or("utf-8 (Python default)");
+                    bail!("Failed to decode the file '{}' with encoding: {encoding}", path.display())
+                }
+                Ok(0) | Err(_) => return Ok(false),
+                Ok(_) if regex.find(&text)?.is_some_and(|found| whole || found.start() == 0) => return Ok(true),
+                Ok(_) => text.clear(),
+            }
+        }
+    }
+}

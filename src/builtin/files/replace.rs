@@ -1,0 +1,47 @@
+use super::document::{self, Document};
+use super::pattern::LinePattern;
+use crate::module::prelude::*;
+use crate::template::{regex, regex_replace};
+
+pub static MODULE: Module = Module::new("ansible.builtin.replace", "Replaces every match of a pattern in a file.", run)
+    .params(&[
+        document::PATH,
+        Param::str("regexp", "What to replace; `^` and `$` match at each line.").required(),
+        Param::str("replace", "What to put there; `\\1` and `\\g<name>` stand for groups.").default(""),
+        Param::str("after", "Leave the file alone up to the end of this pattern."),
+        Param::str("before", "Leave the file alone from this pattern on."),
+    ])
+    .shared(&[document::SHARED, file_params::ATTRIBUTES])
+    .notes(super::Encoding::NOTE);
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    let file = Document::of_task(args, cx)?;
+    if !file.exists {
+        return Err(file.missing("Path"));
+    }
+    let (text, outcome) = (file.text.as_str(), Outcome::new().with("rc", 0));
+    let section = match (args.str("after"), args.str("before")) {
+        ("", "") => 0..text.len(),
+        (after, before) => {
+            let lazily = if after.is_empty() || before.is_empty() { "" } else { "?" };
+            let pattern = format!("{after}(?P<subsection>.*{lazily}){before}");
+            let found = regex(&format!("(?s){pattern}"))?.captures(text)?;
+            match found.and_then(|found| found.name("subsection")) {
+                Some(section) => section.range(),
+                None => {
+                    let message = format!("Pattern for before/after params did not match the given file: {pattern}");
+                    return Ok(outcome.with("msg", message));
+                }
+            }
+        }
+    };
+    let (old, pattern) = (&text[section.clone()], args.str("regexp"));
+    let replaced = LinePattern::regex(pattern).may_match(old).then(|| {
+        regex_replace(&*regex(&format!("(?m){pattern}"))?, old, args.str("replace"), 0)
+            .map_err(|error| error.context("Unable to process replace"))
+    });
+    let (new, count) = replaced.transpose()?.filter(|(new, _)| new != old).unzip();
+    let written = file.save(args, cx, new.map(|new| [&text[..section.start], &new, &text[section.end..]].concat()))?;
+    let message = document::summary(&format!("{} replacements made", count.unwrap_or(0)), &written);
+    Ok(outcome.with("msg", message).with_some("backup_file", written.backup))
+}
