@@ -56,6 +56,11 @@ pub trait Journal {
     fn note_secret(&self, _path: &Path) -> Result<()> {
         Ok(())
     }
+
+    /// Whether the task is still due its reboot. Unless `check` is set, it is from now on taken to have had it.
+    fn claim_reboot(&self, _check: bool) -> Result<bool> {
+        Ok(true)
+    }
 }
 
 /// Remembers nothing.

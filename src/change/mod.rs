@@ -92,6 +92,11 @@ impl<'a> Gate<'a> {
         self.apply(Intent::Action { what, undo: &undo }, change)
     }
 
+    /// Whether this task should reboot the node: not if an earlier run already has.
+    pub fn claim_reboot(&self) -> Result<bool> {
+        self.journal.claim_reboot(self.policy.check)
+    }
+
     /// Every change passes through here.
     fn apply<T>(&self, intent: Intent, change: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
         if self.policy.check {

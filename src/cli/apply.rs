@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::exit;
 use super::run_flags::RunFlags;
-use crate::report::{Console, EventFile, Observer};
+use crate::report::{Console, EventFile, Observer, exit};
 use crate::run::{self, Memory};
 use crate::value::Result;
 

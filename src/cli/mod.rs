@@ -1,16 +1,22 @@
 //! The command line: arguments, the config file and exit codes, with a file for each command.
 
 mod apply;
-mod exit;
+mod pause;
+mod pull;
 mod run_flags;
+mod settings;
+mod source_flags;
+mod status;
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::report::exit;
 use crate::value::Result;
-use crate::{report, system};
+use crate::{report, source, system};
 
 /// Pulls a git repository and applies its Ansible playbooks natively, with no Python.
 #[derive(Parser)]
@@ -25,7 +31,12 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Pull(Box<pull::Pull>),
     Apply(Box<apply::Apply>),
+    Status(status::Status),
+    History(status::History),
+    Pause(pause::Pause),
+    Resume(pause::Resume),
     /// The far end of `become_user` and of ssh
     #[command(hide = true)]
     Serve,
@@ -34,9 +45,35 @@ enum Command {
 impl Command {
     fn run(self) -> Result<u8> {
         match self {
+            Command::Pull(command) => command.run(),
             Command::Apply(command) => command.run(),
+            Command::Status(command) => command.run(),
+            Command::History(command) => command.run(),
+            Command::Pause(command) => command.run(),
+            Command::Resume(command) => command.run(),
             Command::Serve => system::serve().map(|()| exit::OK),
         }
+    }
+}
+
+fn run(words: &[OsString]) -> Result<u8> {
+    let variables = system::environment().iter().filter(|(name, _)| name.starts_with("HALER_"));
+    variables.for_each(|(_, value)| source::conceal_credentials(value));
+    words.iter().for_each(|word| source::conceal_credentials(&word.to_string_lossy()));
+    let mut root = Cli::command();
+    let mut parsed = root.try_get_matches_from_mut(words);
+    if let Ok(matches) = &parsed
+        && let Some(words) = settings::complete(&root, matches, words)?
+    {
+        parsed = root.try_get_matches_from_mut(words);
+    }
+    match parsed.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches)) {
+        Ok(cli) => cli.command.run(),
+        Err(usage) if usage.use_stderr() => {
+            report::complain(usage.to_string().trim_end());
+            Ok(exit::FAILED)
+        }
+        Err(help) => help.exit(),
     }
 }
 
@@ -49,7 +86,7 @@ pub fn main() -> ExitCode {
         Some("ansible-playbook") => words.insert(1, "apply".into()),
         _ => {}
     }
-    ExitCode::from(Cli::parse_from(words).command.run().unwrap_or_else(|error| {
+    ExitCode::from(run(&words).unwrap_or_else(|error| {
         report::error(&error);
         exit::of_error(&error)
     }))

@@ -100,7 +100,7 @@ pub struct RunFlags {
     #[arg(short = 'M', long, value_name = "FOLDERS", value_delimiter = ':')]
     pub module_path: Vec<PathBuf>,
     /// A Python with ansible-core, for modules that are not native [default: the one behind `ansible`]
-    #[arg(long, value_name = "FILE", env = "HALER_ANSIBLE_PYTHON")]
+    #[arg(long, value_name = "FILE")]
     pub ansible_python: Option<PathBuf>,
     /// How to reach hosts that do not say: local or ssh
     #[arg(short, long, value_name = "KIND")]

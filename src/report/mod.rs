@@ -3,9 +3,10 @@
 mod console;
 mod event;
 mod event_file;
+pub mod exit;
 mod sink;
 
 pub use console::Console;
 pub use event::{Counts, Diff, Event, Observer, Status, Summary, TaskResult};
 pub use event_file::EventFile;
-pub use sink::{conceal, describe, error, print, print_unmasked, scrub, warn};
+pub use sink::{complain, conceal, describe, error, print, print_unmasked, scrub, warn};

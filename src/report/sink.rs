@@ -70,6 +70,7 @@ pub fn describe(error: &Error) -> String {
     format!("{error}{place}{hint}")
 }
 
-fn complain(text: &str) {
+/// Writes `text` and a newline to standard error.
+pub fn complain(text: &str) {
     let _ = io::stderr().write_all(format!("{}\n", scrub(text)).as_bytes());
 }

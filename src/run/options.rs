@@ -9,7 +9,10 @@ use crate::secrets::KeySources;
 use crate::value::{Origin, Result};
 
 /// What is not set here comes from the `ANSIBLE_*` variables and `ansible.cfg`.
-#[derive(Clone, Debug, Default)]
+///
+/// `pull` stores it, for `drift` and `rollback`: a field keeps its name.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Options {
     /// Where `ansible.cfg` is looked for, and what relative playbooks and inventories are relative to.
     pub directory: PathBuf,

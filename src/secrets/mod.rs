@@ -6,7 +6,8 @@ use crate::system::Host;
 use crate::value::{Result, SourceFile, Value, yaml};
 
 /// Where the node's keys are. Nothing is read until a secret needs it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub struct KeySources {
     /// age identity files that were asked for.
     pub identities: Vec<PathBuf>,

@@ -8,6 +8,7 @@ mod glob;
 mod host;
 pub mod interrupt;
 mod local;
+pub mod own;
 mod pipe;
 mod reader;
 mod types;

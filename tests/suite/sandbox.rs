@@ -55,6 +55,8 @@ impl Sandbox {
         let mut command = Command::new(program);
         command.current_dir(self.root()).stdin(Stdio::null()).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("HOME", self.root());
+        // A pull reads neither this machine's config nor its watched files.
+        command.env("HALER_CONFIG", "/dev/null").env("HALER_WATCH", self.path("watched"));
         command
     }
 
@@ -113,4 +115,22 @@ impl Ran {
 pub fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
     proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}
+
+/// A test that needs something which this machine lacks is skipped, except in CI.
+fn has(what: &str, is_there: bool) -> bool {
+    assert!(is_there || std::env::var_os("CI").is_none_or(|set| set != "true"), "this test needs {what}");
+    is_there
+}
+
+pub fn has_program(name: &str) -> bool {
+    has(name, haler::system::Host::local().which(name).is_some())
+}
+
+/// Whether `unshare -rm` gives a test its own mounts.
+pub fn has_namespaces() -> bool {
+    has(
+        "mount namespaces",
+        Command::new("unshare").args(["-rm", "true"]).output().is_ok_and(|ran| ran.status.success()),
+    )
 }

@@ -1,3 +1,5 @@
 //! Modules for the kernel, mounts and system settings.
 
-family! {}
+family! {
+    reboot,
+}

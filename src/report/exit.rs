@@ -1,10 +1,12 @@
 //! Exit codes. Scripts outside the project rely on them.
 
-use crate::report::Summary;
+use super::Summary;
 use crate::value::{Error, ErrorKind};
 
 pub const OK: u8 = 0;
 pub const FAILED: u8 = 2;
+/// Drift, a task that is not idempotent, or a partial undo.
+pub const DIFFERENT: u8 = 3;
 pub const UNREADABLE_OR_UNREACHABLE: u8 = 4;
 
 pub fn of_error(error: &Error) -> u8 {

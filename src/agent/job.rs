@@ -1,0 +1,84 @@
+//! What a pull was asked to apply, kept so that `drift` and `rollback` can do as it did.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::StateFolder;
+use crate::run::{self, Options, Prepared};
+use crate::source::{Access, Address, Checkout, Revision, Source};
+use crate::system::Host;
+use crate::value::{Error, ErrorKind, Result};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Job {
+    /// Without credentials.
+    pub url: String,
+    /// `--checkout`, as it was given.
+    pub wanted: Option<String>,
+    /// `--directory`.
+    pub directory: Option<PathBuf>,
+    pub options: Options,
+}
+
+impl Job {
+    pub(super) fn has_playbooks_of(&self, other: &Job) -> bool {
+        (&self.url, &self.options.playbooks) == (&other.url, &other.options.playbooks)
+    }
+
+    /// Whether one's last accepted revision may stand in for the other's.
+    pub(super) fn is_like(&self, other: &Job) -> bool {
+        self.has_playbooks_of(other) && self.wanted == other.wanted
+    }
+
+    /// Whether both run the same tasks of a revision.
+    pub(super) fn has_scope_of(&self, other: &Job) -> bool {
+        let scope = |Options { tags, skip_tags, limit, node_type, env, inventories, .. }: &Options| {
+            serde_json::json!([tags, skip_tags, limit, node_type, env, inventories])
+        };
+        scope(&self.options) == scope(&other.options)
+    }
+}
+
+/// A job with its source and its checkout: all that it takes to load a revision.
+pub(super) struct Site<'a> {
+    pub job: &'a Job,
+    pub source: Source,
+    pub checkout: Checkout,
+}
+
+impl<'a> Site<'a> {
+    pub fn open(folder: &StateFolder, job: &'a Job, address: Address, access: Access, clean: bool) -> Result<Site<'a>> {
+        let own = folder.file("checkout");
+        let checkout = match job.directory.as_ref().filter(|directory| **directory != own) {
+            Some(directory) => Checkout::claim(directory, &address, clean)?,
+            None => Checkout::own(&own)?,
+        };
+        Ok(Site { job, source: Source::new(address, access, &folder.file("git")), checkout })
+    }
+
+    /// Checks the revision out and loads it, with `options` in place of the job's. No task runs.
+    pub fn load(&self, revision: &Revision, mut options: Options) -> Result<Prepared> {
+        self.source.check_out(revision, &self.checkout)?;
+        let directory = self.checkout.path();
+        std::env::set_current_dir(directory).map_err(Error::io("enter", directory))?;
+        options.playbooks = playbooks(directory, &options.playbooks)?;
+        run::prepare(Options { directory: directory.into(), pull: true, ..options })
+    }
+}
+
+fn playbooks(directory: &Path, named: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let missing = |what: String| Error::of(ErrorKind::NothingToRun, format!("the repository has no {what}"));
+    if let Some(absent) = named.iter().find(|playbook| !directory.join(playbook).is_file()) {
+        return Err(missing(format!("playbook {}", absent.display())).hint("playbooks are relative to its top folder"));
+    } else if !named.is_empty() {
+        return Ok(named.into());
+    }
+    let name = &Host::local().identity().node_name;
+    let names = [name, name.split('.').next().unwrap_or(name), "local"].map(|name| format!("{name}.yml"));
+    let found = names.iter().find(|name| directory.join(name).is_file());
+    found.map(|name| vec![name.into()]).ok_or_else(|| {
+        missing(format!("{} or local.yml", names[1])).hint("name the playbook: haler pull site.yml --url ...")
+    })
+}

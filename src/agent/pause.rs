@@ -1,0 +1,90 @@
+//! Reasons not to run. Each has a file of its own, so that it can change while a run holds the lock.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::StateFolder;
+use crate::system::own;
+use crate::value::{Error, ErrorKind, Result};
+
+const PAUSE: &str = "pause.json";
+const HOLD: &str = "hold.json";
+
+/// No pull runs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pause {
+    pub reason: String,
+    pub since: Timestamp,
+    pub until: Option<Timestamp>,
+}
+
+impl Pause {
+    pub fn begin(folder: &StateFolder, reason: String, length: Option<Duration>) -> Result<Pause> {
+        let since = Timestamp::now();
+        let until = length.map(|length| since.checked_add(length)).transpose();
+        let until = until.map_err(|_| Error::of(ErrorKind::Usage, "the pause is too long").hint("leave out --for"))?;
+        let pause = Pause { reason, since, until };
+        folder.make()?;
+        own::save(&folder.file(PAUSE), &pause).map(|()| pause)
+    }
+
+    pub fn current(folder: &StateFolder) -> Result<Option<Pause>> {
+        let pause = own::load::<Pause>(&folder.file(PAUSE))?;
+        Ok(pause.filter(|pause| pause.until.is_none_or(|until| Timestamp::now() < until)))
+    }
+
+    /// Says whether there was one.
+    pub fn end(folder: &StateFolder) -> Result<bool> {
+        let was_paused = Pause::current(folder)?.is_some();
+        own::remove(&folder.file(PAUSE)).map(|()| was_paused)
+    }
+}
+
+impl std::fmt::Display for Pause {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let until = self.until.map_or("`haler resume`".into(), |until| format!("{until:.0}"));
+        write!(formatter, "since {:.0}, until {until}: {}", self.since, self.reason)
+    }
+}
+
+/// Commits that were undone, and that pulls do not apply again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hold {
+    pub commits: Vec<String>,
+    /// How often `--atomic` has undone the commit. After `haler rollback` it is 0, and there is no new try.
+    pub failures: u32,
+    /// Pulls that leave the commit alone before the next try.
+    pub runs_left: u32,
+}
+
+impl Hold {
+    pub fn current(folder: &StateFolder) -> Result<Option<Hold>> {
+        own::load(&folder.file(HOLD))
+    }
+
+    /// Says whether there was one.
+    pub fn end(folder: &StateFolder) -> Result<bool> {
+        let was_held = Hold::current(folder)?.is_some();
+        own::remove(&folder.file(HOLD)).map(|()| was_held)
+    }
+}
+
+impl std::fmt::Display for Hold {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let commits = self.commits.iter().map(|commit| format!("{commit:.10}")).collect::<Vec<_>>().join(", ");
+        match self.failures {
+            0 => write!(formatter, "{commits}, rolled back; until a new commit or `haler resume`"),
+            failures => {
+                write!(
+                    formatter,
+                    "{commits}, undone by --atomic (try {failures}); runs before the next try: {}",
+                    self.runs_left
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The frame around every run: the lock, the deadline, the state, and one record whatever happens.
+
+use std::time::{Duration, Instant};
+
+use super::lock::Lock;
+use super::state::StoredState;
+use super::{History, Kind, Record, StateFolder};
+use crate::report::{self, Observer};
+use crate::system::interrupt;
+use crate::value::Result;
+
+/// What `pull`, `drift` and `rollback` are all given.
+#[derive(Clone, Copy)]
+pub struct Frame<'a> {
+    pub folder: &'a StateFolder,
+    pub observer: &'a dyn Observer,
+    pub deadline: Option<Duration>,
+    pub quiet: bool,
+}
+
+pub(super) struct Session<'a> {
+    pub frame: Frame<'a>,
+    pub state: StoredState,
+    lock: &'a Lock,
+}
+
+impl Frame<'_> {
+    /// Does `work` under the lock. Its error has been printed when this returns, and is in the record.
+    pub(super) fn conduct(self, kind: Kind, work: impl FnOnce(&Session, &mut Record) -> Result<()>) -> Record {
+        let (mut record, start) = (Record::begin(kind), Instant::now());
+        interrupt::arm(self.deadline);
+        let made = self.folder.make();
+        let lock = made.clone().and_then(|()| Lock::take(self.folder));
+        let done = lock.as_ref().map_err(Clone::clone).and_then(|lock| work(&self.begin(lock, &record)?, &mut record));
+        if let Err(error) = done {
+            report::error(&error);
+            record.fail(&error);
+        }
+        record.seconds = start.elapsed().as_millis() as f64 / 1000.0;
+        if made.is_ok() {
+            History(self.folder).append(&record).unwrap_or_else(|error| report::warn(&error.to_string()));
+        }
+        lock.iter().for_each(|lock| lock.note(None));
+        record
+    }
+
+    fn begin<'s>(self, lock: &'s Lock, record: &Record) -> Result<Session<'s>>
+    where
+        Self: 's,
+    {
+        let (killed, state) = (Lock::noted(self.folder), StoredState::open(self.folder)?);
+        if let Some(killed) = killed {
+            if killed.command == Kind::Pull && killed.commit.is_some() {
+                state.update(|state| state.settle(false))?;
+            }
+            History(self.folder).append(&killed).unwrap_or_else(|error| report::warn(&error.to_string()));
+        }
+        lock.note(Some(record));
+        lock.await_turn()?;
+        // The time spent waiting is not this run's.
+        interrupt::arm(self.deadline);
+        Ok(Session { frame: self, state, lock })
+    }
+}
+
+impl Session<'_> {
+    /// Tells the operator of something that is no fault.
+    pub fn say(&self, text: &str) {
+        if !self.frame.quiet {
+            report::print(text);
+        }
+    }
+
+    /// Keeps the record as it is now, in case the run is killed.
+    pub fn checkpoint(&self, record: &Record) {
+        self.lock.note(Some(&Record { outcome: super::Outcome::Killed, exit_code: 137, ..record.clone() }));
+    }
+}

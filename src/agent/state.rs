@@ -1,0 +1,141 @@
+//! What the next run must know. It is written only when it changes, so a converged run syncs nothing.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+use super::reboot::Reboots;
+use super::{Job, StateFolder};
+use crate::report::warn;
+use crate::run::HandlerId;
+use crate::source::Revision;
+use crate::system::{Host, own};
+use crate::value::Result;
+
+/// Two copies, so that damage to one loses neither the fallback nor the pins.
+const COPIES: [&str; 2] = ["state.json", "state.copy.json"];
+const MOST_PER_JOB: usize = 8;
+const MOST_APPLIED: usize = 32;
+const MOST_PINS: usize = 200;
+
+/// A revision that a real run accepted.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Applied {
+    pub job: Job,
+    pub revision: Revision,
+    /// The last run of it went well to its end.
+    pub settled: bool,
+}
+
+/// Where a tag stood when it was accepted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pin {
+    pub url: String,
+    pub revision: Revision,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    /// Oldest first; the last is in force.
+    pub applied: Vec<Applied>,
+    pub pins: Vec<Pin>,
+    pub pending_handlers: BTreeSet<HandlerId>,
+    /// Files that were written from a secret.
+    pub secret_files: BTreeSet<String>,
+    pub reboots: Reboots,
+    /// A package manager was started, and was not seen to end well.
+    pub packaging: bool,
+}
+
+impl State {
+    pub fn last(&self, is_wanted: impl Fn(&Job) -> bool) -> Option<&Applied> {
+        self.applied.iter().rfind(|applied| is_wanted(&applied.job))
+    }
+
+    pub fn accept(&mut self, job: &Job, revision: &Revision) {
+        let is_same = |applied: &Applied| applied.job.is_like(job) && applied.revision.has_content_of(revision);
+        let settled =
+            self.applied.last().is_some_and(|last| is_same(last) && last.settled && last.job.has_scope_of(job));
+        self.applied.retain(|applied| !is_same(applied));
+        let mut job = job.clone();
+        (job.options.diff, job.options.verbosity) = (false, 0);
+        let alike: Vec<_> = (0..self.applied.len()).filter(|&index| self.applied[index].job.is_like(&job)).collect();
+        if alike.len() >= MOST_PER_JOB {
+            self.applied.remove(alike[0]);
+        } else if self.applied.len() >= MOST_APPLIED {
+            self.applied.remove(0);
+        }
+        if let Some(tag) = revision.tag() {
+            self.pins.retain(|pin| pin.url != job.url || pin.revision.tag() != Some(tag));
+            self.pins.push(Pin { url: job.url.clone(), revision: revision.clone() });
+            self.pins.drain(..self.pins.len().saturating_sub(MOST_PINS));
+        }
+        self.applied.push(Applied { job, revision: revision.clone(), settled });
+    }
+
+    pub fn settle(&mut self, settled: bool) {
+        if let Some(last) = self.applied.last_mut() {
+            last.settled = settled;
+        }
+    }
+
+    /// The first sound copy, and whether any was not.
+    pub fn read(folder: &StateFolder) -> Result<(State, bool)> {
+        let [first, second] = COPIES.map(|name| Host::local().read_if_exists(folder.file(name)));
+        let texts = [first?, second?];
+        let decoded = |index: usize| {
+            texts[index].as_ref().map_or(Ok(None), |text| own::decode(text, &folder.file(COPIES[index])))
+        };
+        Ok(match decoded(0)? {
+            Some(state) => (state, texts[0] != texts[1]),
+            None => (decoded(1)?.unwrap_or_default(), texts != [None, None]),
+        })
+    }
+}
+
+/// The state of a run that holds the lock.
+pub struct StoredState {
+    folder: StateFolder,
+    state: Mutex<State>,
+}
+
+impl StoredState {
+    pub fn open(folder: &StateFolder) -> Result<StoredState> {
+        let (state, is_damaged) = State::read(folder)?;
+        let stored = StoredState { folder: folder.clone(), state: Mutex::new(state) };
+        if is_damaged {
+            if own::load::<State>(&folder.file(COPIES[0]))?.is_none() {
+                let how = if stored.get().applied.is_empty() { "started anew" } else { "restored from its copy" };
+                warn(&format!("{} was damaged, and has been {how}", folder.file(COPIES[0]).display()));
+            }
+            stored.write(&own::encode(&*stored.get())?)?;
+        }
+        Ok(stored)
+    }
+
+    pub fn get(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The change is on disk when this returns, or has not been made.
+    pub fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> Result<T> {
+        let mut state = self.get();
+        let mut changed = state.clone();
+        let answer = change(&mut changed);
+        let text = own::encode(&changed)?;
+        if text != own::encode(&*state)? {
+            self.write(&text)?;
+            *state = changed;
+        }
+        Ok(answer)
+    }
+
+    fn write(&self, text: &[u8]) -> Result<()> {
+        let written = COPIES.iter().try_for_each(|name| own::write(&self.folder.file(name), text, 0o600));
+        written.map_err(|error| error.hint("make room on the state folder's disk; the next run then carries on"))
+    }
+}

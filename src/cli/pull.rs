@@ -1,0 +1,153 @@
+//! `haler pull`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+
+use super::run_flags::RunFlags;
+use super::settings::ConfigFlags;
+use super::source_flags::{SourceFlags, duration};
+use crate::agent::{self, Frame, Job, Leave};
+use crate::report::{Console, EventFile, Observer};
+use crate::run::Options;
+use crate::system::Host;
+use crate::value::Result;
+
+/// Fetch a repository and apply its playbooks to this node, as ansible-pull does
+#[derive(Args)]
+#[command(
+    version,
+    after_help = "\
+Examples:
+  haler pull -U https://git.example.com/infra.git -C v1.2.0 --node-type web --env prod
+  haler pull site.yml -U git@git.example.com:infra.git -C 'v1.*' --check --diff
+
+Each flag can also be a variable, such as HALER_NODE_TYPE, or a key in the config file, such as node_type."
+)]
+pub struct Pull {
+    /// Playbooks in the repository [default: FQDN.yml, HOSTNAME.yml or local.yml]
+    #[arg(value_name = "PLAYBOOK")]
+    pub playbooks: Vec<PathBuf>,
+    /// Change nothing, and say what would change
+    #[arg(long)]
+    pub check: bool,
+    /// Run only if this revision has not been applied with success
+    #[arg(short, long)]
+    pub only_if_changed: bool,
+    /// When the fetch fails, apply the last accepted revision and exit with its code; overrides -o
+    #[arg(short, long)]
+    pub force: bool,
+    /// First wait for a random time, up to this long
+    #[arg(short, long, value_name = "SECONDS", value_parser = duration)]
+    pub sleep: Option<Duration>,
+    /// Where the checkout goes [default: in the state folder]
+    #[arg(short, long, value_name = "FOLDER")]
+    pub directory: Option<String>,
+    /// Set aside local edits in an existing clone, and follow a moved tag
+    #[arg(long)]
+    pub clean: bool,
+    /// Delete the checkout afterwards, and follow a moved tag
+    #[arg(long)]
+    pub purge: bool,
+    /// Follow a tag that now names another commit
+    #[arg(long)]
+    pub allow_moved_tag: bool,
+    /// Move submodules to the tips of their branches
+    #[arg(long)]
+    pub track_subs: bool,
+    /// Fetch the whole history, as haler always does
+    #[arg(long)]
+    pub full: bool,
+    /// The kind of repository
+    #[arg(short, long, value_name = "KIND", value_parser = ["git"])]
+    pub module_name: Option<String>,
+    #[command(flatten)]
+    pub session: SessionFlags,
+    #[command(flatten)]
+    pub source: SourceFlags,
+    #[command(flatten)]
+    pub flags: RunFlags,
+}
+
+/// The flags of each command that takes the node's lock.
+#[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+pub struct SessionFlags {
+    /// End the run after this long; 0 for never
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "1h")]
+    pub deadline: Duration,
+    /// Print nothing when nothing changed
+    #[arg(long)]
+    pub quiet: bool,
+    #[command(flatten)]
+    pub config: ConfigFlags,
+}
+
+impl SessionFlags {
+    /// Does `work` with the console and the events file as its observers.
+    pub fn within<T>(&self, events: Option<&Path>, work: impl FnOnce(Frame) -> T) -> Result<T> {
+        crate::source::start();
+        let (console, events) = (Console::new(self.quiet), events.map(EventFile::open).transpose()?);
+        let observers: Vec<&dyn Observer> =
+            [&console as &dyn Observer].into_iter().chain(events.as_ref().map(|file| file as _)).collect();
+        let deadline = Some(self.deadline).filter(|deadline| !deadline.is_zero());
+        Ok(work(Frame { folder: &self.config.folder()?, observer: &observers, deadline, quiet: self.quiet }))
+    }
+}
+
+/// A run works in the checkout, so what the operator named from here must be made absolute first.
+pub fn anchored(path: impl AsRef<Path>) -> PathBuf {
+    let path = path.as_ref();
+    let path = path.to_str().and_then(|text| Host::local().expand_home(text)).map_or(path.into(), PathBuf::from);
+    std::path::absolute(&path).unwrap_or(path)
+}
+
+/// A file that is not here stays relative, and is looked for in the checkout.
+fn anchor_options(options: &mut Options) {
+    let anchor =
+        |path: &mut PathBuf| *path = Some(anchored(&*path)).filter(|path| path.exists()).unwrap_or(path.clone());
+    let after_at = |text: &mut String| {
+        let (label, file) = text.split_at(text.find('@').map_or(0, |at| at + 1));
+        let mut file = PathBuf::from(file);
+        anchor(&mut file);
+        *text = format!("{label}{}", file.display());
+    };
+    options.keys.vault_ids.iter_mut().for_each(after_at);
+    options.extra_vars.iter_mut().filter(|vars| vars.starts_with('@')).for_each(after_at);
+    let files = [&mut options.private_key, &mut options.become_password_file, &mut options.ansible_python];
+    files.into_iter().flatten().chain(&mut options.keys.identities).chain(&mut options.module_path).for_each(anchor);
+}
+
+impl Pull {
+    fn request(&self) -> Result<agent::Pull> {
+        let address = self.source.address()?;
+        let mut options = Options { check: self.check, ..self.flags.options(PathBuf::new(), self.playbooks.clone()) };
+        anchor_options(&mut options);
+        Ok(agent::Pull {
+            wanted: self.source.wanted()?,
+            access: self.source.access(options.private_key.clone()),
+            job: Job {
+                url: address.url().into(),
+                wanted: self.source.checkout.clone(),
+                directory: self.directory.as_ref().map(|directory| anchored(Host::local().expand(directory))),
+                options,
+            },
+            address,
+            leave: Leave { moved_tag: self.allow_moved_tag, discards_checkout: self.clean || self.purge },
+            only_if_changed: self.only_if_changed,
+            force: self.force,
+            clean: self.clean,
+            purge: self.purge,
+            track_submodules: self.track_subs,
+        })
+    }
+
+    pub fn run(self) -> Result<u8> {
+        let request = self.request()?;
+        if let Some(longest) = self.sleep {
+            std::thread::sleep(longest.mul_f64(f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)));
+        }
+        self.session.within(self.flags.events.as_deref(), |frame| request.run(frame, &|_| {}).exit_code)
+    }
+}

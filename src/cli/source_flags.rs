@@ -1,0 +1,78 @@
+//! The flags that say where a repository is, and how to reach it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::pull::anchored;
+use crate::source::{Access, Address, Wanted};
+use crate::value::{Error, ErrorKind, Result};
+
+/// `30s`, `10m`, `1h 30m`, or a bare number of seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_secs(i32::MAX as u64);
+    let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+    parsed.ok().filter(|length| *length <= LONGEST).ok_or_else(|| "write a duration like 30s, 10m or 2h".into())
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Source", about = None, long_about = None)]
+pub struct SourceFlags {
+    /// The repository: a path, or an https, ssh, git or file URL
+    #[arg(short = 'U', long)]
+    pub url: Option<String>,
+    /// A tag, a branch, a commit, or a range of tags such as 'v1.*' or '^1.4' [default: the default branch]
+    #[arg(short = 'C', long, value_name = "REF")]
+    pub checkout: Option<String>,
+    #[command(flatten)]
+    pub access: AccessFlags,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+pub struct AccessFlags {
+    /// How long to keep trying a server
+    #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "1m")]
+    pub fetch_timeout: Duration,
+    /// Add the ssh key of a new server to known_hosts; a changed key is still refused
+    #[arg(long)]
+    pub accept_host_key: bool,
+    /// Credentials for https: a token, user:password, or lines like https://user:password@host
+    #[arg(long, value_name = "FILE")]
+    pub credentials_file: Option<PathBuf>,
+    /// Also trust the certificate authorities in this PEM file
+    #[arg(long, value_name = "FILE")]
+    pub ca_file: Option<PathBuf>,
+}
+
+impl AccessFlags {
+    pub fn access(&self, private_key: Option<PathBuf>) -> Access {
+        Access {
+            timeout: self.fetch_timeout,
+            private_key,
+            accept_host_key: self.accept_host_key,
+            ca_file: self.ca_file.as_ref().map(anchored),
+            credentials_file: self.credentials_file.as_ref().map(anchored),
+            ..Access::default()
+        }
+    }
+}
+
+impl SourceFlags {
+    pub fn address(&self) -> Result<Address> {
+        let missing = || {
+            Error::of(ErrorKind::NothingToRun, "no repository was named")
+                .hint("pass --url, or set `url` in the config file")
+        };
+        Address::parse(self.url.as_deref().ok_or_else(missing)?)
+    }
+
+    pub fn wanted(&self) -> Result<Wanted> {
+        Wanted::parse(self.checkout.as_deref())
+    }
+
+    pub fn access(&self, private_key: Option<PathBuf>) -> Access {
+        self.access.access(private_key)
+    }
+}

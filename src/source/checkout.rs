@@ -1,0 +1,151 @@
+//! The folder that playbooks run from: whose it is, and the `.git` that lets them ask git where they are.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use git2::{Repository, RepositoryOpenFlags, StatusOptions};
+
+use super::store::{Fault, Store};
+use super::{Address, Revision};
+use crate::system::{Host, own};
+use crate::value::{Error, Result};
+
+const MADE: &str = ".git/haler-made";
+const ADOPTED: &str = ".git/haler-adopted";
+
+pub struct Checkout {
+    path: PathBuf,
+    /// It was somebody's clone, so nothing in it may be lost.
+    adopted: bool,
+}
+
+fn open(path: &Path) -> Result<Repository, git2::Error> {
+    Repository::open_ext(path, RepositoryOpenFlags::NO_SEARCH, [""; 0])
+}
+
+impl Checkout {
+    /// A folder that is haler's whatever it holds.
+    pub fn own(path: &Path) -> Result<Checkout> {
+        for folder in [path.into(), path.join(".git")] {
+            if !fs::symlink_metadata(&folder).is_ok_and(|found| found.is_dir()) {
+                own::remove(&folder)?;
+                own::make_folder(&folder)?;
+            }
+        }
+        Ok(Checkout { path: path.into(), adopted: false })
+    }
+
+    /// A folder that the operator named. With `clean`, a clone's local edits are set aside.
+    pub fn claim(path: &Path, address: &Address, clean: bool) -> Result<Checkout> {
+        own::make_folder(path)?;
+        let path = &fs::canonicalize(path).map_err(Error::io("find", path))?;
+        let refused = |why: &str| Error::new(format!("{} {why}, and has been left as it is", path.display()));
+        let folder = fs::metadata(path).map_err(Error::io("examine", path))?;
+        if folder.uid() != Host::local().identity().uid || folder.mode() & libc::S_ISVTX != 0 {
+            return Err(refused("belongs to another user or is shared").hint("name a new folder with --directory"));
+        }
+        let git = path.join(".git");
+        let is_empty = own::list(path).iter().all(|entry| *entry == git && git.is_dir() && own::list(&git).is_empty());
+        if is_empty {
+            own::make_folder(&git)?;
+            own::write(&path.join(MADE), b"", 0o600)?;
+        } else if !path.join(MADE).exists() && !path.join(ADOPTED).exists() {
+            let is_clone = |clone: &Repository| {
+                let origin = clone.config().and_then(|config| config.get_string("remote.origin.url"));
+                git.is_dir()
+                    && origin.is_ok_and(|url| Address::parse(&url).is_ok_and(|url| url.is_same_repository(address)))
+            };
+            let clone = open(path).ok().filter(is_clone).ok_or_else(|| {
+                refused(&format!("is neither haler's nor a clone of {}", address.url()))
+                    .hint("name a new or empty folder with --directory")
+            })?;
+            if let Some(edit) = first_edit(&clone).filter(|_| !clean) {
+                return Err(refused(&format!("has local changes, such as {edit}"))
+                    .hint("pass --clean to have them moved to .git/haler-rescued"));
+            }
+            if let Some(head) = clone.head().ok().and_then(|head| head.target()) {
+                let kept = clone.reference("refs/haler/before-adoption", head, true, "haler");
+                kept.map_err(|cause| refused(cause.message()))?;
+            }
+            own::write(&path.join(ADOPTED), b"", 0o600)?;
+        }
+        if folder.mode() & 0o077 != 0 {
+            fs::set_permissions(path, Permissions::from_mode(0o700)).map_err(Error::io("change the mode of", path))?;
+        }
+        Ok(Checkout { path: path.into(), adopted: path.join(ADOPTED).exists() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn rescue(&self) -> Option<PathBuf> {
+        self.adopted.then(|| self.path.join(".git/haler-rescued"))
+    }
+
+    /// Deletes the folder, unless it was adopted.
+    pub fn purge(&self) -> Result<bool> {
+        if !self.adopted {
+            // The mark goes last, so that a purge that is cut short leaves a folder that is still haler's.
+            let (git, mark) = (self.path.join(".git"), self.path.join(MADE));
+            let entries = [own::list(&self.path), own::list(&git)].concat();
+            entries
+                .iter()
+                .filter(|entry| **entry != git && **entry != mark)
+                .try_for_each(|entry| own::remove(entry))?;
+            own::remove(&git)?;
+            // It may be a mount point.
+            let _ = fs::remove_dir(&self.path);
+        }
+        Ok(!self.adopted)
+    }
+
+    /// Points `.git` at the revision, borrowing the store's objects. haler itself never reads it.
+    pub(super) fn describe(&self, store: &Store, address: &Address, revision: &Revision) -> Result<(), Fault> {
+        let git = self.path.join(".git");
+        let put = |name: &str, text: &str| -> Result<bool> {
+            let file = git.join(name);
+            if fs::read(&file).is_ok_and(|present| present == text.as_bytes()) {
+                return Ok(false);
+            }
+            file.parent().map_or(Ok(()), fs::create_dir_all).map_err(Error::io("create", &file))?;
+            own::remove(&file)?;
+            own::write(&file, text.as_bytes(), 0o644).map(|()| true)
+        };
+        let (objects, commit) = (format!("{}/objects\n", store.path().display()), format!("{}\n", revision.commit));
+        let borrowed = fs::read_to_string(git.join("objects/info/alternates")).ok().filter(|_| self.adopted);
+        put("objects/info/alternates", &(objects.clone() + &borrowed.unwrap_or_default().replace(&objects, "")))?;
+        own::remove(&git.join("index.lock"))?;
+        let (mut head, mut moved) = (commit.clone(), false);
+        if !self.adopted {
+            let url = address.url().replace('\\', r"\\").replace('"', "\\\"");
+            put("config", &format!("[core]\n\trepositoryformatversion = 0\n[remote \"origin\"]\n\turl = \"{url}\"\n"))?;
+            let name = revision
+                .name
+                .as_deref()
+                .filter(|name| name.starts_with("refs/") && git2::Reference::is_valid_name(name));
+            let (name, object) = (name.unwrap_or("refs/applied"), format!("{}\n", revision.object));
+            if !fs::read(git.join(name)).is_ok_and(|present| present == object.as_bytes()) {
+                own::remove(&git.join("refs"))?;
+                moved = put(name, &object)?;
+            }
+            head = if name.starts_with("refs/heads/") { format!("ref: {name}\n") } else { commit };
+        }
+        if put("HEAD", &head)? || moved || !git.join("index").exists() {
+            own::remove(&git.join("index"))?;
+            let (mut index, tree) = (git2::Index::open(&git.join("index"))?, store.commit(&revision.commit)?.tree()?);
+            // Only `git status` needs it, so a name that an index cannot hold is no reason to stop.
+            let _ = index.read_tree(&tree).and_then(|()| index.write());
+        }
+        Ok(())
+    }
+}
+
+/// Ignored files count: git could not bring them back either.
+fn first_edit(clone: &Repository) -> Option<String> {
+    match clone.statuses(Some(StatusOptions::new().include_untracked(true).include_ignored(true).update_index(false))) {
+        Ok(edits) => edits.get(0).map(|edit| String::from_utf8_lossy(edit.path_bytes()).into_owned()),
+        Err(cause) => Some(cause.message().into()),
+    }
+}

@@ -1,0 +1,225 @@
+//! Talking to a git server: one list of refs, a pack if need be, and retries within a time limit.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use git2::{
+    AutotagOption, Cred, CredentialType, Direction, ErrorClass, ErrorCode, FetchOptions, ProxyOptions, RemoteCallbacks,
+};
+
+use super::address::Login;
+use super::store::{Fault, Store};
+use super::wanted::Ref;
+use super::{Access, Address, Wanted, credentials, known_hosts, library, ssh};
+use crate::system::{Host, interrupt};
+use crate::value::{Error, Result};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// What servers and ssh say when trying again cannot help, and what to do about it.
+const LASTING: [(&str, &str); 9] = [
+    ("HOST IDENTIFICATION HAS CHANGED", "if the server's key was changed on purpose, correct known_hosts"),
+    ("Host key verification failed", "add the server's key to known_hosts, or pass --accept-host-key"),
+    ("Permission denied", "check --private-key, and that the server knows its public key"),
+    ("status code: 40", "check the URL, and the credentials in it or in --credentials-file"),
+    ("content-type", "the server does not speak git's smart protocol; a static server needs `haler mirror`"),
+    ("Content-Type", "the server does not speak git's smart protocol; a static server needs `haler mirror`"),
+    ("not exported", "check the repository's path"),
+    ("does not appear to be a git repository", "check the repository's path"),
+    ("epository not found", "check the repository's path, and that this key may read it"),
+];
+
+pub enum Setback {
+    /// Trying again may help.
+    Passing(Error),
+    Lasting(Fault),
+}
+
+impl<E: Into<Fault>> From<E> for Setback {
+    fn from(fault: E) -> Setback {
+        Setback::Lasting(fault.into())
+    }
+}
+
+/// Tries until `attempt` ends well or for good, or `timeout` has passed. An attempt is told how long it has.
+pub fn persist<T>(timeout: Duration, mut attempt: impl FnMut(Duration) -> Result<T, Setback>) -> Result<T, Fault> {
+    let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
+    loop {
+        let error = match attempt(timeout.saturating_sub(start.elapsed())) {
+            Ok(done) => return Ok(done),
+            Err(Setback::Lasting(fault)) => return Err(fault),
+            Err(Setback::Passing(error)) => error,
+        };
+        // The last try starts early enough to finish.
+        let left = timeout.mul_f32(0.9).saturating_sub(start.elapsed());
+        if left < FIRST_PAUSE / 2 {
+            return Err(error.into());
+        }
+        // Uneven, so that a fleet which lost its server together does not come back together.
+        let spread = 0.75 + f64::from(getrandom::u32().unwrap_or(0) % 500) / 1000.0;
+        interrupt::sleep(pause.mul_f64(spread).min(left))?;
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
+
+/// Runs `work` on a thread, and leaves it behind when time runs out: a server that drips bytes outlasts
+/// any timeout on a socket.
+pub fn within<T: Send + 'static>(
+    time: Duration,
+    work: impl FnOnce() -> Result<T, Setback> + Send + 'static,
+) -> Result<T, Setback> {
+    let ((sender, receiver), start) = (mpsc::channel(), Instant::now());
+    std::thread::Builder::new().spawn(move || drop(sender.send(work()))).map_err(Error::from)?;
+    while start.elapsed() < time {
+        match receiver.recv_timeout(interrupt::TICK) {
+            Ok(done) => return done,
+            Err(mpsc::RecvTimeoutError::Timeout) => interrupt::check()?,
+            Err(mpsc::RecvTimeoutError::Disconnected) => break,
+        }
+    }
+    let hint = "check the server, or raise --fetch-timeout if the download is large";
+    Err(Setback::Passing(Error::new("timed out waiting for the server").hint(hint)))
+}
+
+pub fn download(address: &Address, access: &Access, store: &Path, wanted: Option<&Wanted>) -> Result<Vec<Ref>, Fault> {
+    if address.url().starts_with("https://") {
+        library::trust_authorities(access.ca_file.as_deref())?;
+    }
+    let login = credentials::find(address, access)?;
+    persist(access.timeout, |time| {
+        let attempt = Arc::new(Attempt {
+            address: address.clone(),
+            access: access.clone(),
+            login: login.clone(),
+            store: store.into(),
+            wanted: wanted.cloned(),
+            ssh: ssh::Session::new(access),
+            abandoned: AtomicBool::new(false),
+        });
+        let worker = attempt.clone();
+        let done = within(time, move || worker.run());
+        attempt.abandoned.store(true, Ordering::Relaxed);
+        attempt.ssh.end();
+        done
+    })
+}
+
+struct Attempt {
+    address: Address,
+    access: Access,
+    login: Option<Login>,
+    store: PathBuf,
+    wanted: Option<Wanted>,
+    ssh: Arc<ssh::Session>,
+    abandoned: AtomicBool,
+}
+
+impl Attempt {
+    fn run(&self) -> Result<Vec<Ref>, Setback> {
+        let store = Store::open(&self.store)?;
+        let mut remote = store.repository.remote_anonymous(self.address.url()).map_err(|cause| self.explain(&cause))?;
+        // Git's `insteadOf` may have turned it into another kind of URL.
+        let address = Address::parse(remote.url().unwrap_or_default()).unwrap_or(self.address.clone());
+        if address.ssh().is_some() {
+            self.ssh.serve_this_thread();
+        }
+        let connected = remote.connect_auth(Direction::Fetch, Some(self.callbacks(&address)), Some(proxy()));
+        let mut connection = connected.map_err(|cause| self.explain(&cause))?;
+        let refs = connection.list().map_err(|cause| self.explain(&cause))?.iter().filter_map(listed).collect();
+        let refs = Wanted::narrow(self.wanted.as_ref(), refs, |id| store.has(id))?;
+        let missing: Vec<_> = refs.iter().filter(|found| !store.has(&found.object)).collect();
+        let specs = match missing[..] {
+            [] => return Ok(refs),
+            [only] => vec![only.name.as_str()],
+            _ => vec!["HEAD", "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"],
+        };
+        store.sweep();
+        let mut options = FetchOptions::new();
+        options.remote_callbacks(self.callbacks(&address)).proxy_options(proxy()).download_tags(AutotagOption::None);
+        connection.remote().download(&specs, Some(&mut options)).map_err(|cause| match cause.class() {
+            ErrorClass::Net | ErrorClass::Ssl | ErrorClass::Http | ErrorClass::Ssh => self.explain(&cause),
+            ErrorClass::Os if !cause.message().contains("No space") => self.explain(&cause),
+            ErrorClass::Os => Error::from(Fault::from(cause)).into(),
+            _ => cause.into(),
+        })?;
+        Ok(refs)
+    }
+
+    fn callbacks<'a>(&'a self, address: &'a Address) -> RemoteCallbacks<'a> {
+        let mut callbacks = RemoteCallbacks::new();
+        callbacks.transfer_progress(|_| !self.abandoned.load(Ordering::Relaxed));
+        // libgit2 asks again after each refusal, for ever, so each credential is offered once.
+        let mut offered = 0;
+        callbacks.credentials(move |url, user, kinds| {
+            let own_name = || Host::local().user(&Host::local().identity().uid.to_string()).ok()?.map(|user| user.name);
+            let ssh_user = || user.map(String::from).or_else(own_name).unwrap_or_default();
+            if kinds == CredentialType::USERNAME {
+                return Cred::username(&ssh_user());
+            }
+            offered += 1;
+            let credential = match &self.login {
+                _ if kinds.contains(CredentialType::SSH_KEY) => self.ssh_key(&ssh_user(), offered - 1),
+                _ if offered > 1 => None,
+                Some(login) => Cred::userpass_plaintext(&login.user, &login.password).ok(),
+                None => git2::Config::open_default().and_then(|git| Cred::credential_helper(&git, url, user)).ok(),
+            };
+            credential.ok_or(git2::Error::new(ErrorCode::Auth, ErrorClass::Net, "the server refused access"))
+        });
+        callbacks.certificate_check(|certificate, _| match (certificate.as_hostkey(), address.ssh()) {
+            (Some(offered), Some(target)) => {
+                known_hosts::check(&target, offered.hostkey().unwrap_or_default(), self.access.accept_host_key)
+                    .map(|()| git2::CertificateCheckStatus::CertificateOk)
+                    .map_err(|error| git2::Error::new(ErrorCode::Certificate, ErrorClass::Ssh, error.to_string()))
+            }
+            _ => Ok(git2::CertificateCheckStatus::CertificatePassthrough),
+        });
+        callbacks
+    }
+
+    /// For libssh2, on a node that has no ssh program.
+    fn ssh_key(&self, user: &str, index: usize) -> Option<Cred> {
+        let host = Host::local();
+        let usual =
+            ["id_ed25519", "id_ecdsa", "id_rsa"].map(|name| PathBuf::from(host.expand(&format!("~/.ssh/{name}"))));
+        let files = self.access.private_key.clone().map_or(usual.into(), |key| vec![key]);
+        let from_files = files.iter().filter(|file| file.is_file()).map(|file| Cred::ssh_key(user, None, file, None));
+        from_files.chain(host.env("SSH_AUTH_SOCK").map(|_| Cred::ssh_key_from_agent(user))).nth(index)?.ok()
+    }
+
+    fn explain(&self, cause: &git2::Error) -> Setback {
+        let said = self.ssh.end().unwrap_or_else(|| cause.message().trim().into());
+        let is_busy = said.contains("status code: 408");
+        let hint = match (LASTING.iter().find(|(words, _)| said.contains(words) && !is_busy), cause.code()) {
+            _ if self.address.is_local() => "check that the path is a git repository",
+            (Some((_, hint)), _) => hint,
+            (_, ErrorCode::Auth) if self.address.is_http() => "give a valid token in --credentials-file",
+            (_, ErrorCode::Auth) => LASTING[2].1,
+            (_, ErrorCode::Certificate) => {
+                "check the server's name and the clock; name a private authority with --ca-file"
+            }
+            _ => return Setback::Passing(Error::new(said).hint("check the URL, the network and the server")),
+        };
+        Error::new(said).hint(hint).into()
+    }
+}
+
+/// From `https_proxy`, `http_proxy` and `no_proxy`, or git's `http.proxy`.
+fn proxy() -> ProxyOptions<'static> {
+    let mut proxy = ProxyOptions::new();
+    proxy.auto();
+    proxy
+}
+
+/// Nothing for a name that is not UTF-8, on which git2 would panic.
+fn listed(head: &git2::RemoteHead) -> Option<Ref> {
+    // SAFETY: a `RemoteHead` is this pointer and nothing else, as git2's own `list` asserts.
+    let raw = unsafe { &**std::ptr::from_ref(head).cast::<*const libgit2_sys::git_remote_head>() };
+    let text = |name: *mut libc::c_char| {
+        // SAFETY: libgit2 ends each name with a zero, and keeps it for as long as the list.
+        (!name.is_null()).then(|| unsafe { std::ffi::CStr::from_ptr(name) }.to_str().ok().map(String::from))?
+    };
+    Some(Ref { name: text(raw.name)?, object: head.oid().to_string(), target: text(raw.symref_target) })
+}
