@@ -82,12 +82,11 @@ impl Gate<'_> {
         let number = |name: &Option<String>, problem: &str, find: &dyn Fn(&str) -> Result<Option<u32>>| {
             let Some(name) = name else { return Ok(None) };
             match name.parse().map_or_else(|_| find(name), |number| Ok(Some(number)))? {
-                // An earlier task may be the one that makes the account: any other number predicts a change.
-                None if self.policy.check => {
-                    self.warn(format!("{problem} {name}; it must exist by this point of a real run"));
-                    Ok(Some(u32::MAX))
+                // Any other number predicts a change.
+                None => {
+                    let lack = Error::new(format!("{problem} {name}")).hint("create the account in an earlier task");
+                    self.presume(lack).map(|()| Some(u32::MAX))
                 }
-                None => Err(Error::new(format!("{problem} {name}")).hint("create the account in an earlier task")),
                 number => Ok(number),
             }
         };

@@ -75,6 +75,15 @@ impl<'a> Gate<'a> {
         self.ledger.warnings.borrow_mut().push(warning.into());
     }
 
+    /// Fails for want of something, except in check mode, where an earlier task may be the one that makes it.
+    pub fn presume(&self, lack: crate::value::Error) -> Result<()> {
+        if !self.policy.check {
+            return Err(lack);
+        }
+        self.warn(format!("{lack}; that must have changed by this point of a real run"));
+        Ok(())
+    }
+
     /// Runs a program that changes the host, and fails unless it exits with 0. Nothing in check mode.
     pub fn run(&self, command: Command, undo: Undo) -> Result<Option<Output>> {
         self.attempt(command, undo)?.map(Output::checked).transpose()

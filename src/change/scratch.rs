@@ -19,6 +19,11 @@ impl<'a> Gate<'a> {
         self.scratch_in(self.temporary_folder())
     }
 
+    /// On disk: `/tmp` is often held in memory.
+    pub fn scratch_for_large_files(&self) -> Result<Scratch<'a>> {
+        self.scratch_in(Path::new(self.host.env("TMPDIR").unwrap_or("/var/tmp"))).or_else(|_| self.scratch())
+    }
+
     pub fn temporary_folder(&self) -> &'a Path {
         Path::new(self.host.env("TMPDIR").filter(|folder| self.host.is_dir(folder)).unwrap_or("/tmp"))
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::diff::MAX_DIFF_SIZE;
 use super::{Attributes, Gate, Intent};
 use crate::bail;
-use crate::system::{Algorithm, Command, FileKind, Host, Metadata, Stat, split_words};
+use crate::system::{Algorithm, Command, FileKind, Host, Metadata, Stat, Time, split_words};
 use crate::value::{Error, Result};
 
 /// How much of a file crosses from one host to another at a time.
@@ -69,6 +69,8 @@ pub struct Write<'a> {
     pub secret: bool,
     /// The permissions of a new file when the attributes name none; else the umask decides.
     pub default_mode: Option<u32>,
+    /// The time that the file should bear.
+    pub modified: Option<Time>,
 }
 
 impl<'a> Write<'a> {
@@ -84,6 +86,7 @@ impl<'a> Write<'a> {
             unsafe_writes: false,
             secret: false,
             default_mode: None,
+            modified: None,
         }
     }
 
@@ -115,10 +118,10 @@ impl Gate<'_> {
         if let Some(current) = &current
             && self.holds(&path, current, write.content)?
         {
-            return Ok(Written {
-                changed: self.set_attributes_of(&path, current, &write.attributes)?,
-                ..Written::default()
-            });
+            let is_dated = write.modified.is_some_and(|time| time.seconds != current.modified.seconds);
+            let changed = self.set_attributes_of(&path, current, &write.attributes)?
+                | (is_dated && self.set_times(&path, None, write.modified, false)?);
+            return Ok(Written { changed, ..Written::default() });
         }
         if self.policy.diff {
             self.show_content(&path, current, write.content, secret || self.journal.holds_secret(&path))?;
@@ -181,6 +184,7 @@ impl Gate<'_> {
     fn new_metadata(&self, path: &Path, current: Option<Stat>, write: &Write, secret: bool) -> Result<Metadata> {
         let usual = write.default_mode.unwrap_or(0o666 & !self.host.identity().umask);
         let mut metadata = self.metadata(&write.attributes, current.map_or(usual, |current| current.mode), false)?;
+        metadata.modified = write.modified;
         if current.is_none() && metadata.mode.is_none() {
             metadata.mode = write.default_mode;
             if secret && metadata.mode.is_none() {

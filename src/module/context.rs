@@ -23,6 +23,11 @@ impl Context<'_> {
         (module.run)(&module.bind(arguments, &|path| self.host.expand(path))?, self)
     }
 
+    /// Whether anything may look at the return values. If not, a module can spare itself the costly ones.
+    pub fn is_result_read(&self) -> bool {
+        true
+    }
+
     pub fn warn(&self, warning: impl Into<String>) {
         self.gate.warn(warning);
     }

@@ -60,6 +60,12 @@ impl Command {
         self.env("LC_ALL", "C.UTF-8").env("LANGUAGE", "C")
     }
 
+    /// Has the program make its files under another mask, given in octal.
+    pub fn under_umask(mut self, umask: &str) -> Command {
+        self.argv.splice(..0, ["/bin/sh", "-c", "umask \"$0\" && exec \"$@\"", umask].map(OsString::from));
+        self
+    }
+
     pub fn in_directory(self, directory: impl Into<PathBuf>) -> Command {
         Command { directory: Some(directory.into()), ..self }
     }

@@ -98,6 +98,11 @@ impl Host {
         own.or_else(|| self.identity().environment.get(name)).map(String::as_str)
     }
 
+    /// All the variables that the task's programs get; a later one wins.
+    pub fn environment(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.identity().environment.iter().chain(self.environment.iter().map(|(name, value)| (name, value)))
+    }
+
     /// What `read` gives, kept under its type and `key` until anything may have changed the host.
     pub fn cached<T: Send + Sync + 'static>(&self, key: &str, read: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
         let (key, generation) = ((TypeId::of::<T>(), key.to_owned()), GENERATION.load(Ordering::Relaxed));
@@ -196,6 +201,10 @@ impl Host {
 
     pub fn disk_usage(&self, path: impl AsRef<Path>) -> Result<DiskUsage> {
         self.system().disk_usage(path.as_ref())
+    }
+
+    pub fn addresses(&self) -> Result<Vec<super::Address>> {
+        self.system().addresses()
     }
 
     /// By name or number.

@@ -15,12 +15,13 @@ mod types;
 
 use std::path::{Path, PathBuf};
 
+pub use self::glob::Wildcard;
 pub use command::{Command, Output, split_words};
 pub use host::{Host, forget_cached_state};
 pub use local::{Local, environment};
 pub use pipe::{Pipe, serve};
 pub use types::{
-    Account, Algorithm, DiskUsage, Entry, FileKind, Identity, LinkKind, Metadata, Staged, Stat, Time, Walk,
+    Account, Address, Algorithm, DiskUsage, Entry, FileKind, Identity, LinkKind, Metadata, Staged, Stat, Time, Walk,
 };
 
 use crate::value::Result;
@@ -72,6 +73,8 @@ primitives! {
     /// The `chattr` flags and the generation number of a file or folder, where its file system keeps them.
     fn inode_flags(path: &Path) -> (Option<u32>, Option<u32>);
     fn disk_usage(path: &Path) -> DiskUsage;
+    /// The addresses of all network interfaces, each interface's primary one first.
+    fn addresses() -> Vec<Address>;
     /// The user with this name or number, also from a directory service.
     fn user(name: &str) -> Option<Account>;
     /// The name and number of the group with this name or number.

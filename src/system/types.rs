@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Read};
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -140,6 +141,14 @@ pub struct Account {
     pub comment: String,
     pub home: PathBuf,
     pub shell: PathBuf,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Address {
+    pub interface: String,
+    pub address: IpAddr,
+    pub netmask: IpAddr,
+    pub broadcast: Option<IpAddr>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

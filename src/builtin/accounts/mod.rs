@@ -1,3 +1,8 @@
 //! Modules for users, groups and their keys.
 
-family! {}
+mod keygen;
+
+family! {
+    group,
+    user,
+}

@@ -2,7 +2,7 @@ use std::io::BufRead;
 
 use super::{Encoding, stat};
 use crate::module::prelude::*;
-use crate::system::{Stat, Time};
+use crate::system::{Stat, Time, Wildcard};
 use crate::template::regex;
 
 pub static MODULE: Module = Module::new("ansible.builtin.find", "Lists the paths that meet all the given tests.", run)
@@ -89,8 +89,8 @@ fn name_test(args: &Args, pattern: &str) -> Result<NameTest> {
         let regex = regex(pattern)?;
         return Ok(Box::new(move |name| regex.find(name).is_ok_and(|found| found.is_some_and(|found| found.start() == 0))));
     }
-    let (glob, plain) = (glob::Pattern::new(&pattern.replace("**", "*")), pattern.to_owned());
-    Ok(Box::new(move |name| glob.as_ref().map_or(name == plain, |glob| glob.matches(name))))
+    let wildcard = Wildcard::new(pattern);
+    Ok(Box::new(move |name| wildcard.matches(name)))
 }
 
 fn amount(args: &Args, name: &str, units: [(char, i64); 5]) -> Result<Option<i64>> {

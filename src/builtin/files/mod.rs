@@ -1,10 +1,12 @@
 //! Modules that read and write files.
 
 mod document;
+mod fetched;
 mod pattern;
 mod source;
 
 pub use document::{Document, Encoding};
+pub use fetched::Fetched;
 pub use source::Source;
 
 family! {
@@ -20,4 +22,5 @@ family! {
     stat,
     tempfile,
     template,
+    unarchive,
 }

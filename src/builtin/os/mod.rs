@@ -1,5 +1,6 @@
 //! Modules for the kernel, mounts and system settings.
 
 family! {
+    setup,
     reboot,
 }

@@ -1,3 +1,9 @@
-//! Modules for packages and their repositories.
+//! Modules for packages and their sources.
 
-family! {}
+mod locks;
+
+family! {
+    apt,
+    package,
+    pip,
+}

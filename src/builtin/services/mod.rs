@@ -1,3 +1,7 @@
-//! Modules for services and scheduled jobs.
+//! Modules for services and schedules.
 
-family! {}
+family! {
+    service,
+    systemd_service,
+    sysvinit,
+}

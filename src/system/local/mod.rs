@@ -21,8 +21,8 @@ pub use process::environment;
 use staging::Staging;
 
 use super::{
-    Account, Algorithm, Command, DiskUsage, Entry, Identity, LinkKind, Metadata, Output, Staged, Stat, System, Time,
-    Walk,
+    Account, Address, Algorithm, Command, DiskUsage, Entry, Identity, LinkKind, Metadata, Output, Staged, Stat, System,
+    Time, Walk,
 };
 use crate::value::{Error, Result};
 
@@ -152,6 +152,18 @@ impl System for Local {
             inodes: disk.files().into(),
             inodes_available: disk.files_available().into(),
         })
+    }
+
+    fn addresses(&self) -> Result<Vec<Address>> {
+        let ip = |address: Option<nix::sys::socket::SockaddrStorage>| {
+            let address = address?;
+            address.as_sockaddr_in().map(|v4| v4.ip().into()).or(address.as_sockaddr_in6().map(|v6| v6.ip().into()))
+        };
+        let found = nix::ifaddrs::getifaddrs().map_err(io::Error::from)?.filter_map(|entry| {
+            let (address, netmask, broadcast) = (ip(entry.address)?, ip(entry.netmask)?, ip(entry.broadcast));
+            Some(Address { interface: entry.interface_name, address, netmask, broadcast })
+        });
+        Ok(found.collect())
     }
 
     fn user(&self, name: &str) -> Result<Option<Account>> {

@@ -1,0 +1,33 @@
+//! A file of the host that a task names by its path or by a URL.
+
+use crate::change::Scratch;
+use crate::module::prelude::*;
+
+pub struct Fetched<'a> {
+    pub path: PathBuf,
+    /// Holds a download for as long as it is needed.
+    _scratch: Option<Scratch<'a>>,
+}
+
+impl<'a> Fetched<'a> {
+    pub fn of(cx: &Context<'a>, place: &str, validate_certs: bool) -> Result<Fetched<'a>> {
+        if !place.contains("://") {
+            return Ok(Fetched { path: place.into(), _scratch: None });
+        }
+        let scratch = cx.gate.scratch()?;
+        let path = scratch.path().join("download");
+        let curl = Command::of(["curl", "-fsSL", "-K", "-", "-o"]).arg(&path).flag("-k", !validate_certs);
+        cx.host.probe(curl.stdin(format!("url = {place:?}")))?.checked()?;
+        Ok(Fetched { path, _scratch: Some(scratch) })
+    }
+}
+
+/// A path or a URL, fit to be shown.
+pub fn without_password(place: &str) -> String {
+    match url::Url::parse(place) {
+        Ok(mut url) if url.password().is_some() => {
+            url.set_password(Some("****")).map_or(String::new(), |()| url.into())
+        }
+        _ => place.into(),
+    }
+}

@@ -1,0 +1,175 @@
+//! Putting members in their places, and nowhere else.
+
+use std::collections::HashSet;
+use std::io::Read;
+use std::path::Component;
+
+use crate::module::prelude::*;
+use crate::system::{LinkKind, Time, Wildcard};
+
+/// A larger member goes through a temporary file, not through memory.
+const MAX_HELD: u64 = 4 << 20;
+
+pub enum MemberKind {
+    File,
+    Directory,
+    SymbolicLink(PathBuf),
+    HardLink(PathBuf),
+}
+
+pub struct Member {
+    pub name: PathBuf,
+    pub kind: MemberKind,
+    pub size: u64,
+    pub mode: Option<u32>,
+    /// The user, then the group: a name, and the number to use if the host does not know it.
+    pub owners: Option<[(String, u64); 2]>,
+    pub modified: Option<i64>,
+}
+
+pub struct Extraction<'a> {
+    args: &'a Args,
+    cx: &'a Context<'a>,
+    /// Without links.
+    dest: PathBuf,
+    asked: Attributes,
+    strip: usize,
+    secret: bool,
+    include: Vec<Wildcard>,
+    exclude: Vec<Wildcard>,
+    /// Folders that are known to be there, and inside `dest`.
+    checked: HashSet<PathBuf>,
+    /// Their attributes come last, since they may forbid writing.
+    folders: Vec<(PathBuf, Attributes)>,
+    names: Vec<PathBuf>,
+}
+
+impl<'a> Extraction<'a> {
+    pub fn new(args: &'a Args, cx: &'a Context<'a>, strip: usize, secret: bool) -> Result<Extraction<'a>> {
+        let wildcards = |name| args.strs(name).into_iter().map(|pattern| Wildcard::new(pattern.trim_end_matches('/'))).collect();
+        Ok(Extraction {
+            args,
+            cx,
+            dest: cx.gate.follow(args.path("dest"))?,
+            asked: cx.gate.numbered(&args.attributes()?)?,
+            strip,
+            secret,
+            include: wildcards("include"),
+            exclude: wildcards("exclude"),
+            checked: HashSet::new(),
+            folders: Vec::new(),
+            names: Vec::new(),
+        })
+    }
+
+    pub fn put(&mut self, member: Member, content: &mut dyn Read) -> Result<()> {
+        let Some(path) = self.place(&member.name)?.filter(|_| self.is_wanted(&member.name)) else { return Ok(()) };
+        let (Context { host, gate, .. }, attributes) = (self.cx, self.attributes(&member)?);
+        self.names.push(member.name.components().skip(self.strip).collect::<PathBuf>());
+        if let MemberKind::Directory = member.kind {
+            self.names.last_mut().into_iter().for_each(|name| name.push(""));
+            self.enter(&path)?;
+            self.folders.push((path, attributes));
+            return Ok(());
+        }
+        self.enter(path.parent().unwrap_or(&path))?;
+        let modified = member.modified.map(|seconds| Time { seconds, nanoseconds: 0 });
+        if self.args.flag("keep_newer") && host.lstat(&path)?.is_some_and(|old| Some(old.modified) > modified) {
+            return Ok(());
+        }
+        match &member.kind {
+            MemberKind::SymbolicLink(target) => {
+                if gate.link(&path, target, LinkKind::Symbolic)? {
+                    self.checked.clear();
+                }
+                gate.set_attributes(&path, &attributes, false).map(drop)
+            }
+            MemberKind::HardLink(target) => {
+                let target = self.place(target)?.ok_or_else(|| escapes(&member.name))?;
+                self.enter(target.parent().unwrap_or(&target))?;
+                // The new name may be that of a link, too.
+                self.checked.clear();
+                gate.link(&path, &target, LinkKind::Hard).map(drop)
+            }
+            _ => {
+                let secret = self.secret;
+                let write = |content: Content| gate.write(&Write { attributes, modified, secret, follow: false, ..Write::new(&path, content) });
+                if member.size > MAX_HELD {
+                    let scratch = gate.scratch_for_large_files()?;
+                    return write(Content::File(host, &scratch.spool("member", content)?)).map(drop);
+                }
+                let mut bytes = Vec::with_capacity(member.size as usize);
+                content.take(MAX_HELD + 1).read_to_end(&mut bytes).map_err(Error::io("unpack", &member.name))?;
+                if bytes.len() as u64 != member.size {
+                    bail!("the archive is damaged: {} is not of the size that it states", member.name.display());
+                }
+                write(Content::Bytes(&bytes)).map(drop)
+            }
+        }
+    }
+
+    /// The names of the members.
+    pub fn finish(self) -> Result<Vec<PathBuf>> {
+        for (folder, attributes) in self.folders.iter().rev() {
+            self.cx.gate.set_attributes(folder, attributes, false)?;
+        }
+        if self.names.is_empty() && !self.include.is_empty() {
+            bail!("the archive has no member that `include` names");
+        }
+        Ok(self.names)
+    }
+
+    /// A pattern stands for a member, or for a folder above it. One that excludes may start at any level.
+    fn is_wanted(&self, name: &Path) -> bool {
+        let parts: Vec<_> = name.iter().filter(|part| *part != ".").map(|part| part.to_string_lossy()).collect();
+        let matches = |patterns: &[Wildcard], start: usize| {
+            let mut spans = (start + 1..=parts.len()).map(|end| parts[start..end].join("/"));
+            !patterns.is_empty() && spans.any(|span| patterns.iter().any(|pattern| pattern.matches(&span) || pattern.matches(&format!("./{span}"))))
+        };
+        (self.include.is_empty() || matches(&self.include, 0)) && !(0..parts.len()).any(|start| matches(&self.exclude, start))
+    }
+
+    /// Nothing when `--strip-components` leaves no name.
+    fn place(&self, name: &Path) -> Result<Option<PathBuf>> {
+        if name.components().any(|part| part == Component::ParentDir) {
+            return Err(escapes(name));
+        }
+        let mut kept = name.components().filter(|part| *part != Component::RootDir).skip(self.strip).peekable();
+        let is_named = kept.peek().is_some();
+        Ok(is_named.then(|| kept.filter(|part| *part != Component::CurDir).fold(self.dest.clone(), |path, part| path.join(part))))
+    }
+
+    /// Makes a folder that is missing, unless a link would put it outside the destination.
+    fn enter(&mut self, folder: &Path) -> Result<()> {
+        if self.checked.contains(folder) {
+            return Ok(());
+        }
+        if !self.cx.host.real_path(folder)?.starts_with(&self.dest) {
+            return Err(escapes(folder));
+        }
+        if !self.cx.host.is_dir(folder) {
+            let Attributes { owner, group, .. } = self.asked.clone();
+            self.cx.gate.directory(folder, &Attributes { owner, group, ..Attributes::default() })?;
+        }
+        self.checked.insert(folder.into());
+        Ok(())
+    }
+
+    /// The task's attributes over the archive's. Only root keeps the archive's owners, and all of its permissions.
+    fn attributes(&self, member: &Member) -> Result<Attributes> {
+        let (host, is_folder) = (self.cx.host, matches!(member.kind, MemberKind::Directory));
+        let (is_root, umask, mut attributes) = (host.identity().uid == 0, host.identity().umask, self.asked.clone());
+        let own = member.mode.map_or(if is_folder { 0o777 } else { 0o666 } & !umask, |mode| if is_root { mode } else { mode & 0o777 & !umask });
+        attributes.mode = Some(Mode::Exact(self.asked.mode.as_ref().map_or(own, |mode| mode.applied_to(own, is_folder, umask))));
+        if let Some([(user, uid), (group, gid)]) = member.owners.as_ref().filter(|_| is_root) {
+            attributes.owner.get_or_insert(host.user(user)?.map_or(*uid, |user| user.uid.into()).to_string());
+            attributes.group.get_or_insert(host.group(group)?.map_or(*gid, |(_, gid)| gid.into()).to_string());
+        }
+        Ok(attributes)
+    }
+}
+
+fn escapes(name: &Path) -> Error {
+    Error::new(format!("the archive would write outside its destination, at {}", name.display()))
+        .hint("do not trust this archive; or if a link of your own leads there, unpack into its target")
+}

@@ -1,0 +1,43 @@
+//! apt's lists of what its sources offer.
+
+use std::time::Duration;
+
+use crate::builtin::packages::locks;
+use crate::module::prelude::*;
+use crate::system::Time;
+
+pub const RETRIES: &[Param] = &[
+    Param::int("update_cache_retries", "How often to try fetching the lists.").default("5"),
+    Param::int("update_cache_retry_max_delay", "The most seconds between two tries.").default("12"),
+];
+
+pub fn updated_at(host: &Host) -> Time {
+    let marks = ["/var/lib/apt/periodic/update-success-stamp", "/var/lib/apt/lists"];
+    marks.iter().find_map(|mark| host.stat(mark).ok()?).map(|stat| stat.modified).unwrap_or_default()
+}
+
+/// In seconds.
+pub fn age(host: &Host) -> i64 {
+    (Time::now().seconds - updated_at(host).seconds).max(0)
+}
+
+/// Whether the lists are new now. It reads [`RETRIES`].
+pub fn update(args: &Args, cx: &Context) -> Result<bool> {
+    let (before, tries) = (updated_at(cx.host), args.int("update_cache_retries").unwrap_or(1));
+    let patience = args.values().get("lock_timeout").and_then(Value::as_int).unwrap_or(60);
+    let fetch = || {
+        let mut attempt = 1;
+        loop {
+            locks::wait(cx, &["/var/lib/apt/lists/lock"], patience)?;
+            match cx.host.probe(Command::of(["apt-get", "-q", "update"]).untranslated())?.checked() {
+                Err(_) if attempt < tries && cx.host.identity().uid == 0 => {
+                    let delay = (1 << (attempt - 1).min(20)).min(args.int("update_cache_retry_max_delay").unwrap_or(0));
+                    cx.host.sleep(Duration::from_secs(delay.max(0) as u64))?;
+                    attempt += 1;
+                }
+                fetched => return fetched.map_err(|error| error.context("Failed to update apt cache")),
+            }
+        }
+    };
+    Ok(cx.gate.perform("apt-get update", Undo::Needless, fetch)?.is_none() || updated_at(cx.host) != before)
+}

@@ -1,0 +1,157 @@
+//! Which of a task's packages need work. A task that needs none starts no program.
+
+use super::transaction::AptGet;
+use crate::builtin::files::Fetched;
+use crate::facts::dpkg::Database;
+use crate::module::prelude::*;
+use crate::system::Wildcard;
+
+#[derive(Clone, Copy)]
+enum Version<'a> {
+    Any,
+    Matching(&'a str),
+    AtLeast(&'a str),
+}
+
+fn parse(spec: &str) -> Result<(&str, Version<'_>)> {
+    let (name, version) = match (spec.split_once(">="), spec.split_once('=')) {
+        (Some((name, version)), _) => (name, Version::AtLeast(version)),
+        (_, Some((name, version))) => (name, Version::Matching(version)),
+        _ => (spec, Version::Any),
+    };
+    // To apt-get, a last `-` means the opposite of what was asked, and `?` or `~` starts a search.
+    if spec.matches('=').count() > 1 || name.ends_with('-') || name.starts_with(['~', '?']) {
+        bail!("invalid package spec: {spec}");
+    }
+    Ok((name, version))
+}
+
+fn is_glob(name: &str) -> bool {
+    name.contains(['*', '?', '['])
+}
+
+fn is_at_least(host: &Host, version: &str, least: &str) -> Result<bool> {
+    Ok(version == least || host.probe(Command::of(["dpkg", "--compare-versions", version, "ge", least]))?.succeeded())
+}
+
+fn offered_names(host: &Host, pattern: &str) -> Result<Vec<String>> {
+    let (name, architecture) = pattern.split_at(pattern.find(':').unwrap_or(pattern.len()));
+    let all = host.cached("apt's names", || Ok(host.probe(Command::of(["apt-cache", "pkgnames"]))?.checked()?.out()))?;
+    let wildcard = Wildcard::new(name);
+    match all.lines().filter(|name| wildcard.matches(name)).map(|name| format!("{name}{architecture}")).collect::<Vec<_>>() {
+        none if none.is_empty() => bail!("No package(s) matching '{pattern}' available"),
+        names => Ok(names),
+    }
+}
+
+/// The version that apt would choose, among those that match.
+fn best_version(apt: &AptGet, name: &str, wanted: Version) -> Result<String> {
+    let policy = Command::new("apt-cache").option("-t", apt.args.opt_str("default_release")).args(["policy", "--", name]);
+    let said = apt.cx.host.probe(policy.untranslated())?.checked()?.out();
+    let mut offered: Vec<(&str, i64)> = Vec::new();
+    for line in said.lines() {
+        if let [version, priority] = line.trim_start_matches([' ', '*']).split(' ').collect::<Vec<_>>()[..]
+            && let Ok(priority) = priority.parse()
+        {
+            let fits = match wanted {
+                Version::Matching(pattern) => Wildcard::new(pattern).matches(version),
+                Version::AtLeast(least) => is_at_least(apt.cx.host, version, least)?,
+                Version::Any => true,
+            };
+            offered.extend(fits.then_some((version, priority)));
+        }
+    }
+    // They come newest first.
+    match offered.iter().min_by_key(|(_, priority)| -priority) {
+        Some((version, _)) => Ok(version.to_string()),
+        None if said.is_empty() => bail!("No package matching '{name}' is available"),
+        None => bail!("no available installation candidate for {name} in the version asked for"),
+    }
+}
+
+pub fn install(apt: &AptGet, specs: &[&str], latest: bool) -> Result<Outcome> {
+    let host = apt.cx.host;
+    let (database, states) = (Database::read(host)?, Database::apt_states(host)?);
+    let (mut needed, mut automatic) = (Vec::new(), Vec::new());
+    for spec in specs {
+        let (name, wanted) = parse(spec)?;
+        for name in if is_glob(name) { offered_names(host, name)? } else { vec![name.into()] } {
+            let installed = database.installed(&name).map(|package| package.version());
+            let is_settled = match (installed, wanted) {
+                (None, _) => apt.args.flag("only_upgrade"),
+                _ if latest => false,
+                (Some(_), Version::Any) => true,
+                (Some(version), Version::Matching(pattern)) => Wildcard::new(pattern).matches(version),
+                (Some(version), Version::AtLeast(least)) => is_at_least(host, version, least)?,
+            };
+            if installed.is_some() && states.find(&name).is_some_and(|state| state.field("Auto-Installed") == "1") {
+                automatic.push(name.clone());
+            }
+            match wanted {
+                _ if is_settled => {}
+                Version::Any => needed.push(name),
+                _ => needed.push(format!("{name}={}", best_version(apt, &name, wanted)?)),
+            }
+        }
+    }
+    let outcome = match needed.is_empty() {
+        true => Outcome::new().changed(false),
+        false => apt.transact(apt.command("install").arg("--").args(needed))?,
+    };
+    // What a task asks for must outlast an autoremove. As in Ansible, that alone is not reported as a change.
+    if !automatic.is_empty() && host.identity().uid == 0 {
+        let mark = |how| Command::of(["apt-mark", how, "--"]).args(&automatic);
+        apt.change(mark("manual"), Undo::by(mark("auto")))?;
+    }
+    Ok(outcome)
+}
+
+pub fn remove(apt: &AptGet, specs: &[&str]) -> Result<Outcome> {
+    let (database, mut present) = (Database::read(apt.cx.host)?, Vec::new());
+    for spec in specs {
+        let (name, wanted) = parse(spec)?;
+        let packages: Vec<_> = match is_glob(name).then(|| Wildcard::new(name)) {
+            Some(wildcard) => database.all().filter(|package| wildcard.matches(package.name())).collect(),
+            None => database.find(name).into_iter().collect(),
+        };
+        for package in packages {
+            let is_meant = match wanted {
+                Version::Any => true,
+                Version::Matching(pattern) => Wildcard::new(pattern).matches(package.version()),
+                Version::AtLeast(least) => is_at_least(apt.cx.host, package.version(), least)?,
+            };
+            if is_meant && (package.is_unpacked() || (apt.args.flag("purge") && package.state() == "config-files")) {
+                present.push(format!("{}:{}", package.name(), package.architecture()));
+            }
+        }
+    }
+    match present.is_empty() {
+        true => Ok(Outcome::new().changed(false)),
+        false => apt.transact(apt.command("remove").arg("--").args(present)),
+    }
+}
+
+pub fn install_file(apt: &AptGet, place: &str) -> Result<Outcome> {
+    let AptGet { args, cx } = apt;
+    let (scratch, mut files) = (cx.gate.scratch()?, Vec::new());
+    let database = Database::read(cx.host)?;
+    for (index, place) in place.split(',').enumerate() {
+        let fetched = Fetched::of(cx, place, true)?;
+        let fields = Command::of(["dpkg-deb", "--field", "--"]).arg(&fetched.path).args(["Package", "Version", "Architecture"]);
+        let control = Database::parse(cx.host.probe(fields)?.checked().map_err(|error| error.context("Unable to install package"))?.out());
+        let package = control.all().next().ok_or_else(|| Error::new(format!("{} names no package", fetched.path.display())))?;
+        match database.installed(&format!("{}:{}", package.name(), package.architecture())).map(|old| old.version()) {
+            Some(version) if version == package.version() && !args.flag("force") => continue,
+            Some(version) if !args.flag("force") && !args.flag("allow_downgrade") && is_at_least(cx.host, version, package.version())? => {
+                bail!("A later version is already installed")
+            }
+            // apt-get only takes a file for one by its name.
+            _ => files.push(scratch.file(&format!("{index}.deb"), Content::File(cx.host, &fetched.path), 0o600)?),
+        }
+    }
+    if files.is_empty() {
+        return Ok(Outcome::new().with("stdout", "").with("stderr", "").changed(false));
+    }
+    let install = apt.command("install").flag("--reinstall", args.flag("force")).flag("--no-install-recommends", !args.flag("install_recommends"));
+    apt.transact(install.arg("--").args(files))
+}

@@ -1,0 +1,123 @@
+//! Running apt-get: first a simulation, which tells whether anything changes and whether that can be undone.
+
+use crate::builtin::packages::locks;
+use crate::facts::dpkg::Database;
+use crate::module::prelude::*;
+use crate::system::{LinkKind, Output};
+
+const POLICY: &str = "/usr/sbin/policy-rc.d";
+
+pub struct AptGet<'a> {
+    pub args: &'a Args,
+    pub cx: &'a Context<'a>,
+}
+
+fn unattended(command: Command) -> Command {
+    command.untranslated().env("DEBIAN_FRONTEND", "noninteractive").env("DEBIAN_PRIORITY", "critical").grace(locks::GRACE)
+}
+
+impl AptGet<'_> {
+    /// `verb`, with the task's options.
+    pub fn command(&self, verb: &str) -> Command {
+        let args = self.args;
+        let for_dpkg = args.str("dpkg_options").split(',').map(str::trim).filter(|option| !option.is_empty());
+        let settings = for_dpkg
+            .map(|option| format!("Dpkg::Options::=--{option}"))
+            .chain(args.opt_flag("install_recommends").map(|wanted| format!("APT::Install-Recommends={wanted}")))
+            .chain(args.int("lock_timeout").map(|seconds| format!("DPkg::Lock::Timeout={seconds}")))
+            // Else a name that is unknown is taken for a regular expression.
+            .chain(["APT::Cmd::Pattern-Only=true".into()]);
+        Command::of(["apt-get", "-y", "-q"])
+            .args(settings.flat_map(|setting| ["-o".into(), setting]))
+            .option("-t", args.opt_str("default_release").filter(|release| !release.is_empty()))
+            .flag("--force-yes", args.flag("force"))
+            .flag("--auto-remove", args.flag("autoremove"))
+            .flag("--purge", args.flag("purge") && (args.flag("autoremove") || verb == "remove"))
+            .flag("--no-remove", args.flag("fail_on_autoremove") && verb != "remove")
+            .flag("--only-upgrade", args.flag("only_upgrade") && verb == "install")
+            .flag("--allow-unauthenticated", args.flag("allow_unauthenticated"))
+            .flag("--allow-downgrades", args.flag("allow_downgrade"))
+            .flag("--allow-change-held-packages", args.flag("allow_change_held_packages"))
+            .arg(verb)
+    }
+
+    pub fn transact(&self, command: Command) -> Result<Outcome> {
+        let mut simulation = command.clone().untranslated();
+        simulation.argv.insert(1, "--simulate".into());
+        let simulated = self.cx.host.probe(simulation)?.checked().map_err(explain)?;
+        let said = simulated.out();
+        let is_step = |line: &&str| ["Inst ", "Remv ", "Purg ", "Conf ", "Del "].iter().any(|verb| line.starts_with(verb));
+        let steps: Vec<&str> = said.lines().filter(is_step).collect();
+        if steps.is_empty() {
+            return Ok(Outcome::new().changed(false));
+        }
+        let shown = steps.iter().filter(|step| !step.starts_with("Conf ")).map(|step| format!("{step}\n"));
+        self.cx.gate.show("packages", "", &shown.collect::<String>());
+        let undo = undo(&steps, &*Database::read(self.cx.host)?);
+        let output = self.with_policy(|| self.change(command, undo))?.unwrap_or(simulated);
+        Ok(Outcome::new().with("stdout", output.out()).with("stderr", output.err()).changed(true))
+    }
+
+    /// Runs a program that needs dpkg's locks.
+    pub fn change(&self, command: Command, undo: Undo) -> Result<Option<Output>> {
+        let Context { host, gate, .. } = self.cx;
+        gate.perform(&command.program().to_string_lossy(), undo, || {
+            locks::wait(self.cx, locks::DPKG, self.args.int("lock_timeout").unwrap_or(0))?;
+            // apt refuses all work after a power loss in dpkg, until someone logs in and runs this.
+            if !host.glob("/var/lib/dpkg/updates/[0-9]*").is_empty() {
+                self.cx.warn("dpkg had been interrupted, so `dpkg --configure -a` was run first");
+                host.probe(unattended(Command::of(["dpkg", "--force-confdef", "--force-confold", "--configure", "-a"])))?;
+            }
+            host.probe(unattended(command.clone()))?.checked()
+        })
+    }
+
+    fn with_policy<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (Context { host, gate, .. }, path) = (self.cx, Path::new(POLICY));
+        let Some(code) = self.args.int("policy_rc_d") else { return change() };
+        let write = |bytes: &[u8], mode| {
+            gate.write(&Write { attributes: Attributes::with_mode(mode), follow: false, ..Write::bytes(path, bytes) })
+        };
+        let (old_link, old_stat, old_bytes) = (host.read_link(path), host.stat(path)?, host.read_if_exists(path)?);
+        write(format!("#!/bin/sh\nexit {code}\n").as_bytes(), 0o755)?;
+        let outcome = change();
+        match (old_link, old_bytes.zip(old_stat)) {
+            (Ok(target), _) => gate.link(path, &target, LinkKind::Symbolic)?,
+            (_, Some((bytes, stat))) => write(&bytes, stat.mode)?.changed,
+            _ => gate.remove(path)?,
+        };
+        outcome
+    }
+}
+
+/// dpkg, unlike apt, refuses to take away a package that something installed later depends on.
+fn undo(steps: &[&str], before: &Database) -> Undo {
+    let (mut new, mut had_settings) = (Vec::new(), Vec::new());
+    for step in steps {
+        match step.split(' ').collect::<Vec<_>>()[..] {
+            ["Conf" | "Del", ..] => {}
+            ["Inst", name, version, ..] if version.starts_with('(') => {
+                new.push(name);
+                had_settings.extend(before.find(name).filter(|old| old.state() == "config-files").map(|_| name));
+            }
+            _ => return Undo::Impossible,
+        }
+    }
+    let purged: Vec<_> = new.iter().copied().filter(|name| !had_settings.contains(name)).collect();
+    let commands = [("--remove", new), ("--purge", purged)].into_iter().filter(|(_, names)| !names.is_empty());
+    match commands.map(|(verb, names)| unattended(Command::of(["dpkg", verb]).args(names))).collect::<Vec<_>>() {
+        none if none.is_empty() => Undo::Needless,
+        commands => Undo::Commands(commands),
+    }
+}
+
+fn explain(error: Error) -> Error {
+    let missing = error.detail.as_deref().unwrap_or_default().lines().find_map(|line| {
+        let unlisted = || line.strip_prefix("E: Package '")?.strip_suffix("' has no installation candidate");
+        line.strip_prefix("E: Unable to locate package ").or_else(unlisted).map(String::from)
+    });
+    match missing {
+        Some(name) => Error::new(format!("No package matching '{name}' is available")).hint("check its name, or set `update_cache: true`"),
+        None => error,
+    }
+}

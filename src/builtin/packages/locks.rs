@@ -1,0 +1,53 @@
+//! Waiting for another package manager to finish.
+
+use std::time::{Duration, Instant};
+
+use crate::module::prelude::*;
+
+/// How long a package manager may go on once the run must end: stopping it half-way breaks its database.
+pub const GRACE: Duration = Duration::from_secs(600);
+
+pub const DPKG: &[&str] =
+    &["/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/lib/apt/lists/lock", "/var/cache/apt/archives/lock"];
+
+/// Returns once no process holds any of the files, and names the one that keeps it for `seconds`.
+pub fn wait(cx: &Context, files: &[&str], seconds: i64) -> Result<()> {
+    let (started, mut waited_for) = (Instant::now(), None);
+    while let Some(holder) = files.iter().find_map(|file| holder(cx.host, Path::new(file))) {
+        if started.elapsed().as_secs() as i64 >= seconds {
+            let error = Error::new(format!("Failed to lock the package database in {seconds} s: {holder}"));
+            return Err(error.hint("raise `lock_timeout`, or stop that process"));
+        }
+        waited_for = Some(holder);
+        cx.host.sleep(Duration::from_millis(200))?;
+    }
+    if let Some(holder) = waited_for {
+        cx.warn(format!("waited {} s for a lock: {holder}", started.elapsed().as_secs()));
+    }
+    Ok(())
+}
+
+fn holder(host: &Host, file: &Path) -> Option<String> {
+    let pid = match file.extension().is_some_and(|extension| extension == "pid") {
+        true => host.read_text(file).ok()??.trim().parse().ok()?,
+        false => locker(host, file)?,
+    };
+    let name = host.read_text(format!("/proc/{pid}/comm")).ok()??;
+    Some(format!("{} is held by process {pid} ({})", file.display(), name.trim()))
+}
+
+/// The kernel's list has devices that overlay file systems disguise, so the process's open files confirm it.
+fn locker(host: &Host, file: &Path) -> Option<u32> {
+    let (inode, table) = (format!(":{}", host.stat(file).ok()??.inode), host.read_text("/proc/locks").ok()??);
+    let real = host.real_path(file).ok()?;
+    table.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, _, _, _, pid, place, ..] if place.ends_with(&inode) => {
+            let is_open = host
+                .glob(format!("/proc/{pid}/fd/*"))
+                .iter()
+                .any(|open| host.read_link(open).is_ok_and(|path| path == real));
+            pid.parse().ok().filter(|_| is_open)
+        }
+        _ => None,
+    })
+}

@@ -1,0 +1,102 @@
+use crate::module::prelude::*;
+use crate::system::split_words;
+
+pub static MODULE: Module = Module::new("ansible.builtin.pip", "Installs or removes Python packages.", run)
+    .params(&[
+        Param::list("name", "The packages, each with any version specifiers; or URLs."),
+        Param::str("version", "The version of the one package."),
+        Param::str("requirements", "A requirements file on the host."),
+        Param::str("state", "What to make of them.").choices(&["absent", "forcereinstall", "latest", "present"]).default("present"),
+        Param::path("virtualenv", "The environment to install into; it is made if it is missing."),
+        Param::path("virtualenv_command", "The command that makes the environment.").default("virtualenv"),
+        Param::str("virtualenv_python", "The Python of a new environment."),
+        Param::bool("virtualenv_site_packages", "A new environment sees the system's packages.").default("false"),
+        Param::path("executable", "The pip to run."),
+        Param::str("extra_args", "More arguments for pip."),
+        Param::bool("editable", "Install with `-e`.").default("false"),
+        Param::bool("break_system_packages", "Change a Python that the distribution manages.").default("false"),
+        Param::path("chdir", "The folder to run in."),
+        Param::str("umask", "The mask of the new files' permissions, in octal."),
+    ])
+    .rules(&[
+        Rule::OneOf(&["name", "requirements"]),
+        Rule::Exclusive(&["name", "requirements"]),
+        Rule::Exclusive(&["executable", "virtualenv"]),
+    ])
+    .networked()
+    .notes("Check mode predicts a change unless pip's `--dry-run`, from version 22.2 on, rules it out. It cannot be undone.");
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    let (state, packages) = (args.str("state"), packages(args)?);
+    let outcome = ["name", "version", "state", "requirements", "virtualenv"].into_iter().map(|name| (name, args.get(name))).collect::<Map>();
+    if packages.is_empty() && !args.is_given("requirements") {
+        cx.warn("No valid name or requirements file found.");
+        return Ok(outcome.into());
+    }
+    let environment = args.opt_path("virtualenv").map(|folder| args.path("chdir").join(folder));
+    let is_new = environment.as_ref().is_some_and(|folder| !cx.host.exists(folder.join("bin/activate")));
+    if let Some(folder) = environment.as_ref().filter(|_| is_new) {
+        let make = Command::of(split_words(args.str("virtualenv_command"))?)
+            .flag("--system-site-packages", args.flag("virtualenv_site_packages"))
+            .option("-p", args.opt_str("virtualenv_python"));
+        cx.gate.run(prepared(args, make.arg(folder))?, Undo::Restore(vec![folder.clone()], Vec::new()))?;
+    }
+    let pip = match (&environment, args.opt_str("executable")) {
+        (Some(folder), _) => Command::new(folder.join("bin/pip")),
+        (None, Some(executable)) => Command::new(executable),
+        (None, None) => cx.host.which("pip3").map_or(Command::of(["python3", "-m", "pip"]), Command::new),
+    };
+    let verb: &[&str] = match state {
+        "absent" => &["uninstall", "-y"],
+        "latest" => &["install", "-U"],
+        "forcereinstall" => &["install", "-U", "--force-reinstall"],
+        _ => &["install"],
+    };
+    let command = pip.clone().args(verb).args(split_words(args.str("extra_args"))?).option("-r", args.opt_str("requirements"));
+    let command = packages.iter().fold(command, |command, package| command.flag("-e", args.flag("editable")).arg(package));
+    let shown: Value = command.argv.iter().map(|word| word.to_string_lossy()).collect();
+    let (outcome, command) = (Outcome::from(outcome).with("cmd", shown), prepared(args, command)?);
+    if let Some(output) = cx.gate.run(command.clone(), Undo::Impossible)? {
+        let changed = is_new || ["Successfully installed", "Successfully uninstalled"].iter().any(|sign| output.out().contains(sign));
+        return Ok(outcome.with("stdout", output.out()).with("stderr", output.err()).changed(changed));
+    }
+    let is_settled = match state {
+        "absent" if !packages.is_empty() => cx.host.probe(pip.arg("show").args(&packages)).is_ok_and(|shown| shown.stdout.is_empty()),
+        _ => cx.host.probe(command.arg("--dry-run")).is_ok_and(|tried| tried.succeeded() && !tried.out().contains("Would install")),
+    };
+    Ok(outcome.changed(is_new || !is_settled))
+}
+
+fn packages(args: &Args) -> Result<Vec<String>> {
+    let mut packages: Vec<String> = Vec::new();
+    for piece in args.strs("name").into_iter().map(str::trim).filter(|piece| !piece.is_empty()) {
+        // The commas of `a>1,<2` and `a[b,c]` were taken for those of a list.
+        match packages.last_mut() {
+            Some(last) if piece.starts_with(['<', '>', '=', '!', '~']) || last.matches('[').count() > last.matches(']').count() => {
+                last.extend([",", piece])
+            }
+            _ => packages.push(piece.into()),
+        }
+    }
+    match (args.opt_str("version").filter(|version| !version.is_empty()), &mut packages[..]) {
+        (None, _) => {}
+        (Some(_), _) if args.str("state") == "latest" => bail!("version is incompatible with state=latest"),
+        (Some(version), [only]) if !only.contains(['<', '>', '=']) => {
+            only.extend([if version.starts_with(['<', '>', '=', '!', '~']) { "" } else { "==" }, version])
+        }
+        _ => bail!("'version' argument is ambiguous: give one package, without a version of its own"),
+    }
+    Ok(packages)
+}
+
+fn prepared(args: &Args, mut command: Command) -> Result<Command> {
+    if let Some(umask) = args.opt_str("umask") {
+        u32::from_str_radix(umask, 8).map_err(|_| Error::new("umask must be an octal integer"))?;
+        command = command.under_umask(umask);
+    }
+    if args.flag("break_system_packages") {
+        command = command.env("PIP_BREAK_SYSTEM_PACKAGES", "1");
+    }
+    let command = command.untranslated().env("PIP_DISABLE_PIP_VERSION_CHECK", "1").grace(super::locks::GRACE);
+    Ok(command.in_directory(args.opt_path("chdir").unwrap_or(Path::new("/"))))
+}

@@ -1,0 +1,181 @@
+use std::collections::{HashMap, HashSet};
+
+use super::service::{self, not_found};
+use crate::facts::platform::is_chroot;
+use crate::module::prelude::*;
+
+pub static MODULE: Module = Module::new("ansible.builtin.systemd_service", "Manages a unit of systemd.", run)
+    .aliases(&["ansible.builtin.systemd"])
+    .params(&[
+        Param::str("name", "The unit; `.service` can be left out.").aliases(&["service", "unit"]),
+        service::STATE,
+        service::ENABLED,
+    ])
+    .shared(&[OPTIONS])
+    .rules(&[
+        Rule::RequiredBy("state", &["name"]),
+        Rule::RequiredBy("enabled", &["name"]),
+        Rule::RequiredBy("masked", &["name"]),
+    ]);
+
+pub const OPTIONS: &[Param] = &[
+    Param::bool("masked", "Whether the unit is barred from starting."),
+    Param::bool("daemon_reload", "First have systemd read its units again.").aliases(&["daemon-reload"]).default("false"),
+    Param::bool("daemon_reexec", "First have systemd start itself anew.").aliases(&["daemon-reexec"]).default("false"),
+    Param::bool("force", "Replace links that are in the way."),
+    Param::bool("no_block", "Do not wait for the unit to start or stop.").default("false"),
+    Param::str("scope", "Whose units.").choices(&["system", "user", "global"]).default("system"),
+];
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    let (name, systemd) = (args.str("name"), Systemd { args, cx });
+    if name.contains(['*', '?', '[']) {
+        bail!("This module does not currently support using glob patterns, found one in {name}");
+    }
+    let mut changed = false;
+    for (flag, verb) in [("daemon_reload", "daemon-reload"), ("daemon_reexec", "daemon-reexec")] {
+        if args.flag(flag) && !systemd.is_offline() {
+            cx.gate.run(systemd.command(verb), Undo::Needless)?;
+        }
+    }
+    let outcome = Outcome::new().with("name", args.get("name")).with("status", Map::new());
+    if name.is_empty() || (!cx.is_result_read() && systemd.is_plainly_settled()?) {
+        return Ok(outcome.changed(false));
+    }
+    let status = systemd.status()?;
+    let property = |name| status.get(name).and_then(Value::as_str);
+    let script = Path::new("/etc/init.d").join(name.trim_end_matches(".service"));
+    let is_known = property("LoadState").map_or_else(|| systemd.enablement().is_ok_and(|(_, word)| !word.is_empty() && word != "not-found"), |state| state != "not-found");
+    let require = || if is_known || cx.host.exists(&script) { Ok(()) } else { Err(not_found(name)) };
+    if let Some(masked) = args.opt_flag("masked")
+        && masked != (systemd.enablement()?.1 == "masked")
+    {
+        systemd.switch(["mask", "unmask"], masked).or_else(|error| require().and(Err(error)))?;
+        changed = true;
+    }
+    if let Some(enabled) = args.opt_flag("enabled") {
+        require()?;
+        let (succeeded, word) = systemd.enablement()?;
+        if enabled != (succeeded && !matches!(&*word, "enabled-runtime" | "indirect" | "alias")) {
+            systemd.switch(["enable", "disable"], enabled)?;
+            changed = true;
+        }
+    }
+    if let Some(state) = args.opt_str("state") {
+        require()?;
+        changed |= match (state, property("ActiveState").map(is_running)) {
+            (_, None) => {
+                cx.warn("Target is a chroot or systemd is offline, so the unit is neither started nor stopped.");
+                false
+            }
+            ("started", Some(true)) => false,
+            ("stopped", Some(false)) if property("ActiveState") != Some("deactivating") => false,
+            ("stopped", _) | (_, Some(false)) => systemd.switch(["start", "stop"], state != "stopped").map(|()| true)?,
+            ("restarted", _) => systemd.act("restart", Undo::Needless).map(|()| true)?,
+            _ => systemd.act("reload", Undo::Needless).map(|()| true)?,
+        };
+    }
+    let state = args.opt_str("state").map(|state| if state == "stopped" { state } else { "started" });
+    Ok(outcome.with("status", status).with_some("enabled", args.opt_flag("enabled")).with_some("state", state).changed(changed))
+}
+
+fn is_running(active_state: &str) -> bool {
+    matches!(active_state, "active" | "activating" | "reloading")
+}
+
+/// For each unit that systemd has loaded: its load, active and sub states.
+pub struct Units(pub HashMap<String, [String; 3]>);
+
+impl Units {
+    pub fn read(host: &Host) -> Result<std::sync::Arc<Units>> {
+        host.cached("", || {
+            let list = ["systemctl", "list-units", "--all", "--plain", "--no-legend", "--full", "--type=service,socket,timer"];
+            let listing = host.probe(Command::of(list).untranslated())?.out();
+            let rows = listing.lines().filter_map(|line| {
+                let mut words = line.split_whitespace().map(String::from);
+                Some((words.next()?, [words.next()?, words.next()?, words.next()?]))
+            });
+            Ok(Units(rows.collect()))
+        })
+    }
+}
+
+struct Systemd<'a> {
+    args: &'a Args,
+    cx: &'a Context<'a>,
+}
+
+impl Systemd<'_> {
+    fn command(&self, verb: &str) -> Command {
+        let (args, host) = (self.args, self.cx.host);
+        let mut command = Command::new("systemctl").untranslated();
+        if args.str("scope") != "system" {
+            let own_folder = format!("/run/user/{}", host.identity().uid);
+            command = command.arg(format!("--{}", args.str("scope")));
+            command = command.env("XDG_RUNTIME_DIR", host.env("XDG_RUNTIME_DIR").unwrap_or(&own_folder));
+        }
+        command.flag("--no-block", args.flag("no_block")).flag("--force", args.flag("force")).arg(verb)
+    }
+
+    fn for_unit(&self, verb: &str) -> Command {
+        self.command(verb).args(["--", self.args.str("name")])
+    }
+
+    fn is_offline(&self) -> bool {
+        let host = self.cx.host;
+        host.env("SYSTEMD_OFFLINE") == Some("1") || !host.exists("/run/systemd/system") || is_chroot(host)
+    }
+
+    /// Whether one listing, which all tasks share, shows that there is nothing to do.
+    fn is_plainly_settled(&self) -> Result<bool> {
+        let (args, host) = (self.args, self.cx.host);
+        if args.str("scope") != "system" || args.opt_flag("enabled") == Some(false) || args.flag("masked") {
+            return Ok(false);
+        }
+        let wanted = match args.opt_str("state") {
+            Some("restarted" | "reloaded") => return Ok(false),
+            state => state.map(|state| state == "started"),
+        };
+        let (units, name) = (Units::read(host)?, args.str("name"));
+        let Some((name, [load, active, _])) = units.0.get_key_value(name).or(units.0.get_key_value(&format!("{name}.service"))) else {
+            return Ok(false);
+        };
+        let enabled = host.cached("enabled units", || {
+            let links = host.glob("/etc/systemd/system/*.wants/*");
+            Ok(links.iter().filter_map(|link| Some(link.file_name()?.to_str()?.to_owned())).collect::<HashSet<_>>())
+        })?;
+        // A mask that was linked by hand is not loaded yet.
+        let is_masked = host.read_link(Path::new("/etc/systemd/system").join(name)).is_ok_and(|target| target == Path::new("/dev/null"));
+        Ok(load == "loaded"
+            && !is_masked
+            && active != "deactivating"
+            && wanted.is_none_or(|wanted| wanted == is_running(active))
+            && (!args.flag("enabled") || enabled.contains(name)))
+    }
+
+    /// Empty when systemd cannot be asked.
+    fn status(&self) -> Result<Map> {
+        let output = self.cx.host.probe(self.for_unit("show"))?;
+        // A template has no state, but can be enabled.
+        let needs_answer = self.args.is_given("state") && !self.is_offline();
+        let listing = if needs_answer { output.checked()?.out() } else { output.out() };
+        Ok(listing.lines().filter_map(|line| line.split_once('=')).collect())
+    }
+
+    /// Whether `is-enabled` succeeds, and its word.
+    fn enablement(&self) -> Result<(bool, String)> {
+        let output = self.cx.host.probe(self.for_unit("is-enabled"))?;
+        Ok((output.succeeded(), output.out().trim().into()))
+    }
+
+    /// Takes the first of two opposite verbs when `on`, else the second.
+    fn switch(&self, verbs: [&str; 2], on: bool) -> Result<()> {
+        self.act(verbs[usize::from(!on)], Undo::by(self.for_unit(verbs[usize::from(on)])))
+    }
+
+    fn act(&self, verb: &str, undo: Undo) -> Result<()> {
+        let start = if verb.ends_with("mask") { "Failed" } else { "Unable" };
+        let done = self.cx.gate.perform(&format!("systemctl {verb} {}", self.args.str("name")), undo, || self.cx.host.probe(self.for_unit(verb))?.checked());
+        done.map(drop).map_err(|error| error.context(format_args!("{start} to {verb} service {}", self.args.str("name"))))
+    }
+}
