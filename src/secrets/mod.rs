@@ -1,27 +1,28 @@
 //! Encrypted files and values: age and Ansible Vault, opened in memory only.
 
-use std::path::{Path, PathBuf};
+pub mod age;
+mod keys;
+pub mod vault;
 
-use crate::system::Host;
-use crate::value::{Result, SourceFile, Value, yaml};
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-/// Where the node's keys are. Nothing is read until a secret needs it.
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-#[serde(default)]
-pub struct KeySources {
-    /// age identity files that were asked for.
-    pub identities: Vec<PathBuf>,
-    /// Used when it exists and no other age key was asked for.
-    pub default_identity: Option<PathBuf>,
-    /// A shell command that prints an age identity.
-    pub identity_command: Option<String>,
-    /// Ansible Vault passwords, each as `[LABEL@]FILE`; an executable file is run.
-    pub vault_ids: Vec<String>,
-}
+pub use keys::{KeySources, Password};
+
+use crate::report;
+use crate::system::{Host, Metadata};
+use crate::value::{Data, Error, ErrorKind, Origin, Result, SourceFile, Value, json, yaml};
 
 #[derive(Default)]
 pub struct Keyring {
     pub sources: KeySources,
+    identities: OnceLock<Result<Vec<age::Identity>>>,
+    passwords: OnceLock<Result<Vec<Password>>>,
+    /// Each `!vault` value that was opened, by its cipher text.
+    opened: Mutex<HashMap<Arc<str>, Value>>,
+    /// The vault ids that have opened a value.
+    proven: Mutex<HashSet<Option<String>>>,
 }
 
 /// A file's content, decrypted if it was encrypted.
@@ -30,30 +31,154 @@ pub struct Plain {
     pub secret: bool,
 }
 
+pub fn is_encrypted(bytes: &[u8]) -> bool {
+    age::is_age(bytes) || vault::is_vault(bytes)
+}
+
 impl Keyring {
     pub fn new(sources: KeySources) -> Keyring {
-        Keyring { sources }
+        Keyring { sources, ..Keyring::default() }
+    }
+
+    pub fn passwords(&self) -> Result<&[Password]> {
+        self.passwords.get_or_init(|| self.sources.read_passwords()).as_deref().map_err(Error::clone)
+    }
+
+    /// Decrypts either format.
+    pub fn decrypt(&self, bytes: &[u8]) -> Result<Vec<u8>> {
+        let decrypted = if vault::is_vault(bytes) {
+            vault::Envelope::parse(bytes).and_then(|envelope| Ok(self.open_envelope(&envelope)?.0))
+        } else {
+            let identities = self.identities.get_or_init(|| self.sources.read_identities());
+            identities.as_ref().map_err(Error::clone).and_then(|identities| age::decrypt(bytes, identities))
+        };
+        decrypted
+            .map_err(|error| if error.is(ErrorKind::Interrupted) { error } else { error.with_kind(ErrorKind::Secret) })
+    }
+
+    /// The content, and the password that opened it.
+    pub fn open_envelope(&self, envelope: &vault::Envelope) -> Result<(Vec<u8>, &Password)> {
+        let mut passwords: Vec<_> = self.passwords()?.iter().collect();
+        if passwords.is_empty() {
+            return Err(unreadable("Attempting to decrypt but no vault secrets found")
+                .hint("give --vault-password-file or --vault-id"));
+        }
+        passwords.sort_by_key(|password| password.label != envelope.label);
+        passwords.into_iter().find_map(|password| Some((envelope.open(&password.bytes)?, password))).ok_or_else(|| {
+            let id = envelope.label.as_ref().map(|label| format!(" for the vault id '{label}'")).unwrap_or_default();
+            unreadable(&format!("Decryption failed: the password{id} is wrong, or the content was altered"))
+        })
     }
 
     /// Reads a file of the controller, and decrypts it if it is encrypted.
     pub fn read(&self, path: &Path) -> Result<Plain> {
-        Ok(Plain { bytes: Host::local().read(path)?, secret: false })
+        self.unwrap(path, Host::local().read(path)?, false)
+    }
+
+    fn unwrap(&self, path: &Path, bytes: Vec<u8>, must_be_encrypted: bool) -> Result<Plain> {
+        if !must_be_encrypted && !is_encrypted(&bytes) {
+            return Ok(Plain { bytes, secret: false });
+        }
+        let failed =
+            |error: Error| error.context(format_args!("cannot decrypt {}", path.display())).at(Origin::of(path));
+        Ok(Plain { bytes: self.decrypt(&bytes).map_err(failed)?, secret: true })
     }
 
     /// Decrypts a `!vault` value, once. The result is marked secret.
     pub fn open(&self, sealed: &Value) -> Result<Value> {
-        Ok(sealed.clone().secret())
+        let Data::Sealed(text) = sealed.data() else { return Ok(sealed.clone()) };
+        if let Some(opened) = lock(&self.opened).get(text) {
+            return Ok(opened.clone());
+        }
+        let failed = |error: Error| error.context("Attempt to use undecryptable variable").at(sealed.origin());
+        let opened = Value::from_bytes(self.decrypt(text.as_bytes()).map_err(failed)?).secret().at(sealed.origin());
+        report::conceal(&opened);
+        lock(&self.opened).insert(text.clone(), opened.clone());
+        Ok(opened)
+    }
+
+    /// The cipher text of a value that [`Keyring::open`] gave.
+    pub fn sealed_form(&self, value: &Value) -> Option<Arc<str>> {
+        let is_same = |opened: &Value| opened.as_bytes().zip(value.as_bytes()).is_some_and(|(a, b)| std::ptr::eq(a, b));
+        lock(&self.opened).iter().find(|(_, opened)| is_same(opened)).map(|(sealed, _)| sealed.clone())
     }
 
     /// Reads a playbook, variables or inventory file as trusted YAML or JSON. All that was encrypted is secret.
     pub fn load(&self, path: &Path) -> Result<Value> {
-        let plain = self.read(path)?;
-        Ok(yaml::Loader::new(&plain.bytes, SourceFile::new(path), true).single()?.secret_if(plain.secret))
+        let bytes = Host::local().read_range(path, 0, yaml::MAX_FILE_SIZE + 1)?;
+        if bytes.len() as u64 > yaml::MAX_FILE_SIZE {
+            return Err(Error::parse(
+                format!("the file is larger than {} MB", yaml::MAX_FILE_SIZE >> 20),
+                Origin::of(path),
+            ));
+        }
+        // An emptied or mangled `.age` file must not pass for plain text.
+        let plain = self.unwrap(path, bytes, path.extension().is_some_and(|extension| extension == "age"))?;
+        let value = parse(&plain.bytes, path).map_err(|error| error.secret_if(plain.secret))?;
+        if plain.secret {
+            report::conceal(&value);
+        }
+        Ok(value.secret_if(plain.secret))
     }
 
     /// Opens one of the `!vault` values in `loaded` for each vault id not yet tried, so that a wrong key
     /// shows before any task has run.
-    pub fn try_keys(&self, _loaded: &Value) -> Result<()> {
-        Ok(())
+    pub fn try_keys(&self, loaded: &Value) -> Result<()> {
+        let mut result = Ok(());
+        if loaded.is_lazy() {
+            loaded.each_leaf(&mut |leaf| {
+                let (Data::Sealed(text), Ok(())) = (leaf.data(), &result) else { return };
+                let id =
+                    if age::is_age(text.as_bytes()) { Some("\0age") } else { vault::label(text) }.map(String::from);
+                if !lock(&self.proven).contains(&id) {
+                    result = self.open(leaf).map(|_| lock(&self.proven).extend([id]));
+                }
+            });
+        }
+        result
     }
+}
+
+/// Trusted YAML. JSON is nearly a part of it, but for tabs and some escapes and numbers.
+pub fn parse(bytes: &[u8], path: &Path) -> Result<Value> {
+    let as_json = || {
+        json::parse(str::from_utf8(without_preamble(bytes)).ok()?)
+            .ok()
+            .map(|value| value.trusted().at(Origin::of(path)))
+    };
+    let mut loader = yaml::Loader::new(bytes, SourceFile::new(path), true);
+    let value = loader.single().or_else(|error| as_json().ok_or(error))?;
+    for key in &loader.duplicates {
+        report::warn(&format!(
+            "Found duplicate mapping key {} at {}. Using last defined value only.",
+            key.repr(),
+            key.origin()
+        ));
+    }
+    Ok(value)
+}
+
+/// Writes a file of the controller in one step, with exactly this mode.
+pub fn save(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    let system = Host::local().system();
+    let staged = system.stage(&std::path::absolute(path)?)?;
+    let written = system.append(staged.id, bytes).inspect_err(|_| drop(system.discard(staged.id)));
+    written.and_then(|()| system.commit(staged.id, Metadata { mode: Some(mode), ..Metadata::default() }))
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Without the byte-order mark and the blank space that editors leave.
+fn without_preamble(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start()
+}
+
+fn unreadable(cause: &str) -> Error {
+    Error::of(ErrorKind::Secret, cause)
+}
+
+fn damaged() -> Error {
+    unreadable("it is truncated or altered").hint("restore it from the repository's history")
 }

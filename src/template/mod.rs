@@ -1,12 +1,38 @@
 //! Jinja as Ansible means it: native types, lazy variables, and only trusted text ever evaluated.
+//!
+//! minijinja parses, and the rest is evaluated here over haler's own values, with Python's rules.
 
+mod call;
+pub mod charset;
+mod expression;
+mod file;
+mod filters;
+mod format;
+mod functions;
+mod limits;
+mod lookups;
+mod lower;
+mod methods;
+mod object;
+mod operators;
+mod predicates;
+mod random;
 mod regex;
+mod render;
+mod statement;
+mod syntax;
+mod time;
+mod tree;
+pub mod version;
 
 use std::path::{Path, PathBuf};
 
 pub use self::regex::{expand_replacement, regex, regex_captures, regex_matches, regex_replace};
 use crate::secrets::Keyring;
-use crate::value::{Error, Map, Result, Value};
+use crate::value::{Data, Error, Map, Origin, Result, Value, has_template_syntax};
+use render::{Render, Settle, locate};
+use statement::Output;
+use syntax::{Dialect, Form};
 
 /// The variables that one host sees at one point of a run, and where its files are looked for.
 pub trait Scope {
@@ -23,19 +49,32 @@ pub trait Scope {
     fn keyring(&self) -> &Keyring;
     /// A setting of `ansible.cfg` or the environment, by its name in Ansible's reference: `DEFAULT_MANAGED_STR`.
     fn setting(&self, name: &str) -> Option<Value>;
+    /// Where the task's module keeps its files, for `first_found`: `files`, `templates` or `vars`.
+    fn task_folder(&self) -> &str {
+        "files"
+    }
+    /// The inventory's hosts that match a pattern, for the `inventory_hostnames` lookup.
+    fn matching_hosts(&self, pattern: &str) -> Result<Vec<String>> {
+        Ok(self.hosts().into_iter().filter(|host| pattern == "all" || host == pattern).collect())
+    }
 }
 
 /// Evaluates in one scope. It is cheap to make, and one is made for each task and loop item.
 ///
 /// What it returns is never lazy, and is secret when a secret was read on the way. An undefined result is
 /// an error of kind `Undefined`.
+#[derive(Clone, Copy)]
 pub struct Templar<'a> {
     scope: &'a dyn Scope,
+    /// Variables that lie over the scope's own.
+    overlay: Option<&'a Map>,
+    /// The template file that is being rendered.
+    template: Option<&'a Path>,
 }
 
 impl<'a> Templar<'a> {
     pub fn new(scope: &'a dyn Scope) -> Templar<'a> {
-        Templar { scope }
+        Templar { scope, overlay: None, template: None }
     }
 
     pub fn scope(&self) -> &'a dyn Scope {
@@ -45,55 +84,165 @@ impl<'a> Templar<'a> {
     /// Renders every template and opens every sealed value in `value`. Entries of maps and lists that
     /// come to `omit` are left out; a `value` that is itself omitted gives `Data::Omit`.
     pub fn resolve(&self, value: &Value) -> Result<Value> {
-        Ok(value.clone())
+        if !value.is_lazy() {
+            return Ok(value.clone());
+        }
+        Render::bare(*self).settle(value, Settle::Final).map_err(|error| error.at(value.origin()))
     }
 
     /// Evaluates trusted text as a bare expression, as `debug`'s `var`.
     pub fn evaluate(&self, expression: &Value) -> Result<Value> {
-        Ok(expression.clone())
+        self.resolve(&self.expression(expression, |_, value| Ok(value))?).map_err(|error| error.at(expression.origin()))
     }
 
     /// One entry of `when`, `until` or `that`: a boolean, an expression, or a template that gives either.
     pub fn condition(&self, condition: &Value) -> Result<bool> {
-        Ok(condition.is_truthy())
+        let origin = condition.origin();
+        let text = condition.as_str().map(str::trim).unwrap_or_default();
+        let is_template = condition.is_lazy()
+            && (text.starts_with("{{") && text.ends_with("}}") || Dialect::of(Form::Expression).parse(text).is_err());
+        let expression = if is_template { self.resolve(condition)?.at(origin) } else { condition.clone() };
+        match expression.as_str().map(str::trim) {
+            None if expression.is_null() => Ok(!is_template),
+            None => Ok(expression.is_truthy()),
+            Some("") => Ok(!is_template),
+            Some("True" | "true") => Ok(true),
+            Some("False" | "false") => Ok(false),
+            Some(_) => Ok(self.expression(&expression, |render, value| Ok(render.truth(&value)?.into()))?.is_truthy()),
+        }
     }
 
     /// A variable, resolved; nothing when it is not defined.
     pub fn var(&self, name: &str) -> Result<Option<Value>> {
-        self.scope.var(name)?.map(|value| self.resolve(&value)).transpose()
+        self.unresolved(name)?.map(|value| self.resolve(&value)).transpose()
     }
 
     /// The items of `with_NAME: terms`. The terms are not yet resolved, since `first_found` passes over
     /// undefined ones. `folder` is where the task's module keeps its files: `files`, `templates` or `vars`.
-    pub fn loop_items(&self, _lookup: &str, terms: &Value, _folder: &str) -> Result<Vec<Value>> {
-        Ok(terms.one_or_many().to_vec())
-    }
-
-    /// Renders a template file to text. `options` has the `template` module's parameters that concern
-    /// rendering (`trim_blocks`, `newline_sequence`, the delimiters), and `vars` lies over the scope's own.
-    pub fn render_file(&self, path: &Path, _options: &Map, _vars: &Map) -> Result<Value> {
-        Ok(Value::from_bytes(self.scope.keyring().read(path)?.bytes))
+    pub fn loop_items(&self, lookup: &str, terms: &Value, folder: &str) -> Result<Vec<Value>> {
+        let render = Render::bare(*self);
+        let items = limits::descend(|| lookups::for_loop(&render, lookup, terms, folder));
+        Ok(self.resolve(&render.conclude(items, terms.origin())?)?.into_list().unwrap_or_default())
     }
 
     /// Finds a file or folder of the controller along the search path: in each place's `folder`, then in the
     /// place itself. The error lists where it looked.
     pub fn find_file(&self, folder: &str, name: &str) -> Result<PathBuf> {
-        let places =
-            self.scope.search_path().into_iter().flat_map(|place| [place.join(folder).join(name), place.join(name)]);
-        places
-            .into_iter()
-            .find(|path| path.exists())
-            .ok_or_else(|| Error::new(format!("Could not find or access '{name}'")))
+        let places = self.places(folder, name);
+        places.iter().find(|path| path.exists()).cloned().ok_or_else(|| {
+            let searched: Vec<_> = places.iter().map(|path| path.to_string_lossy()).collect();
+            let mut error = Error::new(format!("Could not find or access '{name}'"));
+            error.errno = Some(libc::ENOENT);
+            error.detail(format!("looked for {}", searched.join(", ")))
+        })
+    }
+
+    fn places(&self, folder: &str, name: &str) -> Vec<PathBuf> {
+        let name = crate::system::Host::local().expand_home(name).unwrap_or_else(|| name.into());
+        let mut places = indexmap::IndexSet::new();
+        if name.starts_with('/') {
+            places.insert(PathBuf::from(&name));
+        }
+        for place in self.scope.search_path() {
+            places.extend([place.join(folder).join(&name), place.join(&name)]);
+        }
+        places.into_iter().collect()
+    }
+
+    fn unresolved(&self, name: &str) -> Result<Option<Value>> {
+        if let Some(value) = self.overlay.and_then(|overlay| overlay.get(name)) {
+            return Ok(Some(value.clone()));
+        }
+        match self.about_template(name)?.map_or_else(|| self.scope.var(name), |value| Ok(Some(value)))? {
+            None if name == "ansible_managed" && self.template.is_some() => self.managed_note().map(Some),
+            found => Ok(found),
+        }
+    }
+
+    fn names(&self) -> Vec<String> {
+        let mut names = self.scope.names();
+        names.extend(self.overlay.into_iter().flat_map(|overlay| overlay.keys()).map(|name| name.text().into()));
+        names
+    }
+
+    /// Renders trusted text. What is inside the result may still be lazy.
+    fn render(&self, template: &Value) -> Result<Value> {
+        let mut render = Render::bare(*self);
+        render.taint(template.is_secret());
+        let result = limits::descend(|| render.run_text(&template.text(), template.origin(), |_, value| Ok(value)));
+        let value = render.conclude(result.map(file::with_raw_bytes), template.origin())?;
+        Ok(if value.origin().is_known() { value } else { value.at(template.origin()) })
+    }
+
+    fn expression(&self, source: &Value, finish: impl FnOnce(&Render, Value) -> Result<Value>) -> Result<Value> {
+        let Data::Str(text) = source.data() else { return Ok(source.clone()) };
+        if !source.is_trusted() {
+            return Err(Error::new("Encountered untrusted template or expression.")
+                .hint("facts, command output and file contents are never evaluated: write the expression without {{ }}")
+                .at(source.origin()));
+        }
+        let render = Render::new(*self, Dialect::of(Form::Expression));
+        render.taint(source.is_secret());
+        let result = limits::descend(|| {
+            let mut out = Output::default();
+            render.run_template(render.dialect.parse(text)?, Render::TOP, &mut out)?;
+            finish(&render, out.into_value())
+        });
+        render.conclude(result, source.origin())
     }
 }
 
+impl Render<'_> {
+    /// Runs a template's text, header and all.
+    fn run_text(
+        &mut self,
+        text: &str,
+        origin: Origin,
+        finish: impl FnOnce(&Render, Value) -> Result<Value>,
+    ) -> Result<Value> {
+        let body = self.dialect.read_header(text)?;
+        let mut out = Output::default();
+        let ran = self.dialect.parse(body).and_then(|template| self.run_template(template, Render::TOP, &mut out));
+        ran.map_err(|error| below_header(locate(error, origin), origin, body.len() < text.len()))?;
+        let value = finish(self, out.into_value())?;
+        // Jinja drops final newlines that Ansible then puts back.
+        let Some(made) = value.as_str() else { return Ok(value) };
+        let newline = self.dialect.newline();
+        let written = body[body.trim_end_matches(['\r', '\n']).len()..].matches('\n').count();
+        let missing = written.saturating_sub((made.len() - made.trim_end_matches(newline).len()) / newline.len());
+        Ok(if missing == 0 { value } else { value.excerpt(&(made.to_owned() + &newline.repeat(missing))) })
+    }
+}
+
+/// A file's lines were counted from after its `#jinja2:` header.
+fn below_header(mut error: Error, file: Origin, has_header: bool) -> Error {
+    if has_header && file.line == 0 && error.origin.file == file.file {
+        error.origin.line += 1;
+    }
+    error
+}
+
 /// For `haler check`: the syntax errors and the unknown filters, tests and lookups in a template, or with
-/// `is_expression` in a bare expression. Nothing is evaluated.
-pub fn faults(_text: &Value, _is_expression: bool) -> Vec<Error> {
-    Vec::new()
+/// `is_expression` in a bare expression. Nothing is evaluated. A template file has a line of 0 in its origin.
+pub fn faults(text: &Value, is_expression: bool) -> Vec<Error> {
+    let (Some(source), origin) = (text.as_str(), text.origin()) else { return Vec::new() };
+    let is_expression = is_expression && !source.trim().is_empty() && !has_template_syntax(source);
+    let form = if origin.line == 0 { Form::File } else { Form::Inline };
+    let mut dialect = Dialect::of(if is_expression { Form::Expression } else { form });
+    let at_line = |(line, error): &(u32, Error)| {
+        let mut error = error.clone();
+        error.origin.line = *line;
+        error
+    };
+    let found = match dialect.read_header(source).and_then(|body| dialect.parse(body)) {
+        Ok(template) => template.faults.iter().map(at_line).collect(),
+        Err(error) => vec![error],
+    };
+    let placed = |error| below_header(locate(error, origin), origin, source.starts_with("#jinja2:"));
+    found.into_iter().map(|error| placed(error).secret_if(text.is_secret())).collect()
 }
 
 /// Whether `with_NAME` names a lookup.
-pub fn has_lookup(_name: &str) -> bool {
-    true
+pub fn has_lookup(name: &str) -> bool {
+    lookups::find(name).is_ok()
 }

@@ -42,7 +42,10 @@ fn translate(pattern: &str) -> String {
     while let Some(letter) = next(&mut rest) {
         match letter {
             '\\' => escape(&mut rest, in_class, &mut out),
-            ']' if in_class => (in_class, _) = (false, out.push(']')),
+            ']' if in_class => {
+                in_class = false;
+                out.push(']');
+            }
             // Rust reads these as nested classes and set operations.
             '[' | '&' | '~' | ' ' | '#' if in_class => literal(letter, &mut out),
             '-' if in_class && (out.ends_with('-') || rest.starts_with('-') && out.ends_with('[')) => {
@@ -55,7 +58,8 @@ fn translate(pattern: &str) -> String {
                 out.push('[');
                 for (opening, written) in [('^', "^"), (']', r"\]")] {
                     if let Some(after) = rest.strip_prefix(opening) {
-                        (rest, _) = (after, out.push_str(written));
+                        out.push_str(written);
+                        rest = after;
                     }
                 }
             }

@@ -32,6 +32,8 @@ pub struct Value {
     /// On a list or a map, this and `lazy` say that something inside has the mark.
     secret: bool,
     lazy: bool,
+    /// A list that a template made as a tuple.
+    tuple: bool,
 }
 
 #[derive(Clone, Default, Debug)]
@@ -46,17 +48,21 @@ pub enum Data {
     Bytes(Arc<[u8]>),
     Date(jiff::civil::Date),
     DateTime(jiff::civil::DateTime, Option<jiff::tz::Offset>),
+    /// The difference of two dates.
+    Duration(jiff::SignedDuration),
     List(Arc<Vec<Value>>),
     Map(Arc<Map>),
     /// The cipher text of a `!vault` value, decrypted when a template first reads it.
     Sealed(Arc<str>),
     /// `omit`: whatever holds it is left out.
     Omit,
+    /// What exists only while a template renders, such as a macro. It never leaves `template/`.
+    Transient(Arc<dyn std::any::Any + Send + Sync>),
 }
 
 impl Value {
     pub const NULL: Value =
-        Value { data: Data::Null, origin: Origin::UNKNOWN, trusted: false, secret: false, lazy: false };
+        Value { data: Data::Null, origin: Origin::UNKNOWN, trusted: false, secret: false, lazy: false, tuple: false };
 
     pub fn data(&self) -> &Data {
         &self.data
@@ -73,6 +79,15 @@ impl Value {
     /// Text when the bytes are UTF-8, else the bytes as they are.
     pub fn from_bytes(bytes: Vec<u8>) -> Value {
         String::from_utf8(bytes).map_or_else(|error| Data::Bytes(error.into_bytes().into()).into(), Value::from)
+    }
+
+    /// A tuple lasts until its template's result is resolved, and is a list from then on.
+    pub fn tuple(items: impl IntoIterator<Item = Value>) -> Value {
+        Value { tuple: true, lazy: true, ..items.into_iter().collect() }
+    }
+
+    pub fn is_tuple(&self) -> bool {
+        self.tuple
     }
 
     /// Marks all text in the value as written by the playbook's author.
@@ -224,14 +239,15 @@ pub fn has_template_syntax(text: &str) -> bool {
 
 impl From<Data> for Value {
     fn from(data: Data) -> Value {
-        let gather = |(secret, lazy): (bool, bool), item: &Value| (secret | item.secret, lazy | item.lazy);
+        let gather =
+            |(secret, lazy): (bool, bool), item: &Value| (secret | item.secret, lazy | item.lazy | item.is_omit());
         let (secret, lazy) = match &data {
             Data::List(items) => items.iter().fold((false, false), gather),
             Data::Map(map) => map.values().fold((false, false), gather),
-            Data::Sealed(_) => (false, true),
+            Data::Sealed(_) | Data::Transient(_) => (false, true),
             _ => (false, false),
         };
-        Value { data, origin: Origin::UNKNOWN, trusted: false, secret, lazy }
+        Value { data, origin: Origin::UNKNOWN, trusted: false, secret, lazy, tuple: false }
     }
 }
 
@@ -312,6 +328,7 @@ impl PartialOrd for Value {
             (Data::Str(a), Data::Str(b)) => Some(a.cmp(b)),
             (Data::Bytes(a), Data::Bytes(b)) => Some(a.cmp(b)),
             (Data::Date(a), Data::Date(b)) => Some(a.cmp(b)),
+            (Data::Duration(a), Data::Duration(b)) => Some(a.cmp(b)),
             (Data::DateTime(a, None), Data::DateTime(b, None)) => Some(a.cmp(b)),
             (Data::DateTime(a, Some(zone_a)), Data::DateTime(b, Some(zone_b))) => {
                 Some(zone_a.to_timestamp(*a).ok()?.cmp(&zone_b.to_timestamp(*b).ok()?))

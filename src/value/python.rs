@@ -41,6 +41,8 @@ impl Value {
                 )
             }
             Data::Omit => "<<Omit>>".into(),
+            Data::Duration(span) => duration_text(*span),
+            Data::Transient(_) => "<object>".into(),
         }
     }
 
@@ -70,6 +72,7 @@ impl Value {
             Data::Bytes(bytes) => !bytes.is_empty(),
             Data::List(items) => !items.is_empty(),
             Data::Map(map) => !map.is_empty(),
+            Data::Duration(span) => !span.is_zero(),
             _ => self.as_number() != Some(0.0),
         }
     }
@@ -84,6 +87,9 @@ impl Value {
             Data::Bytes(_) => "bytes",
             Data::Date(_) => "date",
             Data::DateTime(..) => "datetime",
+            Data::Duration(_) => "timedelta",
+            Data::Transient(_) => "object",
+            Data::List(_) if self.is_tuple() => "tuple",
             Data::List(_) => "list",
             Data::Map(_) => "dict",
             Data::Omit => "omit",
@@ -99,6 +105,17 @@ pub fn float_text(number: f64) -> String {
         Some((digits, power)) => format!("{digits}e{power:+03}"),
         None => text,
     }
+}
+
+/// `1 day, 3:04:05`
+fn duration_text(span: jiff::SignedDuration) -> String {
+    const DAY: i128 = 86_400_000_000;
+    let (days, rest) = (span.as_micros().div_euclid(DAY), span.as_micros().rem_euclid(DAY));
+    let (seconds, fraction) = (rest / 1_000_000, rest % 1_000_000);
+    let days =
+        if days == 0 { String::new() } else { format!("{days} day{}, ", if days.abs() == 1 { "" } else { "s" }) };
+    let fraction = if fraction == 0 { String::new() } else { format!(".{fraction:06}") };
+    format!("{days}{}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60)
 }
 
 fn quoted(text: &str) -> String {

@@ -3,4 +3,5 @@
 #![allow(clippy::unwrap_used)]
 
 pub mod sandbox;
+mod template;
 mod yaml;

@@ -1,11 +1,13 @@
 //! Ansible's YAML: version 1.1, with merge keys, `!vault` and `!unsafe`, and a place for every value.
 
+mod emit;
 mod events;
 mod scalar;
 
 use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+pub use emit::Style;
 use events::{Event, Parser, Properties};
 pub use scalar::resolve;
 

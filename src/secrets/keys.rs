@@ -1,0 +1,106 @@
+//! Where keys and passwords come from.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use zeroize::Zeroizing;
+
+use super::age::{self, Identity};
+use crate::system::{Command, Host};
+use crate::value::{Error, ErrorKind, Result};
+
+/// A program that waits for an answer that nobody will give must not hold the node for ever.
+const PROGRAM_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Where the node's keys are. Nothing is read until a secret needs it.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+pub struct KeySources {
+    /// age identity files that were asked for.
+    pub identities: Vec<PathBuf>,
+    /// Used when it exists and no other age key was asked for.
+    pub default_identity: Option<PathBuf>,
+    /// A shell command that prints an age identity.
+    pub identity_command: Option<String>,
+    /// Ansible Vault passwords, each as `[LABEL@]FILE`; an executable file is run.
+    pub vault_ids: Vec<String>,
+}
+
+pub struct Password {
+    pub label: Option<String>,
+    pub bytes: Zeroizing<Vec<u8>>,
+}
+
+impl KeySources {
+    pub(super) fn read_identities(&self) -> Result<Vec<Identity>> {
+        let mut keys = Vec::new();
+        let none_asked_for = self.identities.is_empty() && self.identity_command.is_none();
+        for path in
+            self.identities.iter().chain(self.default_identity.iter().filter(|path| none_asked_for && path.exists()))
+        {
+            keys.extend(
+                identity_file(path).map_err(|error| error.context(format_args!("the key {}", path.display())))?,
+            );
+        }
+        if let Some(script) = &self.identity_command {
+            let printed = printed_by(Command::of(["/bin/sh", "-c", script])).and_then(|text| age::identities(&text));
+            keys.extend(printed.map_err(|error| error.context("--identity-command"))?);
+        }
+        if keys.is_empty() {
+            let place = self.default_identity.as_ref().map(|path| format!(", or put it at {}", path.display()));
+            return Err(Error::new("there is no age key")
+                .hint(format!("give one with --identity or --identity-command{}", place.unwrap_or_default())));
+        }
+        Ok(keys)
+    }
+
+    pub(super) fn read_passwords(&self) -> Result<Vec<Password>> {
+        self.vault_ids.iter().map(|id| password(id)).collect()
+    }
+}
+
+fn identity_file(path: &Path) -> Result<Vec<Identity>> {
+    let host = Host::local();
+    let bytes = Zeroizing::new(std::fs::read(path)?);
+    // Red Hat gives the group ssh_keys its host keys to read.
+    let forbidden = if age::is_ssh_key(&bytes) { 0o004 } else { 0o044 };
+    if host.stat(path)?.is_some_and(|stat| stat.is_file() && stat.mode & forbidden != 0) {
+        let quoted = shlex::try_quote(&path.to_string_lossy()).map(String::from).unwrap_or_default();
+        return Err(Error::new("other users can read it").hint(format!("run: chmod 600 {quoted}")));
+    }
+    age::identities(&bytes)
+}
+
+fn printed_by(command: Command) -> Result<Zeroizing<Vec<u8>>> {
+    let output = Host::local().probe(command.timeout(PROGRAM_TIMEOUT))?;
+    // What it printed may be a part of the key, so only its complaint is shown.
+    match output.succeeded() {
+        true => Ok(output.stdout.into()),
+        false => Err(Error::new(format!("it exited with {}", output.rc)).detail(output.err().trim())),
+    }
+}
+
+fn password(id: &str) -> Result<Password> {
+    let host = Host::local();
+    let (label, source) =
+        id.split_once('@').filter(|_| !host.exists(id)).map_or((None, id), |(label, source)| (Some(label), source));
+    let path = std::path::absolute(host.expand_home(source).unwrap_or_else(|| source.into()))?;
+    let read = || {
+        let content = Zeroizing::new(std::fs::read(&path)?);
+        // A password that was merely saved with the wrong mode is no program.
+        let is_program = content.starts_with(b"#!") || content.starts_with(b"\x7fELF");
+        if !is_program || host.stat(&path)?.is_none_or(|stat| stat.mode & 0o111 == 0) {
+            return Ok(super::without_preamble(&content).trim_ascii_end().to_vec());
+        }
+        let is_client = path.file_stem().is_some_and(|stem| stem.to_string_lossy().ends_with("-client"));
+        let printed =
+            printed_by(Command::new(&path).option("--vault-id", is_client.then(|| label.unwrap_or("default"))))?;
+        Ok(printed[..printed.iter().rposition(|byte| !b"\r\n".contains(byte)).map_or(0, |last| last + 1)].to_vec())
+    };
+    let bytes =
+        read().and_then(|bytes| if bytes.is_empty() { Err(Error::new("the password is empty")) } else { Ok(bytes) });
+    let bytes = bytes.map_err(|error| {
+        error.context(format_args!("the vault password file {}", path.display())).with_kind(ErrorKind::Secret)
+    })?;
+    Ok(Password { label: label.map(String::from), bytes: bytes.into() })
+}

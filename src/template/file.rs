@@ -1,0 +1,106 @@
+//! Template files: their bytes, and the variables that describe them.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use super::render::{Render, Settle};
+use super::syntax::{Dialect, Form};
+use super::{Templar, limits, time};
+use crate::map;
+use crate::system::Host;
+use crate::value::{Data, Map, Origin, Result, Value};
+
+/// Bytes that are not UTF-8 go through a render as the last code points of Unicode's private use area.
+const RAW_BYTES: u32 = 0x10_FF00;
+
+fn to_text(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().filter_map(|&byte| char::from_u32(RAW_BYTES + u32::from(byte))));
+    }
+    text
+}
+
+pub fn text_of(value: &Value) -> Cow<'_, str> {
+    if let Data::Bytes(bytes) = value.data() { to_text(bytes).into() } else { value.text() }
+}
+
+/// Undoes [`text_of`].
+pub fn with_raw_bytes(value: Value) -> Value {
+    let is_raw = |letter: char| letter as u32 >= RAW_BYTES + 0x80;
+    let Some(text) = value.as_str().filter(|text| !text.is_ascii() && text.contains(is_raw)) else { return value };
+    let mut bytes = Vec::with_capacity(text.len());
+    for letter in text.chars() {
+        match is_raw(letter) {
+            true => bytes.push((letter as u32 - RAW_BYTES) as u8),
+            false => bytes.extend(letter.encode_utf8(&mut [0; 4]).bytes()),
+        }
+    }
+    Value::from_bytes(bytes).secret_if(value.is_secret())
+}
+
+pub fn read(render: &Render, path: &Path) -> Result<String> {
+    let plain = render.templar.scope.keyring().read(path)?;
+    render.taint(plain.secret);
+    limits::text_length(plain.bytes.len())?;
+    Ok(to_text(plain.bytes.strip_prefix("\u{feff}#jinja2:".as_bytes()).map_or(&plain.bytes, |_| &plain.bytes[3..])))
+}
+
+impl Templar<'_> {
+    /// Renders a template file to text. `options` has the `template` module's parameters that concern
+    /// rendering (`trim_blocks`, `newline_sequence`, the delimiters), and `vars` lies over the scope's own.
+    pub fn render_file(&self, path: &Path, options: &Map, vars: &Map) -> Result<Value> {
+        let mut overlay = self.overlay.cloned().unwrap_or_default();
+        overlay.update(vars);
+        let templar = Templar { overlay: Some(&overlay), template: Some(path), ..*self };
+        let mut render = Render::new(templar, Dialect::of(Form::File).with(options));
+        let origin = Origin::of(path);
+        render.folder = path.parent().map(Into::into);
+        render.file.set(origin.file);
+        let text = read(&render, path)?;
+        let result = limits::descend(|| {
+            render.run_text(&text, origin, |render, value| {
+                let value = render.settle(&value, Settle::Final)?;
+                render.taint(value.is_secret());
+                Ok(if value.is_null() || value.is_omit() { "".into() } else { text_of(&value).into() })
+            })
+        });
+        render.conclude(result, origin).map(|text| with_raw_bytes(text.untrusted()))
+    }
+
+    /// `template_path` and its kin, worked out only when a template asks.
+    pub(super) fn about_template(&self, name: &str) -> Result<Option<Value>> {
+        let (Some(path), host) = (self.template, Host::local()) else { return Ok(None) };
+        let stat = || host.stat(path);
+        Ok(Some(match name {
+            "template_host" => host.identity().node_name.as_str().into(),
+            "template_path" | "template_fullpath" => std::path::absolute(path)?.into(),
+            "template_destpath" => Value::NULL,
+            "template_run_date" => time::now(false),
+            "template_mtime" => stat()?.map(|stat| time::local(stat.modified.as_float())).transpose()?.into(),
+            "template_uid" => {
+                let uid = stat()?.map_or(0, |stat| stat.uid);
+                host.user(&uid.to_string())?.map_or(uid.into(), |user| user.name.into())
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// The `ansible_managed` setting, with its fields and time codes filled in.
+    pub(super) fn managed_note(&self) -> Result<Value> {
+        let Some(format) = self.scope.setting("DEFAULT_MANAGED_STR").filter(|format| !format.is_null()) else {
+            return Ok("Ansible managed".into());
+        };
+        let about = |name| self.about_template(name).map(Option::unwrap_or_default);
+        let fields = map! { "host" => about("template_host")?, "uid" => about("template_uid")?, "file" => about("template_path")? };
+        let dated = time::format(&about("template_mtime")?, &format.text())?;
+        let filled = fields
+            .iter()
+            .fold(dated, |text, (name, value)| text.replace(&format!("{{{}}}", name.text()), &value.text()));
+        // Doubled braces are single ones, so four make a template.
+        let text = Value::from(filled.replace("{{", "{").replace("}}", "}"));
+        let is_inert = fields.values().all(|value| !crate::value::has_template_syntax(&value.text()));
+        Ok(if is_inert { text.trusted() } else { text })
+    }
+}

@@ -1,0 +1,70 @@
+//! Bounds that turn a runaway template into a quick and clear error.
+
+use std::cell::Cell;
+
+use crate::bail;
+use crate::system::interrupt;
+use crate::value::{Error, Result};
+
+/// Variables, macros and includes within one another, and the nesting of a value.
+pub const MAX_DEPTH: usize = 200;
+/// The length of any text that a template makes, in bytes.
+pub const MAX_TEXT: usize = 64 << 20;
+/// The length of any list that a template makes.
+pub const MAX_ITEMS: usize = 1_000_000;
+/// Loop turns, calls and values visited for one template, with all that it refers to.
+const MAX_STEPS: usize = 10_000_000;
+
+thread_local! {
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+    static STEPS: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Runs `inner` one level deeper. The outermost level starts a new count of steps.
+pub fn descend<T>(inner: impl FnOnce() -> Result<T>) -> Result<T> {
+    let depth = DEPTH.get();
+    if depth == 0 {
+        STEPS.set(0);
+    } else if depth >= MAX_DEPTH {
+        // Those who put errors aside and go on must not start the same descent again.
+        STEPS.set(MAX_STEPS);
+        return Err(Error::new(format!(
+            "Recursive loop detected in template: it is more than {MAX_DEPTH} levels deep"
+        ))
+        .hint("a variable, macro or include probably refers to itself"));
+    }
+    // A level costs about as much as ten plain steps.
+    STEPS.set(STEPS.get() + 9);
+    step()?;
+    DEPTH.set(depth + 1);
+    let result = inner();
+    DEPTH.set(depth);
+    result
+}
+
+pub fn step() -> Result<()> {
+    let steps = STEPS.replace(STEPS.get() + 1);
+    if steps >= MAX_STEPS {
+        bail!("the template takes more than {MAX_STEPS} steps");
+    }
+    interrupt::check()
+}
+
+pub fn text_length(length: usize) -> Result<usize> {
+    if length > MAX_TEXT {
+        bail!("the template makes a text of more than {} MB", MAX_TEXT >> 20);
+    }
+    Ok(length)
+}
+
+pub fn list_length(length: usize) -> Result<usize> {
+    if length > MAX_ITEMS {
+        bail!("the template makes a list of more than {MAX_ITEMS} items");
+    }
+    Ok(length)
+}
+
+/// A count that a template gave, as a length of text. A negative one is 0.
+pub fn width(count: i64) -> Result<usize> {
+    text_length(usize::try_from(count).unwrap_or(0))
+}

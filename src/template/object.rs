@@ -1,0 +1,94 @@
+//! Values that exist only while a template renders.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Mutex};
+
+use super::call::Plugin;
+use super::tree::{Loop, Macro, Name};
+use crate::value::{Data, Error, ErrorKind, Result, Value};
+
+/// A set of local variables, by its place in the render's list of them.
+pub type Frame = usize;
+
+pub enum Object {
+    /// It passes through attributes, filters and containers, and raises its error when it is used.
+    Undefined(Error),
+    /// `a if false` with no `else`: undefined to `default`, and empty text to all else.
+    Blank,
+    /// `hostvars`.
+    Hosts,
+    /// `hostvars[name]`, or with no name `vars`.
+    Variables(Option<String>),
+    /// An entry of those that has not been looked at yet.
+    Variable(Option<String>, String),
+    Function(&'static Plugin),
+    Macro(&'static Macro, Frame),
+    /// `super` in a block: its name, and the first template of the chain to look in.
+    Parent(Name, usize),
+    Loop(Iteration),
+    Cycler(Vec<Value>, AtomicUsize),
+    Joiner(Value, AtomicUsize),
+}
+
+/// The `loop` variable.
+pub struct Iteration {
+    pub of: &'static Loop,
+    pub frame: Frame,
+    pub items: Arc<Vec<Value>>,
+    pub index: usize,
+    pub depth: usize,
+    /// What `loop.changed` saw last.
+    pub seen: Arc<Mutex<Option<Vec<Value>>>>,
+}
+
+impl Iteration {
+    pub fn get(&self, name: &str) -> Option<Value> {
+        let (index, length) = (self.index, self.items.len());
+        Some(match name {
+            "index" => (index + 1).into(),
+            "index0" => index.into(),
+            "revindex" => (length - index).into(),
+            "revindex0" => (length - index - 1).into(),
+            "first" => (index == 0).into(),
+            "last" => (index + 1 == length).into(),
+            "length" => length.into(),
+            "depth" => (self.depth + 1).into(),
+            "depth0" => self.depth.into(),
+            "previtem" => self.items.get(index.checked_sub(1)?)?.clone(),
+            "nextitem" => self.items.get(index + 1)?.clone(),
+            _ => return None,
+        })
+    }
+}
+
+impl From<Object> for Value {
+    fn from(object: Object) -> Value {
+        Data::Transient(Arc::new(object)).into()
+    }
+}
+
+pub fn object(value: &Value) -> Option<&Object> {
+    if let Data::Transient(object) = value.data() { object.downcast_ref() } else { None }
+}
+
+pub fn undefined(message: impl Into<String>) -> Value {
+    Object::Undefined(Error::of(ErrorKind::Undefined, message)).into()
+}
+
+pub fn is_undefined(value: &Value) -> bool {
+    match object(value) {
+        Some(Object::Undefined(error)) => error.is(ErrorKind::Undefined),
+        other => matches!(other, Some(Object::Blank)),
+    }
+}
+
+/// Raises the error of an undefined value.
+pub fn defined(value: Value) -> Result<Value> {
+    if let Some(Object::Undefined(error)) = object(&value) { Err(error.clone()) } else { Ok(value) }
+}
+
+/// The reverse of [`defined`], so that `default` can still catch it.
+pub fn defer_undefined(result: Result<Value>) -> Result<Value> {
+    result
+        .or_else(|error| if error.is(ErrorKind::Undefined) { Ok(Object::Undefined(error).into()) } else { Err(error) })
+}

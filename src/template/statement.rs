@@ -1,0 +1,247 @@
+//! Running statements, and gathering their output.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::object::{Frame, Iteration, Object, defined, object};
+use super::render::{Render, Settle, locate};
+use super::tree::{Action, Body, Expr, Loop, Name, Template};
+use super::{file, limits};
+use crate::bail;
+use crate::value::{Data, Error, Origin, Result, Value, has_template_syntax};
+
+/// A lone value keeps its type. Several become text.
+#[derive(Default)]
+pub struct Output {
+    lone: Option<Value>,
+    text: Option<String>,
+    /// Whether a piece was data, and not the author's own words or a number.
+    holds_data: bool,
+    /// The file that the running template extends, which silences the rest of its output.
+    parent: Option<PathBuf>,
+}
+
+#[derive(PartialEq)]
+pub enum Flow {
+    Next,
+    Break,
+    Continue,
+}
+
+impl Output {
+    /// Null when nothing was written.
+    pub fn into_value(self) -> Value {
+        match self.text {
+            Some(text) if self.holds_data || has_template_syntax(&text) => text.into(),
+            Some(text) => Value::from(text).trusted(),
+            None => self.lone.unwrap_or_default(),
+        }
+    }
+}
+
+impl Render<'_> {
+    fn write(&self, value: Value, out: &mut Output) -> Result<()> {
+        let value = if matches!(object(&value), Some(Object::Blank)) { "".into() } else { defined(value)? };
+        if value.is_null() || out.parent.is_some() {
+            self.taint_by_scalar(&value);
+            return Ok(());
+        }
+        if out.text.is_none() && out.lone.is_none() {
+            out.lone = Some(value);
+            return Ok(());
+        }
+        for piece in out.lone.take().into_iter().chain([value]) {
+            let piece = self.settle(&piece, Settle::Final)?;
+            self.taint(piece.is_secret());
+            out.holds_data |= !piece.is_trusted() && piece.as_number().is_none();
+            let text = out.text.get_or_insert_default();
+            if !piece.is_omit() {
+                text.push_str(&file::text_of(&piece));
+            }
+            limits::text_length(text.len())?;
+        }
+        Ok(())
+    }
+
+    pub fn captured<T>(&self, produce: impl FnOnce(&mut Output) -> Result<T>) -> Result<Value> {
+        let mut out = Output::default();
+        produce(&mut out)?;
+        Ok(Some(out.into_value()).filter(|value| !value.is_null()).unwrap_or_else(|| "".into()))
+    }
+
+    pub fn capture(&self, body: Body, frame: Frame) -> Result<Value> {
+        self.captured(|out| self.run(body, frame, out))
+    }
+
+    /// Runs a whole template, and then each that it extends.
+    pub fn run_template(&self, mut template: &'static Template, frame: Frame, out: &mut Output) -> Result<()> {
+        let (outer_chain, outer_file) = (self.chain.take(), self.file.get());
+        loop {
+            self.chain.borrow_mut().push(template);
+            self.run(template.body, frame, out)?;
+            let Some(parent) = out.parent.take() else { break };
+            if self.chain.borrow().len() > limits::MAX_DEPTH {
+                bail!("templates extend one another in a circle");
+            }
+            template = self.load(&parent)?;
+        }
+        self.chain.replace(outer_chain);
+        self.file.set(outer_file);
+        Ok(())
+    }
+
+    fn run(&self, body: Body, frame: Frame, out: &mut Output) -> Result<Flow> {
+        for statement in body {
+            let place = self.file.get().at(statement.line as usize, 0);
+            let flow = self.act(&statement.action, frame, out).map_err(|error| error.at(place))?;
+            if flow != Flow::Next {
+                return Ok(flow);
+            }
+        }
+        Ok(Flow::Next)
+    }
+
+    fn act(&self, action: &'static Action, frame: Frame, out: &mut Output) -> Result<Flow> {
+        let eval = |expr: &'static Expr| self.eval(expr, frame);
+        match action {
+            Action::Text(text) => self.write(text.clone(), out)?,
+            Action::Emit(expr) => self.write(eval(expr)?, out)?,
+            Action::If(test, then, otherwise) => {
+                return self.run(if self.truth(&eval(test)?)? { then } else { otherwise }, frame, out);
+            }
+            Action::For(repeated) => self.repeat(repeated, &eval(&repeated.items)?, frame, 0, out)?,
+            Action::With(pairs, body) => {
+                return self.within(frame, |inner| {
+                    pairs.iter().try_for_each(|(target, value)| self.assign(target, eval(value)?, inner))?;
+                    self.run(body, inner, out)
+                });
+            }
+            Action::Set(target, value) => self.assign(target, eval(value)?, frame)?,
+            Action::Do(call) => drop(defined(eval(call)?)?),
+            Action::Block(_) if out.parent.is_some() => {}
+            Action::Block(name) => self.block(name, 0, frame, out)?,
+            Action::Extends(name) => out.parent = Some(self.find_template(&eval(name)?)?),
+            Action::Include { names, ignore_missing } => match self.find_template(&eval(names)?) {
+                Err(error) if *ignore_missing && error.is_not_found() => {}
+                found => self.within(frame, |inner| self.include(found?, inner, out))?,
+            },
+            Action::Break => return Ok(Flow::Break),
+            Action::Continue => return Ok(Flow::Continue),
+        }
+        Ok(Flow::Next)
+    }
+
+    fn assign(&self, target: &'static Expr, value: Value, frame: Frame) -> Result<()> {
+        match target {
+            Expr::Var(name) => self.bind(frame, name, value),
+            Expr::List(targets) | Expr::Tuple(targets) => {
+                let values = self.items(&value)?;
+                if values.len() != targets.len() {
+                    bail!("cannot unpack {} values into {} names", values.len(), targets.len());
+                }
+                targets.iter().zip(values).try_for_each(|(target, value)| self.assign(target, value, frame))?;
+            }
+            Expr::Item(owner, key) => {
+                let key = self.eval(key, frame)?;
+                self.mutate(&defined(self.eval(owner, frame)?)?, |now| match now.into_map() {
+                    Some(map) => Ok((map.with(key, value).into(), Value::NULL)),
+                    None => bail!("cannot assign attribute on non-namespace object"),
+                })?;
+            }
+            _ => bail!("cannot assign to this expression"),
+        }
+        Ok(())
+    }
+
+    pub fn repeat(&self, of: &'static Loop, items: &Value, frame: Frame, depth: usize, out: &mut Output) -> Result<()> {
+        let mut kept = Vec::new();
+        for item in self.items(items)? {
+            let passes = |filter| {
+                self.within(frame, |inner| {
+                    self.assign(&of.target, item.clone(), inner)?;
+                    self.truth(&self.eval(filter, inner)?)
+                })
+            };
+            if of.filter.as_ref().map_or(Ok(true), passes)? {
+                kept.push(item);
+            }
+        }
+        let (items, seen) = (Arc::new(kept), Arc::default());
+        for (index, item) in items.iter().enumerate() {
+            limits::step()?;
+            let flow = self.within(frame, |inner| {
+                let iteration = Iteration { of, frame, items: items.clone(), index, depth, seen: Arc::clone(&seen) };
+                self.bind(inner, "loop", Object::Loop(iteration).into());
+                self.assign(&of.target, item.clone(), inner)?;
+                self.run(of.body, inner, out)
+            })?;
+            if flow == Flow::Break {
+                break;
+            }
+        }
+        if items.is_empty() {
+            self.within(frame, |inner| self.run(of.otherwise, inner, out))?;
+        }
+        Ok(())
+    }
+
+    /// Runs the first block of that name, from the chain's `level` on.
+    pub fn block(&self, name: Name, level: usize, frame: Frame, out: &mut Output) -> Result<()> {
+        let body_in = |template: &Template| template.blocks.iter().find(|block| block.0 == name).map(|block| block.1);
+        let found = self
+            .chain
+            .borrow()
+            .iter()
+            .enumerate()
+            .skip(level)
+            .find_map(|(at, template)| Some((at, body_in(template)?)));
+        let Some((level, body)) = found else { bail!("there is no parent block called '{name}'") };
+        limits::descend(|| {
+            self.within(frame, |inner| {
+                self.bind(inner, "super", Object::Parent(name, level + 1).into());
+                self.run(body, inner, out).map(drop)
+            })
+        })
+    }
+
+    fn include(&self, path: PathBuf, frame: Frame, out: &mut Output) -> Result<()> {
+        let (outer_file, outer_parent) = (self.file.get(), out.parent.take());
+        limits::descend(|| self.run_template(self.load(&path)?, frame, out))?;
+        self.file.set(outer_file);
+        out.parent = outer_parent;
+        Ok(())
+    }
+
+    pub fn import(&self, name: &Value, frame: Frame) -> Result<Value> {
+        self.within(frame, |inner| {
+            self.include(self.find_template(name)?, inner, &mut Output::default())?;
+            Ok(self.own_locals(inner).into())
+        })
+    }
+
+    /// Reads a file in this render's dialect, and makes it the running one.
+    fn load(&self, path: &std::path::Path) -> Result<&'static Template> {
+        let (text, origin) = (file::read(self, path)?, Origin::of(path));
+        self.file.set(origin.file);
+        let mut dialect = self.dialect.clone();
+        dialect.form = super::syntax::Form::File;
+        dialect.parse(&text).map_err(|error| locate(error, origin))
+    }
+
+    fn find_template(&self, names: &Value) -> Result<PathBuf> {
+        let names = self.consume(names)?;
+        let places = self.templar.scope.search_path().into_iter().flat_map(|place| [place.join("templates"), place]);
+        let places: Vec<_> = places.chain(self.folder.clone()).collect();
+        let in_places = |name: &Value| {
+            let name = name.text();
+            places.iter().map(|place| place.join(name.trim_start_matches('/'))).find(|path| path.is_file())
+        };
+        names.one_or_many().iter().find_map(in_places).ok_or_else(|| {
+            let shown =
+                if matches!(names.data(), Data::Str(_)) { self.shown(&names) } else { "any of those named".into() };
+            let mut error = Error::new(format!("{shown} not found in the template search path"));
+            error.errno = Some(libc::ENOENT);
+            error
+        })
+    }
+}
