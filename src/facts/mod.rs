@@ -12,6 +12,7 @@ mod local;
 pub mod mounts;
 mod network;
 pub mod platform;
+pub mod rpm;
 mod subsets;
 mod virtualization;
 

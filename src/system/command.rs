@@ -88,6 +88,15 @@ impl Command {
     }
 }
 
+/// A question that a program may ask on its terminal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Prompt {
+    pub pattern: String,
+    pub answers: Vec<String>,
+    /// The first answer serves every time; else each serves once.
+    pub repeats: bool,
+}
+
 /// Splits a command line as Python's `shlex.split` does. Unlike a shell, it knows no comments, and keeps the
 /// backslash of `"\$"`.
 pub fn split_words(line: &str) -> Result<Vec<String>> {

@@ -241,6 +241,12 @@ impl Host {
         self.system().run(command)
     }
 
+    /// Runs a program on a terminal. It is for the gate to allow.
+    pub fn converse(&self, mut command: Command, prompts: Vec<super::Prompt>, echo: bool) -> Result<Output> {
+        command.environment.splice(..0, self.environment.iter().cloned());
+        self.system().converse(command, prompts, echo, self.time_left())
+    }
+
     /// What remains of the task's `timeout`.
     pub fn time_left(&self) -> Option<Duration> {
         self.time_limit.map(|limit| limit.saturating_duration_since(Instant::now()))

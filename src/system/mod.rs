@@ -16,7 +16,7 @@ mod types;
 use std::path::{Path, PathBuf};
 
 pub use self::glob::Wildcard;
-pub use command::{Command, Output, split_words};
+pub use command::{Command, Output, Prompt, split_words};
 pub use host::{Host, forget_cached_state};
 pub use local::{Local, environment};
 pub use pipe::{Pipe, serve};
@@ -81,6 +81,9 @@ primitives! {
     fn group(name: &str) -> Option<(String, u32)>;
     /// Runs a program to its end. An exit code other than 0 is not an error.
     fn run(command: Command) -> Output;
+    /// Like `run`, on a terminal whose prompts are answered. The command's timeout holds for each wait, and
+    /// `limit` for them all.
+    fn converse(command: Command, prompts: Vec<Prompt>, echo: bool, limit: Option<std::time::Duration>) -> Output;
 
     /// Opens a private file beside `path`, to take its place on `commit`.
     fn stage(path: &Path) -> Staged;

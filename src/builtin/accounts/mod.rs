@@ -3,6 +3,9 @@
 mod keygen;
 
 family! {
+    authorized_key,
+    getent,
     group,
+    openssh_keypair,
     user,
 }

@@ -4,6 +4,7 @@ mod running;
 
 family! {
     command,
+    expect,
     ping,
     raw,
     script,

@@ -95,12 +95,19 @@ impl<'a> Copying<'a> {
                 cx.gate.set_attributes(&target, &args.attributes()?, false)?;
             } else if stat.is_file() {
                 let source = self.source(&path)?;
-                let write = source.write(args, &target, Some(stat.mode))?;
-                cx.gate.write(&Write { default_mode: remote.then_some(stat.mode), ..write })?;
+                let mut write = source.write(args, &target, Some(stat.mode))?;
+                if remote && args.opt_str("mode") != Some("preserve") {
+                    (write.attributes.mode, write.default_mode) = (None, Some(stat.mode));
+                }
+                cx.gate.write(&write)?;
                 files.push(entry.path());
             } else {
                 bail!("Cannot copy invalid source '{}': not a file", path.display());
             }
+        }
+        // As in Ansible, the `mode` of a copy within the host is that of `dest` alone.
+        if remote && !args.is_given("directory_mode") {
+            cx.gate.set_attributes(args.path("dest"), &Attributes { mode: args.attributes()?.mode, ..Attributes::default() }, true)?;
         }
         // As in Ansible, a folder with one file gives that file's return values.
         if let ([only], false) = (&files[..], remote) {

@@ -63,6 +63,16 @@ impl<'a> Document<'a> {
         Ok(Document { path, text: escape(encoding.decode(bytes.unwrap_or_default())?), exists, encoding })
     }
 
+    /// For text that a program holds, such as a crontab.
+    pub fn of(name: &'a Path, bytes: Option<Vec<u8>>) -> Document<'a> {
+        Document {
+            path: name,
+            exists: bytes.is_some(),
+            text: escape(bytes.unwrap_or_default()),
+            encoding: Encoding::default(),
+        }
+    }
+
     /// The file that [`PATH`] and [`SHARED`] name.
     pub(super) fn of_task(args: &'a Args, cx: &Context) -> Result<Document<'a>> {
         Document::read(cx.host, args.path("path"), Encoding::named(args.str("encoding")))

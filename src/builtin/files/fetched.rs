@@ -15,7 +15,9 @@ impl<'a> Fetched<'a> {
             return Ok(Fetched { path: place.into(), _scratch: None });
         }
         let scratch = cx.gate.scratch()?;
-        let path = scratch.path().join("download");
+        // Package managers go by the name's ending.
+        let name = place.split(['?', '#']).next().and_then(|url| url.rsplit('/').next()).unwrap_or_default();
+        let path = scratch.path().join(format!("download-{name}"));
         let curl = Command::of(["curl", "-fsSL", "-K", "-", "-o"]).arg(&path).flag("-k", !validate_certs);
         cx.host.probe(curl.stdin(format!("url = {place:?}")))?.checked()?;
         Ok(Fetched { path, _scratch: Some(scratch) })

@@ -1,6 +1,7 @@
 //! Modules for the kernel, mounts and system settings.
 
 family! {
+    mount_facts,
     setup,
     reboot,
 }

@@ -17,6 +17,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     };
     let module = match manager.text().rsplit('.').next() {
         Some("apt") => &super::apt::MODULE,
+        Some("dnf" | "dnf5" | "yum") => &super::dnf::MODULE,
         _ => {
             let error = Error::new(format!("Could not find a matching action for the \"{}\" package manager", manager.text()));
             return Err(error.hint("haler has apt and dnf; name any other manager's module in the task"));

@@ -3,6 +3,7 @@
 mod place;
 mod process;
 mod staging;
+mod terminal;
 mod tree;
 
 use std::collections::HashMap;
@@ -185,6 +186,16 @@ impl System for Local {
 
     fn run(&self, command: Command) -> Result<Output> {
         process::run(command)
+    }
+
+    fn converse(
+        &self,
+        command: Command,
+        prompts: Vec<super::Prompt>,
+        echo: bool,
+        limit: Option<std::time::Duration>,
+    ) -> Result<Output> {
+        terminal::converse(&command, prompts, echo, limit)
     }
 
     fn stage(&self, path: &Path) -> Result<Staged> {

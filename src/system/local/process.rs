@@ -6,7 +6,7 @@ use std::io::{Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
+use std::process::{Child, ExitStatus, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -74,23 +74,28 @@ pub fn run(mut command: Command) -> Result<Output> {
         }
     };
     let [stdout, stderr] = streams.map(|stream| stream.said);
+    Ok(output(&command, status, stdout, stderr))
+}
+
+pub fn output(command: &Command, status: ExitStatus, stdout: Vec<u8>, stderr: Vec<u8>) -> Output {
     let rc = status.code().or(status.signal().map(|signal| -signal)).unwrap_or(-1);
-    Ok(Output { program: command.program().to_string_lossy().into_owned(), rc, stdout, stderr })
+    Output { program: command.program().to_string_lossy().into_owned(), rc, stdout, stderr }
 }
 
 fn spawn(command: &Command) -> Result<Child> {
-    let program = command.program();
+    let input = if command.stdin.is_some() { Stdio::piped() } else { Stdio::null() };
+    let child = prepare(command).process_group(0).stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    child.map_err(Error::io("run", command.program()))
+}
+
+pub fn prepare(command: &Command) -> std::process::Command {
     let mut process = std::process::Command::new(locate(command));
-    process.arg0(program).args(command.argv.iter().skip(1)).process_group(0);
+    process.arg0(command.program()).args(command.argv.iter().skip(1));
     process.env_clear().envs(environment()).envs(command.environment.iter().map(|(name, value)| (name, value)));
-    process
-        .stdin(if command.stdin.is_some() { Stdio::piped() } else { Stdio::null() })
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
     if let Some(directory) = &command.directory {
         process.current_dir(directory);
     }
-    process.spawn().map_err(Error::io("run", program))
+    process
 }
 
 /// With a full path the standard library can use `posix_spawn`, which is much faster than `fork`.
@@ -131,7 +136,7 @@ fn read_some(streams: &mut [Stream; 2]) -> bool {
     streams.iter().any(|stream| stream.pipe.is_some())
 }
 
-fn end_group(child: &mut Child) {
+pub fn end_group(child: &mut Child) {
     let (group, asked) = (Pid::from_raw(child.id() as i32), Instant::now());
     let _ = killpg(group, Signal::SIGTERM);
     while matches!(child.try_wait(), Ok(None)) && asked.elapsed() < TERM_TO_KILL {

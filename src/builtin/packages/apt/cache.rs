@@ -24,7 +24,7 @@ pub fn age(host: &Host) -> i64 {
 /// Whether the lists are new now. It reads [`RETRIES`].
 pub fn update(args: &Args, cx: &Context) -> Result<bool> {
     let (before, tries) = (updated_at(cx.host), args.int("update_cache_retries").unwrap_or(1));
-    let patience = args.values().get("lock_timeout").and_then(Value::as_int).unwrap_or(60);
+    let patience = args.values().get("lock_timeout").and_then(Value::as_int).unwrap_or(locks::PATIENCE);
     let fetch = || {
         let mut attempt = 1;
         loop {

@@ -1,0 +1,67 @@
+use crate::module::prelude::*;
+
+pub static MODULE: Module = Module::new("ansible.builtin.debconf", "Answers a question of a Debian package, or lists its answers.", run)
+    .params(&[
+        Param::str("name", "The package.").aliases(&["pkg"]).required(),
+        Param::str("question", "The question.").aliases(&["selection", "setting"]),
+        Param::raw("value", "The answer; for `multiselect`, also a list.").aliases(&["answer"]),
+        Param::str("vtype", "The question's type.")
+            .choices(&["boolean", "error", "multiselect", "note", "password", "seen", "select", "string", "text", "title"]),
+        Param::bool("unseen", "Leave the question marked as not yet asked.").default("false"),
+    ])
+    .rules(&[Rule::Together(&["question", "vtype", "value"])]);
+
+const ANSWERS: &str = "/var/cache/debconf/config.dat";
+const PASSWORDS: &str = "/var/cache/debconf/passwords.dat";
+const TEMPLATES: &str = "/var/cache/debconf/templates.dat";
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    let (package, kind) = (args.str("name"), args.str("vtype"));
+    let Some((question, value)) = args.opt_str("question").zip(args.get("value")) else {
+        return Ok(Outcome::new().with("current", shown_answers(cx.host, package)?).with("msg", ""));
+    };
+    let answer = match value.as_list() {
+        Some(items) if kind == "multiselect" => {
+            let items = items.iter().map(Value::as_str).collect::<Option<Vec<_>>>();
+            let mut items = items.ok_or_else(|| Error::new("Invalid value provided for 'multiselect': each item must be text"))?;
+            items.sort_unstable();
+            items.join(", ")
+        }
+        _ if kind == "boolean" => value.text().to_lowercase(),
+        _ => value.text().into(),
+    };
+    if [package, question, answer.trim_end()].iter().any(|text| text.contains('\n')) {
+        bail!("an answer cannot have a line break, which would start another");
+    }
+    let is_password = kind == "password";
+    let stored = stored_answer(cx.host, if is_password { PASSWORDS } else { ANSWERS }, package, question)?;
+    // debconf's programs are slow, but only they know the defaults.
+    let is_settled = stored.as_deref() == Some(answer.trim_end());
+    let current = if is_settled && !cx.is_result_read() { Map::new() } else { shown_answers(cx.host, package)? };
+    let previous = if is_password { stored } else { current.get(question).map(|answer| answer.text().into()) };
+    if is_settled || previous.as_ref() == Some(&answer) {
+        return Ok(Outcome::new().with("current", current).with("msg", ""));
+    }
+    if !is_password {
+        cx.gate.show(question, &format!("{}\n", previous.as_deref().unwrap_or_default()), &format!("{answer}\n"));
+    }
+    let set = Command::new("debconf-set-selections").flag("-u", args.flag("unseen")).stdin(format!("{package} {question} {kind} {answer}\n"));
+    let undo = Undo::Restore([ANSWERS, PASSWORDS, TEMPLATES].map(PathBuf::from).into(), Vec::new());
+    cx.gate.run(set, undo).map_err(|error| error.secret_if(is_password))?;
+    let entry = |answer: String| map! { question => Value::from(answer).secret_if(is_password) };
+    Ok(Outcome::new().with("current", entry(answer)).with("previous", entry(previous.unwrap_or_default())).with("msg", ""))
+}
+
+fn stored_answer(host: &Host, database: &str, package: &str, question: &str) -> Result<Option<String>> {
+    let (text, head) = (host.read_text(database)?.unwrap_or_default(), format!("Name: {question}\n"));
+    Ok(text.split("\n\n").find(|entry| entry.starts_with(&head)).and_then(|entry| {
+        let field = |name| entry.lines().find_map(|line| line.strip_prefix(name));
+        field("Owners: ")?.split(", ").find(|owner| *owner == package).and(field("Value: ")).map(String::from)
+    }))
+}
+
+fn shown_answers(host: &Host, package: &str) -> Result<Map> {
+    let listing = host.probe(Command::of(["debconf-show", "--", package]).untranslated())?.checked()?.out();
+    let answers = listing.lines().filter_map(|line| line.trim_start_matches(['*', ' ']).split_once(':'));
+    Ok(answers.map(|(question, answer)| (question, answer.trim())).collect())
+}

@@ -1,0 +1,159 @@
+//! Running dnf: first refusing its proposal, which tells whether anything changes and whether that can be undone.
+
+use crate::builtin::packages::locks;
+use crate::facts::rpm;
+use crate::module::prelude::*;
+
+const LOCKS: &[&str] = &["/var/lib/dnf/rpmdb_lock.pid", "/var/cache/dnf/metadata_lock.pid", "/var/lib/rpm/.rpm.lock"];
+
+pub struct Dnf<'a> {
+    args: &'a Args,
+    cx: &'a Context<'a>,
+    pub root: &'a str,
+    is_fifth: bool,
+}
+
+/// A row of dnf's proposal.
+struct Step {
+    /// The first word of the row's heading: `Installing`, `Removing`.
+    verb: String,
+    name: String,
+    arch: String,
+    version: String,
+}
+
+impl<'a> Dnf<'a> {
+    pub fn new(args: &'a Args, cx: &'a Context<'a>) -> Result<Dnf<'a>> {
+        let is_fifth = cx.host.real_path(cx.host.require("dnf")?)?.ends_with("dnf5");
+        Ok(Dnf { args, cx, root: args.str("installroot"), is_fifth })
+    }
+
+    /// `verb`, with the task's options.
+    pub fn command(&self, verb: &str) -> Command {
+        let args = self.args;
+        let lists = [("disablerepo", "disablerepo"), ("enablerepo", "enablerepo"), ("disable_plugin", "disableplugin"), ("enable_plugin", "enableplugin"), ("exclude", "exclude")];
+        let texts = [("conf_file", "config"), ("releasever", "releasever"), ("disable_excludes", if self.is_fifth { "setopt=disable_excludes" } else { "disableexcludes" })];
+        let values = lists.into_iter().chain(texts).flat_map(|(name, option)| {
+            args.strs(name).into_iter().filter(|value| !value.is_empty()).map(move |value| format!("--{option}={}", value.trim()))
+        });
+        let is_checked = !args.flag("disable_gpg_check");
+        let settings = [
+            ("best", args.opt_flag("best").or(args.opt_flag("nobest").map(|no| !no))),
+            ("install_weak_deps", Some(args.flag("install_weak_deps"))),
+            ("clean_requirements_on_remove", Some(args.flag("autoremove"))),
+            ("localpkg_gpgcheck", Some(is_checked)),
+            ("sslverify", (!args.flag("sslverify")).then_some(false)),
+            ("*.sslverify", (!args.flag("sslverify")).then_some(false)),
+        ];
+        let (installs, upgrades) = (verb == "install", verb == "upgrade");
+        let only_downloads = args.flag("download_only") && (installs || upgrades);
+        Command::new("dnf")
+            .args(values)
+            .args(settings.into_iter().filter_map(|(name, value)| Some(format!("--setopt={name}={}", value?))))
+            .option("--installroot", Some(self.root).filter(|root| *root != "/"))
+            .flag("--refresh", args.flag("update_cache"))
+            .flag("--cacheonly", args.flag("cacheonly"))
+            .flag("--nogpgcheck", !is_checked)
+            .arg(verb)
+            .flag("--allowerasing", args.flag("allowerasing") && (installs || upgrades))
+            .flag("--skip-broken", args.flag("skip_broken") && (installs || (upgrades && !self.is_fifth)))
+            .flag("--skip-unavailable", args.flag("skip_broken") && self.is_fifth && (installs || upgrades))
+            .flag("--security", args.flag("security") && upgrades)
+            .flag("--bugfix", args.flag("bugfix") && upgrades)
+            .flag("--downloadonly", only_downloads)
+            .option("--destdir", args.opt_str("download_dir").filter(|_| only_downloads))
+            .untranslated()
+    }
+
+    /// What was done, or would be, in Ansible's words.
+    pub fn transact(&self, verb: &str, mut specs: Vec<String>) -> Result<Vec<String>> {
+        if let Some(spec) = specs.iter().find(|spec| spec.starts_with('-')) {
+            bail!("invalid package spec: {spec}");
+        }
+        locks::wait(self.cx, LOCKS, self.args.int("lock_timeout").unwrap_or(0))?;
+        let mut steps = self.propose(verb, &specs)?;
+        // dnf goes back to an older version whenever one is named, and Ansible only when that is allowed.
+        if steps.iter().any(|step| step.verb == "Downgrading") && !self.args.flag("allow_downgrade") {
+            let is_older = |spec: &str| steps.iter().any(|step| step.verb == "Downgrading" && spec.contains(&format!("{}-", step.name)));
+            specs.retain(|spec| !is_older(spec));
+            steps = if specs.is_empty() { Vec::new() } else { self.propose(verb, &specs)? };
+        }
+        let removal = rpm::command(self.root).args(["--erase", "--"]).args(steps.iter().map(Step::full_name)).grace(locks::GRACE);
+        let undo = match () {
+            _ if steps.is_empty() => return Ok(Vec::new()),
+            _ if self.args.flag("download_only") => Undo::Needless,
+            _ if steps.iter().all(|step| step.verb == "Installing") => Undo::by(removal),
+            _ => Undo::Impossible,
+        };
+        let results: Vec<String> = steps.iter().map(|step| {
+            let done = if step.verb == "Removing" { "Removed" } else if self.args.flag("download_only") { "Downloaded" } else { "Installed" };
+            format!("{done}: {}", step.full_name())
+        }).collect();
+        self.cx.gate.show("packages", "", &(results.join("\n") + "\n"));
+        self.cx.gate.run(self.command(verb).arg("--assumeyes").args(specs).grace(locks::GRACE), undo)?;
+        Ok(results)
+    }
+
+    fn propose(&self, verb: &str, specs: &[String]) -> Result<Vec<Step>> {
+        let output = self.cx.host.probe(self.command(verb).arg("--assumeno").args(specs))?;
+        let (said, mut steps, mut heading, mut words) = (output.out(), Vec::new(), "", Vec::new());
+        for line in said.lines() {
+            if !line.starts_with(' ') {
+                let is_change = |verb: &&str| line.ends_with(':') && ["Installing", "Upgrading", "Downgrading", "Removing", "Reinstalling"].contains(verb);
+                heading = line.split([' ', ':']).next().filter(is_change).unwrap_or_default();
+                words.clear();
+                continue;
+            }
+            // A long name pushes the rest of its row to the next line.
+            if !line.starts_with("  ") {
+                words.clear();
+            } else if words.is_empty() {
+                continue;
+            }
+            words.extend(line.split_whitespace());
+            if let ([name, arch, version, _, _, _], false) = (&words[..], heading.is_empty()) {
+                let [verb, name, arch, version] = [heading, name, arch, version.trim_start_matches("0:")].map(String::from);
+                steps.push(Step { verb, name, arch, version });
+                words.clear();
+            }
+        }
+        if steps.is_empty() {
+            output.checked().map_err(|error| error.context("Failed to install some of the specified packages").with("results", Vec::<Value>::new()))?;
+        }
+        Ok(steps)
+    }
+
+    pub fn list(&self, subject: &str) -> Result<Vec<Map>> {
+        let ask = |command: Command| Ok::<_, Error>(self.cx.host.probe(command.arg("--quiet"))?.checked()?.out());
+        let choice = match subject {
+            "repos" | "repositories" => {
+                let listing = ask(self.command("repolist"))?;
+                let ids = listing.lines().skip(1).filter_map(|line| line.split(' ').next());
+                return Ok(ids.map(|id| map! { "repoid" => id, "state" => "enabled" }).collect());
+            }
+            "installed" => vec![vec!["--installed"]],
+            "available" => vec![vec![]],
+            "updates" | "upgrades" => vec![vec!["--upgrades"]],
+            name => vec![vec!["--installed", name], vec![name]],
+        };
+        let mut packages = Vec::new();
+        for words in choice {
+            let format = "--queryformat=%{name} %{epoch} %{version} %{release} %{arch} %{repoid}\n";
+            for line in ask(self.command("repoquery").arg(format).args(&words))?.lines() {
+                let [name, epoch, version, release, arch, repo] = line.split(' ').collect::<Vec<_>>()[..] else { continue };
+                packages.push(map! {
+                    "name" => name, "epoch" => epoch, "version" => version, "release" => release, "arch" => arch, "repo" => repo,
+                    "nevra" => format!("{name}-{version}-{release}.{arch}"), "envra" => format!("{epoch}:{name}-{version}-{release}.{arch}"),
+                    "yumstate" => if words.contains(&"--installed") { "installed" } else { "available" },
+                });
+            }
+        }
+        Ok(packages)
+    }
+}
+
+impl Step {
+    fn full_name(&self) -> String {
+        format!("{}-{}.{}", self.name, self.version, self.arch)
+    }
+}

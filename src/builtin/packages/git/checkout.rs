@@ -1,0 +1,179 @@
+//! Making a clone, and moving one to another version.
+
+use super::program::{Git, Version};
+use crate::builtin::packages::openpgp;
+use crate::module::prelude::*;
+
+pub struct Checkout<'a> {
+    pub args: &'a Args,
+    pub cx: &'a Context<'a>,
+    pub git: &'a Git<'a>,
+}
+
+impl Checkout<'_> {
+    pub fn create(&self) -> Result<Outcome> {
+        let Checkout { args, cx, git } = *self;
+        let (version, commit) = git.resolve(args.str("version"))?;
+        let named = match &version {
+            Version::Branch(name) | Version::Tag(name) => Some(name),
+            Version::Commit(_) => None,
+        };
+        let clone = git
+            .outside(["clone"])
+            .args(if args.flag("bare") { vec!["--bare"] } else { vec!["--no-checkout", "--origin", args.str("remote")] })
+            .option("--depth", self.depth(&version))
+            .option("--branch", named.filter(|_| args.flag("single_branch") || self.depth(&version).is_some()))
+            .flag("--single-branch", args.flag("single_branch"))
+            .option("--reference", args.opt_str("reference"))
+            .option("--separate-git-dir", args.opt_str("separate_git_dir"))
+            .args(["--", &git.url, args.str("dest")]);
+        let made: Vec<PathBuf> = ["dest", "separate_git_dir"].iter().filter_map(|name| args.opt_path(name)).map(PathBuf::from).collect();
+        let work = || {
+            git.run(clone)?;
+            if args.is_given("refspec") {
+                self.fetch(&version)?;
+            }
+            self.switch(&version)
+        };
+        let after = if args.flag("clone") { cx.gate.perform("git clone", Undo::Restore(made, Vec::new()), work)? } else { None };
+        Ok(Outcome::new().with("before", Value::NULL).with("after", after.unwrap_or(commit)).changed(true))
+    }
+
+    pub fn update(&self) -> Result<Outcome> {
+        let Checkout { args, cx, git } = *self;
+        let (before, remote) = (git.head(), args.str("remote"));
+        let mut outcome = Outcome::new().with("before", before.clone());
+        if let Some(wanted) = args.opt_path("separate_git_dir") {
+            let now = git.run(git.inside(["rev-parse", "--absolute-git-dir"]))?;
+            if cx.host.real_path(wanted)? != Path::new(&now) {
+                let relocate = |to: &Path| git.inside(["init", "--separate-git-dir"]).arg(to);
+                cx.gate.run(relocate(wanted), Undo::by(relocate(Path::new(&now))))?;
+                outcome = outcome.with("git_dir_before", now).with("git_dir_now", wanted);
+            }
+        }
+        if !args.flag("update") {
+            return Ok(outcome.with("after", before));
+        }
+        let (is_moved, is_bare) = (cx.gate.changed(), args.flag("bare"));
+        let is_dirty = !is_bare && !git.run(git.inside(["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"]))?.is_empty();
+        if is_dirty && !args.flag("force") {
+            bail!("Local modifications exist in the destination: {} (force=no).", args.str("dest"));
+        }
+        let (version, commit) = git.resolve(args.str("version"))?;
+        let old_url = git.run(git.inside(["config", "--get", &format!("remote.{remote}.url")])).ok();
+        let plain = |url: &str| url.trim_start_matches("file://").trim_end_matches('/').to_owned();
+        let url_changed = old_url.as_deref().map(plain) != Some(plain(&git.url));
+        // A commit that only this clone has would be lost with its branch.
+        let is_placed = match &version {
+            Version::Branch(branch) if !is_bare => {
+                let own = git.run(git.inside(["rev-list", "--count", &format!("refs/heads/{branch}"), "--not", "--remotes"]));
+                if own.is_ok_and(|count| count != "0") && before.as_ref() != Some(&commit) && !args.flag("force") {
+                    bail!("Unable to advance to {remote}/{branch}: local commits will be lost; set force=true to discard them");
+                }
+                git.run(git.inside(["branch", "--show-current"]))? == *branch
+            }
+            _ => true,
+        };
+        let is_there = before.as_ref().is_some_and(|before| before.starts_with(&commit));
+        let modules = self.submodules()?;
+        let may_move_modules = modules.lines().any(|line| !line.starts_with(' ') || args.flag("track_submodules"));
+        outcome = outcome.with("remote_url_changed", url_changed);
+        if is_there && is_placed && !(is_dirty || url_changed || may_move_modules || is_bare) {
+            self.verify(&version, "HEAD")?;
+            return Ok(outcome.with("after", before));
+        }
+        let undo = match &before {
+            Some(before) if !is_dirty && !is_bare => Undo::by(git.inside(["checkout", "--detach", before])),
+            _ => Undo::Impossible,
+        };
+        let after = cx.gate.perform("git checkout", undo, || {
+            if url_changed {
+                git.run(git.inside(["remote", if old_url.is_some() { "set-url" } else { "add" }, remote, &git.url]))?;
+            }
+            self.fetch(&version)?;
+            self.switch(&version)
+        })?;
+        let is_new = after.as_ref().map_or(!is_there, |after| Some(after) != before.as_ref());
+        let changed = is_new || is_moved || is_dirty || url_changed || self.submodules()? != modules;
+        Ok(outcome.with("after", after.unwrap_or(commit)).changed(changed))
+    }
+
+    /// A commit can only be found in a shallow history if a refspec leads to it.
+    fn depth(&self, version: &Version) -> Option<String> {
+        let is_reachable = !matches!(version, Version::Commit(_)) || self.args.is_given("refspec");
+        self.args.int("depth").filter(|&depth| depth > 0 && is_reachable).map(|depth| depth.to_string())
+    }
+
+    fn fetch(&self, version: &Version) -> Result<()> {
+        let Checkout { args, git, .. } = *self;
+        let (remote, depth) = (args.str("remote"), self.depth(version));
+        let is_narrow = depth.is_some() || args.flag("single_branch");
+        let heads = |name: &str| match args.flag("bare") {
+            true => format!("+refs/heads/{name}:refs/heads/{name}"),
+            false => format!("+refs/heads/{name}:refs/remotes/{remote}/{name}"),
+        };
+        let refspec = match version {
+            Version::Branch(name) if is_narrow => Some(heads(name)),
+            Version::Tag(name) if is_narrow => Some(format!("+refs/tags/{name}:refs/tags/{name}")),
+            Version::Commit(_) if is_narrow && args.is_given("refspec") => None,
+            _ => Some(heads("*")),
+        };
+        let fetch = git.inside(["fetch"]).option("--depth", depth).flag("--tags", !is_narrow).flag("--force", args.flag("force"));
+        git.run(fetch.arg(remote).args(refspec).args(args.opt_str("refspec"))).map(drop)
+    }
+
+    /// Returns the commit.
+    fn switch(&self, version: &Version) -> Result<String> {
+        let Checkout { args, git, .. } = *self;
+        let name = match version {
+            Version::Branch(name) if args.flag("bare") => format!("refs/heads/{name}"),
+            Version::Branch(name) => format!("refs/remotes/{}/{name}", args.str("remote")),
+            Version::Tag(name) => format!("refs/tags/{name}"),
+            Version::Commit(id) => id.clone(),
+        };
+        let commit = git.commit(&name).ok_or_else(|| Error::new(format!("Failed to checkout {}: it was not fetched", args.str("version"))))?;
+        self.verify(version, &commit)?;
+        if args.flag("bare") {
+            return Ok(git.head().unwrap_or(commit));
+        }
+        git.run(match version {
+            Version::Branch(branch) => git.inside(["checkout", "--force", "-B", branch, &name, "--"]),
+            _ => git.inside(["checkout", "--force", "--detach", &commit, "--"]),
+        })?;
+        if self.has_submodules() {
+            git.run(git.inside(["submodule", "sync", "--recursive"]))?;
+            let update = git.inside(["submodule", "update", "--init", "--recursive"]);
+            git.run(update.flag("--remote", args.flag("track_submodules")).flag("--force", args.flag("force")))?;
+        }
+        Ok(commit)
+    }
+
+    fn has_submodules(&self) -> bool {
+        self.args.flag("recursive") && self.cx.host.exists(self.args.path("dest").join(".gitmodules"))
+    }
+
+    fn submodules(&self) -> Result<String> {
+        if self.has_submodules() { self.git.run(self.git.inside(["submodule", "status", "--recursive"])) } else { Ok(String::new()) }
+    }
+
+    fn verify(&self, version: &Version, commit: &str) -> Result<()> {
+        let Checkout { args, cx, git } = *self;
+        if !args.flag("verify_commit") {
+            return Ok(());
+        }
+        let annotated = match version {
+            Version::Tag(name) => git.run(git.inside(["rev-parse", "--verify", "--quiet", &format!("refs/tags/{name}^{{tag}}")])).ok(),
+            _ => None,
+        };
+        let check = annotated.as_deref().map_or(["verify-commit", "--raw", commit], |tag| ["verify-tag", "--raw", tag]);
+        let failed = |error: Error| error.context(format_args!("Failed to verify GPG signature of commit/tag \"{}\"", args.str("version")));
+        let report = cx.host.probe(git.inside(check))?.checked().map_err(failed)?.err();
+        // That line has the signing key's fingerprint first, and its primary key's last.
+        let signers: Vec<&str> = report.lines().filter_map(|line| line.strip_prefix("[GNUPG:] VALIDSIG ")).flat_map(|line| [line.split(' ').next(), line.rsplit(' ').next()]).flatten().collect();
+        let allowed = args.strs("gpg_allowlist");
+        if !allowed.is_empty() && !allowed.iter().filter_map(|text| openpgp::id(text)).any(|id| signers.contains(&&*id)) {
+            bail!("The gpg_allowlist does not include the public key \"{}\" for this commit", signers.last().unwrap_or(&"none"));
+        }
+        Ok(())
+    }
+}

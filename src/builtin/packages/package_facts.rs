@@ -1,0 +1,42 @@
+use std::collections::BTreeMap;
+
+use crate::facts::{dpkg, rpm};
+use crate::module::prelude::*;
+
+pub static MODULE: Module = Module::new("ansible.builtin.package_facts", "Sets `packages`: all that are installed.", run)
+    .params(&[
+        Param::list("manager", "Whose packages.").choices(&["apt", "auto", "dnf", "dnf5", "rpm", "yum", "zypper"]).default("auto"),
+        Param::str("strategy", "Stop at the first manager that has packages, or ask all.").choices(&["all", "first"]).default("first"),
+    ])
+    .notes("A Debian package's `origin` is empty, since only apt's lists of packages could tell it.");
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    let mut asked = Vec::new();
+    let mut packages = BTreeMap::<String, Vec<Map>>::new();
+    for manager in args.strs("manager").into_iter().flat_map(|manager| match manager {
+        "auto" => &["apt", "rpm"][..],
+        "apt" => &["apt"],
+        _ => &["rpm"],
+    }) {
+        if asked.contains(manager) || (args.str("strategy") == "first" && !packages.is_empty()) {
+            continue;
+        }
+        asked.push(*manager);
+        let mut add = |name: &str, facts: Map| packages.entry(name.into()).or_default().push(facts.with("name", name).with("source", *manager));
+        if *manager == "apt" {
+            for package in dpkg::Database::read(cx.host)?.all().filter(|package| package.is_unpacked()) {
+                let (version, arch, category) = (package.version(), package.architecture(), package.field("Section"));
+                add(package.name(), map! { "version" => version, "arch" => arch, "category" => category, "origin" => "" });
+            }
+        } else if cx.host.which("rpm").is_some() {
+            for package in rpm::installed(cx.host, "/")?.iter() {
+                let arch = Some(&package.arch).filter(|arch| *arch != "(none)");
+                add(&package.name, map! { "version" => &package.version, "release" => &package.release, "epoch" => package.epoch, "arch" => arch });
+            }
+        }
+    }
+    if packages.is_empty() {
+        bail!("Could not detect a supported package manager from the following list: {}", asked.join(", "));
+    }
+    Ok(Outcome::facts(map! { "packages" => packages.into_iter().collect::<Map>() }))
+}

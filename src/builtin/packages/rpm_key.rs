@@ -1,0 +1,47 @@
+use super::openpgp;
+use crate::facts::rpm;
+use crate::module::prelude::*;
+
+pub static MODULE: Module = Module::new("ansible.builtin.rpm_key", "Has rpm trust a key, or stop trusting it.", run)
+    .params(&[
+        Param::str("key", "The key's file on the host, or its URL; or the id of one that rpm has.").required(),
+        Param::str("state", "Whether it should be trusted.").choices(&["absent", "present"]).default("present"),
+        Param::list("fingerprint", "The key must have one of these."),
+        Param::bool("validate_certs", "Check the server's certificate.").default("true"),
+    ])
+    .networked();
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    let (place, installed) = (args.str("key"), rpm::installed(cx.host, "/")?);
+    // rpm names a key by the end of its fingerprint, or from version 6 on by all of it.
+    let known = |id: &str| {
+        let versions = installed.iter().filter(|package| package.name == "gpg-pubkey").map(|package| &package.version);
+        versions.into_iter().find(|version| id.ends_with(&version.to_uppercase()) || version.to_uppercase().ends_with(id))
+    };
+    let erase = |version: &str| rpm::command("/").args(["--erase", "--allmatches"]).arg(format!("gpg-pubkey-{}", version.to_lowercase()));
+    let keys = match openpgp::id(place) {
+        Some(id) => vec![openpgp::PublicKey { fingerprints: vec![id], bytes: Vec::new() }],
+        None => openpgp::parse(&openpgp::fetch(cx, place, args.flag("validate_certs"))?)?,
+    };
+    let expected: Vec<String> = args.strs("fingerprint").into_iter().filter(|text| !text.is_empty()).map(|text| openpgp::id(text).unwrap_or(text.into())).collect();
+    if keys.is_empty() {
+        bail!("Not a public key: {place}");
+    }
+    for key in keys {
+        match (args.str("state"), known(key.fingerprint())) {
+            ("absent", Some(version)) => drop(cx.gate.run(erase(version), Undo::Impossible)?),
+            ("present", None) if key.bytes.is_empty() => bail!("When importing a key, a valid file must be given"),
+            ("present", None) if !expected.is_empty() && !key.fingerprints.iter().any(|own| expected.contains(own)) => {
+                bail!("The specified fingerprint does not match the key's, which is {}", key.fingerprint())
+            }
+            ("present", None) => {
+                let (scratch, fingerprint) = (cx.gate.scratch()?, key.fingerprint());
+                let file = scratch.file("key.asc", Content::Bytes(&openpgp::armored(&key.bytes)?), 0o600)?;
+                let undo = Undo::by(erase(&fingerprint[fingerprint.len().saturating_sub(8)..]));
+                cx.gate.run(rpm::command("/").arg("--import").arg(file), undo)?;
+            }
+            _ => {}
+        }
+    }
+    Ok(Outcome::new())
+}
