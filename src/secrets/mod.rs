@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 pub use keys::{KeySources, Password};
 
 use crate::report;
-use crate::system::{Host, Metadata};
+use crate::system::Host;
 use crate::value::{Data, Error, ErrorKind, Origin, Result, SourceFile, Value, json, yaml};
 
 #[derive(Default)]
@@ -156,14 +156,6 @@ pub fn parse(bytes: &[u8], path: &Path) -> Result<Value> {
         ));
     }
     Ok(value)
-}
-
-/// Writes a file of the controller in one step, with exactly this mode.
-pub fn save(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    let system = Host::local().system();
-    let staged = system.stage(&std::path::absolute(path)?)?;
-    let written = system.append(staged.id, bytes).inspect_err(|_| drop(system.discard(staged.id)));
-    written.and_then(|()| system.commit(staged.id, Metadata { mode: Some(mode), ..Metadata::default() }))
 }
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -6,6 +6,7 @@
 mod command;
 mod glob;
 mod host;
+pub mod http;
 pub mod interrupt;
 mod local;
 pub mod own;
@@ -84,6 +85,13 @@ primitives! {
     /// Like `run`, on a terminal whose prompts are answered. The command's timeout holds for each wait, and
     /// `limit` for them all.
     fn converse(command: Command, prompts: Vec<Prompt>, echo: bool, limit: Option<std::time::Duration>) -> Output;
+    /// Opens a TCP connection, and gives the number to `receive` from.
+    fn connect(name: &str, port: u16, timeout: std::time::Duration) -> u64;
+    /// Sends one HTTP request as it is, and gives the number to `receive` the body from.
+    fn request(request: http::Request) -> (http::Head, u64);
+    /// The next piece; an empty one at the end.
+    fn receive(stream: u64) -> serde_bytes::ByteBuf;
+    fn hang_up(stream: u64) -> ();
 
     /// Opens a private file beside `path`, to take its place on `commit`.
     fn stage(path: &Path) -> Staged;

@@ -1,21 +1,22 @@
 //! A host's file as a stream.
 
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::PathBuf;
 
 use super::Host;
 use crate::value::{Error, Result};
 
 struct Reader<'a> {
     host: &'a Host,
-    path: &'a Path,
+    path: PathBuf,
     position: u64,
     size: u64,
 }
 
 impl Host {
-    pub fn open<'a>(&'a self, path: &'a Path) -> Result<impl BufRead + Seek + 'a> {
-        let stat = self.stat(path)?.ok_or_else(|| Error::io("read", path)(nix::errno::Errno::ENOENT))?;
+    pub fn open<P: Into<PathBuf>>(&self, path: P) -> Result<impl BufRead + Seek + use<'_, P>> {
+        let path = path.into();
+        let stat = self.stat(&path)?.ok_or_else(|| Error::io("read", &path)(nix::errno::Errno::ENOENT))?;
         let capacity = stat.size.clamp(1 << 12, 1 << 17) as usize;
         Ok(BufReader::with_capacity(capacity, Reader { host: self, path, position: 0, size: stat.size }))
     }
@@ -23,7 +24,7 @@ impl Host {
 
 impl Read for Reader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let bytes = self.host.read_range(self.path, self.position, buffer.len() as u64).map_err(io::Error::other)?;
+        let bytes = self.host.read_range(&self.path, self.position, buffer.len() as u64).map_err(io::Error::other)?;
         self.position += bytes.len() as u64;
         bytes.as_slice().read(buffer)
     }

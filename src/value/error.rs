@@ -168,6 +168,11 @@ impl std::ops::DerefMut for Error {
 
 impl From<io::Error> for Error {
     fn from(cause: io::Error) -> Error {
+        // One of our own may have passed through a reader.
+        let cause = match cause.downcast() {
+            Ok(own) => return own,
+            Err(cause) => cause,
+        };
         let errno = cause.raw_os_error();
         let mut error = Error::new(
             errno.map_or_else(|| cause.to_string(), |errno| nix::errno::Errno::from_raw(errno).desc().into()),

@@ -2,6 +2,7 @@
 
 use crate::change::Scratch;
 use crate::module::prelude::*;
+use crate::system::http::{Request, Trust};
 
 pub struct Fetched<'a> {
     pub path: PathBuf,
@@ -14,12 +15,18 @@ impl<'a> Fetched<'a> {
         if !place.contains("://") {
             return Ok(Fetched { path: place.into(), _scratch: None });
         }
-        let scratch = cx.gate.scratch()?;
         // Package managers go by the name's ending.
         let name = place.split(['?', '#']).next().and_then(|url| url.rsplit('/').next()).unwrap_or_default();
-        let path = scratch.path().join(format!("download-{name}"));
-        let curl = Command::of(["curl", "-fsSL", "-K", "-", "-o"]).arg(&path).flag("-k", !validate_certs);
-        cx.host.probe(curl.stdin(format!("url = {place:?}")))?.checked()?;
+        let scratch = cx.gate.scratch_for_large_files()?;
+        let trust = if validate_certs { Trust::System } else { Trust::Anyone };
+        let download = || {
+            scratch.spool(
+                &format!("download-{name}"),
+                cx.host.fetch(Request { trust, use_netrc: true, ..Request::get(place) })?.checked()?,
+            )
+        };
+        let path = download()
+            .map_err(|error| error.context(format_args!("Failure downloading {}", without_password(place))))?;
         Ok(Fetched { path, _scratch: Some(scratch) })
     }
 }

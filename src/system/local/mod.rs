@@ -1,5 +1,6 @@
 //! The primitives, made by this process.
 
+mod network;
 mod place;
 mod process;
 mod staging;
@@ -37,6 +38,7 @@ static UMASK: LazyLock<u32> = LazyLock::new(|| {
 #[derive(Default)]
 pub struct Local {
     staged: Mutex<HashMap<u64, Staging>>,
+    streams: network::Streams,
 }
 
 impl Local {
@@ -203,6 +205,22 @@ impl System for Local {
         let staged = Staged { id: staging.file.as_raw_fd() as u64, path: staging.path() };
         self.staged().insert(staged.id, staging);
         Ok(staged)
+    }
+
+    fn connect(&self, name: &str, port: u16, timeout: std::time::Duration) -> Result<u64> {
+        network::connect(name.into(), port, timeout).map(|incoming| self.streams.keep(incoming))
+    }
+
+    fn request(&self, request: super::http::Request) -> Result<(super::http::Head, u64)> {
+        network::request(request).map(|(head, incoming)| (head, self.streams.keep(incoming)))
+    }
+
+    fn receive(&self, stream: u64) -> Result<serde_bytes::ByteBuf> {
+        self.streams.next_piece(stream).map(Into::into)
+    }
+
+    fn hang_up(&self, stream: u64) -> Result<()> {
+        self.streams.take(stream).map(drop)
     }
 
     fn append(&self, staged: u64, bytes: &[u8]) -> Result<()> {

@@ -1,16 +1,15 @@
 //! Lookups that make up passwords.
 
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Lookup, Query};
-use crate::system::Host;
+use crate::system::{Host, own};
 use crate::template::filters::password::Scheme;
 use crate::template::limits;
 use crate::template::random::Random;
-use crate::value::{Error, Result, Value};
+use crate::value::{Result, Value};
 
 pub const LOOKUPS: &[Lookup] = &[
     Lookup::reading("password", |query| query.each(|term| password(query, term))),
@@ -74,8 +73,8 @@ fn password(query: &Query, term: &str) -> Result<Vec<Value>> {
     }
     if is_kept && stored.as_deref().map(str::trim_end) != Some(&line) {
         let folder = path.parent().unwrap_or(&path);
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::io("create", folder))?;
-        crate::secrets::save(&path, format!("{line}\n").as_bytes(), 0o600)?;
+        own::make_folder(folder)?;
+        own::write(&path, format!("{line}\n").as_bytes(), 0o600)?;
     }
     let (password, rest) = line.rsplit_once(" salt=").unwrap_or((&line, ""));
     let (salt, ident) = rest.rsplit_once(" ident=").unwrap_or((rest, "2b"));
