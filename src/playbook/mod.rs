@@ -1,5 +1,89 @@
-//! From playbook text to plays and tasks.
+//! From playbook text to plays and tasks. Imports are expanded here, and includes when they are reached.
 
+mod action;
 mod arguments;
+mod frame;
+mod keywords;
+mod library;
+mod play;
+mod role;
+mod steps;
+mod task;
 
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use action::{Action, Meta};
 pub use arguments::{FREE_FORM, FreeForm, key_values};
+pub use frame::Frame;
+pub use library::{Catalogue, Library, ModuleRef, Outside};
+pub use play::Play;
+pub use role::{Role, RoleFiles};
+pub use steps::{Block, MAX_INCLUDE_DEPTH, Step};
+pub use task::{Task, subject};
+
+use crate::settings::Settings;
+use crate::template::Templar;
+use crate::value::{Error, Result, Value};
+use crate::vars::{Files, Layers, Level, PlainScope, Vars};
+
+/// What every playbook of a run is read against.
+pub struct Project {
+    pub files: Files,
+    pub settings: Settings,
+    pub library: Library,
+    pub extra: Vars,
+    /// The working directory that the run was given.
+    pub directory: PathBuf,
+    pub roles_path: Vec<PathBuf>,
+}
+
+/// Reads steps, and gathers what they bring to their play on the way.
+///
+/// A step with a fault is noted and left out, so that one pass finds every fault.
+pub struct Parser<'a> {
+    project: &'a Project,
+    /// The playbook's folder.
+    folder: PathBuf,
+    /// The play's variables, as far as they are known without a host.
+    known: Layers,
+    /// The roles that are being read, outermost first.
+    open_roles: Vec<PathBuf>,
+    in_handlers: bool,
+    pub handlers: Vec<Arc<Task>>,
+    pub roles: Vec<Arc<Role>>,
+    pub faults: Vec<Error>,
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(project: &'a Project, folder: &Path, known: Layers, in_handlers: bool) -> Parser<'a> {
+        let (open_roles, handlers, roles, faults) = Default::default();
+        Parser { project, folder: folder.into(), known, open_roles, in_handlers, handlers, roles, faults }
+    }
+
+    fn noted<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|fault| self.faults.push(fault)).ok()
+    }
+
+    /// `read`'s result, unless it or anything before it met a fault.
+    pub fn strictly<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let result = read(self);
+        self.faults.first().map_or(result, |fault| Err(fault.clone()))
+    }
+
+    /// Renders what an import names. No host is known yet, so neither facts nor the inventory can be read.
+    fn render(&self, value: &Value, frame: &Frame) -> Result<Value> {
+        if !value.is_lazy() {
+            return Ok(value.clone());
+        }
+        let mut layers = self.known.clone();
+        frame.add_variables(&mut layers);
+        layers.add(Level::Extra, &self.project.extra);
+        let role = frame.role().map(|role| &role.files);
+        let places = crate::map! { "playbook_dir" => &self.folder, "role_path" => role.map(|role| &role.path), "role_name" => role.map(|role| &role.name) };
+        layers.add(Level::Extra, &places.into());
+        let Project { files, settings, .. } = self.project;
+        let scope = PlainScope { layers: &layers, files, settings, search_path: frame.search_path(value.origin(), &self.folder) };
+        Templar::new(&scope).resolve(value).map_err(|error| error.at(value.origin()).hint("an import cannot use facts or inventory variables, but an include can"))
+    }
+}

@@ -1,0 +1,48 @@
+//! The machine that haler runs on, as a host of the inventory.
+
+use super::{HostId, Inventory, LOCALHOST, LOOPBACK_NAMES, Member};
+use crate::map;
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    /// The short host name, and the full one.
+    pub names: Vec<String>,
+    pub node_type: Option<String>,
+    pub env: Option<String>,
+    /// The type and the environment came from their flags, and not from `-e`.
+    pub by_flags: bool,
+}
+
+impl Inventory {
+    /// Makes sure that `localhost` can be named, as Ansible does when no source lists it.
+    pub fn add_implicit_localhost(&mut self) {
+        let host = self.find(LOCALHOST).filter(|&host| !self.hosts[host].unlisted);
+        if host.is_none() {
+            let vars = map! { "ansible_connection" => "local" }.into();
+            self.hosts.insert(LOCALHOST.into(), Member { vars, unlisted: true, ..Member::default() });
+        }
+    }
+
+    /// Adds the node unless a source lists it, and puts it in the groups of its type and environment.
+    pub fn add_node(&mut self, node: &Node) {
+        let listed = self.listed().find(|&host| self.is_named_like(host, node));
+        if listed.is_some() && !node.by_flags {
+            return;
+        }
+        let host = listed.unwrap_or_else(|| self.add_host(LOCALHOST, &map! { "ansible_connection" => "local" }));
+        let names = node.names.iter().map(String::as_str).chain([LOCALHOST]);
+        self.hosts[host].aliases = names.filter(|name| !self.hosts.contains_key(*name)).map(String::from).collect();
+        let both = node.node_type.as_ref().zip(node.env.as_ref()).map(|(node_type, env)| format!("{node_type}_{env}"));
+        for (rank, group) in (1..).zip([&node.node_type, &node.env, &both]) {
+            if let Some(group) = group {
+                self.join(host, group);
+                self.groups[group].rank = rank;
+            }
+        }
+    }
+
+    pub fn is_named_like(&self, host: HostId, node: &Node) -> bool {
+        let name = self.name(host);
+        LOOPBACK_NAMES.contains(&name) || node.names.iter().any(|own| own == name)
+    }
+}

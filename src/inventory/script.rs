@@ -1,0 +1,37 @@
+//! Inventories that a program prints.
+
+use std::path::Path;
+
+use super::Inventory;
+use crate::system::{Command, Host};
+use crate::value::{Map, Origin, Result, Value, json};
+use crate::vars::as_vars;
+
+impl Inventory {
+    pub(super) fn read_script(&mut self, path: &Path, common: &Map) -> Result<()> {
+        let ask = |arguments: &[&str]| {
+            let output = Host::local().probe(Command::new(path).args(arguments))?.checked()?;
+            as_vars(&json::parse(&output.out())?.trusted(), "the script's output").map_err(|error| error.at(Origin::of(path)))
+        };
+        let (listing, mut hosts) = (ask(&["--list"])?, indexmap::IndexSet::new());
+        for (name, group) in listing.iter().filter(|(name, _)| name.as_str() != Some("_meta")) {
+            let nothing = Value::NULL;
+            let (name, part) = (name.text(), |key| group.get(key).unwrap_or(&nothing));
+            let members = if group.as_list().is_some() { group } else { part("hosts") };
+            let members: Vec<String> = members.one_or_many().iter().map(|host| host.text().into()).collect();
+            self.set_group_vars(&name, &*as_vars(part("vars"), "a group's vars")?);
+            self.add_hosts(&members, &Map::new(), &name, common);
+            part("children").one_or_many().iter().try_for_each(|child| self.nest(&child.text(), &name))?;
+            hosts.extend(members);
+        }
+        let known = listing.get("_meta").and_then(|meta| meta.get("hostvars"));
+        for host in hosts {
+            let vars = match known {
+                Some(known) => as_vars(known.get(&host).unwrap_or(&Value::NULL), "a host's variables")?,
+                None => ask(&["--host", &host])?,
+            };
+            self.add_host(&host, &vars);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! `ansible.cfg` and the `ANSIBLE_*` variables. Settings that mean nothing to haler are passed over.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use crate::system::Host;
+use crate::value::{Error, Result, SourceFile, Value};
+
+/// The name in Ansible's reference, the place in the file, and the variable without its `ANSIBLE_`.
+const KNOWN: &[(&str, &str, &str)] = &[
+    ("ANY_ERRORS_FATAL", "defaults.any_errors_fatal", "ANY_ERRORS_FATAL"),
+    ("BECOME_ALLOW_SAME_USER", "privilege_escalation.become_allow_same_user", "BECOME_ALLOW_SAME_USER"),
+    ("BECOME_PASSWORD_FILE", "defaults.become_password_file", "BECOME_PASSWORD_FILE"),
+    ("COLLECTIONS_PATHS", "defaults.collections_path", "COLLECTIONS_PATH"),
+    ("COLLECTIONS_PATHS", "defaults.collections_paths", "COLLECTIONS_PATHS"),
+    ("DEFAULT_BECOME", "privilege_escalation.become", "BECOME"),
+    ("DEFAULT_BECOME_EXE", "privilege_escalation.become_exe", "BECOME_EXE"),
+    ("DEFAULT_BECOME_FLAGS", "privilege_escalation.become_flags", "BECOME_FLAGS"),
+    ("DEFAULT_BECOME_METHOD", "privilege_escalation.become_method", "BECOME_METHOD"),
+    ("DEFAULT_BECOME_USER", "privilege_escalation.become_user", "BECOME_USER"),
+    ("DEFAULT_FORCE_HANDLERS", "defaults.force_handlers", "FORCE_HANDLERS"),
+    ("DEFAULT_FORKS", "defaults.forks", "FORKS"),
+    ("DEFAULT_GATHERING", "defaults.gathering", "GATHERING"),
+    ("DEFAULT_HASH_BEHAVIOUR", "defaults.hash_behaviour", "HASH_BEHAVIOUR"),
+    ("DEFAULT_HOST_LIST", "defaults.inventory", "INVENTORY"),
+    ("DEFAULT_LOG_PATH", "defaults.log_path", "LOG_PATH"),
+    ("DEFAULT_MANAGED_STR", "defaults.ansible_managed", "MANAGED"),
+    ("DEFAULT_MODULE_PATH", "defaults.library", "LIBRARY"),
+    ("DEFAULT_NO_LOG", "defaults.no_log", "NO_LOG"),
+    ("DEFAULT_PRIVATE_KEY_FILE", "defaults.private_key_file", "PRIVATE_KEY_FILE"),
+    ("DEFAULT_PRIVATE_ROLE_VARS", "defaults.private_role_vars", "PRIVATE_ROLE_VARS"),
+    ("DEFAULT_REMOTE_PORT", "defaults.remote_port", "REMOTE_PORT"),
+    ("DEFAULT_REMOTE_USER", "defaults.remote_user", "REMOTE_USER"),
+    ("DEFAULT_ROLES_PATH", "defaults.roles_path", "ROLES_PATH"),
+    ("DEFAULT_TIMEOUT", "defaults.timeout", "TIMEOUT"),
+    ("DEFAULT_TRANSPORT", "defaults.transport", "TRANSPORT"),
+    ("DEFAULT_VAULT_IDENTITY_LIST", "defaults.vault_identity_list", "VAULT_IDENTITY_LIST"),
+    ("DEFAULT_VAULT_PASSWORD_FILE", "defaults.vault_password_file", "VAULT_PASSWORD_FILE"),
+    ("DEFAULT_VERBOSITY", "defaults.verbosity", "VERBOSITY"),
+    ("DIFF_ALWAYS", "diff.always", "DIFF_ALWAYS"),
+    ("ERROR_ON_MISSING_HANDLER", "defaults.error_on_missing_handler", "ERROR_ON_MISSING_HANDLER"),
+    ("HOST_KEY_CHECKING", "defaults.host_key_checking", "HOST_KEY_CHECKING"),
+    ("HOST_PATTERN_MISMATCH", "inventory.host_pattern_mismatch", "HOST_PATTERN_MISMATCH"),
+    ("INJECT_FACTS_AS_VARS", "defaults.inject_facts_as_vars", "INJECT_FACT_VARS"),
+    ("INVENTORY_ENABLED", "inventory.enable_plugins", "INVENTORY_ENABLED"),
+    ("SSH_ARGS", "ssh_connection.ssh_args", "SSH_ARGS"),
+    ("SSH_COMMON_ARGS", "ssh_connection.ssh_common_args", "SSH_COMMON_ARGS"),
+    ("SSH_EXECUTABLE", "ssh_connection.ssh_executable", "SSH_EXECUTABLE"),
+    ("SSH_EXTRA_ARGS", "ssh_connection.ssh_extra_args", "SSH_EXTRA_ARGS"),
+    ("TAGS_RUN", "tags.run", "RUN_TAGS"),
+    ("TAGS_SKIP", "tags.skip", "SKIP_TAGS"),
+    ("TASK_TIMEOUT", "defaults.task_timeout", "TASK_TIMEOUT"),
+];
+
+#[derive(Default)]
+pub struct Settings {
+    pub file: Option<PathBuf>,
+    /// Each value with the folder that its relative paths start from.
+    values: HashMap<&'static str, (Value, PathBuf)>,
+}
+
+impl Settings {
+    /// Reads the first file that exists, in Ansible's order, with `directory` as the working one.
+    pub fn load(directory: &Path) -> Result<Settings> {
+        let host = Host::local();
+        let named = host.env("ANSIBLE_CONFIG").map(|name| directory.join(host.expand(name)));
+        let named = named.map(|path| if host.is_dir(&path) { path.join("ansible.cfg") } else { path });
+        // Anyone could have put a file into a folder that anyone can write to.
+        let own = host.stat(directory)?.filter(|folder| folder.mode & 0o002 == 0).map(|_| directory.join("ansible.cfg"));
+        let places = [named, own, host.expand_home("~/.ansible.cfg").map(PathBuf::from), Some("/etc/ansible/ansible.cfg".into())];
+        let file = places.into_iter().flatten().find(|path| host.is_file(path));
+        let written = file.as_deref().map(read).transpose()?.unwrap_or_default();
+        let base = file.as_deref().and_then(Path::parent).unwrap_or(directory);
+        let values = KNOWN.iter().filter_map(|&(name, key, variable)| {
+            let from_variable = host.env(&format!("ANSIBLE_{variable}")).map(|text| (text.into(), directory.into()));
+            Some((name, from_variable.or_else(|| Some((written.get(key)?.clone(), base.into())))?))
+        });
+        Ok(Settings { values: values.collect(), file })
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.values.get(name).map(|(value, _)| value).filter(|value| value.is_truthy())
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.get(name)?.as_str()
+    }
+
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        self.get(name)?.to_bool()
+    }
+
+    pub fn list(&self, name: &str, separator: char) -> impl Iterator<Item = &str> {
+        self.text(name).unwrap_or_default().split(separator).map(str::trim).filter(|item| !item.is_empty())
+    }
+
+    /// `item`, which is part of the setting `name`, as an absolute path.
+    pub fn path(&self, name: &str, item: &str) -> PathBuf {
+        self.values.get(name).map_or(Path::new(""), |(_, base)| base).join(Host::local().expand(item))
+    }
+
+    pub fn paths(&self, name: &str, default: &[&str]) -> Vec<PathBuf> {
+        let given: Vec<_> = self.list(name, ':').collect();
+        if given.is_empty() { default } else { &given }.iter().map(|item| self.path(name, item)).collect()
+    }
+}
+
+/// The entries by `section.key`.
+fn read(path: &Path) -> Result<HashMap<String, Value>> {
+    let (text, file) = (Host::local().read_text(path)?.unwrap_or_default(), SourceFile::new(path));
+    let (mut entries, mut section, mut last) = (HashMap::<String, Value>::new(), "", None::<(String, usize)>);
+    for (index, raw) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+        let (line, origin) = (raw.split(" ;").next().unwrap_or(raw).trim(), file.at(index + 1, 0));
+        let indent = raw.len() - raw.trim_start().len();
+        if line.is_empty() || line.starts_with(['#', ';']) {
+            continue;
+        } else if let Some(value) = last.as_ref().filter(|(_, own)| indent > *own).and_then(|(key, _)| entries.get_mut(key)) {
+            *value = value.excerpt(&format!("{}\n{line}", value.text()));
+        } else if let Some((name, _)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
+            (section, last) = (name, None);
+        } else if let Some((key, value)) = line.split_once(['=', ':']).filter(|_| !section.is_empty()) {
+            let (key, value) = (format!("{section}.{}", key.trim().to_lowercase()), value.trim());
+            let bare = ['"', '\''].iter().find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote));
+            entries.insert(key.clone(), Value::from(bare.unwrap_or(value)).at(origin).trusted());
+            last = Some((key, indent));
+        } else {
+            return Err(Error::parse("this line is neither a [section] nor a `key = value` inside one", origin));
+        }
+    }
+    Ok(entries)
+}

@@ -1,0 +1,75 @@
+//! The YAML files of a repository: each is read, decrypted and parsed once.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use super::{Vars, as_vars, combine};
+use crate::secrets::Keyring;
+use crate::system::{Host, Walk};
+use crate::value::{Result, Value};
+
+/// In the order in which they are tried.
+pub const VARS_EXTENSIONS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
+
+pub struct Files {
+    pub keyring: Keyring,
+    /// `hash_behaviour = merge`.
+    pub merge: bool,
+    loaded: Mutex<HashMap<PathBuf, Value>>,
+}
+
+impl Files {
+    pub fn new(keyring: Keyring, merge: bool) -> Files {
+        Files { keyring, merge, loaded: Mutex::default() }
+    }
+
+    pub fn load(&self, path: &Path) -> Result<Value> {
+        let loaded = || self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(value) = loaded().get(path) {
+            return Ok(value.clone());
+        }
+        let value = self.keyring.load(path)?;
+        loaded().insert(path.into(), value.clone());
+        Ok(value)
+    }
+
+    /// For a file that a task may have written since it was last read.
+    pub fn forget(&self, path: &Path) {
+        self.loaded.lock().unwrap_or_else(PoisonError::into_inner).remove(path);
+    }
+
+    pub fn vars(&self, path: &Path) -> Result<Vars> {
+        as_vars(&self.load(path)?, "the file")
+    }
+
+    /// The variables that `folder` holds under `name`, in a file or in a folder of files, and in an
+    /// encrypted twin. Nothing when there is no such name.
+    pub fn named(&self, folder: &Path, name: &str, extensions: &[&str]) -> Result<Option<Vars>> {
+        let host = Host::local();
+        let first = |suffix: &str| {
+            let mut paths = extensions.iter().map(|extension| folder.join(format!("{name}{extension}{suffix}")));
+            paths.find(|path| host.exists(path))
+        };
+        let mut all = None;
+        for path in [first(""), first(".age")].into_iter().flatten() {
+            let all = all.get_or_insert_default();
+            for file in if host.is_dir(&path) { files_in(&path)? } else { vec![path] } {
+                combine(all, &self.vars(&file)?, self.merge);
+            }
+        }
+        Ok(all)
+    }
+}
+
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let host = Host::local();
+    let counts = |name: &std::ffi::OsStr| {
+        let name = name.to_string_lossy();
+        let plain = name.strip_suffix(".age").unwrap_or(&name);
+        !name.starts_with('.') && !name.ends_with('~') && VARS_EXTENSIONS.contains(&plain.rfind('.').map_or("", |dot| &plain[dot..]))
+    };
+    let entries = host.walk(folder, Walk { follow: true, ..Walk::default() })?;
+    let paths = entries.iter().filter(|entry| entry.path().iter().all(counts)).map(|entry| folder.join(entry.path()));
+    Ok(paths.filter(|path| host.is_file(path)).collect())
+}
