@@ -29,8 +29,8 @@ pub const LOCALHOST: &str = "localhost";
 const LOOPBACK_NAMES: [&str; 3] = [LOCALHOST, "127.0.0.1", "::1"];
 
 #[derive(Default)]
-pub struct Member {
-    pub vars: Vars,
+struct Member {
+    vars: Vars,
     /// The groups that name it themselves.
     groups: IndexSet<String>,
     /// No source lists it, so it is in no group, not even `all`.
@@ -86,6 +86,11 @@ impl Inventory {
         self.hosts.get_index_of(name).or_else(aliased).or_else(loopback)
     }
 
+    /// The variables that were given with the host itself.
+    pub fn own_vars(&self, host: HostId) -> &Vars {
+        &self.hosts[host].vars
+    }
+
     pub fn listed(&self) -> impl Iterator<Item = HostId> {
         (0..self.len()).filter(|&host| !self.hosts[host].unlisted)
     }
@@ -120,11 +125,10 @@ impl Inventory {
         self.forget_variables();
     }
 
-    /// Returns whether the host is new to the group.
-    pub fn join(&mut self, host: HostId, group: &str) -> bool {
+    pub fn join(&mut self, host: HostId, group: &str) {
         self.add_group(group).hosts.insert(host);
         self.hosts[host].layers.take();
-        self.hosts[host].groups.insert(group.into())
+        self.hosts[host].groups.insert(group.into());
     }
 
     pub fn nest(&mut self, child: &str, parent: &str) -> Result<()> {

@@ -141,6 +141,11 @@ impl Args {
         &self.given
     }
 
+    /// The arguments of an open module that are none of its parameters.
+    pub fn undeclared(&self) -> Map {
+        self.given.iter().filter(|(name, _)| !self.module.all_params().any(|param| param.is_called(&name.text()))).collect()
+    }
+
     /// Whether the task itself set the parameter, under any of its names.
     pub fn is_given(&self, name: &str) -> bool {
         let aliases = self.module.all_params().find(|param| param.name == name).map_or(&[][..], |param| param.aliases);

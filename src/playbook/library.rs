@@ -81,6 +81,11 @@ impl Library {
         self.add_modules(&folder.join("library"));
     }
 
+    /// A place that is searched after all others.
+    pub fn add_collections(&self, root: PathBuf) {
+        self.found_mut().collections.insert(root);
+    }
+
     pub fn add_modules(&self, folder: &Path) {
         let mut found = self.found_mut();
         if found.folders.insert(folder.into()) {

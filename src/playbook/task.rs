@@ -35,6 +35,17 @@ impl Task {
         self.own("loop_control")?.get(key).filter(|value| !value.is_null())
     }
 
+    /// `name` with the task's role before it.
+    pub fn title(&self, name: &str) -> String {
+        self.frame.role().map_or_else(|| name.into(), |role| format!("{} : {name}", role.files.full_name()))
+    }
+
+    /// Whether `topic` is this handler's `name`, alone or after its role's short or full name.
+    pub fn answers_to(&self, name: &str, topic: &str) -> bool {
+        let role = topic.strip_suffix(name).and_then(|role| role.strip_suffix(" : "));
+        topic == name || role.zip(self.frame.role()).is_some_and(|(named, role)| named == role.files.name || named == role.files.full_name())
+    }
+
     /// Whether it runs whenever it is reached.
     pub fn is_unconditional(&self) -> bool {
         self.frame.inherited("when").next().is_none() && self.own("loop").is_none() && !self.is_handler

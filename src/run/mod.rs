@@ -1,26 +1,119 @@
 //! Runs plays: blocks, loops, handlers and includes. It emits events and prints nothing.
+//!
+//! A [`Runner`] walks the steps with all hosts in step, and alone changes the run's state. An
+//! `Execution` takes one task through its loop on one host, and an `Invocation` calls the module once.
 
+mod arguments;
+mod connect;
+mod effects;
+mod execution;
+mod flow;
+mod handlers;
+mod include;
+mod invocation;
+mod job;
+mod looping;
+mod magic;
+mod meta;
 mod options;
+mod outside;
+mod pending;
+mod register;
+mod runner;
+mod stage;
+mod tags;
+mod turn;
+mod view;
+mod world;
 
+use std::sync::Arc;
+
+pub use job::serve_job;
 pub use options::{HandlerId, Memory, Options, TaskInfo};
+use pending::Pending;
+use runner::Runner;
+use stage::Stage;
+pub use view::View;
+pub use world::World;
 
+use crate::playbook::{Action, ModuleRef, Play, Step};
 use crate::report::{Observer, Summary};
-use crate::value::Result;
+use crate::value::{Data, Error, ErrorKind, Result};
+
+/// Includes and variables nest by recursion, up to their stated limits. Only the pages that are used count.
+pub const STACK_SIZE: usize = 256 << 20;
 
 /// Playbooks, inventory and secrets, all loaded and found sound. No task has run.
 pub struct Prepared {
-    _options: Options,
+    world: World,
+    plays: Vec<Arc<Play>>,
 }
 
 /// Parses all that is static, finds every module that is used unconditionally, and tries the keys on the
 /// secrets that the hosts of the run load. It changes nothing.
 pub fn prepare(options: Options) -> Result<Prepared> {
-    Ok(Prepared { _options: options })
+    let mut faults = Vec::new();
+    let mut prepared = Prepared::read(options, &mut faults)?;
+    faults.into_iter().next().map_or(Ok(()), Err)?;
+    if prepared.world.limit()?.is_some_and(|limit| limit.is_empty()) {
+        return Err(Error::new("the limit leaves no host to run on").hint("`haler inventory --graph` shows the hosts and their groups"));
+    }
+    prepared.plays.clone().iter().try_for_each(|play| prepared.try_out(play))?;
+    Ok(prepared)
 }
 
 impl Prepared {
+    fn read(options: Options, faults: &mut Vec<Error>) -> Result<Prepared> {
+        let world = World::new(options)?;
+        let plays = world.options.playbooks.iter().flat_map(|playbook| world.project.plays(playbook, faults)).map(Arc::new).collect();
+        Ok(Prepared { world, plays })
+    }
+
+    fn try_out(&mut self, play: &Arc<Play>) -> Result<()> {
+        self.world.enter(&play.folder);
+        let (world, stage) = (&self.world, Stage::new(&self.world, play)?);
+        // A pattern may use what an earlier play sets.
+        let hosts = stage.select(world).or_else(|error| if error.is(ErrorKind::Undefined) { Ok(Vec::new()) } else { Err(error) })?;
+        for &host in &hosts {
+            let view = stage.view_at(world, Some(host), &play.frame, play.origin);
+            view.layers()?.maps().try_for_each(|vars| world.project.files.keyring.try_keys(&Data::Map(vars.clone()).into()))?;
+        }
+        let mut missing = None;
+        for steps in play.sections.iter().filter(|_| !hosts.is_empty()) {
+            Step::each_task(steps, &mut |task| {
+                let is_due = || task.is_unconditional() && stage.tags(world, task).is_ok_and(|tags| world.options.selects(&tags));
+                if matches!(task.action, Action::Module(ModuleRef::Missing(_))) && missing.is_none() && is_due() {
+                    missing = stage.view(world).module(task).err();
+                }
+            });
+        }
+        missing.map_or(Ok(()), Err)
+    }
+
     /// A fault in the middle of the run is in the summary, beside what had been done by then.
-    pub fn run(self, _observer: &dyn Observer, _memory: &dyn Memory) -> Summary {
-        Summary::default()
+    pub fn run(self, observer: &dyn Observer, memory: &dyn Memory) -> Summary {
+        let Prepared { world, plays } = self;
+        let first = plays.first().ok_or_else(|| Error::of(ErrorKind::NothingToRun, "there is no play to run"));
+        let stage = match first.and_then(|play| Stage::new(&world, play)) {
+            Ok(stage) => stage,
+            Err(error) => return Summary { error: Some(error), ..Summary::default() },
+        };
+        let mut runner = Runner {
+            pending: Pending::new(if world.options.check { Vec::new() } else { memory.pending_handlers() }),
+            start_at: world.options.start_at_task.clone(),
+            connections: Default::default(),
+            records: Vec::new(),
+            secret_paths: Default::default(),
+            additions: Vec::new(),
+            rescuable: false,
+            play_ended: false,
+            reboot: None,
+            world,
+            stage,
+            observer,
+            memory,
+        };
+        runner.make_room();
+        runner.run(&plays)
     }
 }

@@ -55,6 +55,12 @@ pub struct Options {
     pub become_password_file: Option<PathBuf>,
 }
 
+impl Options {
+    pub fn forks(&self) -> usize {
+        self.forks.unwrap_or(5).max(1)
+    }
+}
+
 /// A notified handler, by names alone, so that it can outlive the run and the revision.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct HandlerId {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::{Account, Algorithm, Command, DiskUsage, Entry, Identity, Local, Output, Stat, System, Walk, interrupt};
+use super::{Escalation, Pipe, Account, Algorithm, Command, DiskUsage, Entry, Identity, Local, Output, Stat, System, Walk, interrupt};
 use crate::value::{Error, ErrorKind, Result};
 
 /// Counts the moments at which any host may have changed.
@@ -72,6 +72,11 @@ impl Host {
         static LOCAL: LazyLock<Host> =
             LazyLock::new(|| Host::with_identity(Box::new(Local::default()), Local::own_identity()));
         &LOCAL
+    }
+
+    /// The same machine as another user.
+    pub fn escalated(&self, escalation: Escalation) -> Result<Host> {
+        Host::new(Pipe::Relayed(self.clone(), self.system().open_peer(escalation)?))
     }
 
     pub fn for_task(&self, environment: Vec<(String, String)>, time_limit: Option<Instant>) -> Host {

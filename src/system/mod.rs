@@ -5,6 +5,7 @@
 
 mod command;
 mod glob;
+mod escalation;
 mod host;
 pub mod http;
 pub mod interrupt;
@@ -12,12 +13,15 @@ mod local;
 pub mod own;
 mod pipe;
 mod reader;
+mod ssh;
 mod types;
 
 use std::path::{Path, PathBuf};
 
 pub use self::glob::Wildcard;
 pub use command::{Command, Output, Prompt, split_words};
+pub use escalation::{Escalation, OWN_PROGRAM};
+pub use ssh::Ssh;
 pub use host::{Host, forget_cached_state};
 pub use local::{Local, environment};
 pub use pipe::{Pipe, serve};
@@ -92,6 +96,11 @@ primitives! {
     /// The next piece; an empty one at the end.
     fn receive(stream: u64) -> serde_bytes::ByteBuf;
     fn hang_up(stream: u64) -> ();
+
+    /// Starts a haler process as another user of the same machine.
+    fn open_peer(escalation: Escalation) -> u64;
+    /// Hands a request to that process, and returns its reply.
+    fn relay(peer: u64, request: &[u8]) -> serde_bytes::ByteBuf;
 
     /// Opens a private file beside `path`, to take its place on `commit`.
     fn stage(path: &Path) -> Staged;

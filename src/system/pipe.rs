@@ -9,78 +9,79 @@ use std::thread::JoinHandle;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Local, interrupt};
+use super::{Host, Local, interrupt};
 use crate::value::{Error, ErrorKind, Result};
 
 /// The far end's first line. Whatever comes before it is a login script's chatter.
 const GREETING: &str = concat!("haler-pipe ", env!("CARGO_PKG_VERSION"));
 
-pub struct Pipe {
-    line: Mutex<Line>,
-    /// What a broken line means: an unreachable host, or a failed task.
-    broken: ErrorKind,
+pub enum Pipe {
+    Direct(Mutex<Line>),
+    /// To a peer of the process behind that host, so that `become` needs no second connection.
+    Relayed(Host, u64),
 }
 
-struct Line {
+pub struct Line {
     child: Child,
     requests: Option<ChildStdin>,
     replies: BufReader<ChildStdout>,
     complaints: Option<JoinHandle<Vec<u8>>>,
+    /// What a broken line means: an unreachable host, or a failed task.
+    broken: ErrorKind,
 }
 
 impl Pipe {
     /// Starts `command`, which must end up running [`serve`]. `converse` is given each line that comes
-    /// before the greeting, and may answer it.
-    pub fn open(
+    /// before the greeting, and says whether it has answered it.
+    pub(super) fn open(
         mut command: std::process::Command,
         broken: ErrorKind,
-        mut converse: impl FnMut(&str, &mut dyn Write) -> io::Result<()>,
+        mut converse: impl FnMut(&str, &mut ChildStdin) -> Result<bool>,
     ) -> Result<Pipe> {
         let program = std::path::PathBuf::from(command.get_program());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let mut child = command.spawn().map_err(|cause| Error::io("run", &program)(cause).with_kind(broken))?;
-        let (Some(mut requests), Some(replies), Some(mut stderr)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
+        let (Some(mut requests), Some(replies), Some(mut stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take()) else {
             unreachable!("all three streams are piped")
         };
         let complaints = std::thread::spawn(move || {
             let mut said = Vec::new();
-            let _ = stderr
-                .by_ref()
-                .take(1 << 16)
-                .read_to_end(&mut said)
-                .and_then(|_| io::copy(&mut stderr, &mut io::sink()));
+            let _ = stderr.by_ref().take(1 << 16).read_to_end(&mut said).and_then(|_| io::copy(&mut stderr, &mut io::sink()));
             said
         });
-        let mut line = Line { child, requests: None, replies: BufReader::new(replies), complaints: Some(complaints) };
+        let mut line = Line { child, requests: None, replies: BufReader::new(replies), complaints: Some(complaints), broken };
+        let mut chatter = String::new();
         loop {
             let mut text = Vec::new();
             line.await_reply()?;
-            let read = line.replies.read_until(b'\n', &mut text);
+            if !matches!(line.replies.read_until(b'\n', &mut text), Ok(1..)) {
+                drop(requests);
+                return Err(line.failure("haler could not start", &chatter));
+            }
             let text = String::from_utf8_lossy(&text);
             if text.trim_end().ends_with(GREETING) {
                 line.requests = Some(requests);
-                return Ok(Pipe { line: Mutex::new(line), broken });
-            }
-            if !matches!(read, Ok(1..)) || converse(text.trim_end(), &mut requests).is_err() {
-                drop(requests);
-                return Err(line.failure(broken, &format!("{} ended before haler could start", program.display())));
+                return Ok(Pipe::Direct(Mutex::new(line)));
+            } else if !converse(text.trim_end(), &mut requests).map_err(|error| error.with_kind(broken))? {
+                chatter.push_str(&text);
             }
         }
     }
 
     pub(super) fn call<T: DeserializeOwned>(&self, name: &str, arguments: &impl Serialize) -> Result<T> {
-        let request = encode(&(name, arguments))?;
-        let mut line = self.line.lock().unwrap_or_else(PoisonError::into_inner);
-        let sent = line.requests.as_mut().is_some_and(|requests| write_frame(requests, &request).is_ok());
+        decode::<Result<T>>(&self.exchange(&encode(&(name, arguments))?)?)?
+    }
+
+    pub(super) fn exchange(&self, request: &[u8]) -> Result<Vec<u8>> {
+        let mut line = match self {
+            Pipe::Direct(line) => line.lock().unwrap_or_else(PoisonError::into_inner),
+            Pipe::Relayed(host, peer) => return Ok(host.system().relay(*peer, request)?.into_vec()),
+        };
+        let sent = line.requests.as_mut().is_some_and(|requests| write_frame(requests, request).is_ok());
         if sent {
             line.await_reply()?;
         }
-        match sent.then(|| read_frame(&mut line.replies)) {
-            Some(Ok(reply)) => decode::<Result<T>>(&reply)?,
-            _ => Err(line.failure(self.broken, "the connection was lost")),
-        }
+        sent.then(|| read_frame(&mut line.replies).ok()).flatten().ok_or_else(|| line.failure("the connection was lost", ""))
     }
 }
 
@@ -99,18 +100,19 @@ impl Line {
         Ok(())
     }
 
-    fn failure(&mut self, kind: ErrorKind, message: &str) -> Error {
+    fn failure(&mut self, message: &str, chatter: &str) -> Error {
         self.requests = None;
         let _ = self.child.wait();
         let said = self.complaints.take().and_then(|reader| reader.join().ok()).unwrap_or_default();
-        Error::of(kind, message).detail(String::from_utf8_lossy(&said).trim())
+        Error::of(self.broken, message).detail(format!("{chatter}{}", String::from_utf8_lossy(&said)).trim())
     }
 }
 
-/// The far end: answers requests on standard input until it closes.
+/// The far end: answers requests on standard input until it closes, as `user` if one is named.
 #[expect(clippy::disallowed_methods, reason = "standard output is the line here")]
-pub fn serve() -> Result<()> {
+pub fn serve(user: Option<&str>) -> Result<()> {
     use std::os::fd::AsFd;
+    user.map(super::escalation::give_up_root).transpose()?;
     interrupt::arm(None);
     std::thread::spawn(|| {
         // A hang-up in the middle of a request must end the program that the request is running.

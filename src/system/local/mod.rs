@@ -12,7 +12,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use nix::fcntl::{AtFlags, OFlag, renameat};
 use nix::sys::stat::{FchmodatFlags, Mode, UtimensatFlags, fchmodat, mkdirat, utimensat};
@@ -22,7 +22,7 @@ use place::Place;
 pub use process::environment;
 use staging::Staging;
 
-use super::{
+use super::{Escalation, Pipe, 
     Account, Address, Algorithm, Command, DiskUsage, Entry, Identity, LinkKind, Metadata, Output, Staged, Stat, System,
     Time, Walk,
 };
@@ -39,6 +39,7 @@ static UMASK: LazyLock<u32> = LazyLock::new(|| {
 pub struct Local {
     staged: Mutex<HashMap<u64, Staging>>,
     streams: network::Streams,
+    peers: Mutex<Vec<Arc<Pipe>>>,
 }
 
 impl Local {
@@ -198,6 +199,18 @@ impl System for Local {
         limit: Option<std::time::Duration>,
     ) -> Result<Output> {
         terminal::converse(&command, prompts, echo, limit)
+    }
+
+    fn open_peer(&self, escalation: Escalation) -> Result<u64> {
+        let peer = Arc::new(escalation.open()?);
+        let mut peers = self.peers.lock().unwrap_or_else(PoisonError::into_inner);
+        peers.push(peer);
+        Ok(peers.len() as u64 - 1)
+    }
+
+    fn relay(&self, peer: u64, request: &[u8]) -> Result<serde_bytes::ByteBuf> {
+        let peer = self.peers.lock().unwrap_or_else(PoisonError::into_inner).get(peer as usize).cloned();
+        peer.ok_or_else(|| Error::new("the other user's process is gone"))?.exchange(request).map(Into::into)
     }
 
     fn stage(&self, path: &Path) -> Result<Staged> {

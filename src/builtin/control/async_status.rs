@@ -1,0 +1,36 @@
+use crate::change::{Gate, Ledger, Policy, Unjournaled};
+use crate::module::prelude::*;
+use crate::value::json;
+
+pub static MODULE: Module = Module::new("ansible.builtin.async_status", "Says how a task with `poll: 0` is doing.", run)
+    .params(&[
+        Param::str("jid", "The task's `ansible_job_id`.").required(),
+        Param::str("mode", "`cleanup` removes the job's result.").choices(&["status", "cleanup"]).default("status"),
+    ])
+    .notes("A job's result waits in a file, so the text that a job with a secret returns is masked for good.");
+
+pub fn results_file(cx: &Context, id: &str) -> Result<PathBuf> {
+    let folder = cx.templar.var("ansible_async_dir")?.unwrap_or("~/.ansible_async".into());
+    Ok(Path::new(&cx.host.expand(&folder.text())).join(id.replace('/', "_")))
+}
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    let path = results_file(cx, args.str("jid"))?;
+    let mut fields = map! { "ansible_job_id" => args.str("jid"), "results_file" => &path, "started" => true, "finished" => true, "stdout" => "", "stderr" => "" };
+    let Some(stored) = cx.host.read_text(&path)? else { return Err(failure("could not find job", fields)) };
+    if args.str("mode") == "cleanup" {
+        // haler's own note is no part of the host's state.
+        Gate::new(cx.host, Policy::default(), &Unjournaled, &Ledger::default()).remove(&path)?;
+        return Ok(Outcome::new().with("ansible_job_id", args.str("jid")).with("erased", path));
+    }
+    fields.extend(json::parse(&stored)?.into_map().unwrap_or_default());
+    let is_set = |name| fields.get(name).is_some_and(Value::is_truthy);
+    let changed = is_set("changed");
+    if is_set("failed") { Err(failure("the job failed", fields)) } else { Ok(Outcome::from(fields).changed(changed)) }
+}
+
+fn failure(message: &str, fields: Map) -> Error {
+    let mut error = Error::new(message).detail(fields.get("msg").map(Value::text).unwrap_or_default());
+    error.fields = fields;
+    error
+}

@@ -1,0 +1,28 @@
+use crate::module::prelude::*;
+use crate::value::ErrorKind;
+
+pub static MODULE: Module = Module::new("ansible.builtin.debug", "Prints a message or a variable.", run)
+    .params(&[
+        Param::raw("msg", "What to print."),
+        Param::expression("var", "A variable or an expression to print, without `{{ }}`."),
+        Param::int("verbosity", "Print only with at least this many `-v`.").default("0"),
+    ])
+    .rules(&[Rule::Exclusive(&["msg", "var"])])
+    .notes("A secret prints as `********`.")
+    .on_controller();
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    if args.int("verbosity") > Some(cx.verbosity.into()) {
+        return Ok(Outcome { skipped: true, ..Outcome::new().with("skipped_reason", "Verbosity threshold not met.") });
+    }
+    let Some(var) = args.get("var") else {
+        return Ok(Outcome::new().with("msg", args.given().get("msg").cloned().unwrap_or("Hello world!".into())).shown());
+    };
+    let expression = cx.templar.resolve(var)?;
+    let value = match expression.as_str().map(|_| cx.templar.evaluate(&expression)) {
+        Some(Err(error)) if error.is(ErrorKind::Undefined) => format!("<< error 1 - {error} >>").into(),
+        Some(value) => value?,
+        None => expression.clone(),
+    };
+    Ok(Outcome::new().with(&expression.masked().text(), value).shown())
+}

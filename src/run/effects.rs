@@ -1,0 +1,56 @@
+//! What a module's outcome does to the run.
+
+use super::runner::{HostRecord, Runner};
+use crate::inventory::HostId;
+use crate::module::Effect;
+use crate::value::Result;
+use crate::vars::Learned;
+
+impl Runner<'_> {
+    pub fn take_effect(&mut self, host: HostId, effect: &Effect) -> Result<()> {
+        let inventory = &mut self.world.inventory;
+        match effect {
+            Effect::AddHost { name, groups, vars } => {
+                let added = inventory.add_host(name, vars);
+                groups.iter().for_each(|group| inventory.join(added, group));
+            }
+            Effect::JoinGroup { group, parents } => {
+                inventory.join(host, group);
+                parents.iter().try_for_each(|parent| inventory.nest(group, parent))?;
+            }
+            Effect::Reboot(command) => self.reboot = Some(command.argv.clone()),
+            _ => learn(&mut self.world.learned[host], effect, self.world.project.files.merge),
+        }
+        if matches!(effect, Effect::AddHost { .. } | Effect::JoinGroup { .. }) {
+            self.additions.push((host, effect.clone()));
+            self.make_room();
+        }
+        Ok(())
+    }
+
+    pub fn refresh_inventory(&mut self) -> Result<()> {
+        self.world.read_inventory()?;
+        self.make_room();
+        std::mem::take(&mut self.additions).iter().try_for_each(|(host, effect)| self.take_effect(*host, effect))
+    }
+
+    pub fn make_room(&mut self) {
+        self.world.make_room();
+        self.records.resize_with(self.world.inventory.len(), HostRecord::default);
+    }
+}
+
+/// Takes in the effects that concern one host's variables.
+pub(super) fn learn(learned: &mut Learned, effect: &Effect, merge: bool) {
+    match effect {
+        Effect::Facts(facts) => learned.add_facts(facts),
+        Effect::IncludeVars(vars) => learned.include(vars, merge),
+        Effect::SetVars { vars, cacheable } => {
+            learned.set(vars);
+            if *cacheable {
+                learned.add_facts(vars);
+            }
+        }
+        Effect::AddHost { .. } | Effect::JoinGroup { .. } | Effect::Reboot(_) => {}
+    }
+}

@@ -1,0 +1,114 @@
+//! `async`: a module with a time limit, which with `poll: 0` runs in a process that outlives haler.
+
+use std::io::Write as _;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::outside::Program;
+use super::turn::Turn;
+use crate::builtin::control::async_status;
+use crate::change::{Attributes, Gate, Ledger, Policy, Undo, Unjournaled, Write};
+use crate::module::{Context, Outcome};
+use crate::secrets::Keyring;
+use crate::settings::Settings;
+use crate::system::{Command, Host, OWN_PROGRAM};
+use crate::template::Templar;
+use crate::value::{Error, ErrorKind, Map, Result, Value, json};
+use crate::vars::{Files, Layers, PlainScope};
+use crate::{builtin, map};
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Work {
+    Native(String),
+    Outside(Program),
+}
+
+impl Work {
+    pub fn run(&self, arguments: Map, cx: &Context) -> Result<Outcome> {
+        match self {
+            Work::Native(name) => cx.call(builtin::find(name).ok_or_else(|| Error::new(format!("this haler has no module {name}")))?, arguments),
+            Work::Outside(program) => program.run(arguments, cx),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Job {
+    work: Work,
+    arguments: Value,
+    environment: Value,
+    lifetime: Duration,
+    check: bool,
+    secret: bool,
+    results: PathBuf,
+}
+
+/// A new job's first return values. They name the file that its result will be in.
+fn announce(cx: &Context) -> Result<(PathBuf, Map)> {
+    let id = format!("j{}.{}", getrandom::u32().unwrap_or(0), std::process::id());
+    let results = async_status::results_file(cx, &id)?;
+    let ledger = Ledger::default();
+    let gate = Gate::new(cx.host, Policy::default(), &Unjournaled, &ledger);
+    if let Some(folder) = results.parent().filter(|folder| !cx.host.is_dir(folder)) {
+        gate.directory(folder, &Attributes::with_mode(0o700))?;
+    }
+    Ok((results.clone(), map! { "ansible_job_id" => id, "results_file" => results, "started" => true, "finished" => false }))
+}
+
+fn within(lifetime: Duration, outcome: Result<Outcome>) -> Result<Outcome> {
+    let late = || Error::new(format!("async task did not complete within the requested time - {}s", lifetime.as_secs()));
+    outcome.map_err(|error| if error.is(ErrorKind::TimedOut) { late() } else { error })
+}
+
+/// Polling would only wait for the job, so it runs right here.
+pub(super) fn await_here(work: &Work, arguments: Map, lifetime: Duration, cx: &Context) -> Result<Outcome> {
+    let fields = announce(cx)?.1.with("finished", true);
+    let outcome = within(lifetime, work.run(arguments, cx));
+    outcome.map(|outcome| outcome.with_all(fields.clone())).map_err(|mut error| {
+        error.fields.extend(fields);
+        error
+    })
+}
+
+pub(super) fn start(work: Work, arguments: Map, environment: Map, lifetime: Duration, cx: &Context) -> Result<Outcome> {
+    let ((results, fields), Policy { check, secret, .. }) = (announce(cx)?, cx.gate.policy());
+    store(cx.host, &results, fields.clone().into())?;
+    let job = Job { work, arguments: arguments.into(), environment: environment.into(), lifetime, check, secret, results };
+    let launch = Command::of([OWN_PROGRAM, "job", "--detach"]).stdin(serde_json::to_vec(&job).map_err(std::io::Error::from)?);
+    if cx.gate.run(launch.clone(), Undo::Impossible)?.is_none() {
+        cx.host.probe(launch)?.checked()?;
+    }
+    Ok(Outcome::from(fields).changed(true))
+}
+
+fn store(host: &Host, path: &std::path::Path, result: Value) -> Result<()> {
+    let (ledger, text) = (Ledger::default(), json::Style::default().write(&result.masked()));
+    Gate::new(host, Policy::default(), &Unjournaled, &ledger).write(&Write { default_mode: Some(0o600), ..Write::bytes(path, &text) }).map(drop)
+}
+
+/// `haler job`: reads a job from standard input. With `detach` it hands it to a process of its own, and returns.
+pub fn serve_job(detach: bool) -> Result<()> {
+    let text = std::io::read_to_string(std::io::stdin())?;
+    if detach {
+        let mut command = std::process::Command::new(OWN_PROGRAM);
+        command.arg0("haler").arg("job").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        return Ok(command.spawn()?.stdin.take().map_or(Ok(()), |mut input| input.write_all(text.as_bytes()))?);
+    }
+    let _ = nix::unistd::setsid();
+    let job: Job = serde_json::from_str(&text).map_err(std::io::Error::from)?;
+    let variables = job.environment.as_map().into_iter().flatten().map(|(name, value)| (name.text().into(), value.text().into()));
+    let host = Host::local().for_task(variables.collect(), Some(Instant::now() + job.lifetime));
+    let (layers, files, settings, ledger) = (Layers::default(), Files::new(Keyring::default(), false), Settings::default(), Ledger::default());
+    let scope = PlainScope { layers: &layers, files: &files, settings: &settings, search_path: Vec::new() };
+    let gate = Gate::new(&host, Policy { check: job.check, diff: false, secret: job.secret }, &Unjournaled, &ledger);
+    let cx = Context { host: &host, gate, templar: &Templar::new(&scope), verbosity: 0 };
+    let mut turn = Turn::of(within(job.lifetime, job.work.run(job.arguments.into_map().unwrap_or_default(), &cx)), &ledger);
+    if job.secret {
+        turn.taint(&[]);
+    }
+    store(Host::local(), &job.results, turn.value().with("finished", true).into())
+}

@@ -1,0 +1,117 @@
+//! One batch of one play, while it runs.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::handlers::Handlers;
+use super::view::Standpoint;
+use super::{View, World};
+use crate::inventory::HostId;
+use crate::playbook::{Frame, Play, Role};
+use crate::report;
+use crate::value::{Error, Map, Origin, Result, Value};
+use crate::vars::{Layers, Level};
+
+pub(super) struct Stage {
+    pub play: Arc<Play>,
+    pub name: String,
+    /// All the play's hosts, and those of this batch.
+    pub hosts: Vec<HostId>,
+    pub batch: Vec<HostId>,
+    /// The hosts that have failed past rescue, or left the play.
+    pub gone: HashSet<HostId>,
+    /// What all the play's tasks see: its public roles, its `vars_files` and its prompts.
+    pub layers: Layers,
+    pub roles: Vec<Arc<Role>>,
+    pub completed_roles: HashSet<(Value, HostId)>,
+    pub handlers: Handlers,
+    /// How many of the `vars_files` are in `layers`.
+    fixed_vars_files: usize,
+}
+
+impl Stage {
+    pub fn new(world: &World, play: &Arc<Play>) -> Result<Stage> {
+        let (hosts, batch, gone, roles, completed_roles, name) = Default::default();
+        let (layers, handlers) = (Layers::new(world.project.files.merge), Handlers::new(play.handlers.clone()));
+        let mut stage = Stage { play: play.clone(), name, hosts, batch, gone, layers, roles, completed_roles, handlers, fixed_vars_files: 0 };
+        stage.add_roles(&play.roles, true);
+        for entry in play.keyword("vars_files").into_iter().flat_map(Value::one_or_many).take_while(|entry| !entry.is_lazy()) {
+            stage.layers.add(Level::VarsFiles, &world.project.vars_file(entry, &play.folder)?);
+            stage.fixed_vars_files += 1;
+        }
+        stage.layers.add(Level::PlayImport, &prompt_defaults(world, play)?.into());
+        stage.name = stage.view(world).label(&play.name);
+        Ok(stage)
+    }
+
+    /// An included role is `listed` among the play's only if it is public.
+    pub fn add_roles(&mut self, roles: &[Arc<Role>], listed: bool) {
+        roles.iter().filter(|role| role.public).for_each(|role| role.files.add_variables(&mut self.layers));
+        if listed || roles.first().is_some_and(|role| role.public) {
+            self.roles.extend_from_slice(roles);
+        }
+    }
+
+    pub fn varying_vars_files(&self) -> &[Value] {
+        self.play.keyword("vars_files").map_or(&[], |entries| &entries.one_or_many()[self.fixed_vars_files..])
+    }
+
+    /// The play's own view, with no host.
+    pub fn view<'a>(&'a self, world: &'a World) -> View<'a> {
+        self.view_at(world, None, &self.play.frame, self.play.origin)
+    }
+
+    pub fn view_at<'a>(&'a self, world: &'a World, host: Option<HostId>, frame: &'a Frame, origin: Origin) -> View<'a> {
+        View::new(world, Standpoint { host, stage: Some(self), frame: Some(frame), origin, ..Standpoint::default() })
+    }
+
+    /// The hosts that the play names, in its `order`.
+    pub fn select(&self, world: &World) -> Result<Vec<HostId>> {
+        let view = self.view(world);
+        let mut patterns = Vec::new();
+        view.keyword("hosts")?.unwrap_or_default().each_leaf(&mut |pattern| patterns.push(pattern.text().into_owned()));
+        let mut hosts = world.select(&patterns.join(","))?;
+        let order = view.keyword("order")?.unwrap_or("inventory".into());
+        match &*order.text() {
+            "inventory" | "reverse_inventory" => {}
+            "sorted" | "reverse_sorted" => hosts.sort_by_key(|&host| world.inventory.name(host)),
+            "shuffle" => hosts.sort_by_cached_key(|_| getrandom::u64().unwrap_or(0)),
+            other => return Err(Error::parse(format!("'{other}' is not an order of hosts"), order.origin())),
+        }
+        if order.text().starts_with("reverse") {
+            hosts.reverse();
+        }
+        Ok(hosts)
+    }
+
+    /// `serial`: sizes or percentages, of which the last repeats.
+    pub fn batches(&self, world: &World, hosts: &[HostId]) -> Result<Vec<Vec<HostId>>> {
+        let serial = self.view(world).keyword("serial")?.unwrap_or_default();
+        let size = |given: &Value| match given.text().strip_suffix('%') {
+            Some(share) => share.trim().parse::<f64>().ok().map(|share| ((share * hosts.len() as f64 / 100.0) as usize).max(1)),
+            None => given.to_int().map(|count| if count > 0 { count as usize } else { hosts.len() }),
+        };
+        let sizes: Option<Vec<usize>> = serial.one_or_many().iter().map(size).collect();
+        let sizes = sizes.ok_or_else(|| Error::parse("serial takes numbers and percentages", serial.origin()))?;
+        let (mut batches, mut rest) = (Vec::new(), hosts);
+        while !rest.is_empty() {
+            let (batch, later) = rest.split_at(sizes.get(batches.len()).or(sizes.last()).map_or(rest.len(), |size| rest.len().min(*size)));
+            batches.push(batch.to_vec());
+            rest = later;
+        }
+        Ok(batches)
+    }
+}
+
+/// Nobody is there to answer `vars_prompt`, so each takes its default, as in Ansible without a terminal.
+fn prompt_defaults(world: &World, play: &Play) -> Result<Map> {
+    let mut answers = Map::new();
+    for prompt in play.keyword("vars_prompt").into_iter().flat_map(Value::one_or_many) {
+        let name = prompt.get("name").ok_or_else(|| Error::parse("each entry of vars_prompt needs a name", prompt.origin()))?;
+        if !world.project.extra.contains_key(name) {
+            report::warn(&format!("haler does not prompt for '{}': it takes the default unless -e gives a value", name.text()));
+            answers.extend(prompt.get("default").map(|default| (name.clone(), default.clone())));
+        }
+    }
+    Ok(answers)
+}

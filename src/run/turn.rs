@@ -1,0 +1,146 @@
+//! The result of running a task once: the whole task, or one item of its loop.
+
+use super::include::Inclusion;
+use super::register::result_value;
+use crate::change::Ledger;
+use crate::inventory::HostId;
+use crate::module::{Effect, Outcome};
+use crate::report::{Diff, Status};
+use crate::value::{Error, ErrorKind, MASK, Map, Result, Value};
+
+const CENSORED: &str = "the output has been hidden due to the fact that 'no_log: true' was specified for this result";
+
+#[derive(Default)]
+pub(super) struct Turn {
+    pub fields: Map,
+    pub changed: bool,
+    pub skipped: bool,
+    /// It failed, or its host was unreachable.
+    pub error: Option<Error>,
+    pub effects: Vec<Effect>,
+    pub diffs: Vec<Diff>,
+    pub inclusion: Option<Inclusion>,
+    /// What a change notifies.
+    pub topics: Vec<String>,
+    pub delegate: Option<String>,
+    /// Who gets the facts and variables, when that is the delegate.
+    pub facts_go_to: Option<HostId>,
+    pub shown: bool,
+    pub external: bool,
+    pub unprovable: bool,
+    pub unknown: bool,
+    pub no_log: bool,
+    pub ignored: bool,
+}
+
+impl From<Outcome> for Turn {
+    fn from(outcome: Outcome) -> Turn {
+        let Outcome { fields, changed, skipped, shown, effects } = outcome;
+        Turn { fields, changed: changed == Some(true), skipped, shown, effects, ..Turn::default() }
+    }
+}
+
+impl From<Error> for Turn {
+    fn from(mut error: Error) -> Turn {
+        let mut fields = std::mem::take(&mut error.fields);
+        fields.entry("msg".into()).or_insert_with(|| error.to_value());
+        let changed = fields.take("changed").is_some_and(|changed| changed.is_truthy());
+        Turn { fields, changed, error: Some(error), ..Turn::default() }
+    }
+}
+
+impl Turn {
+    /// A module's answer, with what its gate saw.
+    pub fn of(outcome: Result<Outcome>, ledger: &Ledger) -> Turn {
+        let turn = outcome.map_or_else(Turn::from, |outcome| Turn { changed: !outcome.skipped && outcome.changed.unwrap_or(ledger.changed.get()), ..outcome.into() });
+        Turn { diffs: ledger.diffs.take(), ..turn }
+    }
+
+    pub fn skipped_by(condition: &Value) -> Turn {
+        let fields = crate::map! { "skip_reason" => "Conditional result was False", "false_condition" => condition.clone().untrusted() };
+        Turn { fields, skipped: true, ..Turn::default() }
+    }
+
+    pub fn status(&self) -> Status {
+        match &self.error {
+            Some(error) if error.is(ErrorKind::Unreachable) => Status::Unreachable,
+            Some(_) => Status::Failed,
+            None if self.skipped => Status::Skipped,
+            None if self.changed => Status::Changed,
+            None => Status::Ok,
+        }
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.is(ErrorKind::Interrupted))
+    }
+
+    /// Takes one item's result into that of the whole loop.
+    pub fn absorb(&mut self, item: Turn) {
+        if item.error.is_some() {
+            self.ignored = item.ignored && (self.ignored || self.error.is_none());
+            if self.error.is_none() || item.is_interrupted() || item.status() == Status::Unreachable {
+                self.error = item.error;
+            }
+        }
+        for topic in item.topics {
+            if !self.topics.contains(&topic) {
+                self.topics.push(topic);
+            }
+        }
+        self.skipped &= item.skipped;
+        self.changed |= item.changed;
+        self.external |= item.external;
+        self.unprovable |= item.unprovable;
+        self.unknown |= item.unknown;
+        self.no_log |= item.no_log;
+    }
+
+    /// As `register` has it.
+    pub fn value(&self) -> Map {
+        result_value(&self.fields, self.status(), self.changed)
+    }
+
+    /// A task that was given `secrets` may have put them, in any form, into all the text that it returns.
+    pub fn taint(&mut self, secrets: &[String]) {
+        let mut mark = |leaf: Value| if leaf.as_bytes().is_some() { leaf.secret() } else { leaf };
+        self.fields.values_mut().for_each(|field| *field = std::mem::take(field).map_leaves(&mut mark));
+        for effect in &mut self.effects {
+            if let Effect::Facts(facts) = effect {
+                facts.values_mut().for_each(|fact| *fact = std::mem::take(fact).map_leaves(&mut mark));
+            }
+        }
+        self.mask_error(secrets);
+    }
+
+    /// haler's own message may quote an argument.
+    pub fn mask_error(&mut self, secrets: &[String]) {
+        if let Some(error) = &mut self.error {
+            let masked = |text: &str| without(secrets, text);
+            (error.message, error.hint, error.secret) = (masked(&error.message), error.hint.as_deref().map(masked), true);
+            self.fields.entry("msg".into()).and_modify(|message| *message = std::mem::take(message).secret());
+        }
+    }
+
+    /// The return values and the error, fit to print. The values are left out unless there is a reason to show them.
+    pub fn printable(&self, verbose: bool) -> (Option<Map>, Option<Error>) {
+        let shown = verbose || self.error.is_some() || (self.shown && !self.no_log);
+        if self.no_log {
+            let error = self.error.as_ref().map(|error| Error::of(error.kind, CENSORED).at(error.origin));
+            return (shown.then(|| crate::map! { "censored" => CENSORED, "changed" => self.changed }), error);
+        }
+        let fields = shown.then(|| {
+            let mut fields = if self.shown && self.error.is_none() { self.fields.clone() } else { self.value() };
+            fields.take("failed");
+            if let Some(error) = self.error.as_ref().filter(|error| error.secret) {
+                fields.set("msg", error.to_string());
+            }
+            Value::from(fields).masked().into_map().unwrap_or_default()
+        });
+        (fields, self.error.clone())
+    }
+}
+
+pub(super) fn without(secrets: &[String], text: &str) -> String {
+    secrets.iter().filter(|secret| !secret.is_empty()).fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
+}

@@ -1,0 +1,191 @@
+//! All that a run knows apart from its plays: the project, the inventory, the node, and what it has learned.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use indexmap::IndexSet;
+
+use super::Options;
+use crate::inventory::{HostId, Inventory, LOCALHOST, Node, Sources};
+use crate::playbook::{Library, Project};
+use crate::secrets::{KeySources, Keyring};
+use crate::settings::Settings;
+use crate::system::Host;
+use crate::value::{Error, Result, Value};
+use crate::vars::{self, Files, Learned};
+use crate::{builtin, report};
+
+const DEFAULT_INVENTORY: &str = "/etc/ansible/hosts";
+const DEFAULT_ROLES: &[&str] = &["~/.ansible/roles", "/usr/share/ansible/roles", "/etc/ansible/roles"];
+const DEFAULT_COLLECTIONS: &[&str] = &["~/.ansible/collections", "/usr/share/ansible/collections"];
+const DEFAULT_MODULES: &[&str] = &["~/.ansible/plugins/modules", "/usr/share/ansible/plugins/modules"];
+
+pub struct World {
+    pub options: Options,
+    pub project: Project,
+    pub inventory: Inventory,
+    pub node: Node,
+    /// The folder of the playbook that is running.
+    pub folder: PathBuf,
+    pub(super) learned: Vec<Learned>,
+    python: OnceLock<Option<PathBuf>>,
+}
+
+impl World {
+    pub fn new(mut options: Options) -> Result<World> {
+        let settings = Settings::load(&options.directory)?;
+        complete(&mut options, &settings);
+        let files = Files::new(Keyring::new(key_sources(&options, &settings)), settings.text("DEFAULT_HASH_BEHAVIOUR") == Some("merge"));
+        let mut extra = vars::extra_vars(&options.extra_vars, &options.directory, &files)?;
+        for (name, flag) in [("node_type", &options.node_type), ("env", &options.env)] {
+            if let Some(flag) = flag {
+                Arc::make_mut(&mut extra).set(name, flag);
+            }
+        }
+        let identity = |name: &str| extra.get(name).filter(|value| !value.is_lazy() && value.is_truthy() && value.as_map().is_none()).map(|value| value.text().into());
+        let by_flags = options.node_type.is_some() || options.env.is_some();
+        let node = Node { names: own_names(), node_type: identity("node_type"), env: identity("env"), by_flags };
+        let collections = [settings.paths("COLLECTIONS_PATHS", DEFAULT_COLLECTIONS), options.collections_path.clone()].concat();
+        let library = Library::new(builtin::catalogue(), collections);
+        options.module_path.iter().chain(&settings.paths("DEFAULT_MODULE_PATH", DEFAULT_MODULES)).for_each(|folder| library.add_modules(folder));
+        let roles_path = [settings.paths("DEFAULT_ROLES_PATH", DEFAULT_ROLES), options.roles_path.clone()].concat();
+        let project = Project { files, settings, library, extra, directory: options.directory.clone(), roles_path };
+        let folder = options.directory.clone();
+        let mut world = World { options, project, inventory: Inventory::default(), node, folder, learned: Vec::new(), python: OnceLock::new() };
+        world.python().and_then(super::outside::site_packages).into_iter().for_each(|folder| world.project.library.add_collections(folder));
+        world.read_inventory()?;
+        Ok(world)
+    }
+
+    pub(super) fn read_inventory(&mut self) -> Result<()> {
+        let Project { files, settings, extra, directory, .. } = &self.project;
+        let mut inventory = self.inventory.emptied();
+        for source in &self.options.inventories {
+            inventory.read(source, &Sources { files, settings, extra, directory })?;
+        }
+        if self.options.pull || self.node.by_flags {
+            inventory.add_node(&self.node);
+        }
+        inventory.add_implicit_localhost();
+        self.inventory = inventory;
+        self.make_room();
+        Ok(())
+    }
+
+    /// To be called when the inventory may have grown.
+    pub(super) fn make_room(&mut self) {
+        self.learned.resize_with(self.inventory.len(), Learned::default);
+    }
+
+    pub fn enter(&mut self, playbook_folder: &Path) {
+        self.folder = playbook_folder.into();
+        self.inventory.set_playbook_folder(playbook_folder);
+    }
+
+    pub fn is_node(&self, host: HostId) -> bool {
+        self.inventory.is_named_like(host, &self.node)
+    }
+
+    /// The host that stands for this machine.
+    pub fn node_host(&self) -> HostId {
+        self.inventory.listed().find(|&host| self.is_node(host)).or(self.inventory.find(LOCALHOST)).unwrap_or_default()
+    }
+
+    pub(super) fn no_play_matches(&self) -> Error {
+        let node = self.node_host();
+        let groups = [&["all"], &self.inventory.groups_of(node)[..]].concat().join(", ");
+        Error::new(format!("no play matches this node, which is {} in the groups {groups}", self.inventory.name(node)))
+            .hint("give a play's `hosts` one of these, or set --node-type and --env")
+    }
+
+    /// The hosts that `pattern` names, within the limit.
+    pub fn select(&self, pattern: &str) -> Result<Vec<HostId>> {
+        let (mut hosts, limit) = (self.matching(pattern)?, self.limit()?);
+        hosts.retain(|host| limit.as_ref().is_none_or(|limit| limit.contains(host)));
+        Ok(hosts.into_iter().collect())
+    }
+
+    pub(super) fn limit(&self) -> Result<Option<IndexSet<HostId>>> {
+        let Some(limit) = &self.options.limit else {
+            return Ok(self.options.pull.then(|| (0..self.inventory.len()).filter(|&host| self.is_node(host)).collect()));
+        };
+        let spelled_out = |term: &str| match term.trim().strip_prefix('@') {
+            Some(file) => Ok(String::from_utf8_lossy(&Host::local().read(self.options.directory.join(file))?).replace(['\r', '\n'], ",")),
+            None => Ok(term.to_owned()),
+        };
+        self.matching(&limit.split(',').map(spelled_out).collect::<Result<Vec<_>>>()?.join(",")).map(Some)
+    }
+
+    fn matching(&self, pattern: &str) -> Result<IndexSet<HostId>> {
+        let mut unmatched = None;
+        let hosts = self.inventory.select(pattern, &mut |term| unmatched = Some(format!("Could not match supplied host pattern, ignoring: {term}")))?;
+        // A pulling node knows no group but its own, so plays for other types are no cause for cron's mail.
+        match (unmatched, self.project.settings.text("HOST_PATTERN_MISMATCH").unwrap_or(if self.options.pull { "ignore" } else { "warning" })) {
+            (Some(message), "error") => return Err(Error::new(message)),
+            (Some(message), "warning") => report::warn(&message),
+            _ => {}
+        }
+        Ok(hosts)
+    }
+
+    /// The Python that has ansible-core, for modules that are not native.
+    pub fn python(&self) -> Option<&Path> {
+        self.python.get_or_init(|| self.options.ansible_python.clone().or_else(|| super::outside::python_behind_ansible(Host::local()))).as_deref()
+    }
+}
+
+fn own_names() -> Vec<String> {
+    let host = Host::local();
+    let name = host.identity().node_name.clone();
+    let names: IndexSet<String> = [name.split('.').next().unwrap_or(&name).into(), name].into();
+    names.into_iter().collect()
+}
+
+/// Fills in what the flags left open, and makes paths absolute, since each play runs in its playbook's folder.
+fn complete(options: &mut Options, settings: &Settings) {
+    let absolute = |path: &mut PathBuf| *path = std::path::absolute(&*path).unwrap_or_else(|_| path.clone());
+    let paths = options.module_path.iter_mut().chain(&mut options.keys.identities).chain(&mut options.private_key).chain(&mut options.become_password_file);
+    paths.for_each(absolute);
+    options.inventories.retain(|source| source != LOCALHOST || Host::local().exists(options.directory.join(source)));
+    if options.inventories.is_empty() {
+        let configured = settings.list("DEFAULT_HOST_LIST", ',').map(|source| settings.path("DEFAULT_HOST_LIST", source));
+        let sources = configured.chain(settings.get("DEFAULT_HOST_LIST").is_none().then(|| DEFAULT_INVENTORY.into()));
+        options.inventories = sources.filter(|path| Host::local().exists(path)).map(|path| path.to_string_lossy().into()).collect();
+    }
+    for (tags, setting) in [(&mut options.tags, "TAGS_RUN"), (&mut options.skip_tags, "TAGS_SKIP")] {
+        let given = tags.iter().flat_map(|tags| tags.split(',')).map(str::trim).filter(|tag| !tag.is_empty());
+        *tags = given.chain(settings.list(setting, ',')).map(String::from).collect();
+    }
+    let text = |name| settings.text(name).map(String::from);
+    let number = |name| settings.get(name).and_then(Value::to_int).and_then(|number| u64::try_from(number).ok());
+    let path = |name| settings.paths(name, &[]).pop();
+    options.diff |= settings.flag("DIFF_ALWAYS") == Some(true);
+    options.escalate |= settings.flag("DEFAULT_BECOME") == Some(true);
+    options.force_handlers |= settings.flag("DEFAULT_FORCE_HANDLERS") == Some(true);
+    options.verbosity = options.verbosity.max(number("DEFAULT_VERBOSITY").unwrap_or(0) as u8);
+    options.forks = options.forks.or(number("DEFAULT_FORKS").map(|forks| forks as usize));
+    options.connect_timeout = options.connect_timeout.or(number("DEFAULT_TIMEOUT"));
+    options.private_key = options.private_key.take().or_else(|| path("DEFAULT_PRIVATE_KEY_FILE"));
+    options.become_password_file = options.become_password_file.take().or_else(|| path("BECOME_PASSWORD_FILE"));
+    options.connection = options.connection.take().or_else(|| if options.pull { Some("local".into()) } else { text("DEFAULT_TRANSPORT") });
+    for (option, setting) in [
+        (&mut options.remote_user, "DEFAULT_REMOTE_USER"),
+        (&mut options.become_user, "DEFAULT_BECOME_USER"),
+        (&mut options.become_method, "DEFAULT_BECOME_METHOD"),
+        (&mut options.ssh_common_args, "SSH_COMMON_ARGS"),
+        (&mut options.ssh_extra_args, "SSH_EXTRA_ARGS"),
+    ] {
+        *option = option.take().or_else(|| text(setting));
+    }
+}
+
+fn key_sources(options: &Options, settings: &Settings) -> KeySources {
+    let relocated = |id: &str, locate: &dyn Fn(&str) -> PathBuf| {
+        let (label, file) = id.split_at(id.find('@').map_or(0, |at| at + 1));
+        if file.starts_with("prompt") { id.to_owned() } else { format!("{label}{}", locate(file).display()) }
+    };
+    let given = options.keys.vault_ids.iter().map(|id| relocated(id, &|file| Host::local().identity().directory.join(Host::local().expand(file))));
+    let configured = ["DEFAULT_VAULT_IDENTITY_LIST", "DEFAULT_VAULT_PASSWORD_FILE"].into_iter();
+    let configured = configured.flat_map(|name| settings.list(name, ',').map(move |id| relocated(id, &|file| settings.path(name, file))));
+    KeySources { vault_ids: given.chain(configured).collect(), ..options.keys.clone() }
+}

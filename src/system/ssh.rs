@@ -1,0 +1,55 @@
+//! A host over ssh: one connection, with this binary at its far end.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::escalation::OWN_PROGRAM;
+use super::{Algorithm, Host, Pipe, environment};
+use crate::value::{Error, ErrorKind, Result};
+
+/// Runs on the host. It says what machine that is, is told which binary to run, and asks for the binary
+/// only if it has no copy under that hash. Copies that have not run for a month go.
+const BOOTSTRAP: &str = r#"echo "haler-machine $(uname -m)"; read -r hash size || exit; d="${XDG_CACHE_HOME:-$HOME/.cache}/haler"; f="$d/haler-$hash"; if [ ! -x "$f" ]; then (umask 077; mkdir -p "$d" && echo haler-send && head -c "$size" >"$f.$$" && [ "$(wc -c <"$f.$$")" -eq "$size" ] && chmod 755 "$f.$$" && mv "$f.$$" "$f" && find "$d" -name "haler-*" -atime +30 -delete) || { rm -f "$f.$$"; exit 1; }; fi; exec "$f" serve"#;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Ssh {
+    pub program: PathBuf,
+    /// All that comes before the host.
+    pub arguments: Vec<String>,
+    pub address: String,
+    /// The binary to send, for a host of another architecture.
+    pub binary: Option<PathBuf>,
+}
+
+impl Ssh {
+    pub fn connect(&self) -> Result<Host> {
+        if self.address.starts_with('-') {
+            return Err(Error::of(ErrorKind::Unreachable, "a host's address cannot start with '-'"));
+        }
+        let mut command = Command::new(&self.program);
+        // Wrappers rely on the host and the command being the last two arguments.
+        command.args(&self.arguments).arg(&self.address).arg(format!("sh -c '{BOOTSTRAP}'")).env_clear().envs(environment());
+        let (local, binary) = (Host::local(), self.binary.as_deref().unwrap_or(Path::new(OWN_PROGRAM)));
+        let pipe = Pipe::open(command, ErrorKind::Unreachable, |line, input| {
+            match line.rsplit_once("haler-machine ") {
+                Some((_, machine)) if self.binary.is_none() && machine != local.identity().machine => {
+                    let error = Error::new(format!("the host is {machine}, and this haler is for {}", local.identity().machine));
+                    return Err(error.hint("name a haler binary for it in the host's variable `haler_binary`"));
+                }
+                Some(_) => writeln!(input, "{} {}", fingerprint(binary)?, local.stat(binary)?.map_or(0, |stat| stat.size))?,
+                None if line.ends_with("haler-send") => drop(std::io::copy(&mut File::open(binary)?, input)?),
+                None => return Ok(false),
+            }
+            Ok(true)
+        });
+        pipe.and_then(Host::new).map_err(|error| error.context(format_args!("Failed to connect to {} via ssh", self.address)))
+    }
+}
+
+fn fingerprint(binary: &Path) -> Result<String> {
+    struct Fingerprint(String);
+    let hash = || Host::local().hash(binary, Algorithm::Sha256).map(Fingerprint);
+    Ok(Host::local().cached(&binary.to_string_lossy(), hash)?.0[..32].to_owned())
+}
