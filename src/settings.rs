@@ -66,8 +66,14 @@ impl Settings {
         let named = host.env("ANSIBLE_CONFIG").map(|name| directory.join(host.expand(name)));
         let named = named.map(|path| if host.is_dir(&path) { path.join("ansible.cfg") } else { path });
         // Anyone could have put a file into a folder that anyone can write to.
-        let own = host.stat(directory)?.filter(|folder| folder.mode & 0o002 == 0).map(|_| directory.join("ansible.cfg"));
-        let places = [named, own, host.expand_home("~/.ansible.cfg").map(PathBuf::from), Some("/etc/ansible/ansible.cfg".into())];
+        let own =
+            host.stat(directory)?.filter(|folder| folder.mode & 0o002 == 0).map(|_| directory.join("ansible.cfg"));
+        let places = [
+            named,
+            own,
+            host.expand_home("~/.ansible.cfg").map(PathBuf::from),
+            Some("/etc/ansible/ansible.cfg".into()),
+        ];
         let file = places.into_iter().flatten().find(|path| host.is_file(path));
         let written = file.as_deref().map(read).transpose()?.unwrap_or_default();
         let base = file.as_deref().and_then(Path::parent).unwrap_or(directory);
@@ -114,7 +120,9 @@ fn read(path: &Path) -> Result<HashMap<String, Value>> {
         let indent = raw.len() - raw.trim_start().len();
         if line.is_empty() || line.starts_with(['#', ';']) {
             continue;
-        } else if let Some(value) = last.as_ref().filter(|(_, own)| indent > *own).and_then(|(key, _)| entries.get_mut(key)) {
+        } else if let Some(value) =
+            last.as_ref().filter(|(_, own)| indent > *own).and_then(|(key, _)| entries.get_mut(key))
+        {
             *value = value.excerpt(&format!("{}\n{line}", value.text()));
         } else if let Some((name, _)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
             (section, last) = (name, None);

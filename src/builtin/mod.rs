@@ -40,8 +40,9 @@ pub fn all() -> impl Iterator<Item = &'static Module> {
     FAMILIES.iter().flat_map(|(_, modules)| modules.iter().copied())
 }
 
-static BY_NAME: LazyLock<HashMap<&str, &Module>> =
-    LazyLock::new(|| all().flat_map(|module| module.aliases.iter().chain([&module.name]).map(move |name| (*name, module))).collect());
+static BY_NAME: LazyLock<HashMap<&str, &Module>> = LazyLock::new(|| {
+    all().flat_map(|module| module.aliases.iter().chain([&module.name]).map(move |name| (*name, module))).collect()
+});
 
 /// By its full name, or one of its aliases.
 pub fn find(name: &str) -> Option<&'static Module> {

@@ -3,15 +3,56 @@
 use std::path::PathBuf;
 
 use super::run_flags::RunFlags;
-use crate::report::{Console, EventFile, Observer, exit};
-use crate::run::{self, Memory};
+use crate::report::{self, Console, EventFile, Observer, exit};
+use crate::run::{self, Listing, Memory, Options};
+use crate::system::{Command, Host, interrupt};
 use crate::value::Result;
 
 /// Apply playbooks from a local folder, as ansible-playbook does
 #[derive(clap::Args)]
+#[command(version, after_help = "Example:\n  haler apply site.yml --node-type web --env prod --check --diff")]
 pub struct Apply {
     #[arg(required = true, value_name = "PLAYBOOK")]
     playbooks: Vec<PathBuf>,
+    /// Change nothing, and say what would change
+    #[arg(short = 'C', long)]
+    check: bool,
+    /// Run tasks as another user, unless they say otherwise
+    #[arg(short = 'b', long = "become")]
+    escalate: bool,
+    /// That user [default: root]
+    #[arg(long, value_name = "NAME")]
+    become_user: Option<String>,
+    /// How to become that user: sudo, su, runuser or doas
+    #[arg(long, value_name = "METHOD")]
+    become_method: Option<String>,
+    /// How many hosts over ssh run side by side [default: 5]
+    #[arg(short, long, value_name = "COUNT")]
+    forks: Option<usize>,
+    /// Run notified handlers also on a host that has failed
+    #[arg(long)]
+    force_handlers: bool,
+    /// Start with no cached facts, as haler always does
+    #[arg(long)]
+    flush_cache: bool,
+    /// Skip all that comes before the task of this name
+    #[arg(long, value_name = "NAME")]
+    start_at_task: Option<String>,
+    /// Read the playbooks, and run nothing
+    #[arg(long)]
+    syntax_check: bool,
+    /// List each play's hosts, and run nothing
+    #[arg(long)]
+    list_hosts: bool,
+    /// List each play's tasks, and run nothing
+    #[arg(long)]
+    list_tasks: bool,
+    /// List each play's tags, and run nothing
+    #[arg(long)]
+    list_tags: bool,
+    /// Print nothing when nothing changed
+    #[arg(long)]
+    quiet: bool,
     #[command(flatten)]
     flags: RunFlags,
 }
@@ -22,10 +63,27 @@ impl Memory for Forgetful {}
 
 impl Apply {
     pub fn run(self) -> Result<u8> {
-        let (console, events) = (Console::default(), self.flags.events.as_deref().map(EventFile::open).transpose()?);
+        let Apply { check, escalate, become_user, become_method, forks, force_handlers, start_at_task, .. } = self;
+        let options = self.flags.options(std::env::current_dir()?, self.playbooks);
+        let options =
+            Options { check, escalate, become_user, become_method, forks, force_handlers, start_at_task, ..options };
+        if self.syntax_check || self.list_hosts || self.list_tasks || self.list_tags {
+            report::print(
+                &Listing { hosts: self.list_hosts, tasks: self.list_tasks, tags: self.list_tags }.of(options)?,
+            );
+            return Ok(exit::OK);
+        }
+        let (console, events) =
+            (Console::new(self.quiet), self.flags.events.as_deref().map(EventFile::open).transpose()?);
         let observers: Vec<&dyn Observer> =
             [&console as &dyn Observer].into_iter().chain(events.as_ref().map(|file| file as _)).collect();
-        let prepared = run::prepare(self.flags.options(std::env::current_dir()?, self.playbooks))?;
-        Ok(exit::of_summary(&prepared.run(&observers, &Forgetful)))
+        let prepared = run::prepare(options)?;
+        interrupt::arm(None);
+        let summary = prepared.run(&observers, &Forgetful);
+        summary.error.iter().for_each(report::error);
+        if let Some(reboot) = &summary.reboot {
+            Host::local().probe(Command::of(reboot))?.checked()?;
+        }
+        Ok(exit::of_summary(&summary))
     }
 }

@@ -39,7 +39,16 @@ enum Command {
     Resume(pause::Resume),
     /// The far end of `become_user` and of ssh
     #[command(hide = true)]
-    Serve,
+    Serve {
+        #[arg(long)]
+        user: Option<String>,
+    },
+    /// A task with `async` and `poll: 0`
+    #[command(hide = true)]
+    Job {
+        #[arg(long)]
+        detach: bool,
+    },
 }
 
 impl Command {
@@ -51,7 +60,8 @@ impl Command {
             Command::History(command) => command.run(),
             Command::Pause(command) => command.run(),
             Command::Resume(command) => command.run(),
-            Command::Serve => system::serve().map(|()| exit::OK),
+            Command::Serve { user } => system::serve(user.as_deref()).map(|()| exit::OK),
+            Command::Job { detach } => crate::run::serve_job(detach).map(|()| exit::OK),
         }
     }
 }
@@ -86,7 +96,9 @@ pub fn main() -> ExitCode {
         Some("ansible-playbook") => words.insert(1, "apply".into()),
         _ => {}
     }
-    ExitCode::from(run(&words).unwrap_or_else(|error| {
+    let worker = std::thread::Builder::new().stack_size(crate::run::STACK_SIZE).spawn(move || run(&words));
+    let outcome = worker.map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    ExitCode::from(outcome.map_err(Into::into).flatten().unwrap_or_else(|error| {
         report::error(&error);
         exit::of_error(&error)
     }))

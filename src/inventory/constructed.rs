@@ -21,7 +21,13 @@ impl Inventory {
         Ok(())
     }
 
-    pub(super) fn construct(&mut self, host: HostId, config: &Value, mut layers: Layers, sources: &Sources) -> Result<()> {
+    pub(super) fn construct(
+        &mut self,
+        host: HostId,
+        config: &Value,
+        mut layers: Layers,
+        sources: &Sources,
+    ) -> Result<()> {
         let name = self.name(host).to_owned();
         let identity = map! { "inventory_hostname" => &name, "inventory_hostname_short" => name.split('.').next(), "group_names" => self.groups_of(host) };
         layers.add(Level::Set, &identity.into());
@@ -31,9 +37,12 @@ impl Inventory {
         let strict = is_on(config, "strict");
         // Unless the source is strict, an expression that fails for a host just does not apply to it.
         let evaluate = |expression: &Value, layers: &Layers| {
-            let scope = PlainScope { layers, files: sources.files, settings: sources.settings, search_path: Vec::new() };
+            let scope =
+                PlainScope { layers, files: sources.files, settings: sources.settings, search_path: Vec::new() };
             let value = Templar::new(&scope).evaluate(&expression.excerpt(&expression.text()).trusted());
-            value.map(Some).or_else(|error| if strict { Err(error.context(format_args!("for the host {name}"))) } else { Ok(None) })
+            value.map(Some).or_else(|error| {
+                if strict { Err(error.context(format_args!("for the host {name}"))) } else { Ok(None) }
+            })
         };
         let entries = |key| config.get(key).and_then(Value::as_map).into_iter().flatten();
         for (variable, expression) in entries("compose") {
@@ -47,14 +56,28 @@ impl Inventory {
             }
         }
         for keyed in config.get("keyed_groups").map_or(&[][..], Value::one_or_many) {
-            let key = keyed.get("key").ok_or_else(|| Error::parse("each entry of keyed_groups needs a key", keyed.origin()))?;
+            let key = keyed
+                .get("key")
+                .ok_or_else(|| Error::parse("each entry of keyed_groups needs a key", keyed.origin()))?;
             let Some(value) = evaluate(key, &layers)? else { continue };
-            let scope = PlainScope { layers: &layers, files: sources.files, settings: sources.settings, search_path: Vec::new() };
+            let scope = PlainScope {
+                layers: &layers,
+                files: sources.files,
+                settings: sources.settings,
+                search_path: Vec::new(),
+            };
             let parent = keyed.get("parent_group").map(|parent| Templar::new(&scope).resolve(parent));
-            let Some(parent) = parent.transpose().map(Some).or_else(|error| if strict { Err(error) } else { Ok(None) })? else { continue };
+            let Some(parent) =
+                parent.transpose().map(Some).or_else(|error| if strict { Err(error) } else { Ok(None) })?
+            else {
+                continue;
+            };
             for group in keyed_names(keyed, &value, config)? {
                 self.join(host, &group);
-                parent.iter().filter(|parent| parent.is_truthy() && !parent.is_omit()).try_for_each(|parent| self.nest(&group, &safe_name(&parent.text())))?;
+                parent
+                    .iter()
+                    .filter(|parent| parent.is_truthy() && !parent.is_omit())
+                    .try_for_each(|parent| self.nest(&group, &safe_name(&parent.text())))?;
             }
         }
         Ok(())
@@ -68,11 +91,14 @@ fn is_on(config: &Value, key: &str) -> bool {
 fn keyed_names(keyed: &Value, value: &Value, config: &Value) -> Result<Vec<String>> {
     let text = |key| keyed.get(key).map(|text: &Value| text.text().into_owned());
     let is_off = |source: &Value, key| source.get(key).and_then(Value::to_bool) == Some(false);
-    let (prefix, separator, default) = (text("prefix").unwrap_or_default(), text("separator").unwrap_or("_".into()), text("default_value"));
+    let (prefix, separator, default) =
+        (text("prefix").unwrap_or_default(), text("separator").unwrap_or("_".into()), text("default_value"));
     if default.is_some() && keyed.get("trailing_separator").is_some() {
         bail!("parameters are mutually exclusive for keyed groups: default_value|trailing_separator");
     }
-    let filled = |item: &Value| if item.is_null() || item.as_str() == Some("") { default.clone() } else { Some(item.text().into_owned()) };
+    let filled = |item: &Value| {
+        if item.is_null() || item.as_str() == Some("") { default.clone() } else { Some(item.text().into_owned()) }
+    };
     let pair = |(key, item): (&Value, &Value)| match filled(item) {
         None if is_off(keyed, "trailing_separator") => key.text().into_owned(),
         item => format!("{}{separator}{}", key.text(), item.unwrap_or_default()),

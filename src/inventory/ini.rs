@@ -16,7 +16,11 @@ impl Inventory {
         let (mut group, mut section) = ("ungrouped", Section::Hosts);
         for (index, line) in text.trim_start_matches('\u{feff}').lines().map(str::trim).enumerate() {
             let origin = file.at(index + 1, 0);
-            let pair = |text: &str| text.split_once('=').map(|(key, value)| (Value::from(key.trim()), literal(value.trim()).at(origin).trusted().secret_if(secret)));
+            let pair = |text: &str| {
+                text.split_once('=').map(|(key, value)| {
+                    (Value::from(key.trim()), literal(value.trim()).at(origin).trusted().secret_if(secret))
+                })
+            };
             let header = line.strip_prefix('[').and_then(|line| line.split_once(']'));
             let header = header.filter(|(_, after)| after.is_empty() || after.trim_start().starts_with(['#', ';']));
             let mut read = || -> Result<()> {
@@ -24,25 +28,36 @@ impl Inventory {
                     _ if line.is_empty() || line.starts_with(['#', ';']) => {}
                     (Some((title, _)), _) => {
                         (group, section) = match title.split_once(':') {
-                            _ if title.is_empty() || title.contains(char::is_whitespace) => bail!("a group's name cannot be empty or hold a space"),
+                            _ if title.is_empty() || title.contains(char::is_whitespace) => {
+                                bail!("a group's name cannot be empty or hold a space")
+                            }
                             None => (title, Section::Hosts),
                             Some((name, "hosts")) => (name, Section::Hosts),
                             Some((name, "vars")) => (name, Section::Vars),
                             Some((name, "children")) => (name, Section::Children),
-                            Some((_, kind)) => bail!("a section is [GROUP], [GROUP:vars] or [GROUP:children], and not :{kind}"),
+                            Some((_, kind)) => {
+                                bail!("a section is [GROUP], [GROUP:vars] or [GROUP:children], and not :{kind}")
+                            }
                         };
                         self.add_group(group);
                     }
-                    (None, Section::Vars) => self.set_group_vars(group, &Map::from_iter([pair(line).ok_or_else(|| Error::new("expected key=value"))?])),
+                    (None, Section::Vars) => self.set_group_vars(
+                        group,
+                        &Map::from_iter([pair(line).ok_or_else(|| Error::new("expected key=value"))?]),
+                    ),
                     (None, Section::Children) => self.nest(line.split('#').next().unwrap_or(line).trim(), group)?,
                     (None, Section::Hosts) => {
                         let words = shlex::split(line).ok_or_else(|| Error::new("a quote is not closed"))?;
-                        let Some((pattern, pairs)) = words.split_first().filter(|(name, _)| !name.ends_with(':') && *name != "---") else {
+                        let Some((pattern, pairs)) =
+                            words.split_first().filter(|(name, _)| !name.ends_with(':') && *name != "---")
+                        else {
                             bail!("expected a host's name; a YAML inventory needs a name that ends in .yml");
                         };
                         let (hosts, mut vars) = names::expand(pattern)?;
                         for word in pairs {
-                            vars.extend([pair(word).ok_or_else(|| Error::new("expected key=value after the host's name"))?]);
+                            vars.extend([
+                                pair(word).ok_or_else(|| Error::new("expected key=value after the host's name"))?
+                            ]);
                         }
                         self.add_hosts(&hosts, &vars, group, common);
                     }

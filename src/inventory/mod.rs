@@ -62,7 +62,13 @@ pub struct Inventory {
 impl Default for Inventory {
     fn default() -> Inventory {
         let groups = ["all", "ungrouped"].map(|name| (name.to_owned(), Group::default())).into();
-        Inventory { hosts: IndexMap::new(), groups, folders: Vec::new(), playbook_folder: None, listing: OnceLock::new() }
+        Inventory {
+            hosts: IndexMap::new(),
+            groups,
+            folders: Vec::new(),
+            playbook_folder: None,
+            listing: OnceLock::new(),
+        }
     }
 }
 
@@ -82,7 +88,12 @@ impl Inventory {
     /// By its name or an alias. The loopback names all lead to one host.
     pub fn find(&self, name: &str) -> Option<HostId> {
         let aliased = || self.hosts.values().position(|host| host.aliases.iter().any(|alias| alias == name));
-        let loopback = || LOOPBACK_NAMES.iter().filter(|_| LOOPBACK_NAMES.contains(&name)).find_map(|name| self.hosts.get_index_of(*name));
+        let loopback = || {
+            LOOPBACK_NAMES
+                .iter()
+                .filter(|_| LOOPBACK_NAMES.contains(&name))
+                .find_map(|name| self.hosts.get_index_of(*name))
+        };
         self.hosts.get_index_of(name).or_else(aliased).or_else(loopback)
     }
 
@@ -150,7 +161,11 @@ impl Inventory {
     }
 
     /// The groups and all that `next` leads to, breadth first.
-    fn closure<'a>(&'a self, groups: impl IntoIterator<Item = &'a str>, next: fn(&Group) -> &IndexSet<String>) -> IndexSet<&'a str> {
+    fn closure<'a>(
+        &'a self,
+        groups: impl IntoIterator<Item = &'a str>,
+        next: fn(&Group) -> &IndexSet<String>,
+    ) -> IndexSet<&'a str> {
         let (mut found, mut index): (IndexSet<&str>, _) = (groups.into_iter().collect(), 0);
         while let Some(&name) = found.get_index(index) {
             found.extend(next(&self.groups[name]).iter().map(String::as_str));
@@ -162,7 +177,12 @@ impl Inventory {
     /// The groups directly inside one.
     pub fn children(&self, group: &str) -> Vec<&str> {
         match group {
-            "all" => self.groups.iter().filter(|(name, group)| *name != "all" && group.parents.is_empty()).map(|(name, _)| name.as_str()).collect(),
+            "all" => self
+                .groups
+                .iter()
+                .filter(|(name, group)| *name != "all" && group.parents.is_empty())
+                .map(|(name, _)| name.as_str())
+                .collect(),
             _ => self.groups.get(group).into_iter().flat_map(|group| &group.children).map(String::as_str).collect(),
         }
     }
@@ -170,17 +190,32 @@ impl Inventory {
     /// A group's hosts, those of the groups inside it too.
     pub fn members(&self, group: &str) -> IndexSet<HostId> {
         let ungrouped = || self.listed().filter(|&host| self.groups_of(host) == ["ungrouped"]);
-        let inside = |groups: Vec<_>| self.closure(groups, |group| &group.children).into_iter().filter(|name| *name != "ungrouped").flat_map(|name| self.groups[name].hosts.iter().copied());
+        let inside = |groups: Vec<_>| {
+            self.closure(groups, |group| &group.children)
+                .into_iter()
+                .filter(|name| *name != "ungrouped")
+                .flat_map(|name| self.groups[name].hosts.iter().copied())
+        };
         match group {
-            "all" => self.groups["all"].hosts.iter().copied().chain(ungrouped()).chain(inside(self.children("all"))).filter(|&host| !self.hosts[host].unlisted).collect(),
+            "all" => self.groups["all"]
+                .hosts
+                .iter()
+                .copied()
+                .chain(ungrouped())
+                .chain(inside(self.children("all")))
+                .filter(|&host| !self.hosts[host].unlisted)
+                .collect(),
             "ungrouped" => ungrouped().collect(),
-            _ => inside(self.groups.get_key_value(group).map(|(name, _)| name.as_str()).into_iter().collect()).collect(),
+            _ => {
+                inside(self.groups.get_key_value(group).map(|(name, _)| name.as_str()).into_iter().collect()).collect()
+            }
         }
     }
 
     /// `group_names`: sorted, and without `all`.
     pub fn groups_of(&self, host: HostId) -> Vec<&str> {
-        let own = self.hosts[host].groups.iter().map(String::as_str).filter(|name| !["all", "ungrouped"].contains(name));
+        let own =
+            self.hosts[host].groups.iter().map(String::as_str).filter(|name| !["all", "ungrouped"].contains(name));
         let mut groups: Vec<&str> = self.with_ancestors(own).into_iter().collect();
         if groups.is_empty() && !self.hosts[host].unlisted {
             groups.push("ungrouped");
@@ -197,7 +232,8 @@ impl Inventory {
 
     /// The start of a fresh reading of the sources: each host keeps its id, and is unlisted until one names it.
     pub fn emptied(&self) -> Inventory {
-        let hosts = self.hosts.keys().map(|name| (name.clone(), Member { unlisted: true, ..Member::default() })).collect();
+        let hosts =
+            self.hosts.keys().map(|name| (name.clone(), Member { unlisted: true, ..Member::default() })).collect();
         Inventory { hosts, playbook_folder: self.playbook_folder.clone(), ..Inventory::default() }
     }
 }

@@ -11,7 +11,8 @@ impl Inventory {
     pub(super) fn read_script(&mut self, path: &Path, common: &Map) -> Result<()> {
         let ask = |arguments: &[&str]| {
             let output = Host::local().probe(Command::new(path).args(arguments))?.checked()?;
-            as_vars(&json::parse(&output.out())?.trusted(), "the script's output").map_err(|error| error.at(Origin::of(path)))
+            as_vars(&json::parse(&output.out())?.trusted(), "the script's output")
+                .map_err(|error| error.at(Origin::of(path)))
         };
         let (listing, mut hosts) = (ask(&["--list"])?, indexmap::IndexSet::new());
         for (name, group) in listing.iter().filter(|(name, _)| name.as_str() != Some("_meta")) {

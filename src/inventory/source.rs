@@ -9,7 +9,8 @@ use crate::system::Host;
 use crate::value::{Error, ErrorKind, Map, Origin, Result, SourceFile, Value};
 use crate::vars::{Files, Vars};
 
-const IGNORED_ENDINGS: [&str; 12] = ["~", ".bak", ".cfg", ".md", ".orig", ".pyc", ".pyo", ".retry", ".rpm", ".rst", ".swp", ".txt"];
+const IGNORED_ENDINGS: [&str; 12] =
+    ["~", ".bak", ".cfg", ".md", ".orig", ".pyc", ".pyo", ".retry", ".rpm", ".rst", ".swp", ".txt"];
 const IGNORED_NAMES: [&str; 3] = ["group_vars", "host_vars", "vars_plugins"];
 
 /// What reading a source needs.
@@ -51,7 +52,11 @@ impl Inventory {
     fn read_path(&mut self, path: &Path, sources: &Sources) -> Result<()> {
         let host = Host::local();
         if host.is_dir(path) {
-            let counts = |name: &str| !name.starts_with('.') && !IGNORED_NAMES.contains(&name) && !IGNORED_ENDINGS.iter().any(|ending| name.ends_with(ending));
+            let counts = |name: &str| {
+                !name.starts_with('.')
+                    && !IGNORED_NAMES.contains(&name)
+                    && !IGNORED_ENDINGS.iter().any(|ending| name.ends_with(ending))
+            };
             let entries = host.list(path)?.into_iter().filter(|entry| counts(&entry.path().to_string_lossy()));
             return entries.into_iter().try_for_each(|entry| self.read_path(&path.join(entry.path()), sources));
         }
@@ -61,14 +66,18 @@ impl Inventory {
     fn read_file(&mut self, path: &Path, sources: &Sources) -> Result<()> {
         let common = map! { "inventory_file" => path, "inventory_dir" => path.parent() };
         let start = Host::local().read_range(path, 0, 4)?;
-        let is_program = (start.starts_with(b"#!") || start == b"\x7fELF") && Host::local().can_access(path, libc::X_OK)?;
+        let is_program =
+            (start.starts_with(b"#!") || start == b"\x7fELF") && Host::local().can_access(path, libc::X_OK)?;
         let name = path.to_string_lossy();
-        let extension = Path::new(name.strip_suffix(".age").unwrap_or(&name)).extension().and_then(|extension| extension.to_str());
+        let extension =
+            Path::new(name.strip_suffix(".age").unwrap_or(&name)).extension().and_then(|extension| extension.to_str());
         sources.files.forget(path);
         let document = match extension {
             _ if is_program => None,
             Some("yml" | "yaml" | "json") => Some(sources.files.load(path)?),
-            None => sources.files.load(path).ok().filter(|document| document.as_map().is_some_and(|groups| groups.keys().all(|name| !name.text().contains(['=', ' '])))),
+            None => sources.files.load(path).ok().filter(|document| {
+                document.as_map().is_some_and(|groups| groups.keys().all(|name| !name.text().contains(['=', ' '])))
+            }),
             Some(_) => None,
         };
         let plugin = document.as_ref().and_then(|document| document.get("plugin")?.as_str());
@@ -80,7 +89,8 @@ impl Inventory {
             _ => "ini",
         };
         if !(sources.enables(kind) || (plugin.is_some() && sources.enables("auto"))) {
-            return Err(Error::new(format!("this inventory needs the plugin '{kind}', which is not enabled")).hint("add it to enable_plugins in ansible.cfg"));
+            return Err(Error::new(format!("this inventory needs the plugin '{kind}', which is not enabled"))
+                .hint("add it to enable_plugins in ansible.cfg"));
         }
         match (kind, &document) {
             ("script", None) => self.read_script(path, &common),
@@ -92,10 +102,12 @@ impl Inventory {
                 if kind == "ini" {
                     return self.read_ini(&text, SourceFile::new(path), plain.secret, &common);
                 }
-                let groups = toml::from_str::<Value>(&text).map_err(|cause| Error::of(ErrorKind::Parse, format!("invalid TOML: {}", cause.message())))?;
+                let groups = toml::from_str::<Value>(&text)
+                    .map_err(|cause| Error::of(ErrorKind::Parse, format!("invalid TOML: {}", cause.message())))?;
                 self.read_groups(&groups.trusted().secret_if(plain.secret), "all", &common)
             }
-            _ => Err(Error::of(ErrorKind::Parse, format!("haler has no inventory plugin '{kind}'")).hint("an inventory script that prints the same hosts works")),
+            _ => Err(Error::of(ErrorKind::Parse, format!("haler has no inventory plugin '{kind}'"))
+                .hint("an inventory script that prints the same hosts works")),
         }
     }
 

@@ -27,15 +27,22 @@ impl Inventory {
 
     /// Those that the sources themselves set.
     pub(super) fn add_inline_variables(&self, host: HostId, layers: &mut Layers) {
-        self.groups_by_precedence(host).iter().for_each(|group| layers.add(Level::InventoryGroups, &self.groups[*group].vars));
+        self.groups_by_precedence(host)
+            .iter()
+            .for_each(|group| layers.add(Level::InventoryGroups, &self.groups[*group].vars));
         layers.add(Level::InventoryHost, &self.hosts[host].vars);
     }
 
     fn read_variables(&self, host: HostId, files: &Files) -> Result<Layers> {
         let (mut layers, groups) = (Layers::new(files.merge), self.groups_by_precedence(host));
         self.add_inline_variables(host, &mut layers);
-        let host_names: Vec<&str> = [self.name(host)].into_iter().chain(self.hosts[host].aliases.iter().map(String::as_str)).collect();
-        let kinds = [("group_vars", Level::GroupVarsAll, &groups[..1]), ("group_vars", Level::GroupVars, &groups[1..]), ("host_vars", Level::HostVars, &host_names)];
+        let host_names: Vec<&str> =
+            [self.name(host)].into_iter().chain(self.hosts[host].aliases.iter().map(String::as_str)).collect();
+        let kinds = [
+            ("group_vars", Level::GroupVarsAll, &groups[..1]),
+            ("group_vars", Level::GroupVars, &groups[1..]),
+            ("host_vars", Level::HostVars, &host_names),
+        ];
         for (kind, level, names) in kinds {
             let folders = self.folders.iter().chain(&self.playbook_folder).map(|folder| folder.join(kind));
             for folder in folders.filter(|folder| Host::local().is_dir(folder)) {
@@ -52,7 +59,11 @@ impl Inventory {
         let (mut groups, mut depths) = (self.groups_of(host), HashMap::new());
         groups.sort_by_cached_key(|name| {
             let group = &self.groups[*name];
-            (group.rank, self.depth(name, &mut depths), group.vars.get("ansible_group_priority").and_then(Value::to_int).unwrap_or(1))
+            (
+                group.rank,
+                self.depth(name, &mut depths),
+                group.vars.get("ansible_group_priority").and_then(Value::to_int).unwrap_or(1),
+            )
         });
         groups.insert(0, "all");
         groups

@@ -143,7 +143,10 @@ impl Args {
 
     /// The arguments of an open module that are none of its parameters.
     pub fn undeclared(&self) -> Map {
-        self.given.iter().filter(|(name, _)| !self.module.all_params().any(|param| param.is_called(&name.text()))).collect()
+        self.given
+            .iter()
+            .filter(|(name, _)| !self.module.all_params().any(|param| param.is_called(&name.text())))
+            .collect()
     }
 
     /// Whether the task itself set the parameter, under any of its names.

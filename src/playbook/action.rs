@@ -82,17 +82,30 @@ pub(super) struct Call {
 
 impl Call {
     pub fn of(task: &Value, entry: &Map, frame: &Frame, project: &Project) -> Result<Call> {
-        let is_keyword = |key: &Value| keywords::is_among(key, &[keywords::COMMON, keywords::TASK]) || key.text().starts_with("with_") || key.as_str() == Some("static");
+        let is_keyword = |key: &Value| {
+            keywords::is_among(key, &[keywords::COMMON, keywords::TASK])
+                || key.text().starts_with("with_")
+                || key.as_str() == Some("static")
+        };
         let explicit = ["action", "local_action"].iter().filter_map(|key| entry.get(*key)).map(explicit);
-        let named = entry.iter().filter(|(key, _)| !is_keyword(key)).map(|(key, value)| Ok((key.clone(), value.clone(), Map::new())));
+        let named = entry
+            .iter()
+            .filter(|(key, _)| !is_keyword(key))
+            .map(|(key, value)| Ok((key.clone(), value.clone(), Map::new())));
         let (written, value, more) = match <[_; 1]>::try_from(explicit.chain(named).collect::<Result<Vec<_>>>()?) {
             Ok([only]) => only,
-            Err(all) if all.is_empty() => return Err(Error::parse("no module/action detected in task", task.origin()).hint("name a module, such as `debug:`")),
+            Err(all) if all.is_empty() => {
+                return Err(Error::parse("no module/action detected in task", task.origin())
+                    .hint("name a module, such as `debug:`"));
+            }
             Err(all) => {
                 let names: Vec<_> = all.iter().map(|(name, ..)| name.text()).collect();
-                let error = Error::parse(format!("conflicting action statements: {}", names.join(", ")), all[1].0.origin());
+                let error =
+                    Error::parse(format!("conflicting action statements: {}", names.join(", ")), all[1].0.origin());
                 let known = keywords::COMMON.iter().chain(keywords::TASK).copied();
-                return Err(error.hint("a task has one module, and its parameters are indented under it").suggest(&names[1], known));
+                return Err(error
+                    .hint("a task has one module, and its parameters are indented under it")
+                    .suggest(&names[1], known));
             }
         };
         let action = match plain(&written.text()) {
@@ -103,7 +116,12 @@ impl Call {
             "import_tasks" => Action::ImportTasks,
             "import_role" => Action::ImportRole,
             // The old `include` was static wherever it could be.
-            "include" if value.is_lazy() || entry.keys().any(|key| key.text().starts_with("with_") || key.as_str() == Some("loop")) => Action::IncludeTasks,
+            "include"
+                if value.is_lazy()
+                    || entry.keys().any(|key| key.text().starts_with("with_") || key.as_str() == Some("loop")) =>
+            {
+                Action::IncludeTasks
+            }
             "include" => Action::ImportTasks,
             _ => Action::Module(project.library.resolve(&written.text(), &frame.collections(), &project.files)),
         };
@@ -118,7 +136,16 @@ impl Call {
             Data::Map(given) => args.update(given),
             Data::Str(_) => args.update(&key_values(&value, free_form)?),
             Data::Sealed(_) => args.set(FREE_FORM, value),
-            _ => return Err(Error::parse(format!("the arguments of {} must be a mapping or text, not a {}", written.text(), value.type_name()), value.origin())),
+            _ => {
+                return Err(Error::parse(
+                    format!(
+                        "the arguments of {} must be a mapping or text, not a {}",
+                        written.text(),
+                        value.type_name()
+                    ),
+                    value.origin(),
+                ));
+            }
         }
         Ok(Call { written, action, args })
     }
@@ -131,8 +158,10 @@ fn explicit(action: &Value) -> Result<(Value, Value, Map)> {
     if let Some(Some(nested)) = more.take("args").map(Value::into_map) {
         more.update(&nested);
     }
-    let text = line.as_str().ok_or_else(|| Error::parse("an action must name its module", action.origin()))?.trim_start();
-    let name_ends = if text.starts_with("{{") { text.find("}}").map(|end| end + 2) } else { text.find(char::is_whitespace) };
+    let text =
+        line.as_str().ok_or_else(|| Error::parse("an action must name its module", action.origin()))?.trim_start();
+    let name_ends =
+        if text.starts_with("{{") { text.find("}}").map(|end| end + 2) } else { text.find(char::is_whitespace) };
     let (name, rest) = text.split_at(name_ends.unwrap_or(text.len()));
     Ok((line.excerpt(name), line.excerpt(rest.trim_start()), more))
 }

@@ -40,7 +40,8 @@ impl Frame {
 
     /// The items of a keyword that adds up, such as `when`, outermost first.
     pub fn gathered<'a>(&'a self, keyword: &'a str) -> Vec<&'a Value> {
-        let mut items: Vec<&Value> = self.inherited(keyword).flat_map(|value| value.one_or_many().iter().rev()).collect();
+        let mut items: Vec<&Value> =
+            self.inherited(keyword).flat_map(|value| value.one_or_many().iter().rev()).collect();
         items.reverse();
         items
     }
@@ -58,7 +59,14 @@ impl Frame {
     pub fn collections(&self) -> Vec<String> {
         let mut names = Vec::new();
         for frame in self.chain() {
-            names.extend(frame.keywords.get("collections").into_iter().flat_map(Value::one_or_many).map(|name| name.text().into()));
+            names.extend(
+                frame
+                    .keywords
+                    .get("collections")
+                    .into_iter()
+                    .flat_map(Value::one_or_many)
+                    .map(|name| name.text().into()),
+            );
             if let Some(role) = frame.opens.as_ref().filter(|role| !role.files.collections.is_empty()) {
                 return [names, role.files.collections.clone()].concat();
             }
@@ -82,7 +90,8 @@ impl Frame {
     /// `ansible_search_path`, for a task that was written at `origin`.
     pub fn search_path(&self, origin: Origin, playbook_folder: &Path) -> Vec<PathBuf> {
         let roles = self.roles().map(|role| role.files.path.as_path());
-        let places: indexmap::IndexSet<&Path> = roles.chain(origin.path().and_then(Path::parent)).chain([playbook_folder]).collect();
+        let places: indexmap::IndexSet<&Path> =
+            roles.chain(origin.path().and_then(Path::parent)).chain([playbook_folder]).collect();
         places.into_iter().map(PathBuf::from).collect()
     }
 }

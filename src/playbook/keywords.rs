@@ -4,30 +4,99 @@ use crate::value::{Error, Map, Result, Value};
 
 /// Plays, roles, blocks and tasks all take these, and hand them down.
 pub const COMMON: &[&str] = &[
-    "any_errors_fatal", "become", "become_exe", "become_flags", "become_method", "become_user", "check_mode",
-    "collections", "connection", "debugger", "diff", "environment", "ignore_errors", "ignore_unreachable",
-    "module_defaults", "name", "no_log", "port", "remote_user", "run_once", "tags", "throttle", "timeout", "vars",
+    "any_errors_fatal",
+    "become",
+    "become_exe",
+    "become_flags",
+    "become_method",
+    "become_user",
+    "check_mode",
+    "collections",
+    "connection",
+    "debugger",
+    "diff",
+    "environment",
+    "ignore_errors",
+    "ignore_unreachable",
+    "module_defaults",
+    "name",
+    "no_log",
+    "port",
+    "remote_user",
+    "run_once",
+    "tags",
+    "throttle",
+    "timeout",
+    "vars",
 ];
 pub const PLAY: &[&str] = &[
-    "fact_path", "force_handlers", "gather_facts", "gather_subset", "gather_timeout", "handlers", "hosts",
-    "max_fail_percentage", "order", "post_tasks", "pre_tasks", "roles", "serial", "strategy", "tasks", "user",
-    "validate_argspec", "vars_files", "vars_prompt",
+    "fact_path",
+    "force_handlers",
+    "gather_facts",
+    "gather_subset",
+    "gather_timeout",
+    "handlers",
+    "hosts",
+    "max_fail_percentage",
+    "order",
+    "post_tasks",
+    "pre_tasks",
+    "roles",
+    "serial",
+    "strategy",
+    "tasks",
+    "user",
+    "validate_argspec",
+    "vars_files",
+    "vars_prompt",
 ];
 pub const ROLE: &[&str] = &["delegate_facts", "delegate_to", "role", "when"];
 pub const BLOCK: &[&str] = &["always", "block", "delegate_facts", "delegate_to", "notify", "rescue", "when"];
 pub const TASK: &[&str] = &[
-    "action", "args", "async", "changed_when", "delay", "delegate_facts", "delegate_to", "failed_when", "listen",
-    "local_action", "loop", "loop_control", "notify", "poll", "register", "retries", "until", "when",
+    "action",
+    "args",
+    "async",
+    "changed_when",
+    "delay",
+    "delegate_facts",
+    "delegate_to",
+    "failed_when",
+    "listen",
+    "local_action",
+    "loop",
+    "loop_control",
+    "notify",
+    "poll",
+    "register",
+    "retries",
+    "until",
+    "when",
 ];
 /// All that an include takes. Other keywords reach the included tasks through `apply`.
 pub const INCLUDE: &[&str] = &[
-    "action", "args", "collections", "debugger", "ignore_errors", "listen", "loop", "loop_control", "name", "no_log",
-    "register", "run_once", "tags", "timeout", "vars", "when",
+    "action",
+    "args",
+    "collections",
+    "debugger",
+    "ignore_errors",
+    "listen",
+    "loop",
+    "loop_control",
+    "name",
+    "no_log",
+    "register",
+    "run_once",
+    "tags",
+    "timeout",
+    "vars",
+    "when",
 ];
-pub const LOOP_CONTROL: &[&str] = &["break_when", "extended", "extended_allitems", "index_var", "label", "loop_var", "pause"];
+pub const LOOP_CONTROL: &[&str] =
+    &["break_when", "extended", "extended_allitems", "index_var", "label", "loop_var", "pause"];
 
 /// These hold further steps, or are kept apart, so a frame has no use for them.
-const STRUCTURAL: &[&str] = &["always", "block", "handlers", "name", "post_tasks", "pre_tasks", "rescue", "roles", "tasks", "vars"];
+const STRUCTURAL: &[&str] =
+    &["always", "block", "handlers", "name", "post_tasks", "pre_tasks", "rescue", "roles", "tasks", "vars"];
 
 pub fn is_among(key: &Value, sets: &[&[&str]]) -> bool {
     key.as_str().is_some_and(|key| sets.iter().any(|set| set.contains(&key)))
@@ -41,12 +110,16 @@ pub fn picked(map: &Map, sets: &[&[&str]]) -> Map {
 pub fn refuse_unknown<'a>(mut keys: impl Iterator<Item = &'a Value>, sets: &[&[&str]], what: &str) -> Result<()> {
     let Some(key) = keys.find(|key| !is_among(key, sets)) else { return Ok(()) };
     let error = Error::parse(format!("'{}' is not a valid attribute for a {what}", key.text()), key.origin());
-    Err(error.hint("check its spelling and its indentation").suggest(&key.text(), sets.iter().copied().flatten().copied()))
+    Err(error
+        .hint("check its spelling and its indentation")
+        .suggest(&key.text(), sets.iter().copied().flatten().copied()))
 }
 
 /// `value` as a mapping; `what` names it in the error.
 pub fn mapping<'a>(value: &'a Value, what: &str) -> Result<&'a Map> {
-    value.as_map().ok_or_else(|| Error::parse(format!("{what} must be a mapping, not a {}", value.type_name()), value.origin()))
+    value
+        .as_map()
+        .ok_or_else(|| Error::parse(format!("{what} must be a mapping, not a {}", value.type_name()), value.origin()))
 }
 
 /// `value` as a list; an empty one for null or nothing.

@@ -60,7 +60,9 @@ struct Found {
 impl Library {
     pub fn new(native: Catalogue, collections_path: Vec<PathBuf>) -> Library {
         let by_short_name = native.keys().map(|name| (name.rsplit('.').next().unwrap_or(name), *name)).collect();
-        let root = |path: PathBuf| if path.ends_with("ansible_collections") { path.parent().unwrap_or(&path).into() } else { path };
+        let root = |path: PathBuf| {
+            if path.ends_with("ansible_collections") { path.parent().unwrap_or(&path).into() } else { path }
+        };
         let found = Found { collections: collections_path.into_iter().map(root).collect(), ..Found::default() };
         Library { native, by_short_name, found: found.into() }
     }
@@ -101,13 +103,19 @@ impl Library {
 
     /// The `module_utils` beside each `library`.
     pub fn module_utils(&self) -> Vec<PathBuf> {
-        self.found().folders.iter().map(|folder| folder.with_file_name("module_utils")).filter(|path| Host::local().is_dir(path)).collect()
+        self.found()
+            .folders
+            .iter()
+            .map(|folder| folder.with_file_name("module_utils"))
+            .filter(|path| Host::local().is_dir(path))
+            .collect()
     }
 
     /// The folder of the collection `namespace.name`.
     pub fn collection(&self, name: &str) -> Option<PathBuf> {
         let (namespace, name) = name.split_once('.')?;
-        let mut folders = self.collection_roots().into_iter().map(|root| root.join("ansible_collections").join(namespace).join(name));
+        let mut folders =
+            self.collection_roots().into_iter().map(|root| root.join("ansible_collections").join(namespace).join(name));
         folders.find(|folder| Host::local().is_dir(folder))
     }
 
@@ -121,17 +129,26 @@ impl Library {
     }
 
     pub fn resolve(&self, name: &str, collections: &[String], files: &Files) -> ModuleRef {
-        let outside = |path: &PathBuf, name: &str| ModuleRef::Outside(Arc::new(Outside { name: name.into(), path: path.clone() }));
+        let outside = |path: &PathBuf, name: &str| {
+            ModuleRef::Outside(Arc::new(Outside { name: name.into(), path: path.clone() }))
+        };
         let native = |short: &str| self.by_short_name.get(short).map(|name| ModuleRef::Native(name));
-        let legacy = |short: &str| self.found().modules.get(short).map(|path| outside(path, short)).or_else(|| native(short));
+        let legacy =
+            |short: &str| self.found().modules.get(short).map(|path| outside(path, short)).or_else(|| native(short));
         // Modules that once came with Ansible are still called by their short names, or as `ansible.builtin`.
-        let moved = |short: &str| self.former_homes().into_iter().find_map(|collection| self.in_collection(&format!("{collection}.{short}"), files, 0));
+        let moved = |short: &str| {
+            self.former_homes()
+                .into_iter()
+                .find_map(|collection| self.in_collection(&format!("{collection}.{short}"), files, 0))
+        };
         let found = match split(name) {
             Some(("ansible.legacy", short)) => legacy(short).or_else(|| moved(short)),
             Some(("ansible.builtin", short)) => native(short).or_else(|| moved(short)),
             Some(_) => self.in_collection(name, files, 0),
             None => {
-                let listed = collections.iter().find_map(|collection| self.in_collection(&format!("{collection}.{name}"), files, 0));
+                let listed = collections
+                    .iter()
+                    .find_map(|collection| self.in_collection(&format!("{collection}.{name}"), files, 0));
                 listed.or_else(|| legacy(name)).or_else(|| moved(name))
             }
         };
@@ -139,7 +156,10 @@ impl Library {
     }
 
     fn former_homes(&self) -> Vec<String> {
-        let community = self.collection_roots().into_iter().flat_map(|root| Host::local().list(root.join("ansible_collections/community")).unwrap_or_default());
+        let community = self
+            .collection_roots()
+            .into_iter()
+            .flat_map(|root| Host::local().list(root.join("ansible_collections/community")).unwrap_or_default());
         let community = community.map(|entry| format!("community.{}", entry.path().display()));
         ["ansible.posix", "community.general", "amazon.aws"].map(String::from).into_iter().chain(community).collect()
     }
@@ -150,11 +170,16 @@ impl Library {
         }
         let (collection, short) = split(name)?;
         let path = self.collection(collection)?.join("plugins/modules").join(short.replace('.', "/"));
-        if let Some(path) = ["py", "sh", ""].iter().map(|extension| path.with_extension(extension)).find(|path| Host::local().is_file(path)) {
+        if let Some(path) = ["py", "sh", ""]
+            .iter()
+            .map(|extension| path.with_extension(extension))
+            .find(|path| Host::local().is_file(path))
+        {
             return Some(ModuleRef::Outside(Arc::new(Outside { name: name.into(), path })));
         }
         let runtime = self.runtime(collection, files).filter(|_| redirects < MAX_REDIRECTS)?;
-        let target = ["plugin_routing", "modules", short, "redirect"].iter().try_fold(&runtime, |value, key| value.get(key))?;
+        let target =
+            ["plugin_routing", "modules", short, "redirect"].iter().try_fold(&runtime, |value, key| value.get(key))?;
         self.in_collection(target.as_str()?, files, redirects + 1)
     }
 
@@ -175,8 +200,13 @@ pub(super) fn split(name: &str) -> Option<(&str, &str)> {
 }
 
 fn modules_in(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> {
-    let entries = Host::local().walk(folder, crate::system::Walk { follow: true, ..Default::default() }).unwrap_or_default();
-    let is_module = |path: &Path| !path.extension().is_some_and(|extension| ["md", "yml", "yaml", "txt", "pyc", "ps1"].iter().any(|other| extension == *other));
+    let entries =
+        Host::local().walk(folder, crate::system::Walk { follow: true, ..Default::default() }).unwrap_or_default();
+    let is_module = |path: &Path| {
+        !path
+            .extension()
+            .is_some_and(|extension| ["md", "yml", "yaml", "txt", "pyc", "ps1"].iter().any(|other| extension == *other))
+    };
     let files = entries.into_iter().filter(move |entry| !entry.stat.is_dir() && is_module(entry.path()));
     files.filter_map(|entry| Some((entry.path().file_stem()?.to_str()?.into(), folder.join(entry.path()))))
 }

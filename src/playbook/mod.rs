@@ -83,7 +83,14 @@ impl<'a> Parser<'a> {
         let places = crate::map! { "playbook_dir" => &self.folder, "role_path" => role.map(|role| &role.path), "role_name" => role.map(|role| &role.name) };
         layers.add(Level::Extra, &places.into());
         let Project { files, settings, .. } = self.project;
-        let scope = PlainScope { layers: &layers, files, settings, search_path: frame.search_path(value.origin(), &self.folder) };
-        Templar::new(&scope).resolve(value).map_err(|error| error.at(value.origin()).hint("an import cannot use facts or inventory variables, but an include can"))
+        let scope = PlainScope {
+            layers: &layers,
+            files,
+            settings,
+            search_path: frame.search_path(value.origin(), &self.folder),
+        };
+        Templar::new(&scope).resolve(value).map_err(|error| {
+            error.at(value.origin()).hint("an import cannot use facts or inventory variables, but an include can")
+        })
     }
 }

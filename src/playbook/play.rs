@@ -46,14 +46,22 @@ impl Project {
         plays
     }
 
-    fn read_playbook(&self, base: &Path, name: &Path, around: &Arc<Frame>, plays: &mut Vec<Play>, faults: &mut Vec<Error>) -> Result<()> {
+    fn read_playbook(
+        &self,
+        base: &Path,
+        name: &Path,
+        around: &Arc<Frame>,
+        plays: &mut Vec<Play>,
+        faults: &mut Vec<Error>,
+    ) -> Result<()> {
         let (path, around) = self.find_playbook(base, name, around)?;
         let folder = path.parent().unwrap_or(base);
         self.library.add_playbook_folder(folder);
         let document = self.files.load(&path)?;
         let entries = keywords::list(Some(&document), "a playbook")?;
         if entries.is_empty() {
-            return Err(Error::parse("the playbook is empty", Origin::of(&path)).hint("a playbook is a list of plays, each with `hosts`"));
+            return Err(Error::parse("the playbook is empty", Origin::of(&path))
+                .hint("a playbook is a list of plays, each with `hosts`"));
         }
         for value in entries {
             let mut parser = Parser::new(self, folder, Layers::new(self.files.merge), false);
@@ -74,13 +82,30 @@ impl Project {
     fn find_playbook(&self, base: &Path, name: &Path, around: &Arc<Frame>) -> Result<(PathBuf, Arc<Frame>)> {
         let (host, path) = (Host::local(), base.join(name));
         if host.exists(&path) {
-            return Ok((host.real_path(path.parent().unwrap_or(base))?.join(path.file_name().unwrap_or_default()), around.clone()));
+            return Ok((
+                host.real_path(path.parent().unwrap_or(base))?.join(path.file_name().unwrap_or_default()),
+                around.clone(),
+            ));
         }
         self.library.add_playbook_folder(base);
         let in_collection = name.to_str().and_then(library::split).and_then(|(collection, name)| {
-            let path = self.library.collection(collection)?.join("playbooks").join(name.trim_end_matches(".yml").replace('.', "/"));
-            let path = ["yml", "yaml"].iter().map(|extension| path.with_extension(extension)).find(|path| host.is_file(path))?;
-            Some((path, Arc::new(Frame { parent: Some(around.clone()), keywords: map! { "collections" => collection }, ..Frame::default() })))
+            let path = self
+                .library
+                .collection(collection)?
+                .join("playbooks")
+                .join(name.trim_end_matches(".yml").replace('.', "/"));
+            let path = ["yml", "yaml"]
+                .iter()
+                .map(|extension| path.with_extension(extension))
+                .find(|path| host.is_file(path))?;
+            Some((
+                path,
+                Arc::new(Frame {
+                    parent: Some(around.clone()),
+                    keywords: map! { "collections" => collection },
+                    ..Frame::default()
+                }),
+            ))
         });
         in_collection.ok_or_else(|| Error::new(format!("the playbook {} could not be found", path.display())))
     }
@@ -94,32 +119,50 @@ impl Project {
         };
         match entry.one_or_many().iter().flat_map(places).find(|path| host.is_file(path)) {
             Some(path) => self.files.vars(&path),
-            None => Err(Error::new(format!("the vars file {} was not found", entry.masked().text())).at(entry.origin())),
+            None => {
+                Err(Error::new(format!("the vars file {} was not found", entry.masked().text())).at(entry.origin()))
+            }
         }
     }
 }
 
 impl Parser<'_> {
-    fn playbook_import(&self, entry: &Map, key: &Value, target: &Value, around: &Arc<Frame>) -> Result<(PathBuf, Arc<Frame>)> {
+    fn playbook_import(
+        &self,
+        entry: &Map,
+        key: &Value,
+        target: &Value,
+        around: &Arc<Frame>,
+    ) -> Result<(PathBuf, Arc<Frame>)> {
         let sets = [keywords::COMMON, &["when"]];
         keywords::refuse_unknown(entry.keys().filter(|other| *other != key), &sets, "PlaybookInclude")?;
         let frame = Arc::new(Frame::of(entry, &sets, Level::PlayImport, around)?);
         if frame.chain().count() > MAX_IMPORT_DEPTH {
-            return Err(Error::parse(format!("playbooks import each other more than {MAX_IMPORT_DEPTH} deep"), key.origin()));
+            return Err(Error::parse(
+                format!("playbooks import each other more than {MAX_IMPORT_DEPTH} deep"),
+                key.origin(),
+            ));
         }
         let words = key_values(target, FreeForm::Subject)?;
         match (target.as_str(), words.get(FREE_FORM)) {
             (Some(_), Some(name)) if words.len() == 1 => Ok((self.render(name, &frame)?.text().trim().into(), frame)),
-            _ => Err(Error::parse("import_playbook takes a file name and nothing else", target.origin()).hint("give variables under `vars`")),
+            _ => Err(Error::parse("import_playbook takes a file name and nothing else", target.origin())
+                .hint("give variables under `vars`")),
         }
     }
 
     fn play(&mut self, origin: Origin, entry: &Map, around: &Arc<Frame>) -> Result<Play> {
         let sets = [keywords::COMMON, keywords::PLAY];
         keywords::refuse_unknown(entry.keys(), &sets, "Play")?;
-        let hosts = entry.get("hosts").ok_or_else(|| Error::parse("the field 'hosts' is required but was not set", origin))?;
-        if !hosts.is_truthy() || hosts.one_or_many().iter().any(|host| host.as_str().is_none_or(str::is_empty) && host.as_int().is_none()) {
-            return Err(Error::parse("hosts must be a pattern or a list of patterns, none of them empty", hosts.origin()));
+        let hosts =
+            entry.get("hosts").ok_or_else(|| Error::parse("the field 'hosts' is required but was not set", origin))?;
+        if !hosts.is_truthy()
+            || hosts.one_or_many().iter().any(|host| host.as_str().is_none_or(str::is_empty) && host.as_int().is_none())
+        {
+            return Err(Error::parse(
+                "hosts must be a pattern or a list of patterns, none of them empty",
+                hosts.origin(),
+            ));
         }
         let mut frame = Frame::of(entry, &sets, Level::Play, around)?;
         if let Some(user) = frame.keywords.take("user") {
@@ -139,7 +182,8 @@ impl Parser<'_> {
             let steps = self.listed_role(role, &frame).map_err(|error| error.at(role.origin()));
             middle.extend(self.noted(steps).into_iter().flatten());
         }
-        let [before, tasks, after] = ["pre_tasks", "tasks", "post_tasks"].map(|section| self.steps(entry.get(section), &frame));
+        let [before, tasks, after] =
+            ["pre_tasks", "tasks", "post_tasks"].map(|section| self.steps(entry.get(section), &frame));
         middle.extend(tasks);
         self.add_handlers(entry.get("handlers"), &frame);
         let patterns = || hosts.excerpt(&hosts.one_or_many().iter().map(Value::text).collect::<Vec<_>>().join(","));

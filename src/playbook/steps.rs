@@ -32,7 +32,9 @@ impl Step {
         for step in steps {
             match step {
                 Step::Task(task) => visit(task),
-                Step::Block(block) => [&block.body, &block.rescue, &block.always].iter().for_each(|part| Step::each_task(part, visit)),
+                Step::Block(block) => {
+                    [&block.body, &block.rescue, &block.always].iter().for_each(|part| Step::each_task(part, visit))
+                }
                 Step::Role(_, steps) => Step::each_task(steps, visit),
             }
         }
@@ -68,7 +70,12 @@ impl Parser<'_> {
         }
         let args = self.render(&task.args.clone().into(), &task.frame)?.into_map().unwrap_or_default();
         let sets = [keywords::COMMON, keywords::BLOCK];
-        let frame = Frame { parent: Some(parent.clone()), keywords: keywords::picked(&task.frame.keywords, &sets), vars: task.frame.vars.clone(), ..Frame::default() };
+        let frame = Frame {
+            parent: Some(parent.clone()),
+            keywords: keywords::picked(&task.frame.keywords, &sets),
+            vars: task.frame.vars.clone(),
+            ..Frame::default()
+        };
         self.expand(&task, &args, frame).map(|(_, steps)| steps)
     }
 
@@ -77,7 +84,8 @@ impl Parser<'_> {
         keywords::refuse_unknown(entry.keys(), &sets, "Block")?;
         let is_filled = |key| entry.get(key).is_some_and(Value::is_truthy);
         if self.in_handlers && (parent.included_at.is_some() || is_filled("rescue") || is_filled("always")) {
-            return Err(Error::parse("Using a block as a handler is not supported.", origin).hint("let each handler `listen` to one topic"));
+            return Err(Error::parse("Using a block as a handler is not supported.", origin)
+                .hint("let each handler `listen` to one topic"));
         }
         if let Some(part) = ["rescue", "always"].into_iter().find(|part| is_filled(part) && !is_filled("block")) {
             return Err(Error::parse(format!("'{part}' keyword cannot be used without 'block'"), origin));
@@ -92,7 +100,8 @@ impl Parser<'_> {
         let mut params = task.frame.vars.clone().map(|(_, vars)| vars).unwrap_or_default();
         crate::vars::combine(&mut params, &Vars::new(locals.clone()), false);
         // Of the include's own keywords, the included tasks inherit none.
-        let mut frame = Frame { parent: task.frame.parent.clone(), vars: Some((Level::IncludeParams, params)), ..Frame::default() };
+        let mut frame =
+            Frame { parent: task.frame.parent.clone(), vars: Some((Level::IncludeParams, params)), ..Frame::default() };
         if let Some(apply) = task.args.get("apply").and_then(Value::as_map) {
             let sets = [keywords::COMMON, keywords::BLOCK];
             keywords::refuse_unknown(apply.keys(), &sets, "Block")?;
@@ -107,7 +116,10 @@ impl Parser<'_> {
             let error = Error::parse(format!("includes are nested more than {MAX_INCLUDE_DEPTH} deep"), task.origin);
             return Err(error.hint("look for a file or a role that includes itself with no condition to stop it"));
         }
-        let name = subject(args).ok_or_else(|| Error::new(format!("{} names nothing", task.action.name())))?.text().into_owned();
+        let name = subject(args)
+            .ok_or_else(|| Error::new(format!("{} names nothing", task.action.name())))?
+            .text()
+            .into_owned();
         if matches!(task.action, Action::IncludeRole | Action::ImportRole) {
             let steps = self.included_role(task, args, &frame)?;
             return Ok((name, steps));
@@ -124,12 +136,18 @@ impl Parser<'_> {
         let name = Host::local().expand(name);
         let own_folders = if self.in_handlers { &["handlers", "tasks"][..] } else { &["tasks"] };
         let beside = frame.chain().filter_map(|frame| frame.included_at?.path()?.parent()).map(Path::to_path_buf);
-        let in_role = frame.role().into_iter().flat_map(|role| own_folders.iter().chain([&""]).map(|folder| role.files.path.join(folder)));
+        let in_role = frame
+            .role()
+            .into_iter()
+            .flat_map(|role| own_folders.iter().chain([&""]).map(|folder| role.files.path.join(folder)));
         let mut folders: Vec<PathBuf> = beside.collect();
         folders.splice(folders.len().min(1)..folders.len().min(1), in_role);
         folders.extend([self.folder.clone(), self.folder.join("tasks")]);
         let paths: Vec<PathBuf> = folders.iter().map(|folder| folder.join(&name).components().collect()).collect();
-        let missing = || Error::new(format!("Could not find or access '{}'", paths[0].display())).hint("the name is relative to the file that has it, its role's tasks, or the playbook");
+        let missing = || {
+            Error::new(format!("Could not find or access '{}'", paths[0].display()))
+                .hint("the name is relative to the file that has it, its role's tasks, or the playbook")
+        };
         paths.iter().find(|path| Host::local().is_file(path)).cloned().ok_or_else(missing)
     }
 }

@@ -9,7 +9,17 @@ use crate::value::{Error, Map, Origin, Result, Value};
 use crate::vars::{self, Level};
 
 const FILE_OPTIONS: &[&str] = &[FREE_FORM, "file"];
-const ROLE_OPTIONS: &[&str] = &["allow_duplicates", "defaults_from", "handlers_from", "name", "public", "role", "rolespec_validate", "tasks_from", "vars_from"];
+const ROLE_OPTIONS: &[&str] = &[
+    "allow_duplicates",
+    "defaults_from",
+    "handlers_from",
+    "name",
+    "public",
+    "role",
+    "rolespec_validate",
+    "tasks_from",
+    "vars_from",
+];
 
 pub struct Task {
     /// As it was given, or else the action as it was written.
@@ -43,7 +53,10 @@ impl Task {
     /// Whether `topic` is this handler's `name`, alone or after its role's short or full name.
     pub fn answers_to(&self, name: &str, topic: &str) -> bool {
         let role = topic.strip_suffix(name).and_then(|role| role.strip_suffix(" : "));
-        topic == name || role.zip(self.frame.role()).is_some_and(|(named, role)| named == role.files.name || named == role.files.full_name())
+        topic == name
+            || role
+                .zip(self.frame.role())
+                .is_some_and(|(named, role)| named == role.files.name || named == role.files.full_name())
     }
 
     /// Whether it runs whenever it is reached.
@@ -57,7 +70,10 @@ impl Parser<'_> {
         let origin = value.origin();
         let mut frame = Frame::of(entry, &[keywords::COMMON, keywords::TASK], Level::Task, parent)?;
         let Call { written, action, mut args } = Call::of(value, entry, &frame, self.project)?;
-        frame.keywords.retain(|key, value| !(keywords::is_among(key, &[&["action", "local_action"]]) || key.as_str() == Some("args") && value.as_map().is_some()));
+        frame.keywords.retain(|key, value| {
+            !(keywords::is_among(key, &[&["action", "local_action"]])
+                || key.as_str() == Some("args") && value.as_map().is_some())
+        });
         if entry.contains_key("local_action") {
             frame.keywords.set("delegate_to", "localhost");
         }
@@ -65,14 +81,25 @@ impl Parser<'_> {
         if plain(&written.text()) == "include" {
             // Its other words were variables.
             let (_, vars) = frame.vars.get_or_insert_default();
-            args.retain(|key, value| keywords::is_among(key, &[FILE_OPTIONS]) || (Arc::make_mut(vars).set(key, &*value), false).1);
+            args.retain(|key, value| {
+                keywords::is_among(key, &[FILE_OPTIONS]) || (Arc::make_mut(vars).set(key, &*value), false).1
+            });
         } else if action.is_include() {
             let own = entry.keys().filter(|key| **key != written && !key.text().starts_with("with_"));
             keywords::refuse_unknown(own, &[keywords::INCLUDE], &format!("task that uses {}", plain(action.name())))
                 .map_err(|error| error.hint("an include hands such keywords on with `apply`"))?;
         }
         let name = entry.get("name").filter(|name| name.is_truthy());
-        let task = Task { name: name.unwrap_or(&written).clone(), is_named: name.is_some(), origin, action, args, frame: frame.into(), lookup, is_handler: self.in_handlers };
+        let task = Task {
+            name: name.unwrap_or(&written).clone(),
+            is_named: name.is_some(),
+            origin,
+            action,
+            args,
+            frame: frame.into(),
+            lookup,
+            is_handler: self.in_handlers,
+        };
         task.check_keywords().and_then(|()| task.check_structure()).map_err(|error| error.at(origin))?;
         Ok(task)
     }
@@ -99,17 +126,25 @@ impl Task {
 
     fn check_keywords(&self) -> Result<()> {
         if let Some(control) = self.own("loop_control") {
-            keywords::refuse_unknown(keywords::mapping(control, "loop_control")?.keys(), &[keywords::LOOP_CONTROL], "loop_control")?;
+            keywords::refuse_unknown(
+                keywords::mapping(control, "loop_control")?.keys(),
+                &[keywords::LOOP_CONTROL],
+                "loop_control",
+            )?;
         }
         match self.own("register") {
-            Some(names) if names.as_map().is_some() => names.as_map().into_iter().flat_map(|names| names.keys()).try_for_each(vars::check_name)?,
+            Some(names) if names.as_map().is_some() => {
+                names.as_map().into_iter().flat_map(|names| names.keys()).try_for_each(vars::check_name)?
+            }
             name => name.into_iter().try_for_each(vars::check_name)?,
         }
         if self.own("listen").is_some() && !self.is_handler {
             return self.refuse("'listen' is not a valid attribute for a Task: only a handler listens");
         }
         match self.lookup.as_deref() {
-            Some(lookup) if !template::has_lookup(lookup) && self.frame.inherited("when").next().is_none() => self.refuse(format!("with_{lookup} names no lookup")),
+            Some(lookup) if !template::has_lookup(lookup) && self.frame.inherited("when").next().is_none() => {
+                self.refuse(format!("with_{lookup} names no lookup"))
+            }
             _ => Ok(()),
         }
     }
@@ -121,9 +156,14 @@ impl Task {
             Action::Module(_) | Action::Templated(_) => return Ok(()),
             Action::Meta => return self.check_meta(),
             Action::ImportTasks | Action::ImportRole if self.own("loop").is_some() => {
-                return self.refuse(format!("You cannot use loops on '{name}' statements. You should use '{}' instead.", name.replace("import", "include")));
+                return self.refuse(format!(
+                    "You cannot use loops on '{name}' statements. You should use '{}' instead.",
+                    name.replace("import", "include")
+                ));
             }
-            Action::IncludeRole | Action::ImportRole if self.is_handler => return self.refuse(format!("Using '{name}' as a handler is not supported.")),
+            Action::IncludeRole | Action::ImportRole if self.is_handler => {
+                return self.refuse(format!("Using '{name}' as a handler is not supported."));
+            }
             Action::IncludeTasks => &[FILE_OPTIONS, &["apply"]],
             Action::ImportTasks => &[FILE_OPTIONS],
             Action::IncludeRole => &[ROLE_OPTIONS, &["apply", "rescuable"]],
@@ -132,7 +172,9 @@ impl Task {
         if let Some(wrong) = self.args.keys().find(|key| !keywords::is_among(key, options)) {
             return self.refuse(format!("Invalid options for {name}: {}", wrong.text()));
         }
-        if let Some((key, value)) = self.args.iter().find(|(key, value)| key.text().ends_with("_from") && value.as_str().is_none()) {
+        if let Some((key, value)) =
+            self.args.iter().find(|(key, value)| key.text().ends_with("_from") && value.as_str().is_none())
+        {
             return self.refuse(format!("Expected a string for {} but got {} instead", key.text(), value.type_name()));
         }
         self.args.get("apply").map(|apply| keywords::mapping(apply, "apply")).transpose()?;
@@ -147,7 +189,9 @@ impl Task {
         match self.args.get(FREE_FORM).filter(|name| !name.is_lazy()).map(Meta::named).transpose()? {
             Some(Meta::FlushHandlers) if self.is_handler => self.refuse("flush_handlers cannot be used as a handler"),
             Some(Meta::EndRole) if self.is_handler => self.refuse("Cannot execute 'end_role' from a handler"),
-            Some(Meta::EndRole) if self.frame.role().is_none() => self.refuse("Cannot execute 'end_role' from outside of a role"),
+            Some(Meta::EndRole) if self.frame.role().is_none() => {
+                self.refuse("Cannot execute 'end_role' from outside of a role")
+            }
             _ => Ok(()),
         }
     }

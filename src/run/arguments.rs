@@ -30,12 +30,18 @@ impl View<'_> {
         let mut arguments = self.defaults(task, module, native)?;
         let mut own = task.args.clone();
         // `args`, or all the arguments, may be one template that gives a mapping.
-        let whole = own.get(FREE_FORM).is_some_and(Value::is_lazy) && native.is_none_or(|module| module.free_form == FreeForm::None);
+        let whole = own.get(FREE_FORM).is_some_and(Value::is_lazy)
+            && native.is_none_or(|module| module.free_form == FreeForm::None);
         for template in task.own("args").cloned().into_iter().chain(whole.then(|| own.take(FREE_FORM)).flatten()) {
             let given = self.render(&template)?;
             let given = if given.as_str().is_some() { key_values(&given, FreeForm::None)?.into() } else { given };
-            let wrong = || Error::new(format!("a task's arguments must be a mapping, not a {}", given.type_name())).at(template.origin());
-            arguments.update(given.as_map().or((given.is_omit() || given.is_null()).then_some(&Map::new())).ok_or_else(wrong)?);
+            let wrong = || {
+                Error::new(format!("a task's arguments must be a mapping, not a {}", given.type_name()))
+                    .at(template.origin())
+            };
+            arguments.update(
+                given.as_map().or((given.is_omit() || given.is_null()).then_some(&Map::new())).ok_or_else(wrong)?,
+            );
         }
         self.add_rendered(&mut arguments, &own, native)?;
         Ok(arguments)
@@ -43,7 +49,11 @@ impl View<'_> {
 
     /// An argument that comes to `omit` leaves what `arguments` has.
     pub(super) fn add_rendered(&self, arguments: &mut Map, written: &Map, module: Option<&Module>) -> Result<()> {
-        let is_expression = |name: &Value| module.is_some_and(|module| module.params.iter().any(|param| param.kind == Kind::Expression && name.as_str() == Some(param.name)));
+        let is_expression = |name: &Value| {
+            module.is_some_and(|module| {
+                module.params.iter().any(|param| param.kind == Kind::Expression && name.as_str() == Some(param.name))
+            })
+        };
         for (name, value) in written {
             let value = if is_expression(name) { value.clone() } else { self.render(value)? };
             if !value.is_omit() {
@@ -56,13 +66,18 @@ impl View<'_> {
     fn defaults(&self, task: &Task, module: &ModuleRef, native: Option<&Module>) -> Result<Map> {
         let (mut all, mut arguments) = (Map::new(), Map::new());
         for defaults in task.frame.gathered("module_defaults") {
-            all.update(defaults.as_map().ok_or_else(|| Error::parse("module_defaults must be a mapping of modules to their arguments", defaults.origin()))?);
+            all.update(defaults.as_map().ok_or_else(|| {
+                Error::parse("module_defaults must be a mapping of modules to their arguments", defaults.origin())
+            })?);
         }
         // An alias, such as `systemd`, shares the defaults of its module.
-        let main_name = |module: &ModuleRef| builtin::find(module.name()).map_or(module.name(), |module| module.name).to_owned();
+        let main_name =
+            |module: &ModuleRef| builtin::find(module.name()).map_or(module.name(), |module| module.name).to_owned();
         let is_this = |name: &str| main_name(&self.resolve(name, task)) == main_name(module);
         let (groups, modules): (Vec<_>, Vec<_>) = all.iter().partition(|(name, _)| name.text().starts_with("group/"));
-        let groups = groups.into_iter().filter(|(name, _)| self.action_group(&name.text()["group/".len()..], 0).iter().any(|member| is_this(member)));
+        let groups = groups.into_iter().filter(|(name, _)| {
+            self.action_group(&name.text()["group/".len()..], 0).iter().any(|member| is_this(member))
+        });
         for (_, defaults) in groups.chain(modules.into_iter().filter(|(name, _)| is_this(&name.text()))) {
             let defaults = if defaults.as_map().is_some() { defaults.clone() } else { self.render(defaults)? };
             self.add_rendered(&mut arguments, &defaults.into_map().unwrap_or_default(), native)?;
@@ -74,10 +89,21 @@ impl View<'_> {
     fn action_group(&self, name: &str, depth: usize) -> Vec<String> {
         let Some((collection, group)) = name.rsplit_once('.').filter(|_| depth < 8) else { return Vec::new() };
         let runtime = self.world.project.library.runtime(collection, &self.world.project.files).unwrap_or_default();
-        let entries = runtime.get("action_groups").and_then(|groups| groups.get(group).or(groups.get(name))).map_or(&[][..], Value::one_or_many);
-        let in_full = |name: &Value| if name.text().matches('.').count() > 1 { name.text().into_owned() } else { format!("{collection}.{}", name.text()) };
+        let entries = runtime
+            .get("action_groups")
+            .and_then(|groups| groups.get(group).or(groups.get(name)))
+            .map_or(&[][..], Value::one_or_many);
+        let in_full = |name: &Value| {
+            if name.text().matches('.').count() > 1 {
+                name.text().into_owned()
+            } else {
+                format!("{collection}.{}", name.text())
+            }
+        };
         let members = |entry: &Value| match entry.get("metadata").and_then(|metadata| metadata.get("extend_group")) {
-            Some(groups) => groups.one_or_many().iter().flat_map(|group| self.action_group(&in_full(group), depth + 1)).collect(),
+            Some(groups) => {
+                groups.one_or_many().iter().flat_map(|group| self.action_group(&in_full(group), depth + 1)).collect()
+            }
             None => vec![in_full(entry)],
         };
         entries.iter().flat_map(members).collect()
@@ -89,8 +115,14 @@ impl View<'_> {
         for written in task.frame.gathered("environment") {
             match self.render(written) {
                 // A play's environment often uses the facts that are only now being gathered.
-                Err(error) if error.is(crate::value::ErrorKind::Undefined) && ["setup", "gather_facts"].iter().any(|name| task.action.name().ends_with(name)) => {}
-                rendered => rendered?.one_or_many().iter().filter_map(Value::as_map).for_each(|variables| environment.update(variables)),
+                Err(error)
+                    if error.is(crate::value::ErrorKind::Undefined)
+                        && ["setup", "gather_facts"].iter().any(|name| task.action.name().ends_with(name)) => {}
+                rendered => rendered?
+                    .one_or_many()
+                    .iter()
+                    .filter_map(Value::as_map)
+                    .for_each(|variables| environment.update(variables)),
             }
         }
         Ok(environment)

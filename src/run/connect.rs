@@ -26,8 +26,11 @@ impl Connections {
             None => Host::local().clone(),
         };
         let same_user_too = view.world.project.settings.flag("BECOME_ALLOW_SAME_USER") == Some(true);
-        let is_other = |user: &str| same_user_too || !matches!(login.user(user), Ok(Some(user)) if user.uid == login.identity().uid);
-        let (is_local, escalation) = (ssh.is_none(), view.escalation()?.filter(|escalation| is_other(&escalation.user)));
+        let is_other = |user: &str| {
+            same_user_too || !matches!(login.user(user), Ok(Some(user)) if user.uid == login.identity().uid)
+        };
+        let (is_local, escalation) =
+            (ssh.is_none(), view.escalation()?.filter(|escalation| is_other(&escalation.user)));
         let host = match escalation {
             Some(escalation) => self.kept(name, (ssh, Some(escalation.clone())), || login.escalated(escalation))?,
             None => login,
@@ -48,7 +51,10 @@ impl Connections {
 
     /// A process keeps the groups that it started with, where each of Ansible's tasks would get them anew.
     pub fn close_escalations(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).retain(|(_, escalation), _| escalation.as_ref().is_none_or(|other| other.user == "root"));
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .retain(|(_, escalation), _| escalation.as_ref().is_none_or(|other| other.user == "root"));
     }
 }
 
@@ -76,7 +82,11 @@ impl View<'_> {
     /// Under `pull` a host with no connection of its own runs here, which may not be what its author meant.
     pub(super) fn mind_stranger(&self, name: &str, delegated: bool) -> Result<()> {
         let is_node = self.at.host.is_some_and(|host| self.world.is_node(host));
-        if !self.world.options.pull || is_node || self.defined(&["ansible_connection"])?.is_some() || !self.is_local()? {
+        if !self.world.options.pull
+            || is_node
+            || self.defined(&["ansible_connection"])?.is_some()
+            || !self.is_local()?
+        {
             return Ok(());
         }
         let hint = "give it `ansible_connection=ssh`, or `ansible_connection=local` if that is meant";
@@ -89,15 +99,32 @@ impl View<'_> {
 
     fn escalation(&self) -> Result<Option<Escalation>> {
         let (options, settings) = (&self.world.options, &self.world.project.settings);
-        let wanted = self.defined(&["ansible_become"])?.map_or_else(|| self.flag("become"), |wanted| Ok(wanted.to_bool()))?;
+        let wanted =
+            self.defined(&["ansible_become"])?.map_or_else(|| self.flag("become"), |wanted| Ok(wanted.to_bool()))?;
         if !wanted.unwrap_or(options.escalate) {
             return Ok(None);
         }
         let method = self.choice(&["ansible_become_method"], "become_method", options.become_method.as_deref())?;
         let method = method.as_deref().and_then(|method| method.rsplit('.').next()).unwrap_or("sudo").to_owned();
-        let setting = |name: &str, default| self.choice(&[&format!("ansible_{method}_{name}"), &format!("ansible_become_{name}")], &format!("become_{name}"), default);
-        let from_file = || options.become_password_file.as_ref().map(|file| Ok(String::from_utf8_lossy(&Host::local().read(file)?).trim_end_matches(['\r', '\n']).into())).transpose();
-        let password = setting("password", None)?.or(setting("pass", None)?).map_or_else(from_file, |password| Ok::<_, Error>(Some(password)))?;
+        let setting = |name: &str, default| {
+            self.choice(
+                &[&format!("ansible_{method}_{name}"), &format!("ansible_become_{name}")],
+                &format!("become_{name}"),
+                default,
+            )
+        };
+        let from_file = || {
+            options
+                .become_password_file
+                .as_ref()
+                .map(|file| {
+                    Ok(String::from_utf8_lossy(&Host::local().read(file)?).trim_end_matches(['\r', '\n']).into())
+                })
+                .transpose()
+        };
+        let password = setting("password", None)?
+            .or(setting("pass", None)?)
+            .map_or_else(from_file, |password| Ok::<_, Error>(Some(password)))?;
         Ok(Some(Escalation {
             user: setting("user", options.become_user.as_deref())?.unwrap_or("root".into()),
             program: setting("exe", settings.text("DEFAULT_BECOME_EXE"))?,
@@ -109,22 +136,35 @@ impl View<'_> {
 
     fn ssh(&self, name: &str) -> Result<Ssh> {
         let (options, settings) = (&self.world.options, &self.world.project.settings);
-        let setting = |name: &str, default| self.choice(&[&format!("ansible_ssh_{name}"), &format!("ansible_{name}")], "", default);
+        let setting = |name: &str, default| {
+            self.choice(&[&format!("ansible_ssh_{name}"), &format!("ansible_{name}")], "", default)
+        };
         let in_repository = |path: String| options.directory.join(Host::local().expand(&path));
         if setting("password", None)?.or(setting("pass", None)?).is_some() {
-            return Err(Error::of(ErrorKind::Unreachable, "haler does not log in with a password").hint("use a key, as `ansible_ssh_private_key_file`"));
+            return Err(Error::of(ErrorKind::Unreachable, "haler does not log in with a password")
+                .hint("use a key, as `ansible_ssh_private_key_file`"));
         }
         let mut arguments = Vec::new();
-        for (name, default) in [("args", settings.text("SSH_ARGS")), ("common_args", options.ssh_common_args.as_deref()), ("extra_args", options.ssh_extra_args.as_deref())] {
+        for (name, default) in [
+            ("args", settings.text("SSH_ARGS")),
+            ("common_args", options.ssh_common_args.as_deref()),
+            ("extra_args", options.ssh_extra_args.as_deref()),
+        ] {
             let words = shlex::split(&setting(name, default)?.unwrap_or_default());
-            arguments.extend(words.ok_or_else(|| Error::new(format!("ansible_ssh_{name} has a quote that is not closed")))?);
+            arguments
+                .extend(words.ok_or_else(|| Error::new(format!("ansible_ssh_{name} has a quote that is not closed")))?);
         }
-        let checks_keys = setting("host_key_checking", settings.text("HOST_KEY_CHECKING"))?.and_then(|flag| Value::from(flag).to_bool());
+        let checks_keys = setting("host_key_checking", settings.text("HOST_KEY_CHECKING"))?
+            .and_then(|flag| Value::from(flag).to_bool());
         let key = setting("private_key_file", None)?.map(in_repository).or(options.private_key.clone());
         // The first value that ssh is given for an option counts, so the user's own arguments come before these.
         let own = [
             ("Port", self.choice(&["ansible_ssh_port", "ansible_port"], "port", settings.text("DEFAULT_REMOTE_PORT"))?),
-            ("User", self.choice(&["ansible_ssh_user", "ansible_user"], "remote_user", options.remote_user.as_deref())?.map(|user| format!("{user:?}"))),
+            (
+                "User",
+                self.choice(&["ansible_ssh_user", "ansible_user"], "remote_user", options.remote_user.as_deref())?
+                    .map(|user| format!("{user:?}")),
+            ),
             ("IdentityFile", key.map(|key| format!("\"{}\"", key.display()))),
             ("StrictHostKeyChecking", (checks_keys == Some(false)).then(|| "no".into())),
             ("ConnectTimeout", setting("timeout", None)?.or(Some(options.connect_timeout.unwrap_or(10).to_string()))),
@@ -135,7 +175,9 @@ impl View<'_> {
         arguments.extend(own.into_iter().filter_map(|(option, value)| Some(format!("-o{option}={}", value?))));
         let program = self.choice(&["ansible_ssh_executable"], "", settings.text("SSH_EXECUTABLE"))?;
         Ok(Ssh {
-            program: program.map_or("ssh".into(), |program| if program.contains('/') { in_repository(program) } else { PathBuf::from(program) }),
+            program: program.map_or("ssh".into(), |program| {
+                if program.contains('/') { in_repository(program) } else { PathBuf::from(program) }
+            }),
             address: setting("host", Some(name))?.unwrap_or_default(),
             binary: self.choice(&["haler_binary"], "", None)?.map(in_repository),
             arguments,

@@ -50,11 +50,27 @@ pub(super) struct Finished {
 
 impl<'a> Execution<'a> {
     pub fn new(runner: &'a Runner<'a>, task: &'a Task, name: &'a str, host: HostId) -> Execution<'a> {
-        Execution { runner, task, name, host, learned: None, locals: Map::new(), latest: None, noted: false, earlier: None, started: Instant::now() }
+        Execution {
+            runner,
+            task,
+            name,
+            host,
+            learned: None,
+            locals: Map::new(),
+            latest: None,
+            noted: false,
+            earlier: None,
+            started: Instant::now(),
+        }
     }
 
     fn progress(&self) -> Progress<'_> {
-        Progress { register: self.task.own("register"), latest: self.latest.as_ref(), earlier: self.earlier.as_deref(), whole: None }
+        Progress {
+            register: self.task.own("register"),
+            latest: self.latest.as_ref(),
+            earlier: self.earlier.as_deref(),
+            whole: None,
+        }
     }
 
     fn with_view<T>(&self, progress: Progress, look: impl FnOnce(&View) -> T) -> T {
@@ -101,8 +117,12 @@ impl<'a> Execution<'a> {
 
     /// A loop that grows a list would otherwise hold every stage of it.
     fn keeps_results(&self) -> bool {
-        let conditions = ["when", "changed_when", "failed_when", "until", "loop_control"].into_iter().filter_map(|keyword| self.task.own(keyword));
-        self.task.own("register").is_some() || self.runner.rescuable || conditions.into_iter().any(|condition| condition.text().contains("_task"))
+        let conditions = ["when", "changed_when", "failed_when", "until", "loop_control"]
+            .into_iter()
+            .filter_map(|keyword| self.task.own(keyword));
+        self.task.own("register").is_some()
+            || self.runner.rescuable
+            || conditions.into_iter().any(|condition| condition.text().contains("_task"))
     }
 
     fn registered(&self, whole: &Value) -> Result<Map> {
@@ -114,21 +134,37 @@ impl<'a> Execution<'a> {
         progress.names().into_iter().map(|name| Ok((name, value(name)?))).collect()
     }
 
-    fn run_loop(&mut self, items: &Loop, effects: &mut Vec<(Option<HostId>, Effect)>, inclusions: &mut Vec<Inclusion>) -> Turn {
+    fn run_loop(
+        &mut self,
+        items: &Loop,
+        effects: &mut Vec<(Option<HostId>, Effect)>,
+        inclusions: &mut Vec<Inclusion>,
+    ) -> Turn {
         (self.earlier, self.learned) = (Some(Vec::new()), Some(self.runner.world.learned[self.host].clone()));
         let (mut whole, keeps_results) = (Turn { skipped: true, ..Turn::default() }, self.keeps_results());
         for index in 0..items.len() {
             self.locals = items.locals(index);
-            let mut turn = items.pause_before(index).and_then(|()| interrupt::check()).map_or_else(Turn::from, |()| self.turn());
-            let label = if turn.no_log { "(censored due to no_log)".into() } else { self.look(|view| items.label(index, view)) };
+            let mut turn =
+                items.pause_before(index).and_then(|()| interrupt::check()).map_or_else(Turn::from, |()| self.turn());
+            let label = if turn.no_log {
+                "(censored due to no_log)".into()
+            } else {
+                self.look(|view| items.label(index, view))
+            };
             if keeps_results {
                 self.note(&turn);
             }
             for effect in turn.effects.drain(..) {
-                self.learned.iter_mut().filter(|_| turn.facts_go_to.is_none()).for_each(|learned| learn(learned, &effect, self.runner.world.project.files.merge));
+                self.learned
+                    .iter_mut()
+                    .filter(|_| turn.facts_go_to.is_none())
+                    .for_each(|learned| learn(learned, &effect, self.runner.world.project.files.merge));
                 // A variable that is set again replaces its earlier value.
                 match (effects.last_mut(), &effect) {
-                    (Some((host, Effect::SetVars { vars, cacheable: false })), Effect::SetVars { vars: newer, cacheable: false }) if *host == turn.facts_go_to => vars.update(newer),
+                    (
+                        Some((host, Effect::SetVars { vars, cacheable: false })),
+                        Effect::SetVars { vars: newer, cacheable: false },
+                    ) if *host == turn.facts_go_to => vars.update(newer),
                     _ => effects.push((turn.facts_go_to, effect)),
                 }
             }
@@ -137,7 +173,9 @@ impl<'a> Execution<'a> {
                 Some(true)
             });
             match turn.inclusion.take() {
-                Some(inclusion) => inclusions.push(Inclusion { label: Some(label), locals: self.locals.clone(), ..inclusion }),
+                Some(inclusion) => {
+                    inclusions.push(Inclusion { label: Some(label), locals: self.locals.clone(), ..inclusion })
+                }
                 None => self.report(&mut turn, Some(&label)),
             }
             whole.absorb(turn);
@@ -145,7 +183,8 @@ impl<'a> Execution<'a> {
                 break;
             }
         }
-        let results: Vec<Value> = self.earlier.iter().flatten().chain(&self.latest).filter(|_| keeps_results).cloned().collect();
+        let results: Vec<Value> =
+            self.earlier.iter().flatten().chain(&self.latest).filter(|_| keeps_results).cloned().collect();
         let message = match whole.status() {
             Status::Skipped if items.len() == 0 => "No items in the list",
             Status::Skipped => "All items skipped",
@@ -194,7 +233,9 @@ impl<'a> Execution<'a> {
         };
         self.look(|view| {
             // Where `no_log` cannot be rendered, nothing is shown.
-            turn.no_log = view.flag("no_log").map_or(true, |flag| flag.or(self.runner.world.project.settings.flag("DEFAULT_NO_LOG")) == Some(true));
+            turn.no_log = view
+                .flag("no_log")
+                .map_or(true, |flag| flag.or(self.runner.world.project.settings.flag("DEFAULT_NO_LOG")) == Some(true));
             turn.ignored = ignoring.is_some_and(|keyword| matches!(view.flag(keyword), Ok(Some(true))));
         });
         turn
@@ -211,15 +252,21 @@ impl<'a> Execution<'a> {
             if retries > 0 {
                 turn.fields.set("attempts", attempt);
             }
-            if matches!(turn.status(), Status::Unreachable) || turn.is_interrupted() || turn.error.as_ref().is_some_and(|error| error.is(ErrorKind::TimedOut)) {
+            if matches!(turn.status(), Status::Unreachable)
+                || turn.is_interrupted()
+                || turn.error.as_ref().is_some_and(|error| error.is(ErrorKind::TimedOut))
+            {
                 return Ok(turn);
             }
             self.judge(&mut turn);
-            if retries == 0 || self.runner.is_rehearsal(self.task) || self.holds(until)?.unwrap_or(turn.error.is_none()) {
+            if retries == 0 || self.runner.is_rehearsal(self.task) || self.holds(until)?.unwrap_or(turn.error.is_none())
+            {
                 return Ok(turn);
             } else if attempt > retries {
                 turn.fields.set("attempts", retries);
-                turn.error.get_or_insert_with(|| Error::new(format!("the `until` condition was still false after {retries} retries")));
+                turn.error.get_or_insert_with(|| {
+                    Error::new(format!("the `until` condition was still false after {retries} retries"))
+                });
                 return Ok(turn);
             }
             let host = self.runner.world.inventory.name(self.host);
@@ -251,7 +298,8 @@ impl<'a> Execution<'a> {
                 turn.changed = verdict;
             } else {
                 turn.fields.set("failed_when_result", verdict);
-                turn.error = verdict.then(|| turn.error.take().unwrap_or_else(|| Error::new("its `failed_when` condition is true")));
+                turn.error = verdict
+                    .then(|| turn.error.take().unwrap_or_else(|| Error::new("its `failed_when` condition is true")));
             }
             self.note(turn);
         }

@@ -40,7 +40,9 @@ impl Runner<'_> {
     }
 
     fn role(&mut self, role: &Role, steps: &[Step], hosts: &[HostId]) -> Result<()> {
-        let is_due = |&host: &HostId| role.allows_duplicates || !self.stage.completed_roles.contains(&(role.identity.clone(), host));
+        let is_due = |&host: &HostId| {
+            role.allows_duplicates || !self.stage.completed_roles.contains(&(role.identity.clone(), host))
+        };
         let hosts: Vec<HostId> = hosts.iter().copied().filter(is_due).collect();
         let before: Vec<u32> = hosts.iter().map(|&host| self.records[host].tasks_run).collect();
         self.steps(steps, &hosts)?;
@@ -61,7 +63,10 @@ impl Runner<'_> {
     fn is_selected(&mut self, task: &Task) -> Result<bool> {
         if let Some(start) = &self.start_at {
             let names = [task.name.text().into_owned(), task.title(&task.name.text())];
-            if !names.iter().any(|name| name == start || glob::Pattern::new(start).is_ok_and(|pattern| pattern.matches(name))) {
+            if !names
+                .iter()
+                .any(|name| name == start || glob::Pattern::new(start).is_ok_and(|pattern| pattern.matches(name)))
+            {
                 return Ok(false);
             }
             self.start_at = None;
@@ -76,9 +81,16 @@ impl Runner<'_> {
         let name = task.title(&view.label(&task.name));
         // A keyword that cannot be rendered fails the task when it runs.
         let is_on = |keyword| view.flag(keyword).ok().flatten();
-        let once = is_on("run_once") == Some(true) || ["ansible.builtin.add_host", "ansible.builtin.pause"].contains(&task.action.name());
+        let once = is_on("run_once") == Some(true)
+            || ["ansible.builtin.add_host", "ansible.builtin.pause"].contains(&task.action.name());
         let fatal = is_on("any_errors_fatal").or(self.world.project.settings.flag("ANY_ERRORS_FATAL")) == Some(true);
-        let width = view.number("throttle").ok().flatten().filter(|&limit| limit >= 1.0).map_or(usize::MAX, |limit| limit as usize).min(self.world.options.forks());
+        let width = view
+            .number("throttle")
+            .ok()
+            .flatten()
+            .filter(|&limit| limit >= 1.0)
+            .map_or(usize::MAX, |limit| limit as usize)
+            .min(self.world.options.forks());
         drop(view);
         if !self.is_rehearsal(task) {
             self.observer.notice(&Event::TaskStarted { name: &name, is_handler: task.is_handler });
@@ -87,7 +99,9 @@ impl Runner<'_> {
             return self.meta(task, &name, hosts, once);
         }
         let mut finished = self.execute(task, &name, if once { &hosts[..1] } else { hosts }, width);
-        if let Some(error) = finished.iter().filter_map(|done| done.error.as_ref()).find(|error| error.is(ErrorKind::Interrupted)) {
+        if let Some(error) =
+            finished.iter().filter_map(|done| done.error.as_ref()).find(|error| error.is(ErrorKind::Interrupted))
+        {
             return Err(error.clone().context(format_args!("in the task '{name}'")).at(task.origin));
         }
         let batch = self.active(&self.stage.batch);
@@ -98,7 +112,8 @@ impl Runner<'_> {
         if task.action.is_include() {
             self.include(task, &name, &finished)?;
         }
-        let failed = finished.iter().any(|done| !done.ignored && matches!(done.status, Status::Failed | Status::Unreachable));
+        let failed =
+            finished.iter().any(|done| !done.ignored && matches!(done.status, Status::Failed | Status::Unreachable));
         if failed && (once || fatal || self.too_many_failures()?) {
             self.active(&batch).into_iter().for_each(|host| self.stand_down(host, Standing::Failed));
         }
@@ -108,19 +123,24 @@ impl Runner<'_> {
     /// Hosts over ssh run side by side. Those on this machine take turns, since they share its files.
     fn execute(&self, task: &Task, name: &str, hosts: &[HostId], width: usize) -> Vec<Finished> {
         let run = |&host: &HostId| Execution::new(self, task, name, host).run();
-        if hosts.len() == 1 || width == 1 || hosts.iter().all(|&host| self.view(task, Some(host)).is_local().unwrap_or(true)) {
+        if hosts.len() == 1
+            || width == 1
+            || hosts.iter().all(|&host| self.view(task, Some(host)).is_local().unwrap_or(true))
+        {
             return hosts.iter().map(run).collect();
         }
         let (queue, finished) = (Mutex::new(hosts.iter().enumerate()), Mutex::new(Vec::new()));
+        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
         let work = || {
-            while let Some((index, host)) = (|| queue.lock().unwrap_or_else(PoisonError::into_inner).next())() {
+            while let Some((index, host)) = next() {
                 let done = run(host);
                 finished.lock().unwrap_or_else(PoisonError::into_inner).push((index, done));
             }
         };
         std::thread::scope(|scope| {
             // Where no more threads can be had, those that there are do the work.
-            (1..width.min(hosts.len())).for_each(|_| drop(std::thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, work)));
+            (1..width.min(hosts.len()))
+                .for_each(|_| drop(std::thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, work)));
             work();
         });
         let mut finished = finished.into_inner().unwrap_or_else(PoisonError::into_inner);
@@ -165,8 +185,14 @@ impl Runner<'_> {
         let counts = &mut self.records[host].counts;
         *if self.rescuable { &mut counts.rescued } else { &mut counts.failed } += 1;
         if self.rescuable {
-            let described = task.frame.keywords.clone().with("name", if task.is_named { name.rsplit(" : ").next() } else { Some("") });
-            let described = described.with("action", task.action.name().trim_start_matches("ansible.builtin.")).with("args", task.args.clone());
+            let described = task
+                .frame
+                .keywords
+                .clone()
+                .with("name", if task.is_named { name.rsplit(" : ").next() } else { Some("") });
+            let described = described
+                .with("action", task.action.name().trim_start_matches("ansible.builtin."))
+                .with("args", task.args.clone());
             self.world.learned[host].set(&map! { "ansible_failed_task" => Value::from(described).untrusted(), "ansible_failed_result" => result });
         }
         self.stand_down(host, Standing::Failed);
@@ -176,7 +202,8 @@ impl Runner<'_> {
         let read = |value: &Value| value.text().trim_end_matches('%').parse::<f64>().ok();
         let allowed = self.stage.view(&self.world).typed("max_fail_percentage", "a percentage", read)?;
         let failed = self.with_standing(&self.stage.batch, Standing::Failed).len();
-        Ok(!self.rescuable && allowed.is_some_and(|allowed| failed as f64 * 100.0 > allowed * self.stage.batch.len() as f64))
+        Ok(!self.rescuable
+            && allowed.is_some_and(|allowed| failed as f64 * 100.0 > allowed * self.stage.batch.len() as f64))
     }
 
     /// When only handlers are to run, the tasks are gone through unseen and in check mode, for the variables

@@ -41,7 +41,10 @@ impl Runner<'_> {
             match self.view(handler, None).render(&handler.name) {
                 Ok(rendered) => drop(name.set(rendered.text().into_owned())),
                 Err(_) if handler.own("listen").is_some() => {}
-                Err(error) => report::warn(&format!("Handler '{}' is unusable: it has no listen topic, and its name cannot be rendered: {error}", handler.name.text())),
+                Err(error) => report::warn(&format!(
+                    "Handler '{}' is unusable: it has no listen topic, and its name cannot be rendered: {error}",
+                    handler.name.text()
+                )),
             }
         }
         name.get().map(String::as_str)
@@ -50,8 +53,12 @@ impl Runner<'_> {
     /// The last handler that has the topic as its name, and all that listen to it.
     pub fn handlers_for(&self, topic: &str) -> Vec<usize> {
         let all = &self.stage.handlers.all;
-        let named = (0..all.len()).rev().find(|&index| self.handler_name(index).is_some_and(|name| all[index].0.answers_to(name, topic)));
-        let listens = |&index: &usize| all[index].0.own("listen").is_some_and(|topics| topics.one_or_many().iter().any(|own| own.text() == topic));
+        let named = (0..all.len())
+            .rev()
+            .find(|&index| self.handler_name(index).is_some_and(|name| all[index].0.answers_to(name, topic)));
+        let listens = |&index: &usize| {
+            all[index].0.own("listen").is_some_and(|topics| topics.one_or_many().iter().any(|own| own.text() == topic))
+        };
         // A role that is used twice brings its handlers twice.
         let mut seen = IndexSet::new();
         let is_new = |&index: &usize| seen.insert(self.handler_name(index).ok_or(all[index].0.origin));
@@ -62,7 +69,11 @@ impl Runner<'_> {
         let handler = &self.stage.handlers.all[index].0;
         let topics = || handler.own("listen").map(Value::text).unwrap_or_default();
         // The name as it was written: the rendered one may hold a secret, or change between runs.
-        let name = if handler.is_named { handler.name.text().into_owned() } else { format!("{} on {}", handler.name.text(), topics()) };
+        let name = if handler.is_named {
+            handler.name.text().into_owned()
+        } else {
+            format!("{} on {}", handler.name.text(), topics())
+        };
         HandlerId { play: self.stage.name.clone(), role: handler.frame.role().map(|role| role.files.full_name()), name }
     }
 
@@ -105,8 +116,12 @@ impl Runner<'_> {
             self.pending.passed_over(&self.stage.name);
         }
         if let Some(node) = node.filter(|_| self.pending.has_any()) {
-            let last_of_each: HashMap<_, _> = (0..self.stage.handlers.all.len()).map(|index| (self.handler_id(index), index)).collect();
-            self.make_due(node, last_of_each.into_iter().filter(|(id, _)| self.pending.has(id)).map(|(_, index)| index).collect());
+            let last_of_each: HashMap<_, _> =
+                (0..self.stage.handlers.all.len()).map(|index| (self.handler_id(index), index)).collect();
+            self.make_due(
+                node,
+                last_of_each.into_iter().filter(|(id, _)| self.pending.has(id)).map(|(_, index)| index).collect(),
+            );
         }
     }
 
@@ -115,12 +130,16 @@ impl Runner<'_> {
     }
 
     fn missing_handler(&self, topic: &str, task: &Task) -> Result<()> {
-        let message = format!("The requested handler '{topic}' was not found in either the main handlers list nor in the listening handlers list");
+        let message = format!(
+            "The requested handler '{topic}' was not found in either the main handlers list nor in the listening handlers list"
+        );
         if self.world.project.settings.flag("ERROR_ON_MISSING_HANDLER") == Some(false) {
             report::warn(&message);
             return Ok(());
         }
-        Err(Error::new(message).at(task.origin).suggest(topic, (0..self.stage.handlers.all.len()).filter_map(|index| self.handler_name(index))))
+        Err(Error::new(message)
+            .at(task.origin)
+            .suggest(topic, (0..self.stage.handlers.all.len()).filter_map(|index| self.handler_name(index))))
     }
 
     pub fn flush_handlers(&mut self, hosts: &[HostId]) -> Result<()> {
@@ -129,13 +148,17 @@ impl Runner<'_> {
             self.make_due(host, topics.iter().flat_map(|topic| self.handlers_for(topic)).collect());
         }
         let mut index = 0;
-        while let Some(handler) = self.stage.handlers.all.get(index).map(|(handler, _)| handler.clone()).filter(|_| self.reboot.is_none()) {
+        while let Some(handler) =
+            self.stage.handlers.all.get(index).map(|(handler, _)| handler.clone()).filter(|_| self.reboot.is_none())
+        {
             let mut notified = self.active(hosts);
             notified.retain(|host| self.stage.handlers.due.get(host).is_some_and(|due| due.contains(&index)));
             if !notified.is_empty() {
                 self.task(&handler, &notified)?;
                 // Only now, so that a handler which notifies itself does not run again.
-                notified.iter().for_each(|host| self.stage.handlers.due.entry(*host).or_default().retain(|due| *due != index));
+                notified
+                    .iter()
+                    .for_each(|host| self.stage.handlers.due.entry(*host).or_default().retain(|due| *due != index));
                 if notified.iter().any(|&host| self.remembers(host) && !self.has_stopped(host)) {
                     self.pending.done(self.handler_id(index), self.memory)?;
                 }

@@ -48,14 +48,19 @@ impl Runner<'_> {
     }
 
     fn load(&mut self, task: &Task, inclusion: &Inclusion, hosts: &[HostId]) -> Result<Vec<Step>> {
-        let mut parser = Parser::new(&self.world.project, &self.world.folder, self.stage.layers.clone(), task.is_handler);
+        let mut parser =
+            Parser::new(&self.world.project, &self.world.folder, self.stage.layers.clone(), task.is_handler);
         let (what, steps) = parser.strictly(|parser| parser.include(task, &inclusion.args, &inclusion.locals))?;
         self.stage.add_roles(&parser.roles, false);
         self.stage.handlers.add(parser.handlers);
         if !self.is_rehearsal(task) {
             let hosts: Vec<&str> = hosts.iter().map(|&host| self.world.inventory.name(host)).collect();
             let what = Value::from(what).secret_if(inclusion.args.values().any(Value::is_secret)).masked();
-            self.observer.notice(&Event::Included { what: &what.text(), hosts: &hosts, label: inclusion.label.as_deref() });
+            self.observer.notice(&Event::Included {
+                what: &what.text(),
+                hosts: &hosts,
+                label: inclusion.label.as_deref(),
+            });
         }
         Ok(steps)
     }
@@ -64,5 +69,6 @@ impl Runner<'_> {
 /// A file that is missing fails the host, and `rescue` can catch that. One that does not parse ends the run.
 fn is_fatal(task: &Task, inclusion: &Inclusion, kind: ErrorKind) -> bool {
     let rescuable = inclusion.args.get("rescuable").and_then(Value::to_bool);
-    matches!(kind, ErrorKind::Parse | ErrorKind::Secret) || (matches!(task.action, Action::IncludeRole) && rescuable == Some(false))
+    matches!(kind, ErrorKind::Parse | ErrorKind::Secret)
+        || (matches!(task.action, Action::IncludeRole) && rescuable == Some(false))
 }

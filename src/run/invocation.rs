@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
+use super::TaskInfo;
 use super::execution::Execution;
 use super::include::Inclusion;
 use super::job::{self, Work};
@@ -11,7 +12,6 @@ use super::outside::Program;
 use super::runner::Runner;
 use super::turn::Turn;
 use super::view::{Standpoint, View};
-use super::TaskInfo;
 use crate::change::{Gate, Intent, Journal, Ledger, Policy};
 use crate::module::{Context, Effect, FreeForm, Module, Outcome};
 use crate::playbook::{ModuleRef, Task};
@@ -36,23 +36,42 @@ impl<'a> Invocation<'a> {
         let (view, task) = (self.view, self.task);
         if task.action.is_include() {
             let mut args = Map::new();
-            view.add_rendered(&mut args, &task.args.iter().filter(|(name, _)| name.as_str() != Some("apply")).collect(), None)?;
-            return Ok(Turn { inclusion: Some(Inclusion { args, locals: Map::new(), label: None }), ..Turn::default() });
+            view.add_rendered(
+                &mut args,
+                &task.args.iter().filter(|(name, _)| name.as_str() != Some("apply")).collect(),
+                None,
+            )?;
+            return Ok(Turn {
+                inclusion: Some(Inclusion { args, locals: Map::new(), label: None }),
+                ..Turn::default()
+            });
         }
         let module = view.module(task)?;
         let (native, arguments) = (builtin::find(module.name()), view.arguments(task, &module)?);
         let delegate = view.keyword("delegate_to")?.filter(Value::is_truthy);
         let mut topics = Vec::new();
         // A topic that cannot be rendered only matters if there is a change.
-        view.keyword("notify").unwrap_or_else(|_| task.frame.inherited("notify").next().cloned()).iter().for_each(|all| all.each_leaf(&mut |topic| topics.push(topic.text().into_owned())));
-        let unprovable = native.is_some_and(|module| module.free_form == FreeForm::Command) && task.own("changed_when").is_none() && !["creates", "removes"].iter().any(|guard| arguments.contains_key(*guard));
+        view.keyword("notify")
+            .unwrap_or_else(|_| task.frame.inherited("notify").next().cloned())
+            .iter()
+            .for_each(|all| all.each_leaf(&mut |topic| topics.push(topic.text().into_owned())));
+        let unprovable = native.is_some_and(|module| module.free_form == FreeForm::Command)
+            && task.own("changed_when").is_none()
+            && !["creates", "removes"].iter().any(|guard| arguments.contains_key(*guard));
         let turn = match native {
-            Some(module) if module.networked && self.is_audit() => Turn { unknown: true, ..Outcome::skipped("it needs the network").into() },
+            Some(module) if module.networked && self.is_audit() => {
+                Turn { unknown: true, ..Outcome::skipped("it needs the network").into() }
+            }
             _ => self.call(&module, native, arguments, delegate.as_ref().map(Value::text).as_deref(), &topics)?,
         };
         let inventory = &self.runner.world.inventory;
-        let facts_go_to = delegate.as_ref().filter(|_| matches!(view.flag("delegate_facts"), Ok(Some(true)))).and_then(|name| inventory.find(&name.text()));
-        let delegate = delegate.map(|name| name.masked().text().into_owned()).filter(|name| name != inventory.name(self.execution.host));
+        let facts_go_to = delegate
+            .as_ref()
+            .filter(|_| matches!(view.flag("delegate_facts"), Ok(Some(true))))
+            .and_then(|name| inventory.find(&name.text()));
+        let delegate = delegate
+            .map(|name| name.masked().text().into_owned())
+            .filter(|name| name != inventory.name(self.execution.host));
         Ok(Turn { topics, delegate, facts_go_to, unprovable, external: native.is_none(), ..turn })
     }
 
@@ -62,45 +81,76 @@ impl<'a> Invocation<'a> {
 
     fn target(&self, delegate: Option<&str>) -> Result<(Host, bool)> {
         let world = &self.runner.world;
-        let delegated = delegate.map(|name| View::new(world, Standpoint { host: world.inventory.find(name), learned: None, ..self.view.at }));
-        let (name, view) = (delegate.unwrap_or(world.inventory.name(self.execution.host)), delegated.as_ref().unwrap_or(self.view));
+        let delegated = delegate.map(|name| {
+            View::new(world, Standpoint { host: world.inventory.find(name), learned: None, ..self.view.at })
+        });
+        let (name, view) =
+            (delegate.unwrap_or(world.inventory.name(self.execution.host)), delegated.as_ref().unwrap_or(self.view));
         view.mind_stranger(name, delegate.is_some_and(|name| name != world.inventory.name(self.execution.host)))?;
         self.runner.connections.open(name, view)
     }
 
-    fn call(&self, module: &ModuleRef, native: Option<&'static Module>, arguments: Map, delegate: Option<&str>, topics: &[String]) -> Result<Turn> {
+    fn call(
+        &self,
+        module: &ModuleRef,
+        native: Option<&'static Module>,
+        arguments: Map,
+        delegate: Option<&str>,
+        topics: &[String],
+    ) -> Result<Turn> {
         let (view, world) = (self.view, &self.runner.world);
         let on_controller = native.is_some_and(|module| module.on_controller);
         let (host, on_node) = if on_controller { (Host::local().clone(), true) } else { self.target(delegate)? };
         let environment = if on_controller { Map::new() } else { view.environment(self.task)? };
         let seconds = |number: Option<f64>| number.filter(|seconds| *seconds > 0.0).map(Duration::from_secs_f64);
-        let timeout = seconds(view.number("timeout")?.or(world.project.settings.get("TASK_TIMEOUT").and_then(Value::to_float)));
+        let timeout =
+            seconds(view.number("timeout")?.or(world.project.settings.get("TASK_TIMEOUT").and_then(Value::to_float)));
         let lifetime = seconds(view.number("async")?).filter(|_| !on_controller);
-        let variables = environment.iter().map(|(name, value)| (name.text().into_owned(), value.text().into_owned())).collect();
-        let host = host.for_task(variables, timeout.into_iter().chain(lifetime).min().map(|limit| Instant::now() + limit));
+        let variables =
+            environment.iter().map(|(name, value)| (name.text().into_owned(), value.text().into_owned())).collect();
+        let host =
+            host.for_task(variables, timeout.into_iter().chain(lifetime).min().map(|limit| Instant::now() + limit));
 
         let is_command = native.is_some_and(|module| module.free_form == FreeForm::Command);
-        let check = view.flag("check_mode")?.map_or(world.options.check || self.is_audit(), |check| check || (self.is_audit() && !is_command));
+        let check = view
+            .flag("check_mode")?
+            .map_or(world.options.check || self.is_audit(), |check| check || (self.is_audit() && !is_command));
         let secrets = secrets(native, &arguments, &environment);
-        let policy = Policy { check, diff: view.flag("diff")?.unwrap_or(world.options.diff), secret: !secrets.is_empty() };
-        let handlers = || if self.runner.remembers(self.execution.host) { self.runner.handler_ids(topics) } else { Vec::new() };
-        let info = TaskInfo { name: self.execution.name, module: module.name(), origin: self.task.origin, on_node, handlers: &handlers };
+        let policy =
+            Policy { check, diff: view.flag("diff")?.unwrap_or(world.options.diff), secret: !secrets.is_empty() };
+        let handlers =
+            || if self.runner.remembers(self.execution.host) { self.runner.handler_ids(topics) } else { Vec::new() };
+        let info = TaskInfo {
+            name: self.execution.name,
+            module: module.name(),
+            origin: self.task.origin,
+            on_node,
+            handlers: &handlers,
+        };
         let journal = WithSecretPaths { journal: self.runner.memory.journal(&info), runner: self.runner };
         let (ledger, templar) = (Ledger::default(), view.templar());
-        let cx = Context { host: &host, gate: Gate::new(&host, policy, &journal, &ledger), templar: &templar, verbosity: world.options.verbosity };
+        let cx = Context {
+            host: &host,
+            gate: Gate::new(&host, policy, &journal, &ledger),
+            templar: &templar,
+            verbosity: world.options.verbosity,
+        };
 
         let work = match module {
             ModuleRef::Outside(module) => Work::Outside(Program::new(world, module, &host, on_node)?),
             module => Work::Native(module.name().into()),
         };
         let outcome = match lifetime {
-            Some(lifetime) if view.number("poll")? == Some(0.0) => job::start(work, arguments, environment, lifetime, &cx),
+            Some(lifetime) if view.number("poll")? == Some(0.0) => {
+                job::start(work, arguments, environment, lifetime, &cx)
+            }
             Some(lifetime) => job::await_here(&work, arguments, lifetime, &cx),
             None => work.run(arguments, &cx),
         };
         let outcome = outcome.map_err(|error| match timeout.map(|timeout| timeout.as_secs()) {
             Some(period) if error.is(ErrorKind::TimedOut) => {
-                Error::of(ErrorKind::TimedOut, format!("Task failed: Timed out after {period} second(s).")).with("timedout", map! { "period" => period })
+                Error::of(ErrorKind::TimedOut, format!("Task failed: Timed out after {period} second(s)."))
+                    .with("timedout", map! { "period" => period })
             }
             _ if error.is(ErrorKind::TimedOut) => error.with_kind(ErrorKind::Other),
             _ => error,
@@ -130,7 +180,8 @@ impl<'a> Invocation<'a> {
         turn.changed |= turn.effects.iter().any(|effect| match effect {
             Effect::JoinGroup { group, .. } => !is_in(self.execution.host, group),
             Effect::AddHost { name, groups, vars } => !world.inventory.find(name).is_some_and(|host| {
-                groups.iter().all(|group| is_in(host, group)) && vars.iter().all(|(name, value)| world.inventory.own_vars(host).get(name) == Some(value))
+                groups.iter().all(|group| is_in(host, group))
+                    && vars.iter().all(|(name, value)| world.inventory.own_vars(host).get(name) == Some(value))
             }),
             _ => false,
         });
@@ -141,9 +192,12 @@ impl<'a> Invocation<'a> {
 fn secrets(module: Option<&Module>, arguments: &Map, environment: &Map) -> Vec<String> {
     let mut secrets = Vec::new();
     for (name, value) in arguments.iter().chain(environment) {
-        let by_nature = module.is_some_and(|module| module.all_params().any(|param| param.secret && param.is_called(&name.text())));
+        let by_nature =
+            module.is_some_and(|module| module.all_params().any(|param| param.secret && param.is_called(&name.text())));
         if by_nature || value.is_secret() {
-            value.each_leaf(&mut |leaf| secrets.extend(((by_nature && leaf.is_truthy()) || leaf.is_secret()).then(|| leaf.text().into_owned())));
+            value.each_leaf(&mut |leaf| {
+                secrets.extend(((by_nature && leaf.is_truthy()) || leaf.is_secret()).then(|| leaf.text().into_owned()))
+            });
         }
     }
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
@@ -166,7 +220,8 @@ impl Journal for WithSecretPaths<'_> {
     }
 
     fn holds_secret(&self, path: &Path) -> bool {
-        self.runner.secret_paths.lock().unwrap_or_else(PoisonError::into_inner).contains(path) || self.journal.holds_secret(path)
+        self.runner.secret_paths.lock().unwrap_or_else(PoisonError::into_inner).contains(path)
+            || self.journal.holds_secret(path)
     }
 
     fn note_secret(&self, path: &Path) -> Result<()> {

@@ -30,7 +30,10 @@ pub(super) enum Work {
 impl Work {
     pub fn run(&self, arguments: Map, cx: &Context) -> Result<Outcome> {
         match self {
-            Work::Native(name) => cx.call(builtin::find(name).ok_or_else(|| Error::new(format!("this haler has no module {name}")))?, arguments),
+            Work::Native(name) => cx.call(
+                builtin::find(name).ok_or_else(|| Error::new(format!("this haler has no module {name}")))?,
+                arguments,
+            ),
             Work::Outside(program) => program.run(arguments, cx),
         }
     }
@@ -56,11 +59,15 @@ fn announce(cx: &Context) -> Result<(PathBuf, Map)> {
     if let Some(folder) = results.parent().filter(|folder| !cx.host.is_dir(folder)) {
         gate.directory(folder, &Attributes::with_mode(0o700))?;
     }
-    Ok((results.clone(), map! { "ansible_job_id" => id, "results_file" => results, "started" => true, "finished" => false }))
+    Ok((
+        results.clone(),
+        map! { "ansible_job_id" => id, "results_file" => results, "started" => true, "finished" => false },
+    ))
 }
 
 fn within(lifetime: Duration, outcome: Result<Outcome>) -> Result<Outcome> {
-    let late = || Error::new(format!("async task did not complete within the requested time - {}s", lifetime.as_secs()));
+    let late =
+        || Error::new(format!("async task did not complete within the requested time - {}s", lifetime.as_secs()));
     outcome.map_err(|error| if error.is(ErrorKind::TimedOut) { late() } else { error })
 }
 
@@ -77,8 +84,10 @@ pub(super) fn await_here(work: &Work, arguments: Map, lifetime: Duration, cx: &C
 pub(super) fn start(work: Work, arguments: Map, environment: Map, lifetime: Duration, cx: &Context) -> Result<Outcome> {
     let ((results, fields), Policy { check, secret, .. }) = (announce(cx)?, cx.gate.policy());
     store(cx.host, &results, fields.clone().into())?;
-    let job = Job { work, arguments: arguments.into(), environment: environment.into(), lifetime, check, secret, results };
-    let launch = Command::of([OWN_PROGRAM, "job", "--detach"]).stdin(serde_json::to_vec(&job).map_err(std::io::Error::from)?);
+    let job =
+        Job { work, arguments: arguments.into(), environment: environment.into(), lifetime, check, secret, results };
+    let launch =
+        Command::of([OWN_PROGRAM, "job", "--detach"]).stdin(serde_json::to_vec(&job).map_err(std::io::Error::from)?);
     if cx.gate.run(launch.clone(), Undo::Impossible)?.is_none() {
         cx.host.probe(launch)?.checked()?;
     }
@@ -87,7 +96,9 @@ pub(super) fn start(work: Work, arguments: Map, environment: Map, lifetime: Dura
 
 fn store(host: &Host, path: &std::path::Path, result: Value) -> Result<()> {
     let (ledger, text) = (Ledger::default(), json::Style::default().write(&result.masked()));
-    Gate::new(host, Policy::default(), &Unjournaled, &ledger).write(&Write { default_mode: Some(0o600), ..Write::bytes(path, &text) }).map(drop)
+    Gate::new(host, Policy::default(), &Unjournaled, &ledger)
+        .write(&Write { default_mode: Some(0o600), ..Write::bytes(path, &text) })
+        .map(drop)
 }
 
 /// `haler job`: reads a job from standard input. With `detach` it hands it to a process of its own, and returns.
@@ -100,13 +111,16 @@ pub fn serve_job(detach: bool) -> Result<()> {
     }
     let _ = nix::unistd::setsid();
     let job: Job = serde_json::from_str(&text).map_err(std::io::Error::from)?;
-    let variables = job.environment.as_map().into_iter().flatten().map(|(name, value)| (name.text().into(), value.text().into()));
+    let variables =
+        job.environment.as_map().into_iter().flatten().map(|(name, value)| (name.text().into(), value.text().into()));
     let host = Host::local().for_task(variables.collect(), Some(Instant::now() + job.lifetime));
-    let (layers, files, settings, ledger) = (Layers::default(), Files::new(Keyring::default(), false), Settings::default(), Ledger::default());
+    let (layers, files, settings, ledger) =
+        (Layers::default(), Files::new(Keyring::default(), false), Settings::default(), Ledger::default());
     let scope = PlainScope { layers: &layers, files: &files, settings: &settings, search_path: Vec::new() };
     let gate = Gate::new(&host, Policy { check: job.check, diff: false, secret: job.secret }, &Unjournaled, &ledger);
     let cx = Context { host: &host, gate, templar: &Templar::new(&scope), verbosity: 0 };
-    let mut turn = Turn::of(within(job.lifetime, job.work.run(job.arguments.into_map().unwrap_or_default(), &cx)), &ledger);
+    let mut turn =
+        Turn::of(within(job.lifetime, job.work.run(job.arguments.into_map().unwrap_or_default(), &cx)), &ledger);
     if job.secret {
         turn.taint(&[]);
     }

@@ -23,20 +23,32 @@ impl Loop {
         let Some(terms) = task.own("loop") else { return Ok(None) };
         let folder = ["template", "var"].into_iter().find(|kind| task.action.name().contains(kind)).unwrap_or("file");
         let items = match &task.lookup {
-            Some(lookup) => view.templar().loop_items(lookup, terms, &format!("{folder}s")).map_err(|error| error.at(terms.origin()))?.into(),
+            Some(lookup) => view
+                .templar()
+                .loop_items(lookup, terms, &format!("{folder}s"))
+                .map_err(|error| error.at(terms.origin()))?
+                .into(),
             None => view.render(terms)?,
         };
         if items.as_list().is_none() {
             let error = Error::new(format!("The `loop` value must resolve to a 'list', not '{}'.", items.type_name()));
-            return Err(error.at(terms.origin()).hint("use `dict2items` on a mapping, and `query` in place of `lookup`"));
+            return Err(error
+                .at(terms.origin())
+                .hint("use `dict2items` on a mapping, and `query` in place of `lookup`"));
         }
-        let control = |key| Ok::<_, Error>(task.loop_control(key).map(|value| view.render(value)).transpose()?.filter(|value| !value.is_omit()));
+        let control = |key| {
+            Ok::<_, Error>(
+                task.loop_control(key).map(|value| view.render(value)).transpose()?.filter(|value| !value.is_omit()),
+            )
+        };
         let flag = |key| Ok::<_, Error>(control(key)?.and_then(|flag| flag.to_bool()));
         let (variable, index_variable) = (control("loop_var")?.unwrap_or("item".into()), control("index_var")?);
         index_variable.iter().chain([&variable]).try_for_each(vars::check_name)?;
         Ok(Some(Loop {
             label: task.loop_control("label").cloned(),
-            pause: control("pause")?.and_then(|pause| Duration::try_from_secs_f64(pause.to_float()?).ok()).unwrap_or_default(),
+            pause: control("pause")?
+                .and_then(|pause| Duration::try_from_secs_f64(pause.to_float()?).ok())
+                .unwrap_or_default(),
             extended: flag("extended")? == Some(true),
             with_all_items: flag("extended_allitems")? != Some(false),
             items,
@@ -64,7 +76,11 @@ impl Loop {
                 "index" => index + 1, "index0" => index, "first" => index == 0, "last" => index + 1 == length,
                 "length" => length, "revindex" => length - index, "revindex0" => length - index - 1,
             };
-            let neighbours = [("allitems", self.with_all_items.then_some(&self.items)), ("nextitem", items.get(index + 1)), ("previtem", items[..index].last())];
+            let neighbours = [
+                ("allitems", self.with_all_items.then_some(&self.items)),
+                ("nextitem", items.get(index + 1)),
+                ("previtem", items[..index].last()),
+            ];
             let neighbours = neighbours.into_iter().filter_map(|(name, item)| Some((name.into(), item?.clone())));
             locals.set("ansible_loop", position.into_iter().chain(neighbours).collect::<Map>());
         }

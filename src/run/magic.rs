@@ -32,7 +32,7 @@ magic! { view;
     "inventory_hostname_short" => view.host_name().map(|name| if name.parse::<std::net::IpAddr>().is_ok() { Some(name) } else { name.split('.').next() })?,
     "group_names" => view.world.inventory.groups_of(view.at.host?),
     "groups" => view.world.inventory.listing(),
-    "ansible_facts" => Data::Map(view.at.learned?.facts().clone()),
+    "ansible_facts" => Data::Map(view.at.learned?.bare_facts().clone()),
     "playbook_dir" => &view.world.folder,
     "ansible_search_path" => view.at.frame.map(|_| view.search_path())?,
     "ansible_check_mode" => view.world.options.check,
@@ -97,10 +97,14 @@ impl View<'_> {
         let options = &self.world.options;
         Ok(match name {
             "ansible_host" => Some(host.into()),
-            "ansible_connection" => Some(self.keyword("connection")?.unwrap_or_else(|| options.connection.as_deref().unwrap_or("ssh").into())),
+            "ansible_connection" => Some(
+                self.keyword("connection")?.unwrap_or_else(|| options.connection.as_deref().unwrap_or("ssh").into()),
+            ),
             "ansible_user" => self.keyword("remote_user")?.or(options.remote_user.as_ref().map(Value::from)),
             "ansible_port" => self.keyword("port")?,
-            "ansible_python_interpreter" if self.at.host.is_some_and(|host| self.world.is_node(host)) => self.magic("ansible_playbook_python"),
+            "ansible_python_interpreter" if self.at.host.is_some_and(|host| self.world.is_node(host)) => {
+                self.magic("ansible_playbook_python")
+            }
             _ => None,
         })
     }

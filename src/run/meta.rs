@@ -8,8 +8,16 @@ use crate::value::Result;
 
 impl Runner<'_> {
     pub fn meta(&mut self, task: &Task, name: &str, hosts: &[HostId], once: bool) -> Result<()> {
-        let action = Meta::named(&self.view(task, hosts.first().copied()).render(&task.args.get(FREE_FORM).cloned().unwrap_or_default().at(task.origin))?)?;
-        let per_host = !once && matches!(action, Meta::EndHost | Meta::EndRole | Meta::FlushHandlers | Meta::ResetConnection | Meta::Noop);
+        let action = Meta::named(
+            &self
+                .view(task, hosts.first().copied())
+                .render(&task.args.get(FREE_FORM).cloned().unwrap_or_default().at(task.origin))?,
+        )?;
+        let per_host = !once
+            && matches!(
+                action,
+                Meta::EndHost | Meta::EndRole | Meta::FlushHandlers | Meta::ResetConnection | Meta::Noop
+            );
         let mut chosen = Vec::new();
         for &host in if per_host { hosts } else { &hosts[..1] } {
             match self.view(task, Some(host)).first_false(task.frame.gathered("when"))? {
@@ -30,14 +38,17 @@ impl Runner<'_> {
             }
             Meta::FlushHandlers => self.flush_handlers(&chosen)?,
             Meta::RefreshInventory => self.refresh_inventory()?,
-            Meta::ResetConnection => chosen.iter().for_each(|&host| self.connections.close(self.world.inventory.name(host))),
+            Meta::ResetConnection => {
+                chosen.iter().for_each(|&host| self.connections.close(self.world.inventory.name(host)))
+            }
             Meta::ClearFacts => chosen.iter().for_each(|&host| {
                 self.world.learned[host].clear_facts();
                 self.records[host].has_facts = false;
             }),
             // They come back with the next play.
             Meta::ClearHostErrors => {
-                let stopped = [Standing::Failed, Standing::Unreachable].map(|standing| self.with_standing(&chosen, standing));
+                let stopped =
+                    [Standing::Failed, Standing::Unreachable].map(|standing| self.with_standing(&chosen, standing));
                 stopped.concat().into_iter().for_each(|host| self.records[host].standing = Standing::LeftPlay);
             }
         }

@@ -12,6 +12,7 @@ mod handlers;
 mod include;
 mod invocation;
 mod job;
+mod listing;
 mod looping;
 mod magic;
 mod meta;
@@ -29,6 +30,7 @@ mod world;
 use std::sync::Arc;
 
 pub use job::serve_job;
+pub use listing::Listing;
 pub use options::{HandlerId, Memory, Options, TaskInfo};
 use pending::Pending;
 use runner::Runner;
@@ -52,11 +54,10 @@ pub struct Prepared {
 /// Parses all that is static, finds every module that is used unconditionally, and tries the keys on the
 /// secrets that the hosts of the run load. It changes nothing.
 pub fn prepare(options: Options) -> Result<Prepared> {
-    let mut faults = Vec::new();
-    let mut prepared = Prepared::read(options, &mut faults)?;
-    faults.into_iter().next().map_or(Ok(()), Err)?;
+    let mut prepared = Prepared::sound(options)?;
     if prepared.world.limit()?.is_some_and(|limit| limit.is_empty()) {
-        return Err(Error::new("the limit leaves no host to run on").hint("`haler inventory --graph` shows the hosts and their groups"));
+        return Err(Error::new("the limit leaves no host to run on")
+            .hint("`haler inventory --graph` shows the hosts and their groups"));
     }
     prepared.plays.clone().iter().try_for_each(|play| prepared.try_out(play))?;
     Ok(prepared)
@@ -65,23 +66,42 @@ pub fn prepare(options: Options) -> Result<Prepared> {
 impl Prepared {
     fn read(options: Options, faults: &mut Vec<Error>) -> Result<Prepared> {
         let world = World::new(options)?;
-        let plays = world.options.playbooks.iter().flat_map(|playbook| world.project.plays(playbook, faults)).map(Arc::new).collect();
+        let plays = world
+            .options
+            .playbooks
+            .iter()
+            .flat_map(|playbook| world.project.plays(playbook, faults))
+            .map(Arc::new)
+            .collect();
         Ok(Prepared { world, plays })
+    }
+
+    /// Stops at the first fault.
+    fn sound(options: Options) -> Result<Prepared> {
+        let mut faults = Vec::new();
+        let prepared = Prepared::read(options, &mut faults)?;
+        faults.into_iter().next().map_or(Ok(prepared), Err)
     }
 
     fn try_out(&mut self, play: &Arc<Play>) -> Result<()> {
         self.world.enter(&play.folder);
         let (world, stage) = (&self.world, Stage::new(&self.world, play)?);
         // A pattern may use what an earlier play sets.
-        let hosts = stage.select(world).or_else(|error| if error.is(ErrorKind::Undefined) { Ok(Vec::new()) } else { Err(error) })?;
+        let hosts = stage
+            .select(world)
+            .or_else(|error| if error.is(ErrorKind::Undefined) { Ok(Vec::new()) } else { Err(error) })?;
         for &host in &hosts {
             let view = stage.view_at(world, Some(host), &play.frame, play.origin);
-            view.layers()?.maps().try_for_each(|vars| world.project.files.keyring.try_keys(&Data::Map(vars.clone()).into()))?;
+            view.layers()?
+                .maps()
+                .try_for_each(|vars| world.project.files.keyring.try_keys(&Data::Map(vars.clone()).into()))?;
         }
         let mut missing = None;
         for steps in play.sections.iter().filter(|_| !hosts.is_empty()) {
             Step::each_task(steps, &mut |task| {
-                let is_due = || task.is_unconditional() && stage.tags(world, task).is_ok_and(|tags| world.options.selects(&tags));
+                let is_due = || {
+                    task.is_unconditional() && stage.tags(world, task).is_ok_and(|tags| world.options.selects(&tags))
+                };
                 if matches!(task.action, Action::Module(ModuleRef::Missing(_))) && missing.is_none() && is_due() {
                     missing = stage.view(world).module(task).err();
                 }

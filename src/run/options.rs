@@ -62,7 +62,7 @@ impl Options {
 }
 
 /// A notified handler, by names alone, so that it can outlive the run and the revision.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct HandlerId {
     pub play: String,
     pub role: Option<String>,

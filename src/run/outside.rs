@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::World;
 use crate::change::{Content, Scratch, Undo};
+use crate::map;
 use crate::module::{Context, Effect, Outcome};
 use crate::playbook::Outside;
 use crate::system::{Command, Host};
 use crate::value::{Error, Map, Result, Value, json};
-use crate::map;
 
 /// Lets the module find the repository's collections and `module_utils`, then runs it as the main program.
 const LAUNCHER: &str = "\
@@ -42,7 +42,9 @@ impl Convention {
         let has = |text: &str| memchr::memmem::find(source, text.as_bytes()).is_some();
         match () {
             () if source.contains(&0) => Convention::JsonFile,
-            () if has("ansible.module_utils") || has("plugins.module_utils") || has("..module_utils") => Convention::Python,
+            () if has("ansible.module_utils") || has("plugins.module_utils") || has("..module_utils") => {
+                Convention::Python
+            }
             () if has(PLACEHOLDER) => Convention::JsonInline,
             () if has("WANT_JSON") => Convention::JsonFile,
             () => Convention::OldStyle,
@@ -79,7 +81,10 @@ impl Program {
 
     pub fn run(&self, arguments: Map, cx: &Context) -> Result<Outcome> {
         let (convention, policy) = (Convention::of(&self.source), cx.gate.policy());
-        if policy.check && convention != Convention::Python && memchr::memmem::find(&self.source, b"_ansible_check_mode").is_none() {
+        if policy.check
+            && convention != Convention::Python
+            && memchr::memmem::find(&self.source, b"_ansible_check_mode").is_none()
+        {
             return Ok(Outcome::skipped("the module does not support check mode"));
         }
         let mut arguments = arguments;
@@ -89,7 +94,8 @@ impl Program {
             // Or else the module writes its arguments to the system log.
             "_ansible_no_log" => policy.secret,
         });
-        let scratch = if convention == Convention::Python { cx.gate.scratch()? } else { cx.gate.scratch_for_programs()? };
+        let scratch =
+            if convention == Convention::Python { cx.gate.scratch()? } else { cx.gate.scratch_for_programs()? };
         let command = self.command(convention, arguments, &scratch)?;
         let output = match cx.gate.perform(&self.name, Undo::Impossible, || cx.host.probe(command.clone()))? {
             Some(output) => output,
@@ -101,9 +107,14 @@ impl Program {
         match values.next().and_then(|value| value.ok()?.into_map()) {
             Some(result) => self.outcome(result, cx),
             None => {
-                let said = output.err().lines().chain(printed.lines()).rfind(|line| !line.trim().is_empty()).map(String::from);
-                let error = Error::new(format!("the module {} printed no result", self.name)).detail(said.unwrap_or_default());
-                Err(error.with("rc", output.rc).with("module_stdout", printed.as_str()).with("module_stderr", output.err()))
+                let said =
+                    output.err().lines().chain(printed.lines()).rfind(|line| !line.trim().is_empty()).map(String::from);
+                let error =
+                    Error::new(format!("the module {} printed no result", self.name)).detail(said.unwrap_or_default());
+                Err(error
+                    .with("rc", output.rc)
+                    .with("module_stdout", printed.as_str())
+                    .with("module_stderr", output.err()))
             }
         }
     }
@@ -111,21 +122,34 @@ impl Program {
     fn command(&self, convention: Convention, arguments: Map, scratch: &Scratch) -> Result<Command> {
         let as_json = |arguments: Map| json::Style::default().write(&arguments.into());
         let program = |source: &[u8]| scratch.file("module", Content::Bytes(source), 0o700);
-        let with_file = |text: String| Ok(Command::new(program(&self.source)?).arg(scratch.file("arguments", Content::Bytes(text.as_bytes()), 0o600)?));
+        let with_file = |text: String| {
+            Ok(Command::new(program(&self.source)?).arg(scratch.file(
+                "arguments",
+                Content::Bytes(text.as_bytes()),
+                0o600,
+            )?))
+        };
         match convention {
             Convention::JsonFile => with_file(as_json(arguments)),
-            Convention::JsonInline => Ok(Command::new(program(String::from_utf8_lossy(&self.source).replace(PLACEHOLDER, &as_json(arguments)).as_bytes())?)),
+            Convention::JsonInline => Ok(Command::new(program(
+                String::from_utf8_lossy(&self.source).replace(PLACEHOLDER, &as_json(arguments)).as_bytes(),
+            )?)),
             Convention::OldStyle => {
-                let pair = |(name, value): (&Value, &Value)| format!("{}={} ", name.text(), shlex::try_quote(&value.text()).unwrap_or_default());
+                let pair = |(name, value): (&Value, &Value)| {
+                    format!("{}={} ", name.text(), shlex::try_quote(&value.text()).unwrap_or_default())
+                };
                 with_file(arguments.iter().map(pair).collect())
             }
             Convention::Python => {
                 let target = match self.name.splitn(3, '.').collect::<Vec<_>>()[..] {
-                    [namespace, collection, name] => format!("ansible_collections.{namespace}.{collection}.plugins.modules.{name}").into(),
+                    [namespace, collection, name] => {
+                        format!("ansible_collections.{namespace}.{collection}.plugins.modules.{name}").into()
+                    }
                     _ => scratch.file("module.py", Content::Bytes(&self.source), 0o600)?,
                 };
                 let joined = |folders| std::env::join_paths(folders).unwrap_or_default();
-                let python = Command::new(self.python.as_ref().ok_or_else(|| needs_python(&self.name))?).args(["-B", "-c", LAUNCHER]);
+                let python = Command::new(self.python.as_ref().ok_or_else(|| needs_python(&self.name))?)
+                    .args(["-B", "-c", LAUNCHER]);
                 let python = python.arg(target).args([joined(&self.collection_roots), joined(&self.module_utils)]);
                 Ok(python.stdin(as_json(map! { "ANSIBLE_MODULE_ARGS" => arguments })))
             }
@@ -141,17 +165,31 @@ impl Program {
             let side = |name| diff.get(name).map(|side: &Value| side.text().into_owned()).unwrap_or_default();
             cx.gate.show(&self.name, &side("before"), &(side("after") + &side("prepared")));
         }
-        result.retain(|name, _| !["invocation", "exception", "deprecations"].contains(&&*name.text()) && !name.text().starts_with("_ansible"));
+        result.retain(|name, _| {
+            !["invocation", "exception", "deprecations"].contains(&&*name.text())
+                && !name.text().starts_with("_ansible")
+        });
         let is_set = |name| result.get(name).map(Value::is_truthy);
         if is_set("failed").or(result.get("rc").and_then(Value::to_int).map(|rc| rc != 0)) == Some(true) {
-            let mut error = Error::new(format!("the module {} failed", self.name)).detail(result.get("msg").map(Value::text).unwrap_or_default());
+            let mut error = Error::new(format!("the module {} failed", self.name))
+                .detail(result.get("msg").map(Value::text).unwrap_or_default());
             error.fields = result;
             return Err(error);
         }
         // A host must not be able to redirect the connection, or choose the programs that are run.
-        let steers = |name: &str| ["connection", "host", "port", "user", "ssh_", "become", "sudo_", "su_", "private_key"].iter().any(|word| name == *word || (word.ends_with('_') || word.len() > 5) && name.starts_with(word));
-        let is_harmless = |name: &str| name != "haler_binary" && !name.strip_prefix("ansible_").is_some_and(|name| steers(name) && !name.starts_with("ssh_host_key_"));
-        let facts = result.get("ansible_facts").and_then(Value::as_map).map(|facts| facts.iter().filter(|(name, _)| is_harmless(&name.text())).collect());
+        let steers = |name: &str| {
+            ["connection", "host", "port", "user", "ssh_", "become", "sudo_", "su_", "private_key"]
+                .iter()
+                .any(|word| name == *word || (word.ends_with('_') || word.len() > 5) && name.starts_with(word))
+        };
+        let is_harmless = |name: &str| {
+            name != "haler_binary"
+                && !name.strip_prefix("ansible_").is_some_and(|name| steers(name) && !name.starts_with("ssh_host_key_"))
+        };
+        let facts = result
+            .get("ansible_facts")
+            .and_then(Value::as_map)
+            .map(|facts| facts.iter().filter(|(name, _)| is_harmless(&name.text())).collect());
         let (changed, skipped) = (Some(is_set("changed") == Some(true)), is_set("skipped") == Some(true));
         Ok(Outcome { changed, skipped, effects: facts.map(Effect::Facts).into_iter().collect(), ..result.into() })
     }
@@ -161,7 +199,10 @@ impl Program {
 pub(super) fn python_behind_ansible(host: &Host) -> Option<PathBuf> {
     let start = host.read_range(host.which("ansible")?, 0, 512).ok()?;
     let start = String::from_utf8_lossy(&start);
-    let python = start.strip_prefix("#!")?.split([' ', '\n', '"', '\'']).find(|word| word.rsplit('/').next().is_some_and(|name| name.starts_with("python")))?;
+    let python = start
+        .strip_prefix("#!")?
+        .split([' ', '\n', '"', '\''])
+        .find(|word| word.rsplit('/').next().is_some_and(|name| name.starts_with("python")))?;
     if python.contains('/') { Some(python.into()) } else { host.which(python) }
 }
 

@@ -38,7 +38,10 @@ impl Pending {
     /// At the end of a whole run, what still waits is no longer in the playbook.
     pub fn drop_vanished(&self, memory: &dyn Memory) -> Result<()> {
         for handler in self.waiting.iter().filter(|handler| !self.passed_over.contains(&handler.play)) {
-            report::warn(&format!("the handler '{}' of the play '{}' was pending, but it has vanished from the playbook and is dropped", handler.name, handler.play));
+            report::warn(&format!(
+                "the handler '{}' of the play '{}' was pending, but it has vanished from the playbook and is dropped",
+                handler.name, handler.play
+            ));
             memory.handler_done(handler)?;
         }
         Ok(())

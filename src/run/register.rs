@@ -21,21 +21,29 @@ impl Progress<'_> {
     pub fn var(&self, name: &str) -> Option<Value> {
         let current = self.whole.or(self.latest)?;
         if name == "_task" {
-            let so_far = |earlier: &[Value]| map! { "results" => earlier.iter().chain(self.latest).collect::<Value>() }.into();
-            let loop_result = self.earlier.map(|earlier| ("loop_result", self.whole.cloned().unwrap_or_else(|| so_far(earlier))));
+            let so_far =
+                |earlier: &[Value]| map! { "results" => earlier.iter().chain(self.latest).collect::<Value>() }.into();
+            let loop_result =
+                self.earlier.map(|earlier| ("loop_result", self.whole.cloned().unwrap_or_else(|| so_far(earlier))));
             let task = map! { "result" => self.latest.unwrap_or(current), "polymorphic_result" => current };
-            return Some(task.into_iter().chain(loop_result.map(|(key, value)| (key.into(), value))).collect::<Map>().into());
+            return Some(
+                task.into_iter().chain(loop_result.map(|(key, value)| (key.into(), value))).collect::<Map>().into(),
+            );
         }
         let register = self.register?;
         match register.get(name) {
-            Some(expression) if expression.as_str().is_some() => Some(expression.excerpt(&format!("{{{{ {} }}}}", expression.text()))),
+            Some(expression) if expression.as_str().is_some() => {
+                Some(expression.excerpt(&format!("{{{{ {} }}}}", expression.text())))
+            }
             Some(constant) => Some(constant.clone()),
             None => (register.as_str() == Some(name)).then(|| current.clone()),
         }
     }
 
     pub fn names(&self) -> Vec<&Value> {
-        self.register.map_or_else(Vec::new, |register| register.as_map().map_or_else(|| vec![register], |names| names.keys().collect()))
+        self.register.map_or_else(Vec::new, |register| {
+            register.as_map().map_or_else(|| vec![register], |names| names.keys().collect())
+        })
     }
 }
 

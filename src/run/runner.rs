@@ -60,7 +60,10 @@ impl Runner<'_> {
         for (host, record) in self.records.iter().enumerate() {
             summary.failed |= record.standing == Standing::Failed;
             summary.unreachable |= record.standing == Standing::Unreachable;
-            hosts.extend((record.counts != Counts::default()).then(|| (self.world.inventory.name(host).to_owned(), record.counts)));
+            hosts.extend(
+                (record.counts != Counts::default())
+                    .then(|| (self.world.inventory.name(host).to_owned(), record.counts)),
+            );
         }
         let summary = Summary { hosts, error, reboot: self.reboot, ..summary };
         self.observer.notice(&Event::Finished(&summary));
@@ -103,7 +106,8 @@ impl Runner<'_> {
     }
 
     fn batch(&mut self, hosts: &[HostId]) -> Result<()> {
-        self.stage.gone = self.stage.hosts.iter().copied().filter(|&host| self.records[host].standing != Standing::Active).collect();
+        self.stage.gone =
+            self.stage.hosts.iter().copied().filter(|&host| self.records[host].standing != Standing::Active).collect();
         self.observer.notice(&Event::PlayStarted { name: &self.stage.name });
         let play = self.stage.play.clone();
         let view = self.stage.view(&self.world);
@@ -111,7 +115,8 @@ impl Runner<'_> {
         let force_handlers = view.flag("force_handlers")?.unwrap_or(self.world.options.force_handlers);
         let needs_facts = |host: &HostId| gathering != "smart" || !self.records[*host].has_facts;
         if view.flag("gather_facts")?.unwrap_or(gathering != "explicit") {
-            let (without_facts, start_at): (Vec<_>, _) = (hosts.iter().copied().filter(needs_facts).collect(), self.start_at.take());
+            let (without_facts, start_at): (Vec<_>, _) =
+                (hosts.iter().copied().filter(needs_facts).collect(), self.start_at.take());
             self.steps(&play.gather_facts, &without_facts)?;
             self.start_at = start_at;
             hosts.iter().for_each(|&host| self.records[host].has_facts = true);
@@ -120,10 +125,15 @@ impl Runner<'_> {
         for (index, section) in play.sections.iter().enumerate() {
             self.steps(section, hosts)?;
             if index + 1 == play.sections.len() {
-                let skipped_all = !self.world.options.runs_every_task() && hosts.iter().map(|&host| self.records[host].counts).eq(counts_before.iter().copied());
+                let skipped_all = !self.world.options.runs_every_task()
+                    && hosts.iter().map(|&host| self.records[host].counts).eq(counts_before.iter().copied());
                 self.notify_pending(hosts, skipped_all);
             }
-            if force_handlers { self.despite_failure(hosts, |runner| runner.flush_handlers(hosts))? } else { self.flush_handlers(hosts)? }
+            if force_handlers {
+                self.despite_failure(hosts, |runner| runner.flush_handlers(hosts))?
+            } else {
+                self.flush_handlers(hosts)?
+            }
         }
         self.restore(hosts, Standing::LeftPlay);
         Ok(())

@@ -33,9 +33,22 @@ impl Stage {
     pub fn new(world: &World, play: &Arc<Play>) -> Result<Stage> {
         let (hosts, batch, gone, roles, completed_roles, name) = Default::default();
         let (layers, handlers) = (Layers::new(world.project.files.merge), Handlers::new(play.handlers.clone()));
-        let mut stage = Stage { play: play.clone(), name, hosts, batch, gone, layers, roles, completed_roles, handlers, fixed_vars_files: 0 };
+        let mut stage = Stage {
+            play: play.clone(),
+            name,
+            hosts,
+            batch,
+            gone,
+            layers,
+            roles,
+            completed_roles,
+            handlers,
+            fixed_vars_files: 0,
+        };
         stage.add_roles(&play.roles, true);
-        for entry in play.keyword("vars_files").into_iter().flat_map(Value::one_or_many).take_while(|entry| !entry.is_lazy()) {
+        for entry in
+            play.keyword("vars_files").into_iter().flat_map(Value::one_or_many).take_while(|entry| !entry.is_lazy())
+        {
             stage.layers.add(Level::VarsFiles, &world.project.vars_file(entry, &play.folder)?);
             stage.fixed_vars_files += 1;
         }
@@ -88,14 +101,17 @@ impl Stage {
     pub fn batches(&self, world: &World, hosts: &[HostId]) -> Result<Vec<Vec<HostId>>> {
         let serial = self.view(world).keyword("serial")?.unwrap_or_default();
         let size = |given: &Value| match given.text().strip_suffix('%') {
-            Some(share) => share.trim().parse::<f64>().ok().map(|share| ((share * hosts.len() as f64 / 100.0) as usize).max(1)),
+            Some(share) => {
+                share.trim().parse::<f64>().ok().map(|share| ((share * hosts.len() as f64 / 100.0) as usize).max(1))
+            }
             None => given.to_int().map(|count| if count > 0 { count as usize } else { hosts.len() }),
         };
         let sizes: Option<Vec<usize>> = serial.one_or_many().iter().map(size).collect();
         let sizes = sizes.ok_or_else(|| Error::parse("serial takes numbers and percentages", serial.origin()))?;
         let (mut batches, mut rest) = (Vec::new(), hosts);
         while !rest.is_empty() {
-            let (batch, later) = rest.split_at(sizes.get(batches.len()).or(sizes.last()).map_or(rest.len(), |size| rest.len().min(*size)));
+            let (batch, later) = rest
+                .split_at(sizes.get(batches.len()).or(sizes.last()).map_or(rest.len(), |size| rest.len().min(*size)));
             batches.push(batch.to_vec());
             rest = later;
         }
@@ -107,9 +123,14 @@ impl Stage {
 fn prompt_defaults(world: &World, play: &Play) -> Result<Map> {
     let mut answers = Map::new();
     for prompt in play.keyword("vars_prompt").into_iter().flat_map(Value::one_or_many) {
-        let name = prompt.get("name").ok_or_else(|| Error::parse("each entry of vars_prompt needs a name", prompt.origin()))?;
+        let name = prompt
+            .get("name")
+            .ok_or_else(|| Error::parse("each entry of vars_prompt needs a name", prompt.origin()))?;
         if !world.project.extra.contains_key(name) {
-            report::warn(&format!("haler does not prompt for '{}': it takes the default unless -e gives a value", name.text()));
+            report::warn(&format!(
+                "haler does not prompt for '{}': it takes the default unless -e gives a value",
+                name.text()
+            ));
             answers.extend(prompt.get("default").map(|default| (name.clone(), default.clone())));
         }
     }

@@ -52,7 +52,10 @@ impl From<Error> for Turn {
 impl Turn {
     /// A module's answer, with what its gate saw.
     pub fn of(outcome: Result<Outcome>, ledger: &Ledger) -> Turn {
-        let turn = outcome.map_or_else(Turn::from, |outcome| Turn { changed: !outcome.skipped && outcome.changed.unwrap_or(ledger.changed.get()), ..outcome.into() });
+        let turn = outcome.map_or_else(Turn::from, |outcome| Turn {
+            changed: !outcome.skipped && outcome.changed.unwrap_or(ledger.changed.get()),
+            ..outcome.into()
+        });
         Turn { diffs: ledger.diffs.take(), ..turn }
     }
 
@@ -117,7 +120,8 @@ impl Turn {
     pub fn mask_error(&mut self, secrets: &[String]) {
         if let Some(error) = &mut self.error {
             let masked = |text: &str| without(secrets, text);
-            (error.message, error.hint, error.secret) = (masked(&error.message), error.hint.as_deref().map(masked), true);
+            (error.message, error.hint, error.secret) =
+                (masked(&error.message), error.hint.as_deref().map(masked), true);
             self.fields.entry("msg".into()).and_modify(|message| *message = std::mem::take(message).secret());
         }
     }

@@ -54,7 +54,11 @@ impl<'a> View<'a> {
     fn add_vars_files(&mut self) -> Result<()> {
         let Some(stage) = self.at.stage else { return Ok(()) };
         for entry in stage.varying_vars_files() {
-            let vars = match self.templar().resolve(entry).and_then(|name| self.world.project.vars_file(&name.at(entry.origin()), &stage.play.folder)) {
+            let vars = match self
+                .templar()
+                .resolve(entry)
+                .and_then(|name| self.world.project.vars_file(&name.at(entry.origin()), &stage.play.folder))
+            {
                 Err(error) if error.is(ErrorKind::Undefined) || self.at.host.is_none() => continue,
                 vars => vars?,
             };
@@ -72,17 +76,30 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn render(&self, value: &Value) -> Result<Value> {
-        if value.is_lazy() { self.templar().resolve(value).map(|rendered| rendered.at(value.origin())).map_err(|error| error.at(value.origin())) } else { Ok(value.clone()) }
+        if value.is_lazy() {
+            self.templar()
+                .resolve(value)
+                .map(|rendered| rendered.at(value.origin()))
+                .map_err(|error| error.at(value.origin()))
+        } else {
+            Ok(value.clone())
+        }
     }
 
     /// The innermost value of a keyword. `omit` leaves it to the frame around.
     pub(super) fn keyword(&self, name: &str) -> Result<Option<Value>> {
-        let mut values = self.at.frame.into_iter().flat_map(|frame| frame.inherited(name)).map(|value| self.render(value));
+        let mut values =
+            self.at.frame.into_iter().flat_map(|frame| frame.inherited(name)).map(|value| self.render(value));
         values.find(|value| !value.as_ref().is_ok_and(|value| value.is_omit() || value.is_null())).transpose()
     }
 
     pub(super) fn typed<T>(&self, name: &str, kind: &str, read: fn(&Value) -> Option<T>) -> Result<Option<T>> {
-        let wrong = |value: &Value| Error::parse(format!("the keyword '{name}' must be {kind}, and {} is not", value.masked().repr()), value.origin());
+        let wrong = |value: &Value| {
+            Error::parse(
+                format!("the keyword '{name}' must be {kind}, and {} is not", value.masked().repr()),
+                value.origin(),
+            )
+        };
         self.keyword(name)?.map(|value| read(&value).ok_or_else(|| wrong(&value))).transpose()
     }
 
@@ -104,7 +121,9 @@ impl<'a> View<'a> {
     /// The first of the conditions that is false.
     pub(super) fn first_false<'v>(&self, conditions: impl IntoIterator<Item = &'v Value>) -> Result<Option<&'v Value>> {
         let templar = self.templar();
-        for condition in conditions.into_iter().filter(|condition| !condition.is_null() && condition.as_str() != Some("")) {
+        for condition in
+            conditions.into_iter().filter(|condition| !condition.is_null() && condition.as_str() != Some(""))
+        {
             if !templar.condition(condition).map_err(|error| error.at(condition.origin()))? {
                 return Ok(Some(condition));
             }
@@ -124,7 +143,9 @@ fn layers(world: &World, at: Standpoint) -> Result<Layers> {
     if let Some(host) = at.host {
         layers.add_all(world.inventory.variables(host, &world.project.files)?);
     }
-    at.learned.iter().for_each(|learned| learned.add_to(&mut layers, world.project.settings.flag("INJECT_FACTS_AS_VARS") != Some(false)));
+    at.learned.iter().for_each(|learned| {
+        learned.add_to(&mut layers, world.project.settings.flag("INJECT_FACTS_AS_VARS") != Some(false))
+    });
     at.frame.iter().for_each(|frame| frame.add_variables(&mut layers));
     layers.add(Level::Extra, &world.project.extra);
     Ok(layers)
@@ -155,7 +176,10 @@ impl Scope for View<'_> {
     }
 
     fn search_path(&self) -> Vec<PathBuf> {
-        self.at.frame.map_or_else(|| vec![self.world.folder.clone()], |frame| frame.search_path(self.at.origin, &self.world.folder))
+        self.at.frame.map_or_else(
+            || vec![self.world.folder.clone()],
+            |frame| frame.search_path(self.at.origin, &self.world.folder),
+        )
     }
 
     fn keyring(&self) -> &Keyring {

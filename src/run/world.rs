@@ -13,8 +13,9 @@ use crate::settings::Settings;
 use crate::system::Host;
 use crate::value::{Error, Result, Value};
 use crate::vars::{self, Files, Learned};
-use crate::{builtin, report};
+use crate::{builtin, facts, report};
 
+const LOOKUP_TIME: std::time::Duration = std::time::Duration::from_secs(5);
 const DEFAULT_INVENTORY: &str = "/etc/ansible/hosts";
 const DEFAULT_ROLES: &[&str] = &["~/.ansible/roles", "/usr/share/ansible/roles", "/etc/ansible/roles"];
 const DEFAULT_COLLECTIONS: &[&str] = &["~/.ansible/collections", "/usr/share/ansible/collections"];
@@ -35,24 +36,49 @@ impl World {
     pub fn new(mut options: Options) -> Result<World> {
         let settings = Settings::load(&options.directory)?;
         complete(&mut options, &settings);
-        let files = Files::new(Keyring::new(key_sources(&options, &settings)), settings.text("DEFAULT_HASH_BEHAVIOUR") == Some("merge"));
+        let files = Files::new(
+            Keyring::new(key_sources(&options, &settings)),
+            settings.text("DEFAULT_HASH_BEHAVIOUR") == Some("merge"),
+        );
         let mut extra = vars::extra_vars(&options.extra_vars, &options.directory, &files)?;
         for (name, flag) in [("node_type", &options.node_type), ("env", &options.env)] {
             if let Some(flag) = flag {
                 Arc::make_mut(&mut extra).set(name, flag);
             }
         }
-        let identity = |name: &str| extra.get(name).filter(|value| !value.is_lazy() && value.is_truthy() && value.as_map().is_none()).map(|value| value.text().into());
+        let identity = |name: &str| {
+            extra
+                .get(name)
+                .filter(|value| !value.is_lazy() && value.is_truthy() && value.as_map().is_none())
+                .map(|value| value.text().into())
+        };
         let by_flags = options.node_type.is_some() || options.env.is_some();
         let node = Node { names: own_names(), node_type: identity("node_type"), env: identity("env"), by_flags };
-        let collections = [settings.paths("COLLECTIONS_PATHS", DEFAULT_COLLECTIONS), options.collections_path.clone()].concat();
+        let collections =
+            [settings.paths("COLLECTIONS_PATHS", DEFAULT_COLLECTIONS), options.collections_path.clone()].concat();
         let library = Library::new(builtin::catalogue(), collections);
-        options.module_path.iter().chain(&settings.paths("DEFAULT_MODULE_PATH", DEFAULT_MODULES)).for_each(|folder| library.add_modules(folder));
+        options
+            .module_path
+            .iter()
+            .chain(&settings.paths("DEFAULT_MODULE_PATH", DEFAULT_MODULES))
+            .for_each(|folder| library.add_modules(folder));
         let roles_path = [settings.paths("DEFAULT_ROLES_PATH", DEFAULT_ROLES), options.roles_path.clone()].concat();
         let project = Project { files, settings, library, extra, directory: options.directory.clone(), roles_path };
         let folder = options.directory.clone();
-        let mut world = World { options, project, inventory: Inventory::default(), node, folder, learned: Vec::new(), python: OnceLock::new() };
-        world.python().and_then(super::outside::site_packages).into_iter().for_each(|folder| world.project.library.add_collections(folder));
+        let mut world = World {
+            options,
+            project,
+            inventory: Inventory::default(),
+            node,
+            folder,
+            learned: Vec::new(),
+            python: OnceLock::new(),
+        };
+        world
+            .python()
+            .and_then(super::outside::site_packages)
+            .into_iter()
+            .for_each(|folder| world.project.library.add_collections(folder));
         world.read_inventory()?;
         Ok(world)
     }
@@ -107,10 +133,14 @@ impl World {
 
     pub(super) fn limit(&self) -> Result<Option<IndexSet<HostId>>> {
         let Some(limit) = &self.options.limit else {
-            return Ok(self.options.pull.then(|| (0..self.inventory.len()).filter(|&host| self.is_node(host)).collect()));
+            return Ok(self
+                .options
+                .pull
+                .then(|| (0..self.inventory.len()).filter(|&host| self.is_node(host)).collect()));
         };
         let spelled_out = |term: &str| match term.trim().strip_prefix('@') {
-            Some(file) => Ok(String::from_utf8_lossy(&Host::local().read(self.options.directory.join(file))?).replace(['\r', '\n'], ",")),
+            Some(file) => Ok(String::from_utf8_lossy(&Host::local().read(self.options.directory.join(file))?)
+                .replace(['\r', '\n'], ",")),
             None => Ok(term.to_owned()),
         };
         self.matching(&limit.split(',').map(spelled_out).collect::<Result<Vec<_>>>()?.join(",")).map(Some)
@@ -118,9 +148,18 @@ impl World {
 
     fn matching(&self, pattern: &str) -> Result<IndexSet<HostId>> {
         let mut unmatched = None;
-        let hosts = self.inventory.select(pattern, &mut |term| unmatched = Some(format!("Could not match supplied host pattern, ignoring: {term}")))?;
+        let hosts = self.inventory.select(pattern, &mut |term| {
+            unmatched = Some(format!("Could not match supplied host pattern, ignoring: {term}"))
+        })?;
         // A pulling node knows no group but its own, so plays for other types are no cause for cron's mail.
-        match (unmatched, self.project.settings.text("HOST_PATTERN_MISMATCH").unwrap_or(if self.options.pull { "ignore" } else { "warning" })) {
+        match (
+            unmatched,
+            self.project.settings.text("HOST_PATTERN_MISMATCH").unwrap_or(if self.options.pull {
+                "ignore"
+            } else {
+                "warning"
+            }),
+        ) {
             (Some(message), "error") => return Err(Error::new(message)),
             (Some(message), "warning") => report::warn(&message),
             _ => {}
@@ -130,27 +169,39 @@ impl World {
 
     /// The Python that has ansible-core, for modules that are not native.
     pub fn python(&self) -> Option<&Path> {
-        self.python.get_or_init(|| self.options.ansible_python.clone().or_else(|| super::outside::python_behind_ansible(Host::local()))).as_deref()
+        self.python
+            .get_or_init(|| {
+                self.options.ansible_python.clone().or_else(|| super::outside::python_behind_ansible(Host::local()))
+            })
+            .as_deref()
     }
 }
 
 fn own_names() -> Vec<String> {
     let host = Host::local();
     let name = host.identity().node_name.clone();
-    let names: IndexSet<String> = [name.split('.').next().unwrap_or(&name).into(), name].into();
+    let names: IndexSet<String> =
+        [name.split('.').next().unwrap_or(&name).into(), name, facts::platform::fqdn(host, LOOKUP_TIME)].into();
     names.into_iter().collect()
 }
 
 /// Fills in what the flags left open, and makes paths absolute, since each play runs in its playbook's folder.
 fn complete(options: &mut Options, settings: &Settings) {
     let absolute = |path: &mut PathBuf| *path = std::path::absolute(&*path).unwrap_or_else(|_| path.clone());
-    let paths = options.module_path.iter_mut().chain(&mut options.keys.identities).chain(&mut options.private_key).chain(&mut options.become_password_file);
+    let paths = options
+        .module_path
+        .iter_mut()
+        .chain(&mut options.keys.identities)
+        .chain(&mut options.private_key)
+        .chain(&mut options.become_password_file);
     paths.for_each(absolute);
     options.inventories.retain(|source| source != LOCALHOST || Host::local().exists(options.directory.join(source)));
     if options.inventories.is_empty() {
-        let configured = settings.list("DEFAULT_HOST_LIST", ',').map(|source| settings.path("DEFAULT_HOST_LIST", source));
+        let configured =
+            settings.list("DEFAULT_HOST_LIST", ',').map(|source| settings.path("DEFAULT_HOST_LIST", source));
         let sources = configured.chain(settings.get("DEFAULT_HOST_LIST").is_none().then(|| DEFAULT_INVENTORY.into()));
-        options.inventories = sources.filter(|path| Host::local().exists(path)).map(|path| path.to_string_lossy().into()).collect();
+        options.inventories =
+            sources.filter(|path| Host::local().exists(path)).map(|path| path.to_string_lossy().into()).collect();
     }
     for (tags, setting) in [(&mut options.tags, "TAGS_RUN"), (&mut options.skip_tags, "TAGS_SKIP")] {
         let given = tags.iter().flat_map(|tags| tags.split(',')).map(str::trim).filter(|tag| !tag.is_empty());
@@ -167,7 +218,10 @@ fn complete(options: &mut Options, settings: &Settings) {
     options.connect_timeout = options.connect_timeout.or(number("DEFAULT_TIMEOUT"));
     options.private_key = options.private_key.take().or_else(|| path("DEFAULT_PRIVATE_KEY_FILE"));
     options.become_password_file = options.become_password_file.take().or_else(|| path("BECOME_PASSWORD_FILE"));
-    options.connection = options.connection.take().or_else(|| if options.pull { Some("local".into()) } else { text("DEFAULT_TRANSPORT") });
+    options.connection = options
+        .connection
+        .take()
+        .or_else(|| if options.pull { Some("local".into()) } else { text("DEFAULT_TRANSPORT") });
     for (option, setting) in [
         (&mut options.remote_user, "DEFAULT_REMOTE_USER"),
         (&mut options.become_user, "DEFAULT_BECOME_USER"),
@@ -184,8 +238,13 @@ fn key_sources(options: &Options, settings: &Settings) -> KeySources {
         let (label, file) = id.split_at(id.find('@').map_or(0, |at| at + 1));
         if file.starts_with("prompt") { id.to_owned() } else { format!("{label}{}", locate(file).display()) }
     };
-    let given = options.keys.vault_ids.iter().map(|id| relocated(id, &|file| Host::local().identity().directory.join(Host::local().expand(file))));
+    let given = options
+        .keys
+        .vault_ids
+        .iter()
+        .map(|id| relocated(id, &|file| Host::local().identity().directory.join(Host::local().expand(file))));
     let configured = ["DEFAULT_VAULT_IDENTITY_LIST", "DEFAULT_VAULT_PASSWORD_FILE"].into_iter();
-    let configured = configured.flat_map(|name| settings.list(name, ',').map(move |id| relocated(id, &|file| settings.path(name, file))));
+    let configured = configured
+        .flat_map(|name| settings.list(name, ',').map(move |id| relocated(id, &|file| settings.path(name, file))));
     KeySources { vault_ids: given.chain(configured).collect(), ..options.keys.clone() }
 }

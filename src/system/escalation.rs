@@ -30,13 +30,18 @@ pub struct Escalation {
 impl Escalation {
     pub(super) fn open(&self) -> Result<Pipe> {
         let direct = geteuid().is_root() && self.program.is_none() && self.flags.is_none();
-        let pipe = account(self.user.trim_start_matches('#')).and_then(|user| if direct { from_root(&user) } else { self.through_program(&user) });
+        let pipe = account(self.user.trim_start_matches('#'))
+            .and_then(|user| if direct { from_root(&user) } else { self.through_program(&user) });
         pipe.map_err(|error| error.context(format_args!("cannot become {}", self.user)))
     }
 
     fn through_program(&self, user: &Account) -> Result<Pipe> {
         let shared = (user.uid != 0).then(shared_copy).transpose()?;
-        let haler = shared.as_ref().map_or_else(std::env::current_exe, |(_, copy)| Ok(copy.clone()))?.to_string_lossy().into_owned();
+        let haler = shared
+            .as_ref()
+            .map_or_else(std::env::current_exe, |(_, copy)| Ok(copy.clone()))?
+            .to_string_lossy()
+            .into_owned();
         let serve = shlex::try_join([&haler, "serve"]).map_err(|cause| Error::new(cause.to_string()))?;
         let (name, prompt) = (user.name.as_str(), format!("{PROMPT}\n"));
         let (usual_flags, rest) = match (self.method.as_str(), &self.password) {
@@ -48,11 +53,19 @@ impl Escalation {
             (method, None) => bail!("haler has no become method '{method}'; it has sudo, su, runuser and doas"),
             (method, Some(_)) => bail!("haler can give a password only to sudo, and not to {method}"),
         };
-        let words = |text: &str| shlex::split(text).ok_or_else(|| Error::new("become_exe or become_flags has a quote that is not closed"));
-        let flags = words(self.flags.as_deref().unwrap_or(usual_flags))?.into_iter().filter(|flag| self.password.is_none() || flag != "-n");
+        let words = |text: &str| {
+            shlex::split(text).ok_or_else(|| Error::new("become_exe or become_flags has a quote that is not closed"))
+        };
+        let flags = words(self.flags.as_deref().unwrap_or(usual_flags))?
+            .into_iter()
+            .filter(|flag| self.password.is_none() || flag != "-n");
         let mut command = Command::new("/bin/sh");
         // The prompt comes on standard error, and must be read in turn with the greeting.
-        command.args(["-c", "exec \"$@\" 2>&1", "sh"]).args(words(self.program.as_deref().unwrap_or(&self.method))?).args(flags).args(rest);
+        command
+            .args(["-c", "exec \"$@\" 2>&1", "sh"])
+            .args(words(self.program.as_deref().unwrap_or(&self.method))?)
+            .args(flags)
+            .args(rest);
         command.env_clear().envs(environment());
         let mut password = self.password.as_ref();
         Pipe::open(command, ErrorKind::Other, |line, input| {
@@ -65,12 +78,17 @@ impl Escalation {
 }
 
 fn account(name: &str) -> Result<Account> {
-    Host::local().system().user(name)?.ok_or_else(|| Error::new("there is no such user").hint("create the user in an earlier task"))
+    Host::local()
+        .system()
+        .user(name)?
+        .ok_or_else(|| Error::new("there is no such user").hint("create the user in an earlier task"))
 }
 
 /// Root needs no sudo, but the user gets the environment that sudo would give.
 fn from_root(user: &Account) -> Result<Pipe> {
-    let kept = environment().iter().filter(|(name, _)| ["PATH", "LANG", "LANGUAGE", "TERM", "TZ"].contains(&name.as_str()) || name.starts_with("LC_"));
+    let kept = environment().iter().filter(|(name, _)| {
+        ["PATH", "LANG", "LANGUAGE", "TERM", "TZ"].contains(&name.as_str()) || name.starts_with("LC_")
+    });
     let mut command = Command::new(OWN_PROGRAM);
     command.arg0("haler").args(["serve", "--user", &user.name]).env_clear().envs(kept);
     command.env("HOME", &user.home).env("SHELL", &user.shell).env("USER", &user.name).env("LOGNAME", &user.name);
@@ -82,7 +100,9 @@ fn from_root(user: &Account) -> Result<Pipe> {
 pub(super) fn give_up_root(name: &str) -> Result<()> {
     let user = account(name)?;
     let name = CString::new(name).map_err(std::io::Error::from)?;
-    let changed = initgroups(&name, user.gid.into()).and_then(|()| setgid(user.gid.into())).and_then(|()| setuid(user.uid.into()));
+    let changed = initgroups(&name, user.gid.into())
+        .and_then(|()| setgid(user.gid.into()))
+        .and_then(|()| setuid(user.uid.into()));
     Ok(changed.map_err(std::io::Error::from)?)
 }
 
@@ -92,9 +112,14 @@ fn shared_copy() -> Result<(tempfile::TempDir, PathBuf)> {
         let folder = tempfile::Builder::new().prefix(".haler-").tempdir_in(place)?;
         let copy = folder.path().join("haler");
         std::fs::copy(OWN_PROGRAM, &copy)?;
-        [&copy, folder.path()].iter().try_for_each(|path| std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)))?;
+        [&copy, folder.path()]
+            .iter()
+            .try_for_each(|path| std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)))?;
         nix::unistd::access(&copy, nix::unistd::AccessFlags::X_OK)?;
         Ok((folder, copy))
     };
-    copy_into("/tmp").or_else(|_| copy_into("/var/tmp")).or_else(|_| copy_into("/dev/shm")).map_err(Error::io("share haler's binary through", Path::new("/tmp")))
+    copy_into("/tmp")
+        .or_else(|_| copy_into("/var/tmp"))
+        .or_else(|_| copy_into("/dev/shm"))
+        .map_err(Error::io("share haler's binary through", Path::new("/tmp")))
 }

@@ -7,7 +7,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::{Escalation, Pipe, Account, Algorithm, Command, DiskUsage, Entry, Identity, Local, Output, Stat, System, Walk, interrupt};
+use super::{
+    Account, Algorithm, Command, DiskUsage, Entry, Escalation, Identity, Local, Output, Pipe, Stat, System, Walk,
+    interrupt,
+};
 use crate::value::{Error, ErrorKind, Result};
 
 /// Counts the moments at which any host may have changed.

@@ -4,8 +4,8 @@
 //! haler process, which is how both `become_user` and ssh work. Everyone else holds a [`Host`].
 
 mod command;
-mod glob;
 mod escalation;
+mod glob;
 mod host;
 pub mod http;
 pub mod interrupt;
@@ -21,10 +21,10 @@ use std::path::{Path, PathBuf};
 pub use self::glob::Wildcard;
 pub use command::{Command, Output, Prompt, split_words};
 pub use escalation::{Escalation, OWN_PROGRAM};
-pub use ssh::Ssh;
 pub use host::{Host, forget_cached_state};
 pub use local::{Local, environment};
 pub use pipe::{Pipe, serve};
+pub use ssh::Ssh;
 pub use types::{
     Account, Address, Algorithm, DiskUsage, Entry, FileKind, Identity, LinkKind, Metadata, Staged, Stat, Time, Walk,
 };

@@ -41,15 +41,22 @@ impl Pipe {
         let program = std::path::PathBuf::from(command.get_program());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let mut child = command.spawn().map_err(|cause| Error::io("run", &program)(cause).with_kind(broken))?;
-        let (Some(mut requests), Some(replies), Some(mut stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take()) else {
+        let (Some(mut requests), Some(replies), Some(mut stderr)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
             unreachable!("all three streams are piped")
         };
         let complaints = std::thread::spawn(move || {
             let mut said = Vec::new();
-            let _ = stderr.by_ref().take(1 << 16).read_to_end(&mut said).and_then(|_| io::copy(&mut stderr, &mut io::sink()));
+            let _ = stderr
+                .by_ref()
+                .take(1 << 16)
+                .read_to_end(&mut said)
+                .and_then(|_| io::copy(&mut stderr, &mut io::sink()));
             said
         });
-        let mut line = Line { child, requests: None, replies: BufReader::new(replies), complaints: Some(complaints), broken };
+        let mut line =
+            Line { child, requests: None, replies: BufReader::new(replies), complaints: Some(complaints), broken };
         let mut chatter = String::new();
         loop {
             let mut text = Vec::new();
@@ -81,7 +88,9 @@ impl Pipe {
         if sent {
             line.await_reply()?;
         }
-        sent.then(|| read_frame(&mut line.replies).ok()).flatten().ok_or_else(|| line.failure("the connection was lost", ""))
+        sent.then(|| read_frame(&mut line.replies).ok())
+            .flatten()
+            .ok_or_else(|| line.failure("the connection was lost", ""))
     }
 }
 

@@ -30,21 +30,32 @@ impl Ssh {
         }
         let mut command = Command::new(&self.program);
         // Wrappers rely on the host and the command being the last two arguments.
-        command.args(&self.arguments).arg(&self.address).arg(format!("sh -c '{BOOTSTRAP}'")).env_clear().envs(environment());
+        command
+            .args(&self.arguments)
+            .arg(&self.address)
+            .arg(format!("sh -c '{BOOTSTRAP}'"))
+            .env_clear()
+            .envs(environment());
         let (local, binary) = (Host::local(), self.binary.as_deref().unwrap_or(Path::new(OWN_PROGRAM)));
         let pipe = Pipe::open(command, ErrorKind::Unreachable, |line, input| {
             match line.rsplit_once("haler-machine ") {
                 Some((_, machine)) if self.binary.is_none() && machine != local.identity().machine => {
-                    let error = Error::new(format!("the host is {machine}, and this haler is for {}", local.identity().machine));
+                    let error = Error::new(format!(
+                        "the host is {machine}, and this haler is for {}",
+                        local.identity().machine
+                    ));
                     return Err(error.hint("name a haler binary for it in the host's variable `haler_binary`"));
                 }
-                Some(_) => writeln!(input, "{} {}", fingerprint(binary)?, local.stat(binary)?.map_or(0, |stat| stat.size))?,
+                Some(_) => {
+                    writeln!(input, "{} {}", fingerprint(binary)?, local.stat(binary)?.map_or(0, |stat| stat.size))?
+                }
                 None if line.ends_with("haler-send") => drop(std::io::copy(&mut File::open(binary)?, input)?),
                 None => return Ok(false),
             }
             Ok(true)
         });
-        pipe.and_then(Host::new).map_err(|error| error.context(format_args!("Failed to connect to {} via ssh", self.address)))
+        pipe.and_then(Host::new)
+            .map_err(|error| error.context(format_args!("Failed to connect to {} via ssh", self.address)))
     }
 }
 

@@ -67,7 +67,9 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let counts = |name: &std::ffi::OsStr| {
         let name = name.to_string_lossy();
         let plain = name.strip_suffix(".age").unwrap_or(&name);
-        !name.starts_with('.') && !name.ends_with('~') && VARS_EXTENSIONS.contains(&plain.rfind('.').map_or("", |dot| &plain[dot..]))
+        !name.starts_with('.')
+            && !name.ends_with('~')
+            && VARS_EXTENSIONS.contains(&plain.rfind('.').map_or("", |dot| &plain[dot..]))
     };
     let entries = host.walk(folder, Walk { follow: true, ..Walk::default() })?;
     let paths = entries.iter().filter(|entry| entry.path().iter().all(counts)).map(|entry| folder.join(entry.path()));

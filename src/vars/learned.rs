@@ -29,7 +29,7 @@ impl Learned {
         (self.facts, self.bare_facts) = Default::default();
     }
 
-    pub fn facts(&self) -> &Vars {
+    pub fn bare_facts(&self) -> &Vars {
         &self.bare_facts
     }
 

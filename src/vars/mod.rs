@@ -113,8 +113,11 @@ pub fn as_vars(value: &Value, what: &str) -> Result<Vars> {
     match value.data() {
         Data::Map(map) => Ok(map.clone()),
         Data::Null => Ok(Vars::default()),
-        _ => Err(Error::parse(format!("{what} must be a mapping of variables, not a {}", value.type_name()), value.origin())
-            .hint("write one `name: value` on each line")),
+        _ => Err(Error::parse(
+            format!("{what} must be a mapping of variables, not a {}", value.type_name()),
+            value.origin(),
+        )
+        .hint("write one `name: value` on each line")),
     }
 }
 

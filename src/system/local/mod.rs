@@ -22,9 +22,9 @@ use place::Place;
 pub use process::environment;
 use staging::Staging;
 
-use super::{Escalation, Pipe, 
-    Account, Address, Algorithm, Command, DiskUsage, Entry, Identity, LinkKind, Metadata, Output, Staged, Stat, System,
-    Time, Walk,
+use super::{
+    Account, Address, Algorithm, Command, DiskUsage, Entry, Escalation, Identity, LinkKind, Metadata, Output, Pipe,
+    Staged, Stat, System, Time, Walk,
 };
 use crate::value::{Error, Result};
 
