@@ -4,6 +4,7 @@
 
 mod folder;
 mod history;
+mod install;
 mod job;
 mod lock;
 mod memory;
@@ -18,6 +19,7 @@ mod status;
 
 pub use folder::StateFolder;
 pub use history::History;
+pub use install::{Installation, Scheduler};
 pub use job::Job;
 pub use pause::{Hold, Pause};
 pub use policy::Leave;

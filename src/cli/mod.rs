@@ -1,6 +1,8 @@
 //! The command line: arguments, the config file and exit codes, with a file for each command.
 
 mod apply;
+mod install;
+mod manual;
 mod pause;
 mod pull;
 mod run_flags;
@@ -35,8 +37,12 @@ enum Command {
     Apply(Box<apply::Apply>),
     Status(status::Status),
     History(status::History),
+    Install(Box<install::Install>),
+    Uninstall(install::Uninstall),
     Pause(pause::Pause),
     Resume(pause::Resume),
+    #[command(hide = true)]
+    Manual(manual::Manual),
     /// The far end of `become_user` and of ssh
     #[command(hide = true)]
     Serve {
@@ -58,6 +64,9 @@ impl Command {
             Command::Apply(command) => command.run(),
             Command::Status(command) => command.run(),
             Command::History(command) => command.run(),
+            Command::Install(command) => command.run(),
+            Command::Uninstall(command) => command.run(),
+            Command::Manual(command) => command.run(),
             Command::Pause(command) => command.run(),
             Command::Resume(command) => command.run(),
             Command::Serve { user } => system::serve(user.as_deref()).map(|()| exit::OK),

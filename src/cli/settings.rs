@@ -102,6 +102,8 @@ fn read_config(root: &Command, command: &Command, matches: &ArgMatches) -> Resul
         .cloned()
         .or(variable("instance").and_then(|name| instance_name(name).ok()));
     let file = named.clone().unwrap_or_else(|| default_file(instance.as_deref()));
+    let root_folder = matches.try_get_one::<PathBuf>("root").ok().flatten();
+    let file = root_folder.map_or(file.clone(), |folder| folder.join(file.strip_prefix("/").unwrap_or(&file)));
     let may_be_missing = named.is_none() || CONFIGURED[1..].contains(&command.get_name());
     match Host::local().read(&file) {
         Ok(text) => parse(root, &text, &file),

@@ -8,6 +8,7 @@ pub const FAILED: u8 = 2;
 /// Drift, a task that is not idempotent, or a partial undo.
 pub const DIFFERENT: u8 = 3;
 pub const UNREADABLE_OR_UNREACHABLE: u8 = 4;
+pub const LOCKED: u8 = 12;
 
 pub fn of_error(error: &Error) -> u8 {
     match error.kind {
@@ -17,7 +18,7 @@ pub fn of_error(error: &Error) -> u8 {
         ErrorKind::NothingToRun => 5,
         ErrorKind::Fetch => 10,
         ErrorKind::Refused => 11,
-        ErrorKind::Locked => 12,
+        ErrorKind::Locked => LOCKED,
         ErrorKind::Interrupted => 13,
     }
 }

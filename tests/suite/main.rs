@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod install;
 pub mod sandbox;
 mod template;
 mod yaml;

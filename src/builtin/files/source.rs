@@ -22,8 +22,7 @@ impl<'a> Source<'a> {
     pub fn of_controller(cx: &Context, path: &'a Path, decrypt: bool) -> Result<Source<'a>> {
         const SMALL: usize = 1 << 14;
         let bytes = Host::local().read_range(path, 0, SMALL as u64)?;
-        let headers: [&[u8]; 3] = [b"$ANSIBLE_VAULT;", b"age-encryption.org/", b"-----BEGIN AGE ENCRYPTED FILE"];
-        if decrypt && headers.iter().any(|header| bytes.starts_with(header)) {
+        if decrypt && crate::secrets::is_encrypted(&bytes) {
             let plain = cx.templar.scope().keyring().read(path)?;
             return Ok(Source::Held { bytes: plain.bytes, secret: plain.secret });
         }
