@@ -15,17 +15,14 @@ pub struct Context<'a> {
     pub templar: &'a Templar<'a>,
     /// The count of `-v`.
     pub verbosity: u8,
+    /// Whether anything may look at the return values. If not, a module can spare itself the costly ones.
+    pub is_result_read: bool,
 }
 
 impl Context<'_> {
     /// Hands the work to another module, as `package` does.
     pub fn call(&self, module: &'static Module, arguments: Map) -> Result<Outcome> {
         (module.run)(&module.bind(arguments, &|path| self.host.expand(path))?, self)
-    }
-
-    /// Whether anything may look at the return values. If not, a module can spare itself the costly ones.
-    pub fn is_result_read(&self) -> bool {
-        true
     }
 
     pub fn warn(&self, warning: impl Into<String>) {

@@ -134,6 +134,10 @@ impl<'a> Invocation<'a> {
             gate: Gate::new(&host, policy, &journal, &ledger),
             templar: &templar,
             verbosity: world.options.verbosity,
+            is_result_read: world.options.verbosity > 0
+                || ["register", "changed_when", "failed_when", "until", "loop_control"]
+                    .iter()
+                    .any(|keyword| self.task.own(keyword).is_some()),
         };
 
         let work = match module {

@@ -118,7 +118,7 @@ pub fn serve_job(detach: bool) -> Result<()> {
         (Layers::default(), Files::new(Keyring::default(), false), Settings::default(), Ledger::default());
     let scope = PlainScope { layers: &layers, files: &files, settings: &settings, search_path: Vec::new() };
     let gate = Gate::new(&host, Policy { check: job.check, diff: false, secret: job.secret }, &Unjournaled, &ledger);
-    let cx = Context { host: &host, gate, templar: &Templar::new(&scope), verbosity: 0 };
+    let cx = Context { host: &host, gate, templar: &Templar::new(&scope), verbosity: 0, is_result_read: true };
     let mut turn =
         Turn::of(within(job.lifetime, job.work.run(job.arguments.into_map().unwrap_or_default(), &cx)), &ledger);
     if job.secret {

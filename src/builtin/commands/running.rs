@@ -72,7 +72,7 @@ pub fn judge(output: Output, strip: bool, mut fields: Map) -> Result<Outcome> {
     if output.rc == 0 {
         return Ok(fields.into());
     }
-    Err(with_fields(Error::new("The command exited with a non-zero return code."), fields))
+    Err(with_fields(Error::new("The command exited with a non-zero return code."), fields.with("changed", true)))
 }
 
 fn with_fields(mut error: Error, mut fields: Map) -> Error {

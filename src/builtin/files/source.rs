@@ -65,11 +65,15 @@ impl<'a> Source<'a> {
         // A short secret can be guessed from its digest.
         let digest =
             |algorithm| Ok::<_, Error>(Value::from(self.content().checksum(algorithm)?).secret_if(self.is_secret()));
-        let checksum = digest(Algorithm::Sha1)?;
-        if args.values().get("checksum").is_some_and(|expected| expected.is_truthy() && *expected != checksum) {
+        let expected = args.values().get("checksum").filter(|expected| expected.is_truthy());
+        let checksum = (cx.is_result_read || expected.is_some()).then(|| digest(Algorithm::Sha1)).transpose()?;
+        if expected.is_some() && expected != checksum.as_ref() {
             bail!("Copied file does not match the expected checksum. Transfer failed.");
         }
         let written = cx.gate.write(&self.write(args, dest, own_mode)?)?;
+        if !cx.is_result_read {
+            return Ok(outcome);
+        }
         let wants_md5 = written.content_changed && self.content().size()? <= MAX_MD5_SIZE;
         Ok(outcome
             .with("checksum", checksum)

@@ -37,7 +37,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let stored = stored_answer(cx.host, if is_password { PASSWORDS } else { ANSWERS }, package, question)?;
     // debconf's programs are slow, but only they know the defaults.
     let is_settled = stored.as_deref() == Some(answer.trim_end());
-    let current = if is_settled && !cx.is_result_read() { Map::new() } else { shown_answers(cx.host, package)? };
+    let current = if is_settled && !cx.is_result_read { Map::new() } else { shown_answers(cx.host, package)? };
     let previous = if is_password { stored } else { current.get(question).map(|answer| answer.text().into()) };
     if is_settled || previous.as_ref() == Some(&answer) {
         return Ok(Outcome::new().with("current", current).with("msg", ""));

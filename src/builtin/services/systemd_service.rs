@@ -39,7 +39,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         }
     }
     let outcome = Outcome::new().with("name", args.get("name")).with("status", Map::new());
-    if name.is_empty() || (!cx.is_result_read() && systemd.is_plainly_settled()?) {
+    if name.is_empty() || (!cx.is_result_read && systemd.is_plainly_settled()?) {
         return Ok(outcome.changed(false));
     }
     let status = systemd.status()?;
