@@ -101,6 +101,13 @@ impl<'a> Gate<'a> {
         self.apply(Intent::Action { what, undo: &undo }, change)
     }
 
+    /// Waits for, or asks about, what only the changes of a real run bring about. Nothing in check mode.
+    pub fn observe<T>(&self, look: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+        let seen = (!self.policy.check).then(look).transpose();
+        forget_cached_state();
+        seen
+    }
+
     /// Whether this task should reboot the node: not if an earlier run already has.
     pub fn claim_reboot(&self) -> Result<bool> {
         self.journal.claim_reboot(self.policy.check)

@@ -73,6 +73,10 @@ impl<'a> Document<'a> {
         }
     }
 
+    pub fn utf8(host: &Host, path: &'a Path) -> Result<Document<'a>> {
+        Document::read(host, path, Encoding::default())
+    }
+
     /// The file that [`PATH`] and [`SHARED`] name.
     pub(super) fn of_task(args: &'a Args, cx: &Context) -> Result<Document<'a>> {
         Document::read(cx.host, args.path("path"), Encoding::named(args.str("encoding")))

@@ -5,8 +5,8 @@ mod fetched;
 mod pattern;
 mod source;
 
-pub use document::{Document, Encoding};
-pub use fetched::Fetched;
+pub use document::{Document, Encoding, joined};
+pub use fetched::{Fetched, without_password};
 pub use source::Source;
 
 family! {
@@ -16,6 +16,7 @@ family! {
     fetch,
     file,
     find,
+    ini_file,
     lineinfile,
     replace,
     slurp,

@@ -1,0 +1,165 @@
+use std::ops::Range;
+
+use super::Document;
+use crate::module::prelude::*;
+
+const VALUE: Param = Param::str("value", "The option's value.");
+const VALUES: Param = Param::list("values", "Its values, for an option that stands several times.");
+
+pub static MODULE: Module = Module::new("community.general.ini_file", "Sets or removes an option in an INI file.", run)
+    .params(&[
+        Param::path("path", "The file to edit.").aliases(&["dest"]).required(),
+        Param::str("section", "The section; without one, the lines before the first."),
+        Param::new("section_has_values", Kind::List(&Kind::Dict), "Of sections with the same name, take the first that has these options.")
+            .options(&[Param::str("option", "The option's name.").required(), VALUE, VALUES]),
+        Param::str("option", "The option's name. Without one, `state: absent` removes the section."),
+        VALUE,
+        VALUES,
+        Param::str("state", "Whether the option is there.").choices(&["present", "absent"]).default("present"),
+        Param::bool("exclusive", "Other lines of the option go too, whatever their values.").default("true"),
+        Param::bool("allow_no_value", "An option may stand without `=` and a value.").default("false"),
+        Param::bool("no_extra_spaces", "Write no spaces around `=`.").default("false"),
+        Param::bool("ignore_spaces", "Leave a line that differs only in those spaces.").default("false"),
+        Param::bool("modify_inactive_option", "Replace a line of the option that is commented out.").default("true"),
+        Param::bool("create", "Make the file if it is missing.").default("true"),
+        Param::bool("follow", "Edit the file that a link points to, and keep the link.").default("false"),
+        file_params::BACKUP,
+    ])
+    .shared(&[file_params::ATTRIBUTES])
+    .rules(&[Rule::Exclusive(&["value", "values"])]);
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    let (file, is_wanted) = (Document::utf8(cx.host, args.path("path"))?, args.str("state") == "present");
+    let values = values_of(args.values());
+    if is_wanted && values.is_empty() && !args.flag("allow_no_value") {
+        bail!("Parameter 'value(s)' must be defined if state=present and allow_no_value=False.");
+    } else if !file.exists && !args.flag("create") {
+        return Err(file.missing("Destination"));
+    }
+    let old = file.text.strip_prefix('\u{feff}').unwrap_or(&file.text);
+    let lines = if old.is_empty() { vec![String::new()] } else { old.split_terminator('\n').map(String::from).collect() };
+    let mut ini = Ini { args, option: args.str("option"), values, lines };
+    let message = match (ini.section(), is_wanted) {
+        (None, true) => Some(ini.add_section()),
+        (None, false) => None,
+        (Some(body), true) => ini.set(body),
+        (Some(body), false) => ini.remove(body),
+    };
+    if message.is_some() || !old.is_empty() && !old.ends_with('\n') {
+        let bytes = file.bytes(ini.lines.iter().flat_map(|line| [line, "\n"]).collect())?;
+        cx.gate.parents(file.path)?;
+        let written = cx.gate.write(&Write { follow: args.flag("follow"), ..args.write(file.path, Content::Bytes(&bytes))? })?;
+        return outcome(cx, file.path, message).map(|outcome| outcome.with_some("backup_file", written.backup));
+    }
+    file.save(args, cx, None)?;
+    outcome(cx, file.path, None)
+}
+
+fn outcome(cx: &Context, path: &Path, message: Option<&str>) -> Result<Outcome> {
+    Ok(Outcome::from(file_params::describe(cx.host, path)?).with("path", path).with("msg", message.unwrap_or("OK")))
+}
+
+fn values_of(parameters: &Map) -> Vec<&str> {
+    let given = ["value", "values"].into_iter().filter_map(|name| parameters.get(name)).flat_map(Value::one_or_many);
+    given.filter_map(Value::as_str).collect::<indexmap::IndexSet<_>>().into_iter().collect()
+}
+
+/// The value in a line of the option: none within if the option stands alone.
+fn value_in<'l>(line: &'l str, option: &str, also_commented: bool) -> Option<Option<&'l str>> {
+    let line = line.trim_start();
+    let line = line.strip_prefix(['#', ';']).filter(|_| also_commented).map_or(line, str::trim_start);
+    match line.strip_prefix(option)?.trim_start() {
+        "" => Some(None),
+        rest => rest.strip_prefix('=').map(|value| Some(value.trim_start().trim_end_matches('\r'))),
+    }
+}
+
+fn header(line: &str) -> Option<&str> {
+    line.strip_prefix('[')?.rsplit_once(']').map(|(name, _)| name.trim())
+}
+
+struct Ini<'a> {
+    args: &'a Args,
+    option: &'a str,
+    values: Vec<&'a str>,
+    lines: Vec<String>,
+}
+
+impl Ini<'_> {
+    fn conditions(&self) -> impl Iterator<Item = (&str, Vec<&str>)> {
+        self.args.list("section_has_values").iter().filter_map(|one| Some((one.get("option")?.as_str()?, values_of(one.as_map()?))))
+    }
+
+    /// The lines of the section, after its header.
+    fn section(&self) -> Option<Range<usize>> {
+        let body = |start: usize| start..self.lines[start..].iter().position(|line| header(line).is_some()).map_or(self.lines.len(), |length| start + length);
+        let name = self.args.str("section").trim();
+        if name.is_empty() {
+            return Some(body(0));
+        }
+        let fits = |body: &Range<usize>| {
+            self.conditions().all(|(option, values)| {
+                let mut found = self.lines[body.clone()].iter().filter_map(|line| value_in(line, option, false));
+                found.any(|value| values.is_empty() || values.contains(&value.unwrap_or_default()))
+            })
+        };
+        (0..self.lines.len()).filter(|&index| header(&self.lines[index]) == Some(name)).map(|index| body(index + 1)).find(fits)
+    }
+
+    fn line(&self, option: &str, value: Option<&str>) -> String {
+        let sign = if self.args.flag("no_extra_spaces") { "=" } else { " = " };
+        value.map_or(option.into(), |value| [option, sign, value].concat())
+    }
+
+    /// Each value, or the lack of one.
+    fn wanted<'v>(values: &[&'v str]) -> Vec<Option<&'v str>> {
+        if values.is_empty() { vec![None] } else { values.iter().copied().map(Some).collect() }
+    }
+
+    fn add_section(&mut self) -> &'static str {
+        let own = Some((self.option, self.values.clone())).filter(|(option, _)| !option.is_empty());
+        let options = self.conditions().filter(|(option, _)| *option != self.option).chain(own);
+        let lines = options.flat_map(|(option, values)| Ini::wanted(&values).into_iter().map(move |value| (option, value)));
+        let lines: Vec<_> = lines.map(|(option, value)| self.line(option, value)).collect();
+        self.lines.push(format!("[{}]", self.args.str("section")));
+        self.lines.extend(lines);
+        if self.option.is_empty() { "only section added" } else { "section and option added" }
+    }
+
+    fn set(&mut self, body: Range<usize>) -> Option<&'static str> {
+        if self.option.is_empty() {
+            return None;
+        }
+        let (also_commented, exclusive) = (self.args.flag("modify_inactive_option"), self.args.flag("exclusive"));
+        let (old, mut missing) = (self.lines[body.clone()].to_vec(), Ini::wanted(&self.values));
+        let (mut new, mut others): (Vec<_>, _) = (old.iter().cloned().map(Some).collect(), Vec::new());
+        // A line that has a wanted value keeps it. The other lines take the remaining values, or go.
+        for (index, line) in old.iter().enumerate() {
+            let Some(value) = value_in(line, self.option, also_commented) else { continue };
+            match missing.iter().position(|wanted| *wanted == value).map(|place| missing.remove(place)) {
+                Some(_) if self.args.flag("ignore_spaces") && value_in(line, self.option, false).is_some() => {}
+                Some(value) => new[index] = Some(self.line(self.option, value)),
+                None => others.push(index),
+            }
+        }
+        let mut missing = missing.into_iter().map(|value| self.line(self.option, value));
+        for index in others.into_iter().filter(|_| exclusive) {
+            new[index] = missing.next();
+        }
+        let (mut new, added): (Vec<_>, Vec<_>) = (new.into_iter().flatten().collect(), missing.collect());
+        let message = if added.is_empty() { (new != old).then_some("option changed") } else { Some("option added") };
+        let end = new.iter().rposition(|line| !line.trim().is_empty() && !line.trim_start().starts_with(['#', ';'])).map_or(0, |last| last + 1);
+        new.splice(end..end, added);
+        self.lines.splice(body, new);
+        message
+    }
+
+    fn remove(&mut self, body: Range<usize>) -> Option<&'static str> {
+        if self.option.is_empty() {
+            return (self.lines.drain(body.start.saturating_sub(1)..body.end).count() > 0).then_some("section removed");
+        }
+        let goes = |value: Option<&str>| self.args.flag("exclusive") || self.values.contains(&value.unwrap_or_default());
+        let removed = self.lines.extract_if(body, |line| value_in(line, self.option, false).is_some_and(goes)).count();
+        (removed > 0).then_some("option changed")
+    }
+}

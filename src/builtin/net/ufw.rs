@@ -1,0 +1,175 @@
+use crate::module::prelude::*;
+
+pub static MODULE: Module = Module::new("community.general.ufw", "Manages the rules and the state of the ufw firewall.", run)
+    .params(&[
+        Param::str("state", "Switch the firewall on or off, reload it, or reset it.").choices(&["enabled", "disabled", "reloaded", "reset"]),
+        Param::str("default", "The policy for `direction`.").aliases(&["policy"]).choices(&["allow", "deny", "reject"]),
+        Param::str("logging", "How much is logged.").choices(&["on", "off", "low", "medium", "high", "full", "True", "False"]),
+        Param::str("rule", "What a rule does.").choices(&["allow", "deny", "limit", "reject"]),
+        Param::str("direction", "For a rule or a policy.").choices(&["in", "incoming", "out", "outgoing", "routed"]),
+        Param::bool("delete", "Remove the rule.").default("false"),
+        Param::bool("route", "The rule is for forwarded packets.").default("false"),
+        Param::bool("log", "Log new connections that match.").default("false"),
+        Param::int("insert", "The rule's number, from 1."),
+        Param::str("insert_relative_to", "What `insert` counts from.")
+            .choices(&["zero", "first-ipv4", "last-ipv4", "first-ipv6", "last-ipv6"])
+            .default("zero"),
+        Param::str("interface", "The interface in `direction`.").aliases(&["if"]),
+        Param::str("interface_in", "The interface that packets come in on.").aliases(&["if_in"]),
+        Param::str("interface_out", "The interface that packets go out on.").aliases(&["if_out"]),
+        Param::str("from_ip", "The source address.").aliases(&["from", "src"]).default("any"),
+        Param::str("from_port", "The source port."),
+        Param::str("to_ip", "The destination address.").aliases(&["dest", "to"]).default("any"),
+        Param::str("to_port", "The destination port.").aliases(&["port"]),
+        Param::str("proto", "The protocol.").aliases(&["protocol"]).choices(&["any", "tcp", "udp", "ipv6", "esp", "ah", "gre", "igmp", "vrrp"]),
+        Param::str("name", "An application's profile.").aliases(&["app"]),
+        Param::str("comment", "A comment on the rule."),
+    ])
+    .rules(&[
+        Rule::OneOf(&["state", "default", "rule", "logging"]),
+        Rule::Exclusive(&["name", "proto", "logging"]),
+        Rule::Exclusive(&["direction", "interface_in"]),
+        Rule::Exclusive(&["direction", "interface_out"]),
+        Rule::RequiredBy("interface", &["direction"]),
+    ])
+    .notes("A task's rule and policy are set before it enables the firewall. Changes are reported also while the firewall is off.");
+
+const RULES: [&str; 2] = ["/etc/ufw/user.rules", "/etc/ufw/user6.rules"];
+const SETTINGS: &str = "/etc/ufw/ufw.conf";
+const DEFAULTS: &str = "/etc/default/ufw";
+
+struct Firewall<'a> {
+    args: &'a Args,
+    cx: &'a Context<'a>,
+    program: PathBuf,
+}
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    let Some(program) = cx.host.which("ufw") else {
+        return cx.host.require("ufw").map(drop).or_else(|lack| cx.gate.presume(lack)).map(|()| Outcome::new().changed(true));
+    };
+    let (firewall, state) = (Firewall { args, cx, program }, args.str("state"));
+    let (enable, disable) = (firewall.command(&["--force", "enable"]), firewall.command(&["disable"]));
+    let is_enabled = firewall.setting(SETTINGS, "ENABLED")? == "yes";
+    if state == "reset" {
+        let undo = Undo::Restore(vec!["/etc/ufw".into(), DEFAULTS.into()], is_enabled.then(|| enable.clone()).into_iter().collect());
+        cx.gate.run(firewall.command(&["--force", "reset"]), undo)?;
+    }
+    args.opt_str("default").map(|policy| firewall.set_policy(policy)).transpose()?;
+    args.opt_str("rule").map(|action| firewall.set_rule(action)).transpose()?;
+    args.opt_str("logging").map(|level| firewall.set_logging(level)).transpose()?;
+    match state {
+        "enabled" if !is_enabled || !firewall.is_running()? => cx.gate.run(enable, Undo::by(disable))?,
+        "disabled" if is_enabled => cx.gate.run(disable, Undo::by(enable))?,
+        "reloaded" => cx.gate.run(firewall.command(&["reload"]), Undo::Needless)?,
+        _ => None,
+    };
+    let status = cx.is_result_read.then(|| cx.host.probe(firewall.command(&["status", "verbose"]))).transpose()?;
+    Ok(Outcome::new().with_some("msg", status.map(|status| status.out().trim_end().to_owned())))
+}
+
+/// ufw keeps each rule as such a line, above what it gives to iptables.
+fn tuples(text: &str) -> Vec<&str> {
+    text.lines().filter_map(|line| line.strip_prefix("### tuple ### ")).collect()
+}
+
+impl Firewall<'_> {
+    fn command(&self, words: &[&str]) -> Command {
+        Command::new(&self.program).args(words).untranslated()
+    }
+
+    fn change(&self, command: Command) -> Result<()> {
+        let files = [RULES[0], RULES[1], SETTINGS, DEFAULTS].map(PathBuf::from);
+        self.cx.gate.run(command, Undo::Restore(files.into(), vec![self.command(&["reload"])])).map(drop)
+    }
+
+    fn setting(&self, file: &str, key: &str) -> Result<String> {
+        let text = self.cx.host.read_text(file)?.unwrap_or_default();
+        let value = text.lines().rev().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
+        Ok(value.unwrap_or_default().trim().trim_matches(['"', '\'']).to_lowercase())
+    }
+
+    fn is_running(&self) -> Result<bool> {
+        Ok(self.cx.host.probe(Command::new(self.cx.host.require("iptables")?).args(["-w", "-S", "ufw-user-input"]))?.succeeded())
+    }
+
+    fn set_policy(&self, policy: &str) -> Result<()> {
+        let (direction, key) = match self.args.str("direction") {
+            "" | "incoming" => ("incoming", "DEFAULT_INPUT_POLICY"),
+            "outgoing" => ("outgoing", "DEFAULT_OUTPUT_POLICY"),
+            "routed" => ("routed", "DEFAULT_FORWARD_POLICY"),
+            _ => bail!("For default, direction must be one of \"outgoing\", \"incoming\" and \"routed\", or direction must not be specified."),
+        };
+        let is_set = self.setting(DEFAULTS, key)? == policy.replace("allow", "accept").replace("deny", "drop");
+        if is_set { Ok(()) } else { self.change(self.command(&["default", policy, direction])) }
+    }
+
+    /// YAML reads a bare `on` and `off` as booleans.
+    fn set_logging(&self, level: &str) -> Result<()> {
+        let (level, now) = (level.replace("True", "on").replace("False", "off"), self.setting(SETTINGS, "LOGLEVEL")?);
+        if now == level || level == "on" && now != "off" { Ok(()) } else { self.change(self.command(&["logging", &level])) }
+    }
+
+    fn set_rule(&self, action: &str) -> Result<()> {
+        let (args, deletes) = (self.args, self.args.flag("delete"));
+        let given = |name| args.opt_str(name).filter(|value| !value.is_empty());
+        if !matches!(given("direction"), None | Some("in" | "out")) {
+            bail!("For rules, direction must be one of \"in\" and \"out\", or direction must not be specified.");
+        } else if !args.flag("route") && given("interface_in").and(given("interface_out")).is_some() {
+            bail!("Only route rules can combine interface_in and interface_out");
+        }
+        let files = [self.cx.host.read_text(RULES[0])?.unwrap_or_default(), self.cx.host.read_text(RULES[1])?.unwrap_or_default()];
+        let old = [tuples(&files[0]), tuples(&files[1])];
+        if !deletes && self.is_stored(action, &old)? {
+            return Ok(());
+        }
+        let mut rule = Command::default().flag("route", args.flag("route")).flag("delete", deletes);
+        rule = rule.option("insert", self.position(&old).filter(|_| !deletes).map(|number| number.to_string())).arg(action);
+        rule = rule.args(given("direction")).option("on", given("interface"));
+        for (direction, name) in [("in", "interface_in"), ("out", "interface_out")] {
+            rule = rule.flag(direction, given(name).is_some()).option("on", given(name));
+        }
+        let parts = [("from", "from_ip"), ("port", "from_port"), ("to", "to_ip"), ("port", "to_port"), ("proto", "proto"), ("app", "name"), ("comment", "comment")];
+        let words = parts.iter().fold(rule.flag("log", args.flag("log")), |rule, (word, name)| rule.option(word, given(name))).argv;
+        // A trial prints each table that the rule is for, as it would be.
+        let trial = self.cx.host.probe(self.command(&["--dry-run"]).args(&words))?.checked()?.out();
+        let changed: Vec<_> = trial.split("*filter").skip(1).map(tuples).filter(|new| !old.contains(new)).collect();
+        let empties_one = deletes && old.iter().any(Vec::is_empty) && self.is_stored(action, &old)?;
+        if changed.is_empty() && !empties_one {
+            return Ok(());
+        }
+        self.change(self.command(&[]).args(words))
+    }
+
+    /// Whether the files plainly have the rule, which spares starting ufw. When in doubt it says no.
+    fn is_stored(&self, action: &str, stored: &[Vec<&str>; 2]) -> Result<bool> {
+        let args = self.args;
+        let any = |name| args.opt_str(name).filter(|value| !value.is_empty()).unwrap_or("any");
+        let direction = args.opt_str("direction").unwrap_or("in").to_owned() + &args.opt_str("interface").map(|name| format!("_{name}")).unwrap_or_default();
+        let comment = args.opt_str("comment").map(|text| format!(" comment={}", hex::encode(text))).unwrap_or_default();
+        let action = format!("{}{action}{}", if args.flag("route") { "route:" } else { "" }, if args.flag("log") { "_log" } else { "" });
+        let has = |family: usize| {
+            let address = |name| if any(name) == "any" { ["0.0.0.0/0", "::/0"][family] } else { any(name) };
+            let fields = [&action, any("proto"), any("to_port"), address("to_ip"), any("from_port"), address("from_ip"), &direction];
+            stored[family].contains(&&*(fields.join(" ") + &comment))
+        };
+        let is_plain = ["name", "interface_in", "interface_out"].iter().all(|name| args.get(name).is_none());
+        Ok(is_plain && match [any("from_ip"), any("to_ip")].iter().find(|address| **address != "any") {
+            Some(address) => has(usize::from(address.contains(':'))),
+            None => has(0) && (has(1) || self.setting(DEFAULTS, "IPV6")? != "yes"),
+        })
+    }
+
+    /// Nothing when the rule goes at the end, where ufw takes no number.
+    fn position(&self, stored: &[Vec<&str>; 2]) -> Option<i64> {
+        let (old, all) = (stored[0].len() as i64, (stored[0].len() + stored[1].len()) as i64);
+        let base = match self.args.str("insert_relative_to") {
+            "first-ipv4" => 1,
+            "last-ipv4" => old.max(1),
+            "first-ipv6" => old + 1,
+            "last-ipv6" => all.max(old + 1),
+            _ => 0,
+        };
+        Some(self.args.int("insert")?.saturating_add(base)).filter(|&number| number <= all)
+    }
+}

@@ -1,0 +1,51 @@
+use crate::builtin::files::{Document, joined};
+use crate::module::prelude::*;
+
+pub static MODULE: Module = Module::new("community.general.locale_gen", "Generates or removes locales.", run).params(&[
+    Param::list("name", "The locales: `en_GB.UTF-8`.").required(),
+    Param::str("state", "Whether they exist.").choices(&["present", "absent"]).default("present"),
+]);
+
+/// `locale -a` writes `UTF-8` as `utf8`.
+fn normal(name: &str) -> String {
+    name.split_once('.').map_or(name.into(), |(language, charset)| format!("{language}.{}", charset.to_lowercase().replace(['-', '_'], "")))
+}
+
+/// The locale that a line of `locale.gen` names, also when it is commented out.
+fn named(line: &str) -> Option<&str> {
+    let words: Vec<_> = line.trim_start_matches(['#', ' ']).split_whitespace().collect();
+    (words.len() == 2).then(|| words[0])
+}
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    let (names, is_wanted) = (args.strs("name"), args.str("state") == "present");
+    let outcome = Outcome::from(map! { "name" => names.clone(), "mechanism" => "glibc", "ubuntu_mode" => false });
+    let file = Document::utf8(cx.host, Path::new("/etc/locale.gen"))?;
+    if !file.exists {
+        cx.gate.presume(Error::new("/etc/locale.gen is missing").hint("install the package \"locales\""))?;
+        return Ok(outcome.changed(true));
+    }
+    let installed = cx.host.cached("locales", || Ok(cx.host.probe(Command::of(["locale", "-a"]))?.checked()?.out()))?;
+    let is_installed = |name: &str| installed.lines().any(|line| normal(line) == normal(name));
+    let mut text = file.text.clone();
+    let supported = ["/usr/share/i18n/SUPPORTED", "/usr/local/share/i18n/SUPPORTED"].map(|list| cx.host.read_text(list).ok().flatten().unwrap_or_default()).join("\n");
+    for name in &names {
+        let entry = supported.lines().find(|line| named(line) == Some(name));
+        if entry.is_none() && !is_installed(name) {
+            bail!("The following locales you have entered are not available on your system: {name}");
+        }
+        let switch = |line: &str| match named(line) == Some(name) {
+            true => format!("{}{}", if is_wanted { "" } else { "# " }, line.trim_start_matches(['#', ' '])),
+            false => line.into(),
+        };
+        text = text.split_inclusive('\n').map(switch).collect();
+        if let Some(entry) = entry.filter(|_| is_wanted && !text.lines().any(|line| named(line) == Some(name))) {
+            text = joined(&text, &[entry, "\n"]);
+        }
+    }
+    if names.iter().any(|name| is_installed(name) != is_wanted) {
+        cx.gate.write(&Write::bytes(file.path, &file.bytes(text)?))?;
+        cx.gate.run(Command::new("locale-gen"), Undo::Restore(vec!["/usr/lib/locale/locale-archive".into()], Vec::new()))?;
+    }
+    Ok(outcome)
+}

@@ -1,0 +1,207 @@
+use crate::builtin::files::Document;
+use crate::facts::mounts::{Mount, parse_table};
+use crate::module::prelude::*;
+
+pub static MODULE: Module = Module::new("ansible.posix.mount", "Mounts a file system, and keeps it in `fstab`.", run)
+    .params(&[
+        Param::path("path", "The mount point.").aliases(&["name"]).required(),
+        Param::path("src", "The device, or whatever else is mounted."),
+        Param::str("fstype", "The type of the file system."),
+        Param::str("opts", "The mount options; `defaults` when not given."),
+        Param::bool("opts_no_log", "Treat the options as a secret.").default("false"),
+        Param::str("dump", "The fifth field of `fstab`.").default("0"),
+        Param::str("passno", "The sixth field of `fstab`.").default("0"),
+        Param::bool("boot", "Mount it at boot; if not, `noauto` is added.").default("true"),
+        Param::str("fstab", "Another file than `/etc/fstab`.").default("/etc/fstab"),
+        file_params::BACKUP,
+        Param::str("state", "`present` and `absent_from_fstab` touch only the file; `ephemeral`, `remounted` and `unmounted` only the mount.")
+            .choices(&["absent", "absent_from_fstab", "mounted", "present", "unmounted", "remounted", "ephemeral"])
+            .required(),
+    ])
+    .rules(&[
+        Rule::RequiredIf("state", "present", &["src", "fstype"]),
+        Rule::RequiredIf("state", "mounted", &["src", "fstype"]),
+        Rule::RequiredIf("state", "ephemeral", &["src", "fstype"]),
+    ]);
+
+struct Task<'a> {
+    args: &'a Args,
+    cx: &'a Context<'a>,
+    path: &'a Path,
+    options: String,
+    /// What is mounted there now.
+    live: Option<Mount>,
+}
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    let (path, state) = (args.path("path"), args.str("state"));
+    let mut options = args.opt_str("opts").filter(|options| !options.is_empty()).unwrap_or("defaults").to_owned();
+    if !args.flag("boot") && state != "ephemeral" && !options.split(',').any(|option| option == "noauto") {
+        options += ",noauto";
+    }
+    let is_secret = args.flag("opts_no_log");
+    let (table, real) = (parse_table(&cx.host.read_text("/proc/self/mounts")?.unwrap_or_default()), cx.host.real_path(path)?);
+    let task = Task { args, cx, path, options, live: table.into_iter().rfind(|mount| Path::new(&mount.point) == real) };
+    let backup = task.converge(state).map_err(|error| error.secret_if(is_secret))?;
+    Ok(Outcome::from(map! {
+        "name" => path,
+        "opts" => Value::from(&task.options).secret_if(is_secret),
+        "dump" => args.str("dump"),
+        "passno" => args.str("passno"),
+        "fstab" => args.str("fstab"),
+        "boot" => if args.flag("boot") { "yes" } else { "no" },
+        "backup_file" => backup.unwrap_or_default(),
+    })
+    .with_some("src", args.get("src"))
+    .with_some("fstype", args.get("fstype")))
+}
+
+impl Task<'_> {
+    fn converge(&self, state: &str) -> Result<Option<PathBuf>> {
+        let fstab = Document::utf8(self.cx.host, self.args.path("fstab"))?;
+        let edited = match state {
+            "present" | "mounted" => self.edit(&fstab.text, Some(self.entry())),
+            "absent" | "absent_from_fstab" => self.edit(&fstab.text, None),
+            _ => None,
+        };
+        // The mount comes first, so that an entry which does not work never reaches the next boot.
+        match (state, &self.live) {
+            ("mounted" | "ephemeral", None) => self.mount_fresh()?,
+            ("mounted", Some(_)) if edited.is_some() => self.remount(Some(&self.options)).or_else(|_| self.unmount().and_then(|()| self.mount()))?,
+            ("ephemeral", Some(live)) if !self.is_from_source(live) => {
+                bail!("Ephemeral mount point is already mounted with a different source than the specified one.")
+            }
+            ("ephemeral", Some(_)) => self.remount(Some(&self.options))?,
+            ("remounted", _) => self.refresh()?,
+            ("unmounted", _) => self.unmount()?,
+            ("absent", _) if edited.is_some() => {
+                self.unmount()?;
+                self.remove_mount_point()?;
+            }
+            _ => {}
+        }
+        let Some(edited) = edited else { return Ok(None) };
+        let bytes = fstab.bytes(edited)?;
+        self.cx.gate.parents(fstab.path)?;
+        let write = Write { backup: self.args.flag("backup"), secret: self.args.flag("opts_no_log"), ..Write::bytes(fstab.path, &bytes) };
+        Ok(self.cx.gate.write(&write)?.backup)
+    }
+
+    fn entry(&self) -> [String; 6] {
+        let field = |name| self.args.str(name);
+        [field("src"), field("path"), field("fstype"), &self.options, field("dump"), field("passno")].map(escaped)
+    }
+
+    /// The table with this entry in place of the old one, or without it; nothing when it is so already.
+    fn edit(&self, text: &str, wanted: Option<[String; 6]>) -> Option<String> {
+        let [source, point, ..] = self.entry();
+        let (mut out, mut found, mut changed) = (String::new(), false, false);
+        for line in text.lines() {
+            let fields: Vec<&str> = line.split('#').next().unwrap_or_default().split_whitespace().collect();
+            // Swap areas all have the same mount point.
+            let is_ours = fields.len() >= 4 && fields[1] == point && (fields[0] == source || source.is_empty() || fields[2] != "swap");
+            found |= is_ours;
+            if is_ours && wanted.as_ref().is_none_or(|wanted| *wanted != fields[..]) {
+                changed = true;
+                out.extend(wanted.as_ref().map(|wanted| wanted.join(" ") + "\n"));
+            } else {
+                out.extend([line, "\n"]);
+            }
+        }
+        let added = wanted.filter(|_| !found).map(|wanted| wanted.join(" ") + "\n");
+        (changed || added.is_some()).then(|| out + &added.unwrap_or_default())
+    }
+
+    fn is_from_source(&self, live: &Mount) -> bool {
+        let (host, source) = (self.cx.host, self.args.path("src"));
+        let inode = |path: &Path| host.stat(path).ok().flatten().map(|stat| (stat.device, stat.inode));
+        let by_tag = self.args.str("src").split_once('=').map(|(tag, name)| PathBuf::from(format!("/dev/disk/by-{}/{name}", tag.to_lowercase())));
+        let source_inode = inode(by_tag.as_deref().unwrap_or(source));
+        // A bind mount shows its device, and an image its loop device.
+        Path::new(&live.device) == source
+            || live.device.starts_with("/dev/loop")
+            || source_inode.is_some() && [Path::new(&live.device), self.path].map(inode).contains(&source_inode)
+    }
+
+    fn change(&self, doing: &str, command: Command, undo: Undo) -> Result<()> {
+        self.cx.gate.run(command, undo).map(drop).map_err(|error| error.context(format_args!("Error {doing} {}", self.path.display())))
+    }
+
+    fn mount_fresh(&self) -> Result<()> {
+        let outermost_new = self.path.ancestors().take_while(|folder| !self.cx.host.exists(folder)).last();
+        if outermost_new.is_some() {
+            self.cx.gate.directory(self.path, &Attributes::default())?;
+        }
+        self.mount().or_else(|error| {
+            let is_empty = self.cx.host.list(self.path)?.is_empty();
+            outermost_new.filter(|_| is_empty).map(|folder| self.cx.gate.remove(folder)).transpose()?;
+            Err(error)
+        })
+    }
+
+    /// The entry goes in a table of its own, since its options may hold a password.
+    fn with_table(&self, run: impl FnOnce(Command) -> Result<()>) -> Result<()> {
+        let scratch = self.cx.gate.scratch()?;
+        let table = scratch.file("fstab", Content::Bytes((self.entry().join(" ") + "\n").as_bytes()), 0o600)?;
+        run(Command::of(["mount", "--fstab"]).arg(table))
+    }
+
+    fn mount(&self) -> Result<()> {
+        let undo = Undo::by(Command::new("umount").arg(self.path));
+        self.with_table(|mount| self.change("mounting", mount.arg("--target").arg(self.path), undo))
+    }
+
+    fn remount(&self, options: Option<&str>) -> Result<()> {
+        let remount = |mount: Command, options: Option<&str>| {
+            mount.arg("-o").arg(options.map_or("remount".into(), |options| format!("remount,{options}"))).arg("--target").arg(self.path)
+        };
+        let undo = self.live.as_ref().map_or(Undo::Needless, |live| {
+            Undo::by(remount(Command::of(["mount", "--options-mode=ignore"]), Some(&live.options)))
+        });
+        match self.args.str("state") {
+            "remounted" => self.change("remounting", remount(Command::of(["mount", "--fstab", self.args.str("fstab")]), options), undo),
+            _ => self.with_table(|mount| self.change("remounting", remount(mount, None), undo)),
+        }
+    }
+
+    /// With no options of its own, a remount that fails is tried again as a fresh mount from the table.
+    fn refresh(&self) -> Result<()> {
+        let options = Some(self.options.as_str()).filter(|options| *options != "defaults");
+        self.remount(options).or_else(|error| match options {
+            Some(_) => Err(error.hint("use `state: mounted` to change the options")),
+            None => {
+                self.unmount()?;
+                let mount = Command::of(["mount", "--fstab", self.args.str("fstab"), "--target"]).arg(self.path);
+                self.change("remounting", mount, Undo::by(Command::new("umount").arg(self.path)))
+            }
+        })
+    }
+
+    fn unmount(&self) -> Result<()> {
+        let Some(live) = &self.live else { return Ok(()) };
+        // What a file system in memory held is gone, and the table does not tell what a bind mount came from.
+        let undo = match live.device.starts_with("/dev/") || live.device.contains(":/") {
+            true if !self.is_bound(live) => Undo::by(Command::of(["mount", "-t", &live.kind, "-o", &live.options, &live.device, &live.point])),
+            _ => Undo::Impossible,
+        };
+        self.change("unmounting", Command::new("umount").arg(self.path), undo)
+    }
+
+    fn is_bound(&self, live: &Mount) -> bool {
+        let table = self.cx.host.read_text("/proc/self/mountinfo").ok().flatten().unwrap_or_default();
+        let point = escaped(&live.point);
+        table.lines().any(|line| matches!(line.split(' ').collect::<Vec<_>>()[..], [_, _, _, root, own, ..] if own == point && root != "/"))
+    }
+
+    /// `rmdir`, which unlike the gate's own removal refuses a folder with files in it.
+    fn remove_mount_point(&self) -> Result<()> {
+        if !self.cx.host.is_dir(self.path) {
+            return Ok(());
+        }
+        self.change("removing", Command::of(["rmdir", "--"]).arg(self.path), Undo::by(Command::of(["mkdir", "-p", "--"]).arg(self.path)))
+    }
+}
+
+fn escaped(field: &str) -> String {
+    ['\\', ' ', '&', '\t', '\n'].iter().fold(field.into(), |field, &letter| field.replace(letter, &format!("\\{:03o}", letter as u32)))
+}

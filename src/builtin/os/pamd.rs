@@ -1,0 +1,137 @@
+use crate::builtin::files::Document;
+use crate::module::prelude::*;
+
+const TYPES: &[&str] = &["account", "-account", "auth", "-auth", "password", "-password", "session", "-session"];
+const NEW_RULE: &[&str] = &["new_type", "new_control", "new_module_path"];
+const STAMP: &str = "# Updated by Ansible - ";
+
+pub static MODULE: Module = Module::new("community.general.pamd", "Changes, adds or removes a rule of a PAM service.", run)
+    .params(&[
+        Param::str("name", "The service: a file in `path`.").required(),
+        Param::path("path", "The folder of the services.").default("/etc/pam.d"),
+        Param::str("type", "The type of the rule to look for.").choices(TYPES).required(),
+        Param::str("control", "Its control.").required(),
+        Param::str("module_path", "Its module.").required(),
+        Param::str("new_type", "The type of the changed or added rule.").choices(TYPES),
+        Param::str("new_control", "Its control."),
+        Param::str("new_module_path", "Its module."),
+        Param::list("module_arguments", "The arguments to set, add or remove."),
+        Param::str("state", "What to do with each rule that is found.")
+            .choices(&["absent", "before", "after", "args_absent", "args_present", "updated"])
+            .default("updated"),
+        file_params::BACKUP,
+    ])
+    .rules(&[
+        Rule::RequiredIf("state", "before", NEW_RULE),
+        Rule::RequiredIf("state", "after", NEW_RULE),
+        Rule::RequiredIf("state", "args_present", &["module_arguments"]),
+        Rule::RequiredIf("state", "args_absent", &["module_arguments"]),
+    ]);
+
+#[derive(Clone, PartialEq)]
+enum Line {
+    /// The type, the control and the module, and then the arguments.
+    Rule([String; 3], Vec<String>),
+    Other(String),
+}
+
+/// Words, where `[a b]` is one.
+fn words(text: &str) -> Vec<String> {
+    let mut in_brackets = false;
+    let pieces = text.split(|letter: char| {
+        in_brackets = letter == '[' || in_brackets && letter != ']';
+        letter.is_whitespace() && !in_brackets
+    });
+    pieces.filter(|word| !word.is_empty()).map(|word| word.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+}
+
+impl Line {
+    fn parse(text: &str) -> Line {
+        match &words(text)[..] {
+            [kind, control, module, arguments @ ..] if TYPES.contains(&kind.as_str()) => {
+                Line::Rule([kind, control, module].map(String::clone), arguments.into())
+            }
+            _ => Line::Other(text.into()),
+        }
+    }
+
+    fn head(&self) -> Option<&[String; 3]> {
+        if let Line::Rule(head, _) = self { Some(head) } else { None }
+    }
+
+    fn text(&self) -> String {
+        match self {
+            Line::Rule([kind, control, module], arguments) => format!("{kind:<10} {control} {module} {}", arguments.join(" ")).trim_end().into(),
+            Line::Other(text) => text.clone(),
+        }
+    }
+}
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    let path = args.path("path").join(args.str("name"));
+    let file = Document::utf8(cx.host, &path)?;
+    if !file.exists {
+        bail!("Unable to open/read PAM module file {}", path.display());
+    }
+    let old: Vec<Line> = file.text.lines().map(Line::parse).collect();
+    let field = |name| words(args.str(name)).join(" ");
+    let (sought, new_head) = (["type", "control", "module_path"].map(field), ["new_type", "new_control", "new_module_path"].map(field));
+    check_control(&new_head[1])?;
+    let arguments = words(&args.strs("module_arguments").join(" ").replace(" = ", "="));
+    let (mut lines, mut count) = (Vec::new(), 0);
+    for (index, line) in old.iter().enumerate() {
+        let replacement = match line {
+            Line::Rule(head, own) if *head == sought => {
+                let (before, after) = (old[..index].iter().rev().find_map(Line::head), old[index + 1..].iter().find_map(Line::head));
+                let added = Line::Rule(new_head.clone(), arguments.clone());
+                match args.str("state") {
+                    "absent" => Vec::new(),
+                    "before" if before != Some(&new_head) => vec![added, line.clone()],
+                    "after" if after != Some(&new_head) => vec![line.clone(), added],
+                    "args_present" => vec![Line::Rule(sought.clone(), with_arguments(own, &arguments))],
+                    "args_absent" => vec![Line::Rule(sought.clone(), own.iter().filter(|one| !arguments.contains(one)).cloned().collect())],
+                    "updated" => {
+                        let head = std::array::from_fn(|part| if new_head[part].is_empty() { &head[part] } else { &new_head[part] }.clone());
+                        vec![Line::Rule(head, if args.get("module_arguments").is_some() { &arguments } else { own }.clone())]
+                    }
+                    _ => vec![line.clone()],
+                }
+            }
+            _ => vec![line.clone()],
+        };
+        count += i32::from(replacement != std::slice::from_ref(line));
+        lines.extend(replacement.iter().map(Line::text));
+    }
+    let mut backup = None;
+    if count > 0 {
+        let place = lines.len().min(1);
+        let has_stamp = lines.get(place).is_some_and(|line| line.starts_with(STAMP));
+        lines.splice(place..place + usize::from(has_stamp), [format!("{STAMP}{:.6}", jiff::ZonedDateTime::now().datetime())]);
+        let bytes = file.bytes(lines.join("\n") + "\n")?;
+        backup = cx.gate.write(&Write { backup: args.flag("backup"), ..Write::bytes(&path, &bytes) })?.backup;
+    }
+    Ok(Outcome::new().with("change_count", count).with("backupdest", backup.unwrap_or_default()))
+}
+
+/// A control that PAM does not know would refuse every login.
+fn check_control(control: &str) -> Result<()> {
+    const ACTIONS: [&str; 6] = ["ignore", "bad", "die", "ok", "done", "reset"];
+    let is_action = |pair: &str| pair.split_once('=').is_some_and(|(_, action)| ACTIONS.contains(&action) || action.parse::<u32>().is_ok());
+    let is_valid = match control.strip_prefix('[').and_then(|pairs| pairs.strip_suffix(']')) {
+        Some(pairs) => pairs.split_whitespace().all(is_action),
+        None => ["", "required", "requisite", "sufficient", "optional", "include", "substack", "definitive"].contains(&control),
+    };
+    if is_valid { Ok(()) } else { bail!("Rule control, {control}, is not valid") }
+}
+
+/// `key=value` takes the place of the same key.
+fn with_arguments(own: &[String], wanted: &[String]) -> Vec<String> {
+    let (mut all, key) = (own.to_vec(), |argument: &str| argument.split_inclusive('=').next().map(String::from));
+    for argument in wanted {
+        match all.iter_mut().find(|old| key(old) == key(argument)) {
+            Some(old) => old.clone_from(argument),
+            None => all.push(argument.clone()),
+        }
+    }
+    all
+}

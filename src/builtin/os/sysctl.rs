@@ -1,0 +1,94 @@
+use crate::builtin::files::Document;
+use crate::module::prelude::*;
+
+pub static MODULE: Module = Module::new("ansible.posix.sysctl", "Sets a kernel parameter, now and at boot.", run)
+    .params(&[
+        Param::str("name", "The parameter, with dots: `vm.swappiness`.").aliases(&["key"]).required(),
+        Param::str("value", "Its value.").aliases(&["val"]),
+        Param::str("state", "Whether the file has the entry.").choices(&["present", "absent"]).default("present"),
+        Param::path("sysctl_file", "The file that keeps it.").default("/etc/sysctl.conf"),
+        Param::bool("reload", "Apply the whole file when it, or the running value, is not as wanted.").default("true"),
+        Param::bool("sysctl_set", "Set the running value first.").default("false"),
+        Param::bool("ignoreerrors", "Pass over parameters that this kernel does not have.").default("false"),
+    ])
+    .rules(&[Rule::RequiredIf("state", "present", &["value"])])
+    .notes("It writes to `/proc/sys` itself, and needs no `sysctl` program.");
+
+fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+    let name = args.str("name").trim();
+    let wanted = (args.str("state") == "present").then(|| match Value::from(args.str("value")).to_bool() {
+        Some(flag) => if flag { "1" } else { "0" },
+        None => args.str("value").trim(),
+    });
+    if name.is_empty() || wanted == Some("") || [name, wanted.unwrap_or_default()].concat().contains('\n') {
+        bail!("name and value must each be one line, and not blank");
+    }
+    let file = Document::utf8(cx.host, args.path("sysctl_file"))?;
+    let is_in_file = file.text.lines().filter_map(entry).find(|(key, _)| *key == name).map(|(_, value)| value) == wanted;
+    let is_running = wanted.is_none_or(|wanted| has_value(cx.host, &proc_path(name), wanted));
+    if let Some(wanted) = wanted.filter(|_| args.flag("sysctl_set") && !is_running) {
+        set(cx, name, wanted, args.flag("ignoreerrors"))?;
+    }
+    let text = if is_in_file { file.text.clone() } else { rewritten(&file.text, name, wanted) };
+    if !is_in_file {
+        cx.gate.write(&Write::bytes(file.path, &file.bytes(text.clone())?))?;
+    }
+    if args.flag("reload") && !(is_in_file && is_running) {
+        let last_of_each: indexmap::IndexMap<_, _> = text.lines().filter_map(entry).collect();
+        for (key, value) in last_of_each {
+            let lenient = args.flag("ignoreerrors") || key.starts_with('-');
+            set(cx, key.trim_start_matches('-'), value, lenient).map_err(|error| error.context("Failed to reload sysctl"))?;
+        }
+    }
+    // A parameter that the kernel lacks is never as wanted.
+    Ok(Outcome::new().changed(cx.gate.changed() || !is_running && (args.flag("reload") || args.flag("sysctl_set"))))
+}
+
+fn entry(line: &str) -> Option<(&str, &str)> {
+    line.trim().split_once('=').filter(|(key, _)| !key.starts_with(['#', ';'])).map(|(key, value)| (key.trim(), value.trim()))
+}
+
+/// Ansible tidies the whole file when it writes: no spaces around `=`, and each key once.
+fn rewritten(text: &str, name: &str, wanted: Option<&str>) -> String {
+    let (mut seen, mut out) = (std::collections::HashSet::new(), String::new());
+    let last = format!("{name}=");
+    for line in text.lines().chain([last.as_str()]) {
+        match entry(line) {
+            None => out.extend([line.trim(), "\n"]),
+            Some((key, _)) if !seen.insert(key) => {}
+            Some((key, value)) => out.extend(if key == name { wanted } else { Some(value) }.map(|value| format!("{key}={value}\n"))),
+        }
+    }
+    out
+}
+
+/// In a name with dots, a slash stands for a dot: `net.ipv4.conf.eth0/1.forwarding`.
+fn proc_path(name: &str) -> PathBuf {
+    let is_dotted = name.split('/').next().is_some_and(|first| first.contains('.'));
+    let swap = |letter| match letter {
+        '.' if is_dotted => '/',
+        '/' if is_dotted => '.',
+        _ => letter,
+    };
+    let relative = PathBuf::from(name.chars().map(swap).collect::<String>());
+    Path::new("/proc/sys").join(relative.components().filter(|part| matches!(part, std::path::Component::Normal(_))).collect::<PathBuf>())
+}
+
+fn has_value(host: &Host, path: &Path, wanted: &str) -> bool {
+    matches!(host.read_text(path), Ok(Some(now)) if now.split_whitespace().eq(wanted.split_whitespace()))
+}
+
+fn set(cx: &Context, name: &str, value: &str, ignore_missing: bool) -> Result<()> {
+    let path = proc_path(name);
+    let paths = if name.contains('*') { cx.host.glob(&path) } else { vec![path] };
+    for path in paths.iter().filter(|path| !has_value(cx.host, path, value)) {
+        if !cx.host.exists(path) {
+            return if ignore_missing { Ok(()) } else { cx.gate.presume(Error::new(format!("this kernel has no parameter {name}"))) };
+        }
+        let old = cx.host.read_text(path).ok().flatten();
+        cx.gate.show(name, old.as_deref().unwrap_or_default(), &format!("{value}\n"));
+        let undo = old.map_or(Undo::Needless, |old| Undo::by(Command::new("tee").arg(path).stdin(old)));
+        cx.gate.poke(path, format!("{value}\n").as_bytes(), undo).map_err(|error| error.context(format_args!("setting {name} failed")))?;
+    }
+    Ok(())
+}
