@@ -16,7 +16,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         return Ok(Outcome { skipped: true, ..Outcome::new().with("skipped_reason", "Verbosity threshold not met.") });
     }
     let Some(var) = args.get("var") else {
-        return Ok(Outcome::new().with("msg", args.given().get("msg").cloned().unwrap_or("Hello world!".into())).shown());
+        let message = args.given().get("msg").cloned().unwrap_or("Hello world!".into());
+        return Ok(Outcome::new().with_some("msg", Some(message).filter(|message| !message.is_null())).shown());
     };
     let expression = cx.templar.resolve(var)?;
     let value = match expression.as_str().map(|_| cx.templar.evaluate(&expression)) {
