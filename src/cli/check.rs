@@ -10,7 +10,9 @@ use crate::value::{Error, ErrorKind, Result};
 
 /// List all that would stop a repository from running, and run nothing
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  haler check site.yml\n\nIt exits with 4 when it finds an error, and with 0 for warnings and notes alone.")]
+#[command(
+    after_help = "Example:\n  haler check site.yml\n\nIt exits with 4 when it finds an error, and with 0 for warnings and notes alone."
+)]
 pub struct Check {
     /// [default: each playbook in this folder]
     #[arg(value_name = "PLAYBOOK")]
@@ -26,13 +28,17 @@ impl Check {
     pub fn run(self) -> Result<u8> {
         let directory = std::env::current_dir()?;
         let playbooks = if self.playbooks.is_empty() { playbooks_in(&directory)? } else { self.playbooks };
-        let findings = run::check(Options { ansible_python: self.ansible_python, ..self.node.options(directory.clone(), playbooks) })?;
+        let findings = run::check(Options {
+            ansible_python: self.ansible_python,
+            ..self.node.options(directory.clone(), playbooks)
+        })?;
         for (severity, finding) in findings.iter() {
             let place = finding.origin.to_string().replacen(&format!("{}/", directory.display()), "", 1);
             let hint = finding.hint.as_ref().map(|hint| format!("\n  hint: {hint}")).unwrap_or_default();
             report::print(&format!("{place}: {}: {finding}{hint}", format!("{severity:?}").to_lowercase()));
         }
-        let [errors, warnings, notes] = [Severity::Error, Severity::Warning, Severity::Note].map(|kind| findings.iter().filter(|(severity, _)| *severity == kind).count());
+        let [errors, warnings, notes] = [Severity::Error, Severity::Warning, Severity::Note]
+            .map(|kind| findings.iter().filter(|(severity, _)| *severity == kind).count());
         report::print(&format!("errors={errors} warnings={warnings} notes={notes}"));
         Ok(if errors > 0 { exit::UNREADABLE_OR_UNREACHABLE } else { exit::OK })
     }
@@ -46,7 +52,11 @@ fn playbooks_in(folder: &Path) -> Result<Vec<PathBuf>> {
         path.extension().is_some_and(|extension| extension == "yml" || extension == "yaml")
             && matches!(host.read_text(folder.join(path)), Ok(Some(text)) if play.is_match(&text).unwrap_or(false))
     };
-    let playbooks: Vec<PathBuf> = host.list(folder)?.iter().map(|entry| entry.path().to_owned()).filter(is_playbook).collect();
-    let none = || Error::of(ErrorKind::NothingToRun, format!("there is no playbook in {}", folder.display())).hint("name one, or change to the repository's folder");
+    let playbooks: Vec<PathBuf> =
+        host.list(folder)?.iter().map(|entry| entry.path().to_owned()).filter(is_playbook).collect();
+    let none = || {
+        Error::of(ErrorKind::NothingToRun, format!("there is no playbook in {}", folder.display()))
+            .hint("name one, or change to the repository's folder")
+    };
     if playbooks.is_empty() { Err(none()) } else { Ok(playbooks) }
 }

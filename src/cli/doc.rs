@@ -44,17 +44,24 @@ fn find(name: &str) -> Result<&'static Module> {
 }
 
 fn index(family: &str, modules: &[&Module]) -> String {
-    modules.iter().fold(family.to_owned(), |text, module| format!("{text}\n  {:<24}{}", module.short_name(), module.summary))
+    modules
+        .iter()
+        .fold(family.to_owned(), |text, module| format!("{text}\n  {:<24}{}", module.short_name(), module.summary))
 }
 
 fn page() -> Vec<String> {
     let link = |module: &&Module| format!("[{0}](#{0})", module.short_name());
-    let rows = FAMILIES.iter().map(|(family, modules)| format!("\n| {family} | {} |", modules.iter().map(link).collect::<Vec<_>>().join(", ")));
-    let mut parts = vec![INTRODUCTION.to_owned(), format!("| Family | Modules |\n|---|---|{}", rows.collect::<String>())];
+    let rows = FAMILIES.iter().map(|(family, modules)| {
+        format!("\n| {family} | {} |", modules.iter().map(link).collect::<Vec<_>>().join(", "))
+    });
+    let mut parts =
+        vec![INTRODUCTION.to_owned(), format!("| Family | Modules |\n|---|---|{}", rows.collect::<String>())];
     for (family, modules) in FAMILIES {
         parts.push(format!("## {family}"));
         for module in modules {
-            let row = |(name, param): (String, &Param)| format!("\n| `{name}` | {} | {} |", traits(param), param.doc.replace('|', "\\|"));
+            let row = |(name, param): (String, &Param)| {
+                format!("\n| `{name}` | {} | {} |", traits(param), param.doc.replace('|', "\\|"))
+            };
             let rows: String = params(module).into_iter().map(row).collect();
             parts.extend([format!("### {}", module.short_name()), introduction(module)]);
             parts.extend((!rows.is_empty()).then(|| format!("| Parameter | Takes | Meaning |\n|---|---|---|{rows}")));
@@ -65,8 +72,13 @@ fn page() -> Vec<String> {
 }
 
 fn as_text(module: &Module) -> String {
-    let params = params(module).into_iter().map(|(name, param)| format!("  {name} ({})\n      {}", traits(param), param.doc));
-    [introduction(module), params.collect::<Vec<_>>().join("\n")].into_iter().chain(remarks(module)).collect::<Vec<_>>().join("\n\n")
+    let params =
+        params(module).into_iter().map(|(name, param)| format!("  {name} ({})\n      {}", traits(param), param.doc));
+    [introduction(module), params.collect::<Vec<_>>().join("\n")]
+        .into_iter()
+        .chain(remarks(module))
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }
 
 fn introduction(module: &Module) -> String {
@@ -75,7 +87,9 @@ fn introduction(module: &Module) -> String {
 
 /// With the keys of those that are mappings, as `outer.inner`.
 fn params(module: &Module) -> Vec<(String, &'static Param)> {
-    let inner = |outer: &'static Param| outer.options.iter().map(move |option| (format!("{}.{}", outer.name, option.name), option));
+    let inner = |outer: &'static Param| {
+        outer.options.iter().map(move |option| (format!("{}.{}", outer.name, option.name), option))
+    };
     module.all_params().flat_map(|param| [(param.name.to_owned(), param)].into_iter().chain(inner(param))).collect()
 }
 
@@ -87,7 +101,10 @@ fn traits(param: &Param) -> String {
     let traits = [
         Some(if param.choices.is_empty() { param.kind.name().into() } else { quoted(param.choices) }),
         param.required.then(|| "required".into()),
-        param.default.filter(|default| !default.is_empty()).map(|default| format!("default `{}`", default.replace('\n', "\\n"))),
+        param
+            .default
+            .filter(|default| !default.is_empty())
+            .map(|default| format!("default `{}`", default.replace('\n', "\\n"))),
         param.secret.then(|| "secret".into()),
         (!param.aliases.is_empty()).then(|| format!("also {}", quoted(param.aliases))),
     ];
@@ -103,6 +120,7 @@ fn remarks(module: &Module) -> Option<String> {
         Rule::RequiredBy(name, names) => format!("`{name}` needs {}.", quoted(names)),
     };
     let free_form = (module.free_form != FreeForm::None).then(|| "It also takes free-form text.".to_owned());
-    let remarks: Vec<String> = free_form.into_iter().chain(module.rules.iter().map(rule)).chain([module.notes.into()]).collect();
+    let remarks: Vec<String> =
+        free_form.into_iter().chain(module.rules.iter().map(rule)).chain([module.notes.into()]).collect();
     Some(remarks.join(" ").trim().to_owned()).filter(|remarks| !remarks.is_empty())
 }

@@ -9,7 +9,9 @@ use crate::value::{Error, Map, Result, Value, json};
 
 /// Show the hosts, their groups and their variables, with secrets masked
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  haler inventory -i hosts.ini --graph\n  haler inventory --node-type web --env prod --host localhost")]
+#[command(
+    after_help = "Examples:\n  haler inventory -i hosts.ini --graph\n  haler inventory --node-type web --env prod --host localhost"
+)]
 pub struct Inventory {
     /// All groups and each host's variables, as JSON
     #[arg(long, conflicts_with_all = ["graph", "host"])]
@@ -36,8 +38,14 @@ impl Inventory {
             world.enter(&directory);
         }
         let shown = Shown { hosts: world.select("all")?.into_iter().collect(), world: &world };
-        let as_json = |map: Map| json::Style { indent: Some(4), sort_keys: true, unicode: true, separators: None }.write(&Value::from(map).masked());
-        let unknown = |what: &str, name: &str| Error::new(format!("the inventory has no {what} '{name}'")).hint("`haler inventory --graph` shows what it has");
+        let as_json = |map: Map| {
+            json::Style { indent: Some(4), sort_keys: true, unicode: true, separators: None }
+                .write(&Value::from(map).masked())
+        };
+        let unknown = |what: &str, name: &str| {
+            Error::new(format!("the inventory has no {what} '{name}'"))
+                .hint("`haler inventory --graph` shows what it has")
+        };
         report::print(&match &self.host {
             Some(name) => as_json(shown.variables(world.inventory.find(name).ok_or_else(|| unknown("host", name))?)?),
             None if self.list => as_json(shown.list()?),
@@ -57,7 +65,8 @@ struct Shown<'a> {
 impl Shown<'_> {
     fn variables(&self, host: HostId) -> Result<Map> {
         let mut variables = self.world.host_view(host).layers()?.flattened();
-        variables.retain(|name, _| !["inventory_file", "inventory_dir", "ansible_group_priority"].contains(&&*name.text()));
+        variables
+            .retain(|name, _| !["inventory_file", "inventory_dir", "ansible_group_priority"].contains(&&*name.text()));
         Ok(variables)
     }
 
@@ -74,15 +83,30 @@ impl Shown<'_> {
 
     fn list(&self) -> Result<Map> {
         let (inventory, filled) = (&self.world.inventory, |(_, value): &(Value, Value)| value.is_truthy());
-        let variables = self.hosts.iter().map(|&host| Ok((inventory.name(host), self.variables(host)?))).collect::<Result<Map>>()?;
-        let group = |name| map! { "hosts" => self.own_hosts(name), "children" => inventory.children(name) }.into_iter().filter(filled).collect::<Map>();
-        let groups: Map = inventory.group_names().map(|name| (name.into(), group(name).into())).filter(filled).collect();
+        let variables = self
+            .hosts
+            .iter()
+            .map(|&host| Ok((inventory.name(host), self.variables(host)?)))
+            .collect::<Result<Map>>()?;
+        let group = |name| {
+            map! { "hosts" => self.own_hosts(name), "children" => inventory.children(name) }
+                .into_iter()
+                .filter(filled)
+                .collect::<Map>()
+        };
+        let groups: Map =
+            inventory.group_names().map(|name| (name.into(), group(name).into())).filter(filled).collect();
         Ok(groups.with("_meta", map! { "hostvars" => variables.into_iter().filter(filled).collect::<Map>(), "profile" => "inventory_legacy" }))
     }
 
     fn graph(&self, group: &str, depth: usize) -> Vec<String> {
-        let line = |depth: usize, text: &str| format!("{}{}{text}", "  |".repeat(depth), if depth > 0 { "--" } else { "" });
+        let line =
+            |depth: usize, text: &str| format!("{}{}{text}", "  |".repeat(depth), if depth > 0 { "--" } else { "" });
         let children = self.world.inventory.children(group).into_iter().flat_map(|child| self.graph(child, depth + 1));
-        [line(depth, &format!("@{group}:"))].into_iter().chain(children).chain(self.own_hosts(group).iter().map(|host| line(depth + 1, host))).collect()
+        [line(depth, &format!("@{group}:"))]
+            .into_iter()
+            .chain(children)
+            .chain(self.own_hosts(group).iter().map(|host| line(depth + 1, host)))
+            .collect()
     }
 }

@@ -1,7 +1,10 @@
 //! The command line: arguments, the config file and exit codes, with a file for each command.
 
 mod apply;
+mod check;
+mod doc;
 mod install;
+mod inventory;
 mod manual;
 mod pause;
 mod pull;
@@ -35,6 +38,9 @@ pub struct Cli {
 enum Command {
     Pull(Box<pull::Pull>),
     Apply(Box<apply::Apply>),
+    Check(Box<check::Check>),
+    Inventory(Box<inventory::Inventory>),
+    Doc(doc::Doc),
     Status(status::Status),
     History(status::History),
     Install(Box<install::Install>),
@@ -62,6 +68,9 @@ impl Command {
         match self {
             Command::Pull(command) => command.run(),
             Command::Apply(command) => command.run(),
+            Command::Check(command) => command.run(),
+            Command::Inventory(command) => command.run(),
+            Command::Doc(command) => command.run(),
             Command::Status(command) => command.run(),
             Command::History(command) => command.run(),
             Command::Install(command) => command.run(),

@@ -3,7 +3,7 @@
 use super::{HostId, Inventory, Sources};
 use crate::template::Templar;
 use crate::value::{Error, Map, Result, Value};
-use crate::vars::{Layers, Level, PlainScope};
+use crate::vars::{Layers, Level};
 use crate::{bail, map};
 
 impl Inventory {
@@ -37,8 +37,7 @@ impl Inventory {
         let strict = is_on(config, "strict");
         // Unless the source is strict, an expression that fails for a host just does not apply to it.
         let evaluate = |expression: &Value, layers: &Layers| {
-            let scope =
-                PlainScope { layers, files: sources.files, settings: sources.settings, search_path: Vec::new() };
+            let scope = sources.scope(layers);
             let value = Templar::new(&scope).evaluate(&expression.excerpt(&expression.text()).trusted());
             value.map(Some).or_else(|error| {
                 if strict { Err(error.context(format_args!("for the host {name}"))) } else { Ok(None) }
@@ -60,12 +59,7 @@ impl Inventory {
                 .get("key")
                 .ok_or_else(|| Error::parse("each entry of keyed_groups needs a key", keyed.origin()))?;
             let Some(value) = evaluate(key, &layers)? else { continue };
-            let scope = PlainScope {
-                layers: &layers,
-                files: sources.files,
-                settings: sources.settings,
-                search_path: Vec::new(),
-            };
+            let scope = sources.scope(&layers);
             let parent = keyed.get("parent_group").map(|parent| Templar::new(&scope).resolve(parent));
             let Some(parent) =
                 parent.transpose().map(Some).or_else(|error| if strict { Err(error) } else { Ok(None) })?

@@ -1,6 +1,7 @@
 //! Hosts, their groups, and the variables that come with them.
 
 mod constructed;
+mod gcp;
 mod ini;
 mod names;
 mod node;
@@ -100,6 +101,11 @@ impl Inventory {
     /// The variables that were given with the host itself.
     pub fn own_vars(&self, host: HostId) -> &Vars {
         &self.hosts[host].vars
+    }
+
+    /// Those of the sources, which may have `group_vars` and `host_vars`.
+    pub fn folders(&self) -> &[PathBuf] {
+        &self.folders
     }
 
     pub fn listed(&self) -> impl Iterator<Item = HostId> {

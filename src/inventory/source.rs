@@ -7,7 +7,7 @@ use crate::map;
 use crate::settings::Settings;
 use crate::system::Host;
 use crate::value::{Error, ErrorKind, Map, Origin, Result, SourceFile, Value};
-use crate::vars::{Files, Vars};
+use crate::vars::{Files, Layers, PlainScope, Vars};
 
 const IGNORED_ENDINGS: [&str; 12] =
     ["~", ".bak", ".cfg", ".md", ".orig", ".pyc", ".pyo", ".retry", ".rpm", ".rst", ".swp", ".txt"];
@@ -23,6 +23,10 @@ pub struct Sources<'a> {
 }
 
 impl Sources<'_> {
+    pub(super) fn scope<'s>(&'s self, layers: &'s Layers) -> PlainScope<'s> {
+        PlainScope { layers, files: self.files, settings: self.settings, search_path: vec![self.directory.into()] }
+    }
+
     fn enables(&self, plugin: &str) -> bool {
         let mut enabled = self.settings.list("INVENTORY_ENABLED", ',').peekable();
         enabled.peek().is_none() || enabled.any(|name| name.rsplit('.').next() == Some(plugin))
@@ -95,6 +99,7 @@ impl Inventory {
         match (kind, &document) {
             ("script", None) => self.read_script(path, &common),
             ("yaml", Some(document)) => self.read_groups(document, "all", &common),
+            ("gcp_compute", Some(config)) => self.read_gcp(path, config, sources, &common),
             ("constructed", Some(config)) => self.read_constructed(config, sources),
             (_, None) => {
                 let plain = sources.files.keyring.read(path)?;

@@ -26,8 +26,21 @@ impl Module {
         Ok(args)
     }
 
+    /// All that is wrong with the arguments as they are written, their templates aside.
+    /// With `complete`, no others will be added to them.
+    pub fn faults(&self, given: &Map, complete: bool) -> Vec<Error> {
+        let fault = |param: &'static Param| match given.iter().find(|(name, _)| param.is_called(&name.text())) {
+            Some((_, value)) if value.is_lazy() || value.is_null() => None,
+            Some((_, value)) => checked(param, value, &str::to_owned).err().map(|error| error.at(value.origin())),
+            None => {
+                (complete && param.required).then(|| Error::new(format!("missing required arguments: {}", param.name)))
+            }
+        };
+        self.unknown_parameters(given).chain(self.all_params().filter_map(fault)).collect()
+    }
+
     /// An error for each parameter that the module does not take.
-    pub fn unknown_parameters(&self, given: &Map) -> impl Iterator<Item = Error> {
+    fn unknown_parameters(&self, given: &Map) -> impl Iterator<Item = Error> {
         let takes = |name: &str| {
             self.open
                 || (name == FREE_FORM && self.free_form != FreeForm::None)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::action::{Call, plain};
-use super::{Action, FREE_FORM, Frame, Meta, Parser, keywords};
+use super::{Action, FREE_FORM, Frame, FreeForm, Meta, Parser, keywords};
 use crate::template;
 use crate::value::{Error, Map, Origin, Result, Value};
 use crate::vars::{self, Level};
@@ -57,6 +57,12 @@ impl Task {
             || role
                 .zip(self.frame.role())
                 .is_some_and(|(named, role)| named == role.files.name || named == role.files.full_name())
+    }
+
+    /// A command with nothing to say when it has no work to do.
+    pub fn is_unprovable(&self, free_form: FreeForm, arguments: &Map) -> bool {
+        let is_guarded = ["creates", "removes"].iter().any(|guard| arguments.contains_key(*guard));
+        free_form == FreeForm::Command && !is_guarded && self.own("changed_when").is_none()
     }
 
     /// Whether it runs whenever it is reached.

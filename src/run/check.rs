@@ -53,7 +53,14 @@ pub fn check(options: Options) -> Result<Findings> {
     findings.errors(faults);
     let mut folders: BTreeSet<PathBuf> = world.inventory.folders().iter().cloned().collect();
     for play in &plays {
-        let mut checker = Checker { world: &world, play, findings: &mut findings, tasks: Vec::new(), followed: HashSet::new(), folders: &mut folders };
+        let mut checker = Checker {
+            world: &world,
+            play,
+            findings: &mut findings,
+            tasks: Vec::new(),
+            followed: HashSet::new(),
+            folders: &mut folders,
+        };
         checker.play();
     }
     folders.iter().for_each(|folder| check_folder(&world, folder, &mut findings));
@@ -79,13 +86,23 @@ impl Checker<'_> {
         let play = self.play;
         self.folders.extend(play.roles.iter().map(|role| role.files.path.clone()).chain([play.folder.clone()]));
         play.each_task(&mut |task| self.tasks.push(task.clone()));
-        for entry in play.keyword("vars_files").into_iter().flat_map(Value::one_or_many).filter(|entry| !entry.is_lazy()) {
-            self.findings.errors(self.world.project.vars_file(entry, &play.folder).map_or_else(|error| vec![error], |vars| template_faults(&Map::clone(&vars).into())));
+        for entry in
+            play.keyword("vars_files").into_iter().flat_map(Value::one_or_many).filter(|entry| !entry.is_lazy())
+        {
+            self.findings.errors(
+                self.world
+                    .project
+                    .vars_file(entry, &play.folder)
+                    .map_or_else(|error| vec![error], |vars| template_faults(&Map::clone(&vars).into())),
+            );
         }
         let (mut next, mut frames) = (0, HashSet::new());
         self.frame(&play.frame);
         while let Some(task) = self.tasks.get(next).cloned() {
-            task.frame.chain().take_while(|frame| frames.insert(std::ptr::from_ref(*frame))).for_each(|frame| self.frame(frame));
+            task.frame
+                .chain()
+                .take_while(|frame| frames.insert(std::ptr::from_ref(*frame)))
+                .for_each(|frame| self.frame(frame));
             self.task(&task);
             next += 1;
         }
@@ -105,7 +122,9 @@ impl Checker<'_> {
         let library = &self.world.project.library;
         let native = builtin::find(task.action.name());
         for (name, value) in &task.args {
-            let is_expression = native.is_some_and(|module| module.params.iter().any(|param| param.kind == Kind::Expression && param.is_called(&name.text())));
+            let is_expression = native.is_some_and(|module| {
+                module.params.iter().any(|param| param.kind == Kind::Expression && param.is_called(&name.text()))
+            });
             self.findings.errors(if is_expression { expression_faults(value) } else { template_faults(value) });
         }
         self.findings.errors(template_faults(&task.name));
@@ -113,15 +132,25 @@ impl Checker<'_> {
             self.findings.errors([found(format!("with_{lookup} names no lookup"))]);
         }
         match &task.action {
-            Action::Module(ModuleRef::Missing(name)) => match library.resolve(name, &task.frame.collections(), &self.world.project.files) {
-                ModuleRef::Missing(_) if task.is_unconditional() => self.findings.errors([library.missing(name, task.origin)]),
-                ModuleRef::Missing(_) => self.findings.add(Severity::Warning, library.missing(name, task.origin).context("if this task is reached")),
-                _ => {}
-            },
+            Action::Module(ModuleRef::Missing(name)) => {
+                match library.resolve(name, &task.frame.collections(), &self.world.project.files) {
+                    ModuleRef::Missing(_) if task.is_unconditional() => {
+                        self.findings.errors([library.missing(name, task.origin)])
+                    }
+                    ModuleRef::Missing(_) => self
+                        .findings
+                        .add(Severity::Warning, library.missing(name, task.origin).context("if this task is reached")),
+                    _ => {}
+                }
+            }
             Action::Module(ModuleRef::Outside(module)) => {
-                let in_python = Host::local().read(&module.path).is_ok_and(|source| Convention::of(&source) == Convention::Python);
+                let in_python =
+                    Host::local().read(&module.path).is_ok_and(|source| Convention::of(&source) == Convention::Python);
                 let needs = if in_python { ", and needs ansible-core on the node" } else { "" };
-                self.findings.add(Severity::Note, found(format!("{} is not native: it runs as a process of its own{needs}", module.name)));
+                self.findings.add(
+                    Severity::Note,
+                    found(format!("{} is not native: it runs as a process of its own{needs}", module.name)),
+                );
             }
             Action::IncludeTasks | Action::IncludeRole => self.include(task),
             _ => native.into_iter().for_each(|module| self.native(task, module)),
@@ -131,7 +160,9 @@ impl Checker<'_> {
     fn native(&mut self, task: &Task, module: &'static Module) {
         // Arguments that come as one template, or from `module_defaults`, may be the ones that seem to be missing.
         let mut given = task.args.clone();
-        let whole = module.free_form == FreeForm::None && given.get(FREE_FORM).is_some_and(Value::is_lazy) && given.take(FREE_FORM).is_some();
+        let whole = module.free_form == FreeForm::None
+            && given.get(FREE_FORM).is_some_and(Value::is_lazy)
+            && given.take(FREE_FORM).is_some();
         let complete = !whole && task.own("args").is_none() && task.frame.inherited("module_defaults").next().is_none();
         self.findings.errors(module.faults(&given, complete).into_iter().map(|error| error.at(task.origin)));
         if task.is_unprovable(module.free_form, &given) && !task.is_handler {
@@ -141,10 +172,14 @@ impl Checker<'_> {
         let source = given.get("src").filter(|source| module.short_name() == "template" && !source.is_lazy());
         if let Some(source) = source {
             let places = task.frame.search_path(task.origin, &self.play.folder).into_iter();
-            let mut paths = places.flat_map(|place| [place.join("templates"), place]).map(|folder| folder.join(&*source.text()));
+            let mut paths =
+                places.flat_map(|place| [place.join("templates"), place]).map(|folder| folder.join(&*source.text()));
             match paths.find(|path| Host::local().is_file(path)) {
                 Some(path) => check_template(self.world, &path, self.findings),
-                None => self.findings.add(Severity::Warning, Error::new(format!("the template {} is not in the repository", source.text())).at(source.origin())),
+                None => self.findings.add(
+                    Severity::Warning,
+                    Error::new(format!("the template {} is not in the repository", source.text())).at(source.origin()),
+                ),
             }
         }
     }
@@ -161,7 +196,8 @@ impl Checker<'_> {
         };
         for args in candidates {
             if self.followed.insert((task.origin, Value::from(Map::clone(&args)).repr())) {
-                let mut parser = Parser::new(&self.world.project, &self.play.folder, Layers::default(), task.is_handler);
+                let mut parser =
+                    Parser::new(&self.world.project, &self.play.folder, Layers::default(), task.is_handler);
                 match parser.include(task, &args, &Map::new()) {
                     Ok((_, steps)) => Step::each_task(&steps, &mut |task| self.tasks.push(task.clone())),
                     Err(error) => self.findings.errors([error.at(task.origin)]),
@@ -176,16 +212,28 @@ impl Checker<'_> {
     fn topics(&mut self) {
         let handlers: Vec<&Arc<Task>> = self.tasks.iter().filter(|task| task.is_handler).collect();
         let may_answer = |handler: &Task, topic: &str| {
-            let is_like = |name: &Value| name.is_lazy() && glob::Pattern::new(&wildcards(&name.text())).is_ok_and(|pattern| pattern.matches(topic));
+            let is_like = |name: &Value| {
+                name.is_lazy()
+                    && glob::Pattern::new(&wildcards(&name.text())).is_ok_and(|pattern| pattern.matches(topic))
+            };
             let mut listened = handler.own("listen").into_iter().flat_map(Value::one_or_many);
-            handler.answers_to(&handler.name.text(), topic) || is_like(&handler.name) || listened.any(|own| own.text() == topic)
+            handler.answers_to(&handler.name.text(), topic)
+                || is_like(&handler.name)
+                || listened.any(|own| own.text() == topic)
         };
         let names: Vec<_> = handlers.iter().map(|handler| handler.name.text()).collect();
-        let topics: HashSet<(&Value, Origin)> = self.tasks.iter().flat_map(|task| task.frame.gathered("notify")).map(|topic| (topic, topic.origin())).collect();
+        let topics: HashSet<(&Value, Origin)> = self
+            .tasks
+            .iter()
+            .flat_map(|task| task.frame.gathered("notify"))
+            .map(|topic| (topic, topic.origin()))
+            .collect();
         for (topic, origin) in topics.into_iter().filter(|(topic, _)| !topic.is_lazy()) {
             if !handlers.iter().any(|handler| may_answer(handler, &topic.text())) {
                 let error = Error::new(format!("no handler is named '{}', or listens to it", topic.text())).at(origin);
-                self.findings.errors([error.hint("add it to the play's or the role's handlers").suggest(&topic.text(), names.iter().map(|name| &**name))]);
+                self.findings.errors([error
+                    .hint("add it to the play's or the role's handlers")
+                    .suggest(&topic.text(), names.iter().map(|name| &**name))]);
             }
         }
     }
@@ -193,16 +241,29 @@ impl Checker<'_> {
 
 /// A template as a pattern, with `*` for each expression.
 fn wildcards(template: &str) -> String {
-    let literal = |(index, part): (usize, &str)| glob::Pattern::escape(if index == 0 { part } else { part.split_once("}}").map_or("", |(_, after)| after) });
+    let literal = |(index, part): (usize, &str)| {
+        glob::Pattern::escape(if index == 0 { part } else { part.split_once("}}").map_or("", |(_, after)| after) })
+    };
     template.split("{{").enumerate().map(literal).collect::<Vec<_>>().join("*").replace("**", "*")
 }
 
 /// Beside a playbook a bare variable could name any file, so it is followed only in a role.
 fn possible_files(task: &Task, name: &str) -> Vec<PathBuf> {
     let pattern = wildcards(name);
-    let folder = task.origin.path().and_then(Path::parent).and_then(Path::to_str).filter(|_| task.frame.role().is_some() || pattern.contains('/'));
-    let paths = folder.and_then(|folder| glob::glob(&format!("{}/{pattern}", glob::Pattern::escape(folder))).ok()).into_iter().flatten().flatten();
-    paths.filter(|path| is_yaml(path) && Some(path.as_path()) != task.origin.path() && !path.ends_with("main.yml")).collect()
+    let folder = task
+        .origin
+        .path()
+        .and_then(Path::parent)
+        .and_then(Path::to_str)
+        .filter(|_| task.frame.role().is_some() || pattern.contains('/'));
+    let paths = folder
+        .and_then(|folder| glob::glob(&format!("{}/{pattern}", glob::Pattern::escape(folder))).ok())
+        .into_iter()
+        .flatten()
+        .flatten();
+    paths
+        .filter(|path| is_yaml(path) && Some(path.as_path()) != task.origin.path() && !path.ends_with("main.yml"))
+        .collect()
 }
 
 fn is_yaml(path: &Path) -> bool {
@@ -211,37 +272,66 @@ fn is_yaml(path: &Path) -> bool {
 
 fn template_faults(value: &Value) -> Vec<Error> {
     let mut faults = Vec::new();
-    value.each_leaf(&mut |leaf| faults.extend(if leaf.is_lazy() && leaf.as_str().is_some() { template::faults(leaf, false) } else { Vec::new() }));
+    value.each_leaf(&mut |leaf| {
+        faults.extend(if leaf.is_lazy() && leaf.as_str().is_some() {
+            template::faults(leaf, false)
+        } else {
+            Vec::new()
+        })
+    });
     faults
 }
 
 fn expression_faults(conditions: &Value) -> Vec<Error> {
-    let conditions = conditions.one_or_many().iter().filter(|condition| condition.as_str().is_some_and(|text| !text.is_empty()));
+    let conditions =
+        conditions.one_or_many().iter().filter(|condition| condition.as_str().is_some_and(|text| !text.is_empty()));
     conditions.flat_map(|condition| template::faults(condition, true)).collect()
 }
 
 fn check_template(world: &World, path: &Path, findings: &mut Findings) {
     if let Ok(plain) = world.project.files.keyring.read(path) {
-        findings.errors(template::faults(&Value::from_bytes(plain.bytes).at(Origin::of(path)).trusted().secret_if(plain.secret), false));
+        findings.errors(template::faults(
+            &Value::from_bytes(plain.bytes).at(Origin::of(path)).trusted().secret_if(plain.secret),
+            false,
+        ));
     }
 }
 
 /// The variables, templates and plugins of a role, or beside a playbook.
 fn check_folder(world: &World, folder: &Path, findings: &mut Findings) {
     let files_in = |name: &str| {
-        let entries = Host::local().walk(folder.join(name), Walk { follow: true, ..Walk::default() }).unwrap_or_default();
-        entries.iter().filter(|entry| !entry.stat.is_dir()).map(|entry| folder.join(name).join(entry.path())).collect::<Vec<_>>()
+        let entries =
+            Host::local().walk(folder.join(name), Walk { follow: true, ..Walk::default() }).unwrap_or_default();
+        entries
+            .iter()
+            .filter(|entry| !entry.stat.is_dir())
+            .map(|entry| folder.join(name).join(entry.path()))
+            .collect::<Vec<_>>()
     };
-    let holds_vars = |path: &PathBuf| is_yaml(path) || path.extension().is_none() && !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let holds_vars = |path: &PathBuf| {
+        is_yaml(path)
+            || path.extension().is_none()
+                && !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    };
     for path in ["group_vars", "host_vars", "defaults", "vars"].into_iter().flat_map(files_in).filter(holds_vars) {
-        findings.errors(world.project.files.load(&path).map_or_else(|error| vec![error], |vars| template_faults(&vars)));
+        findings
+            .errors(world.project.files.load(&path).map_or_else(|error| vec![error], |vars| template_faults(&vars)));
     }
-    files_in("templates").iter().filter(|path| path.extension().is_some_and(|extension| extension == "j2")).for_each(|path| check_template(world, path, findings));
+    files_in("templates")
+        .iter()
+        .filter(|path| path.extension().is_some_and(|extension| extension == "j2"))
+        .for_each(|path| check_template(world, path, findings));
     for (kinds, severity) in [(&ACTING_PLUGINS[..], Severity::Error), (&OTHER_PLUGINS, Severity::Warning)] {
         for kind in kinds {
-            for path in files_in(&format!("{kind}_plugins")).iter().filter(|path| path.extension().is_some_and(|extension| extension == "py") && !path.ends_with("__init__.py")) {
-                let error = Error::new(format!("haler does not run this Python {kind} plugin")).at(Origin { line: 1, ..Origin::of(path) });
-                findings.add(severity, error.hint("do its work with built-in filters and lookups, or in a module under library/"));
+            for path in files_in(&format!("{kind}_plugins")).iter().filter(|path| {
+                path.extension().is_some_and(|extension| extension == "py") && !path.ends_with("__init__.py")
+            }) {
+                let error = Error::new(format!("haler does not run this Python {kind} plugin"))
+                    .at(Origin { line: 1, ..Origin::of(path) });
+                findings.add(
+                    severity,
+                    error.hint("do its work with built-in filters and lookups, or in a module under library/"),
+                );
             }
         }
     }

@@ -55,9 +55,7 @@ impl<'a> Invocation<'a> {
             .unwrap_or_else(|_| task.frame.inherited("notify").next().cloned())
             .iter()
             .for_each(|all| all.each_leaf(&mut |topic| topics.push(topic.text().into_owned())));
-        let unprovable = native.is_some_and(|module| module.free_form == FreeForm::Command)
-            && task.own("changed_when").is_none()
-            && !["creates", "removes"].iter().any(|guard| arguments.contains_key(*guard));
+        let unprovable = native.is_some_and(|module| task.is_unprovable(module.free_form, &arguments));
         let turn = match native {
             Some(module) if module.networked && self.is_audit() => {
                 Turn { unknown: true, ..Outcome::skipped("it needs the network").into() }

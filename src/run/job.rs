@@ -13,7 +13,6 @@ use super::turn::Turn;
 use crate::builtin::control::async_status;
 use crate::change::{Attributes, Gate, Ledger, Policy, Undo, Unjournaled, Write};
 use crate::module::{Context, Outcome};
-use crate::secrets::Keyring;
 use crate::settings::Settings;
 use crate::system::{Command, Host, OWN_PROGRAM};
 use crate::template::Templar;
@@ -115,7 +114,7 @@ pub fn serve_job(detach: bool) -> Result<()> {
         job.environment.as_map().into_iter().flatten().map(|(name, value)| (name.text().into(), value.text().into()));
     let host = Host::local().for_task(variables.collect(), Some(Instant::now() + job.lifetime));
     let (layers, files, settings, ledger) =
-        (Layers::default(), Files::new(Keyring::default(), false), Settings::default(), Ledger::default());
+        (Layers::default(), Files::default(), Settings::default(), Ledger::default());
     let scope = PlainScope { layers: &layers, files: &files, settings: &settings, search_path: Vec::new() };
     let gate = Gate::new(&host, Policy { check: job.check, diff: false, secret: job.secret }, &Unjournaled, &ledger);
     let cx = Context { host: &host, gate, templar: &Templar::new(&scope), verbosity: 0, is_result_read: true };

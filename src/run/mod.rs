@@ -4,6 +4,7 @@
 //! `Execution` takes one task through its loop on one host, and an `Invocation` calls the module once.
 
 mod arguments;
+mod check;
 mod connect;
 mod effects;
 mod execution;
@@ -29,6 +30,7 @@ mod world;
 
 use std::sync::Arc;
 
+pub use check::{Findings, Severity, check};
 pub use job::serve_job;
 pub use listing::Listing;
 pub use options::{HandlerId, Memory, Options, TaskInfo};

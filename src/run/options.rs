@@ -37,6 +37,9 @@ pub struct Options {
     pub force_handlers: bool,
     pub verbosity: u8,
     pub keys: KeySources,
+    /// For `haler check`: a file that no key opens reads as empty.
+    #[serde(skip)]
+    pub without_keys: bool,
     /// Searched after the configured paths: where `requirements.yml` was installed.
     pub roles_path: Vec<PathBuf>,
     pub collections_path: Vec<PathBuf>,

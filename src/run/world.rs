@@ -36,10 +36,11 @@ impl World {
     pub fn new(mut options: Options) -> Result<World> {
         let settings = Settings::load(&options.directory)?;
         complete(&mut options, &settings);
-        let files = Files::new(
+        let mut files = Files::new(
             Keyring::new(key_sources(&options, &settings)),
             settings.text("DEFAULT_HASH_BEHAVIOUR") == Some("merge"),
         );
+        files.pass_over_secrets = options.without_keys;
         let mut extra = vars::extra_vars(&options.extra_vars, &options.directory, &files)?;
         for (name, flag) in [("node_type", &options.node_type), ("env", &options.env)] {
             if let Some(flag) = flag {

@@ -7,21 +7,25 @@ use std::sync::{Mutex, PoisonError};
 use super::{Vars, as_vars, combine};
 use crate::secrets::Keyring;
 use crate::system::{Host, Walk};
-use crate::value::{Result, Value};
+use crate::value::{ErrorKind, Result, Value};
 
 /// In the order in which they are tried.
 pub const VARS_EXTENSIONS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
 
+#[derive(Default)]
 pub struct Files {
     pub keyring: Keyring,
     /// `hash_behaviour = merge`.
     pub merge: bool,
+    /// A file that no key opens reads as empty, and is noted.
+    pub pass_over_secrets: bool,
+    unopened: Mutex<Vec<PathBuf>>,
     loaded: Mutex<HashMap<PathBuf, Value>>,
 }
 
 impl Files {
     pub fn new(keyring: Keyring, merge: bool) -> Files {
-        Files { keyring, merge, loaded: Mutex::default() }
+        Files { keyring, merge, ..Files::default() }
     }
 
     pub fn load(&self, path: &Path) -> Result<Value> {
@@ -29,9 +33,19 @@ impl Files {
         if let Some(value) = loaded().get(path) {
             return Ok(value.clone());
         }
-        let value = self.keyring.load(path)?;
+        let value = match self.keyring.load(path) {
+            Err(error) if self.pass_over_secrets && error.is(ErrorKind::Secret) => {
+                self.unopened.lock().unwrap_or_else(PoisonError::into_inner).push(path.into());
+                Value::NULL
+            }
+            value => value?,
+        };
         loaded().insert(path.into(), value.clone());
         Ok(value)
+    }
+
+    pub fn unopened(&self) -> Vec<PathBuf> {
+        self.unopened.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// For a file that a task may have written since it was last read.
