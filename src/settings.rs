@@ -11,6 +11,10 @@ const KNOWN: &[(&str, &str, &str)] = &[
     ("ANY_ERRORS_FATAL", "defaults.any_errors_fatal", "ANY_ERRORS_FATAL"),
     ("BECOME_ALLOW_SAME_USER", "privilege_escalation.become_allow_same_user", "BECOME_ALLOW_SAME_USER"),
     ("BECOME_PASSWORD_FILE", "defaults.become_password_file", "BECOME_PASSWORD_FILE"),
+    ("CACHE_PLUGIN", "defaults.fact_caching", "CACHE_PLUGIN"),
+    ("CACHE_PLUGIN_CONNECTION", "defaults.fact_caching_connection", "CACHE_PLUGIN_CONNECTION"),
+    ("CACHE_PLUGIN_PREFIX", "defaults.fact_caching_prefix", "CACHE_PLUGIN_PREFIX"),
+    ("CACHE_PLUGIN_TIMEOUT", "defaults.fact_caching_timeout", "CACHE_PLUGIN_TIMEOUT"),
     ("COLLECTIONS_PATHS", "defaults.collections_path", "COLLECTIONS_PATH"),
     ("COLLECTIONS_PATHS", "defaults.collections_paths", "COLLECTIONS_PATHS"),
     ("DEFAULT_BECOME", "privilege_escalation.become", "BECOME"),
@@ -38,6 +42,7 @@ const KNOWN: &[(&str, &str, &str)] = &[
     ("DEFAULT_VAULT_PASSWORD_FILE", "defaults.vault_password_file", "VAULT_PASSWORD_FILE"),
     ("DEFAULT_VERBOSITY", "defaults.verbosity", "VERBOSITY"),
     ("DIFF_ALWAYS", "diff.always", "DIFF_ALWAYS"),
+    ("DUPLICATE_YAML_DICT_KEY", "defaults.duplicate_dict_key", "DUPLICATE_YAML_DICT_KEY"),
     ("ERROR_ON_MISSING_HANDLER", "defaults.error_on_missing_handler", "ERROR_ON_MISSING_HANDLER"),
     ("HOST_KEY_CHECKING", "defaults.host_key_checking", "HOST_KEY_CHECKING"),
     ("HOST_PATTERN_MISMATCH", "inventory.host_pattern_mismatch", "HOST_PATTERN_MISMATCH"),
@@ -50,6 +55,21 @@ const KNOWN: &[(&str, &str, &str)] = &[
     ("TAGS_RUN", "tags.run", "RUN_TAGS"),
     ("TAGS_SKIP", "tags.skip", "SKIP_TAGS"),
     ("TASK_TIMEOUT", "defaults.task_timeout", "TASK_TIMEOUT"),
+];
+
+/// What the switches are when nothing sets them. The first is how haler always is.
+const SWITCHES: &[(&str, bool)] = &[
+    ("ALLOW_BROKEN_CONDITIONALS", true),
+    ("ANY_ERRORS_FATAL", false),
+    ("BECOME_ALLOW_SAME_USER", false),
+    ("DEFAULT_BECOME", false),
+    ("DEFAULT_FORCE_HANDLERS", false),
+    ("DEFAULT_NO_LOG", false),
+    ("DEFAULT_PRIVATE_ROLE_VARS", false),
+    ("DIFF_ALWAYS", false),
+    ("ERROR_ON_MISSING_HANDLER", true),
+    ("HOST_KEY_CHECKING", true),
+    ("INJECT_FACTS_AS_VARS", true),
 ];
 
 #[derive(Default)]
@@ -92,8 +112,17 @@ impl Settings {
         self.get(name)?.as_str()
     }
 
-    pub fn flag(&self, name: &str) -> Option<bool> {
-        self.get(name)?.to_bool()
+    pub fn is_on(&self, name: &str) -> bool {
+        self.get(name).and_then(Value::to_bool).unwrap_or_else(|| SWITCHES.contains(&(name, true)))
+    }
+
+    /// As the `config` lookup gives it.
+    pub fn typed(&self, name: &str) -> Option<Value> {
+        if SWITCHES.iter().any(|(switch, _)| *switch == name) {
+            Some(self.is_on(name).into())
+        } else {
+            self.get(name).cloned()
+        }
     }
 
     pub fn list(&self, name: &str, separator: char) -> impl Iterator<Item = &str> {

@@ -32,7 +32,7 @@ pub struct Apply {
     /// Run notified handlers also on a host that has failed
     #[arg(long)]
     force_handlers: bool,
-    /// Start with no cached facts, as haler always does
+    /// Start with no cached facts
     #[arg(long)]
     flush_cache: bool,
     /// Skip all that comes before the task of this name
@@ -63,10 +63,29 @@ impl Memory for Forgetful {}
 
 impl Apply {
     pub fn run(self) -> Result<u8> {
-        let Apply { check, escalate, become_user, become_method, forks, force_handlers, start_at_task, .. } = self;
+        let Apply {
+            check,
+            escalate,
+            become_user,
+            become_method,
+            forks,
+            force_handlers,
+            flush_cache,
+            start_at_task,
+            ..
+        } = self;
         let options = self.flags.options(std::env::current_dir()?, self.playbooks);
-        let options =
-            Options { check, escalate, become_user, become_method, forks, force_handlers, start_at_task, ..options };
+        let options = Options {
+            check,
+            escalate,
+            become_user,
+            become_method,
+            forks,
+            force_handlers,
+            flush_cache,
+            start_at_task,
+            ..options
+        };
         if self.syntax_check || self.list_hosts || self.list_tasks || self.list_tags {
             report::print(
                 &Listing { hosts: self.list_hosts, tasks: self.list_tasks, tags: self.list_tags }.of(options)?,

@@ -37,7 +37,7 @@ impl Inventory {
         if world.node.by_flags {
             world.enter(&directory);
         }
-        let shown = Shown { hosts: world.select("all")?.into_iter().collect(), world: &world };
+        let shown = Shown { hosts: world.select("all", true)?.into_iter().collect(), world: &world };
         let as_json = |map: Map| {
             json::Style { indent: Some(4), sort_keys: true, unicode: true, separators: None }
                 .write(&Value::from(map).masked())

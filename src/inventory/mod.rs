@@ -21,7 +21,7 @@ pub use source::Sources;
 
 use crate::bail;
 use crate::value::{Map, Result, Value};
-use crate::vars::{Layers, Vars};
+use crate::vars::{Layers, Vars, combine};
 
 /// A host's place in the inventory. Hosts are never removed, so it stays valid for the whole run.
 pub type HostId = usize;
@@ -58,6 +58,8 @@ pub struct Inventory {
     folders: Vec<PathBuf>,
     playbook_folder: Option<PathBuf>,
     listing: OnceLock<Value>,
+    /// `hash_behaviour = merge`.
+    merge: bool,
 }
 
 impl Default for Inventory {
@@ -69,6 +71,7 @@ impl Default for Inventory {
             folders: Vec::new(),
             playbook_folder: None,
             listing: OnceLock::new(),
+            merge: false,
         }
     }
 }
@@ -108,8 +111,12 @@ impl Inventory {
         &self.folders
     }
 
+    pub fn is_listed(&self, host: HostId) -> bool {
+        !self.hosts[host].unlisted
+    }
+
     pub fn listed(&self) -> impl Iterator<Item = HostId> {
-        (0..self.len()).filter(|&host| !self.hosts[host].unlisted)
+        (0..self.len()).filter(|&host| self.is_listed(host))
     }
 
     pub fn group(&self, name: &str) -> Option<&Group> {
@@ -128,7 +135,7 @@ impl Inventory {
         let host = entry.or_default();
         host.unlisted = false;
         host.layers.take();
-        Arc::make_mut(&mut host.vars).update(vars);
+        combine(&mut host.vars, &Arc::new(vars.clone()), self.merge);
         id
     }
 
@@ -138,7 +145,8 @@ impl Inventory {
     }
 
     pub fn set_group_vars(&mut self, name: &str, vars: &Map) {
-        Arc::make_mut(&mut self.add_group(name).vars).update(vars);
+        let merge = self.merge;
+        combine(&mut self.add_group(name).vars, &Arc::new(vars.clone()), merge);
         self.forget_variables();
     }
 

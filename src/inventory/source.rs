@@ -36,6 +36,7 @@ impl Sources<'_> {
 impl Inventory {
     pub fn read(&mut self, source: &str, sources: &Sources) -> Result<()> {
         let host = Host::local();
+        self.merge = sources.files.merge;
         let path = sources.directory.join(host.expand(source));
         if host.exists(&path) {
             let folder = if host.is_dir(&path) { &path } else { path.parent().unwrap_or(&path) };
@@ -44,7 +45,7 @@ impl Inventory {
         }
         if !source.contains(',') {
             let hint = "name a file or a folder, or end a list of hosts with a comma";
-            return Err(Error::new(format!("the inventory {} does not exist", path.display())).hint(hint));
+            return Err(Error::io("read the inventory", &path)(nix::errno::Errno::ENOENT).hint(hint));
         }
         for entry in source.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
             let (hosts, vars) = names::expand(entry)?;

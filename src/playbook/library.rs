@@ -46,6 +46,8 @@ pub struct Library {
     native: Catalogue,
     by_short_name: HashMap<&'static str, &'static str>,
     found: RwLock<Found>,
+    /// The `site-packages` with ansible-core, if the node has it. Its collections come after all others.
+    pub ansible: Option<PathBuf>,
 }
 
 /// It grows as playbooks and roles are read.
@@ -64,7 +66,7 @@ impl Library {
             if path.ends_with("ansible_collections") { path.parent().unwrap_or(&path).into() } else { path }
         };
         let found = Found { collections: collections_path.into_iter().map(root).collect(), ..Found::default() };
-        Library { native, by_short_name, found: found.into() }
+        Library { native, by_short_name, found: found.into(), ansible: None }
     }
 
     fn found(&self) -> RwLockReadGuard<'_, Found> {
@@ -83,11 +85,6 @@ impl Library {
         self.add_modules(&folder.join("library"));
     }
 
-    /// A place that is searched after all others.
-    pub fn add_collections(&self, root: PathBuf) {
-        self.found_mut().collections.insert(root);
-    }
-
     pub fn add_modules(&self, folder: &Path) {
         let mut found = self.found_mut();
         if found.folders.insert(folder.into()) {
@@ -98,7 +95,7 @@ impl Library {
     }
 
     pub fn collection_roots(&self) -> Vec<PathBuf> {
-        self.found().collections.iter().cloned().collect()
+        self.found().collections.iter().chain(&self.ansible).cloned().collect()
     }
 
     /// The `module_utils` beside each `library`.
@@ -119,9 +116,21 @@ impl Library {
         folders.find(|folder| Host::local().is_dir(folder))
     }
 
-    /// A collection's `meta/runtime.yml`.
+    /// A collection's redirects and action groups.
     pub fn runtime(&self, collection: &str, files: &Files) -> Option<Value> {
-        files.load(&self.collection(collection)?.join("meta/runtime.yml")).ok()
+        let path = match collection {
+            "ansible.builtin" => self.ansible.as_ref()?.join("ansible/config/ansible_builtin_runtime.yml"),
+            _ => self.collection(collection)?.join("meta/runtime.yml"),
+        };
+        files.load(&path).ok()
+    }
+
+    pub fn is_action_plugin(&self, name: &str) -> bool {
+        let in_collection = split(name).and_then(|(collection, short)| {
+            Some(self.collection(collection)?.join(format!("plugins/action/{short}.py")))
+        });
+        let beside = |folder: &PathBuf| folder.with_file_name("action_plugins").join(format!("{name}.py"));
+        self.found().folders.iter().map(beside).chain(in_collection).any(|path| Host::local().is_file(path))
     }
 
     pub fn free_form(&self, module: &ModuleRef) -> FreeForm {
@@ -140,6 +149,7 @@ impl Library {
             self.former_homes()
                 .into_iter()
                 .find_map(|collection| self.in_collection(&format!("{collection}.{short}"), files, 0))
+                .or_else(|| self.redirected("ansible.builtin", short, files, 0))
         };
         let found = match split(name) {
             Some(("ansible.legacy", short)) => legacy(short).or_else(|| moved(short)),
@@ -177,6 +187,10 @@ impl Library {
         {
             return Some(ModuleRef::Outside(Arc::new(Outside { name: name.into(), path })));
         }
+        self.redirected(collection, short, files, redirects)
+    }
+
+    fn redirected(&self, collection: &str, short: &str, files: &Files, redirects: usize) -> Option<ModuleRef> {
         let runtime = self.runtime(collection, files).filter(|_| redirects < MAX_REDIRECTS)?;
         let target =
             ["plugin_routing", "modules", short, "redirect"].iter().try_fold(&runtime, |value, key| value.get(key))?;
@@ -185,6 +199,7 @@ impl Library {
 
     pub fn missing(&self, name: &str, origin: Origin) -> Error {
         let hint = match split(name) {
+            _ if self.is_action_plugin(name) => "it is a Python action plugin, and haler runs none; a module under library/ can do its work".into(),
             Some((collection, _)) if !collection.starts_with("ansible.") => format!("it is not native: add {collection} to requirements.yml, and install ansible-core on the node"),
             _ => "check its spelling and indentation; `haler doc` lists the native modules, and any other needs its collection and ansible-core".into(),
         };

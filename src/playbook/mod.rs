@@ -79,8 +79,9 @@ impl<'a> Parser<'a> {
         let mut layers = self.known.clone();
         frame.add_variables(&mut layers);
         layers.add(Level::Extra, &self.project.extra);
-        let role = frame.role().map(|role| &role.files);
-        let places = crate::map! { "playbook_dir" => &self.folder, "role_path" => role.map(|role| &role.path), "role_name" => role.map(|role| &role.name) };
+        let role =
+            frame.role().map(|role| crate::map! { "role_path" => &role.files.path, "role_name" => &role.files.name });
+        let places = role.unwrap_or_default().with("playbook_dir", &self.folder);
         layers.add(Level::Extra, &places.into());
         let Project { files, settings, .. } = self.project;
         let scope = PlainScope {

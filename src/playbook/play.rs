@@ -165,8 +165,10 @@ impl Parser<'_> {
             ));
         }
         let mut frame = Frame::of(entry, &sets, Level::Play, around)?;
-        if let Some(user) = frame.keywords.take("user") {
-            frame.keywords.set("remote_user", user);
+        if let Some(user) = frame.keywords.take("user")
+            && frame.keywords.insert("remote_user".into(), user).is_some()
+        {
+            return Err(Error::parse("the play has both 'user' and 'remote_user'", origin).hint("keep 'remote_user'"));
         }
         let frame = Arc::new(frame);
         for name in frame.keywords.get("vars_files").into_iter().flat_map(Value::one_or_many) {

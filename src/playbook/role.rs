@@ -193,6 +193,7 @@ impl Parser<'_> {
         let params: Map = written.iter().filter(|(key, _)| !keywords::is_among(key, &sets)).collect();
         let mut frame = Frame::of(&written, &sets, Level::RoleVars, parent)?;
         let flag = |key| options.get(key).and_then(Value::to_bool);
+        let private = self.project.settings.get("DEFAULT_PRIVATE_ROLE_VARS").and_then(Value::to_bool);
         let is_call = matches!(used, Use::Imported | Use::Included);
         let from: Map = options.iter().filter(|(key, _)| key.text().ends_with("_from")).collect();
         let traits = ["when", "tags", "vars"]
@@ -207,10 +208,8 @@ impl Parser<'_> {
             } else {
                 files.meta.get("allow_duplicates").and_then(Value::to_bool) == Some(true)
             },
-            public: flag("public").unwrap_or(
-                matches!(used, Use::Listed | Use::Imported)
-                    && self.project.settings.flag("DEFAULT_PRIVATE_ROLE_VARS") != Some(true),
-            ),
+            public: flag("public").or(private.map(|private| !private)).unwrap_or(used != Use::Included)
+                && used != Use::Dependency,
             is_dependency: used == Use::Dependency,
             params: params.into(),
             files: files.clone(),
@@ -275,17 +274,13 @@ fn chosen_file<'a>(folder: &str, options: &'a Map) -> Result<Option<&'a str>> {
             .try_fold(1usize, |depth, part| if part == ".." { depth.checked_sub(1) } else { Some(depth + 1) })
     };
     match chosen {
-        Some(name) if name.starts_with('/') || depth(name).is_none() => Err(Error::parse(
-            format!("Failed loading '{name}' as it is not inside the expected role path"),
-            Origin::UNKNOWN,
-        )),
+        Some(name) if name.starts_with('/') || depth(name).is_none() => {
+            Err(Error::new(format!("Failed loading '{name}' as it is not inside the expected role path")))
+        }
         chosen => Ok(chosen),
     }
 }
 
 fn not_in_role(folder: &str, chosen: Option<&str>) -> Error {
-    Error::parse(
-        format!("Could not find specified file in role: {folder}/{}", chosen.unwrap_or_default()),
-        Origin::UNKNOWN,
-    )
+    Error::new(format!("Could not find specified file in role: {folder}/{}", chosen.unwrap_or_default()))
 }

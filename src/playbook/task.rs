@@ -59,6 +59,14 @@ impl Task {
                 .is_some_and(|(named, role)| named == role.files.name || named == role.files.full_name())
     }
 
+    /// Where its lookups search first.
+    pub fn source_folder(&self) -> &'static str {
+        [("template", "templates"), ("var", "vars")]
+            .iter()
+            .find(|(word, _)| self.action.name().contains(word))
+            .map_or("files", |(_, folder)| folder)
+    }
+
     /// A command with nothing to say when it has no work to do.
     pub fn is_unprovable(&self, free_form: FreeForm, arguments: &Map) -> bool {
         let is_guarded = ["creates", "removes"].iter().any(|guard| arguments.contains_key(*guard));

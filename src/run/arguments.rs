@@ -4,7 +4,10 @@ use super::View;
 use crate::builtin;
 use crate::module::{FreeForm, Kind, Module};
 use crate::playbook::{Action, FREE_FORM, ModuleRef, Task, key_values};
-use crate::value::{Error, Map, Result, Value};
+use crate::value::{Error, ErrorKind, Map, Result, Value};
+
+/// Groups may extend each other in a circle.
+const MAX_GROUP_DEPTH: usize = 8;
 
 impl View<'_> {
     /// The task's module. One that was missing when the task was read may have come with a later role.
@@ -87,7 +90,7 @@ impl View<'_> {
 
     /// The full names in `namespace.collection.group`, and in the groups that it extends.
     fn action_group(&self, name: &str, depth: usize) -> Vec<String> {
-        let Some((collection, group)) = name.rsplit_once('.').filter(|_| depth < 8) else { return Vec::new() };
+        let (collection, group) = name.rsplit_once('.').unwrap_or(("ansible.builtin", name));
         let runtime = self.world.project.library.runtime(collection, &self.world.project.files).unwrap_or_default();
         let entries = runtime
             .get("action_groups")
@@ -101,6 +104,7 @@ impl View<'_> {
             }
         };
         let members = |entry: &Value| match entry.get("metadata").and_then(|metadata| metadata.get("extend_group")) {
+            Some(_) if depth == MAX_GROUP_DEPTH => Vec::new(),
             Some(groups) => {
                 groups.one_or_many().iter().flat_map(|group| self.action_group(&in_full(group), depth + 1)).collect()
             }
@@ -112,17 +116,23 @@ impl View<'_> {
     /// The `environment` of the task and of all around it.
     pub(super) fn environment(&self, task: &Task) -> Result<Map> {
         let mut environment = Map::new();
+        // A play's environment often uses the facts that are only now being gathered.
+        let is_gathering =
+            builtin::find(task.action.name()).is_some_and(|module| module.name == "ansible.builtin.setup");
         for written in task.frame.gathered("environment") {
-            match self.render(written) {
-                // A play's environment often uses the facts that are only now being gathered.
-                Err(error)
-                    if error.is(crate::value::ErrorKind::Undefined)
-                        && ["setup", "gather_facts"].iter().any(|name| task.action.name().ends_with(name)) => {}
-                rendered => rendered?
-                    .one_or_many()
-                    .iter()
-                    .filter_map(Value::as_map)
-                    .for_each(|variables| environment.update(variables)),
+            let parts = written.as_map().map_or_else(
+                || vec![written.clone()],
+                |map| map.iter().map(|(name, value)| crate::map! { name => value }.into()).collect(),
+            );
+            for part in parts {
+                match self.render(&part) {
+                    Err(error) if is_gathering && error.is(ErrorKind::Undefined) => {}
+                    rendered => rendered?
+                        .one_or_many()
+                        .iter()
+                        .filter_map(Value::as_map)
+                        .for_each(|variables| environment.update(variables)),
+                }
             }
         }
         Ok(environment)

@@ -29,12 +29,14 @@ pub enum Severity {
 
 /// In the order of their places, each once.
 #[derive(Default)]
-pub struct Findings(BTreeMap<(Option<&'static Path>, u32, u32, String), (Severity, Error)>);
+pub struct Findings(BTreeMap<(Place, String), (Severity, Error)>);
+
+type Place = (Option<&'static Path>, u32, u32);
 
 impl Findings {
     pub fn add(&mut self, severity: Severity, error: Error) {
         let Origin { line, column, .. } = error.origin;
-        self.0.insert((error.origin.path(), line, column, error.message.clone()), (severity, error));
+        self.0.insert(((error.origin.path(), line, column), error.message.clone()), (severity, error));
     }
 
     pub fn errors(&mut self, errors: impl IntoIterator<Item = Error>) {

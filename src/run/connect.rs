@@ -25,7 +25,7 @@ impl Connections {
             Some(ssh) => self.kept(name, (Some(ssh.clone()), None), || ssh.connect())?,
             None => Host::local().clone(),
         };
-        let same_user_too = view.world.project.settings.flag("BECOME_ALLOW_SAME_USER") == Some(true);
+        let same_user_too = view.world.project.settings.is_on("BECOME_ALLOW_SAME_USER");
         let is_other = |user: &str| {
             same_user_too || !matches!(login.user(user), Ok(Some(user)) if user.uid == login.identity().uid)
         };

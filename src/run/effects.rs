@@ -1,6 +1,6 @@
 //! What a module's outcome does to the run.
 
-use super::runner::{HostRecord, Runner};
+use super::runner::{HostRecord, Runner, Standing};
 use crate::inventory::HostId;
 use crate::module::Effect;
 use crate::value::Result;
@@ -21,7 +21,9 @@ impl Runner<'_> {
             Effect::Reboot(command) => self.reboot = Some(command.argv.clone()),
             _ => learn(&mut self.world.learned[host], effect, self.world.project.files.merge),
         }
-        if matches!(effect, Effect::AddHost { .. } | Effect::JoinGroup { .. }) {
+        if matches!(effect, Effect::Facts(_) | Effect::SetVars { cacheable: true, .. }) {
+            self.world.store_cached_facts(host)?;
+        } else if matches!(effect, Effect::AddHost { .. } | Effect::JoinGroup { .. }) {
             self.additions.push((host, effect.clone()));
             self.make_room();
         }
@@ -29,9 +31,18 @@ impl Runner<'_> {
     }
 
     pub fn refresh_inventory(&mut self) -> Result<()> {
+        let mut listed = self.active(&self.stage.batch);
+        listed.retain(|&host| self.world.inventory.is_listed(host));
         self.world.read_inventory()?;
         self.make_room();
-        std::mem::take(&mut self.additions).iter().try_for_each(|(host, effect)| self.take_effect(*host, effect))
+        for (host, effect) in std::mem::take(&mut self.additions) {
+            if self.world.inventory.is_listed(host) || matches!(effect, Effect::AddHost { .. }) {
+                self.take_effect(host, &effect)?;
+            }
+        }
+        listed.retain(|&host| !self.world.inventory.is_listed(host));
+        listed.into_iter().for_each(|vanished| self.stand_down(vanished, Standing::LeftPlay));
+        Ok(())
     }
 
     pub fn make_room(&mut self) {

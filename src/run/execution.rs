@@ -6,7 +6,7 @@ use super::effects::learn;
 use super::include::Inclusion;
 use super::invocation::Invocation;
 use super::looping::Loop;
-use super::register::Progress;
+use super::register::{NO_TRACEBACK, Progress};
 use super::runner::Runner;
 use super::turn::Turn;
 use super::view::{Standpoint, View};
@@ -79,6 +79,7 @@ impl<'a> Execution<'a> {
             stage: Some(&self.runner.stage),
             frame: Some(&self.task.frame),
             origin: self.task.origin,
+            task: Some(self.task),
             learned: self.learned.as_ref(),
             locals: Some(&self.locals),
             progress: Some(&progress),
@@ -235,7 +236,7 @@ impl<'a> Execution<'a> {
             // Where `no_log` cannot be rendered, nothing is shown.
             turn.no_log = view
                 .flag("no_log")
-                .map_or(true, |flag| flag.or(self.runner.world.project.settings.flag("DEFAULT_NO_LOG")) == Some(true));
+                .map_or(true, |flag| flag.unwrap_or(self.runner.world.project.settings.is_on("DEFAULT_NO_LOG")));
             turn.ignored = ignoring.is_some_and(|keyword| matches!(view.flag(keyword), Ok(Some(true))));
         });
         turn
@@ -264,9 +265,12 @@ impl<'a> Execution<'a> {
                 return Ok(turn);
             } else if attempt > retries {
                 turn.fields.set("attempts", retries);
-                turn.error.get_or_insert_with(|| {
-                    Error::new(format!("the `until` condition was still false after {retries} retries"))
-                });
+                // `failed_when` has the last word.
+                if self.task.own("failed_when").is_none() {
+                    turn.error.get_or_insert_with(|| {
+                        Error::new(format!("the `until` condition was still false after {retries} retries"))
+                    });
+                }
                 return Ok(turn);
             }
             let host = self.runner.world.inventory.name(self.host);
@@ -298,6 +302,9 @@ impl<'a> Execution<'a> {
                 turn.changed = verdict;
             } else {
                 turn.fields.set("failed_when_result", verdict);
+                turn.fields.extend(
+                    turn.error.as_ref().map(|_| ("failed_when_suppressed_exception".into(), NO_TRACEBACK.into())),
+                );
                 turn.error = verdict
                     .then(|| turn.error.take().unwrap_or_else(|| Error::new("its `failed_when` condition is true")));
             }

@@ -83,7 +83,7 @@ impl Runner<'_> {
         let is_on = |keyword| view.flag(keyword).ok().flatten();
         let once = is_on("run_once") == Some(true)
             || ["ansible.builtin.add_host", "ansible.builtin.pause"].contains(&task.action.name());
-        let fatal = is_on("any_errors_fatal").or(self.world.project.settings.flag("ANY_ERRORS_FATAL")) == Some(true);
+        let fatal = is_on("any_errors_fatal").unwrap_or(self.world.project.settings.is_on("ANY_ERRORS_FATAL"));
         let width = view
             .number("throttle")
             .ok()
@@ -109,15 +109,12 @@ impl Runner<'_> {
             let hosts = if once { &batch[..] } else { &[done.host] };
             self.settle(task, &name, done, hosts)?;
         }
-        if task.action.is_include() {
-            self.include(task, &name, &finished)?;
-        }
-        let failed =
-            finished.iter().any(|done| !done.ignored && matches!(done.status, Status::Failed | Status::Unreachable));
+        let included = self.load_includes(task, &name, &finished)?;
+        let failed = finished.iter().any(|done| self.has_stopped(done.host));
         if failed && (once || fatal || self.too_many_failures()?) {
             self.active(&batch).into_iter().for_each(|host| self.stand_down(host, Standing::Failed));
         }
-        Ok(())
+        included.iter().try_for_each(|(steps, hosts)| self.steps(steps, hosts))
     }
 
     /// Hosts over ssh run side by side. Those on this machine take turns, since they share its files.
@@ -200,7 +197,7 @@ impl Runner<'_> {
 
     fn too_many_failures(&self) -> Result<bool> {
         let read = |value: &Value| value.text().trim_end_matches('%').parse::<f64>().ok();
-        let allowed = self.stage.view(&self.world).typed("max_fail_percentage", "a percentage", read)?;
+        let allowed = self.stage.view(&self.world).typed("max_fail_percentage", "percent", read)?;
         let failed = self.with_standing(&self.stage.batch, Standing::Failed).len();
         Ok(!self.rescuable
             && allowed.is_some_and(|allowed| failed as f64 * 100.0 > allowed * self.stage.batch.len() as f64))

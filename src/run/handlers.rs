@@ -50,11 +50,24 @@ impl Runner<'_> {
         name.get().map(String::as_str)
     }
 
-    /// The last handler that has the topic as its name, and all that listen to it.
+    /// Where names are the same, a later list of handlers beats an earlier one, but within a list the first wins.
+    fn by_precedence(&self) -> Vec<usize> {
+        let list = |index: &usize| self.stage.handlers.all[*index].0.frame.parent.as_ref().map(Arc::as_ptr);
+        Vec::from_iter(0..self.stage.handlers.all.len())
+            .chunk_by(|a, b| list(a) == list(b))
+            .rev()
+            .flatten()
+            .copied()
+            .collect()
+    }
+
+    /// The handler that has the topic as its name, and all that listen to it.
     pub fn handlers_for(&self, topic: &str) -> Vec<usize> {
         let all = &self.stage.handlers.all;
-        let named = (0..all.len())
-            .rev()
+        let order = self.by_precedence();
+        let named = order
+            .iter()
+            .copied()
             .find(|&index| self.handler_name(index).is_some_and(|name| all[index].0.answers_to(name, topic)));
         let listens = |&index: &usize| {
             all[index].0.own("listen").is_some_and(|topics| topics.one_or_many().iter().any(|own| own.text() == topic))
@@ -62,7 +75,7 @@ impl Runner<'_> {
         // A role that is used twice brings its handlers twice.
         let mut seen = IndexSet::new();
         let is_new = |&index: &usize| seen.insert(self.handler_name(index).ok_or(all[index].0.origin));
-        named.into_iter().chain((0..all.len()).rev().filter(listens).filter(is_new)).collect()
+        named.into_iter().chain(order.into_iter().filter(listens).filter(is_new)).collect()
     }
 
     pub fn handler_id(&self, index: usize) -> HandlerId {
@@ -116,11 +129,11 @@ impl Runner<'_> {
             self.pending.passed_over(&self.stage.name);
         }
         if let Some(node) = node.filter(|_| self.pending.has_any()) {
-            let last_of_each: HashMap<_, _> =
-                (0..self.stage.handlers.all.len()).map(|index| (self.handler_id(index), index)).collect();
+            let by_id: HashMap<_, _> =
+                self.by_precedence().into_iter().rev().map(|index| (self.handler_id(index), index)).collect();
             self.make_due(
                 node,
-                last_of_each.into_iter().filter(|(id, _)| self.pending.has(id)).map(|(_, index)| index).collect(),
+                by_id.into_iter().filter(|(id, _)| self.pending.has(id)).map(|(_, index)| index).collect(),
             );
         }
     }
@@ -133,7 +146,7 @@ impl Runner<'_> {
         let message = format!(
             "The requested handler '{topic}' was not found in either the main handlers list nor in the listening handlers list"
         );
-        if self.world.project.settings.flag("ERROR_ON_MISSING_HANDLER") == Some(false) {
+        if !self.world.project.settings.is_on("ERROR_ON_MISSING_HANDLER") {
             report::warn(&message);
             return Ok(());
         }

@@ -18,7 +18,13 @@ pub(super) struct Inclusion {
 }
 
 impl Runner<'_> {
-    pub fn include(&mut self, task: &Task, name: &str, finished: &[Finished]) -> Result<()> {
+    /// The steps that the task has asked for, each with the hosts that asked.
+    pub fn load_includes(
+        &mut self,
+        task: &Task,
+        name: &str,
+        finished: &[Finished],
+    ) -> Result<Vec<(Vec<Step>, Vec<HostId>)>> {
         // Hosts that ask for the same thing go through it together. A loop may ask for it more than once.
         let mut wanted: IndexMap<(Value, usize), (&Inclusion, Vec<HostId>)> = IndexMap::new();
         for done in finished {
@@ -33,7 +39,9 @@ impl Runner<'_> {
         for (inclusion, hosts) in wanted.into_values() {
             match self.load(task, inclusion, &hosts) {
                 Ok(steps) => loaded.push((steps, hosts)),
-                Err(error) if is_fatal(task, inclusion, error.kind) => return Err(error.at(task.origin)),
+                Err(error) if is_fatal(task, inclusion, error.kind) => {
+                    return Err(error.with_kind(ErrorKind::Parse).at(task.origin));
+                }
                 Err(_) if self.is_rehearsal(task) => {}
                 Err(error) => {
                     for host in self.active(&hosts) {
@@ -44,13 +52,14 @@ impl Runner<'_> {
                 }
             }
         }
-        loaded.iter().try_for_each(|(steps, hosts)| self.steps(steps, hosts))
+        Ok(loaded)
     }
 
     fn load(&mut self, task: &Task, inclusion: &Inclusion, hosts: &[HostId]) -> Result<Vec<Step>> {
         let mut parser =
             Parser::new(&self.world.project, &self.world.folder, self.stage.layers.clone(), task.is_handler);
         let (what, steps) = parser.strictly(|parser| parser.include(task, &inclusion.args, &inclusion.locals))?;
+        self.stage.find_modules(&self.world, &steps)?;
         self.stage.add_roles(&parser.roles, false);
         self.stage.handlers.add(parser.handlers);
         if !self.is_rehearsal(task) {

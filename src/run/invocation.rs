@@ -19,6 +19,8 @@ use crate::system::Host;
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 use crate::{builtin, map, report};
 
+const MAX_TIMEOUT: f64 = 1e8;
+
 pub(super) struct Invocation<'a> {
     execution: &'a Execution<'a>,
     runner: &'a Runner<'a>,
@@ -101,8 +103,11 @@ impl<'a> Invocation<'a> {
         let (host, on_node) = if on_controller { (Host::local().clone(), true) } else { self.target(delegate)? };
         let environment = if on_controller { Map::new() } else { view.environment(self.task)? };
         let seconds = |number: Option<f64>| number.filter(|seconds| *seconds > 0.0).map(Duration::from_secs_f64);
-        let timeout =
-            seconds(view.number("timeout")?.or(world.project.settings.get("TASK_TIMEOUT").and_then(Value::to_float)));
+        let timeout = view.number("timeout")?.or(world.project.settings.get("TASK_TIMEOUT").and_then(Value::to_float));
+        if let Some(wrong) = timeout.filter(|seconds| !(0.0..=MAX_TIMEOUT).contains(seconds)) {
+            crate::bail!("Timeout {wrong} is invalid: it must be between 0 and {MAX_TIMEOUT} seconds");
+        }
+        let timeout = seconds(timeout);
         let lifetime = seconds(view.number("async")?).filter(|_| !on_controller);
         let variables =
             environment.iter().map(|(name, value)| (name.text().into_owned(), value.text().into_owned())).collect();
@@ -180,7 +185,9 @@ impl<'a> Invocation<'a> {
         }
         let is_in = |host, group: &String| world.inventory.groups_of(host).contains(&group.as_str());
         turn.changed |= turn.effects.iter().any(|effect| match effect {
-            Effect::JoinGroup { group, .. } => !is_in(self.execution.host, group),
+            Effect::JoinGroup { group, parents } => {
+                !parents.iter().chain([group]).all(|group| group == "all" || is_in(self.execution.host, group))
+            }
             Effect::AddHost { name, groups, vars } => !world.inventory.find(name).is_some_and(|host| {
                 groups.iter().all(|group| is_in(host, group))
                     && vars.iter().all(|(name, value)| world.inventory.own_vars(host).get(name) == Some(value))

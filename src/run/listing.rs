@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::stage::Stage;
 use super::{Options, Prepared, World};
-use crate::playbook::{Action, ModuleRef, Step};
+use crate::playbook::Step;
 use crate::value::{Result, Value};
 
 /// With nothing to list, only the playbooks are named.
@@ -33,10 +33,7 @@ impl Listing {
         let (play, mut tasks) = (&stage.play, Vec::new());
         play.sections.iter().for_each(|steps| Step::each_task(steps, &mut |task| tasks.push(task.clone())));
         if !(self.hosts || self.tasks || self.tags) {
-            let mut missing = tasks
-                .iter()
-                .filter(|task| matches!(task.action, Action::Module(ModuleRef::Missing(_))) && task.is_unconditional());
-            return missing.try_for_each(|task| stage.view(world).module(task).map(drop)).map(|()| Vec::new());
+            return play.sections.iter().try_for_each(|steps| stage.find_modules(world, steps)).map(|()| Vec::new());
         }
         let joined = |tags: &BTreeSet<String>, comma| Vec::from_iter(tags.iter().map(String::as_str)).join(comma);
         let patterns = play.keyword("hosts").map_or(&[][..], Value::one_or_many);
@@ -45,7 +42,7 @@ impl Listing {
         let mut lines =
             vec![format!("\n  play #{number} ({hosts}): {}\tTAGS: [{}]", stage.name, joined(&play_tags, ","))];
         if self.hosts {
-            let hosts = stage.select(world)?;
+            let hosts = stage.select(world, true)?;
             lines.push(format!("    pattern: {}\n    hosts ({}):", Value::from(patterns.to_vec()).repr(), hosts.len()));
             lines.extend(hosts.iter().map(|&host| format!("      {}", world.inventory.name(host))));
         }

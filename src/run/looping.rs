@@ -21,11 +21,10 @@ pub(super) struct Loop {
 impl Loop {
     pub fn of(task: &Task, view: &View) -> Result<Option<Loop>> {
         let Some(terms) = task.own("loop") else { return Ok(None) };
-        let folder = ["template", "var"].into_iter().find(|kind| task.action.name().contains(kind)).unwrap_or("file");
         let items = match &task.lookup {
             Some(lookup) => view
                 .templar()
-                .loop_items(lookup, terms, &format!("{folder}s"))
+                .loop_items(lookup, terms, task.source_folder())
                 .map_err(|error| error.at(terms.origin()))?
                 .into(),
             None => view.render(terms)?,

@@ -41,12 +41,13 @@ impl Runner<'_> {
             Meta::ResetConnection => {
                 chosen.iter().for_each(|&host| self.connections.close(self.world.inventory.name(host)))
             }
-            Meta::ClearFacts => chosen.iter().for_each(|&host| {
+            Meta::ClearFacts => chosen.iter().try_for_each(|&host| {
                 self.world.learned[host].clear_facts();
-                self.records[host].has_facts = false;
-            }),
-            // They come back with the next play.
+                self.world.store_cached_facts(host)
+            })?,
+            // A host in an `always` goes on after it; the others come back with the next play.
             Meta::ClearHostErrors => {
+                chosen.iter().for_each(|&host| self.records[host].pardons += 1);
                 let stopped =
                     [Standing::Failed, Standing::Unreachable].map(|standing| self.with_standing(&chosen, standing));
                 stopped.concat().into_iter().for_each(|host| self.records[host].standing = Standing::LeftPlay);

@@ -8,6 +8,7 @@ mod check;
 mod connect;
 mod effects;
 mod execution;
+mod fact_cache;
 mod flow;
 mod handlers;
 mod include;
@@ -40,7 +41,7 @@ use stage::Stage;
 pub use view::View;
 pub use world::World;
 
-use crate::playbook::{Action, ModuleRef, Play, Step};
+use crate::playbook::Play;
 use crate::report::{Observer, Summary};
 use crate::value::{Data, Error, ErrorKind, Result};
 
@@ -88,9 +89,9 @@ impl Prepared {
     fn try_out(&mut self, play: &Arc<Play>) -> Result<()> {
         self.world.enter(&play.folder);
         let (world, stage) = (&self.world, Stage::new(&self.world, play)?);
-        // A pattern may use what an earlier play sets.
+        // A pattern may use what an earlier play sets or adds, so only the run judges it.
         let hosts = stage
-            .select(world)
+            .select(world, false)
             .or_else(|error| if error.is(ErrorKind::Undefined) { Ok(Vec::new()) } else { Err(error) })?;
         for &host in &hosts {
             let view = stage.view_at(world, Some(host), &play.frame, play.origin);
@@ -98,18 +99,7 @@ impl Prepared {
                 .maps()
                 .try_for_each(|vars| world.project.files.keyring.try_keys(&Data::Map(vars.clone()).into()))?;
         }
-        let mut missing = None;
-        for steps in play.sections.iter().filter(|_| !hosts.is_empty()) {
-            Step::each_task(steps, &mut |task| {
-                let is_due = || {
-                    task.is_unconditional() && stage.tags(world, task).is_ok_and(|tags| world.options.selects(&tags))
-                };
-                if matches!(task.action, Action::Module(ModuleRef::Missing(_))) && missing.is_none() && is_due() {
-                    missing = stage.view(world).module(task).err();
-                }
-            });
-        }
-        missing.map_or(Ok(()), Err)
+        play.sections.iter().filter(|_| !hosts.is_empty()).try_for_each(|steps| stage.find_modules(world, steps))
     }
 
     /// A fault in the middle of the run is in the summary, beside what had been done by then.

@@ -35,6 +35,7 @@ pub struct Options {
     /// Run no task, only the handlers that the memory has pending.
     pub handlers_only: bool,
     pub force_handlers: bool,
+    pub flush_cache: bool,
     pub verbosity: u8,
     pub keys: KeySources,
     /// For `haler check`: a file that no key opens reads as empty.

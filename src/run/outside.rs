@@ -105,7 +105,15 @@ impl Program {
         let start = printed.match_indices('{').map(|(at, _)| at).find(|&at| at == 0 || printed[..at].ends_with('\n'));
         let mut values = serde_json::Deserializer::from_str(&printed[start.unwrap_or(0)..]).into_iter::<Value>();
         match values.next().and_then(|value| value.ok()?.into_map()) {
-            Some(result) => self.outcome(result, cx),
+            Some(mut result) => {
+                if !printed[start.unwrap_or(0) + values.byte_offset()..].trim().is_empty() {
+                    cx.warn(format!("{} printed trailing junk after module output", self.name));
+                }
+                if !output.stderr.is_empty() {
+                    result.entry("stderr".into()).or_insert_with(|| output.err().into());
+                }
+                self.outcome(result, cx)
+            }
             None => {
                 let said =
                     output.err().lines().chain(printed.lines()).rfind(|line| !line.trim().is_empty()).map(String::from);
@@ -206,10 +214,10 @@ pub(super) fn python_behind_ansible(host: &Host) -> Option<PathBuf> {
     if python.contains('/') { Some(python.into()) } else { host.which(python) }
 }
 
-/// Where the `ansible` package keeps its collections, found without starting Python.
+/// The folder with ansible-core and the collections of the `ansible` package, found without starting Python.
 pub(super) fn site_packages(python: &Path) -> Option<PathBuf> {
     let prefix = glob::Pattern::escape(python.parent()?.parent()?.to_str()?);
-    let patterns = ["lib", "local/lib"].map(|lib| format!("{prefix}/{lib}/python3*/*-packages/ansible_collections"));
+    let patterns = ["lib", "local/lib"].map(|lib| format!("{prefix}/{lib}/python3*/*-packages/ansible"));
     let found = patterns.iter().find_map(|pattern| glob::glob(pattern).ok()?.flatten().next())?;
     found.parent().map(PathBuf::from)
 }

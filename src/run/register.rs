@@ -4,6 +4,8 @@ use crate::map;
 use crate::report::Status;
 use crate::value::{Map, Value};
 
+pub(super) const NO_TRACEBACK: &str = "(traceback unavailable)";
+
 /// How far a task has come on one host.
 #[derive(Clone, Copy)]
 pub(super) struct Progress<'a> {
@@ -53,7 +55,8 @@ pub(super) fn result_value(fields: &Map, status: Status, changed: bool) -> Map {
     match status {
         Status::Skipped => result.set("skipped", true),
         Status::Unreachable => result.set("unreachable", true),
-        _ => result.set("failed", status == Status::Failed),
+        Status::Failed => result.extend(map! { "failed" => true, "exception" => NO_TRACEBACK }),
+        Status::Ok | Status::Changed => result.set("failed", false),
     }
     for (text, lines) in [("stdout", "stdout_lines"), ("stderr", "stderr_lines")] {
         if let Some(text) = fields.get(text).filter(|_| !fields.contains_key(lines)) {

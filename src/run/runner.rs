@@ -30,7 +30,8 @@ pub(super) struct HostRecord {
     pub counts: Counts,
     /// How many tasks were not skipped, which tells whether a role has really run.
     pub tasks_run: u32,
-    pub has_facts: bool,
+    /// How often `clear_host_errors` has run for it.
+    pub pardons: u32,
 }
 
 pub(super) struct Runner<'a> {
@@ -76,7 +77,7 @@ impl Runner<'_> {
             self.world.enter(&play.folder);
             std::env::set_current_dir(&play.folder).map_err(Error::io("enter", &play.folder))?;
             self.stage = Stage::new(&self.world, play)?;
-            let hosts = self.stage.select(&self.world)?;
+            let hosts = self.stage.select(&self.world, true)?;
             matched |= !hosts.is_empty();
             if hosts.is_empty() {
                 self.observer.notice(&Event::PlayStarted { name: &self.stage.name });
@@ -113,13 +114,13 @@ impl Runner<'_> {
         let view = self.stage.view(&self.world);
         let gathering = self.world.project.settings.text("DEFAULT_GATHERING").unwrap_or("implicit");
         let force_handlers = view.flag("force_handlers")?.unwrap_or(self.world.options.force_handlers);
-        let needs_facts = |host: &HostId| gathering != "smart" || !self.records[*host].has_facts;
+        let needs_facts =
+            |host: &HostId| gathering != "smart" || !self.world.learned[*host].facts().contains_key("module_setup");
         if view.flag("gather_facts")?.unwrap_or(gathering != "explicit") {
             let (without_facts, start_at): (Vec<_>, _) =
                 (hosts.iter().copied().filter(needs_facts).collect(), self.start_at.take());
             self.steps(&play.gather_facts, &without_facts)?;
             self.start_at = start_at;
-            hosts.iter().for_each(|&host| self.records[host].has_facts = true);
         }
         let counts_before: Vec<Counts> = hosts.iter().map(|&host| self.records[host].counts).collect();
         for (index, section) in play.sections.iter().enumerate() {
@@ -161,10 +162,14 @@ impl Runner<'_> {
     /// Lets failed hosts take part in `work`, as in an `always`. They stay failed.
     pub fn despite_failure(&mut self, hosts: &[HostId], work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let failed = self.restore(hosts, Standing::Failed);
+        let pardons: Vec<u32> = failed.iter().map(|&host| self.records[host].pardons).collect();
         let outcome = work(self);
-        for host in failed {
-            if self.records[host].standing != Standing::Unreachable {
-                self.records[host].standing = Standing::Failed;
+        for (host, pardons) in failed.into_iter().zip(pardons) {
+            let record = &mut self.records[host];
+            if record.pardons > pardons {
+                self.stage.gone.remove(&host);
+            } else if record.standing != Standing::Unreachable {
+                record.standing = Standing::Failed;
             }
         }
         outcome

@@ -7,7 +7,7 @@ use super::handlers::Handlers;
 use super::view::Standpoint;
 use super::{View, World};
 use crate::inventory::HostId;
-use crate::playbook::{Frame, Play, Role};
+use crate::playbook::{Action, Frame, ModuleRef, Play, Role, Step};
 use crate::report;
 use crate::value::{Error, Map, Origin, Result, Value};
 use crate::vars::{Layers, Level};
@@ -78,12 +78,33 @@ impl Stage {
         View::new(world, Standpoint { host, stage: Some(self), frame: Some(frame), origin, ..Standpoint::default() })
     }
 
-    /// The hosts that the play names, in its `order`.
-    pub fn select(&self, world: &World) -> Result<Vec<HostId>> {
+    /// Fails if a module is missing that would surely be called. Portable roles name other systems' modules
+    /// in branches that are skipped, so any other fails only when it is reached.
+    pub fn find_modules(&self, world: &World, steps: &[Step]) -> Result<()> {
+        let mut missing = None;
+        Step::each_task(steps, &mut |task| {
+            let Action::Module(ModuleRef::Missing(name)) = &task.action else { return };
+            let view = self.view_at(world, None, &task.frame, task.origin);
+            // Ansible would run a Python plugin, so the playbook is sound, and it has said that a failure is fine.
+            let is_tolerated =
+                world.project.library.is_action_plugin(name) && matches!(view.flag("ignore_errors"), Ok(Some(true)));
+            if missing.is_none()
+                && task.is_unconditional()
+                && !is_tolerated
+                && self.tags(world, task).is_ok_and(|tags| world.options.selects(&tags))
+            {
+                missing = view.module(task).err();
+            }
+        });
+        missing.map_or(Ok(()), Err)
+    }
+
+    /// The hosts that the play names, in its `order`. With `complain`, a pattern that names none is reported.
+    pub fn select(&self, world: &World, complain: bool) -> Result<Vec<HostId>> {
         let view = self.view(world);
         let mut patterns = Vec::new();
         view.keyword("hosts")?.unwrap_or_default().each_leaf(&mut |pattern| patterns.push(pattern.text().into_owned()));
-        let mut hosts = world.select(&patterns.join(","))?;
+        let mut hosts = world.select(&patterns.join(","), complain)?;
         let order = view.keyword("order")?.unwrap_or("inventory".into());
         match &*order.text() {
             "inventory" | "reverse_inventory" => {}

@@ -52,10 +52,12 @@ impl From<Error> for Turn {
 impl Turn {
     /// A module's answer, with what its gate saw.
     pub fn of(outcome: Result<Outcome>, ledger: &Ledger) -> Turn {
-        let turn = outcome.map_or_else(Turn::from, |outcome| Turn {
+        let mut turn = outcome.map_or_else(Turn::from, |outcome| Turn {
             changed: !outcome.skipped && outcome.changed.unwrap_or(ledger.changed.get()),
             ..outcome.into()
         });
+        let warnings = ledger.warnings.borrow();
+        turn.fields.extend((!warnings.is_empty()).then(|| ("warnings".into(), warnings.clone().into())));
         Turn { diffs: ledger.diffs.take(), ..turn }
     }
 
@@ -81,7 +83,7 @@ impl Turn {
     /// Takes one item's result into that of the whole loop.
     pub fn absorb(&mut self, item: Turn) {
         if item.error.is_some() {
-            self.ignored = item.ignored && (self.ignored || self.error.is_none());
+            self.ignored |= item.ignored;
             if self.error.is_none() || item.is_interrupted() || item.status() == Status::Unreachable {
                 self.error = item.error;
             }
@@ -135,7 +137,7 @@ impl Turn {
         }
         let fields = shown.then(|| {
             let mut fields = if self.shown && self.error.is_none() { self.fields.clone() } else { self.value() };
-            fields.take("failed");
+            fields.retain(|name, _| !["failed", "exception", "warnings"].contains(&&*name.text()));
             if let Some(error) = self.error.as_ref().filter(|error| error.secret) {
                 fields.set("msg", error.to_string());
             }

@@ -6,7 +6,7 @@ use super::World;
 use super::register::Progress;
 use super::stage::Stage;
 use crate::inventory::HostId;
-use crate::playbook::Frame;
+use crate::playbook::{Frame, Task};
 use crate::secrets::Keyring;
 use crate::template::{Scope, Templar};
 use crate::value::{Error, ErrorKind, Map, Origin, Result, Value};
@@ -19,6 +19,7 @@ pub(super) struct Standpoint<'a> {
     pub stage: Option<&'a Stage>,
     pub frame: Option<&'a Frame>,
     pub origin: Origin,
+    pub task: Option<&'a Task>,
     /// In place of what the world has learned about the host: a loop sees what its earlier turns have set.
     pub learned: Option<&'a Learned>,
     /// The loop's variables.
@@ -96,7 +97,7 @@ impl<'a> View<'a> {
     pub(super) fn typed<T>(&self, name: &str, kind: &str, read: fn(&Value) -> Option<T>) -> Result<Option<T>> {
         let wrong = |value: &Value| {
             Error::parse(
-                format!("the keyword '{name}' must be {kind}, and {} is not", value.masked().repr()),
+                format!("The value {} could not be converted to '{kind}', which `{name}` takes", value.masked().repr()),
                 value.origin(),
             )
         };
@@ -104,11 +105,11 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn flag(&self, name: &str) -> Result<Option<bool>> {
-        self.typed(name, "a boolean", Value::to_bool)
+        self.typed(name, "bool", Value::to_bool)
     }
 
     pub(super) fn number(&self, name: &str) -> Result<Option<f64>> {
-        self.typed(name, "a number", |value| value.to_float().filter(|number| number.abs() < 1e9))
+        self.typed(name, "float", |value| value.to_float().filter(|number| number.abs() < 1e9))
     }
 
     /// The first of these variables that the host or the playbook defines, rendered.
@@ -143,9 +144,9 @@ fn layers(world: &World, at: Standpoint) -> Result<Layers> {
     if let Some(host) = at.host {
         layers.add_all(world.inventory.variables(host, &world.project.files)?);
     }
-    at.learned.iter().for_each(|learned| {
-        learned.add_to(&mut layers, world.project.settings.flag("INJECT_FACTS_AS_VARS") != Some(false))
-    });
+    at.learned
+        .iter()
+        .for_each(|learned| learned.add_to(&mut layers, world.project.settings.is_on("INJECT_FACTS_AS_VARS")));
     at.frame.iter().for_each(|frame| frame.add_variables(&mut layers));
     layers.add(Level::Extra, &world.project.extra);
     Ok(layers)
@@ -187,6 +188,15 @@ impl Scope for View<'_> {
     }
 
     fn setting(&self, name: &str) -> Option<Value> {
-        self.world.project.settings.get(name).cloned()
+        self.world.project.settings.typed(name)
+    }
+
+    fn task_folder(&self) -> &str {
+        self.at.task.map_or("files", Task::source_folder)
+    }
+
+    fn matching_hosts(&self, pattern: &str) -> Result<Vec<String>> {
+        let inventory = &self.world.inventory;
+        Ok(inventory.select(pattern, &mut |_| {})?.into_iter().map(|host| inventory.name(host).into()).collect())
     }
 }

@@ -40,6 +40,7 @@ impl World {
             Keyring::new(key_sources(&options, &settings)),
             settings.text("DEFAULT_HASH_BEHAVIOUR") == Some("merge"),
         );
+        files.keyring.on_duplicate_key = settings.text("DUPLICATE_YAML_DICT_KEY").map(String::from);
         files.pass_over_secrets = options.without_keys;
         let mut extra = vars::extra_vars(&options.extra_vars, &options.directory, &files)?;
         for (name, flag) in [("node_type", &options.node_type), ("env", &options.env)] {
@@ -75,12 +76,9 @@ impl World {
             learned: Vec::new(),
             python: OnceLock::new(),
         };
-        world
-            .python()
-            .and_then(super::outside::site_packages)
-            .into_iter()
-            .for_each(|folder| world.project.library.add_collections(folder));
+        world.project.library.ansible = world.python().and_then(super::outside::site_packages);
         world.read_inventory()?;
+        world.load_cached_facts();
         Ok(world)
     }
 
@@ -88,7 +86,11 @@ impl World {
         let Project { files, settings, extra, directory, .. } = &self.project;
         let mut inventory = self.inventory.emptied();
         for source in &self.options.inventories {
-            inventory.read(source, &Sources { files, settings, extra, directory })?;
+            match inventory.read(source, &Sources { files, settings, extra, directory }) {
+                // ansible-playbook goes on without it. Under `pull` that would be a success that did nothing.
+                Err(missing) if !self.options.pull && missing.is_not_found() => report::warn(&missing.message),
+                read => read?,
+            }
         }
         if self.options.pull || self.node.by_flags {
             inventory.add_node(&self.node);
@@ -126,8 +128,8 @@ impl World {
     }
 
     /// The hosts that `pattern` names, within the limit.
-    pub fn select(&self, pattern: &str) -> Result<Vec<HostId>> {
-        let (mut hosts, limit) = (self.matching(pattern)?, self.limit()?);
+    pub fn select(&self, pattern: &str, complain: bool) -> Result<Vec<HostId>> {
+        let (mut hosts, limit) = (self.matching(pattern, complain)?, self.limit()?);
         hosts.retain(|host| limit.as_ref().is_none_or(|limit| limit.contains(host)));
         Ok(hosts.into_iter().collect())
     }
@@ -144,17 +146,17 @@ impl World {
                 .replace(['\r', '\n'], ",")),
             None => Ok(term.to_owned()),
         };
-        self.matching(&limit.split(',').map(spelled_out).collect::<Result<Vec<_>>>()?.join(",")).map(Some)
+        self.matching(&limit.split(',').map(spelled_out).collect::<Result<Vec<_>>>()?.join(","), true).map(Some)
     }
 
-    fn matching(&self, pattern: &str) -> Result<IndexSet<HostId>> {
+    fn matching(&self, pattern: &str, complain: bool) -> Result<IndexSet<HostId>> {
         let mut unmatched = None;
         let hosts = self.inventory.select(pattern, &mut |term| {
             unmatched = Some(format!("Could not match supplied host pattern, ignoring: {term}"))
         })?;
         // A pulling node knows no group but its own, so plays for other types are no cause for cron's mail.
         match (
-            unmatched,
+            unmatched.filter(|_| complain),
             self.project.settings.text("HOST_PATTERN_MISMATCH").unwrap_or(if self.options.pull {
                 "ignore"
             } else {
@@ -211,9 +213,9 @@ fn complete(options: &mut Options, settings: &Settings) {
     let text = |name| settings.text(name).map(String::from);
     let number = |name| settings.get(name).and_then(Value::to_int).and_then(|number| u64::try_from(number).ok());
     let path = |name| settings.paths(name, &[]).pop();
-    options.diff |= settings.flag("DIFF_ALWAYS") == Some(true);
-    options.escalate |= settings.flag("DEFAULT_BECOME") == Some(true);
-    options.force_handlers |= settings.flag("DEFAULT_FORCE_HANDLERS") == Some(true);
+    options.diff |= settings.is_on("DIFF_ALWAYS");
+    options.escalate |= settings.is_on("DEFAULT_BECOME");
+    options.force_handlers |= settings.is_on("DEFAULT_FORCE_HANDLERS");
     options.verbosity = options.verbosity.max(number("DEFAULT_VERBOSITY").unwrap_or(0) as u8);
     options.forks = options.forks.or(number("DEFAULT_FORKS").map(|forks| forks as usize));
     options.connect_timeout = options.connect_timeout.or(number("DEFAULT_TIMEOUT"));

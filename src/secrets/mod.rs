@@ -17,6 +17,8 @@ use crate::value::{Data, Error, ErrorKind, Origin, Result, SourceFile, Value, js
 #[derive(Default)]
 pub struct Keyring {
     pub sources: KeySources,
+    /// `duplicate_dict_key`: `error`, `ignore`, or else a warning.
+    pub on_duplicate_key: Option<String>,
     identities: OnceLock<Result<Vec<age::Identity>>>,
     passwords: OnceLock<Result<Vec<Password>>>,
     /// Each `!vault` value that was opened, by its cipher text.
@@ -114,7 +116,7 @@ impl Keyring {
         }
         // An emptied or mangled `.age` file must not pass for plain text.
         let plain = self.unwrap(path, bytes, path.extension().is_some_and(|extension| extension == "age"))?;
-        let value = parse(&plain.bytes, path).map_err(|error| error.secret_if(plain.secret))?;
+        let value = self.parse(&plain.bytes, path).map_err(|error| error.secret_if(plain.secret))?;
         if plain.secret {
             report::conceal(&value);
         }
@@ -137,25 +139,26 @@ impl Keyring {
         }
         result
     }
-}
 
-/// Trusted YAML. JSON is nearly a part of it, but for tabs and some escapes and numbers.
-pub fn parse(bytes: &[u8], path: &Path) -> Result<Value> {
-    let as_json = || {
-        json::parse(str::from_utf8(without_preamble(bytes)).ok()?)
-            .ok()
-            .map(|value| value.trusted().at(Origin::of(path)))
-    };
-    let mut loader = yaml::Loader::new(bytes, SourceFile::new(path), true);
-    let value = loader.single().or_else(|error| as_json().ok_or(error))?;
-    for key in &loader.duplicates {
-        report::warn(&format!(
-            "Found duplicate mapping key {} at {}. Using last defined value only.",
-            key.repr(),
-            key.origin()
-        ));
+    /// Trusted YAML. JSON is nearly a part of it, but for tabs and some escapes and numbers.
+    pub fn parse(&self, bytes: &[u8], path: &Path) -> Result<Value> {
+        let as_json = || {
+            json::parse(str::from_utf8(without_preamble(bytes)).ok()?)
+                .ok()
+                .map(|value| value.trusted().at(Origin::of(path)))
+        };
+        let mut loader = yaml::Loader::new(bytes, SourceFile::new(path), true);
+        let value = loader.single().or_else(|error| as_json().ok_or(error))?;
+        for key in &loader.duplicates {
+            let found = format!("Found duplicate mapping key {}", key.repr());
+            match self.on_duplicate_key.as_deref() {
+                Some("ignore") => {}
+                Some("error") => return Err(Error::parse(found, key.origin())),
+                _ => report::warn(&format!("{found} at {}. Using last defined value only.", key.origin())),
+            }
+        }
+        Ok(value)
     }
-    Ok(value)
 }
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -29,6 +29,10 @@ impl Learned {
         (self.facts, self.bare_facts) = Default::default();
     }
 
+    pub fn facts(&self) -> &Vars {
+        &self.facts
+    }
+
     pub fn bare_facts(&self) -> &Vars {
         &self.bare_facts
     }

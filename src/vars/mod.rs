@@ -129,7 +129,10 @@ pub fn check_name(name: &Value) -> Result<()> {
     };
     match name.as_str() {
         Some(text) if is_identifier(text) => Ok(()),
-        _ => Err(Error::parse(format!("Invalid variable name {}", name.masked().repr()), name.origin())
-            .hint("a name has only ASCII letters, digits and underscores, and does not start with a digit")),
+        _ => Err(Error::parse(
+            format!("Invalid variable name '{}' of type '{}'", name.masked().text(), name.type_name()),
+            name.origin(),
+        )
+        .hint("a name has only ASCII letters, digits and underscores, and does not start with a digit")),
     }
 }

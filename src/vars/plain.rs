@@ -41,6 +41,6 @@ impl Scope for PlainScope<'_> {
     }
 
     fn setting(&self, name: &str) -> Option<Value> {
-        self.settings.get(name).cloned()
+        self.settings.typed(name)
     }
 }

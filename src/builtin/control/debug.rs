@@ -20,10 +20,15 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         return Ok(Outcome::new().with_some("msg", Some(message).filter(|message| !message.is_null())).shown());
     };
     let expression = cx.templar.resolve(var)?;
-    let value = match expression.as_str().map(|_| cx.templar.evaluate(&expression)) {
-        Some(Err(error)) if error.is(ErrorKind::Undefined) => format!("<< error 1 - {error} >>").into(),
-        Some(value) => value?,
-        None => expression.clone(),
+    if expression.as_map().is_some() || expression.as_list().is_some() {
+        bail!("`var` is not a string and conversion is not allowed: name the variable without {{{{ }}}}");
+    }
+    let value = match expression.as_str().map_or_else(|| Ok(expression.clone()), |_| cx.templar.evaluate(&expression)) {
+        Err(error) if error.is(ErrorKind::Undefined) => {
+            cx.warn(format!("debug cannot show its `var`: {error}"));
+            format!("<< error 1 - {error} >>").into()
+        }
+        value => value?,
     };
     Ok(Outcome::new().with(&expression.masked().text(), value).shown())
 }

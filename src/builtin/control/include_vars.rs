@@ -59,7 +59,7 @@ fn files_in(folder: &Path, args: &Args) -> Result<Vec<PathBuf>> {
         if wanted.as_deref().is_some_and(|wanted| !matches(wanted)) || unwanted.iter().any(|pattern| matches(pattern)) {
             continue;
         }
-        if name.trim_end_matches(".age").rsplit_once('.').is_some_and(|(_, extension)| args.strs("extensions").contains(&extension)) {
+        if args.strs("extensions").contains(&name.trim_end_matches(".age").rsplit_once('.').map_or("", |(_, extension)| extension)) {
             files.push(path);
         } else if !args.flag("ignore_unknown_extensions") {
             let message = format!("{} does not have a valid extension: {}", path.display(), args.strs("extensions").join(", "));

@@ -2,7 +2,7 @@ use crate::module::prelude::*;
 
 pub static MODULE: Module = Module::new("ansible.builtin.set_fact", "Sets variables of the host, for this run.", run)
     .params(&[Param::bool("cacheable", "Also make them facts, under `ansible_facts`.").default("false")])
-    .notes("Each other parameter is a variable. No fact outlives the run: haler has no fact cache.")
+    .notes("Each other parameter is a variable.")
     .open()
     .on_controller();
 

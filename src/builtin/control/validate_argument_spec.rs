@@ -64,7 +64,9 @@ fn check(name: &str, option: &Value, value: &Value, place: &str, errors: &mut Ve
     };
     let kind = option.get("type").and_then(Value::as_str).unwrap_or("str");
     let Some(typed) = converted(kind, value) else {
-        return errors.push(format!("argument '{name}' is of type {}{found_in} and we were unable to convert to {kind}", value.type_name()));
+        let actual = value.type_name();
+        let reason = if kind == "int" && value.is_null() { "\"None\" cannot be converted to an".into() } else { format!("<class '{actual}'> cannot be converted to a") };
+        return errors.push(format!("argument '{name}' is of type {actual}{found_in} and we were unable to convert to {kind}: {reason} {kind}"));
     };
     let inner_place = if place.is_empty() { name.into() } else { format!("{place} -> {name}") };
     let elements = option.get("elements").and_then(Value::as_str).filter(|_| kind == "list").unwrap_or("raw");

@@ -120,9 +120,9 @@ fn conjunction(filters: &[String]) -> String {
 fn instances(project: &str, filter: &str, token: &str) -> Result<Vec<Map>> {
     let mut url = url::Url::parse(Host::local().env(API_OVERRIDE).unwrap_or(API))
         .map_err(|cause| Error::new(format!("{API_OVERRIDE} is no URL: {cause}")))?;
-    url.path_segments_mut()
-        .iter_mut()
-        .for_each(|path| drop(path.pop_if_empty().extend(["projects", project, "aggregated", "instances"])));
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(["projects", project, "aggregated", "instances"]);
+    }
     let (mut found, mut pages) = (Vec::new(), vec![String::new()]);
     loop {
         let query = [("filter", filter), ("pageToken", pages.last().map_or("", String::as_str))];
