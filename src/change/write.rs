@@ -29,7 +29,7 @@ impl<'a> Content<'a> {
         }
     }
 
-    fn part(self, offset: u64, length: u64) -> Result<Cow<'a, [u8]>> {
+    pub fn part(self, offset: u64, length: u64) -> Result<Cow<'a, [u8]>> {
         match self {
             Content::Bytes(bytes) => Ok(bytes[offset as usize..][..length as usize].into()),
             Content::File(host, path) => host.read_range(path, offset, length).map(Into::into),

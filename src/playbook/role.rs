@@ -99,7 +99,7 @@ impl Parser<'_> {
                 .iter()
                 .map(|folder| folder.join(host.expand(name)).components().collect::<PathBuf>())
                 .find(|path| host.is_dir(path))
-                .map(|path| (None, path))
+                .map(|path| (None, host.real_path(&path).unwrap_or(path)))
         };
         in_full.or_else(listed).or_else(plain).ok_or_else(|| {
             let searched: Vec<_> = folders.iter().map(|folder| folder.to_string_lossy()).collect();

@@ -29,7 +29,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
                 add(package.name(), map! { "version" => version, "arch" => arch, "category" => category, "origin" => "" });
             }
         } else if cx.host.which("rpm").is_some() {
-            for package in rpm::installed(cx.host, "/")?.iter() {
+            let installed = rpm::installed(cx.host, "/").inspect_err(|error| cx.warn(format!("rpm is passed over: {error}")));
+            for package in installed.unwrap_or_default().iter() {
                 let arch = Some(&package.arch).filter(|arch| *arch != "(none)");
                 add(&package.name, map! { "version" => &package.version, "release" => &package.release, "epoch" => package.epoch, "arch" => arch });
             }

@@ -55,8 +55,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     }
     if let Some(enabled) = args.opt_flag("enabled") {
         require()?;
-        let (succeeded, word) = systemd.enablement()?;
-        if enabled != (succeeded && !matches!(&*word, "enabled-runtime" | "indirect" | "alias")) {
+        if enabled != systemd.enablement()?.0 {
             systemd.switch(["enable", "disable"], enabled)?;
             changed = true;
         }
@@ -162,10 +161,13 @@ impl Systemd<'_> {
         Ok(listing.lines().filter_map(|line| line.split_once('=')).collect())
     }
 
-    /// Whether `is-enabled` succeeds, and its word.
+    /// Whether the unit starts at boot, and systemd's word for that.
     fn enablement(&self) -> Result<(bool, String)> {
-        let output = self.cx.host.probe(self.for_unit("is-enabled"))?;
-        Ok((output.succeeded(), output.out().trim().into()))
+        let output = self.cx.host.probe(self.command("is-enabled").args(["--full", "--", self.args.str("name")]))?;
+        // After the word come the lasting links that enabling has made, if there are any.
+        let said = output.out();
+        let is_enabled = output.succeeded() && !matches!(said.trim(), "enabled-runtime" | "indirect" | "alias");
+        Ok((is_enabled, said.lines().next().unwrap_or_default().into()))
     }
 
     /// Takes the first of two opposite verbs when `on`, else the second.

@@ -96,6 +96,6 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     }
     outcome.extend(map! { "uid" => user.uid, "group" => user.gid, "comment" => user.comment, "home" => user.home, "shell" => user.shell });
     Ok(Outcome::from(outcome)
-        .with_some("groups", args.get("groups").map(|_| args.strs("groups").join(",")))
+        .with("groups", Table::read(cx.host, "/etc/group")?.groups_of(name).collect::<Vec<_>>().join(","))
         .with_some("password", args.get("password").map(|_| "NOT_LOGGING_PASSWORD")))
 }

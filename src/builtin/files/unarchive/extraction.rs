@@ -11,7 +11,10 @@ use crate::system::{LinkKind, Time, Wildcard};
 const MAX_HELD: u64 = 4 << 20;
 
 pub enum MemberKind {
+    /// Its content comes with it.
     File,
+    /// A file whose content is at this path of the host.
+    Unpacked(PathBuf),
     Directory,
     SymbolicLink(PathBuf),
     HardLink(PathBuf),
@@ -21,7 +24,7 @@ pub struct Member {
     pub name: PathBuf,
     pub kind: MemberKind,
     pub size: u64,
-    pub mode: Option<u32>,
+    pub mode: u32,
     /// The user, then the group: a name, and the number to use if the host does not know it.
     pub owners: Option<[(String, u64); 2]>,
     pub modified: Option<i64>,
@@ -94,7 +97,9 @@ impl<'a> Extraction<'a> {
             _ => {
                 let secret = self.secret;
                 let write = |content: Content| gate.write(&Write { attributes, modified, secret, follow: false, ..Write::new(&path, content) });
-                if member.size > MAX_HELD {
+                if let MemberKind::Unpacked(source) = &member.kind {
+                    return write(Content::File(host, source)).map(drop);
+                } else if member.size > MAX_HELD {
                     let scratch = gate.scratch_for_large_files()?;
                     return write(Content::File(host, &scratch.spool("member", content)?)).map(drop);
                 }
@@ -159,7 +164,7 @@ impl<'a> Extraction<'a> {
     fn attributes(&self, member: &Member) -> Result<Attributes> {
         let (host, is_folder) = (self.cx.host, matches!(member.kind, MemberKind::Directory));
         let (is_root, umask, mut attributes) = (host.identity().uid == 0, host.identity().umask, self.asked.clone());
-        let own = member.mode.map_or(if is_folder { 0o777 } else { 0o666 } & !umask, |mode| if is_root { mode } else { mode & 0o777 & !umask });
+        let own = if is_root { member.mode } else { member.mode & 0o777 & !umask };
         attributes.mode = Some(Mode::Exact(self.asked.mode.as_ref().map_or(own, |mode| mode.applied_to(own, is_folder, umask))));
         if let Some([(user, uid), (group, gid)]) = member.owners.as_ref().filter(|_| is_root) {
             attributes.owner.get_or_insert(host.user(user)?.map_or(*uid, |user| user.uid.into()).to_string());

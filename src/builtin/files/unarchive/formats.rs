@@ -1,18 +1,20 @@
 //! Reading an archive's members, one after the other.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::io::{BufRead, Cursor, Read, Seek};
+use std::io::{BufRead, Cursor, Read};
 use std::os::unix::ffi::OsStrExt;
 
 use super::extraction::{Extraction, Member, MemberKind};
 use crate::module::prelude::*;
+use crate::system::{FileKind, Walk};
 
-pub fn is_zip(start: &[u8]) -> bool {
-    start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06")
+pub fn is_zip(content: Content) -> Result<bool> {
+    Ok([b"PK\x03\x04", b"PK\x05\x06"].map(|magic| &magic[..]).contains(&&*content.part(0, content.size()?.min(4))?))
 }
 
 /// Hands each member to `extraction`, and returns Ansible's name for the format.
-pub fn read(content: Content, extraction: &mut Extraction) -> Result<&'static str> {
+pub fn read_tar(content: Content, extraction: &mut Extraction) -> Result<&'static str> {
     match content {
         Content::Bytes(bytes) => read_stream(Cursor::new(bytes), extraction),
         Content::File(host, path) => read_stream(host.open(path)?, extraction),
@@ -23,10 +25,9 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::new("the file is not a tar or zip archive, or it is damaged").detail(cause.to_string())
 }
 
-fn read_stream(mut stream: impl BufRead + Seek, extraction: &mut Extraction) -> Result<&'static str> {
+fn read_stream(mut stream: impl BufRead, extraction: &mut Extraction) -> Result<&'static str> {
     let (handler, unpacked): (_, Box<dyn Read>) = match stream.fill_buf()? {
         [] => bail!("Invalid archive: the file is 0 bytes"),
-        start if is_zip(start) => return zip(stream, extraction).map(|()| "ZipArchive"),
         [0x1f, 0x8b, ..] => ("TgzArchive", Box::new(flate2::bufread::MultiGzDecoder::new(stream))),
         [b'B', b'Z', b'h', ..] => ("TarBzipArchive", Box::new(bzip2::bufread::MultiBzDecoder::new(stream))),
         [0xfd, b'7', b'z', ..] => ("TarXzArchive", Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(stream))),
@@ -59,7 +60,7 @@ fn tar(stream: impl Read, extraction: &mut Extraction) -> Result<()> {
             name: path_of(&entry.path_bytes()),
             kind,
             size: entry.size(),
-            mode: Some(header.mode().map_err(damaged)? & 0o7777),
+            mode: header.mode().map_err(damaged)? & 0o7777,
             owners: Some([account(header.username(), header.uid()), account(header.groupname(), header.gid())]),
             modified: header.mtime().ok().map(|seconds| seconds as i64),
         };
@@ -68,28 +69,48 @@ fn tar(stream: impl Read, extraction: &mut Extraction) -> Result<()> {
     Ok(())
 }
 
-fn zip(stream: impl Read + Seek, extraction: &mut Extraction) -> Result<()> {
-    let (mut archive, zone) = (zip::ZipArchive::new(stream).map_err(damaged)?, jiff::tz::TimeZone::system());
-    for index in 0..archive.len() {
-        let mut entry = archive.by_index(index).map_err(damaged)?;
-        let kind = if entry.is_symlink() {
-            let mut target = Vec::new();
-            entry.by_ref().take(libc::PATH_MAX as u64).read_to_end(&mut target).map_err(damaged)?;
-            MemberKind::SymbolicLink(OsStr::from_bytes(&target).into())
-        } else if entry.is_dir() {
-            MemberKind::Directory
-        } else {
-            MemberKind::File
+/// Like [`read_tar`], by way of the program that knows the format or the options. It unpacks out of the way.
+pub fn read_by_program(
+    cx: &Context,
+    content: Content,
+    is_zip: bool,
+    options: &[&str],
+    extraction: &mut Extraction,
+) -> Result<&'static str> {
+    let (name, handler) = if is_zip { ("unzip", "ZipArchive") } else { ("tar", "TarArchive") };
+    let Some(program) = cx.host.which(name) else {
+        let lack = Error::new(format!("Unable to find required '{name}' program")).hint("install it in an earlier task");
+        return cx.gate.presume(lack).map(|()| handler);
+    };
+    let (packed, unpacked) = (cx.gate.scratch_for_large_files()?, cx.gate.scratch_for_large_files()?);
+    let archive = match content {
+        Content::File(host, path) if host.is(cx.host) => host.real_path(path)?,
+        _ => packed.file("archive", content, 0o600)?,
+    };
+    let run = |before: &[&str], after: &[&str]| {
+        let command = Command::new(&program).args(before).arg(&archive).args(after).untranslated();
+        let output = cx.host.probe(command.in_directory(unpacked.path()))?.checked();
+        output.map_err(|error| error.context("Unable to list files in the archive"))
+    };
+    // A zip archive need not have members for its folders, and then says nothing of their permissions.
+    let listing = match is_zip {
+        true => run(&[&["-q", "-o"], options].concat(), &[]).and_then(|_| run(&["-Z1"], &[]))?.out(),
+        false => run(&["--extract", "--file"], options).map(|_| String::new())?,
+    };
+    let listed: HashSet<&Path> = listing.lines().map(Path::new).collect();
+    for entry in cx.host.walk(unpacked.path(), Walk::default())? {
+        let (path, stat) = (unpacked.path().join(entry.path()), entry.stat);
+        let kind = match stat.kind {
+            FileKind::File => MemberKind::Unpacked(path),
+            FileKind::Link => MemberKind::SymbolicLink(cx.host.read_link(&path)?),
+            FileKind::Directory if !is_zip || listed.contains(entry.path()) || cx.host.list(&path)?.is_empty() => {
+                MemberKind::Directory
+            }
+            _ => continue,
         };
-        let modified = entry.last_modified().and_then(|time| {
-            let [month, day, hour, minute, second] = [time.month(), time.day(), time.hour(), time.minute(), time.second()].map(|part| part as i8);
-            let local = jiff::civil::DateTime::new(time.year() as i16, month, day, hour, minute, second, 0).ok()?;
-            Some(zone.to_timestamp(local).ok()?.as_second())
-        });
-        // As `unzip` does, this drops the set-id bits.
-        let mode = entry.unix_mode().map(|mode| mode & 0o777).filter(|&mode| mode != 0);
-        let member = Member { name: OsStr::from_bytes(entry.name_raw()).into(), kind, size: entry.size(), mode, owners: None, modified };
-        extraction.put(member, &mut entry)?;
+        let owners = (!is_zip).then(|| [stat.uid, stat.gid].map(|id| (String::new(), id.into())));
+        let (name, modified) = (entry.path().into(), Some(stat.modified.seconds));
+        extraction.put(Member { name, kind, size: stat.size, mode: stat.mode, owners, modified }, &mut std::io::empty())?;
     }
-    Ok(())
+    Ok(handler)
 }

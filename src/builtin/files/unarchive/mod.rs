@@ -4,7 +4,6 @@ mod formats;
 use extraction::Extraction;
 
 use super::{Fetched, Source, source};
-use crate::change::Scratch;
 use crate::module::prelude::*;
 
 pub static MODULE: Module = Module::new("ansible.builtin.unarchive", "Unpacks a tar or zip archive into a folder.", run)
@@ -26,8 +25,9 @@ pub static MODULE: Module = Module::new("ansible.builtin.unarchive", "Unpacks a 
     .shared(&[file_params::ATTRIBUTES])
     .rules(&[Rule::Exclusive(&["include", "exclude"]), Rule::Exclusive(&["copy", "remote_src"])])
     .notes(
-        "haler reads zip, and tar under gzip, bzip2, xz or zstd, by itself. Only `extra_opts` other than \
-         `--strip-components` need the `tar` or `unzip` program. A member that would land outside `dest`, by `..` or \
+        "haler reads tar, also under gzip, bzip2, xz or zstd, by itself. A zip archive needs the `unzip` program, as in \
+         Ansible, and `extra_opts` other than `--strip-components` need `tar`; those unpack into a temporary folder \
+         first. A member that would land outside `dest`, by `..` or \
          through a link, fails the task. Devices and pipes are left out.",
     );
 
@@ -50,6 +50,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         }
         Source::Streamed(cx.host, &fetched.path)
     } else {
+        if src.contains("://") {
+            return Err(Error::new("src is a URL, which only the host can fetch").hint("add `remote_src: true`"));
+        }
         found = cx.templar.find_file("files", src)?;
         Source::of_controller(cx, &found, args.flag("decrypt"))?
     };
@@ -61,30 +64,12 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         _ => None,
     };
     let mut extraction = Extraction::new(args, cx, strip.unwrap_or(0), source.is_secret())?;
-    let handler = match strip {
-        Some(_) => formats::read(source.content(), &mut extraction)?,
-        None => {
-            let scratch = cx.gate.scratch()?;
-            formats::read(Content::File(cx.host, &repack(cx, &scratch, source.content(), &options)?), &mut extraction)?
-        }
+    let handler = match (strip, formats::is_zip(source.content())?) {
+        (Some(_), false) => formats::read_tar(source.content(), &mut extraction)?,
+        (_, is_zip) => formats::read_by_program(cx, source.content(), is_zip, &options, &mut extraction)?,
     };
     let names = extraction.finish()?;
     Ok(Outcome::from(file_params::describe(cx.host, dest)?)
         .with_all(map! { "dest" => dest, "src" => super::fetched::without_password(src), "handler" => handler })
         .with_some("files", args.flag("list_files").then_some(names)))
-}
-
-/// Has the program that knows the options unpack the archive out of the way, and packs the result plainly.
-fn repack(cx: &Context, scratch: &Scratch, content: Content, options: &[&str]) -> Result<PathBuf> {
-    let (archive, plain, unpacked) = (scratch.file("archive", content, 0o600)?, scratch.path().join("plain"), cx.gate.scratch()?);
-    let unpack = match formats::is_zip(&cx.host.read_range(&archive, 0, 4)?) {
-        true => Command::new(cx.host.require("unzip")?).arg("-o").args(options).arg(&archive),
-        false => Command::new(cx.host.require("tar")?).args(["--extract", "--file"]).arg(&archive).args(options),
-    };
-    let run = |command: Command| cx.host.probe(command.untranslated().in_directory(unpacked.path()))?.checked();
-    run(unpack).map_err(|error| error.context("Unable to list files in the archive"))?;
-    let top = cx.host.list(unpacked.path())?;
-    let names = top.iter().flat_map(|entry| [entry.path().as_os_str().as_encoded_bytes(), b"\0"].concat());
-    run(Command::of(["tar", "--create", "--null", "--files-from=-", "--file"]).arg(&plain).stdin(names.collect::<Vec<u8>>()))?;
-    Ok(plain)
 }

@@ -44,28 +44,26 @@ fn offered_names(host: &Host, pattern: &str) -> Result<Vec<String>> {
     }
 }
 
-/// The version that apt would choose, among those that match.
+/// The newest version that matches a pattern; else the one that the pins prefer.
 fn best_version(apt: &AptGet, name: &str, wanted: Version) -> Result<String> {
     let policy = Command::new("apt-cache").option("-t", apt.args.opt_str("default_release")).args(["policy", "--", name]);
     let said = apt.cx.host.probe(policy.untranslated())?.checked()?.out();
-    let mut offered: Vec<(&str, i64)> = Vec::new();
-    for line in said.lines() {
-        if let [version, priority] = line.trim_start_matches([' ', '*']).split(' ').collect::<Vec<_>>()[..]
-            && let Ok(priority) = priority.parse()
-        {
-            let fits = match wanted {
-                Version::Matching(pattern) => Wildcard::new(pattern).matches(version),
-                Version::AtLeast(least) => is_at_least(apt.cx.host, version, least)?,
-                Version::Any => true,
-            };
-            offered.extend(fits.then_some((version, priority)));
-        }
-    }
     // They come newest first.
-    match offered.iter().min_by_key(|(_, priority)| -priority) {
-        Some((version, _)) => Ok(version.to_string()),
-        None if said.is_empty() => bail!("No package matching '{name}' is available"),
-        None => bail!("no available installation candidate for {name} in the version asked for"),
+    let offered = said.lines().filter_map(|line| {
+        let (version, priority) = line.trim_start_matches([' ', '*']).split_once(' ')?;
+        Some((version, priority.parse::<i64>().ok()?))
+    });
+    let best = match wanted {
+        Version::Matching(pattern) => offered.into_iter().find(|(version, _)| Wildcard::new(pattern).matches(version)),
+        _ => offered.min_by_key(|(_, priority)| -priority),
+    };
+    match (best, wanted) {
+        _ if said.is_empty() => bail!("No package matching '{name}' is available"),
+        (Some((version, _)), Version::AtLeast(least)) if !is_at_least(apt.cx.host, version, least)? => {
+            bail!("no available installation candidate for {name}>={least}: apt would take {version}")
+        }
+        (Some((version, _)), _) => Ok(version.into()),
+        (None, _) => bail!("no available installation candidate for {name} in the version asked for"),
     }
 }
 
