@@ -44,6 +44,8 @@ const KNOWN: &[(&str, &str, &str)] = &[
     ("DIFF_ALWAYS", "diff.always", "DIFF_ALWAYS"),
     ("DUPLICATE_YAML_DICT_KEY", "defaults.duplicate_dict_key", "DUPLICATE_YAML_DICT_KEY"),
     ("ERROR_ON_MISSING_HANDLER", "defaults.error_on_missing_handler", "ERROR_ON_MISSING_HANDLER"),
+    ("GALAXY_SERVER", "galaxy.server", "GALAXY_SERVER"),
+    ("GALAXY_SERVER_LIST", "galaxy.server_list", "GALAXY_SERVER_LIST"),
     ("HOST_KEY_CHECKING", "defaults.host_key_checking", "HOST_KEY_CHECKING"),
     ("HOST_PATTERN_MISMATCH", "inventory.host_pattern_mismatch", "HOST_PATTERN_MISMATCH"),
     ("INJECT_FACTS_AS_VARS", "defaults.inject_facts_as_vars", "INJECT_FACT_VARS"),
@@ -77,6 +79,7 @@ pub struct Settings {
     pub file: Option<PathBuf>,
     /// Each value with the folder that its relative paths start from.
     values: HashMap<&'static str, (Value, PathBuf)>,
+    written: HashMap<String, Value>,
 }
 
 impl Settings {
@@ -101,7 +104,12 @@ impl Settings {
             let from_variable = host.env(&format!("ANSIBLE_{variable}")).map(|text| (text.into(), directory.into()));
             Some((name, from_variable.or_else(|| Some((written.get(key)?.clone(), base.into())))?))
         });
-        Ok(Settings { values: values.collect(), file })
+        Ok(Settings { values: values.collect(), file, written })
+    }
+
+    /// An entry of the file by `section.key`, for sections that the user names.
+    pub fn written(&self, key: &str) -> Option<&str> {
+        self.written.get(key)?.as_str()
     }
 
     pub fn get(&self, name: &str) -> Option<&Value> {

@@ -38,6 +38,10 @@ impl StateFolder {
         self.path.join(name)
     }
 
+    pub(super) fn is_system_wide(&self) -> bool {
+        self.base == Path::new(SYSTEM_FOLDER)
+    }
+
     /// The file by which instances take turns.
     pub(super) fn turn(&self) -> PathBuf {
         self.base.join("turn")

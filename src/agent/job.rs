@@ -1,12 +1,14 @@
 //! What a pull was asked to apply, kept so that `drift` and `rollback` can do as it did.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::StateFolder;
+use crate::facts::platform::fqdn;
 use crate::run::{self, Options, Prepared};
-use crate::source::{Access, Address, Checkout, Revision, Source};
+use crate::source::{Access, Address, Checkout, Revision, Signers, Source, dependencies};
 use crate::system::Host;
 use crate::value::{Error, ErrorKind, Result};
 
@@ -19,6 +21,8 @@ pub struct Job {
     pub wanted: Option<String>,
     /// `--directory`.
     pub directory: Option<PathBuf>,
+    pub signers: Signers,
+    pub dependencies: dependencies::Policy,
     pub options: Options,
 }
 
@@ -46,6 +50,7 @@ pub(super) struct Site<'a> {
     pub job: &'a Job,
     pub source: Source,
     pub checkout: Checkout,
+    dependencies: PathBuf,
 }
 
 impl<'a> Site<'a> {
@@ -55,15 +60,39 @@ impl<'a> Site<'a> {
             Some(directory) => Checkout::claim(directory, &address, clean)?,
             None => Checkout::own(&own)?,
         };
-        Ok(Site { job, source: Source::new(address, access, &folder.file("git")), checkout })
+        Ok(Site {
+            job,
+            source: Source::new(address, access, &folder.file("git")),
+            checkout,
+            dependencies: folder.file("dependencies"),
+        })
     }
 
-    /// Checks the revision out and loads it, with `options` in place of the job's. No task runs.
+    /// For work on a revision that a pull has already fetched.
+    pub fn offline(folder: &StateFolder, job: &'a Job) -> Result<Site<'a>> {
+        Site::open(folder, job, Address::parse(&job.url)?, Access { offline: true, ..Access::default() }, false)
+    }
+
+    /// Verifies the revision, checks it out and loads it, with `options` in place of the job's. No task runs.
+    ///
+    /// It is the only way from a revision to a run, so nothing unverified is ever written or read.
     pub fn load(&self, revision: &Revision, mut options: Options) -> Result<Prepared> {
+        self.source.verify(revision, &self.job.signers)?;
         self.source.check_out(revision, &self.checkout)?;
         let directory = self.checkout.path();
         std::env::set_current_dir(directory).map_err(Error::io("enter", directory))?;
         options.playbooks = playbooks(directory, &options.playbooks)?;
+        let is_outside = |playbook: &&PathBuf| {
+            !Host::local()
+                .real_path(directory.join(playbook))
+                .is_ok_and(|real| real.starts_with(Host::local().real_path(directory).unwrap_or(directory.into())))
+        };
+        if let Some(outside) = options.playbooks.iter().filter(|_| self.job.signers.are_required()).find(is_outside) {
+            let message = format!("the playbook {} is outside the verified tree", outside.display());
+            return Err(Error::of(ErrorKind::Refused, message).hint("name a playbook of the repository"));
+        }
+        let installed = dependencies::install(&self.source, directory, &self.dependencies, &self.job.dependencies)?;
+        (options.roles_path, options.collections_path) = (installed.roles, installed.collections);
         run::prepare(Options { directory: directory.into(), pull: true, ..options })
     }
 }
@@ -76,7 +105,11 @@ fn playbooks(directory: &Path, named: &[PathBuf]) -> Result<Vec<PathBuf>> {
         return Ok(named.into());
     }
     let name = &Host::local().identity().node_name;
-    let names = [name, name.split('.').next().unwrap_or(name), "local"].map(|name| format!("{name}.yml"));
+    let short = name.split('.').next().unwrap_or(name);
+    // The full name may take a resolver's time, so it is looked up only if some playbook could bear it.
+    let may_be_named = !Host::local().glob(directory.join("*.*.yml")).is_empty();
+    let full = if may_be_named { fqdn(Host::local(), Duration::from_secs(5)) } else { name.clone() };
+    let names = [&full, short, "local"].map(|name| format!("{name}.yml"));
     let found = names.iter().find(|name| directory.join(name).is_file());
     found.map(|name| vec![name.into()]).ok_or_else(|| {
         missing(format!("{} or local.yml", names[1])).hint("name the playbook: haler pull site.yml --url ...")

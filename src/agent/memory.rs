@@ -1,64 +1,117 @@
-//! What a real run writes down as it goes, so that a kill at any moment loses nothing.
+//! What a run writes down as it goes, so that a kill at any moment loses nothing.
 
-use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::thread::ThreadId;
 
-use super::state::StoredState;
-use crate::change::{Intent, Journal};
-use crate::report::{Event, Observer, Status, TaskResult, scrub};
-use crate::run::{HandlerId, Memory, TaskInfo};
+use super::job::Site;
+use super::session::Session;
+use crate::change::undo::{Actor, Writer};
+use crate::change::{Intent, Journal, Undo};
+use crate::report::{self, Event, Observer, Status, Summary, TaskResult, scrub};
+use crate::run::{HandlerId, Memory, Prepared, TaskInfo};
+use crate::source::Revision;
 use crate::system::Host;
 use crate::value::{Origin, Result};
 
-const MOST_CHANGED: usize = 20;
+/// Modules that give a file all of its content.
+const REWRITING: [&str; 3] = ["ansible.builtin.copy", "ansible.builtin.template", "ansible.builtin.assemble"];
 
-/// What the run has done so far.
+pub enum Mode {
+    /// Nothing is written.
+    Check,
+    Journaled(Box<Writer>),
+    /// For the handlers that follow an undo.
+    Unjournaled,
+}
+
+/// What the run has done so far. Tasks are named by [`RunMemory::label`].
 #[derive(Default)]
 pub struct Notes {
     pub changed: Vec<String>,
+    /// Those of `changed` that are no handlers, and whose word means something.
+    pub predicted: Vec<String>,
+    pub unprovable: Vec<String>,
+    pub unknown: Vec<String>,
     pub last_failure: Option<String>,
     pub reboot_tasks: Vec<String>,
+    pub rewritten: BTreeSet<PathBuf>,
+    pub journal: Option<Box<Writer>>,
+    in_handler: bool,
     /// Handlers that are pending only because a running task may yet notify them.
     provisional: Vec<(ThreadId, HandlerId)>,
 }
 
 pub struct RunMemory<'a> {
-    state: &'a StoredState,
+    session: &'a Session<'a>,
     commit: &'a str,
     checkout: &'a Path,
-    /// In check mode nothing is written.
+    playbooks: &'a [PathBuf],
     check: bool,
+    first_change: Once,
     notes: Mutex<Notes>,
 }
 
 impl<'a> RunMemory<'a> {
-    pub fn new(state: &'a StoredState, commit: &'a str, checkout: &'a Path, check: bool) -> RunMemory<'a> {
-        RunMemory { state, commit, checkout, check, notes: Mutex::default() }
+    pub fn new(session: &'a Session, site: &'a Site, revision: &'a Revision, mode: Mode) -> RunMemory<'a> {
+        let check = matches!(mode, Mode::Check);
+        let journal = if let Mode::Journaled(journal) = mode { Some(journal) } else { None };
+        let (commit, checkout, notes) =
+            (&revision.commit, site.checkout.path(), Notes { journal, ..Notes::default() }.into());
+        RunMemory {
+            session,
+            commit,
+            checkout,
+            playbooks: &site.job.options.playbooks,
+            check,
+            first_change: Once::new(),
+            notes,
+        }
     }
 
-    pub fn notes(&self) -> MutexGuard<'_, Notes> {
+    pub fn run(self, prepared: Prepared, observer: &dyn Observer) -> (Summary, Notes) {
+        let summary = prepared.run(&vec![observer, &self], &self);
+        summary.error.iter().for_each(report::error);
+        (summary, self.notes.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn notes(&self) -> MutexGuard<'_, Notes> {
         self.notes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A task as people know it: `name (file:line)`.
-    pub fn label(&self, name: &str, origin: Origin) -> String {
+    fn label(&self, name: &str, origin: Origin) -> String {
         let file = origin.path().map_or(Path::new(""), |file| file.strip_prefix(self.checkout).unwrap_or(file));
         format!("{:.120} ({}:{})", scrub(name), file.display(), origin.line)
     }
 
     fn finished(&self, result: &TaskResult) {
-        let mut notes = self.notes();
+        let (mut notes, label) = (self.notes(), || self.label(&result.task, result.origin));
+        if let Some(Err(error)) = notes
+            .journal
+            .as_mut()
+            .map(|journal| journal.verdict(!matches!(result.status, Status::Ok | Status::Skipped)))
+        {
+            report::warn(&error.to_string());
+        }
         match result.status {
-            Status::Changed if notes.changed.len() < MOST_CHANGED => {
-                notes.changed.push(self.label(&result.task, result.origin));
+            _ if result.unknown => notes.unknown.push(label()),
+            Status::Changed => {
+                notes.changed.push(label());
+                match (notes.in_handler, result.unprovable) {
+                    (true, _) => {}
+                    (false, true) => notes.unprovable.push(label()),
+                    (false, false) => notes.predicted.push(label()),
+                }
             }
             Status::Failed | Status::Unreachable => {
                 // It may have changed something before it failed, so its handlers stay pending.
                 notes.provisional.retain(|(thread, _)| *thread != std::thread::current().id());
                 if !result.ignored {
                     let cause = result.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
-                    notes.last_failure = Some(format!("{} failed{cause}", self.label(&result.task, result.origin)));
+                    notes.last_failure = Some(format!("{} failed{cause}", label()));
                 }
             }
             _ => {}
@@ -68,85 +121,130 @@ impl<'a> RunMemory<'a> {
 
 impl Observer for RunMemory<'_> {
     fn notice(&self, event: &Event) {
-        if let Event::Result(result) = event {
-            self.finished(result);
+        match event {
+            Event::TaskStarted { is_handler, .. } => self.notes().in_handler = *is_handler,
+            Event::Result(result) => self.finished(result),
+            _ => {}
         }
     }
 }
 
 impl Memory for RunMemory<'_> {
     fn journal<'a>(&'a self, task: &'a TaskInfo<'a>) -> Box<dyn Journal + 'a> {
-        Box::new(TaskJournal { memory: self, task })
+        Box::new(TaskJournal { memory: self, task, actor: OnceCell::new(), begun: RefCell::default() })
     }
 
     fn task_done(&self, notified: &[HandlerId]) -> Result<()> {
-        let mut notes = self.notes();
+        let (mut notes, state) = (self.notes(), &self.session.state);
         let own = notes.provisional.extract_if(.., |(thread, _)| *thread == std::thread::current().id());
         let idle: Vec<_> = own.map(|(_, handler)| handler).filter(|handler| !notified.contains(handler)).collect();
-        if self.check || idle.is_empty() && notified.iter().all(|due| self.state.get().pending_handlers.contains(due)) {
+        if self.check || idle.is_empty() && notified.iter().all(|due| state.get().pending_handlers.contains(due)) {
             return Ok(());
         }
-        self.state.update(|state| {
+        state.update(|state| {
             state.pending_handlers.retain(|handler| !idle.contains(handler));
-            state.pending_handlers.extend(notified.iter().cloned());
+            state.notify(notified, self.playbooks);
         })
     }
 
     fn pending_handlers(&self) -> Vec<HandlerId> {
-        self.state.get().pending_handlers.iter().cloned().collect()
+        self.session.state.get().pending_handlers.iter().cloned().collect()
+    }
+
+    fn belongs_elsewhere(&self, handler: &HandlerId) -> bool {
+        self.session
+            .state
+            .get()
+            .playbooks_of_plays
+            .get(&handler.play)
+            .is_some_and(|playbooks| playbooks != self.playbooks)
     }
 
     fn handler_done(&self, handler: &HandlerId) -> Result<()> {
-        if self.check { Ok(()) } else { self.state.update(|state| drop(state.pending_handlers.take(handler))) }
+        if self.check { Ok(()) } else { self.session.state.update(|state| drop(state.pending_handlers.take(handler))) }
     }
 }
 
 struct TaskJournal<'a> {
     memory: &'a RunMemory<'a>,
     task: &'a TaskInfo<'a>,
+    actor: OnceCell<Actor>,
+    /// The journal's numbers for the changes being made: one can hold another, as a write holds its backup.
+    begun: RefCell<Vec<Option<usize>>>,
 }
 
 impl TaskJournal<'_> {
-    fn is_remembered(&self) -> bool {
-        self.task.on_node && !self.memory.check
+    /// Stores the task's handlers as pending, before its first change.
+    fn actor(&self) -> Result<Actor> {
+        if let Some(actor) = self.actor.get() {
+            return Ok(actor.clone());
+        }
+        let (memory, task, state) = (self.memory, self.task, &self.memory.session.state);
+        let mut handlers = if task.on_node { (task.handlers)() } else { Vec::new() };
+        let actor = Actor { task: memory.label(task.name, task.origin), handlers: serde_json::json!(handlers) };
+        handlers.retain(|handler| !state.get().pending_handlers.contains(handler));
+        if !handlers.is_empty() {
+            state.update(|state| state.notify(&handlers, memory.playbooks))?;
+            memory.notes().provisional.extend(handlers.into_iter().map(|new| (std::thread::current().id(), new)));
+        }
+        Ok(self.actor.get_or_init(|| actor).clone())
     }
 }
 
 impl Journal for TaskJournal<'_> {
-    fn before(&self, _host: &Host, _intent: Intent) -> Result<()> {
-        if !self.is_remembered() {
+    fn before(&self, host: &Host, intent: Intent) -> Result<()> {
+        let memory = self.memory;
+        if memory.check {
             return Ok(());
         }
-        let (state, mut handlers) = (self.memory.state, (self.task.handlers)());
-        handlers.retain(|handler| !state.get().pending_handlers.contains(handler));
-        if !handlers.is_empty() {
-            state.update(|state| state.pending_handlers.extend(handlers.iter().cloned()))?;
-            self.memory.notes().provisional.extend(handlers.into_iter().map(|new| (std::thread::current().id(), new)));
-        }
+        let actor = self.actor()?;
+        memory
+            .first_change
+            .call_once(|| memory.session.watch().begin().unwrap_or_else(|error| report::warn(&error.to_string())));
+        let mut notes = memory.notes();
+        let intent = match intent {
+            _ if !self.task.on_node => Intent::Action { what: "a change on another host", undo: &Undo::Impossible },
+            Intent::Replace(path) if REWRITING.contains(&self.task.module) => {
+                notes.rewritten.extend([path.into(), host.real_path(path).unwrap_or_default()]);
+                intent
+            }
+            _ => intent,
+        };
+        let id = notes.journal.as_mut().map_or(Ok(None), |journal| journal.before(actor, host, intent))?;
+        self.begun.borrow_mut().push(id);
         Ok(())
     }
 
+    fn after(&self, host: &Host, _intent: Intent, _succeeded: bool) -> Result<()> {
+        match (self.begun.borrow_mut().pop().flatten(), self.memory.notes().journal.as_mut()) {
+            (Some(id), Some(journal)) => journal.after(id, host),
+            _ => Ok(()),
+        }
+    }
+
     fn holds_secret(&self, path: &Path) -> bool {
-        self.memory.state.get().secret_files.contains(&*path.to_string_lossy())
+        self.memory.session.state.get().secret_files.contains(&*path.to_string_lossy())
     }
 
     fn note_secret(&self, path: &Path) -> Result<()> {
         if self.holds_secret(path) {
             return Ok(());
         }
-        self.memory.state.update(|state| {
+        self.memory.session.state.update(|state| {
             // Files with random names would otherwise grow the list for ever.
-            state.secret_files.retain(|file| !matches!(Host::local().lstat(file), Ok(None)));
+            if state.secret_files.len() % 256 == 255 {
+                state.secret_files.retain(|file| !matches!(Host::local().lstat(file), Ok(None)));
+            }
             state.secret_files.insert(path.to_string_lossy().into());
         })
     }
 
     fn claim_reboot(&self, check: bool) -> Result<bool> {
-        let (memory, task) = (self.memory, self.task.origin.to_string());
+        let (memory, state, task) = (self.memory, &self.memory.session.state, self.task.origin.to_string());
         memory.notes().reboot_tasks.push(task.clone());
         match check || memory.check {
-            true => memory.state.get().reboots.clone().claim(memory.commit, &task),
-            false => memory.state.update(|state| state.reboots.claim(memory.commit, &task))?,
+            true => state.get().reboots.clone().claim(memory.commit, &task),
+            false => state.update(|state| state.reboots.claim(memory.commit, &task))?,
         }
     }
 }

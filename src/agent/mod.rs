@@ -2,6 +2,7 @@
 //!
 //! Each command that works on the node runs in a [`session`], which turns whatever happens into one [`Record`].
 
+mod drift;
 mod folder;
 mod history;
 mod install;
@@ -13,10 +14,13 @@ mod policy;
 mod pull;
 mod reboot;
 mod record;
+mod rollback;
 mod session;
 mod state;
 mod status;
+mod watch;
 
+pub use drift::{Drift, Drifted};
 pub use folder::StateFolder;
 pub use history::History;
 pub use install::{Installation, Scheduler};
@@ -25,5 +29,7 @@ pub use pause::{Hold, Pause};
 pub use policy::Leave;
 pub use pull::Pull;
 pub use record::{Kind, Outcome, Record};
+pub use rollback::Rollback;
 pub use session::Frame;
 pub use status::Status;
+pub use watch::{Difference, Watched};

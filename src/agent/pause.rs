@@ -66,6 +66,24 @@ impl Hold {
         own::load(&folder.file(HOLD))
     }
 
+    pub(super) fn save(&self, folder: &StateFolder) -> Result<()> {
+        own::save(&folder.file(HOLD), self)
+    }
+
+    pub(super) fn keeps_back(&self, commit: &str) -> bool {
+        self.commits.iter().any(|held| held == commit) && (self.failures == 0 || self.runs_left > 0)
+    }
+
+    /// The wait is counted in runs, so it suits any schedule and needs no clock: 0, 1, 3, 7, 15, then 31.
+    pub(super) fn after_failure_of(&self, commit: &str) -> Hold {
+        let failures = if self.commits == [commit] { self.failures.saturating_add(1) } else { 1 };
+        Hold { commits: vec![commit.into()], failures, runs_left: (1 << (failures - 1).min(5)) - 1 }
+    }
+
+    pub(super) fn count_run(&self, folder: &StateFolder) -> Result<()> {
+        self.runs_left.checked_sub(1).map_or(Ok(()), |runs_left| Hold { runs_left, ..self.clone() }.save(folder))
+    }
+
     /// Says whether there was one.
     pub fn end(folder: &StateFolder) -> Result<bool> {
         let was_held = Hold::current(folder)?.is_some();

@@ -6,12 +6,14 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::memory::Notes;
 use crate::report::{Counts, Summary, exit, scrub};
 use crate::source::Revision;
 use crate::value::{Error, ErrorKind};
 
 /// Records stay small, so that history holds many.
 const LONGEST_MESSAGE: usize = 600;
+const MOST_CHANGED: usize = 40;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -144,7 +146,8 @@ impl Record {
         self.say(&if error.origin.is_known() { format!("{error} (at {})", error.origin) } else { error.to_string() });
     }
 
-    pub(super) fn sum_up(&mut self, summary: &Summary) {
+    pub(super) fn sum_up(&mut self, summary: &Summary, notes: &Notes) {
+        self.changed = notes.changed.iter().take(MOST_CHANGED).cloned().collect();
         for counts in summary.hosts.values() {
             let Counts { ok, changed, unreachable, failed, skipped, rescued, ignored } = &mut self.tasks;
             (*ok, *changed, *failed) = (*ok + counts.ok, *changed + counts.changed, *failed + counts.failed);
@@ -155,7 +158,10 @@ impl Record {
             (exit::OK, _) if summary.reboot.is_some() => self.end(Outcome::Rebooting, exit::OK),
             (exit::OK, _) => self.end(Outcome::Converged, exit::OK),
             (_, Some(error)) => self.fail(error),
-            (code, None) => self.end(Outcome::Failed, code),
+            (code, None) => {
+                notes.last_failure.iter().for_each(|failure| self.say(failure));
+                self.end(Outcome::Failed, code);
+            }
         }
     }
 }

@@ -1,12 +1,15 @@
 //! The frame around every run: the lock, the deadline, the state, and one record whatever happens.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::lock::Lock;
 use super::state::StoredState;
+use super::watch::{Watch, Watched};
 use super::{History, Kind, Record, StateFolder};
+use crate::builtin::packages::apt;
 use crate::report::{self, Observer};
-use crate::system::interrupt;
+use crate::system::{Host, interrupt};
 use crate::value::Result;
 
 /// What `pull`, `drift` and `rollback` are all given.
@@ -31,7 +34,12 @@ impl Frame<'_> {
         interrupt::arm(self.deadline);
         let made = self.folder.make();
         let lock = made.clone().and_then(|()| Lock::take(self.folder));
-        let done = lock.as_ref().map_err(Clone::clone).and_then(|lock| work(&self.begin(lock, &record)?, &mut record));
+        let done = lock.as_ref().map_err(Clone::clone).and_then(|lock| {
+            let session = self.begin(lock, &record)?;
+            let done = work(&session, &mut record);
+            session.watch().settle(&Default::default()).unwrap_or_else(|error| report::warn(&error.to_string()));
+            done
+        });
         if let Err(error) = done {
             report::error(&error);
             record.fail(&error);
@@ -69,6 +77,36 @@ impl Session<'_> {
         if !self.frame.quiet {
             report::print(text);
         }
+    }
+
+    pub fn journals(&self) -> PathBuf {
+        self.frame.folder.file("journal")
+    }
+
+    pub fn watch(&self) -> Watch<'_> {
+        Watch(self.frame.folder)
+    }
+
+    /// Takes the baseline of unmanaged drift, unless there is one of these paths.
+    pub fn watch_from_now(&self, watched: &Watched) {
+        if self.state.get().watched.as_ref() != Some(watched) || !self.watch().has_baseline() {
+            let taken = self
+                .watch()
+                .extend(watched)
+                .and_then(|()| self.state.update(|state| state.watched = Some(watched.clone())));
+            taken.unwrap_or_else(|error| report::warn(&error.to_string()));
+        }
+    }
+
+    /// Sees to what an earlier run left half done.
+    pub fn mend(&self, record: &mut Record) -> Result<()> {
+        // Only the machine's own agent looks after its packages unasked; the `apt` module does so for any run.
+        if self.frame.folder.is_system_wide() && apt::mend::is_needed(Host::local()) {
+            report::warn(apt::mend::MENDED);
+            self.watch().begin()?;
+            apt::mend::run(Host::local())?;
+        }
+        self.recover(record)
     }
 
     /// Keeps the record as it is now, in case the run is killed.

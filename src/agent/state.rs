@@ -1,12 +1,13 @@
 //! What the next run must know. It is written only when it changes, so a converged run syncs nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
 use super::reboot::Reboots;
-use super::{Job, StateFolder};
+use super::{Job, StateFolder, Watched};
 use crate::report::warn;
 use crate::run::HandlerId;
 use crate::source::Revision;
@@ -27,6 +28,8 @@ pub struct Applied {
     pub revision: Revision,
     /// The last run of it went well to its end.
     pub settled: bool,
+    /// Some run of it did.
+    pub proven: bool,
 }
 
 /// Where a tag stood when it was accepted.
@@ -44,11 +47,13 @@ pub struct State {
     pub applied: Vec<Applied>,
     pub pins: Vec<Pin>,
     pub pending_handlers: BTreeSet<HandlerId>,
+    /// For each play with a pending handler: the playbooks of the run that notified it.
+    pub playbooks_of_plays: BTreeMap<String, Vec<PathBuf>>,
     /// Files that were written from a secret.
     pub secret_files: BTreeSet<String>,
     pub reboots: Reboots,
-    /// A package manager was started, and was not seen to end well.
-    pub packaging: bool,
+    /// What the baseline of unmanaged drift covers.
+    pub watched: Option<Watched>,
 }
 
 impl State {
@@ -60,6 +65,7 @@ impl State {
         let is_same = |applied: &Applied| applied.job.is_like(job) && applied.revision.has_content_of(revision);
         let settled =
             self.applied.last().is_some_and(|last| is_same(last) && last.settled && last.job.has_scope_of(job));
+        let proven = self.applied.iter().any(|applied| is_same(applied) && applied.proven);
         self.applied.retain(|applied| !is_same(applied));
         let mut job = job.clone();
         (job.options.diff, job.options.verbosity) = (false, 0);
@@ -74,12 +80,18 @@ impl State {
             self.pins.push(Pin { url: job.url.clone(), revision: revision.clone() });
             self.pins.drain(..self.pins.len().saturating_sub(MOST_PINS));
         }
-        self.applied.push(Applied { job, revision: revision.clone(), settled });
+        self.applied.push(Applied { job, revision: revision.clone(), settled, proven });
+    }
+
+    pub fn notify(&mut self, handlers: &[HandlerId], playbooks: &[PathBuf]) {
+        self.playbooks_of_plays.retain(|play, _| self.pending_handlers.iter().any(|handler| handler.play == *play));
+        self.playbooks_of_plays.extend(handlers.iter().map(|handler| (handler.play.clone(), playbooks.into())));
+        self.pending_handlers.extend(handlers.iter().cloned());
     }
 
     pub fn settle(&mut self, settled: bool) {
         if let Some(last) = self.applied.last_mut() {
-            last.settled = settled;
+            (last.settled, last.proven) = (settled, settled || last.proven);
         }
     }
 

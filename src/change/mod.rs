@@ -9,6 +9,7 @@ mod journal;
 mod mode;
 mod paths;
 mod scratch;
+pub mod undo;
 mod write;
 
 use std::cell::{Cell, RefCell};

@@ -6,8 +6,11 @@ mod doc;
 mod install;
 mod inventory;
 mod manual;
+mod drift;
+mod lock;
 mod pause;
 mod pull;
+mod rollback;
 mod run_flags;
 mod settings;
 mod source_flags;
@@ -45,6 +48,10 @@ enum Command {
     History(status::History),
     Install(Box<install::Install>),
     Uninstall(install::Uninstall),
+    Drift(drift::Drift),
+    Rollback(rollback::Rollback),
+    Lock(lock::Lock),
+    Mirror(lock::Mirror),
     Pause(pause::Pause),
     Resume(pause::Resume),
     #[command(hide = true)]
@@ -76,6 +83,10 @@ impl Command {
             Command::Install(command) => command.run(),
             Command::Uninstall(command) => command.run(),
             Command::Manual(command) => command.run(),
+            Command::Drift(command) => command.run(),
+            Command::Rollback(command) => command.run(),
+            Command::Lock(command) => command.run(),
+            Command::Mirror(command) => command.run(),
             Command::Pause(command) => command.run(),
             Command::Resume(command) => command.run(),
             Command::Serve { user } => system::serve(user.as_deref()).map(|()| exit::OK),

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::run_flags::RunFlags;
+use super::run_flags::{KeyFlags, RunFlags};
 use super::settings::ConfigFlags;
-use super::source_flags::{SourceFlags, duration};
-use crate::agent::{self, Frame, Job, Leave};
+use super::source_flags::{SourceFlags, SupplyFlags, duration};
+use crate::agent::{self, Frame, Job, Leave, Watched};
 use crate::report::{Console, EventFile, Observer};
 use crate::run::Options;
+use crate::secrets::KeySources;
+use crate::source::Access;
 use crate::system::Host;
 use crate::value::Result;
 
@@ -50,9 +52,18 @@ pub struct Pull {
     /// Delete the checkout afterwards, and follow a moved tag
     #[arg(long)]
     pub purge: bool,
-    /// Follow a tag that now names another commit
+    /// Undo the run if it fails, is ended or is killed
     #[arg(long)]
-    pub allow_moved_tag: bool,
+    pub atomic: bool,
+    /// After a successful run, name each task that would change again, and exit 3
+    #[arg(long)]
+    pub verify_idempotent: bool,
+    /// What `haler drift` watches: a path, a pattern, `packages`, or `none` [default: /etc, /usr/local, authorized_keys files, packages]
+    #[arg(long, value_name = "PATH")]
+    pub watch: Vec<String>,
+    /// A pattern of paths that `haler drift` passes over
+    #[arg(long, value_name = "PATTERN", value_parser = |text: &str| glob::Pattern::new(text).map(|_| text.to_owned()))]
+    pub watch_ignore: Vec<String>,
     /// Move submodules to the tips of their branches
     #[arg(long)]
     pub track_subs: bool,
@@ -66,6 +77,8 @@ pub struct Pull {
     pub session: SessionFlags,
     #[command(flatten)]
     pub source: SourceFlags,
+    #[command(flatten)]
+    pub supply: SupplyFlags,
     #[command(flatten)]
     pub flags: RunFlags,
 }
@@ -86,11 +99,11 @@ pub struct SessionFlags {
 
 impl SessionFlags {
     /// Does `work` with the console and the events file as its observers.
-    pub fn within<T>(&self, events: Option<&Path>, work: impl FnOnce(Frame) -> T) -> Result<T> {
+    pub fn within<T>(&self, console: &dyn Observer, events: Option<&Path>, work: impl FnOnce(Frame) -> T) -> Result<T> {
         crate::source::start();
-        let (console, events) = (Console::new(self.quiet), events.map(EventFile::open).transpose()?);
+        let events = events.map(EventFile::open).transpose()?;
         let observers: Vec<&dyn Observer> =
-            [&console as &dyn Observer].into_iter().chain(events.as_ref().map(|file| file as _)).collect();
+            [console].into_iter().chain(events.as_ref().map(|file| file as _)).collect();
         let deadline = Some(self.deadline).filter(|deadline| !deadline.is_zero());
         Ok(work(Frame { folder: &self.config.folder()?, observer: &observers, deadline, quiet: self.quiet }))
     }
@@ -119,27 +132,52 @@ fn anchor_options(options: &mut Options) {
     files.into_iter().flatten().chain(&mut options.keys.identities).chain(&mut options.module_path).for_each(anchor);
 }
 
+/// Keys that were named now, for a command that otherwise uses those of the last pull.
+pub fn given_keys(flags: &KeyFlags) -> Option<KeySources> {
+    let mut options = Options { keys: flags.sources(), ..Options::default() };
+    anchor_options(&mut options);
+    Some(options.keys)
+        .filter(|keys| !keys.identities.is_empty() || keys.identity_command.is_some() || !keys.vault_ids.is_empty())
+}
+
 impl Pull {
     fn request(&self) -> Result<agent::Pull> {
-        let address = self.source.address()?;
+        let mirror = self.supply.mirror()?;
+        let address = mirror.clone().filter(|_| self.source.url.is_none()).map_or_else(|| self.source.address(), Ok)?;
+        let watched_path = |text: &String| match text.as_str() {
+            word if ["packages", "none"].contains(&word) || word.starts_with("~*") => word.into(),
+            path => anchored(path).to_string_lossy().into_owned(),
+        };
         let mut options = Options { check: self.check, ..self.flags.options(PathBuf::new(), self.playbooks.clone()) };
         anchor_options(&mut options);
         Ok(agent::Pull {
             wanted: self.source.wanted()?,
-            access: self.source.access(options.private_key.clone()),
+            access: Access { mirror, ..self.source.access.access(options.private_key.clone()) },
             job: Job {
                 url: address.url().into(),
                 wanted: self.source.checkout.clone(),
                 directory: self.directory.as_ref().map(|directory| anchored(Host::local().expand(directory))),
+                signers: self.supply.signers(),
+                dependencies: self.supply.dependencies(),
                 options,
             },
             address,
-            leave: Leave { moved_tag: self.allow_moved_tag, discards_checkout: self.clean || self.purge },
+            leave: Leave {
+                moved_tag: self.supply.allow_moved_tag,
+                downgrade: self.supply.allow_downgrade,
+                discards_checkout: self.clean || self.purge,
+            },
             only_if_changed: self.only_if_changed,
             force: self.force,
             clean: self.clean,
             purge: self.purge,
             track_submodules: self.track_subs,
+            atomic: self.atomic,
+            verify_idempotent: self.verify_idempotent,
+            watched: Watched {
+                paths: self.watch.iter().map(watched_path).collect(),
+                ignored: self.watch_ignore.clone(),
+            },
         })
     }
 
@@ -148,6 +186,8 @@ impl Pull {
         if let Some(longest) = self.sleep {
             std::thread::sleep(longest.mul_f64(f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)));
         }
-        self.session.within(self.flags.events.as_deref(), |frame| request.run(frame, &|_| {}).exit_code)
+        self.session.within(&Console::new(self.session.quiet), self.flags.events.as_deref(), |frame| {
+            request.run(frame, &|_| {}).exit_code
+        })
     }
 }

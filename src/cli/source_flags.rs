@@ -6,7 +6,8 @@ use std::time::Duration;
 use clap::Args;
 
 use super::pull::anchored;
-use crate::source::{Access, Address, Wanted};
+use crate::source::dependencies::Policy;
+use crate::source::{Access, Address, Signers, Wanted};
 use crate::value::{Error, ErrorKind, Result};
 
 /// `30s`, `10m`, `1h 30m`, or a bare number of seconds.
@@ -71,8 +72,54 @@ impl SourceFlags {
     pub fn wanted(&self) -> Result<Wanted> {
         Wanted::parse(self.checkout.as_deref())
     }
+}
 
-    pub fn access(&self, private_key: Option<PathBuf>) -> Access {
-        self.access.access(private_key)
+/// What a node asks of a revision and of its dependencies.
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Supply chain", about = None, long_about = None)]
+pub struct SupplyFlags {
+    /// Require a signature by a key in this file: OpenSSH's allowed signers, or OpenPGP public keys
+    #[arg(long, value_name = "FILE")]
+    pub allowed_signers: Vec<PathBuf>,
+    /// Require a signature by a key that git is configured to trust
+    #[arg(long)]
+    pub verify_commit: bool,
+    /// Follow a tag that now names another commit
+    #[arg(long)]
+    pub allow_moved_tag: bool,
+    /// Follow a signed branch or range also when it goes back
+    #[arg(long)]
+    pub allow_downgrade: bool,
+    /// Refuse requirements that have no requirements.lock; signatures imply it
+    #[arg(long)]
+    pub locked: bool,
+    /// Do not install requirements.yml
+    #[arg(long)]
+    pub skip_requirements: bool,
+    /// The Galaxy server [default: that of ansible.cfg, else the public one]
+    #[arg(long, value_name = "URL")]
+    pub galaxy_server: Option<String>,
+    /// Fetch everything from this folder or URL, written by `haler mirror`
+    #[arg(long, value_name = "FOLDER|URL")]
+    pub mirror: Option<String>,
+}
+
+impl SupplyFlags {
+    pub fn signers(&self) -> Signers {
+        Signers { files: self.allowed_signers.iter().map(anchored).collect(), as_git_does: self.verify_commit }
+    }
+
+    pub fn dependencies(&self) -> Policy {
+        let locked = self.locked || self.signers().are_required();
+        Policy { skip: self.skip_requirements, locked, galaxy_server: self.galaxy_server.clone() }
+    }
+
+    pub fn mirror(&self) -> Result<Option<Address>> {
+        match self.mirror.as_deref().map(Address::parse).transpose()? {
+            Some(mirror) if !mirror.is_local() && !mirror.is_http() => {
+                Err(Error::of(ErrorKind::Usage, "--mirror takes a folder, or an http or https URL"))
+            }
+            mirror => Ok(mirror),
+        }
     }
 }

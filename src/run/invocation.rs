@@ -130,7 +130,7 @@ impl<'a> Invocation<'a> {
             on_node,
             handlers: &handlers,
         };
-        let journal = WithSecretPaths { journal: self.runner.memory.journal(&info), runner: self.runner };
+        let journal = WithSecretPaths { journal: self.runner.memory.journal(&info), runner: self.runner, on_node };
         let (ledger, templar) = (Ledger::default(), view.templar());
         let cx = Context {
             host: &host,
@@ -217,6 +217,7 @@ fn secrets(module: Option<&Module>, arguments: &Map, environment: &Map) -> Vec<S
 struct WithSecretPaths<'a> {
     journal: Box<dyn Journal + 'a>,
     runner: &'a Runner<'a>,
+    on_node: bool,
 }
 
 impl Journal for WithSecretPaths<'_> {
@@ -236,5 +237,13 @@ impl Journal for WithSecretPaths<'_> {
     fn note_secret(&self, path: &Path) -> Result<()> {
         self.runner.secret_paths.lock().unwrap_or_else(PoisonError::into_inner).insert(path.into());
         self.journal.note_secret(path)
+    }
+
+    fn claim_reboot(&self, check: bool) -> Result<bool> {
+        if !self.on_node {
+            return Err(Error::new("haler reboots only the node that it runs on")
+                .hint("use `command` to reboot a host over ssh"));
+        }
+        self.journal.claim_reboot(check)
     }
 }

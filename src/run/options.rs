@@ -104,6 +104,11 @@ pub trait Memory: Sync {
         Vec::new()
     }
 
+    /// Whether a pending handler was notified by other playbooks than this run's, and so has not vanished.
+    fn belongs_elsewhere(&self, _handler: &HandlerId) -> bool {
+        false
+    }
+
     /// The handler has run, or has vanished from the playbook.
     fn handler_done(&self, _handler: &HandlerId) -> Result<()> {
         Ok(())

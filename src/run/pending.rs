@@ -37,7 +37,9 @@ impl Pending {
 
     /// At the end of a whole run, what still waits is no longer in the playbook.
     pub fn drop_vanished(&self, memory: &dyn Memory) -> Result<()> {
-        for handler in self.waiting.iter().filter(|handler| !self.passed_over.contains(&handler.play)) {
+        let is_gone =
+            |handler: &&HandlerId| !self.passed_over.contains(&handler.play) && !memory.belongs_elsewhere(handler);
+        for handler in self.waiting.iter().filter(is_gone) {
             report::warn(&format!(
                 "the handler '{}' of the play '{}' was pending, but it has vanished from the playbook and is dropped",
                 handler.name, handler.play

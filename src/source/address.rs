@@ -53,6 +53,11 @@ pub fn conceal_credentials(text: &str) {
     }
 }
 
+/// A URL without its credentials; anything else as it is.
+pub(super) fn public(text: &str) -> String {
+    Address::parse(text).ok().filter(|_| text.contains("://")).map_or(text.into(), |address| address.url)
+}
+
 impl Address {
     pub fn parse(text: &str) -> Result<Address> {
         let text = text.trim();
@@ -92,6 +97,16 @@ impl Address {
             }
             _ => Ok(address),
         }
+    }
+
+    /// For an address that a file names, and not the operator.
+    pub(super) fn unnamed(self) -> Address {
+        Address { is_named: false, ..self }
+    }
+
+    /// With the final slash of `text`, which means nothing to git and much to a web server.
+    pub(super) fn exactly(self, text: &str) -> Address {
+        Address { url: if text.ends_with('/') { format!("{}/", self.url) } else { self.url }, ..self }
     }
 
     /// Without credentials: safe to print and to store.

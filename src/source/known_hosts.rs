@@ -10,15 +10,13 @@ use ssh_key::known_hosts::{HostPatterns, KnownHosts, Marker};
 
 use super::address::SshTarget;
 use crate::bail;
-use crate::system::{Host, own};
+use crate::system::{Host, Wildcard, own};
 use crate::value::{Error, Result};
 
 /// OpenSSH's lists of patterns: one must match, and none that starts with `!`.
 pub fn matches_patterns<'p>(patterns: impl Iterator<Item = &'p str> + Clone, name: &str) -> bool {
-    let matches = |pattern: &str| {
-        let pattern = regex::escape(pattern).replace(r"\*", ".*").replace(r"\?", ".");
-        regex::Regex::new(&format!("^{pattern}$")).is_ok_and(|pattern| pattern.is_match(name))
-    };
+    // Brackets stand for themselves, around a host that has a port.
+    let matches = |pattern: &str| Wildcard::new(&pattern.replace('[', "[[]")).matches(name);
     !patterns.clone().filter_map(|pattern| pattern.strip_prefix('!')).any(matches) && patterns.into_iter().any(matches)
 }
 

@@ -6,14 +6,18 @@
 mod address;
 mod checkout;
 mod credentials;
+pub mod dependencies;
 mod known_hosts;
 mod library;
+mod mirror;
 mod remote;
+mod signature;
 mod ssh;
 mod store;
 mod submodules;
 mod tree;
 mod wanted;
+mod web;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -22,7 +26,9 @@ use std::time::Duration;
 pub use address::{Address, conceal_credentials};
 pub use checkout::Checkout;
 pub use library::start;
+pub use mirror::publish;
 use serde::{Deserialize, Serialize};
+pub use signature::Signers;
 use store::{Fault, Store};
 pub use wanted::{Wanted, version_of};
 
@@ -31,7 +37,7 @@ use crate::system::{Algorithm, own};
 use crate::value::{Error, ErrorKind, Result};
 
 /// How remotes are reached.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Access {
     /// For each remote, retries included.
     pub timeout: Duration,
@@ -39,6 +45,8 @@ pub struct Access {
     pub accept_host_key: bool,
     pub ca_file: Option<PathBuf>,
     pub credentials_file: Option<PathBuf>,
+    /// Fetch from this mirror alone.
+    pub mirror: Option<Address>,
     /// Use only what is already here.
     pub offline: bool,
 }
@@ -52,6 +60,8 @@ pub struct Revision {
     /// What the ref points at: a tag object, or the commit itself.
     pub object: String,
     pub commit: String,
+    /// When `object` was made, by its own word, in seconds since 1970.
+    pub time: i64,
     /// With `--track-subs`: the commit of each submodule, by its path.
     pub submodules: BTreeMap<String, String>,
 }
@@ -67,6 +77,10 @@ impl Revision {
 
     pub fn short_name(&self) -> Option<&str> {
         self.tag().or(self.branch())
+    }
+
+    pub fn is_annotated(&self) -> bool {
+        self.object != self.commit
     }
 
     pub fn has_content_of(&self, other: &Revision) -> bool {
@@ -90,20 +104,27 @@ pub struct Source {
     access: Access,
     /// The folder of all stores.
     stores: PathBuf,
+    /// What a mirror calls this repository.
+    key: String,
 }
 
 impl Source {
     pub fn new(address: Address, access: Access, stores: &Path) -> Source {
-        Source { address, access, stores: stores.into() }
+        Source { address, access, stores: stores.into(), key: String::new() }
     }
 
     pub fn address(&self) -> &Address {
         &self.address
     }
 
-    /// Another repository, reached in the same way.
-    fn sibling(&self, address: Address) -> Source {
-        Source { address, ..self.clone() }
+    /// The repository of a submodule, reached in the same way.
+    fn submodule(&self, url: &str) -> Result<Source> {
+        let address = self.address.join(url)?;
+        let is_direct = !self.access.offline && self.access.mirror.is_none();
+        if is_direct && address.is_local() && !self.address.is_local() {
+            return Err(Error::of(ErrorKind::Fetch, "a submodule of a remote repository names a path on this node"));
+        }
+        Ok(Source { key: format!("{} {}", self.key, address::public(url)), address, ..self.clone() })
     }
 
     fn store_path(&self) -> PathBuf {
@@ -118,7 +139,7 @@ impl Source {
             store.keep(&refs)?;
             Ok(revision)
         })
-        .map_err(|error| self.not_fetched(error))
+        .map_err(|error| web::not_fetched(self.access.mirror.as_ref().unwrap_or(&self.address), error))
     }
 
     /// Brings the objects of `wanted`, or of all branches and tags, into a store. Gives the refs concerned.
@@ -126,14 +147,18 @@ impl Source {
         if self.access.offline {
             return Err(Error::new("it is not on this node").hint("run `haler pull` first").into());
         }
-        remote::download(&self.address, &self.access, store.path(), wanted)
+        match &self.access.mirror {
+            Some(mirror) => mirror::download(mirror, &self.key, &self.access, store, wanted),
+            None => remote::download(&self.address, &self.access, store.path(), wanted),
+        }
     }
 
-    fn not_fetched(&self, error: Error) -> Error {
-        match error.kind {
-            ErrorKind::Interrupted | ErrorKind::Refused => error,
-            _ => error.with_kind(ErrorKind::Fetch).context(format_args!("cannot fetch {}", self.address.url())),
-        }
+    /// Whether one commit has the other in its history, as far as the store can tell.
+    pub fn descends(&self, child: &str, ancestor: &str) -> bool {
+        let ask = |store: Store| {
+            store.repository.graph_descendant_of(store.commit(child)?.id(), store.commit(ancestor)?.id())
+        };
+        Store::open(&self.store_path()).is_ok_and(|store| ask(store).unwrap_or(false))
     }
 
     /// Does `work` on the store. If that proves damaged, it is fetched anew, and the work is done again.
@@ -149,7 +174,7 @@ impl Source {
         let fetched = Store::open(&fresh).and_then(|store| store.keep(&self.download(&store, None)?));
         if let Err(fault) = fetched {
             own::remove(&fresh)?;
-            return Err(Error::from(fault).with_kind(ErrorKind::Fetch));
+            return Err(web::not_fetched(&self.address, fault.into()));
         }
         own::remove(&path)?;
         std::fs::rename(&fresh, &path).map_err(Error::io("replace", &path))?;
@@ -178,7 +203,8 @@ impl Source {
     /// Moves each submodule of the revision to the tip of its branch.
     pub fn track_submodules(&self, revision: &mut Revision) -> Result<()> {
         let parts = submodules::parts(self, revision, true)?;
-        revision.submodules = parts.into_iter().skip(1).map(|part| (part.path, part.commit)).collect();
+        revision.submodules =
+            parts.into_iter().filter(|part| part.is_tracked).map(|part| (part.path, part.commit)).collect();
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use git2::{
@@ -19,14 +19,17 @@ use crate::value::{Error, Result};
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
+pub const CERTIFICATE_HINT: &str = "check the server's name and the clock; name a private authority with --ca-file";
+
 /// What servers and ssh say when trying again cannot help, and what to do about it.
-const LASTING: [(&str, &str); 9] = [
+const LASTING: [(&str, &str); 10] = [
     ("HOST IDENTIFICATION HAS CHANGED", "if the server's key was changed on purpose, correct known_hosts"),
     ("Host key verification failed", "add the server's key to known_hosts, or pass --accept-host-key"),
     ("Permission denied", "check --private-key, and that the server knows its public key"),
     ("status code: 40", "check the URL, and the credentials in it or in --credentials-file"),
     ("content-type", "the server does not speak git's smart protocol; a static server needs `haler mirror`"),
     ("Content-Type", "the server does not speak git's smart protocol; a static server needs `haler mirror`"),
+    ("certificate", CERTIFICATE_HINT),
     ("not exported", "check the repository's path"),
     ("does not appear to be a git repository", "check the repository's path"),
     ("epository not found", "check the repository's path, and that this key may read it"),
@@ -98,6 +101,7 @@ pub fn download(address: &Address, access: &Access, store: &Path, wanted: Option
             wanted: wanted.cloned(),
             ssh: ssh::Session::new(access),
             abandoned: AtomicBool::new(false),
+            host_key_fault: OnceLock::new(),
         });
         let worker = attempt.clone();
         let done = within(time, move || worker.run());
@@ -115,6 +119,8 @@ struct Attempt {
     wanted: Option<Wanted>,
     ssh: Arc<ssh::Session>,
     abandoned: AtomicBool,
+    /// libgit2 puts words of its own in place of a callback's.
+    host_key_fault: OnceLock<String>,
 }
 
 impl Attempt {
@@ -172,7 +178,7 @@ impl Attempt {
             (Some(offered), Some(target)) => {
                 known_hosts::check(&target, offered.hostkey().unwrap_or_default(), self.access.accept_host_key)
                     .map(|()| git2::CertificateCheckStatus::CertificateOk)
-                    .map_err(|error| git2::Error::new(ErrorCode::Certificate, ErrorClass::Ssh, error.to_string()))
+                    .map_err(|error| git2::Error::from_str(self.host_key_fault.get_or_init(|| error.to_string())))
             }
             _ => Ok(git2::CertificateCheckStatus::CertificatePassthrough),
         });
@@ -190,15 +196,20 @@ impl Attempt {
     }
 
     fn explain(&self, cause: &git2::Error) -> Setback {
-        let said = self.ssh.end().unwrap_or_else(|| cause.message().trim().into());
+        let said =
+            self.ssh.end().or(self.host_key_fault.get().cloned()).unwrap_or_else(|| cause.message().trim().into());
         let is_busy = said.contains("status code: 408");
         let hint = match (LASTING.iter().find(|(words, _)| said.contains(words) && !is_busy), cause.code()) {
             _ if self.address.is_local() => "check that the path is a git repository",
             (Some((_, hint)), _) => hint,
             (_, ErrorCode::Auth) if self.address.is_http() => "give a valid token in --credentials-file",
             (_, ErrorCode::Auth) => LASTING[2].1,
-            (_, ErrorCode::Certificate) => {
-                "check the server's name and the clock; name a private authority with --ca-file"
+            (_, ErrorCode::Certificate) => CERTIFICATE_HINT,
+            // libgit2 says this of a server that hangs up, and also of some certificates that name another host.
+            _ if said.contains("SSL error: received early EOF") => {
+                return Setback::Passing(
+                    Error::new(said).hint("check the server, and that its certificate bears this name"),
+                );
             }
             _ => return Setback::Passing(Error::new(said).hint("check the URL, the network and the server")),
         };

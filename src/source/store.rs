@@ -93,7 +93,15 @@ impl Store {
         if target.kind() != Some(ObjectType::Commit) {
             return Err(Error::new(format!("{} is not a commit", target.id())).into());
         }
-        Ok(Revision { name, object: object.id().to_string(), commit: target.id().to_string(), ..Revision::default() })
+        let tagged = object.as_tag().map(|tag| tag.tagger().map_or(0, |tagger| tagger.when().seconds()));
+        let time = tagged.unwrap_or(target.peel_to_commit()?.time().seconds());
+        Ok(Revision {
+            name,
+            object: object.id().to_string(),
+            commit: target.id().to_string(),
+            time,
+            ..Revision::default()
+        })
     }
 
     /// Notes the newest of what was fetched, so that the next fetch asks only for the rest.

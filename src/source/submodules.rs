@@ -15,6 +15,8 @@ pub struct Part {
     pub path: String,
     pub source: Source,
     pub commit: String,
+    /// The commit is not the one that the tree records.
+    pub is_tracked: bool,
 }
 
 struct Submodule {
@@ -28,7 +30,7 @@ struct Submodule {
 /// tips of their branches.
 pub fn parts(source: &Source, revision: &Revision, track: bool) -> Result<Vec<Part>> {
     let mut parts = Vec::new();
-    let top = Part { path: String::new(), source: source.clone(), commit: revision.commit.clone() };
+    let top = Part { path: String::new(), source: source.clone(), commit: revision.commit.clone(), is_tracked: false };
     gather(top, revision, track, 0, &mut parts).map_err(|error| match error.kind {
         ErrorKind::Usage => error.with_kind(ErrorKind::Fetch).context("in .gitmodules"),
         _ => error,
@@ -42,14 +44,11 @@ fn gather(part: Part, revision: &Revision, track: bool, depth: usize, parts: &mu
     parts.push(part);
     for submodule in submodules {
         let path = format!("{prefix}{}", submodule.path);
-        let source = parent.sibling(parent.address.join(&submodule.url)?);
-        let unfit = |why: &str| Err(Error::of(ErrorKind::Fetch, format!("the submodule {path} {why}")));
+        let source = parent.submodule(&submodule.url)?;
         if depth == DEEPEST {
-            return unfit("is nested too deeply");
-        } else if source.address.is_local() && !parent.address.is_local() {
-            return unfit("of a remote repository names a path on this node");
+            return Err(Error::of(ErrorKind::Fetch, format!("the submodule {path} is nested too deeply")));
         }
-        let mut commit = revision.submodules.get(&path).cloned().unwrap_or(submodule.commit);
+        let mut commit = revision.submodules.get(&path).unwrap_or(&submodule.commit).clone();
         let wanted = if track {
             let branch = submodule
                 .branch
@@ -62,9 +61,21 @@ fn gather(part: Part, revision: &Revision, track: bool, depth: usize, parts: &mu
         if let Some(wanted) = wanted {
             commit = source.fetch(&wanted).map_err(|error| error.context(format_args!("submodule {path}")))?.commit;
         }
-        gather(Part { path, source, commit }, revision, track, depth + 1, parts)?;
+        gather(
+            Part { path, source, is_tracked: commit != submodule.commit, commit },
+            revision,
+            track,
+            depth + 1,
+            parts,
+        )?;
     }
     Ok(())
+}
+
+/// The repository and the recorded commit of each submodule of one commit. Nothing is fetched.
+pub fn direct(parent: &Source, commit: &str) -> Result<Vec<(Source, String)>> {
+    let submodules = parent.mended(|store| declared(store, commit))?;
+    submodules.into_iter().map(|submodule| Ok((parent.submodule(&submodule.url)?, submodule.commit))).collect()
 }
 
 /// The entries of `.gitmodules` for which the tree records a commit.

@@ -97,6 +97,14 @@ impl Wanted {
         }
     }
 
+    /// Whether a node that wants this could ever be given `candidate`.
+    pub fn covers(&self, candidate: &Ref, refs: &[Ref]) -> bool {
+        match self {
+            Wanted::Range(..) => self.select(std::slice::from_ref(candidate)).is_some(),
+            _ => self.select(refs) == Some(candidate),
+        }
+    }
+
     /// The refs to fetch: the one that answers, or all when a commit must be looked for.
     pub fn narrow(wanted: Option<&Wanted>, mut refs: Vec<Ref>, is_here: impl Fn(&str) -> bool) -> Result<Vec<Ref>> {
         if let Some(wanted) = wanted {

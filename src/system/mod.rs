@@ -22,7 +22,7 @@ pub use self::glob::Wildcard;
 pub use command::{Command, Output, Prompt, split_words};
 pub use escalation::{Escalation, OWN_PROGRAM};
 pub use host::{Host, forget_cached_state};
-pub use local::{Local, environment};
+pub use local::{Local, environment, hidden_name};
 pub use pipe::{Pipe, serve};
 pub use ssh::Ssh;
 pub use types::{

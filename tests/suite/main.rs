@@ -3,6 +3,17 @@
 #![allow(clippy::unwrap_used)]
 
 mod install;
+mod dependencies;
+mod drift;
+mod faults;
+pub mod galaxy;
+mod mirror;
+pub mod origin;
+mod pull;
 pub mod sandbox;
+pub mod servers;
+mod signatures;
 mod template;
+mod transports;
+mod undo;
 mod yaml;

@@ -30,7 +30,7 @@ pub fn wait(cx: &Context, files: &[&str], seconds: i64) -> Result<()> {
     Ok(())
 }
 
-fn holder(host: &Host, file: &Path) -> Option<String> {
+pub fn holder(host: &Host, file: &Path) -> Option<String> {
     let pid = match file.extension().is_some_and(|extension| extension == "pid") {
         true => host.read_text(file).ok()??.trim().parse().ok()?,
         false => locker(host, file)?,

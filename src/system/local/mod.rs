@@ -21,6 +21,7 @@ use nix::unistd::{self, AccessFlags, Group, UnlinkatFlags, User};
 use place::Place;
 pub use process::environment;
 use staging::Staging;
+pub use staging::hidden_name;
 
 use super::{
     Account, Address, Algorithm, Command, DiskUsage, Entry, Escalation, Identity, LinkKind, Metadata, Output, Pipe,

@@ -1,4 +1,5 @@
 pub mod cache;
+pub mod mend;
 mod selection;
 mod transaction;
 

@@ -1,5 +1,6 @@
 //! Running apt-get: first a simulation, which tells whether anything changes and whether that can be undone.
 
+use super::mend;
 use crate::builtin::packages::locks;
 use crate::facts::dpkg::Database;
 use crate::module::prelude::*;
@@ -12,7 +13,7 @@ pub struct AptGet<'a> {
     pub cx: &'a Context<'a>,
 }
 
-fn unattended(command: Command) -> Command {
+pub(super) fn unattended(command: Command) -> Command {
     command.untranslated().env("DEBIAN_FRONTEND", "noninteractive").env("DEBIAN_PRIORITY", "critical").grace(locks::GRACE)
 }
 
@@ -63,10 +64,9 @@ impl AptGet<'_> {
         let Context { host, gate, .. } = self.cx;
         gate.perform(&command.program().to_string_lossy(), undo, || {
             locks::wait(self.cx, locks::DPKG, self.args.int("lock_timeout").unwrap_or(0))?;
-            // apt refuses all work after a power loss in dpkg, until someone logs in and runs this.
-            if !host.glob("/var/lib/dpkg/updates/[0-9]*").is_empty() {
-                self.cx.warn("dpkg had been interrupted, so `dpkg --configure -a` was run first");
-                host.probe(unattended(Command::of(["dpkg", "--force-confdef", "--force-confold", "--configure", "-a"])))?;
+            if mend::is_needed(host) {
+                self.cx.warn(mend::MENDED);
+                mend::run(host)?;
             }
             host.probe(unattended(command.clone()))?.checked()
         })

@@ -1,0 +1,71 @@
+//! `haler drift`.
+
+use std::path::PathBuf;
+
+use super::pull::SessionFlags;
+use super::run_flags::KeyFlags;
+use crate::agent::{self, Drifted};
+use crate::report::{Console, Observer, print};
+use crate::value::Result;
+
+/// Show what differs from the applied revision, and what has been changed by hand; exits 3 if anything has
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  haler drift\n  haler drift --accept")]
+pub struct Drift {
+    /// Take the unmanaged changes as intended, and report them no more
+    #[arg(long)]
+    accept: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Append one JSON object for each event to this file
+    #[arg(long, value_name = "FILE")]
+    events: Option<PathBuf>,
+    #[command(flatten)]
+    session: SessionFlags,
+    #[command(flatten)]
+    keys: KeyFlags,
+}
+
+impl Drift {
+    pub fn run(self) -> Result<u8> {
+        let drift = agent::Drift { accept: self.accept, keys: super::pull::given_keys(&self.keys) };
+        let (console, silence) = (Console::new(true), Vec::new());
+        let observer: &dyn Observer = if self.json { &silence } else { &console };
+        let (record, found) = self.session.within(observer, self.events.as_deref(), |frame| drift.run(frame))?;
+        match found {
+            _ if self.json => {
+                let mut json = record.to_json();
+                json["drift"] = serde_json::json!(found);
+                print(&format!("{json:#}"));
+            }
+            Some(found) if record.succeeded() && !self.session.quiet => {
+                show(&found);
+                print("No drift");
+            }
+            Some(found) if !record.succeeded() => show(&found),
+            _ => {}
+        }
+        Ok(record.exit_code)
+    }
+}
+
+fn show(found: &Drifted) {
+    let list = |title: &str, lines: &[String]| {
+        if !lines.is_empty() {
+            print(&format!("{title}:\n  {}", lines.join("\n  ")));
+        }
+    };
+    // A file's name is anybody's text.
+    let lines = |differences: &[agent::Difference]| -> Vec<_> {
+        let plain = |text: &str| text.replace(char::is_control, "?");
+        differences
+            .iter()
+            .map(|difference| format!("{:<8} {}", difference.change, plain(&difference.subject)))
+            .collect()
+    };
+    list("Managed drift, which the next pull corrects", &found.managed);
+    list("Unmanaged drift, which `haler drift --accept` takes as intended", &lines(&found.unmanaged));
+    list("Accepted", &lines(&found.accepted));
+    list("Unknown without the network", &found.unknown);
+}

@@ -1,0 +1,84 @@
+//! `haler drift`, `--verify-idempotent`, and tasks that flap.
+
+use crate::origin::{Fleet, play};
+use crate::sandbox::Ran;
+
+fn watched_node() -> Fleet {
+    let fleet = Fleet::new();
+    fleet.write("watched/kept", "private words").write("watched/doomed", "").write("watched/sub/mode", "");
+    fleet.push(&play(
+        "tasks:\n- name: Greet\n  copy: {content: \"hello\\n\", dest: '{{ out }}/../watched/motd'}\n\
+         - name: Audit\n  shell: echo read >> {{ out }}/audits\n  check_mode: false\n  changed_when: false\n\
+         - name: Eager\n  copy: {content: x, dest: '{{ out }}/eager'}\n  check_mode: false",
+    ));
+    fleet.pull(&["--watch-ignore", "**/*.log"]).ok();
+    fleet
+}
+
+#[test]
+fn managed_drift_is_shown_with_a_diff_and_nothing_is_fetched_or_changed() {
+    let fleet = watched_node();
+    fleet.push("[");
+    fleet.pull(&["--check"]).exits(4);
+    fleet.remove("origin");
+    fleet.remove("out/audits");
+    assert_eq!(fleet.run(&["drift"]).ok().output(), "No drift\n");
+    fleet.write("watched/motd", "defaced\n");
+    fleet.remove("out/eager");
+    fleet.run(&["drift"]).exits(3).says("-defaced\n+hello").says("Greet (local.yml:5)").says("Eager");
+    assert_eq!(
+        (fleet.read("watched/motd"), fleet.out("eager"), fleet.out("audits")),
+        ("defaced\n".into(), "".into(), "read\nread\n".into())
+    );
+    assert_eq!(fleet.json("status")["drift"]["findings"]["managed"], 2);
+    fleet.pull(&["-f", "--watch-ignore", "**/*.log"]).ok();
+    fleet.run(&["drift"]).ok();
+    Fleet::new().run(&["drift"]).exits(1).says("haler pull");
+}
+
+#[test]
+fn unmanaged_drift_stays_reported_until_it_is_accepted() {
+    let fleet = watched_node();
+    let by_hand = "cd watched; cp -p kept ../was; echo -n 'PRIVATE WORDS' > kept; touch -r ../was kept; rm doomed; \
+                   chmod 777 sub/mode; echo > added; echo > noise.log; echo defaced > motd";
+    Ran::of(fleet.command("sh").args(["-ec", by_hand])).ok();
+    fleet.push(&play(
+        "tasks:\n- shell: cd {{ out }}/../watched; echo > by-command; echo more >> kept\n\
+         - copy: {content: newer, dest: '{{ out }}/../watched/motd'}",
+    ));
+    fleet.pull(&["--watch-ignore", "**/*.log"]).ok();
+    let json: serde_json::Value = serde_json::from_str(&fleet.run(&["drift", "--json"]).exits(3).stdout).unwrap();
+    let expected = [("added", "added"), ("doomed", "removed"), ("kept", "changed"), ("sub/mode", "changed")]
+        .map(|(name, change)| serde_json::json!({"subject": fleet.path("watched").join(name), "change": change}));
+    assert_eq!(json["drift"]["unmanaged"], serde_json::json!(expected));
+    fleet.run(&["drift"]).exits(3).never_says("PRIVATE").never_says("private");
+    fleet.run(&["status"]).ok().says("4 unmanaged");
+    fleet.run(&["drift", "--accept"]).ok().says("Accepted");
+    fleet.run(&["drift"]).ok();
+}
+
+#[test]
+fn verify_idempotent_names_what_would_change_again() {
+    let fleet = Fleet::new();
+    let steady = "tasks:\n- {name: Steady, copy: {content: x, dest: '{{ out }}/steady'}}\n- name: Once\n  command: touch {{ out }}/once creates={{ out }}/once";
+    fleet.push(&play(steady));
+    fleet.pull(&["--verify-idempotent"]).ok().says("Idempotent");
+    fleet.push(&play(&format!("{steady}\n- {{name: Touch, file: {{path: '{{{{ out }}}}/t', state: touch}}}}\n- {{name: Bare, command: 'true'}}")));
+    let ran =
+        fleet.pull(&["--verify-idempotent"]).exits(3).says("would change again: Touch").says("changed_when: Bare");
+    ran.never_says("again: Steady").never_says("again: Once");
+    assert_eq!(fleet.json("status")["findings"]["not_idempotent"], 2);
+}
+
+#[test]
+fn status_names_tasks_that_fight_over_a_file() {
+    let fleet = Fleet::new();
+    let task = |name: &str, file: &str| {
+        format!("- {{name: {name}, copy: {{content: {name}, dest: '{{{{ out }}}}/{file}'}}}}\n")
+    };
+    fleet.push(&play(&format!("tasks:\n{}{}{}", task("Left", "shared"), task("Right", "shared"), task("Calm", "own"))));
+    for flapping in [&[][..], &[], &["Left (local.yml:5)", "Right (local.yml:6)"]] {
+        fleet.pull(&[]).ok();
+        assert_eq!(fleet.json("status")["flapping"], serde_json::json!(flapping));
+    }
+}
