@@ -64,7 +64,7 @@ fn answer(store: &Path, base: &str, prefix: &str, path: &str, query: &str) -> Op
         list(store).iter().map(|folder| folder.file_name().unwrap().to_string_lossy().into_owned()).collect();
     let archive = |name: &str, version: &str| format!("{base}/download/{name}/{version}.tar.gz");
     Some(match path.trim_matches('/').split('/').collect::<Vec<_>>()[..] {
-        ["api"] if path.ends_with('/') => json!({"available_versions": {"v1": "v1/", "v3": "v3/"}}),
+        ["api"] => json!({"available_versions": {"v1": "v1/", "v3": "v3/"}}),
         ["api", "v1", "roles"] => {
             let (owner, name) = (parameter("owner__username")?, parameter("name")?);
             let id = names.iter().position(|known| *known == format!("{owner}.{name}"));

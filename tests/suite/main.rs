@@ -2,11 +2,11 @@
 
 #![allow(clippy::unwrap_used)]
 
-mod install;
 mod dependencies;
 mod drift;
 mod faults;
 pub mod galaxy;
+mod install;
 mod mirror;
 pub mod origin;
 mod pull;
