@@ -70,7 +70,7 @@ impl RootFlag {
 
 impl Install {
     pub fn run(self) -> Result<u8> {
-        self.pull.source.address().and(self.pull.source.wanted())?;
+        self.pull.request()?;
         let installation = self.root.installation(&self.pull.session.config);
         let scheduler = self.scheduler.map(|name| if name == "cron" { Scheduler::Cron } else { Scheduler::Systemd });
         let installed = installation.install(&self.given.settings(), self.every, scheduler)?;

@@ -3,11 +3,11 @@
 mod apply;
 mod check;
 mod doc;
+mod drift;
 mod install;
 mod inventory;
-mod manual;
-mod drift;
 mod lock;
+mod manual;
 mod pause;
 mod pull;
 mod rollback;

@@ -141,7 +141,7 @@ pub fn given_keys(flags: &KeyFlags) -> Option<KeySources> {
 }
 
 impl Pull {
-    fn request(&self) -> Result<agent::Pull> {
+    pub fn request(&self) -> Result<agent::Pull> {
         let mirror = self.supply.mirror()?;
         let address = mirror.clone().filter(|_| self.source.url.is_none()).map_or_else(|| self.source.address(), Ok)?;
         let watched_path = |text: &String| match text.as_str() {

@@ -41,7 +41,7 @@ pub struct Options {
     /// For `haler check`: a file that no key opens reads as empty.
     #[serde(skip)]
     pub without_keys: bool,
-    /// Searched after the configured paths: where `requirements.yml` was installed.
+    /// Where `requirements.yml` was installed. It is searched first, so that no old copy on the node shadows a pin.
     pub roles_path: Vec<PathBuf>,
     pub collections_path: Vec<PathBuf>,
     pub module_path: Vec<PathBuf>,

@@ -57,14 +57,14 @@ impl World {
         let by_flags = options.node_type.is_some() || options.env.is_some();
         let node = Node { names: own_names(), node_type: identity("node_type"), env: identity("env"), by_flags };
         let collections =
-            [settings.paths("COLLECTIONS_PATHS", DEFAULT_COLLECTIONS), options.collections_path.clone()].concat();
+            [options.collections_path.clone(), settings.paths("COLLECTIONS_PATHS", DEFAULT_COLLECTIONS)].concat();
         let library = Library::new(builtin::catalogue(), collections);
         options
             .module_path
             .iter()
             .chain(&settings.paths("DEFAULT_MODULE_PATH", DEFAULT_MODULES))
             .for_each(|folder| library.add_modules(folder));
-        let roles_path = [settings.paths("DEFAULT_ROLES_PATH", DEFAULT_ROLES), options.roles_path.clone()].concat();
+        let roles_path = [options.roles_path.clone(), settings.paths("DEFAULT_ROLES_PATH", DEFAULT_ROLES)].concat();
         let project = Project { files, settings, library, extra, directory: options.directory.clone(), roles_path };
         let folder = options.directory.clone();
         let mut world = World {

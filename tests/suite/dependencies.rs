@@ -54,6 +54,7 @@ fn galaxy_ranges_and_indirect_dependencies_resolve_as_ansible_galaxy_resolves_th
     // The node keeps what it first got, without the network, also when it is tampered with.
     publish_role(&fleet, "acme.base", "3.0.0", "[]");
     fleet.write("state/dependencies/installed/roles/acme.base/tasks/main.yml", logging("tampered"));
+    fleet.write(".ansible/roles/acme.base/tasks/main.yml", logging("left over"));
     galaxy.server.connections();
     assert_eq!((log_of(&fleet, &[], 0), galaxy.server.connections()), (expected.into(), 0));
     requiring(&fleet, &galaxy, &requirements.replace("1.0.0", "2.0.0"), "[acme.web]");

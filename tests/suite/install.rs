@@ -83,7 +83,7 @@ fn settings_come_back_as_they_were_given() {
     let expected = haler::map! {
         "url" => "https://git.example.test/infra.git", "scheduler" => "cron", "checkout" => "1.10", "env" => "no",
         "extra_vars" => vec![odd], "verbose" => 2, "only_if_changed" => true, "identity" => vec![sandbox.path("key")],
-        "playbooks" => vec!["a.yml", "b.yml"],
+        "playbooks" => vec!["a.yml", "b.yml"], "watch" => vec![sandbox.path("watched")],
     };
     assert_eq!(config, expected.into());
 }
