@@ -26,16 +26,16 @@ impl<'a> Fetched<'a> {
             )
         };
         let path = download()
-            .map_err(|error| error.context(format_args!("Failure downloading {}", without_password(place))))?;
+            .map_err(|error| error.context(format_args!("Failure downloading {}", without_login(place))))?;
         Ok(Fetched { path, _scratch: Some(scratch) })
     }
 }
 
 /// A path or a URL, fit to be shown.
-pub fn without_password(place: &str) -> String {
+pub fn without_login(place: &str) -> String {
     match url::Url::parse(place) {
-        Ok(mut url) if url.password().is_some() => {
-            url.set_password(Some("****")).map_or(String::new(), |()| url.into())
+        Ok(mut url) if url.password().is_some() || !url.username().is_empty() => {
+            url.set_password(None).and(url.set_username("****")).map_or(String::new(), |()| url.into())
         }
         _ => place.into(),
     }

@@ -6,7 +6,7 @@ mod pattern;
 mod source;
 
 pub use document::{Document, Encoding, joined};
-pub use fetched::{Fetched, without_password};
+pub use fetched::{Fetched, without_login};
 pub use source::Source;
 
 family! {

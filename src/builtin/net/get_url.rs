@@ -1,7 +1,7 @@
 use std::time::Instant;
 
 use super::request;
-use crate::builtin::files::without_password;
+use crate::builtin::files::without_login;
 use crate::module::prelude::*;
 use crate::system::Algorithm;
 use crate::system::http::Request;
@@ -19,7 +19,7 @@ pub static MODULE: Module = Module::new("ansible.builtin.get_url", "Downloads a 
     .networked();
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (start, url) = (Instant::now(), without_password(args.str("url")));
+    let (start, url) = (Instant::now(), without_login(args.str("url")));
     let outcome = download(args, cx).map_err(|error| error.with("url", &url).with("dest", args.path("dest")).with("elapsed", start.elapsed().as_secs()))?;
     Ok(outcome.with("url", url).with("elapsed", start.elapsed().as_secs()))
 }

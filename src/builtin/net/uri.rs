@@ -1,7 +1,7 @@
 use std::time::Instant;
 
 use super::request;
-use crate::builtin::files::without_password;
+use crate::builtin::files::without_login;
 use crate::module::prelude::*;
 use crate::system::http::{Redirects, Reply, Request, Trust};
 use crate::value::json;
@@ -46,7 +46,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         _ => cx.gate.perform(&format!("an HTTP {method} request"), Undo::Impossible, send)?,
     };
     let Some(sent) = sent else { return Ok(Outcome::skipped("check mode sends no request").changed(false)) };
-    let (mut fields, mut changed) = (map! { "url" => without_password(args.str("url")), "status" => -1, "redirected" => false }, false);
+    let (mut fields, mut changed) = (map! { "url" => without_login(args.str("url")), "status" => -1, "redirected" => false }, false);
     let complaint = match sent {
         Ok(reply) => {
             let complaint = if reply.head.status < 300 { "OK".into() } else { reply.head.complaint() };

@@ -45,6 +45,8 @@ pub struct Extraction<'a> {
     /// Their attributes come last, since they may forbid writing.
     folders: Vec<(PathBuf, Attributes)>,
     names: Vec<PathBuf>,
+    /// Whether `keep_newer` has held a member back.
+    pub has_kept_newer: bool,
 }
 
 impl<'a> Extraction<'a> {
@@ -62,6 +64,7 @@ impl<'a> Extraction<'a> {
             checked: HashSet::new(),
             folders: Vec::new(),
             names: Vec::new(),
+            has_kept_newer: false,
         })
     }
 
@@ -77,7 +80,8 @@ impl<'a> Extraction<'a> {
         }
         self.enter(path.parent().unwrap_or(&path))?;
         let modified = member.modified.map(|seconds| Time { seconds, nanoseconds: 0 });
-        if self.args.flag("keep_newer") && host.lstat(&path)?.is_some_and(|old| Some(old.modified) > modified) {
+        if self.args.flag("keep_newer") && host.lstat(&path)?.is_some_and(|old| !old.is_link() && Some(old.modified.seconds) > member.modified) {
+            self.has_kept_newer = true;
             return Ok(());
         }
         match &member.kind {

@@ -28,7 +28,8 @@ pub static MODULE: Module = Module::new("ansible.builtin.unarchive", "Unpacks a 
         "haler reads tar, also under gzip, bzip2, xz or zstd, by itself. A zip archive needs the `unzip` program, as in \
          Ansible, and `extra_opts` other than `--strip-components` need `tar`; those unpack into a temporary folder \
          first. A member that would land outside `dest`, by `..` or \
-         through a link, fails the task. Devices and pipes are left out.",
+         through a link, fails the task. Devices and pipes are left out. As in Ansible, a tar archive is \
+         reported as changed for as long as `keep_newer` holds a member back.",
     );
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
@@ -68,8 +69,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         (Some(_), false) => formats::read_tar(source.content(), &mut extraction)?,
         (_, is_zip) => formats::read_by_program(cx, source.content(), is_zip, &options, &mut extraction)?,
     };
+    let is_held_back = extraction.has_kept_newer && handler != "ZipArchive";
     let names = extraction.finish()?;
     Ok(Outcome::from(file_params::describe(cx.host, dest)?)
-        .with_all(map! { "dest" => dest, "src" => super::fetched::without_password(src), "handler" => handler })
-        .with_some("files", args.flag("list_files").then_some(names)))
+        .with_all(map! { "dest" => dest, "src" => super::fetched::without_login(src), "handler" => handler })
+        .with_some("files", args.flag("list_files").then_some(names))
+.changed(cx.gate.changed() || is_held_back))
 }
