@@ -10,6 +10,7 @@ mod install;
 mod mirror;
 pub mod origin;
 mod pull;
+mod modules;
 pub mod sandbox;
 pub mod servers;
 mod signatures;

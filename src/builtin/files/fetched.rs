@@ -25,8 +25,8 @@ impl<'a> Fetched<'a> {
                 cx.host.fetch(Request { trust, use_netrc: true, ..Request::get(place) })?.checked()?,
             )
         };
-        let path = download()
-            .map_err(|error| error.context(format_args!("Failure downloading {}", without_login(place))))?;
+        let path =
+            download().map_err(|error| error.context(format_args!("Failure downloading {}", without_login(place))))?;
         Ok(Fetched { path, _scratch: Some(scratch) })
     }
 }

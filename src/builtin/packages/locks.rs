@@ -39,18 +39,17 @@ pub fn holder(host: &Host, file: &Path) -> Option<String> {
     Some(format!("{} is held by process {pid} ({})", file.display(), name.trim()))
 }
 
-/// The kernel's list has devices that overlay file systems disguise, so the process's open files confirm it.
+/// The kernel's list has devices that overlay file systems disguise. There, the process's open files tell.
 fn locker(host: &Host, file: &Path) -> Option<u32> {
-    let (inode, table) = (format!(":{}", host.stat(file).ok()??.inode), host.read_text("/proc/locks").ok()??);
-    let real = host.real_path(file).ok()?;
-    table.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, _, _, _, pid, place, ..] if place.ends_with(&inode) => {
-            let is_open = host
-                .glob(format!("/proc/{pid}/fd/*"))
-                .iter()
-                .any(|open| host.read_link(open).is_ok_and(|path| path == real));
-            pid.parse().ok().filter(|_| is_open)
-        }
-        _ => None,
+    let (stat, table) = (host.stat(file).ok()??, host.read_text("/proc/locks").ok()??);
+    let device = format!("{:02x}:{:02x}", libc::major(stat.device), libc::minor(stat.device));
+    let has_open = |pid: &str| {
+        let files = host.glob(format!("/proc/{pid}/fd/*"));
+        files.iter().any(|open| host.read_link(open).ok() == host.real_path(file).ok())
+    };
+    table.lines().find_map(|line| {
+        let [_, _, _, _, pid, place, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+        let on = place.strip_suffix(&format!(":{}", stat.inode))?;
+        pid.parse().ok().filter(|_| on == device || has_open(pid))
     })
 }

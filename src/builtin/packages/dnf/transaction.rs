@@ -111,7 +111,7 @@ impl<'a> Dnf<'a> {
                 continue;
             }
             words.extend(line.split_whitespace());
-            if let ([name, arch, version, _, _, _], false) = (&words[..], heading.is_empty()) {
+            if let [name, arch, version, _, size, ..] = words[..] && !heading.is_empty() && size.parse::<f64>().is_ok() {
                 let [verb, name, arch, version] = [heading, name, arch, version.trim_start_matches("0:")].map(String::from);
                 steps.push(Step { verb, name, arch, version });
                 words.clear();

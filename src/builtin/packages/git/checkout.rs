@@ -55,7 +55,11 @@ impl Checkout<'_> {
             return Ok(outcome.with("after", before));
         }
         let (is_moved, is_bare) = (cx.gate.changed(), args.flag("bare"));
-        let is_dirty = !is_bare && !git.run(git.inside(["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"]))?.is_empty();
+        // A clone that was refused or cut short has no index yet, and only seems to have lost all its files.
+        let index = git.run(git.inside(["rev-parse", "--git-path", "index"]))?;
+        let is_checked_out = cx.host.exists(args.path("dest").join(index));
+        let status = git.inside(["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"]);
+        let is_dirty = is_checked_out && !git.run(status)?.is_empty();
         if is_dirty && !args.flag("force") {
             bail!("Local modifications exist in the destination: {} (force=no).", args.str("dest"));
         }
@@ -78,7 +82,7 @@ impl Checkout<'_> {
         let modules = self.submodules()?;
         let may_move_modules = modules.lines().any(|line| !line.starts_with(' ') || args.flag("track_submodules"));
         outcome = outcome.with("remote_url_changed", url_changed);
-        if is_there && is_placed && !(is_dirty || url_changed || may_move_modules || is_bare) {
+        if is_there && is_placed && is_checked_out && !(is_dirty || url_changed || may_move_modules) {
             self.verify(&version, "HEAD")?;
             return Ok(outcome.with("after", before));
         }
@@ -94,7 +98,7 @@ impl Checkout<'_> {
             self.switch(&version)
         })?;
         let is_new = after.as_ref().map_or(!is_there, |after| Some(after) != before.as_ref());
-        let changed = is_new || is_moved || is_dirty || url_changed || self.submodules()? != modules;
+        let changed = is_new || !(is_checked_out || is_bare) || is_moved || is_dirty || url_changed || self.submodules()? != modules;
         Ok(outcome.with("after", after.unwrap_or(commit)).changed(changed))
     }
 
