@@ -50,7 +50,7 @@ impl Task {
         self.frame.role().map_or_else(|| name.into(), |role| format!("{} : {name}", role.files.full_name()))
     }
 
-    /// Whether `topic` is this handler's `name`, alone or after its role's short or full name.
+    /// Whether `topic` is `name`, which this handler has or listens to, alone or after its role's short or full name.
     pub fn answers_to(&self, name: &str, topic: &str) -> bool {
         let role = topic.strip_suffix(name).and_then(|role| role.strip_suffix(" : "));
         topic == name

@@ -37,9 +37,10 @@ impl View<'_> {
             && native.is_none_or(|module| module.free_form == FreeForm::None);
         for template in task.own("args").cloned().into_iter().chain(whole.then(|| own.take(FREE_FORM)).flatten()) {
             let given = self.render(&template)?;
-            let given = if given.as_str().is_some() { key_values(&given, FreeForm::None)?.into() } else { given };
+            let pairs = given.as_str().map(|_| key_values(&given, FreeForm::None)).transpose()?;
+            let given = pairs.filter(|pairs| !pairs.contains_key(FREE_FORM)).map_or(given, Value::from);
             let wrong = || {
-                Error::new(format!("a task's arguments must be a mapping, not a {}", given.type_name()))
+                Error::new(format!("Finalization of task args failed: they must be a mapping, not a {}", given.type_name()))
                     .at(template.origin())
             };
             arguments.update(

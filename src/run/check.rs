@@ -221,7 +221,7 @@ impl Checker<'_> {
             let mut listened = handler.own("listen").into_iter().flat_map(Value::one_or_many);
             handler.answers_to(&handler.name.text(), topic)
                 || is_like(&handler.name)
-                || listened.any(|own| own.text() == topic)
+                || listened.any(|own| handler.answers_to(&own.text(), topic))
         };
         let names: Vec<_> = handlers.iter().map(|handler| handler.name.text()).collect();
         let topics: HashSet<(&Value, Origin)> = self

@@ -70,7 +70,7 @@ impl Runner<'_> {
             .copied()
             .find(|&index| self.handler_name(index).is_some_and(|name| all[index].0.answers_to(name, topic)));
         let listens = |&index: &usize| {
-            all[index].0.own("listen").is_some_and(|topics| topics.one_or_many().iter().any(|own| own.text() == topic))
+            all[index].0.own("listen").is_some_and(|topics| topics.one_or_many().iter().any(|own| all[index].0.answers_to(&own.text(), topic)))
         };
         // A role that is used twice brings its handlers twice.
         let mut seen = IndexSet::new();
@@ -167,11 +167,9 @@ impl Runner<'_> {
             let mut notified = self.active(hosts);
             notified.retain(|host| self.stage.handlers.due.get(host).is_some_and(|due| due.contains(&index)));
             if !notified.is_empty() {
+                // One that is notified from here on runs again at the next flush.
+                notified.iter().for_each(|host| _ = self.stage.handlers.due.entry(*host).or_default().remove(&index));
                 self.task(&handler, &notified)?;
-                // Only now, so that a handler which notifies itself does not run again.
-                notified
-                    .iter()
-                    .for_each(|host| self.stage.handlers.due.entry(*host).or_default().retain(|due| *due != index));
                 if notified.iter().any(|&host| self.remembers(host) && !self.has_stopped(host)) {
                     self.pending.done(self.handler_id(index), self.memory)?;
                 }

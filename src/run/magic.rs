@@ -91,6 +91,14 @@ impl View<'_> {
         Some(self.at.frame?.roles().skip(1).map(|role| describe(&role.files)).collect()).filter(Value::is_truthy)
     }
 
+    fn delegated_vars(&self, delegate: &Value) -> Result<Value> {
+        let mut vars = map! { "inventory_hostname" => delegate, "ansible_host" => delegate };
+        if let Some(host) = self.world.inventory.find(&delegate.text()) {
+            vars.update(&self.world.host_view(host).layers()?.flattened());
+        }
+        Ok(map! { delegate => vars }.into())
+    }
+
     /// What a connection variable comes to when nothing defines it.
     pub(super) fn fallback(&self, name: &str) -> Result<Option<Value>> {
         let Some(host) = self.host_name().filter(|_| self.at.frame.is_some()) else { return Ok(None) };
@@ -101,6 +109,7 @@ impl View<'_> {
                 self.keyword("connection")?.unwrap_or_else(|| options.connection.as_deref().unwrap_or("ssh").into()),
             ),
             "ansible_user" => self.keyword("remote_user")?.or(options.remote_user.as_ref().map(Value::from)),
+            "ansible_delegated_vars" => self.keyword("delegate_to")?.map(|name| self.delegated_vars(&name)).transpose()?,
             "ansible_port" => self.keyword("port")?,
             "ansible_python_interpreter" if self.at.host.is_some_and(|host| self.world.is_node(host)) => {
                 self.magic("ansible_playbook_python")

@@ -10,9 +10,17 @@ use crate::sandbox::seeded;
 fn words_stay_together_in_quotes_and_templates() {
     for (line, free_form, expected) in [
         (r#"a=1 b="x y" c='it''s' d=p=q"#, FreeForm::None, r#"{'a': '1', 'b': 'x y', 'c': "it''s", 'd': 'p=q'}"#),
-        (r"dest={{ a | default('b c') }}/x line=a\tb\.c", FreeForm::None, r#"{'dest': "{{ a | default('b c') }}/x", 'line': 'a\tb\\.c'}"#),
+        (
+            r"dest={{ a | default('b c') }}/x line=a\tb\.c",
+            FreeForm::None,
+            r#"{'dest': "{{ a | default('b c') }}/x", 'line': 'a\tb\\.c'}"#,
+        ),
         ("main.yml name=n", FreeForm::Subject, "{'name': 'n', '_raw_params': 'main.yml'}"),
-        ("X=1 make  all chdir=/src 'creates=no'", FreeForm::Command, r#"{'chdir': '/src', '_raw_params': "X=1 make  all 'creates=no'"}"#),
+        (
+            "X=1 make  all chdir=/src 'creates=no'",
+            FreeForm::Command,
+            r#"{'chdir': '/src', '_raw_params': "X=1 make  all 'creates=no'"}"#,
+        ),
         ("cat <<E\n  a\nE\n", FreeForm::Command, r"{'_raw_params': 'cat <<E\n  a\nE\n'}"),
     ] {
         assert_eq!(Value::from(key_values(&line.into(), free_form).unwrap()).repr(), expected);

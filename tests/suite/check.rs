@@ -22,7 +22,9 @@ fn one_pass_lists_every_fault_with_its_place() {
     - mine:",
     );
     sandbox.write("more.yml", "- debug: {msg: \"{{ lookup('nolookup') }}\"}\n- lineinfile: {line: x}");
-    sandbox.write("roles/web/tasks/main.yml", "- include_tasks: 'on-{{ os }}.yml'").write("roles/web/tasks/on-mars.yml", "- rover:");
+    sandbox
+        .write("roles/web/tasks/main.yml", "- include_tasks: 'on-{{ os }}.yml'")
+        .write("roles/web/tasks/on-mars.yml", "- rover:");
     sandbox.write("roles/web/templates/a.j2", "fine\n{% if %}").write("roles/web/action_plugins/act.py", "");
     sandbox.write("library/mine.py", "import ansible.module_utils").write("group_vars/db.yml", "a: [");
     sandbox.write("roles/web/vars/main.yml", "$ANSIBLE_VAULT;1.1;AES256\n3030\n");
@@ -58,7 +60,9 @@ fn one_pass_lists_every_fault_with_its_place() {
 #[test]
 fn the_example_repository_is_sound() {
     let mut command = Sandbox::new().command(crate::sandbox::HALER);
-    crate::sandbox::Ran::of(command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/playbooks")).arg("check")).ok().says("errors=0 warnings=0");
+    crate::sandbox::Ran::of(command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/playbooks")).arg("check"))
+        .ok()
+        .says("errors=0 warnings=0");
 }
 
 #[test]

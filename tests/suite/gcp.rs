@@ -15,7 +15,8 @@ const TOKEN: &str = "ya29.the-access-token";
 
 fn instance(name: &str, zone: &str, role: &str, public: Option<&str>) -> Value {
     let project = "https://www.googleapis.com/compute/v1/projects/shop";
-    let access: Vec<Value> = public.map(|address| json!({"type": "ONE_TO_ONE_NAT", "natIP": address})).into_iter().collect();
+    let access: Vec<Value> =
+        public.map(|address| json!({"type": "ONE_TO_ONE_NAT", "natIP": address})).into_iter().collect();
     json!({
         "kind": "compute#instance", "name": name, "status": "RUNNING", "labels": {"role": role, "alias": format!("my-{name}")},
         "zone": format!("{project}/zones/{zone}"), "machineType": format!("{project}/zones/{zone}/machineTypes/e2-small"),
@@ -26,7 +27,8 @@ fn instance(name: &str, zone: &str, role: &str, public: Option<&str>) -> Value {
 
 fn is_signed(assertion: &str, key: &PKey<Private>) -> bool {
     let (text, signature) = assertion.rsplit_once('.').unwrap();
-    let claims: Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(text.split('.').nth(1).unwrap()).unwrap()).unwrap();
+    let claims: Value =
+        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(text.split('.').nth(1).unwrap()).unwrap()).unwrap();
     let mut verifier = openssl::sign::Verifier::new(MessageDigest::sha256(), key).unwrap();
     verifier.verify_oneshot(&BASE64_URL_SAFE_NO_PAD.decode(signature).unwrap(), text.as_bytes()).unwrap()
         && claims["iss"] == "bot@shop.example"
@@ -36,24 +38,51 @@ fn is_signed(assertion: &str, key: &PKey<Private>) -> bool {
 fn answer(request: &Request, key: &PKey<Private>, was_limited: &AtomicBool) -> (&'static str, Value) {
     let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
     let fields = if request.method == "POST" { &request.body[..] } else { query.as_bytes() };
-    let field = |name| url::form_urlencoded::parse(fields).find(|(key, _)| key == name).map(|(_, value)| value.into_owned()).unwrap_or_default();
-    let (token, error) = (json!({"access_token": TOKEN, "expires_in": 3599}), |message: &str| json!({"error": {"message": message}}));
+    let field = |name| {
+        url::form_urlencoded::parse(fields)
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value.into_owned())
+            .unwrap_or_default()
+    };
+    let (token, error) =
+        (json!({"access_token": TOKEN, "expires_in": 3599}), |message: &str| json!({"error": {"message": message}}));
     let empty = json!({"warning": {"code": "NO_RESULTS_ON_PAGE"}});
     match path {
-        "/token" if field("refresh_token") == "refresh" || field("grant_type").ends_with("jwt-bearer") && is_signed(&field("assertion"), key) => ("200 OK", token),
-        "/token" => ("400 Bad Request", json!({"error": "invalid_grant", "error_description": "Token has been revoked."})),
-        "/computeMetadata/v1/instance/service-accounts/default/token" if request.header("metadata-flavor") == "Google" => ("200 OK", token),
-        _ if request.header("authorization") != format!("Bearer {TOKEN}") => ("401 Unauthorized", error("Invalid Credentials")),
-        "/compute/v1/projects/shop/aggregated/instances" => match (field("filter").as_str(), field("pageToken").as_str()) {
-            ("(status = RUNNING) (labels.role = db)", _) => ("200 OK", json!({"items": {"zones/b": {"instances": [instance("db-01", "b", "db", None)]}}})),
-            ("", "") => {
-                let zone = json!({"instances": [instance("web1", "a", "web", Some("192.0.2.1"))]});
-                ("200 OK", json!({"items": {"zones/a": zone, "zones/c": empty}, "nextPageToken": "a/b="}))
+        "/token"
+            if field("refresh_token") == "refresh"
+                || field("grant_type").ends_with("jwt-bearer") && is_signed(&field("assertion"), key) =>
+        {
+            ("200 OK", token)
+        }
+        "/token" => {
+            ("400 Bad Request", json!({"error": "invalid_grant", "error_description": "Token has been revoked."}))
+        }
+        "/computeMetadata/v1/instance/service-accounts/default/token"
+            if request.header("metadata-flavor") == "Google" =>
+        {
+            ("200 OK", token)
+        }
+        _ if request.header("authorization") != format!("Bearer {TOKEN}") => {
+            ("401 Unauthorized", error("Invalid Credentials"))
+        }
+        "/compute/v1/projects/shop/aggregated/instances" => {
+            match (field("filter").as_str(), field("pageToken").as_str()) {
+                ("(status = RUNNING) (labels.role = db)", _) => {
+                    ("200 OK", json!({"items": {"zones/b": {"instances": [instance("db-01", "b", "db", None)]}}}))
+                }
+                ("", "") => {
+                    let zone = json!({"instances": [instance("web1", "a", "web", Some("192.0.2.1"))]});
+                    ("200 OK", json!({"items": {"zones/a": zone, "zones/c": empty}, "nextPageToken": "a/b="}))
+                }
+                ("", "a/b=") if !was_limited.swap(true, Ordering::SeqCst) => {
+                    ("403 Forbidden", json!({"error": {"errors": [{"reason": "rateLimitExceeded"}]}}))
+                }
+                ("", "a/b=") => {
+                    ("200 OK", json!({"items": {"zones/b": {"instances": [instance("db-01", "b", "db", None)]}}}))
+                }
+                _ => ("400 Bad Request", error("Invalid list filter expression.")),
             }
-            ("", "a/b=") if !was_limited.swap(true, Ordering::SeqCst) => ("403 Forbidden", json!({"error": {"errors": [{"reason": "rateLimitExceeded"}]}})),
-            ("", "a/b=") => ("200 OK", json!({"items": {"zones/b": {"instances": [instance("db-01", "b", "db", None)]}}})),
-            _ => ("400 Bad Request", error("Invalid list filter expression.")),
-        },
+        }
         _ => ("404 Not Found", error("The resource 'projects/other' was not found")),
     }
 }
@@ -63,7 +92,8 @@ struct Cloud(Sandbox, String);
 impl Cloud {
     fn start() -> Cloud {
         let key = PKey::from_rsa(openssl::rsa::Rsa::generate(2048).unwrap()).unwrap();
-        let (pem, was_limited) = (String::from_utf8(key.private_key_to_pem_pkcs8().unwrap()).unwrap(), AtomicBool::new(false));
+        let (pem, was_limited) =
+            (String::from_utf8(key.private_key_to_pem_pkcs8().unwrap()).unwrap(), AtomicBool::new(false));
         let server = Server::start(move |stream| {
             let mut requests = BufReader::new(&stream);
             while let Some(request) = Request::read(&mut requests) {
@@ -83,9 +113,15 @@ impl Cloud {
 
     /// `user` is the folder with gcloud's credentials.
     fn list(&self, options: &str, user: &str) -> Ran {
-        let mut command = self.0.write("shop.gcp.yml", format!("plugin: google.cloud.gcp_compute\nprojects: [shop]\n{options}")).command(HALER);
-        command.env("CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE", format!("http://{}/compute/v1/", self.1)).env("GCE_METADATA_HOST", &self.1);
-        Ran::of(command.env("CLOUDSDK_CONFIG", user).args(["inventory", "-i", "shop.gcp.yml", "--list"])).never_says(TOKEN)
+        let mut command = self
+            .0
+            .write("shop.gcp.yml", format!("plugin: google.cloud.gcp_compute\nprojects: [shop]\n{options}"))
+            .command(HALER);
+        command
+            .env("CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE", format!("http://{}/compute/v1/", self.1))
+            .env("GCE_METADATA_HOST", &self.1);
+        Ran::of(command.env("CLOUDSDK_CONFIG", user).args(["inventory", "-i", "shop.gcp.yml", "--list"]))
+            .never_says(TOKEN)
     }
 
     fn listing(&self, options: &str) -> Value {
@@ -105,11 +141,20 @@ groups: {small: \"machineType == 'e2-small'\"}
 compose: {ansible_host: 'networkInterfaces[0].networkIP', net: 'networkInterfaces[0].network.name', note: metadata.note}",
     );
     let web = &listing["_meta"]["hostvars"]["my-web1"];
-    assert_eq!([&web["ansible_host"], &web["net"], &web["project"], &web["note"]], ["10.0.0.4", "default", "shop", "{{ 6 * 7 }}"]);
-    assert_eq!([&listing["label_role_db"]["hosts"], &listing["_a"]["hosts"]], [&json!(["my-db-01"]), &json!(["my-web1"])]);
+    assert_eq!(
+        [&web["ansible_host"], &web["net"], &web["project"], &web["note"]],
+        ["10.0.0.4", "default", "shop", "{{ 6 * 7 }}"]
+    );
+    assert_eq!(
+        [&listing["label_role_db"]["hosts"], &listing["_a"]["hosts"]],
+        [&json!(["my-db-01"]), &json!(["my-web1"])]
+    );
     assert_eq!(listing["small"]["hosts"], json!(["my-web1", "my-db-01"]));
     for narrowing in ["zones: [b, c]", "filters: [status = RUNNING, labels.role = db]"] {
-        assert_eq!(cloud.listing(&format!("auth_kind: application\nhostnames: [name]\n{narrowing}"))["ungrouped"]["hosts"], json!(["db-01"]));
+        assert_eq!(
+            cloud.listing(&format!("auth_kind: application\nhostnames: [name]\n{narrowing}"))["ungrouped"]["hosts"],
+            json!(["db-01"])
+        );
     }
 }
 

@@ -78,7 +78,10 @@ fn every_form_gives_the_same_hosts() {
 #[test]
 fn a_folder_has_its_own_variables_and_can_construct_groups() {
     let sandbox = Sandbox::new();
-    sandbox.write("inventory/1-hosts", INI).write("inventory/README.md", "not read").write("inventory/group_vars/db.yml", "size: 3");
+    sandbox
+        .write("inventory/1-hosts", INI)
+        .write("inventory/README.md", "not read")
+        .write("inventory/group_vars/db.yml", "size: 3");
     sandbox.write(
         "inventory/2-made.yml",
         "plugin: ansible.builtin.constructed
@@ -89,7 +92,12 @@ keyed_groups: [{key: tier, prefix: tier, parent_group: tiers}, {key: ports, pref
     let listing = listed(&sandbox, &["-i", "inventory", "-i", "extra,"]);
     assert_eq!(listing["_meta"]["hostvars"]["db1"], json!({"primary": true, "short": "db", "size": 3, "tier": "gold"}));
     assert_eq!(
-        [&listing["leaders"]["hosts"], &listing["tiers"]["children"], &listing["port443"]["hosts"], &listing["ungrouped"]["hosts"]],
+        [
+            &listing["leaders"]["hosts"],
+            &listing["tiers"]["children"],
+            &listing["port443"]["hosts"],
+            &listing["ungrouped"]["hosts"]
+        ],
         [&json!(["db1"]), &json!(["tier_gold"]), &json!(["web01", "web02"]), &json!(["alone", "extra"])]
     );
 }
@@ -100,7 +108,11 @@ fn the_node_is_in_its_type_and_environment_and_the_environment_wins() {
     sandbox.write("group_vars/web.yml", "{a: web, b: web, c: web}").write("group_vars/prod.yml", "{b: prod, c: prod}");
     sandbox.write("group_vars/web_prod.yml", "c: both").write("group_vars/db.yml", "this does: not: parse");
     let play = "- {hosts: 'web:&prod', gather_facts: no, tasks: [debug: {msg: '{{ [a, b, c, node_type, env] | join(\" \") }}'}]}";
-    sandbox.play(play, &["--node-type", "web", "--env", "prod"]).ok().says("web prod both web prod").says("ok: [localhost]");
+    sandbox
+        .play(play, &["--node-type", "web", "--env", "prod"])
+        .ok()
+        .says("web prod both web prod")
+        .says("ok: [localhost]");
 }
 
 #[test]
@@ -124,7 +136,12 @@ fn patterns_name_hosts_in_order() {
 
 #[test]
 fn a_bad_line_is_named() {
-    for (text, cause) in [("[a]\nh port", "key=value"), ("\n[a:kids]", ":kids"), ("[a:children]\na", "inside"), ("\nh[1:9999999]", "more than")] {
+    for (text, cause) in [
+        ("[a]\nh port", "key=value"),
+        ("\n[a:kids]", ":kids"),
+        ("[a:children]\na", "inside"),
+        ("\nh[1:9999999]", "more than"),
+    ] {
         let error = read(text).err().unwrap();
         assert!(error.message.contains(cause) && error.origin.line == 2, "{text}: {error}");
     }
@@ -154,7 +171,7 @@ proptest! {
     #[test]
     fn any_text_is_read_or_refused_without_a_panic(text in "[\\[\\]a0-2:=é'\"#;~*&! ,\n-]{0,30}") {
         match read(&text) {
-            Ok(inventory) => prop_assert!(inventory.select(&text, &mut |_| {}).is_ok_and(|hosts| hosts.len() <= inventory.len()) || text.contains(['~', '[', '*'])),
+            Ok(inventory) => prop_assert!(inventory.select(&text, &mut |_| ()).map_or(0, |hosts| hosts.len()) <= inventory.len()),
             Err(error) => prop_assert!(error.origin.line > 0),
         }
     }

@@ -65,7 +65,8 @@ fn each_finished_task_is_one_event() {
     let sandbox = Sandbox::new();
     sandbox.tasks("- {name: Two, debug: {}, loop: [1, 2]}\n- fail: {msg: stop}", &["--events", "events"]).exits(2);
     let events = sandbox.read("events");
-    let results: Vec<serde_json::Value> = events.lines().filter(|line| line.contains("\"result\"")).map(|line| line.parse().unwrap()).collect();
+    let results: Vec<serde_json::Value> =
+        events.lines().filter(|line| line.contains("\"result\"")).map(|line| line.parse().unwrap()).collect();
     let file = sandbox.path("site.yml");
     let expected = serde_json::json!([
         {"event": "result", "host": "localhost", "task": "Two", "module": "ansible.builtin.debug", "file": file, "line": 4, "status": "ok"},
@@ -78,14 +79,31 @@ fn each_finished_task_is_one_event() {
 #[test]
 fn variables_follow_ansibles_precedence() {
     let levels = [
-        "defaults", "inventory_group", "group_all", "group", "inventory_host", "host", "play", "file", "role", "block", "task", "included", "fact", "param", "extra",
+        "defaults",
+        "inventory_group",
+        "group_all",
+        "group",
+        "inventory_host",
+        "host",
+        "play",
+        "file",
+        "role",
+        "block",
+        "task",
+        "included",
+        "fact",
+        "param",
+        "extra",
     ];
     let vars = |level: &str| {
         let from = levels.iter().position(|name| *name == level).unwrap();
         format!("{{{}}}", levels[from..].iter().map(|name| format!("v_{name}: {level}")).collect::<Vec<_>>().join(", "))
     };
     let sandbox = Sandbox::new();
-    sandbox.write("hosts.yml", format!("web: {{vars: {}, hosts: {{localhost: {}}}}}", vars("inventory_group"), vars("inventory_host")));
+    sandbox.write(
+        "hosts.yml",
+        format!("web: {{vars: {}, hosts: {{localhost: {}}}}}", vars("inventory_group"), vars("inventory_host")),
+    );
     for (file, level) in [
         ("roles/r/defaults/main.yml", "defaults"),
         ("group_vars/all.yml", "group_all"),
@@ -105,8 +123,15 @@ fn variables_follow_ansibles_precedence() {
         vars("task")
     );
     sandbox.write("roles/r/tasks/main.yml", tasks);
-    let play = format!("- {{hosts: all, gather_facts: no, vars: {}, vars_files: [file.yml], roles: [{{role: r, {}]}}", vars("play"), &vars("param")[1..]);
-    assert_eq!(said(&sandbox.play(&play, &["-i", "hosts.yml", "-c", "local", "-e", &vars("extra")]).ok()), levels.join(" "));
+    let play = format!(
+        "- {{hosts: all, gather_facts: no, vars: {}, vars_files: [file.yml], roles: [{{role: r, {}]}}",
+        vars("play"),
+        &vars("param")[1..]
+    );
+    assert_eq!(
+        said(&sandbox.play(&play, &["-i", "hosts.yml", "-c", "local", "-e", &vars("extra")]).ok()),
+        levels.join(" ")
+    );
 }
 
 #[test]
@@ -201,7 +226,12 @@ fn files_as_people_save_them_give_the_same_result() {
         ("mine/r/tasks/main.yml", "- debug:\n    msg: \"{{ [a, b, c | length, d] | join('-') }}\"\n"),
         ("site.yml", "- hosts: web\n  gather_facts: no\n  roles: [r]\n"),
     ];
-    let savings: [fn(&str) -> String; 4] = [str::to_owned, |text| format!("\u{feff}{text}"), |text| text.replace('\n', "\r\n"), |text| text.trim_end().into()];
+    let savings: [fn(&str) -> String; 4] = [
+        str::to_owned,
+        |text| format!("\u{feff}{text}"),
+        |text| text.replace('\n', "\r\n"),
+        |text| text.trim_end().into(),
+    ];
     for saved in savings {
         let sandbox = Sandbox::new();
         files.iter().for_each(|(name, text)| _ = sandbox.write(name, saved(text)));
@@ -227,7 +257,10 @@ fn tags_and_start_at_task_choose_tasks_and_lists_show_them() {
     ] {
         assert_eq!(said(&sandbox.tasks(tasks, flags).ok()), expected, "{flags:?}");
     }
-    sandbox.tasks(tasks, &["--list-tasks", "-t", "b"]).ok().says("    tasks:\n      Two\tTAGS: [b, c]\n      Four\tTAGS: [always]\n");
+    sandbox
+        .tasks(tasks, &["--list-tasks", "-t", "b"])
+        .ok()
+        .says("    tasks:\n      Two\tTAGS: [b, c]\n      Four\tTAGS: [always]\n");
     sandbox.tasks(tasks, &["--list-tags"]).ok().says("TASK TAGS: [a, always, b, c]").never_says("PLAY");
     assert_eq!(sandbox.tasks(tasks, &["--syntax-check"]).ok().stdout, "\nplaybook: site.yml\n");
 }
@@ -265,7 +298,10 @@ fn modules_that_are_not_native_run_by_their_conventions() {
     sandbox.tasks("- needs:", &["--syntax-check"]).ok();
     let ran = Ran::of(sandbox.command(HALER).env("PATH", "/nonexistent").args(["apply", "site.yml"]));
     // A machine that has Ansible in a standard folder runs the module, which prints nothing.
-    assert!(ran.code == 2 && ["install ansible-core", "printed no result"].iter().any(|words| ran.stdout.contains(words)), "{ran:?}");
+    assert!(
+        ran.code == 2 && ["install ansible-core", "printed no result"].iter().any(|words| ran.stdout.contains(words)),
+        "{ran:?}"
+    );
 }
 
 #[test]
@@ -277,11 +313,19 @@ fn root_becomes_another_user_without_sudo() {
 - {stat: {path: open/file}, register: file}
 - {slurp: {src: private}, become: true, become_user: nobody, register: refused, failed_when: false}
 - assert: {that: [who.stdout == 'nobody', file.stat.pw_name == 'nobody', refused.content is undefined]}";
-    sandbox.write("open/.keep", "").chmod("open", 0o777).chmod(".", 0o755).write("private", "x").chmod("private", 0o600);
+    sandbox
+        .write("open/.keep", "")
+        .chmod("open", 0o777)
+        .chmod(".", 0o755)
+        .write("private", "x")
+        .chmod("private", 0o600);
     if nix::unistd::geteuid().is_root() {
         sandbox.tasks(tasks, &[]).ok();
     }
-    sandbox.tasks("- {command: id, become: true, become_user: no-such-user}", &[]).exits(2).says("cannot become no-such-user");
+    sandbox
+        .tasks("- {command: id, become: true, become_user: no-such-user}", &[])
+        .exits(2)
+        .says("cannot become no-such-user");
 }
 
 #[test]
@@ -289,5 +333,8 @@ fn a_link_named_ansible_playbook_is_apply() {
     let sandbox = Sandbox::new();
     std::os::unix::fs::symlink(HALER, sandbox.path("ansible-playbook")).unwrap();
     sandbox.tasks("- debug: msg=linked", &["--step"]).exits(2).says("--step");
-    assert_eq!(said(&Ran::of(sandbox.command(sandbox.path("ansible-playbook").to_str().unwrap()).arg("site.yml")).ok()), "linked");
+    assert_eq!(
+        said(&Ran::of(sandbox.command(sandbox.path("ansible-playbook").to_str().unwrap()).arg("site.yml")).ok()),
+        "linked"
+    );
 }

@@ -2,15 +2,21 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod arguments;
+mod check;
 mod dependencies;
 mod drift;
 mod faults;
 pub mod galaxy;
+mod gcp;
 mod install;
+mod inventory;
+mod language;
 mod mirror;
 pub mod origin;
 mod pull;
 mod modules;
+mod remote;
 pub mod sandbox;
 pub mod servers;
 mod signatures;

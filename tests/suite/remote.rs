@@ -26,20 +26,30 @@ ansible_ssh_private_key_file={root}/client_key
 ansible_ssh_common_args=-F /dev/null -o UserKnownHostsFile={root}/{{{{ known | default('known_hosts') }}}} -o SetEnv=NAME={{{{ inventory_hostname }}}}",
         server.port
     );
-    fleet.write("known_hosts", format!("[127.0.0.1]:{} {}", server.port, fleet.read("host_key.pub"))).write("hosts", inventory);
+    fleet
+        .write("known_hosts", format!("[127.0.0.1]:{} {}", server.port, fleet.read("host_key.pub")))
+        .write("hosts", inventory);
     Some((fleet, server))
 }
 
 fn apply(fleet: &Fleet, hosts: &str, tasks: &str, flags: &[&str]) -> Ran {
     let tasks: String = tasks.lines().map(|line| format!("  {line}\n")).collect();
-    fleet.play(&format!("- hosts: {hosts}\n  gather_facts: false\n  tasks:\n{tasks}"), &[&["-i", "hosts"], flags].concat())
+    fleet.play(
+        &format!("- hosts: {hosts}\n  gather_facts: false\n  tasks:\n{tasks}"),
+        &[&["-i", "hosts"], flags].concat(),
+    )
 }
 
 #[test]
 fn modules_keep_their_laws_over_one_connection() {
     let Some((fleet, server)) = with_sshd() else { return };
-    fleet.write("vault", "pw").write("files/large", vec![7; 3 << 20]).write("templates/t.j2", "key={{ token | b64encode }}\n");
-    let sealed = fleet.haler(&["vault", "encrypt-string", "--vault-password-file", "vault", "--name", "token", "planted-secret"]).ok();
+    fleet
+        .write("vault", "pw")
+        .write("files/large", vec![7; 3 << 20])
+        .write("templates/t.j2", "key={{ token | b64encode }}\n");
+    let sealed = fleet
+        .haler(&["vault", "encrypt-string", "--vault-password-file", "vault", "--name", "token", "planted-secret"])
+        .ok();
     fleet.write("group_vars/remote.yml", sealed.stdout);
     let tasks = "
 - file: {path: '~/made/here', state: directory, mode: '0750'}
@@ -57,16 +67,29 @@ fn modules_keep_their_laws_over_one_connection() {
     server.connections();
     run(&[]).says("changed=4").says("+one");
     assert_eq!(server.connections(), 1);
-    assert_eq!((fleet.read("made/secret").as_str(), fleet.read("made/large").len()), ("key=cGxhbnRlZC1zZWNyZXQ=\n", 3 << 20));
+    assert_eq!(
+        (fleet.read("made/secret").as_str(), fleet.read("made/large").len()),
+        ("key=cGxhbnRlZC1zZWNyZXQ=\n", 3 << 20)
+    );
     run(&[]).says("changed=0");
-    assert_eq!((std::fs::read_dir(fleet.path(".cache/haler")).unwrap().count(), fleet.mode(".cache/haler")), (1, 0o700));
+    assert_eq!(
+        (std::fs::read_dir(fleet.path(".cache/haler")).unwrap().count(), fleet.mode(".cache/haler")),
+        (1, 0o700)
+    );
 }
 
 #[test]
 fn hosts_run_side_by_side_and_one_that_is_lost_leaves_the_rest() {
     let Some((fleet, _server)) = with_sshd() else { return };
     let gone = Server::start(|stream| drop(stream.shutdown(Shutdown::Both)));
-    fleet.write("hosts", format!("gone ansible_connection=ssh ansible_host=127.0.0.1 ansible_port={}\n{}", gone.port, fleet.read("hosts")));
+    fleet.write(
+        "hosts",
+        format!(
+            "gone ansible_connection=ssh ansible_host=127.0.0.1 ansible_port={}\n{}",
+            gone.port,
+            fleet.read("hosts")
+        ),
+    );
     let tasks = "
 - {shell: 'cd; touch {{ inventory_hostname }}.up; until [ -e far.up ] && [ -e other.up ]; do sleep 0.05; done', timeout: 300}
 - {shell: kill -9 $PPID, when: inventory_hostname == 'other'}
@@ -91,7 +114,10 @@ fn delegation_goes_both_ways() {
     that:
       - where.stdout == ('' if inventory_hostname == 'far' else 'far')
       - hostvars.other.ansible_env.SSH_CONNECTION is defined and ansible_env is undefined";
-    apply(&fleet, "localhost:far", tasks, &[]).ok().says("changed: [far -> localhost]").says("changed: [localhost -> far]");
+    apply(&fleet, "localhost:far", tasks, &[])
+        .ok()
+        .says("changed: [far -> localhost]")
+        .says("changed: [localhost -> far]");
 }
 
 #[test]
@@ -102,7 +128,11 @@ fn a_pull_stays_on_the_node_unless_a_host_names_its_connection() {
 - {hosts: localhost, gather_facts: no, tasks: [{ping: {}, delegate_to: '{{ delegate }}'}]}";
     fleet.commit_in("origin", &[("local.yml", play), ("hosts", &format!("stranger\n{}", fleet.read("hosts")))]);
     fleet.pull(&["-i", "hosts", "-e", "delegate=far"]).ok().says("localhost -> far").never_says("stranger:");
-    let ran = fleet.pull(&["-i", "hosts", "-l", "all", "-e", "delegate=stranger"]).exits(2).says("far:far.").says("stranger:.");
+    let ran = fleet
+        .pull(&["-i", "hosts", "-l", "all", "-e", "delegate=stranger"])
+        .exits(2)
+        .says("far:far.")
+        .says("stranger:.");
     assert_eq!(ran.says("the delegate stranger is not this node").stderr.matches("its tasks run here").count(), 1);
 }
 
@@ -118,7 +148,11 @@ exec "$HOME/gcloud" compute ssh "${options[@]}" "${@: -2:1}" -- -C "${@: -1}""#;
          exec ssh -F /dev/null -p {} -i \"$HOME/client_key\" -o UserKnownHostsFile=\"$HOME/known_hosts\" 127.0.0.1 \"${{@: -1}}\"",
         server.port
     );
-    fleet.write("scripts/gcp-ssh-wrapper.sh", wrapper).chmod("scripts/gcp-ssh-wrapper.sh", 0o755).write("gcloud", gcloud).chmod("gcloud", 0o755);
+    fleet
+        .write("scripts/gcp-ssh-wrapper.sh", wrapper)
+        .chmod("scripts/gcp-ssh-wrapper.sh", 0o755)
+        .write("gcloud", gcloud)
+        .chmod("gcloud", 0o755);
     fleet.write("hosts", format!("{}\n[gcp]\nvm1 zone=z1", fleet.read("hosts")));
     fleet.write(
         "group_vars/gcp.yml",
@@ -137,6 +171,15 @@ fn another_architecture_needs_its_own_binary() {
     let Some((fleet, _server)) = with_sshd() else { return };
     let ssh = "#!/bin/bash\nPATH=$HOME/bin:$PATH exec sh -c \"${@: -1}\"";
     fleet.write("bin/uname", "#!/bin/sh\necho m68k").chmod("bin/uname", 0o755).write("ssh", ssh).chmod("ssh", 0o755);
-    apply(&fleet, "far", "- ping:", &["-e", "ansible_ssh_executable=./ssh"]).exits(4).says("the host is m68k").says("haler_binary");
-    apply(&fleet, "far", "- ping:", &["-e", "ansible_ssh_executable=./ssh", "-e", &format!("haler_binary={}", crate::sandbox::HALER)]).ok();
+    apply(&fleet, "far", "- ping:", &["-e", "ansible_ssh_executable=./ssh"])
+        .exits(4)
+        .says("the host is m68k")
+        .says("haler_binary");
+    apply(
+        &fleet,
+        "far",
+        "- ping:",
+        &["-e", "ansible_ssh_executable=./ssh", "-e", &format!("haler_binary={}", crate::sandbox::HALER)],
+    )
+    .ok();
 }

@@ -15,11 +15,11 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     if args.int("verbosity") > Some(cx.verbosity.into()) {
         return Ok(Outcome { skipped: true, ..Outcome::new().with("skipped_reason", "Verbosity threshold not met.") });
     }
-    let Some(var) = args.get("var") else {
+    let var = args.get("var").map(|var| cx.templar.resolve(var)).transpose()?;
+    let Some(expression) = var.filter(|var| !var.is_omit()) else {
         let message = args.given().get("msg").cloned().unwrap_or("Hello world!".into());
         return Ok(Outcome::new().with_some("msg", Some(message).filter(|message| !message.is_null())).shown());
     };
-    let expression = cx.templar.resolve(var)?;
     if expression.as_map().is_some() || expression.as_list().is_some() {
         bail!("`var` is not a string and conversion is not allowed: name the variable without {{{{ }}}}");
     }
@@ -27,6 +27,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         Err(error) if error.is(ErrorKind::Undefined) => {
             cx.warn(format!("debug cannot show its `var`: {error}"));
             format!("<< error 1 - {error} >>").into()
+        }
+        Ok(omitted) if omitted.is_omit() => {
+            cx.warn("debug's `var` comes to `omit`, and could not be omitted");
+            omitted.repr().into()
         }
         value => value?,
     };

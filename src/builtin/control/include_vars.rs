@@ -10,23 +10,38 @@ pub static MODULE: Module = Module::new("ansible.builtin.include_vars", "Loads v
         Param::str("name", "Put the variables under this one."),
         Param::int("depth", "How many levels of the folder to read; 0 for all.").default("0"),
         Param::str("files_matching", "Load only the files whose names match this regular expression."),
-        Param::list("ignore_files", "Pass over the files whose names end like these regular expressions."),
-        Param::list("extensions", "The extensions that the folder's files may have.").default("json,yaml,yml"),
+        Param::raw("ignore_files", "Pass over the files whose names end like these regular expressions."),
+        Param::raw("extensions", "The extensions that the folder's files may have.").default("json, yaml, yml"),
         Param::bool("ignore_unknown_extensions", "Pass over the other files, and do not fail.").default("false"),
         Param::str("hash_behaviour", "Whether a mapping replaces one of the same name, or is merged into it.").choices(&["replace", "merge"]),
     ])
-    .rules(&[Rule::Exclusive(&["file", "dir"]), Rule::Exclusive(&["file", "depth"]), Rule::Exclusive(&["file", "files_matching"])])
     .free_form(FreeForm::Subject)
     .on_controller();
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let files = match (args.opt_str("dir"), args.get("file").or(args.free_form())) {
-        (Some(folder), None) => files_in(&cx.templar.find_file("vars", folder)?, args)?,
-        (None, Some(name)) => {
+    load(args, cx).map_err(|error| {
+        let message = error.to_value();
+        error.with("message", message).with("ansible_included_var_files", Vec::<Value>::new())
+    })
+}
+
+fn load(args: &Args, cx: &Context) -> Result<Outcome> {
+    let files = match args.get("file").or(args.free_form()).filter(|name| name.is_truthy()) {
+        Some(_) if ["dir", "depth", "files_matching"].iter().any(|name| args.is_given(name)) => {
+            bail!("it was given a file, and parameters for a folder: these are incompatible")
+        }
+        Some(name) => {
             let find = |suffix| cx.templar.find_file("vars", &format!("{}{suffix}", name.text().trim()));
             vec![find("").or_else(|missing| find(".age").map_err(|_| missing))?]
         }
-        _ => bail!("include_vars takes either a file or a dir"),
+        None => {
+            let name = args.opt_str("dir").ok_or_else(|| Error::new("Could not find file: neither `file` nor `dir` names anything"))?;
+            let folder = cx.templar.find_file("vars", name).map_err(|error| error.context("the directory does not exist"))?;
+            if !Host::local().is_dir(&folder) {
+                bail!("{} is not a directory", folder.display());
+            }
+            files_in(&folder, args)?
+        }
     };
     let mut vars = Map::new();
     for file in &files {
@@ -51,7 +66,8 @@ fn files_in(folder: &Path, args: &Args) -> Result<Vec<PathBuf>> {
     // A folder's own files come before those of the folders inside it.
     paths.sort_by(|a, b| a.parent().cmp(&b.parent()));
     let wanted = args.opt_str("files_matching").map(regex).transpose()?;
-    let unwanted = args.strs("ignore_files").iter().flat_map(|patterns| patterns.split_whitespace()).map(|pattern| regex(&format!("{pattern}$"))).collect::<Result<Vec<_>>>()?;
+    let unwanted = words(args, "ignore_files")?.iter().map(|pattern| regex(&format!("{pattern}$"))).collect::<Result<Vec<_>>>()?;
+    let extensions = words(args, "extensions")?;
     let mut files = Vec::new();
     for path in paths {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -59,12 +75,21 @@ fn files_in(folder: &Path, args: &Args) -> Result<Vec<PathBuf>> {
         if wanted.as_deref().is_some_and(|wanted| !matches(wanted)) || unwanted.iter().any(|pattern| matches(pattern)) {
             continue;
         }
-        if args.strs("extensions").contains(&name.trim_end_matches(".age").rsplit_once('.').map_or("", |(_, extension)| extension)) {
+        if extensions.contains(&name.trim_end_matches(".age").rsplit_once('.').map_or("", |(_, extension)| extension)) {
             files.push(path);
         } else if !args.flag("ignore_unknown_extensions") {
-            let message = format!("{} does not have a valid extension: {}", path.display(), args.strs("extensions").join(", "));
+            let message = format!("{} does not have a valid extension: {}", path.display(), extensions.join(", "));
             return Err(Error::new(message).hint("set ignore_unknown_extensions to pass over it"));
         }
     }
     Ok(files)
+}
+
+/// A list, or text with commas or spaces between its items.
+fn words<'a>(args: &'a Args, name: &str) -> Result<Vec<&'a str>> {
+    let listed: Option<Vec<&str>> = match args.opt_str(name) {
+        Some(text) => Some(text.split([',', ' ']).filter(|word| !word.is_empty()).collect()),
+        None => args.list(name).iter().map(Value::as_str).collect(),
+    };
+    listed.ok_or_else(|| Error::new(format!("the {name} option must be a list of text")))
 }
