@@ -49,10 +49,14 @@ impl Module {
         given.keys().filter(move |key| !takes(&key.text())).map(|key| match key.as_str() {
             Some(FREE_FORM) => Error::new(format!("{} takes no free-form argument", self.name))
                 .hint("write each argument as key=value"),
-            _ => Error::new(format!("Unsupported parameters for ({name}) module: {0}. It is not a valid option", key.text(), name = self.name))
-                .at(key.origin())
-                .hint(format!("`haler doc {}` lists its parameters", self.short_name()))
-                .suggest(&key.text(), self.all_params().map(|param| param.name)),
+            _ => Error::new(format!(
+                "Unsupported parameters for ({name}) module: {0}. It is not a valid option",
+                key.text(),
+                name = self.name
+            ))
+            .at(key.origin())
+            .hint(format!("`haler doc {}` lists its parameters", self.short_name()))
+            .suggest(&key.text(), self.all_params().map(|param| param.name)),
         })
     }
 }

@@ -151,6 +151,23 @@ impl Parser<'_> {
         }
     }
 
+    /// `validate_argspec` names an entry of `PLAYBOOK.meta.yml`; `true` stands for the play's name.
+    fn play_validation(&self, entry: &Map, origin: Origin, frame: &Frame) -> Result<Option<Value>> {
+        let wanted = self.render(entry.get("validate_argspec").unwrap_or(&Value::NULL), frame)?;
+        let (Some(playbook), true) = (origin.path(), wanted.to_bool().unwrap_or(wanted.is_truthy())) else {
+            return Ok(None);
+        };
+        let name = if wanted.to_bool().is_some() { entry.get("name").cloned().unwrap_or_default() } else { wanted };
+        let files = ["meta.yml", "meta.yaml"].map(|extension| playbook.with_extension(extension));
+        let specs =
+            self.project.files.load(files.iter().find(|file| Host::local().exists(file)).unwrap_or(&files[0]))?;
+        let missing =
+            || Error::parse(format!("{} has no argument_specs for '{}'", files[0].display(), name.text()), origin);
+        let spec = specs.get("argument_specs").and_then(|specs| specs.get(&name.text())).ok_or_else(missing)?;
+        let context = map! { "type" => "play", "name" => &name, "argument_spec_name" => &name, "path" => playbook };
+        Ok(Some(super::role::validation_task(spec, context, &Map::new())))
+    }
+
     fn play(&mut self, origin: Origin, entry: &Map, around: &Arc<Frame>) -> Result<Play> {
         let sets = [keywords::COMMON, keywords::PLAY];
         keywords::refuse_unknown(entry.keys(), &sets, "Play")?;
@@ -184,9 +201,12 @@ impl Parser<'_> {
             let steps = self.listed_role(role, &frame).map_err(|error| error.at(role.origin()));
             middle.extend(self.noted(steps).into_iter().flatten());
         }
-        let [before, tasks, after] =
+        let [mut before, tasks, after] =
             ["pre_tasks", "tasks", "post_tasks"].map(|section| self.steps(entry.get(section), &frame));
         middle.extend(tasks);
+        if let Some(validation) = self.play_validation(entry, origin, &frame)? {
+            before.splice(..0, self.step(&validation.at(origin), &frame)?);
+        }
         self.add_handlers(entry.get("handlers"), &frame);
         let patterns = || hosts.excerpt(&hosts.one_or_many().iter().map(Value::text).collect::<Vec<_>>().join(","));
         Ok(Play {

@@ -242,21 +242,22 @@ impl Parser<'_> {
         let Some(spec) = specs.and_then(|specs| specs.get(entry_point)).filter(|spec| spec.is_truthy()) else {
             return Ok(None);
         };
-        let summary = spec.get("short_description").map(|text| format!(" - {}", text.text())).unwrap_or_default();
         let context = map! { "type" => "role", "name" => &role.files.name, "argument_spec_name" => entry_point, "path" => &role.files.path };
-        let arguments = map! {
-            "argument_spec" => spec.get("options").filter(|options| !options.is_null()).cloned().unwrap_or_else(|| Map::new().into()),
-            "provided_arguments" => Map::clone(&role.params),
-            "validate_args_context" => context,
-        };
-        let name = format!("Validating arguments against arg spec '{entry_point}'{summary}");
-        Ok(Some(
-            Value::from(
-                map! { "name" => name, "ansible.builtin.validate_argument_spec" => arguments, "tags" => "always" },
-            )
-            .at(origin),
-        ))
+        Ok(Some(validation_task(spec, context, &role.params).at(origin)))
     }
+}
+
+/// Checks the variables, and `provided` over them, against `spec`. `context` says whose that is.
+pub(super) fn validation_task(spec: &Value, context: Map, provided: &Map) -> Value {
+    let summary = spec.get("short_description").map(|text| format!(" - {}", text.text())).unwrap_or_default();
+    let name = format!(
+        "Validating arguments against arg spec '{}'{summary}",
+        context.get("argument_spec_name").map(Value::text).unwrap_or_default()
+    );
+    let options =
+        spec.get("options").filter(|options| !options.is_null()).cloned().unwrap_or_else(|| Map::new().into());
+    let arguments = map! { "argument_spec" => options, "provided_arguments" => provided.clone(), "validate_args_context" => context };
+    map! { "name" => name, "ansible.builtin.validate_argument_spec" => arguments, "tags" => "always" }.into()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

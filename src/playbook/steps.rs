@@ -83,7 +83,8 @@ impl Parser<'_> {
         let sets = [keywords::COMMON, keywords::BLOCK];
         keywords::refuse_unknown(entry.keys(), &sets, "Block")?;
         let is_filled = |key| entry.get(key).is_some_and(Value::is_truthy);
-        let has_inner_block = entry.get("block").into_iter().flat_map(Value::one_or_many).any(|step| step.get("block").is_some());
+        let has_inner_block =
+            entry.get("block").into_iter().flat_map(Value::one_or_many).any(|step| step.get("block").is_some());
         if self.in_handlers && (parent.included_at.is_some() || has_inner_block) {
             return Err(Error::parse("Using a block as a handler is not supported.", origin)
                 .hint("let each handler `listen` to one topic"));

@@ -42,7 +42,9 @@ pub fn scrub(text: &str) -> Cow<'_, str> {
 
 /// Writes `text` and a newline to standard output.
 pub fn print(text: &str) {
-    print_unmasked(format!("{}\n", scrub(text)).as_bytes());
+    let text = scrub(text);
+    super::log::note("INFO", &text);
+    print_unmasked(format!("{text}\n").as_bytes());
 }
 
 /// For commands whose job is to show a secret.
@@ -72,5 +74,7 @@ pub fn describe(error: &Error) -> String {
 
 /// Writes `text` and a newline to standard error.
 pub fn complain(text: &str) {
-    let _ = io::stderr().write_all(format!("{}\n", scrub(text)).as_bytes());
+    let text = scrub(text);
+    super::log::note("WARNING", &text);
+    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
 }

@@ -40,7 +40,7 @@ impl View<'_> {
             let pairs = given.as_str().map(|_| key_values(&given, FreeForm::None)).transpose()?;
             let given = pairs.filter(|pairs| !pairs.contains_key(FREE_FORM)).map_or(given, Value::from);
             let wrong = || {
-                Error::new(format!("Finalization of task args failed: they must be a mapping, not a {}", given.type_name()))
+                Error::new(format!("Finalization of task args failed: {} does not support raw params, so they must be a mapping, not a {}", module.name(), given.type_name()))
                     .at(template.origin())
             };
             arguments.update(
@@ -74,10 +74,20 @@ impl View<'_> {
                 Error::parse("module_defaults must be a mapping of modules to their arguments", defaults.origin())
             })?);
         }
+        if all.is_empty() {
+            return Ok(arguments);
+        }
         // An alias, such as `systemd`, shares the defaults of its module.
         let main_name =
             |module: &ModuleRef| builtin::find(module.name()).map_or(module.name(), |module| module.name).to_owned();
-        let is_this = |name: &str| main_name(&self.resolve(name, task)) == main_name(module);
+        // So does `package` those of the module that it hands on to.
+        let manager = self
+            .at
+            .learned
+            .and_then(|learned| learned.bare_facts().get("pkg_mgr"))
+            .filter(|_| module.name() == "ansible.builtin.package");
+        let own = [Some(main_name(module)), manager.map(|manager| main_name(&self.resolve(&manager.text(), task)))];
+        let is_this = |name: &str| own.contains(&Some(main_name(&self.resolve(name, task))));
         let (groups, modules): (Vec<_>, Vec<_>) = all.iter().partition(|(name, _)| name.text().starts_with("group/"));
         let groups = groups.into_iter().filter(|(name, _)| {
             self.action_group(&name.text()["group/".len()..], 0).iter().any(|member| is_this(member))

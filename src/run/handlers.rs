@@ -70,7 +70,9 @@ impl Runner<'_> {
             .copied()
             .find(|&index| self.handler_name(index).is_some_and(|name| all[index].0.answers_to(name, topic)));
         let listens = |&index: &usize| {
-            all[index].0.own("listen").is_some_and(|topics| topics.one_or_many().iter().any(|own| all[index].0.answers_to(&own.text(), topic)))
+            all[index].0.own("listen").is_some_and(|topics| {
+                topics.one_or_many().iter().any(|own| all[index].0.answers_to(&own.text(), topic))
+            })
         };
         // A role that is used twice brings its handlers twice.
         let mut seen = IndexSet::new();

@@ -109,7 +109,9 @@ impl View<'_> {
                 self.keyword("connection")?.unwrap_or_else(|| options.connection.as_deref().unwrap_or("ssh").into()),
             ),
             "ansible_user" => self.keyword("remote_user")?.or(options.remote_user.as_ref().map(Value::from)),
-            "ansible_delegated_vars" => self.keyword("delegate_to")?.map(|name| self.delegated_vars(&name)).transpose()?,
+            "ansible_delegated_vars" => {
+                self.keyword("delegate_to")?.map(|name| self.delegated_vars(&name)).transpose()?
+            }
             "ansible_port" => self.keyword("port")?,
             "ansible_python_interpreter" if self.at.host.is_some_and(|host| self.world.is_node(host)) => {
                 self.magic("ansible_playbook_python")

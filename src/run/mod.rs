@@ -42,7 +42,7 @@ pub use view::View;
 pub use world::World;
 
 use crate::playbook::Play;
-use crate::report::{Observer, Summary};
+use crate::report::{self, Observer, Summary};
 use crate::value::{Data, Error, ErrorKind, Result};
 
 /// Includes and variables nest by recursion, up to their stated limits. Only the pages that are used count.
@@ -58,6 +58,7 @@ pub struct Prepared {
 /// secrets that the hosts of the run load. It changes nothing.
 pub fn prepare(options: Options) -> Result<Prepared> {
     let mut prepared = Prepared::sound(options)?;
+    prepared.world.project.settings.paths("DEFAULT_LOG_PATH", &[]).iter().for_each(|path| report::log_to(path));
     if prepared.world.limit()?.is_some_and(|limit| limit.is_empty()) {
         return Err(Error::new("the limit leaves no host to run on")
             .hint("`haler inventory --graph` shows the hosts and their groups"));

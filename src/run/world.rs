@@ -55,7 +55,12 @@ impl World {
                 .map(|value| value.text().into())
         };
         let by_flags = options.node_type.is_some() || options.env.is_some();
-        let node = Node { names: own_names(), node_type: identity("node_type"), env: identity("env"), by_flags };
+        let node = Node {
+            names: own_names(options.pull || by_flags),
+            node_type: identity("node_type"),
+            env: identity("env"),
+            by_flags,
+        };
         let collections =
             [options.collections_path.clone(), settings.paths("COLLECTIONS_PATHS", DEFAULT_COLLECTIONS)].concat();
         let library = Library::new(builtin::catalogue(), collections);
@@ -180,11 +185,12 @@ impl World {
     }
 }
 
-fn own_names() -> Vec<String> {
+/// The full name may take a lookup, so it is found only when the node is to be placed in the inventory.
+fn own_names(in_full: bool) -> Vec<String> {
     let host = Host::local();
-    let name = host.identity().node_name.clone();
-    let names: IndexSet<String> =
-        [name.split('.').next().unwrap_or(&name).into(), name, facts::platform::fqdn(host, LOOKUP_TIME)].into();
+    let name = &host.identity().node_name;
+    let names = [name.split('.').next().unwrap_or(name).into(), name.clone()].into_iter();
+    let names: IndexSet<String> = names.chain(in_full.then(|| facts::platform::fqdn(host, LOOKUP_TIME))).collect();
     names.into_iter().collect()
 }
 

@@ -1,6 +1,6 @@
-//! `haler check` and `haler doc`.
+//! `haler check`, `haler doc`, and the README's example.
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{HALER, Ran, Sandbox};
 
 #[test]
 fn one_pass_lists_every_fault_with_its_place() {
@@ -58,11 +58,20 @@ fn one_pass_lists_every_fault_with_its_place() {
 }
 
 #[test]
-fn the_example_repository_is_sound() {
-    let mut command = Sandbox::new().command(crate::sandbox::HALER);
-    crate::sandbox::Ran::of(command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/playbooks")).arg("check"))
-        .ok()
-        .says("errors=0 warnings=0");
+fn the_readmes_demonstration_runs_from_a_checkout() {
+    let sandbox = Sandbox::new();
+    let setup = format!(
+        "mkdir playbooks && cp -r '{}/playbooks/demo' playbooks && git init -q && git add -A && git -c user.name=t -c user.email=t@example.test commit -qm demo",
+        env!("CARGO_MANIFEST_DIR")
+    );
+    Ran::of(sandbox.command("sh").args(["-ec", &setup])).ok();
+    let demo = || {
+        Ran::of(sandbox.command("sh").arg("playbooks/demo/run").env("HALER", HALER)).ok().never_says("made-up-token")
+    };
+    assert_eq!(demo().says("changed=2").says("\"workers\": 8").stderr, "");
+    assert!(sandbox.read("target/demo/app/app.conf").ends_with("token = made-up-token-for-the-demo\n"));
+    demo().says("changed=0");
+    sandbox.haler(&["check", "playbooks/demo/site.yml"]).ok().says("errors=0 warnings=0");
 }
 
 #[test]

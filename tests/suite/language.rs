@@ -338,3 +338,27 @@ fn a_link_named_ansible_playbook_is_apply() {
         "linked"
     );
 }
+
+#[test]
+fn ansible_cfg_can_ask_for_a_log_and_a_fact_cache() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "ansible.cfg",
+        "[defaults]\nlog_path = run.log\nfact_caching = jsonfile\nfact_caching_connection = facts\ngathering = smart",
+    );
+    let play =
+        "- {hosts: localhost, tasks: [debug: 'msg={{ kept | default(0) }}', set_fact: {kept: 7, cacheable: true}]}";
+    assert_eq!(said(&sandbox.play(play, &[]).ok().says("Gathering Facts")), "0");
+    assert_eq!(said(&sandbox.play(play, &[]).ok().never_says("Gathering Facts")), "7");
+    assert_eq!(said(&sandbox.play(play, &["--flush-cache"]).ok()), "0");
+    assert_eq!(sandbox.read("run.log").matches("n=ansible INFO| PLAY RECAP").count(), 3);
+}
+
+#[test]
+fn a_play_can_declare_its_arguments() {
+    let sandbox = Sandbox::new();
+    sandbox.write("site.meta.yml", "argument_specs: {Deploy: {options: {size: {type: int, required: true}}}}");
+    let play = "- {name: Deploy, hosts: localhost, gather_facts: false, validate_argspec: true}";
+    sandbox.play(play, &["-e", "size=3"]).ok();
+    sandbox.play(play, &["-e", "size=large"]).exits(2).says("unable to convert to int");
+}

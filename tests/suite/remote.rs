@@ -47,10 +47,10 @@ fn modules_keep_their_laws_over_one_connection() {
         .write("vault", "pw")
         .write("files/large", vec![7; 3 << 20])
         .write("templates/t.j2", "key={{ token | b64encode }}\n");
-    let sealed = fleet
-        .haler(&["vault", "encrypt-string", "--vault-password-file", "vault", "--name", "token", "planted-secret"])
-        .ok();
-    fleet.write("group_vars/remote.yml", sealed.stdout);
+    fleet.write(
+        "group_vars/remote.yml",
+        haler::secrets::vault::encrypt(b"token: planted-secret", b"pw", None, None).unwrap(),
+    );
     let tasks = "
 - file: {path: '~/made/here', state: directory, mode: '0750'}
 - copy: {src: large, dest: '~/made/large'}
