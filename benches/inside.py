@@ -19,8 +19,12 @@ SERVICES = ["cron", "dbus", "ssh", "systemd-journald", "systemd-logind"]
 
 def mixed_repository() -> Path:
     tasks: list[dict[str, Any]] = [{"apt": {"name": name, "state": "present"}} for name in PACKAGES]
-    tasks += [{"user": {"name": f"bench{n}", "shell": "/bin/bash", "groups": "users", "append": True}} for n in range(10)]
-    files = {"templates/app.conf.j2": "# {{ ansible_facts.hostname }}\n{% for k, v in settings.items() %}\n{{ k }} = {{ v }}\n{% endfor %}\n"}
+    tasks += [
+        {"user": {"name": f"bench{n}", "shell": "/bin/bash", "groups": "users", "append": True}} for n in range(10)
+    ]
+    files = {
+        "templates/app.conf.j2": "# {{ ansible_facts.hostname }}\n{% for k, v in settings.items() %}\n{{ k }} = {{ v }}\n{% endfor %}\n"
+    }
     for n in range(40):
         place, owned = f"/srv/bench/{n}", {"owner": "root", "group": "root", "mode": "0644"}
         files[f"files/{n}.txt"] = f"line of file {n}\n" * 100
@@ -28,10 +32,21 @@ def mixed_repository() -> Path:
             {"file": {"path": place, "state": "directory", "mode": "0755", "owner": f"bench{n % 10}"}},
             {"copy": {"src": f"{n}.txt", "dest": f"{place}/copied", **owned}},
             {"template": {"src": "app.conf.j2", "dest": f"{place}/app.conf", **owned}, "notify": "Restart cron"},
-            {"lineinfile": {"path": "/srv/bench/shared.conf", "regexp": f"^key{n}\\s*=", "line": f"key{n} = {n}", "create": True}},
+            {
+                "lineinfile": {
+                    "path": "/srv/bench/shared.conf",
+                    "regexp": f"^key{n}\\s*=",
+                    "line": f"key{n} = {n}",
+                    "create": True,
+                }
+            },
         ]
     tasks += [{"lineinfile": {"path": "/etc/ssh/ssh_config", "line": f"# note {n}"}} for n in range(10)]
-    tasks += [{"service": {"name": name, **wanted}} for name in SERVICES for wanted in ({"state": "started"}, {"enabled": True})]
+    tasks += [
+        {"service": {"name": name, **wanted}}
+        for name in SERVICES
+        for wanted in ({"state": "started"}, {"enabled": True})
+    ]
     play = {
         "hosts": "localhost",
         "vars": {"settings": {f"option{n}": n for n in range(20)}},
@@ -46,7 +61,9 @@ def mixed_repository() -> Path:
 def rival(playbook: str) -> list[Contender]:
     folder = os.environ["VOLANT"]
     environment = {"VOLANT_AGENT_DIR": f"{folder}/bin", "VOLANT_PYTHON": f"{folder}/py/bin/python", **ANSIBLE}
-    write(Path("/srv"), {"local.ini": "localhost ansible_connection=local ansible_python_interpreter=/usr/bin/python3\n"})
+    write(
+        Path("/srv"), {"local.ini": "localhost ansible_connection=local ansible_python_interpreter=/usr/bin/python3\n"}
+    )
     command = [f"{folder}/bin/volant", "playbook", "-i", "/srv/local.ini", playbook]
     return [Contender("volant", command, 10, environment, warm_ups=4)] if folder else []
 
@@ -68,14 +85,25 @@ def converged_case() -> Path:
 def roles(name: str) -> None:
     folder = converged_case()
     haler = Contender("haler apply", [HALER, "apply", *LOCAL, "site.yml"], 4 if name == "cis" else 20)
-    ansible = Contender("ansible-playbook", ["/opt/ansible/bin/ansible-playbook", *LOCAL, "site.yml"], 1 if name == "cis" else 2, ANSIBLE)
+    ansible = Contender(
+        "ansible-playbook",
+        ["/opt/ansible/bin/ansible-playbook", *LOCAL, "site.yml"],
+        1 if name == "cis" else 2,
+        ANSIBLE,
+    )
     race(folder, [haler, *(own_commands(folder) if name == "cis" else rival("site.yml")), ansible])
 
 
 def own_commands(folder: Path) -> list[Contender]:
     """The floor for a role that audits by shell: a script of the commands that its tasks ran."""
-    output = subprocess.run([HALER, "apply", "-v", *LOCAL, "site.yml"], cwd=folder, capture_output=True, text=True).stdout
-    commands = [json.JSONDecoder().raw_decode(result[result.index("{\n") :])[0].get("cmd") for result in output.split("\nTASK [") for result in split_results(result)]
+    output = subprocess.run(
+        [HALER, "apply", "-v", *LOCAL, "site.yml"], cwd=folder, capture_output=True, text=True, check=True
+    ).stdout
+    commands = [
+        json.JSONDecoder().raw_decode(result[result.index("{\n") :])[0].get("cmd")
+        for result in output.split("\nTASK [")
+        for result in split_results(result)
+    ]
     (folder / "commands.json").write_text(json.dumps([command for command in commands if command]))
     replay = "import json, subprocess as s\nfor c in json.load(open('commands.json')):\n s.run(['/bin/bash', '-c', c] if isinstance(c, str) else c, capture_output=True)"
     return [Contender("its commands alone", ["python3", "-c", replay], 4)]
@@ -95,7 +123,9 @@ def ssh() -> None:
     remote = ["-i", "far,", "-e", "ansible_host=127.0.0.1 ansible_port=2222", "--private-key", "/root/key"]
     local = Contender("haler, local", [HALER, "apply", *LOCAL, "site.yml"], 20)
     handshake = Contender("ssh true", ["ssh", "-i", "/root/key", "-p", "2222", "127.0.0.1", "true"], 20)
-    race(folder, [local, handshake, Contender("haler, over ssh", [HALER, "apply", *remote, "site.yml"], 20, warm_ups=2)])
+    race(
+        folder, [local, handshake, Contender("haler, over ssh", [HALER, "apply", *remote, "site.yml"], 20, warm_ups=2)]
+    )
 
 
 def main(what: str, *names: str) -> None:

@@ -19,7 +19,10 @@ Workload = Callable[[int], dict[str, list[str]]]
 
 
 def play(tasks: list[Any], folder: Path = WORK, **keywords: Any) -> dict[str, list[str]]:
-    write(folder, {"site.yml": json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": tasks, **keywords}], indent=1)})
+    write(
+        folder,
+        {"site.yml": json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": tasks, **keywords}], indent=1)},
+    )
     return {"first": APPLY, "again": APPLY}
 
 
@@ -28,21 +31,38 @@ def tree(files: int, folder: Path = WORK) -> None:
 
 
 def tasks(size: int) -> dict[str, list[str]]:
-    steps = [{"name": f"Task {n}", "file": {"path": f"{WORK}/{{{{ {n} % 50 }}}}", "state": "directory"}, "when": "true"} for n in range(size)]
+    steps = [
+        {"name": f"Task {n}", "file": {"path": f"{WORK}/{{{{ {n} % 50 }}}}", "state": "directory"}, "when": "true"}
+        for n in range(size)
+    ]
     return {"apply": play(steps)["first"], "check": ["check"]}
 
 
 def loop(size: int) -> dict[str, list[str]]:
-    return {"apply": play([{"stat": {"path": "/etc/{{ item }}"}, "loop": f"{{{{ range({size}) | list }}}}", "register": "all"}])["first"]}
+    return {
+        "apply": play(
+            [{"stat": {"path": "/etc/{{ item }}"}, "loop": f"{{{{ range({size}) | list }}}}", "register": "all"}]
+        )["first"]
+    }
 
 
 def variables(size: int) -> dict[str, list[str]]:
-    write(WORK, {"group_vars/all.yml": "".join(f"v{n}: 'x{{{{ v{n // 2} | length }}}}'\n" for n in range(1, size)) + "v0: root\n"})
+    write(
+        WORK,
+        {
+            "group_vars/all.yml": "".join(f"v{n}: 'x{{{{ v{n // 2} | length }}}}'\n" for n in range(1, size))
+            + "v0: root\n"
+        },
+    )
     return {"apply": play([{"set_fact": {f"f{n}": f"{{{{ v{n} }}}}"}} for n in range(0, size, 5)])["first"]}
 
 
 def growing_list(size: int) -> dict[str, list[str]]:
-    return {"apply": play([{"set_fact": {"all": "{{ all | default([]) + [item] }}"}, "loop": f"{{{{ range({size}) | list }}}}"}])["first"]}
+    return {
+        "apply": play(
+            [{"set_fact": {"all": "{{ all | default([]) + [item] }}"}, "loop": f"{{{{ range({size}) | list }}}}"}]
+        )["first"]
+    }
 
 
 def large_copy(megabytes: int) -> dict[str, list[str]]:
@@ -62,12 +82,18 @@ def recursive_file(files: int) -> dict[str, list[str]]:
 
 def find(files: int) -> dict[str, list[str]]:
     tree(files)
-    return {"apply": play([{"find": {"paths": f"{WORK}/tree", "recurse": True, "patterns": "*.conf"}, "register": "found"}])["first"]}
+    return {
+        "apply": play(
+            [{"find": {"paths": f"{WORK}/tree", "recurse": True, "patterns": "*.conf"}, "register": "found"}]
+        )["first"]
+    }
 
 
 def lineinfile(megabytes: int) -> dict[str, list[str]]:
     shell(f"seq -f 'setting_%.0f = some value of a usual length' 1 99999999 | head -c {megabytes}M >large.conf", WORK)
-    return play([{"lineinfile": {"path": f"{WORK}/large.conf", "regexp": r"^setting_7\s*=", "line": "setting_7 = new"}}])
+    return play(
+        [{"lineinfile": {"path": f"{WORK}/large.conf", "regexp": r"^setting_7\s*=", "line": "setting_7 = new"}}]
+    )
 
 
 def history(commits: int) -> dict[str, list[str]]:
@@ -86,7 +112,12 @@ def history(commits: int) -> dict[str, list[str]]:
 
 def journal(files: int) -> dict[str, list[str]]:
     tree(files)
-    steps = [{"copy": {"content": "new {{ item }}", "dest": f"{WORK}/tree/{{{{ item // 100 }}}}/{{{{ item }}}}.conf"}, "loop": f"{{{{ range({files}) | list }}}}"}]
+    steps = [
+        {
+            "copy": {"content": "new {{ item }}", "dest": f"{WORK}/tree/{{{{ item // 100 }}}}/{{{{ item }}}}.conf"},
+            "loop": f"{{{{ range({files}) | list }}}}",
+        }
+    ]
     play(steps, WORK / "origin")
     commit(WORK / "origin")
     state = PULL[-2:]
@@ -95,8 +126,20 @@ def journal(files: int) -> dict[str, list[str]]:
 
 def lock(roles: int) -> dict[str, list[str]]:
     for n in range(roles):
-        commit(write(WORK / f"role{n}", {f"tasks/{name}.yml": f"- debug: msg={n}\n" for name in ["main", *map(str, range(20))]}))
-    write(WORK, {"requirements.yml": json.dumps([{"src": f"git+file://{WORK}/role{n}", "version": "v1"} for n in range(roles)])})
+        commit(
+            write(
+                WORK / f"role{n}",
+                {f"tasks/{name}.yml": f"- debug: msg={n}\n" for name in ["main", *map(str, range(20))]},
+            )
+        )
+    write(
+        WORK,
+        {
+            "requirements.yml": json.dumps(
+                [{"src": f"git+file://{WORK}/role{n}", "version": "v1"} for n in range(roles)]
+            )
+        },
+    )
     return {"lock": ["lock"]}
 
 

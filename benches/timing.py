@@ -33,7 +33,15 @@ class Contender:
             command = ["/usr/bin/time", "-qf%M", f"-o{weight.name}", *self.command] if weigh else self.command
             environment = os.environ | self.environment
             start = time.perf_counter()
-            ended = subprocess.run(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+            ended = subprocess.run(
+                command,
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                check=False,
+            )
             seconds = time.perf_counter() - start
             output.seek(0)
             sample = Sample(seconds, int(weight.read() or 0) / 1024, output.read())
@@ -55,7 +63,9 @@ def race(folder: Path, contenders: list[Contender]) -> None:
         median = statistics.median(own)
         recap = " ".join(word for word in warm.output.split() if word.startswith(("ok=", "changed=")))
         ratio = median / statistics.median(times[0])
-        print(f"{each.name:<22}{median * 1000:>9.1f} ms{min(own) * 1000:>9.1f} ms{warm.megabytes:>7.1f} MB{ratio:>10.2f}  {recap}")
+        print(
+            f"{each.name:<22}{median * 1000:>9.1f} ms{min(own) * 1000:>9.1f} ms{warm.megabytes:>7.1f} MB{ratio:>10.2f}  {recap}"
+        )
 
 
 def shell(script: str, folder: Path) -> None:

@@ -82,7 +82,7 @@ impl Parser<'_> {
     fn block(&mut self, origin: Origin, entry: &Map, parent: &Arc<Frame>) -> Result<Block> {
         let sets = [keywords::COMMON, keywords::BLOCK];
         keywords::refuse_unknown(entry.keys(), &sets, "Block")?;
-        let is_filled = |key| entry.get(key).is_some_and(Value::is_truthy);
+        let is_filled = |key: &str| entry.get(key).is_some_and(Value::is_truthy);
         let has_inner_block =
             entry.get("block").into_iter().flat_map(Value::one_or_many).any(|step| step.get("block").is_some());
         if self.in_handlers && (parent.included_at.is_some() || has_inner_block) {
