@@ -13,6 +13,7 @@ mod install;
 mod inventory;
 mod language;
 mod mirror;
+mod modules;
 pub mod origin;
 mod pull;
 mod modules;

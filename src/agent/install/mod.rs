@@ -11,7 +11,7 @@ use timetable::Timetable;
 
 use crate::change::{Attributes, Gate, Ledger, Policy, Unjournaled, Write};
 use crate::system::Host;
-use crate::value::{Error, ErrorKind, Map, Result, json};
+use crate::value::{Error, ErrorKind, Map, Result, Value, json, yaml};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scheduler {
@@ -52,7 +52,10 @@ impl Installation {
             Scheduler::Cron => cron::check(self, &timetable)?,
             Scheduler::Systemd => {}
         }
-        self.write(&gate, &self.config, &config_text(settings), 0o600)?;
+        // A file that says the same already keeps its comments and its layout.
+        let old = gate.host().read_text(self.place(&self.config)).ok().flatten();
+        let kept = old.filter(|old| yaml::parse(old).is_ok_and(|old| old.as_map().map(meaning) == Some(meaning(settings))));
+        self.write(&gate, &self.config, &kept.unwrap_or_else(|| config_text(settings)), 0o600)?;
         // The new schedule comes before the old one goes, so that there always is one.
         let logs = match scheduler {
             Scheduler::Systemd => {
@@ -141,6 +144,13 @@ impl Installation {
 
 fn usage(message: impl Into<String>) -> Error {
     Error::of(ErrorKind::Usage, message)
+}
+
+/// The settings that are on, each as the list of words that it stands for.
+fn meaning(settings: &Map) -> Map {
+    let word = |item: &Value| item.as_map().map_or_else(|| item.text().into(), |_| json::Style::default().write(item));
+    let on = settings.iter().filter(|(_, value)| value.as_bool() != Some(false) && !value.one_or_many().is_empty());
+    on.map(|(key, value)| (key, value.one_or_many().iter().map(word).collect::<Value>())).collect()
 }
 
 /// Each value is written as JSON, which YAML reads back as it was: `1.10` and `no` stay text.
