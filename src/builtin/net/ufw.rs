@@ -32,7 +32,7 @@ pub static MODULE: Module = Module::new("community.general.ufw", "Manages the ru
         Rule::Exclusive(&["direction", "interface_out"]),
         Rule::RequiredBy("interface", &["direction"]),
     ])
-    .notes("A task's rule and policy are set before it enables the firewall. Changes are reported also while the firewall is off.");
+    .notes("A task's rule and policy are set before it enables the firewall. As in Ansible, a policy that is set on its own while the firewall is off is not reported as a change.");
 
 const RULES: [&str; 2] = ["/etc/ufw/user.rules", "/etc/ufw/user6.rules"];
 const SETTINGS: &str = "/etc/ufw/ufw.conf";
@@ -65,7 +65,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         _ => None,
     };
     let status = cx.is_result_read.then(|| cx.host.probe(firewall.command(&["status", "verbose"]))).transpose()?;
-    Ok(Outcome::new().with_some("msg", status.map(|status| status.out().trim_end().to_owned())))
+    let is_dormant_policy = !is_enabled && ["state", "rule", "logging"].iter().all(|name| !args.is_given(name));
+    let outcome = Outcome::new().changed(cx.gate.changed() && !is_dormant_policy);
+    Ok(outcome.with_some("msg", status.map(|status| status.out().trim_end().to_owned())))
 }
 
 /// ufw keeps each rule as such a line, above what it gives to iptables.
