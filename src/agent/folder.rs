@@ -42,6 +42,16 @@ impl StateFolder {
         self.base == Path::new(SYSTEM_FOLDER)
     }
 
+    /// This instance and the others of the node.
+    pub(super) fn all(&self) -> impl Iterator<Item = StateFolder> {
+        let paths = [self.base.clone()].into_iter().chain(own::list(&self.base.join("instances")));
+        paths.map(|path| StateFolder { path, ..self.clone() })
+    }
+
+    pub(super) fn base(&self) -> &Path {
+        &self.base
+    }
+
     /// The file by which instances take turns.
     pub(super) fn turn(&self) -> PathBuf {
         self.base.join("turn")

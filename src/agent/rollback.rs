@@ -1,11 +1,10 @@
 //! Taking a run back: by `haler rollback`, by `--atomic`, or after a kill.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use super::job::Site;
 use super::memory::{Mode, RunMemory};
-use super::session::Session;
+use super::session::{Session, TIME_TO_TIDY};
 use super::state::Applied;
 use super::{Frame, Hold, Job, Kind, Outcome, Record};
 use crate::change::undo::{Log, Run, Step, Verdict};
@@ -14,9 +13,6 @@ use crate::run::{HandlerId, Options};
 use crate::secrets::KeySources;
 use crate::system::interrupt;
 use crate::value::{Error, Result};
-
-/// What an undo gets once the run's own deadline has passed.
-const TIME_TO_UNDO: Duration = Duration::from_secs(600);
 
 pub struct Rollback {
     pub check: bool,
@@ -73,7 +69,7 @@ impl Session<'_> {
     /// `--atomic`, after a run that failed. The record keeps the failure's exit code.
     pub(super) fn undo_at_once(&self, run: &Run, log: Option<Log>, record: &mut Record) -> Result<()> {
         interrupt::clear();
-        interrupt::arm(Some(TIME_TO_UNDO));
+        interrupt::arm(Some(TIME_TO_TIDY));
         let undone = self.state.get().applied.last().cloned();
         // A commit that has worked here, and has changed nothing now, can be tried as often as anyone likes.
         if log.is_some() || undone.as_ref().is_some_and(|applied| !applied.proven) {
@@ -153,6 +149,7 @@ impl Session<'_> {
         // With no revision in force, no later run could ever run them.
         self.state.update(|state| state.pending_handlers.retain(|_| previous.is_some()))?;
         notes.last_failure.iter().for_each(|failure| record.say(failure));
-        Ok(usize::from(exit::of_summary(&summary) != exit::OK))
+        // Undoing a first run may well have removed the service that its handler speaks to.
+        Ok(usize::from(previous.is_some() && exit::of_summary(&summary) != exit::OK))
     }
 }

@@ -12,6 +12,9 @@ use crate::report::{self, Observer};
 use crate::system::{Host, interrupt};
 use crate::value::Result;
 
+/// What a run gets to put things in order, once its own deadline may have passed.
+pub(super) const TIME_TO_TIDY: Duration = Duration::from_secs(600);
+
 /// What `pull`, `drift` and `rollback` are all given.
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
@@ -37,6 +40,8 @@ impl Frame<'_> {
         let done = lock.as_ref().map_err(Clone::clone).and_then(|lock| {
             let session = self.begin(lock, &record)?;
             let done = work(&session, &mut record);
+            interrupt::clear();
+            interrupt::arm(Some(TIME_TO_TIDY));
             session.watch().settle(&Default::default()).unwrap_or_else(|error| report::warn(&error.to_string()));
             done
         });

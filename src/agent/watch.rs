@@ -92,8 +92,17 @@ impl Watch<'_> {
         own::load(&self.0.file(BASELINE))
     }
 
-    /// Call it before a run's first change.
+    /// Call it before a run's first change. Instances take turns, and one's work is not drift to another.
     pub fn begin(&self) -> Result<()> {
+        self.0.all().try_for_each(|folder| Watch(&folder).note_differences())
+    }
+
+    /// Takes in the run's own changes. A file that it has `rewritten` whole is its own, whatever it held before.
+    pub fn settle(&self, rewritten: &BTreeSet<PathBuf>) -> Result<()> {
+        self.0.all().try_for_each(|folder| Watch(&folder).take_in(rewritten))
+    }
+
+    fn note_differences(&self) -> Result<()> {
         if self.0.file(BEFORE).exists() {
             return Ok(());
         }
@@ -105,8 +114,7 @@ impl Watch<'_> {
             .or_else(|_| own::remove(&self.0.file(BEFORE)))
     }
 
-    /// Takes in the run's own changes. A file that it has `rewritten` whole is its own, whatever it held before.
-    pub fn settle(&self, rewritten: &BTreeSet<PathBuf>) -> Result<()> {
+    fn take_in(&self, rewritten: &BTreeSet<PathBuf>) -> Result<()> {
         let before = own::load::<Before>(&self.0.file(BEFORE))?;
         if let Some(before) = before
             && let Some(old) = self.baseline()?
@@ -119,6 +127,10 @@ impl Watch<'_> {
                         old.seen.get(pattern).and_then(|files| Some((subject.clone(), files.get(subject)?.clone()))),
                     );
                 }
+            }
+            // A list of packages that differs from the database must not pass for a reading of it.
+            if before.differing.iter().any(|subject| !subject.starts_with('/')) {
+                seen.get_mut(PACKAGES).into_iter().flatten().for_each(|(_, Seen(_, stamp))| stamp.clear());
             }
             if seen != old.seen {
                 own::save(&self.0.file(BASELINE), &Baseline { seen, ..old })?;
@@ -156,7 +168,7 @@ impl Watch<'_> {
     }
 
     fn ignored(&self, watched: &Watched) -> Vec<Pattern> {
-        let own_folder = Pattern::escape(&self.0.path().to_string_lossy());
+        let own_folder = Pattern::escape(&self.0.base().to_string_lossy());
         let patterns = NOISE.into_iter().chain(watched.ignored.iter().map(String::as_str)).chain([own_folder.as_str()]);
         patterns.filter_map(|pattern| Pattern::new(pattern.trim_end_matches('/')).ok()).collect()
     }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::pull::anchored;
+use super::settings::ConfigFlags;
 use super::source_flags::{AccessFlags, SourceFlags};
 use crate::report::{self, exit, print};
 use crate::source::dependencies::{Cache, LOCK_FILE, Relock};
@@ -37,7 +38,8 @@ Examples:
   haler mirror /srv/www/infra -U https://git.example.com/infra.git
   haler mirror /srv/www/infra -U https://git.example.com/infra.git -C 'v1.*'
 
-Without --checkout it takes all branches and tags; without --url, the repository in the current folder.")]
+Without --checkout it takes all branches and tags; without --url, the repository in the current folder.
+With --state-dir it keeps its clones there, and the next update fetches only what is new.")]
 pub struct Mirror {
     /// The mirror's folder
     #[arg(value_name = "FOLDER")]
@@ -47,6 +49,8 @@ pub struct Mirror {
     private_key: Option<PathBuf>,
     #[command(flatten)]
     source: SourceFlags,
+    #[command(flatten)]
+    config: ConfigFlags,
 }
 
 /// A folder for the work, which is removed also when a signal ends it.
@@ -72,7 +76,9 @@ impl Mirror {
     pub fn run(mut self) -> Result<u8> {
         let scratch = begin()?;
         self.source.url.get_or_insert(".".into());
-        let source = Source::new(self.source.address()?, self.source.access.access(self.private_key), scratch.path());
+        let kept = self.config.folder()?.file("mirror");
+        let stores = if self.config.state_dir.is_some() { &kept } else { scratch.path() };
+        let source = Source::new(self.source.address()?, self.source.access.access(self.private_key), stores);
         let wanted = self.source.checkout.as_deref().map(|text| Wanted::parse(Some(text))).transpose()?;
         let published = source::publish(&source, wanted.as_ref(), &anchored(&self.folder), scratch.path())?;
         published.added.iter().for_each(|path| print(&format!("added {path}")));

@@ -33,7 +33,7 @@ pub struct SourceFlags {
 #[derive(Args, Clone, Debug)]
 #[command(about = None, long_about = None)]
 pub struct AccessFlags {
-    /// How long to keep trying a server
+    /// How long to keep trying a server; 0 for one try with no limit
     #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "1m")]
     pub fetch_timeout: Duration,
     /// Add the ssh key of a new server to known_hosts; a changed key is still refused

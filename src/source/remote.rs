@@ -1,7 +1,7 @@
 //! Talking to a git server: one list of refs, a pack if need be, and retries within a time limit.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,12 @@ use super::{Access, Address, Wanted, credentials, known_hosts, library, ssh};
 use crate::system::{Host, interrupt};
 use crate::value::{Error, Result};
 
+/// Each time that this much has come, a download gets a second more. So a large one on a slow link ends, and
+/// a server that drips bytes gains nothing.
+const BYTES_PER_SECOND: u64 = 100 << 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
+/// The run's deadline still holds.
+const UNLIMITED: Duration = Duration::from_secs(24 * 3600);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 pub const CERTIFICATE_HINT: &str = "check the server's name and the clock; name a private authority with --ca-file";
@@ -51,7 +56,7 @@ impl<E: Into<Fault>> From<E> for Setback {
 pub fn persist<T>(timeout: Duration, mut attempt: impl FnMut(Duration) -> Result<T, Setback>) -> Result<T, Fault> {
     let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
     loop {
-        let error = match attempt(timeout.saturating_sub(start.elapsed())) {
+        let error = match attempt(if timeout.is_zero() { UNLIMITED } else { timeout.saturating_sub(start.elapsed()) }) {
             Ok(done) => return Ok(done),
             Err(Setback::Lasting(fault)) => return Err(fault),
             Err(Setback::Passing(error)) => error,
@@ -69,14 +74,16 @@ pub fn persist<T>(timeout: Duration, mut attempt: impl FnMut(Duration) -> Result
 }
 
 /// Runs `work` on a thread, and leaves it behind when time runs out: a server that drips bytes outlasts
-/// any timeout on a socket.
+/// any timeout on a socket. The work counts the bytes that it has received.
 pub fn within<T: Send + 'static>(
     time: Duration,
-    work: impl FnOnce() -> Result<T, Setback> + Send + 'static,
+    work: impl FnOnce(&AtomicU64) -> Result<T, Setback> + Send + 'static,
 ) -> Result<T, Setback> {
     let ((sender, receiver), start) = (mpsc::channel(), Instant::now());
-    std::thread::Builder::new().spawn(move || drop(sender.send(work()))).map_err(Error::from)?;
-    while start.elapsed() < time {
+    let received = Arc::new(AtomicU64::new(0));
+    let counter = received.clone();
+    std::thread::Builder::new().spawn(move || drop(sender.send(work(&counter)))).map_err(Error::from)?;
+    while start.elapsed() < time + Duration::from_secs(received.load(Ordering::Relaxed) / BYTES_PER_SECOND) {
         match receiver.recv_timeout(interrupt::TICK) {
             Ok(done) => return done,
             Err(mpsc::RecvTimeoutError::Timeout) => interrupt::check()?,
@@ -104,7 +111,7 @@ pub fn download(address: &Address, access: &Access, store: &Path, wanted: Option
             host_key_fault: OnceLock::new(),
         });
         let worker = attempt.clone();
-        let done = within(time, move || worker.run());
+        let done = within(if address.is_local() { UNLIMITED } else { time }, move |received| worker.run(received));
         attempt.abandoned.store(true, Ordering::Relaxed);
         attempt.ssh.end();
         done
@@ -124,7 +131,7 @@ struct Attempt {
 }
 
 impl Attempt {
-    fn run(&self) -> Result<Vec<Ref>, Setback> {
+    fn run(&self, received: &AtomicU64) -> Result<Vec<Ref>, Setback> {
         let store = Store::open(&self.store)?;
         let mut remote = store.repository.remote_anonymous(self.address.url()).map_err(|cause| self.explain(&cause))?;
         // Git's `insteadOf` may have turned it into another kind of URL.
@@ -143,8 +150,12 @@ impl Attempt {
             _ => vec!["HEAD", "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"],
         };
         store.sweep();
-        let mut options = FetchOptions::new();
-        options.remote_callbacks(self.callbacks(&address)).proxy_options(proxy()).download_tags(AutotagOption::None);
+        let (mut options, mut callbacks) = (FetchOptions::new(), self.callbacks(&address));
+        callbacks.transfer_progress(|progress| {
+            received.store(progress.received_bytes() as u64, Ordering::Relaxed);
+            !self.abandoned.load(Ordering::Relaxed)
+        });
+        options.remote_callbacks(callbacks).proxy_options(proxy()).download_tags(AutotagOption::None);
         connection.remote().download(&specs, Some(&mut options)).map_err(|cause| match cause.class() {
             ErrorClass::Net | ErrorClass::Ssl | ErrorClass::Http | ErrorClass::Ssh => self.explain(&cause),
             ErrorClass::Os if !cause.message().contains("No space") => self.explain(&cause),
@@ -156,7 +167,6 @@ impl Attempt {
 
     fn callbacks<'a>(&'a self, address: &'a Address) -> RemoteCallbacks<'a> {
         let mut callbacks = RemoteCallbacks::new();
-        callbacks.transfer_progress(|_| !self.abandoned.load(Ordering::Relaxed));
         // libgit2 asks again after each refusal, for ever, so each credential is offered once.
         let mut offered = 0;
         callbacks.credentials(move |url, user, kinds| {

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::remote::{CERTIFICATE_HINT, Setback, persist, within};
 use super::{Access, Address, credentials};
@@ -36,7 +37,7 @@ pub fn download(address: &Address, access: &Access, token: Option<&str>, scratch
                 Request { timeout: time, ..request.clone() },
                 tempfile::tempfile_in(scratch).map_err(Error::io("write in", scratch))?,
             );
-            within(time, move || receive(request, file))
+            within(time, move |received| receive(request, file, received))
         })?)
     };
     fetch().map_err(|error| not_fetched(address, error))
@@ -57,12 +58,12 @@ pub fn require(address: &Address, access: &Access, scratch: &Path) -> Result<Fil
     download(address, access, None, scratch)?.ok_or_else(|| not_fetched(address, Error::new("there is no such file")))
 }
 
-fn receive(request: Request, mut file: File) -> Result<Option<File>, Setback> {
+fn receive(request: Request, mut file: File, received: &AtomicU64) -> Result<Option<File>, Setback> {
     let setback = |error: Error| match error.to_string().contains("certificate") {
         true => error.hint(CERTIFICATE_HINT).into(),
         false => Setback::Passing(error.hint("check the URL, the network and the server")),
     };
-    let reply = Host::local().fetch(request).map_err(setback)?;
+    let mut reply = Host::local().fetch(request).map_err(setback)?;
     let complaint = Error::new(reply.head.complaint());
     match reply.head.status {
         200 => {}
@@ -70,8 +71,12 @@ fn receive(request: Request, mut file: File) -> Result<Option<File>, Setback> {
         408 | 429 | 500.. => return Err(setback(complaint)),
         _ => return Err(complaint.hint("check the URL, and the credentials in it or in --credentials-file").into()),
     }
-    if io::copy(&mut reply.take(LARGEST), &mut file).map_err(|cause| setback(cause.into()))? == LARGEST {
-        return Err(Error::new("it is larger than 4 GiB").into());
+    while let length @ 1.. =
+        io::copy(&mut reply.by_ref().take(1 << 16), &mut file).map_err(|cause| setback(cause.into()))?
+    {
+        if received.fetch_add(length, Ordering::Relaxed) > LARGEST {
+            return Err(Error::new("it is larger than 4 GiB").into());
+        }
     }
     file.rewind().map_err(Error::from)?;
     Ok(Some(file))

@@ -14,15 +14,28 @@ pub const TICK: Duration = Duration::from_millis(50);
 
 static RECEIVED: AtomicI32 = AtomicI32::new(0);
 
+/// Seconds without a look at the raised flag, after which the process is taken to be stuck: in a read from a
+/// pipe or a dead mount, say. It then exits as it is, for it would otherwise hold the node's lock for ever.
+const PATIENCE: u32 = 10;
+const STUCK: &str = "[ERROR]: the run had to end, and its last task is stuck in a way that cannot be interrupted\n";
+
 extern "C" fn note(signal: i32) {
-    RECEIVED.store(signal, Ordering::Relaxed);
+    if RECEIVED.compare_exchange(0, signal, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
+        nix::unistd::alarm::set(PATIENCE);
+    } else if signal == libc::SIGALRM {
+        // SAFETY: both calls are safe in a signal handler. 13 is the exit code of an interrupted run.
+        unsafe {
+            libc::write(libc::STDERR_FILENO, STUCK.as_ptr().cast(), STUCK.len());
+            libc::_exit(13);
+        }
+    }
 }
 
 /// Starts to listen for signals, and sets the deadline.
 pub fn arm(deadline: Option<Duration>) {
     let action = SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART, SigSet::empty());
     for signal in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGALRM] {
-        // SAFETY: the handler only stores to an atomic.
+        // SAFETY: the handler makes only calls that are safe in one.
         let _ = unsafe { sigaction(signal, &action) };
     }
     match deadline {
@@ -33,11 +46,16 @@ pub fn arm(deadline: Option<Duration>) {
 
 /// Forgets an interruption, so that the work of tidying up can run.
 pub fn clear() {
+    nix::unistd::alarm::cancel();
     RECEIVED.store(0, Ordering::Relaxed);
 }
 
 pub fn check() -> Result<()> {
-    match Signal::try_from(RECEIVED.load(Ordering::Relaxed)) {
+    let received = Signal::try_from(RECEIVED.load(Ordering::Relaxed));
+    if received.is_ok() {
+        nix::unistd::alarm::set(PATIENCE);
+    }
+    match received {
         Ok(Signal::SIGALRM) => {
             Err(Error::of(ErrorKind::Interrupted, "the deadline passed")
                 .hint("raise --deadline if the run needs longer"))

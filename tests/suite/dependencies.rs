@@ -75,6 +75,8 @@ fn galaxy_ranges_and_indirect_dependencies_resolve_as_ansible_galaxy_resolves_th
     galaxy.server.set(Mood::Down(usize::MAX));
     assert_eq!(log_of(&fleet, &["--fetch-timeout", "500ms"], 10), "acme.base 1.10.0, acme.web 2.0.0");
     fleet.pull(&["--skip-requirements"]).ok();
+    fleet.commit_in("origin", &[("roles/acme.web/tasks/main.yml", &logging("own copy"))]);
+    fleet.pull(&["--locked"]).ok();
 }
 
 #[test]

@@ -82,3 +82,11 @@ fn status_names_tasks_that_fight_over_a_file() {
         assert_eq!(fleet.json("status")["flapping"], serde_json::json!(flapping));
     }
 }
+
+#[test]
+fn one_instance_s_work_is_not_drift_to_another() {
+    let fleet = watched_node();
+    fleet.push(&play("tasks:\n- command: touch {{ out }}/../watched/theirs"));
+    fleet.pull(&["--instance", "other"]).ok();
+    fleet.run(&["drift"]).ok();
+}

@@ -285,3 +285,13 @@ fn a_reboot_ends_the_run_and_cannot_loop() {
     }
     assert_eq!(reboots(), 3);
 }
+
+#[test]
+fn a_task_that_is_stuck_inside_haler_does_not_keep_the_lock() {
+    let fleet = Fleet::new();
+    fleet.sh("mkfifo out/pipe");
+    fleet.push(&play("tasks:\n- slurp: {src: '{{ out }}/pipe'}"));
+    fleet.pull(&["--deadline", "2s"]).exits(13);
+    fleet.push(&versioned("next"));
+    fleet.pull(&[]).ok();
+}

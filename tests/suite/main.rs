@@ -16,7 +16,6 @@ mod mirror;
 mod modules;
 pub mod origin;
 mod pull;
-mod modules;
 mod remote;
 pub mod sandbox;
 pub mod servers;

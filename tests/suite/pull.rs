@@ -276,3 +276,27 @@ fn a_pause_holds_runs_until_it_ends() {
     fleet.pull(&[]).ok();
     assert_eq!(fleet.outcomes(), ["paused", "converged", "converged"]);
 }
+
+#[test]
+fn a_node_opens_its_own_secrets_and_no_others() {
+    let fleet = Fleet::new();
+    fleet.push(&versioned("{{ node_type }} {{ env }} {{ word }}"));
+    for group in ["web", "db"] {
+        crate::servers::make_ssh_key(&fleet, group, "ed25519");
+        #[expect(deprecated, reason = "nodes do have such keys")]
+        let recipient: age::ssh::Recipient = fleet.read(&format!("{group}.pub")).parse().unwrap();
+        let sealed = age::encrypt(&recipient, format!("word: secret-of-{group}").as_bytes()).unwrap();
+        fleet.write(&format!("origin/group_vars/{group}/vault.yml.age"), sealed);
+    }
+    fleet.commit_in("origin", &[]);
+    fleet.git(&["tag", "v1.2.0"]);
+    let pull =
+        |key: &str| fleet.pull(&["-C", "v1.2.0", "--node-type", "web", "--env", "prod", "--identity", key, "--diff"]);
+    pull("db").exits(4);
+    pull("web").ok().never_says("secret-of");
+    assert_eq!(fleet.out("version"), "web prod secret-of-web");
+    pull("web").ok().says("changed=0");
+    fleet.write("out/version", "defaced");
+    fleet.run(&["drift"]).exits(3).says("withheld").never_says("secret-of");
+    Ran::of(fleet.command("grep").args(["-r", "secret-of", "state"])).exits(1);
+}

@@ -205,3 +205,23 @@ fn atomic_undoes_a_run_that_was_ended_or_killed() {
     fleet.pull(&["--atomic"]).ok().says("has been undone").says("Held back");
     assert_eq!((fleet.out("conf"), fleet.read("loads").contains("slow")), ("good".into(), false));
 }
+
+/// These were written by the first release. Every later one must read them.
+#[test]
+fn state_and_journals_of_format_1_still_open() {
+    let fleet = Fleet::new();
+    let commit = fleet.push(&service("kept", ""));
+    fleet.pull(&[]).ok();
+    let ids = fleet.root().metadata().unwrap();
+    let fill = |text: &str| {
+        let text = text.replace("ROOT", fleet.root().to_str().unwrap()).replace("COMMIT", &commit);
+        text.replace("UID", &ids.uid().to_string()).replace("GID", &ids.gid().to_string())
+    };
+    fleet.write("state/state.json", fill(include_str!("../data/format-1/state.json")));
+    fleet.write("state/journal/00000002/log", fill(include_str!("../data/format-1/journal")));
+    fleet.write("state/journal/00000002/contents", "older");
+    fleet.write("state/history.jsonl", fill(include_str!("../data/format-1/history.jsonl")));
+    fleet.run(&["status"]).ok().says("2025-03-04T05:06:07Z").says("handler 'load'");
+    fleet.run(&["rollback"]).ok();
+    assert_eq!((fleet.mode("out/conf"), fleet.read("loads")), (0o640, "kept=kept\nkept=older\n".into()));
+}

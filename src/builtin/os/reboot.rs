@@ -23,13 +23,16 @@ pub static MODULE: Module = Module::new("ansible.builtin.reboot", "Ends the run 
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let minutes = args.int("pre_reboot_delay").unwrap_or(0).max(0) / 60;
+    let folders = args.strs("search_paths");
+    let find = |name: &str| folders.iter().map(|folder| Path::new(folder).join(name)).find(|path| cx.host.is_file(path));
     let words = match args.opt_str("reboot_command") {
         Some(line) => shlex::split(line).unwrap_or_default(),
-        None => vec!["shutdown".into(), "-r".into(), format!("+{minutes}"), "--".into(), args.str("msg").into()],
+        // BusyBox has no `shutdown`.
+        None if find("shutdown").is_none() && find("reboot").is_some() => vec!["reboot".into()],
+        None => vec!["shutdown".into(), "-r".into(), "--".into(), format!("+{minutes}"), args.str("msg").into()],
     };
     let Some((name, arguments)) = words.split_first() else { bail!("reboot_command is empty, or has an open quote") };
-    let folders = args.strs("search_paths");
-    let Some(program) = folders.iter().map(|folder| Path::new(folder).join(name)).find(|path| cx.host.is_file(path)) else {
+    let Some(program) = find(name) else {
         bail!("Unable to find command \"{name}\" in search paths: {}", folders.join(", "))
     };
     let outcome = Outcome::new().with("elapsed", 0).with("rebooted", true);

@@ -47,7 +47,19 @@ pub struct Installed {
 
 /// Makes `folder` hold exactly what the checkout requires. Nothing is fetched that is already there.
 pub fn install(source: &Source, checkout: &Path, folder: &Path, policy: &Policy) -> Result<Installed> {
-    let requirements = if policy.skip { Vec::new() } else { requirement::read(checkout)? };
+    let way_out = |error: Error| match (&error.hint, error.kind) {
+        (None, ErrorKind::Parse) => error.hint("correct the file, or pass --skip-requirements"),
+        (Some(hint), ErrorKind::Fetch) => error.clone().hint(format!("{hint}; --skip-requirements does without it")),
+        _ => error,
+    };
+    if policy.skip { Ok(Installed::default()) } else { provide(source, checkout, folder, policy).map_err(way_out) }
+}
+
+fn provide(source: &Source, checkout: &Path, folder: &Path, policy: &Policy) -> Result<Installed> {
+    let mut requirements = requirement::read(checkout)?;
+    if !checkout.join(LOCK_FILE).exists() {
+        requirements.retain(|requirement| requirement.copy_in(checkout).is_none());
+    }
     if requirements.is_empty() {
         return Ok(Installed::default());
     }

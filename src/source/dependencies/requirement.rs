@@ -239,6 +239,16 @@ impl Requirement {
         Ok(self)
     }
 
+    /// The repository's own copy, which Ansible would find first.
+    pub fn copy_in(&self, folder: &Path) -> Option<PathBuf> {
+        let place = match (self.kind, self.via) {
+            (Kind::Role, _) => format!("roles/{}", self.role_name()),
+            (_, Via::Galaxy) => format!("collections/ansible_collections/{}", self.source.replace('.', "/")),
+            _ => return None,
+        };
+        Some(folder.join(place)).filter(|copy| copy.is_dir())
+    }
+
     pub fn role_name(&self) -> String {
         let last = self
             .source

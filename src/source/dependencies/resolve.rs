@@ -230,7 +230,9 @@ impl<'a> Resolver<'a> {
                 role.via != Via::Galaxy || role.source.matches('.').count() == 1 && !role.source.contains('{')
             }));
         }
-        needs.retain(|need| need.kind != Kind::Role || !self.folder.join("roles").join(need.role_name()).is_dir());
+        // What ansible-galaxy put beside the repository's own roles is not on the nodes.
+        let is_own = |copy: PathBuf| !copy.join("meta/.galaxy_install_info").exists();
+        needs.retain(|need| need.kind != Kind::Role || !need.copy_in(self.folder).is_some_and(is_own));
         Ok(needs)
     }
 
