@@ -39,6 +39,7 @@ pub struct Ledger {
     pub changed: Cell<bool>,
     pub diffs: RefCell<Vec<Diff>>,
     pub warnings: RefCell<Vec<String>>,
+    new_in_bulk: Cell<usize>,
 }
 
 #[derive(Clone, Copy)]

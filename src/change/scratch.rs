@@ -60,7 +60,7 @@ impl Scratch<'_> {
 
     pub fn file(&self, name: &str, content: Content, mode: u32) -> Result<PathBuf> {
         let path = self.folder.join(name);
-        self.gate.stage(&path, content, Metadata { mode: Some(mode), ..Metadata::default() }, |_| Ok(()))?;
+        self.gate.stage(&path, content, Metadata { mode: Some(mode), ..Metadata::default() }, false, |_| Ok(()))?;
         Ok(path)
     }
 
@@ -73,7 +73,7 @@ impl Scratch<'_> {
                 system.append(staged.id, &chunk)?;
                 chunk.clear();
             }
-            system.commit(staged.id, Metadata { mode: Some(0o600), ..Metadata::default() })
+            system.commit_unsynced(staged.id, Metadata { mode: Some(0o600), ..Metadata::default() })
         };
         fill().or_else(|error| system.discard(staged.id).and(Err(error))).map(|()| path)
     }

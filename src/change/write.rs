@@ -12,6 +12,9 @@ use crate::value::{Error, Result};
 /// How much of a file crosses from one host to another at a time.
 const CHUNK: u64 = 1 << 20;
 
+/// From this many new files on, one sync of the whole file system is cheaper than one for each.
+const MANY_FILES: usize = 16;
+
 #[derive(Clone, Copy)]
 pub enum Content<'a> {
     Bytes(&'a [u8]),
@@ -71,6 +74,8 @@ pub struct Write<'a> {
     pub default_mode: Option<u32>,
     /// The time that the file should bear.
     pub modified: Option<Time>,
+    /// It is one of many, and [`Gate::end_bulk`] follows the last.
+    pub in_bulk: bool,
 }
 
 impl<'a> Write<'a> {
@@ -87,6 +92,7 @@ impl<'a> Write<'a> {
             secret: false,
             default_mode: None,
             modified: None,
+            in_bulk: false,
         }
     }
 
@@ -128,11 +134,20 @@ impl Gate<'_> {
         }
         let metadata = self.new_metadata(&path, current, write, secret)?;
         let mut backup = None;
+        // A file that replaces another is always synced first, so that a power loss cannot cost the old content.
+        let is_spared = write.in_bulk && current.is_none() && !self.policy.check;
+        self.ledger.new_in_bulk.update(|count| count + usize::from(is_spared));
+        let sync = !is_spared || self.ledger.new_in_bulk.get() < MANY_FILES;
         // The label and the flags come after the swap, since `immutable` would forbid it.
-        if self.apply(Intent::Replace(&path), || self.replace(&path, write, metadata, &mut backup))?.is_some() {
+        if self.apply(Intent::Replace(&path), || self.replace(&path, write, metadata, sync, &mut backup))?.is_some() {
             self.set_label_and_flags(&path, &write.attributes)?;
         }
         Ok(Written { content_changed: true, changed: true, backup })
+    }
+
+    /// Syncs the new files under `folder` that were written `in_bulk`.
+    pub fn end_bulk(&self, folder: &Path) -> Result<()> {
+        if self.ledger.new_in_bulk.take() >= MANY_FILES { self.host.system().sync(folder) } else { Ok(()) }
     }
 
     /// For a file whose content the module has found to be right: the rest of what [`Gate::write`] does.
@@ -199,9 +214,16 @@ impl Gate<'_> {
         Ok(metadata)
     }
 
-    fn replace(&self, path: &Path, write: &Write, metadata: Metadata, backup: &mut Option<PathBuf>) -> Result<()> {
+    fn replace(
+        &self,
+        path: &Path,
+        write: &Write,
+        metadata: Metadata,
+        sync: bool,
+        backup: &mut Option<PathBuf>,
+    ) -> Result<()> {
         let system = self.host.system();
-        let swap = self.stage(path, write.content, metadata, |staged| {
+        let swap = self.stage(path, write.content, metadata, sync, |staged| {
             if let Some(command) = write.validate {
                 self.validate(command, staged, metadata).map_err(|error| error.secret_if(write.secret))?;
             }
@@ -233,6 +255,7 @@ impl Gate<'_> {
         path: &Path,
         content: Content,
         metadata: Metadata,
+        sync: bool,
         approve: impl FnOnce(&Path) -> Result<()>,
     ) -> Result<()> {
         let system = self.host.system();
@@ -246,7 +269,8 @@ impl Gate<'_> {
                 .try_for_each(|chunk| system.append(staged.id, &chunk?)),
         };
         match filled.and_then(|()| approve(&staged.path)) {
-            Ok(()) => system.commit(staged.id, metadata),
+            Ok(()) if sync => system.commit(staged.id, metadata),
+            Ok(()) => system.commit_unsynced(staged.id, metadata),
             Err(error) => system.discard(staged.id).and(Err(error)),
         }
     }
@@ -283,7 +307,7 @@ impl Gate<'_> {
             modified: Some(stat.modified),
         };
         let made = self.apply(Intent::Replace(&copy), || {
-            self.stage(&copy, Content::File(self.host, path), metadata, |_| Ok(()))
+            self.stage(&copy, Content::File(self.host, path), metadata, true, |_| Ok(()))
         })?;
         Ok(made.map(|()| copy.clone()))
     }

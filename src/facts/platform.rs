@@ -152,13 +152,13 @@ pub fn service_manager(host: &Host) -> &'static str {
     }
 }
 
-pub(super) fn systemd(from: &Gathering) -> Map {
+pub(super) fn systemd(host: &Host, timeout: std::time::Duration) -> Map {
     let ask = || {
-        let said = from.host.probe(Command::of(["systemctl", "--version"]).timeout(from.timeout)).ok()?.out();
+        let said = host.probe(Command::of(["systemctl", "--version"]).timeout(timeout)).ok()?.out();
         let version = said.split_whitespace().nth(1)?.parse::<i64>().ok()?;
         Some(map! { "systemd" => map! { "version" => version, "features" => said.lines().nth(1) } })
     };
-    (service_manager(from.host) == "systemd").then(ask).flatten().unwrap_or_default()
+    (service_manager(host) == "systemd").then(ask).flatten().unwrap_or_default()
 }
 
 pub(super) fn host_keys(from: &Gathering) -> Map {

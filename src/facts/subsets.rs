@@ -78,7 +78,8 @@ const SUBSETS: &[Subset] = &[
     further("chroot is_chroot", platform::chroot),
     further("loadavg", |from| hardware::load(from.host)),
     further("iscsi nvme fibre_channel_wwn", |from| devices::storage_names(from.host)),
-    further("systemd", platform::systemd),
+    // It needs a program, so `gather` has it run beside the others.
+    further("systemd", |_| Map::new()),
     // These ask other configuration managers, which haler does not do.
     further("facter ohai", |_| Map::new()),
 ];
@@ -104,5 +105,12 @@ pub fn gather(from: &Gathering, choice: &[&str]) -> Result<Map> {
         is_named
             || (!is_refused && (subset.minimal || choice.is_empty() || wanted.is_empty() || wanted.contains(&"all")))
     };
-    Ok(SUBSETS.iter().filter(is_chosen).flat_map(|subset| (subset.read)(from)).collect())
+    let (chosen, host, timeout): (Vec<&Subset>, _, _) =
+        (SUBSETS.iter().filter(is_chosen).collect(), from.host, from.timeout);
+    std::thread::scope(|threads| {
+        let is_asked = chosen.iter().any(|subset| subset.names == "systemd");
+        let systemd = is_asked.then(|| threads.spawn(move || platform::systemd(host, timeout)));
+        let facts: Vec<Map> = chosen.iter().map(|subset| (subset.read)(from)).collect();
+        Ok(facts.into_iter().chain(systemd.and_then(|thread| thread.join().ok())).flatten().collect())
+    })
 }

@@ -109,6 +109,10 @@ primitives! {
     /// Syncs the staged file and renames it into place. Extended attributes, and whatever `metadata`
     /// leaves open, come from the file that it replaces.
     fn commit(staged: u64, metadata: Metadata) -> ();
+    /// Like `commit`, but the content may not outlast a power loss until `sync`.
+    fn commit_unsynced(staged: u64, metadata: Metadata) -> ();
+    /// Syncs the whole file system that a path is on.
+    fn sync(path: &Path) -> ();
     fn discard(staged: u64) -> ();
     /// Writes into a file that cannot be replaced, such as one under `/proc`.
     fn overwrite(path: &Path, bytes: &[u8]) -> ();

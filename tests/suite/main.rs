@@ -14,6 +14,7 @@ mod inventory;
 mod language;
 mod mirror;
 mod modules;
+mod modules;
 pub mod origin;
 mod pull;
 mod remote;

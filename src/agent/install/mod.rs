@@ -54,7 +54,8 @@ impl Installation {
         }
         // A file that says the same already keeps its comments and its layout.
         let old = gate.host().read_text(self.place(&self.config)).ok().flatten();
-        let kept = old.filter(|old| yaml::parse(old).is_ok_and(|old| old.as_map().map(meaning) == Some(meaning(settings))));
+        let kept =
+            old.filter(|old| yaml::parse(old).is_ok_and(|old| old.as_map().map(meaning) == Some(meaning(settings))));
         self.write(&gate, &self.config, &kept.unwrap_or_else(|| config_text(settings)), 0o600)?;
         // The new schedule comes before the old one goes, so that there always is one.
         let logs = match scheduler {

@@ -99,12 +99,13 @@ impl<'a> Copying<'a> {
                 if remote && args.opt_str("mode") != Some("preserve") {
                     (write.attributes.mode, write.default_mode) = (None, Some(stat.mode));
                 }
-                cx.gate.write(&write)?;
+                cx.gate.write(&Write { in_bulk: true, ..write })?;
                 files.push(entry.path());
             } else {
                 bail!("Cannot copy invalid source '{}': not a file", path.display());
             }
         }
+        cx.gate.end_bulk(dest)?;
         // As in Ansible, the `mode` of a copy within the host is that of `dest` alone.
         if remote && !args.is_given("directory_mode") {
             cx.gate.set_attributes(args.path("dest"), &Attributes { mode: args.attributes()?.mode, ..Attributes::default() }, true)?;

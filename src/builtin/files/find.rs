@@ -141,6 +141,9 @@ impl Search<'_> {
                 if self.args.flag("get_checksum") && entry.stat.is_file() {
                     details.set("checksum", stat::checksum(self.args, self.host, &path)?);
                 }
+                // A long list is mostly keys and spare room, so each entry shares the first one's keys, and has none.
+                let shared = |key: Value| self.files.first().and_then(|first| first.get_key_value(&key)).map_or(key, |(key, _)| key.clone());
+                let details = details.into_iter().map(|(key, value)| (shared(key), value)).collect();
                 self.files.push(details);
             }
         }

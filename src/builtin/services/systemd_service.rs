@@ -27,6 +27,8 @@ pub const OPTIONS: &[Param] = &[
     Param::str("scope", "Whose units.").choices(&["system", "user", "global"]).default("system"),
 ];
 
+const OWN_UNITS: &str = "/etc/systemd/system";
+
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (name, systemd) = (args.str("name"), Systemd { args, cx });
     if name.contains(['*', '?', '[']) {
@@ -82,13 +84,31 @@ fn is_running(active_state: &str) -> bool {
     matches!(active_state, "active" | "activating" | "reloading")
 }
 
+fn is_wanted(host: &Host, unit: &str) -> Result<bool> {
+    let wanted = host.cached("wanted units", || {
+        let links = host.glob(format!("{OWN_UNITS}/*.wants/*"));
+        Ok(links.iter().filter_map(|link| Some(link.file_name()?.to_str()?.to_owned())).collect::<HashSet<_>>())
+    })?;
+    Ok(wanted.contains(unit))
+}
+
+/// A package's unit that has no way to be enabled counts as enabled.
+fn is_static(host: &Host, unit: &str) -> bool {
+    let is_overridden = [OWN_UNITS, "/run/systemd/system"].iter().any(|folder| ["", ".d"].iter().any(|end| host.exists(format!("{folder}/{unit}{end}"))));
+    let text = host.read_text(Path::new("/usr/lib/systemd/system").join(unit)).ok().flatten();
+    !is_overridden && text.is_some_and(|text| !text.contains("[Install]"))
+}
+
 /// For each unit that systemd has loaded: its load, active and sub states.
 pub struct Units(pub HashMap<String, [String; 3]>);
 
 impl Units {
+    /// The kinds that are listed.
+    const KINDS: [&str; 3] = ["service", "socket", "timer"];
+
     pub fn read(host: &Host) -> Result<std::sync::Arc<Units>> {
         host.cached("", || {
-            let list = ["systemctl", "list-units", "--all", "--plain", "--no-legend", "--full", "--type=service,socket,timer"];
+            let list = ["systemctl", "list-units", "--all", "--plain", "--no-legend", "--full", "--type", &Units::KINDS.join(",")];
             let listing = host.probe(Command::of(list).untranslated())?.out();
             let rows = listing.lines().filter_map(|line| {
                 let mut words = line.split_whitespace().map(String::from);
@@ -125,31 +145,25 @@ impl Systemd<'_> {
         host.env("SYSTEMD_OFFLINE") == Some("1") || !host.exists("/run/systemd/system") || is_chroot(host)
     }
 
-    /// Whether one listing, which all tasks share, shows that there is nothing to do.
+    /// Whether the unit's files and one listing, which all tasks share, show that there is nothing to do.
     fn is_plainly_settled(&self) -> Result<bool> {
-        let (args, host) = (self.args, self.cx.host);
-        if args.str("scope") != "system" || args.opt_flag("enabled") == Some(false) || args.flag("masked") {
+        let (args, host, state) = (self.args, self.cx.host, self.args.opt_str("state"));
+        if args.str("scope") != "system" || matches!(state, Some("restarted" | "reloaded")) || self.is_offline() {
             return Ok(false);
         }
-        let wanted = match args.opt_str("state") {
-            Some("restarted" | "reloaded") => return Ok(false),
-            state => state.map(|state| state == "started"),
-        };
         let (units, name) = (Units::read(host)?, args.str("name"));
-        let Some((name, [load, active, _])) = units.0.get_key_value(name).or(units.0.get_key_value(&format!("{name}.service"))) else {
-            return Ok(false);
-        };
-        let enabled = host.cached("enabled units", || {
-            let links = host.glob("/etc/systemd/system/*.wants/*");
-            Ok(links.iter().filter_map(|link| Some(link.file_name()?.to_str()?.to_owned())).collect::<HashSet<_>>())
-        })?;
-        // A mask that was linked by hand is not loaded yet.
-        let is_masked = host.read_link(Path::new("/etc/systemd/system").join(name)).is_ok_and(|target| target == Path::new("/dev/null"));
-        Ok(load == "loaded"
-            && !is_masked
+        let name = if Units::KINDS.iter().any(|kind| name.ends_with(&format!(".{kind}"))) { name.into() } else { format!("{name}.service") };
+        let [load, active, _] = units.0.get(&name).map_or(["", "inactive", ""], |states| states.each_ref().map(String::as_str));
+        let is_masked = host.read_link(Path::new(OWN_UNITS).join(&name)).is_ok_and(|target| target == Path::new("/dev/null"));
+        Ok((is_masked || load == "loaded")
             && active != "deactivating"
-            && wanted.is_none_or(|wanted| wanted == is_running(active))
-            && (!args.flag("enabled") || enabled.contains(name)))
+            && state.is_none_or(|state| (state == "started") == is_running(active))
+            && args.opt_flag("masked").is_none_or(|masked| masked == is_masked)
+            && match args.opt_flag("enabled") {
+                Some(true) => !is_masked && (is_wanted(host, &name)? || is_static(host, &name)),
+                Some(false) => is_masked,
+                None => true,
+            })
     }
 
     /// Empty when systemd cannot be asked.

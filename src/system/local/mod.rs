@@ -68,6 +68,12 @@ impl Local {
         self.staged.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn finish(&self, id: u64, metadata: Metadata, sync: bool) -> Result<()> {
+        let staging = self.staged().remove(&id).ok_or_else(not_staged)?;
+        let destination = staging.destination.clone();
+        staging.commit(metadata, *UMASK, sync).map_err(Error::io("replace", &destination))
+    }
+
     fn fill(&self, id: u64, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
         let mut staged = self.staged();
         let staging = staged.get_mut(&id).ok_or_else(not_staged)?;
@@ -247,9 +253,15 @@ impl System for Local {
     }
 
     fn commit(&self, staged: u64, metadata: Metadata) -> Result<()> {
-        let staging = self.staged().remove(&staged).ok_or_else(not_staged)?;
-        let destination = staging.destination.clone();
-        staging.commit(metadata, *UMASK).map_err(Error::io("replace", &destination))
+        self.finish(staged, metadata, true)
+    }
+
+    fn commit_unsynced(&self, staged: u64, metadata: Metadata) -> Result<()> {
+        self.finish(staged, metadata, false)
+    }
+
+    fn sync(&self, path: &Path) -> Result<()> {
+        File::open(path).and_then(|file| Ok(unistd::syncfs(file)?)).map_err(Error::io("sync", path))
     }
 
     fn discard(&self, staged: u64) -> Result<()> {

@@ -58,7 +58,7 @@ impl Staging {
         self.destination.with_file_name(&self.place.name)
     }
 
-    pub fn commit(mut self, wanted: Metadata, umask: u32) -> std::io::Result<()> {
+    pub fn commit(mut self, wanted: Metadata, umask: u32, sync: bool) -> std::io::Result<()> {
         let old_place = Place { folder: self.place.folder.try_clone()?, name: self.final_name.clone() };
         let old = old_place.open(OFlag::O_PATH, 0).ok().and_then(|old| old.metadata().ok()).filter(|old| old.is_file());
         if let Some(old) = &old {
@@ -77,7 +77,9 @@ impl Staging {
                 &super::time_spec(wanted.modified),
             )?;
         }
-        self.file.sync_all()?;
+        if sync {
+            self.file.sync_all()?;
+        }
         renameat(&self.place.folder, self.place.name.as_os_str(), &self.place.folder, self.final_name.as_os_str())?;
         self.committed = true;
         Ok(())

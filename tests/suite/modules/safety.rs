@@ -48,6 +48,14 @@ fn a_file_of_several_megabytes_is_compared_to_its_last_byte() {
 }
 
 #[test]
+fn a_tree_of_many_new_files_arrives_whole() {
+    let sandbox = Sandbox::new();
+    sh(&sandbox, "mkdir tree; for n in $(seq 40); do echo $n > tree/$n; done");
+    sandbox.tasks("- copy: {src: tree/, dest: twin}", &[]).ok().says("changed=1");
+    sh(&sandbox, "diff -r tree twin");
+}
+
+#[test]
 fn an_archive_cannot_write_outside_its_destination() {
     for pack in [
         "tar -cPf it.tar --transform 's,^,../outside/,' loot",

@@ -100,7 +100,7 @@ impl<'a> Extraction<'a> {
             }
             _ => {
                 let secret = self.secret;
-                let write = |content: Content| gate.write(&Write { attributes, modified, secret, follow: false, ..Write::new(&path, content) });
+                let write = |content: Content| gate.write(&Write { attributes, modified, secret, follow: false, in_bulk: true, ..Write::new(&path, content) });
                 if let MemberKind::Unpacked(source) = &member.kind {
                     return write(Content::File(host, source)).map(drop);
                 } else if member.size > MAX_HELD {
@@ -119,6 +119,7 @@ impl<'a> Extraction<'a> {
 
     /// The names of the members.
     pub fn finish(self) -> Result<Vec<PathBuf>> {
+        self.cx.gate.end_bulk(&self.dest)?;
         for (folder, attributes) in self.folders.iter().rev() {
             self.cx.gate.set_attributes(folder, attributes, false)?;
         }
