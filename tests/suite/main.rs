@@ -14,7 +14,6 @@ mod inventory;
 mod language;
 mod mirror;
 mod modules;
-mod modules;
 pub mod origin;
 mod pull;
 mod remote;
