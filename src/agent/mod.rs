@@ -31,5 +31,6 @@ pub use pull::Pull;
 pub use record::{Kind, Outcome, Record};
 pub use rollback::Rollback;
 pub use session::Frame;
+pub use state::applied_options;
 pub use status::Status;
 pub use watch::{Difference, Watched};

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::reboot::Reboots;
 use super::{Job, StateFolder, Watched};
 use crate::report::warn;
-use crate::run::HandlerId;
+use crate::run::{HandlerId, Options};
 use crate::source::Revision;
 use crate::system::{Host, own};
 use crate::value::Result;
@@ -150,4 +150,12 @@ impl StoredState {
         let written = COPIES.iter().try_for_each(|name| own::write(&self.folder.file(name), text, 0o600));
         written.map_err(|error| error.hint("make room on the state folder's disk; the next run then carries on"))
     }
+}
+
+/// Those of the pull that is in force, in its checkout.
+pub fn applied_options(folder: &StateFolder) -> Result<Option<Options>> {
+    Ok(State::read(folder)?.0.applied.pop().map(|Applied { job, .. }| Options {
+        directory: job.directory.unwrap_or_else(|| folder.file("checkout")),
+        ..job.options
+    }))
 }

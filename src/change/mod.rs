@@ -94,7 +94,9 @@ impl<'a> Gate<'a> {
     /// Like [`Gate::run`], but the exit code is the module's to judge.
     pub fn attempt(&self, command: Command, undo: Undo) -> Result<Option<Output>> {
         let program = command.program().to_string_lossy().into_owned();
-        self.perform(&program, undo, || self.host.probe(command))
+        // What names no program may be the task's secret itself.
+        let is_plain = !self.policy.secret || self.host.which(&program).is_some();
+        self.perform(if is_plain { &program } else { crate::value::MASK }, undo, || self.host.probe(command))
     }
 
     /// A change that is neither a file nor a program, such as an HTTP request. Nothing in check mode.

@@ -15,6 +15,8 @@ mod run_flags;
 mod settings;
 mod source_flags;
 mod status;
+mod vars;
+mod vault;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -43,6 +45,8 @@ enum Command {
     Apply(Box<apply::Apply>),
     Check(Box<check::Check>),
     Inventory(Box<inventory::Inventory>),
+    Vars(Box<vars::Vars>),
+    Vault(Box<vault::Vault>),
     Doc(doc::Doc),
     Status(status::Status),
     History(status::History),
@@ -77,6 +81,8 @@ impl Command {
             Command::Apply(command) => command.run(),
             Command::Check(command) => command.run(),
             Command::Inventory(command) => command.run(),
+            Command::Vars(command) => command.run(),
+            Command::Vault(command) => command.run(),
             Command::Doc(command) => command.run(),
             Command::Status(command) => command.run(),
             Command::History(command) => command.run(),

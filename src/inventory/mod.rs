@@ -8,6 +8,7 @@ mod node;
 mod pattern;
 mod script;
 mod source;
+mod targeting;
 mod variables;
 mod yaml;
 
@@ -18,6 +19,7 @@ use indexmap::{IndexMap, IndexSet};
 pub use names::split_port;
 pub use node::Node;
 pub use source::Sources;
+pub use targeting::{Audience, Targeting};
 
 use crate::bail;
 use crate::value::{Map, Result, Value};
@@ -60,6 +62,7 @@ pub struct Inventory {
     listing: OnceLock<Value>,
     /// `hash_behaviour = merge`.
     merge: bool,
+    pub targeting: Option<Targeting>,
 }
 
 impl Default for Inventory {
@@ -72,6 +75,7 @@ impl Default for Inventory {
             playbook_folder: None,
             listing: OnceLock::new(),
             merge: false,
+            targeting: None,
         }
     }
 }

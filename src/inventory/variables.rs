@@ -51,6 +51,7 @@ impl Inventory {
                 }
             }
         }
+        self.add_secrets(host, files, &mut layers)?;
         Ok(layers)
     }
 

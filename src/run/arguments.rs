@@ -59,7 +59,8 @@ impl View<'_> {
             })
         };
         for (name, value) in written {
-            let value = if is_expression(name) { value.clone() } else { self.render(value)? };
+            let failed = |error: Error| error.context(format_args!("Error while resolving value for {}", name.repr()));
+            let value = if is_expression(name) { value.clone() } else { self.render(value).map_err(failed)? };
             if !value.is_omit() {
                 arguments.insert(self.render(name)?, value);
             }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::outside::Convention;
 use super::{Options, Prepared, World};
+use crate::inventory::Audience;
 use crate::module::{FreeForm, Kind, Module};
 use crate::playbook::{Action, FREE_FORM, Frame, ModuleRef, Parser, Play, Step, Task, subject};
 use crate::system::{Host, Walk};
@@ -54,6 +55,7 @@ pub fn check(options: Options) -> Result<Findings> {
     let Prepared { world, plays } = Prepared::read(Options { without_keys: true, ..options }, &mut faults)?;
     findings.errors(faults);
     let mut folders: BTreeSet<PathBuf> = world.inventory.folders().iter().cloned().collect();
+    let mut tasks = Vec::new();
     for play in &plays {
         let mut checker = Checker {
             world: &world,
@@ -64,8 +66,12 @@ pub fn check(options: Options) -> Result<Findings> {
             folders: &mut folders,
         };
         checker.play();
+        tasks.extend(checker.tasks.into_iter().map(|task| (play, task)));
     }
     folders.iter().for_each(|folder| check_folder(&world, folder, &mut findings));
+    let store = world.inventory.targeting.as_ref().map(|targeting| &targeting.store);
+    findings.errors(store.into_iter().flat_map(|store| Audience::faults(store, &world.project.files)));
+    super::exposure::private_files(&world, &tasks).for_each(|note| findings.add(Severity::Note, note));
     for path in world.project.files.unopened() {
         findings.add(Severity::Note, Error::new("no key opens this file, so it was not checked").at(Origin::of(&path)));
     }

@@ -8,6 +8,7 @@ mod check;
 mod connect;
 mod effects;
 mod execution;
+mod exposure;
 mod fact_cache;
 mod flow;
 mod handlers;
@@ -94,10 +95,15 @@ impl Prepared {
         let hosts = stage
             .select(world, false)
             .or_else(|error| if error.is(ErrorKind::Undefined) { Ok(Vec::new()) } else { Err(error) })?;
+        // As in Ansible, `apply` with no password at all goes on until a task reads an inline value.
+        let tries_keys = world.options.pull
+            || !world.project.files.keyring.sources.vault_ids.is_empty()
+            || world.options.keys.names_age_key();
         for &host in &hosts {
             let view = stage.view_at(world, Some(host), &play.frame, play.origin);
             view.layers()?
                 .maps()
+                .filter(|_| tries_keys)
                 .try_for_each(|vars| world.project.files.keyring.try_keys(&Data::Map(vars.clone()).into()))?;
         }
         play.sections.iter().filter(|_| !hosts.is_empty()).try_for_each(|steps| stage.find_modules(world, steps))

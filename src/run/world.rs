@@ -6,8 +6,9 @@ use std::sync::{Arc, OnceLock};
 use indexmap::IndexSet;
 
 use super::Options;
-use crate::inventory::{HostId, Inventory, LOCALHOST, Node, Sources};
+use crate::inventory::{HostId, Inventory, LOCALHOST, Node, Sources, Targeting};
 use crate::playbook::{Library, Project};
+use crate::secrets::store::{self, Store};
 use crate::secrets::{KeySources, Keyring};
 use crate::settings::Settings;
 use crate::system::Host;
@@ -101,9 +102,24 @@ impl World {
             inventory.add_node(&self.node);
         }
         inventory.add_implicit_localhost();
+        inventory.targeting =
+            self.store()?.map(|store| Targeting { store, node: self.node.clone(), node_only: self.options.pull });
         self.inventory = inventory;
         self.make_room();
         Ok(())
+    }
+
+    /// The `secrets` folder beside the first playbook, or above it in the repository.
+    fn store(&self) -> Result<Option<Store>> {
+        let directory = &self.options.directory;
+        let playbook = self.options.playbooks.first().map(|playbook| directory.join(playbook));
+        let above = playbook.iter().flat_map(|playbook| playbook.ancestors().skip(1).enumerate());
+        let folders =
+            above.take_while(|(depth, folder)| *depth == 0 || folder.starts_with(directory)).map(|(_, folder)| folder);
+        let store = Store::find(folders.chain([&**directory]), store::TOP)?;
+        // `haler check` lists them all instead.
+        let plain = store.iter().filter(|_| !self.options.without_keys).flat_map(Store::plain_files).next();
+        plain.map_or(Ok(store), Err)
     }
 
     /// To be called when the inventory may have grown.

@@ -32,11 +32,17 @@ pub struct Password {
 }
 
 impl KeySources {
+    pub fn names_age_key(&self) -> bool {
+        !self.identities.is_empty() || self.identity_command.is_some()
+    }
+
     pub(super) fn read_identities(&self) -> Result<Vec<Identity>> {
         let mut keys = Vec::new();
-        let none_asked_for = self.identities.is_empty() && self.identity_command.is_none();
-        for path in
-            self.identities.iter().chain(self.default_identity.iter().filter(|path| none_asked_for && path.exists()))
+
+        for path in self
+            .identities
+            .iter()
+            .chain(self.default_identity.iter().filter(|path| !self.names_age_key() && path.exists()))
         {
             keys.extend(
                 identity_file(path).map_err(|error| error.context(format_args!("the key {}", path.display())))?,

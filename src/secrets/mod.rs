@@ -2,6 +2,7 @@
 
 pub mod age;
 mod keys;
+pub mod store;
 pub mod vault;
 
 use std::collections::{HashMap, HashSet};
@@ -77,6 +78,15 @@ impl Keyring {
         self.unwrap(path, Host::local().read(path)?, false)
     }
 
+    /// Like [`Keyring::read`], for a file that must be encrypted.
+    pub fn read_encrypted(&self, path: &Path) -> Result<Vec<u8>> {
+        let bytes = Host::local().read(path)?;
+        if !is_encrypted(&bytes) {
+            return Err(unreadable(&format!("{} is not encrypted, or its start is damaged", path.display())));
+        }
+        Ok(self.unwrap(path, bytes, true)?.bytes)
+    }
+
     fn unwrap(&self, path: &Path, bytes: Vec<u8>, must_be_encrypted: bool) -> Result<Plain> {
         if !must_be_encrypted && !is_encrypted(&bytes) {
             return Ok(Plain { bytes, secret: false });
@@ -93,10 +103,24 @@ impl Keyring {
             return Ok(opened.clone());
         }
         let failed = |error: Error| error.context("Attempt to use undecryptable variable").at(sealed.origin());
-        let opened = Value::from_bytes(self.decrypt(text.as_bytes()).map_err(failed)?).secret().at(sealed.origin());
+        Ok(self.remember(
+            text.clone(),
+            Value::from_bytes(self.decrypt(text.as_bytes()).map_err(failed)?).at(sealed.origin()),
+        ))
+    }
+
+    /// Takes note of what a cipher text holds, and gives that back as a secret.
+    pub fn remember(&self, sealed: Arc<str>, plain: Value) -> Value {
+        let opened = plain.secret();
         report::conceal(&opened);
-        lock(&self.opened).insert(text.clone(), opened.clone());
-        Ok(opened)
+        lock(&self.opened).insert(sealed, opened.clone());
+        opened
+    }
+
+    /// Whether a value bears a vault id, and this node was given passwords for other ids only.
+    fn is_for_others(&self, label: Option<&str>) -> bool {
+        let is_other = |id: &String| id.split_once('@').zip(label).is_some_and(|((own, _), label)| own != label);
+        !self.sources.vault_ids.is_empty() && self.sources.vault_ids.iter().all(is_other)
     }
 
     /// The cipher text of a value that [`Keyring::open`] gave.
@@ -132,7 +156,7 @@ impl Keyring {
                 let (Data::Sealed(text), Ok(())) = (leaf.data(), &result) else { return };
                 let id =
                     if age::is_age(text.as_bytes()) { Some("\0age") } else { vault::label(text) }.map(String::from);
-                if !lock(&self.proven).contains(&id) {
+                if !lock(&self.proven).contains(&id) && !self.is_for_others(vault::label(text)) {
                     result = self.open(leaf).map(|_| lock(&self.proven).extend([id]));
                 }
             });
@@ -159,6 +183,11 @@ impl Keyring {
         }
         Ok(value)
     }
+}
+
+/// Trusted YAML or JSON that is not encrypted.
+pub fn parse(bytes: &[u8], path: &Path) -> Result<Value> {
+    Keyring::default().parse(bytes, path)
 }
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {

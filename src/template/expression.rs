@@ -21,7 +21,7 @@ impl Render<'_> {
             Expr::List(items) => items.iter().map(eval).collect(),
             Expr::Tuple(items) => items.iter().map(eval).collect::<Result<Vec<_>>>().map(Value::tuple),
             Expr::Map(pairs) => {
-                let pairs = pairs.iter().map(|(key, item)| Ok((self.consume(&eval(key)?)?, eval(item)?)));
+                let pairs = pairs.iter().map(|(key, item)| Ok((self.key(&eval(key)?)?, eval(item)?)));
                 pairs.collect::<Result<Map>>().map(Value::from)
             }
             Expr::Item(container, key) => self.item(&eval(container)?, &eval(key)?),
@@ -178,7 +178,7 @@ impl Render<'_> {
     fn method(&self, owner: Value, name: Name, arguments: Arguments) -> Result<Value> {
         let nth = |values: &[Value], turn: usize| values.get(turn % values.len().max(1)).into();
         match (object(&owner), name) {
-            (Some(Object::Undefined(_)), _) => Ok(owner),
+            (Some(Object::Undefined(_) | Object::Unopened(..)), _) => Ok(owner),
             (Some(Object::Loop(iteration)), "cycle") => Ok(nth(&arguments.positional, iteration.index)),
             (Some(Object::Loop(iteration)), "changed") => {
                 let now = arguments.positional.iter().map(|value| self.consume(value)).collect::<Result<Vec<_>>>()?;

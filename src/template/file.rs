@@ -6,7 +6,6 @@ use std::path::Path;
 use super::render::{Render, Settle};
 use super::syntax::{Dialect, Form};
 use super::{Templar, limits, time};
-use crate::map;
 use crate::system::Host;
 use crate::value::{Data, Map, Origin, Result, Value};
 
@@ -51,6 +50,19 @@ impl Templar<'_> {
     /// Renders a template file to text. `options` has the `template` module's parameters that concern
     /// rendering (`trim_blocks`, `newline_sequence`, the delimiters), and `vars` lies over the scope's own.
     pub fn render_file(&self, path: &Path, options: &Map, vars: &Map) -> Result<Value> {
+        self.render_file_as(path, options, vars, |value| {
+            if value.is_null() || value.is_omit() { "".into() } else { text_of(&value).into() }
+        })
+    }
+
+    /// `finish` is given the result while a lone value still has its type.
+    pub(super) fn render_file_as(
+        &self,
+        path: &Path,
+        options: &Map,
+        vars: &Map,
+        finish: fn(Value) -> Value,
+    ) -> Result<Value> {
         let mut overlay = self.overlay.cloned().unwrap_or_default();
         overlay.update(vars);
         let templar = Templar { overlay: Some(&overlay), template: Some(path), ..*self };
@@ -63,7 +75,7 @@ impl Templar<'_> {
             render.run_text(&text, origin, |render, value| {
                 let value = render.settle(&value, Settle::Final)?;
                 render.taint(value.is_secret());
-                Ok(if value.is_null() || value.is_omit() { "".into() } else { text_of(&value).into() })
+                Ok(finish(value))
             })
         });
         render.conclude(result, origin).map(|text| with_raw_bytes(text.untrusted()))
@@ -92,15 +104,11 @@ impl Templar<'_> {
         let Some(format) = self.scope.setting("DEFAULT_MANAGED_STR").filter(|format| !format.is_null()) else {
             return Ok("Ansible managed".into());
         };
-        let about = |name| self.about_template(name).map(Option::unwrap_or_default);
-        let fields = map! { "host" => about("template_host")?, "uid" => about("template_uid")?, "file" => about("template_path")? };
-        let dated = time::format(&about("template_mtime")?, &format.text())?;
-        let filled = fields
-            .iter()
-            .fold(dated, |text, (name, value)| text.replace(&format!("{{{}}}", name.text()), &value.text()));
-        // Doubled braces are single ones, so four make a template.
-        let text = Value::from(filled.replace("{{", "{").replace("}}", "}"));
-        let is_inert = fields.values().all(|value| !crate::value::has_template_syntax(&value.text()));
-        Ok(if is_inert { text.trusted() } else { text })
+        let dated = time::format(&self.about_template("template_mtime")?.unwrap_or_default(), &format.text())?;
+        // Doubled braces are single ones, so four make a template. The fields stay data: a file's name is no code.
+        let fields =
+            [("{host}", "{{ template_host }}"), ("{uid}", "{{ template_uid }}"), ("{file}", "{{ template_path }}")];
+        let text = dated.replace("{{", "{").replace("}}", "}");
+        Ok(Value::from(fields.iter().fold(text, |text, (field, variable)| text.replace(field, variable))).trusted())
     }
 }

@@ -205,7 +205,10 @@ impl<'d> Lowering<'d> {
 
     fn node(&mut self, source: &Source) -> Expr {
         match source {
-            Source::Var(node) => Expr::Var(node.id),
+            Source::Var(node) => {
+                self.template.names.push(node.id);
+                Expr::Var(node.id)
+            }
             Source::Const(node) => Expr::Const(self.constant(&node.value)),
             Source::List(node) => Expr::List(self.each(&node.items)),
             Source::Tuple(node) => Expr::Tuple(self.each(&node.items)),
@@ -252,7 +255,8 @@ impl<'d> Lowering<'d> {
     fn call(&mut self, node: &ast::Call<'static>, extra: Option<Argument>) -> Expr {
         let is_lookup = matches!(name_of(&node.expr), "lookup" | "query" | "q");
         if let Some(name) = constant_text(&node.args, 0).filter(|_| is_lookup) {
-            let _ = self.checked(lookups::find(name));
+            let found = self.checked(lookups::find(name));
+            self.template.names.extend(found.map(lookups::Lookup::name));
         }
         let outer = self.embedded_templates;
         self.embedded_templates |= is_lookup;

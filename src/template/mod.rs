@@ -133,7 +133,7 @@ impl<'a> Templar<'a> {
             let searched: Vec<_> = places.iter().map(|path| path.to_string_lossy()).collect();
             let mut error = Error::new(format!("Could not find or access '{name}'"));
             error.errno = Some(libc::ENOENT);
-            error.detail(format!("looked for {}", searched.join(", ")))
+            error.detail(format!("No such file or directory: {}", searched.join(", ")))
         })
     }
 
@@ -240,6 +240,12 @@ pub fn faults(text: &Value, is_expression: bool) -> Vec<Error> {
     };
     let placed = |error| below_header(locate(error, origin), origin, source.starts_with("#jinja2:"));
     found.into_iter().map(|error| placed(error).secret_if(text.is_secret())).collect()
+}
+
+/// The variables and the lookups that a template names, for `haler check` to follow secrets by.
+pub fn names_in(source: &str) -> &'static [&'static str] {
+    let mut dialect = Dialect::of(Form::Inline);
+    dialect.read_header(source).and_then(|body| dialect.parse(body)).map_or(&[], |template| &template.names)
 }
 
 /// Whether `with_NAME` names a lookup.

@@ -13,6 +13,8 @@ pub type Frame = usize;
 pub enum Object {
     /// It passes through attributes, filters and containers, and raises its error when it is used.
     Undefined(Error),
+    /// A `!vault` value that no key opens, with the error that using it raises.
+    Unopened(Value, Error),
     /// `a if false` with no `else`: undefined to `default`, and empty text to all else.
     Blank,
     /// `hostvars`.
@@ -84,7 +86,11 @@ pub fn is_undefined(value: &Value) -> bool {
 
 /// Raises the error of an undefined value.
 pub fn defined(value: Value) -> Result<Value> {
-    if let Some(Object::Undefined(error)) = object(&value) { Err(error.clone()) } else { Ok(value) }
+    if let Some(Object::Undefined(error) | Object::Unopened(_, error)) = object(&value) {
+        Err(error.clone())
+    } else {
+        Ok(value)
+    }
 }
 
 /// The reverse of [`defined`], so that `default` can still catch it.

@@ -95,7 +95,15 @@ const ANSIBLE: &[Plugin] = plugins! {
         Ok(has_scheme(call)? && (!parts.netloc.is_empty() || parts.scheme == "file"))
     };
     Contents "urn" => |call| Ok(url::split(&call.text()).scheme == "urn");
-    Nothing "vault_encrypted" => |call| Ok(call.render.templar.scope.keyring().sealed_form(&defined(call.input.clone())?).is_some());
+    Nothing "vault_encrypted" => |call| match object(&call.input) {
+        Some(Object::Unopened(..)) => Ok(true),
+        _ => Ok(call.render.templar.scope.keyring().sealed_form(&defined(call.input.clone())?).is_some()),
+    };
+    Shape "ansible._protomatter.tagged_with" => |call| match &*call.bind(["tag_name"])?[0].text()? {
+        "TrustedAsTemplate" => Ok(call.input.is_trusted()),
+        "VaultedValue" => Ok(call.render.templar.scope.keyring().sealed_form(&call.input).is_some()),
+        other => bail!("haler keeps no tag named '{other}'"),
+    };
     Contents "vaulted_file" => |call| {
         Ok(crate::secrets::vault::is_vault(&crate::system::Host::local().read_range(path(call)?, 0, 64)?))
     };

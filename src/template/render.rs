@@ -170,7 +170,12 @@ impl<'a> Render<'a> {
         }
         match (value.data(), object(value)) {
             (Data::Str(_), _) => defer_undefined(self.templar.render(value)),
-            (Data::Sealed(_), _) => self.templar.scope.keyring().open(value),
+            (Data::Sealed(_), _) => Ok(self
+                .templar
+                .scope
+                .keyring()
+                .open(value)
+                .unwrap_or_else(|error| Object::Unopened(value.clone(), error).into())),
             (_, Some(Object::Variable(host, name))) => {
                 // One broken variable must not spoil a listing of them all.
                 let found = limits::descend(|| self.global(host.as_deref(), name));
@@ -184,7 +189,7 @@ impl<'a> Render<'a> {
     pub fn view(&self, value: Value) -> Result<Value> {
         let scope = self.templar.scope;
         Ok(match object(&value) {
-            Some(Object::Undefined(error)) => return Err(error.clone()),
+            Some(Object::Undefined(error) | Object::Unopened(_, error)) => return Err(error.clone()),
             Some(Object::Blank) => "".into(),
             Some(Object::Hosts) => {
                 Map::from_iter(scope.hosts().into_iter().map(|host| (host.clone(), Object::Variables(Some(host)))))
@@ -235,7 +240,13 @@ impl<'a> Render<'a> {
         let forced = self.force(value)?;
         let is_held = matches!(
             object(&forced),
-            Some(Object::Undefined(_) | Object::Blank | Object::Hosts | Object::Variables(Some(_)))
+            Some(
+                Object::Undefined(_)
+                    | Object::Unopened(..)
+                    | Object::Blank
+                    | Object::Hosts
+                    | Object::Variables(Some(_))
+            )
         );
         if is_held && how == Settle::Tolerant {
             return Ok(forced);
@@ -271,6 +282,13 @@ impl<'a> Render<'a> {
         Ok(settled)
     }
 
+    /// A key for a new map. Marking a map leaves its keys readable, so one that may be made from a secret is marked here.
+    pub fn key(&self, value: &Value) -> Result<Value> {
+        let key = self.consume(value)?;
+        let may_be_secret = self.tainted.get() && !key.is_trusted();
+        Ok(key.secret_if(may_be_secret))
+    }
+
     pub fn truth(&self, value: &Value) -> Result<bool> {
         self.taint_by_scalar(value);
         Ok(self.view(value.clone())?.is_truthy())
@@ -296,7 +314,7 @@ impl<'a> Render<'a> {
     pub fn item(&self, container: &Value, key: &Value) -> Result<Value> {
         let key = self.consume(&defined(key.clone())?)?;
         let found = match (object(container), key.as_str()) {
-            (Some(Object::Undefined(_)), _) => return Ok(container.clone()),
+            (Some(Object::Undefined(_) | Object::Unopened(..)), _) => return Ok(container.clone()),
             (Some(Object::Hosts), _) => {
                 let host = key.text();
                 let Some(_) = self.templar.scope.host(&host) else {
@@ -316,7 +334,10 @@ impl<'a> Render<'a> {
                     .transpose()?
             }
         };
-        let missing = || format!("object of type '{}' has no attribute {}", container.type_name(), self.shown(&key));
+        let missing = || match container.as_list().and(key.as_int()) {
+            Some(_) => format!("list object has no element {}", self.shown(&key)),
+            None => format!("object of type '{}' has no attribute {}", container.type_name(), self.shown(&key)),
+        };
         Ok(found.unwrap_or_else(|| undefined(missing())))
     }
 

@@ -123,8 +123,28 @@ impl Dialect {
         Ok(template)
     }
 
+    /// minijinja has no `+1`. The sign does nothing, so it becomes a space.
+    fn without_unary_plus(&self, source: String) -> String {
+        let Some(config) = source.contains('+').then(|| self.config().ok()).flatten() else { return source };
+        let (mut bytes, mut follows_operand) = (source.clone().into_bytes(), false);
+        for (token, span) in machinery::tokenize(&source, self.form == Form::Expression, config).map_while(Result::ok) {
+            use machinery::Token::{
+                BraceClose, BracketClose, Float, Ident, Int, Int128, ParenClose, Plus, Str, String,
+            };
+            if matches!(token, Plus) && !follows_operand {
+                bytes[span.start_offset as usize] = b' ';
+            }
+            follows_operand = matches!(
+                token,
+                Ident(_) | Str(_) | String(_) | Int(_) | Int128(_) | Float(_) | ParenClose | BracketClose | BraceClose
+            );
+        }
+        String::from_utf8(bytes).unwrap_or(source)
+    }
+
     fn build(&self, text: &str) -> Result<Template> {
-        let source: &'static str = hide_backslashes(&text.replace("\r\n", "\n").replace('\r', "\n")).leak();
+        let source = hide_backslashes(&text.replace("\r\n", "\n").replace('\r', "\n"));
+        let source: &'static str = self.without_unary_plus(source).leak();
         let what = if self.form == Form::Expression { "expression" } else { "template" };
         let invalid = |cause: minijinja::Error| {
             let mut error = Error::new(format!("Syntax error in {what}")).detail(cause.detail().unwrap_or_default());

@@ -10,6 +10,8 @@ pub type Body = &'static [Statement];
 pub struct Template {
     pub body: Body,
     pub blocks: Vec<(Name, Body)>,
+    /// The variables and lookups that it names.
+    pub names: Vec<Name>,
     /// The unknown filters, tests and lookups, by line. They fail only when they are reached.
     pub faults: Vec<(u32, Error)>,
 }

@@ -137,8 +137,13 @@ impl Value {
         if !self.secret && !self.lazy {
             return self.clone();
         }
-        let hidden = |leaf: &Value| leaf.secret || matches!(leaf.data, Data::Sealed(_));
-        Value { secret: false, ..self.clone().map_leaves(&mut |leaf| if hidden(&leaf) { MASK.into() } else { leaf }) }
+        match &self.data {
+            Data::List(items) => items.iter().map(Value::masked).collect::<Value>().at(self.origin),
+            Data::Map(map) => Value::from(map.iter().map(|(key, item)| (key.masked(), item.masked())).collect::<Map>())
+                .at(self.origin),
+            data if self.secret || matches!(data, Data::Sealed(_)) => MASK.into(),
+            _ => self.clone(),
+        }
     }
 
     /// Rebuilds the value with `change` applied to all that is neither a list nor a map.
@@ -243,7 +248,7 @@ impl From<Data> for Value {
             |(secret, lazy): (bool, bool), item: &Value| (secret | item.secret, lazy | item.lazy | item.is_omit());
         let (secret, lazy) = match &data {
             Data::List(items) => items.iter().fold((false, false), gather),
-            Data::Map(map) => map.values().fold((false, false), gather),
+            Data::Map(map) => map.values().fold((map.keys().any(Value::is_secret), false), gather),
             Data::Sealed(_) | Data::Transient(_) => (false, true),
             _ => (false, false),
         };

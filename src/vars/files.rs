@@ -44,6 +44,11 @@ impl Files {
         Ok(value)
     }
 
+    /// The content of each file that has been read.
+    pub fn all_loaded(&self) -> Vec<Value> {
+        self.loaded.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+    }
+
     pub fn unopened(&self) -> Vec<PathBuf> {
         self.unopened.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }

@@ -20,7 +20,7 @@ pub static MODULE: Module = Module::new("ansible.builtin.include_vars", "Loads v
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     load(args, cx).map_err(|error| {
-        let message = error.to_value();
+        let message = error.to_value().secret_if(args.hold_secret());
         error.with("message", message).with("ansible_included_var_files", Vec::<Value>::new())
     })
 }

@@ -24,7 +24,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         bail!("name and value must each be one line, and not blank");
     }
     let file = Document::utf8(cx.host, args.path("sysctl_file"))?;
-    let is_in_file = file.text.lines().filter_map(entry).find(|(key, _)| *key == name).map(|(_, value)| value) == wanted;
+    let is_in_file = file.text.lines().filter_map(entry).rfind(|(key, _)| *key == name).map(|(_, value)| value) == wanted;
     let is_running = wanted.is_none_or(|wanted| has_value(cx.host, &proc_path(name), wanted));
     if let Some(wanted) = wanted.filter(|_| args.flag("sysctl_set") && !is_running) {
         set(cx, name, wanted, args.flag("ignoreerrors"))?;

@@ -8,6 +8,7 @@ use crate::secrets::vault;
 use crate::system::Algorithm;
 use crate::template::call::{Arg, Call, Plugin, plugins};
 use crate::template::methods::map_of;
+use crate::template::object::{Object, object};
 use crate::template::random::Random;
 use crate::template::render::Settle;
 use crate::template::{charset, limits};
@@ -70,18 +71,13 @@ pub const FILTERS: &[Plugin] = plugins! {
     };
     Contents "random_mac" => random_mac;
     Contents "vault" => |call| {
-        let [password, salt, id, _] = call.bind(["secret", "salt", "vault_id", "wrap_object"])?;
+        let [password, salt, id, wrap] = call.bind(["secret", "salt", "vault_id", "wrap_object"])?;
         let salt = salt.value().map(bytes);
-        vault::encrypt(&bytes(&call.input), &bytes(password.required()?), Some(&id.text_or("filter_default")), salt.as_deref())
+        let sealed = vault::encrypt(&bytes(&call.input), &bytes(password.required()?), Some(&id.text_or("filter_default")), salt.as_deref())?;
+        let keyring = call.render.templar.scope.keyring();
+        Ok(if wrap.flag(false) { keyring.remember(sealed.into(), Value::from_bytes(bytes(&call.input))) } else { sealed.into() })
     };
-    Contents "unvault" => |call| {
-        let [password, _] = call.bind(["secret", "vault_id"])?;
-        if !vault::is_vault(call.string()?.as_bytes()) {
-            return Ok(call.input.clone());
-        }
-        let opened = vault::Envelope::parse(call.string()?.as_bytes())?.open(&bytes(password.required()?));
-        opened.map(|plain| Value::from_bytes(plain).secret()).ok_or_else(|| Error::new("Decryption failed: the password is wrong"))
-    };
+    Nothing "unvault" => unvault;
 };
 
 /// Bad data fails the task, where a bad file would stop the run.
@@ -164,6 +160,22 @@ fn to_yaml(call: &Call, nice: bool) -> Result<String> {
         "decrypt" | "keep_encrypted" | "redact" | "fail" => style.write(&value),
         _ => bail!("The vault parameter must be one of decrypt, keep_encrypted, redact, fail"),
     }
+}
+
+/// It also takes a `!vault` value that the run's own passwords do not open.
+fn unvault(call: &Call) -> Result<Value> {
+    let password = call.render.consume(call.bind(["secret", "vault_id"])?[0].required()?)?;
+    let sealed = match object(&call.input) {
+        Some(Object::Unopened(sealed, _)) => sealed.clone(),
+        _ => call.render.consume(&call.input)?,
+    };
+    if !vault::is_vault(sealed.text().as_bytes()) {
+        return Ok(sealed);
+    }
+    let opened = vault::Envelope::parse(sealed.text().as_bytes())?.open(&bytes(&password));
+    opened
+        .map(|plain| Value::from_bytes(plain).secret())
+        .ok_or_else(|| Error::new("Decryption failed: the password is wrong"))
 }
 
 fn decode_base64(call: &Call) -> Result<Value> {

@@ -40,11 +40,11 @@ pub const FILTERS: &[Plugin] = plugins! {
         Ok(in_order_of(crate::value::json::parse(&found.to_string())?, &call.input))
     };
     Entries "dict" => |call| methods::updated(&Call { input: Value::NULL, positional: vec![call.input.clone()], named: Map::new(), ..*call }, Map::new());
-    Entries "dict_kv" => |call| Ok(map! { call.bind(["key"])?[0].required()? => &call.input });
+    Entries "dict_kv" => |call| Ok(map! { call.render.key(call.bind(["key"])?[0].required()?)? => &call.input });
     Contents "counter" => |call| {
         let mut counts = Map::new();
         for item in call.items()? {
-            counts.set(&item, counts.get(&item).and_then(Value::as_int).unwrap_or(0) + 1);
+            counts.set(call.render.key(&item)?, counts.get(&item).and_then(Value::as_int).unwrap_or(0) + 1);
         }
         Ok(counts)
     };
@@ -64,7 +64,7 @@ fn items_to_map(call: &Call) -> Result<Map> {
         bail!("items2dict requires a list, got {} instead.", call.input.type_name())
     };
     let entry = |item: &Value| match (item.get(&key_name), item.get(&value_name)) {
-        (Some(key), Some(value)) => Ok((call.render.consume(key)?, value.clone())),
+        (Some(key), Some(value)) => Ok((call.render.key(key)?, value.clone())),
         _ if defined(item.clone())?.as_map().is_none() => {
             bail!("items2dict requires a list of dictionaries, got a {} in it.", item.type_name())
         }
@@ -167,7 +167,7 @@ pub fn with_subelements(owners: Vec<&Value>, keys: &[Value], skip_missing: bool)
         for key in keys {
             inner = match inner.as_map().map(|map| map.get(key)) {
                 Some(Some(found)) => defined(found.clone())?,
-                Some(None) if skip_missing => continue 'owners,
+                None | Some(None) if skip_missing => continue 'owners,
                 Some(None) => bail!("could not find {} key in iterated item", key.repr()),
                 None => bail!("the key {} should point to a dictionary, got a {}", key.text(), inner.type_name()),
             };
@@ -193,8 +193,7 @@ fn rekey(call: &Call) -> Result<Map> {
             bail!("List item is not a valid dict");
         }
         let key = Some(call.render.item(&item, member)?).filter(|key| !is_undefined(key));
-        let key =
-            call.render.consume(&key.ok_or_else(|| Error::new(format!("Key {} was not found.", member.repr())))?)?;
+        let key = call.render.key(&key.ok_or_else(|| Error::new(format!("Key {} was not found.", member.repr())))?)?;
         if map.insert(key.clone(), item).is_some() && duplicates == "error" {
             bail!("Key {} is not unique, cannot convert to dict.", key.repr());
         }

@@ -63,18 +63,18 @@ fn flat_rows(rows: Vec<Value>) -> Result<Vec<Value>> {
 }
 
 fn subelements(query: &Query) -> Result<Vec<Value>> {
-    let (owners, path, flags) = match query.terms {
-        [owners, path, flags @ ..] if flags.len() < 2 && path.as_str().is_some() => {
-            (owners, path.text(), flags.first())
-        }
-        _ => bail!("subelements lookup expects a list of two or three items: a list or a dictionary, a key, and flags"),
+    let ([owners, path] | [owners, path, _]) = query.terms else {
+        bail!("subelements lookup expects a list of two or three items")
     };
-    let is_wanted = |owner: &&Value| !owner.get("skipped").is_some_and(Value::is_truthy);
-    let owners: Vec<&Value> = match (owners.as_map(), owners.as_list()) {
-        (Some(map), _) => map.values().filter(|_| is_wanted(&owners)).filter(is_wanted).collect(),
-        (_, Some(items)) => items.iter().filter(is_wanted).collect(),
-        _ => bail!("subelements lookup expects a list or a dictionary first"),
+    let (flags, is_wanted) = (query.terms.get(2), |owner: &&Value| !owner.get("skipped").is_some_and(Value::is_truthy));
+    let (owners, path): (Vec<&Value>, _) = match (owners.as_map(), owners.as_list(), path.as_str()) {
+        (Some(map), _, Some(path)) => (map.values().filter(|_| is_wanted(&owners)).filter(is_wanted).collect(), path),
+        (_, Some(items), Some(path)) => (items.iter().filter(is_wanted).collect(), path),
+        _ => bail!("subelements lookup expects first a dict or a list, second a string pointing to the subkey"),
     };
+    if flags.is_some_and(|flags| flags.as_map().is_none()) {
+        bail!("the optional third item must be a dict with the flag skip_missing");
+    }
     let skip_missing = flags
         .and_then(|flags| flags.get("skip_missing")?.to_bool())
         .unwrap_or(query.option("skip_missing").flag(false));

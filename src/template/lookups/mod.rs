@@ -1,9 +1,11 @@
 //! Lookups: `lookup()`, `query()` and `with_NAME`. They run on the controller, and what they find is data.
 
 mod files;
+mod hashi_vault;
 pub mod ini;
 mod lists;
 mod passwords;
+mod url;
 mod variables;
 
 use super::call::{Arg, Call, failed, is_named, unknown};
@@ -28,6 +30,10 @@ impl Lookup {
         Lookup { names, rearranges: true, run }
     }
 
+    pub fn name(&self) -> &'static str {
+        self.names.split(' ').next().unwrap_or_default()
+    }
+
     fn query(&self, render: &Render, terms: Value, options: &Map, folder: &str) -> Result<Vec<Value>> {
         // `first_found` passes over undefined terms, and a `default` may be undefined.
         let how = if self.names == "first_found" { Settle::Tolerant } else { Settle::Strict };
@@ -39,16 +45,18 @@ impl Lookup {
         };
         let options = options.iter().map(settled).collect::<Result<_>>()?;
         (self.run)(&Query { render, terms: terms.one_or_many(), options, folder }).map_err(|cause| match cause.kind {
-            ErrorKind::Other => {
-                failed(&format!("The lookup '{}'", self.names.split(' ').next().unwrap_or_default()), cause)
-            }
+            ErrorKind::Other => failed(&format!("The lookup '{}'", self.name()), cause),
             _ => cause,
         })
     }
 }
 
 pub fn find(name: &str) -> Result<&'static Lookup> {
-    let all = || [lists::LOOKUPS, files::LOOKUPS, variables::LOOKUPS, passwords::LOOKUPS].into_iter().flatten();
+    let all = || {
+        [lists::LOOKUPS, files::LOOKUPS, variables::LOOKUPS, passwords::LOOKUPS, url::LOOKUPS, hashi_vault::LOOKUPS]
+            .into_iter()
+            .flatten()
+    };
     all()
         .find(|lookup| is_named(name, lookup.names))
         .ok_or_else(|| unknown("lookup", name, all().map(|lookup| lookup.names)))
@@ -126,7 +134,7 @@ pub fn call(call: &Call, wants_list: bool) -> Result<Value> {
         lookup.query(render, terms.iter().collect(), &options, render.templar.scope.task_folder()),
         errors.as_str(),
     ) {
-        (Err(error), Some(how @ ("ignore" | "warn"))) if error.is(ErrorKind::Other) => {
+        (Err(error), Some(how @ ("ignore" | "warn"))) if matches!(error.kind, ErrorKind::Other | ErrorKind::Secret) => {
             if how == "warn" {
                 crate::report::warn(&error.secret_if(render.is_tainted()).to_string());
             }

@@ -91,7 +91,7 @@ const MAP: &[Plugin] = plugins! {
     };
     Nothing "__setitem__" => |call| {
         let [key, value] = call.bind(["key", "value"])?;
-        let (key, value) = (call.render.consume(key.required()?)?, value.required()?);
+        let (key, value) = (call.render.key(key.required()?)?, value.required()?);
         edit_map(call, |map| {
             map.set(key, value);
             Ok(Value::NULL)
@@ -99,7 +99,7 @@ const MAP: &[Plugin] = plugins! {
     };
     Nothing "setdefault" => |call| {
         let [key, default] = call.bind(["key", "default"])?;
-        let key = call.render.consume(key.required()?)?;
+        let key = call.render.key(key.required()?)?;
         edit_map(call, |map| Ok(map.entry(key).or_insert_with(|| default.or(Value::NULL)).clone()))
     };
     Nothing "pop" => |call| {
@@ -127,7 +127,7 @@ pub fn updated(call: &Call, mut map: Map) -> Result<Map> {
         }
         for pair in call.render.items(source)? {
             let [key, value] = &call.render.items(&pair)?[..] else { bail!("each item must be a key and a value") };
-            map.set(call.render.consume(key)?, value);
+            map.set(call.render.key(key)?, value);
         }
     }
     map.update(&call.named);
