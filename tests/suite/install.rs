@@ -90,9 +90,11 @@ fn settings_come_back_as_they_were_given() {
 
 #[test]
 fn a_config_file_that_says_the_same_is_left_as_it_is() {
-    let (sandbox, config) =
-        (Sandbox::new(), "# Ours\nurl: https://git.example.test/infra.git\ntags: web\ndiff: no\nevery: 1h\n");
-    install(sandbox.write(CONFIG, config), &[]).ok().says("every 1h");
+    let (sandbox, config) = (
+        Sandbox::new(),
+        "# Ours\nurl: https://git.example.test/infra.git\ntags: web\ndiff: no\nevery: 1h\nwatch: none\n",
+    );
+    install(sandbox.write(CONFIG, config), &["--watch=none"]).ok().says("every 1h");
     assert_eq!(sandbox.read(CONFIG), config);
     install(&sandbox, &["--env=prod"]).ok();
     assert!(["env: \"prod\"", "tags: [\"web\"]"].iter().all(|line| sandbox.read(CONFIG).contains(line)));
