@@ -17,6 +17,7 @@ mod leaks;
 mod mirror;
 mod modules;
 pub mod origin;
+mod packaging;
 mod pull;
 mod remote;
 pub mod sandbox;
