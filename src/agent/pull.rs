@@ -40,7 +40,7 @@ struct Run<'a> {
 
 impl Pull {
     /// Every outcome of a pull is the record that this gives. `publish` sees it before any reboot.
-    pub fn run(&self, frame: Frame, publish: &dyn Fn(&Record)) -> Record {
+    pub fn run(&self, frame: Frame) -> Record {
         let kind = if self.job.options.check { Kind::Check } else { Kind::Pull };
         let mut reboot = None;
         let record = frame.conduct(kind, |session, record| {
@@ -60,14 +60,12 @@ impl Pull {
             }
             done
         });
-        publish(&record);
+
         let Some(Err(error)) = reboot.map(|command| reboot::perform(&command)) else { return record };
-        let failed = frame.conduct(kind, |session, failed| {
+        frame.conduct(kind, |session, failed| {
             *failed = record;
             session.state.update(|state| state.reboots.withdraw()).and(Err(error))
-        });
-        publish(&failed);
-        failed
+        })
     }
 }
 
@@ -92,7 +90,10 @@ impl Run<'_> {
     }
 
     fn fetch(&self) -> Result<Revision> {
-        let mut revision = self.site.source.fetch(&self.pull.wanted)?;
+        crate::report::waiting_for(Some("Fetching").filter(|_| !self.session.frame.quiet));
+        let fetched = self.site.source.fetch(&self.pull.wanted);
+        crate::report::waiting_for(None);
+        let mut revision = fetched?;
         if self.pull.track_submodules {
             self.site.source.verify(&revision, &self.pull.job.signers)?;
             self.site.source.track_submodules(&mut revision)?;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::lock::Lock;
 use super::state::StoredState;
 use super::watch::{Watch, Watched};
-use super::{History, Kind, Record, StateFolder};
+use super::{History, Kind, Publisher, Record, StateFolder};
 use crate::builtin::packages::apt;
 use crate::report::{self, Observer};
 use crate::system::{Host, interrupt};
@@ -22,6 +22,7 @@ pub struct Frame<'a> {
     pub observer: &'a dyn Observer,
     pub deadline: Option<Duration>,
     pub quiet: bool,
+    pub publisher: &'a Publisher,
 }
 
 pub(super) struct Session<'a> {
@@ -54,6 +55,7 @@ impl Frame<'_> {
             History(self.folder).append(&record).unwrap_or_else(|error| report::warn(&error.to_string()));
         }
         lock.iter().for_each(|lock| lock.note(None));
+        self.publisher.publish(self.folder, &record, self.quiet);
         record
     }
 

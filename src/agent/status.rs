@@ -12,6 +12,7 @@ use crate::value::Result;
 
 const FLAPPING_RUNS: usize = 3;
 
+#[derive(Default)]
 pub struct Status {
     /// The last run that could change the node; else the last of any kind.
     pub last: Option<Record>,

@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
+use super::pull::anchored;
 use super::run_flags::RunFlags;
-use crate::report::{self, Console, EventFile, Observer, exit};
+use crate::agent;
+use crate::report::{self, Console, Document, EventFile, Observer, Summary, Transcript, exit};
 use crate::run::{self, Listing, Memory, Options};
 use crate::system::{Command, Host, interrupt};
 use crate::value::Result;
@@ -53,6 +55,9 @@ pub struct Apply {
     /// Print nothing when nothing changed
     #[arg(long)]
     quiet: bool,
+    /// Write the results here: as JUnit XML to a .xml file, as a page to a .html file, else as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
     #[command(flatten)]
     flags: RunFlags,
 }
@@ -94,12 +99,34 @@ impl Apply {
         }
         let (console, events) =
             (Console::new(self.quiet), self.flags.events.as_deref().map(EventFile::open).transpose()?);
-        let observers: Vec<&dyn Observer> =
-            [&console as &dyn Observer].into_iter().chain(events.as_ref().map(|file| file as _)).collect();
-        let prepared = run::prepare(options)?;
-        interrupt::arm(None);
-        let summary = prepared.run(&observers, &Forgetful);
+        let (transcript, path) = (Transcript::default(), self.report.map(anchored));
+        let observers: Vec<&dyn Observer> = [&console as &dyn Observer]
+            .into_iter()
+            .chain(events.as_ref().map(|file| file as _))
+            .chain(path.as_ref().map(|_| &transcript as _))
+            .collect();
+        let (started, identity) = (jiff::Timestamp::now(), (options.node_type.clone(), options.env.clone()));
+        let summary = match run::prepare(options) {
+            Ok(prepared) => {
+                interrupt::arm(None);
+                prepared.run(&observers, &Forgetful)
+            }
+            Err(error) => Summary { error: Some(error), ..Summary::default() },
+        };
         summary.error.iter().for_each(report::error);
+        if let Some(path) = path {
+            let (node, message) = (
+                agent::node_name(),
+                summary.error.as_ref().map(|error| report::scrub(&report::describe(error)).into_owned()),
+            );
+            let about = serde_json::json!({
+                "command": if check { "apply --check" } else { "apply" }, "node": node, "node_type": identity.0, "env": identity.1,
+                "exit_code": exit::of_summary(&summary), "started": format!("{started:.0}"), "message": message,
+                "seconds": started.duration_until(jiff::Timestamp::now()).as_millis() as f64 / 1000.0,
+            });
+            let document = Document { summary: about, entries: transcript.entries(&node) };
+            agent::write_report(&path, &document).unwrap_or_else(|error| report::warn(&error.to_string()));
+        }
         if let Some(reboot) = &summary.reboot {
             Host::local().probe(Command::of(reboot))?.checked()?;
         }

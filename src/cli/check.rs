@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::run_flags::NodeFlags;
-use crate::report::{self, exit};
+use crate::agent;
+use crate::report::{self, Document, Entry, exit};
 use crate::run::{self, Options, Severity};
 use crate::system::Host;
 use crate::value::{Error, ErrorKind, Result};
@@ -20,6 +21,9 @@ pub struct Check {
     /// A Python with ansible-core, whose collections count as installed
     #[arg(long, value_name = "FILE")]
     ansible_python: Option<PathBuf>,
+    /// Write the findings here: as JUnit XML to a .xml file, as a page to a .html file, else as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
     #[command(flatten)]
     node: NodeFlags,
 }
@@ -40,7 +44,22 @@ impl Check {
         let [errors, warnings, notes] = [Severity::Error, Severity::Warning, Severity::Note]
             .map(|kind| findings.iter().filter(|(severity, _)| *severity == kind).count());
         report::print(&format!("errors={errors} warnings={warnings} notes={notes}"));
-        Ok(if errors > 0 { exit::UNREADABLE_OR_UNREACHABLE } else { exit::OK })
+        let code = if errors > 0 { exit::UNREADABLE_OR_UNREACHABLE } else { exit::OK };
+        if let Some(path) = self.report {
+            let entry = |(severity, finding): &(Severity, Error)| Entry {
+                name: report::scrub(&finding.to_string()).into(),
+                status: format!("{severity:?}").to_lowercase(),
+                place: Entry::place_of(finding.origin),
+                message: report::scrub(finding.hint.as_deref().unwrap_or_default()).into(),
+                ..Entry::default()
+            };
+            let summary = serde_json::json!({"command": "check", "node": agent::node_name(), "exit_code": code, "started": jiff::Timestamp::now()});
+            agent::write_report(
+                &directory.join(path),
+                &Document { summary, entries: findings.iter().map(entry).collect() },
+            )?;
+        }
+        Ok(code)
     }
 }
 

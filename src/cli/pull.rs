@@ -8,7 +8,7 @@ use clap::Args;
 use super::run_flags::{KeyFlags, RunFlags};
 use super::settings::ConfigFlags;
 use super::source_flags::{SourceFlags, SupplyFlags, duration};
-use crate::agent::{self, Frame, Job, Leave, Watched};
+use crate::agent::{self, Frame, Job, Leave, Publisher, Watched};
 use crate::report::{Console, EventFile, Observer};
 use crate::run::Options;
 use crate::secrets::KeySources;
@@ -93,6 +93,15 @@ pub struct SessionFlags {
     /// Print nothing when nothing changed
     #[arg(long)]
     pub quiet: bool,
+    /// Write the node's status here after each run, for node_exporter's textfile collector
+    #[arg(long, value_name = "FILE")]
+    pub metrics_file: Option<PathBuf>,
+    /// Write the run's results here: as JUnit XML to a .xml file, as a page to a .html file, else as JSON
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// Post a JSON report of each run here; reports wait while it is down
+    #[arg(long, value_name = "URL")]
+    pub report_url: Option<String>,
     #[command(flatten)]
     pub config: ConfigFlags,
 }
@@ -100,12 +109,27 @@ pub struct SessionFlags {
 impl SessionFlags {
     /// Does `work` with the console and the events file as its observers.
     pub fn within<T>(&self, console: &dyn Observer, events: Option<&Path>, work: impl FnOnce(Frame) -> T) -> Result<T> {
+        self.within_as(Publisher::default(), console, events, work)
+    }
+
+    /// `known` is what a pull can add for the publisher.
+    fn within_as<T>(
+        &self,
+        known: Publisher,
+        console: &dyn Observer,
+        events: Option<&Path>,
+        work: impl FnOnce(Frame) -> T,
+    ) -> Result<T> {
         crate::source::start();
+        let (metrics_file, report_file) =
+            (self.metrics_file.as_ref().map(anchored), self.report.as_ref().map(anchored));
+        let publisher = &Publisher { metrics_file, report_file, report_url: self.report_url.clone(), ..known };
+        let transcript = publisher.wants_results().then_some(&publisher.transcript as _);
         let events = events.map(EventFile::open).transpose()?;
         let observers: Vec<&dyn Observer> =
-            [console].into_iter().chain(events.as_ref().map(|file| file as _)).collect();
+            [console].into_iter().chain(events.as_ref().map(|file| file as _)).chain(transcript).collect();
         let deadline = Some(self.deadline).filter(|deadline| !deadline.is_zero());
-        Ok(work(Frame { folder: &self.config.folder()?, observer: &observers, deadline, quiet: self.quiet }))
+        Ok(work(Frame { folder: &self.config.folder()?, observer: &observers, deadline, quiet: self.quiet, publisher }))
     }
 }
 
@@ -186,8 +210,10 @@ impl Pull {
         if let Some(longest) = self.sleep {
             std::thread::sleep(longest.mul_f64(f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)));
         }
-        self.session.within(&Console::new(self.session.quiet), self.flags.events.as_deref(), |frame| {
-            request.run(frame, &|_| {}).exit_code
+        let Options { node_type, env, .. } = request.job.options.clone();
+        let known = Publisher { node_type, env, ca_file: request.access.ca_file.clone(), ..Publisher::default() };
+        self.session.within_as(known, &Console::new(self.session.quiet), self.flags.events.as_deref(), |frame| {
+            request.run(frame).exit_code
         })
     }
 }

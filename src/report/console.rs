@@ -1,12 +1,15 @@
 //! Events as text that looks like Ansible's, so that people and log scrapers feel at home.
 
-use std::io::IsTerminal;
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
+use super::progress::{on_terminal, waiting_for};
 use super::{Counts, Event, Observer, Status, Summary, TaskResult, describe, print};
 use crate::value::{Value, json};
 
 const WIDTH: usize = 80;
+const SLOW: Duration = Duration::from_millis(500);
+const MOST_SLOW: usize = 5;
 const RED: u8 = 31;
 const GREEN: u8 = 32;
 const YELLOW: u8 = 33;
@@ -16,6 +19,8 @@ pub struct Console {
     colour: bool,
     /// With `--quiet`: the banners that are printed only if something under them changes or fails.
     held: Option<Mutex<[String; 2]>>,
+    /// On a terminal: the tasks that took long.
+    slow: Mutex<Vec<(Duration, String)>>,
 }
 
 impl Default for Console {
@@ -26,9 +31,8 @@ impl Default for Console {
 
 impl Console {
     pub fn new(quiet: bool) -> Console {
-        #[expect(clippy::disallowed_methods, reason = "it only asks what standard output is")]
-        let colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-        Console { colour, held: quiet.then(Mutex::default) }
+        let colour = on_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+        Console { colour, held: quiet.then(Mutex::default), slow: Mutex::default() }
     }
 
     fn paint(&self, colour: u8, text: &str) -> String {
@@ -106,6 +110,20 @@ impl Console {
             self.say(notable, &self.paint(colour, &line));
         }
         self.say(false, "");
+        let mut slow = std::mem::take(&mut *self.slow.lock().unwrap_or_else(PoisonError::into_inner));
+        slow.sort_by(|a, b| b.cmp(a));
+        let lines: String =
+            slow.iter().take(MOST_SLOW).map(|(time, task)| format!("{:>7.1}s  {task}\n", time.as_secs_f64())).collect();
+        if !lines.is_empty() {
+            self.say(false, &format!("Slowest tasks:\n{lines}"));
+        }
+    }
+
+    fn finished(&self, result: &TaskResult) {
+        if on_terminal() && result.duration >= SLOW {
+            self.slow.lock().unwrap_or_else(PoisonError::into_inner).push((result.duration, result.task.clone()));
+        }
+        self.result(result, None);
     }
 }
 
@@ -115,10 +133,11 @@ impl Observer for Console {
             Event::PlayStarted { name } => self.banner(0, &format!("PLAY [{name}]")),
             Event::NoHostsMatched => self.say(false, &self.paint(CYAN, "skipping: no hosts matched")),
             Event::TaskStarted { name, is_handler } => {
+                waiting_for(Some(name).filter(|_| self.held.is_none()));
                 self.banner(1, &format!("{} [{name}]", if is_handler { "RUNNING HANDLER" } else { "TASK" }))
             }
             Event::Item(result, label) => self.result(result, Some(label)),
-            Event::Result(result) => self.result(result, None),
+            Event::Result(result) => self.finished(result),
             Event::Retrying { host, task, left } => {
                 self.say(false, &format!("FAILED - RETRYING: [{host}]: {task} ({left} retries left)."))
             }
@@ -126,7 +145,10 @@ impl Observer for Console {
                 let item = label.map(|label| format!(" => (item={label})")).unwrap_or_default();
                 self.say(false, &self.paint(CYAN, &format!("included: {what} for {}{item}", hosts.join(", "))));
             }
-            Event::Finished(summary) => self.recap(summary),
+            Event::Finished(summary) => {
+                waiting_for(None);
+                self.recap(summary)
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ pub const FAILED: u8 = 2;
 /// Drift, a task that is not idempotent, or a partial undo.
 pub const DIFFERENT: u8 = 3;
 pub const UNREADABLE_OR_UNREACHABLE: u8 = 4;
+pub const REFUSED: u8 = 11;
 pub const LOCKED: u8 = 12;
 
 pub fn of_error(error: &Error) -> u8 {
@@ -17,7 +18,7 @@ pub fn of_error(error: &Error) -> u8 {
         ErrorKind::Parse | ErrorKind::Secret | ErrorKind::Unreachable => UNREADABLE_OR_UNREACHABLE,
         ErrorKind::NothingToRun => 5,
         ErrorKind::Fetch => 10,
-        ErrorKind::Refused => 11,
+        ErrorKind::Refused => REFUSED,
         ErrorKind::Locked => LOCKED,
         ErrorKind::Interrupted => 13,
     }

@@ -44,6 +44,7 @@ pub fn scrub(text: &str) -> Cow<'_, str> {
 pub fn print(text: &str) {
     let text = scrub(text);
     super::log::note("INFO", &text);
+    let _away = super::progress::cleared();
     print_unmasked(format!("{text}\n").as_bytes());
 }
 
@@ -76,5 +77,6 @@ pub fn describe(error: &Error) -> String {
 pub fn complain(text: &str) {
     let text = scrub(text);
     super::log::note("WARNING", &text);
+    let _away = super::progress::cleared();
     let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
 }

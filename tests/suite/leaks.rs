@@ -109,8 +109,19 @@ fn nothing_that_haler_prints_or_stores_holds_a_secret() {
                 ("group_vars/all/plain.yml", &plain),
             ],
         );
-        let told = ["--identity", "key", "--diff", "--events", "told/events"];
-        for flags in [&["--check"][..], &[], &["-v"], &["-vvvv"]] {
+        let told = [
+            "--identity",
+            "key",
+            "--diff",
+            "--events",
+            "told/events",
+            "--metrics-file",
+            "told/haler.prom",
+            "--report-url",
+            "http://127.0.0.1:1/",
+        ];
+        let reports = ["html", "json", "xml"].map(|form| format!("--report=told/{release}.{form}"));
+        for flags in [&["--check"][..], &[&reports[0]], &["-v", &reports[1]], &["-vvvv", &reports[2]]] {
             let ran = run(&mut fleet.pulling(&[&told, flags].concat()));
             if flags != ["--check"] {
                 ran.exits(if release == 1 { 0 } else { 2 }).says("port 22 stays readable");

@@ -7,6 +7,7 @@ mod check;
 mod dependencies;
 mod drift;
 mod faults;
+mod fleet;
 pub mod galaxy;
 mod gcp;
 mod hashi_vault;

@@ -7,8 +7,10 @@ mod facts;
 mod git;
 mod laws;
 mod modes;
+mod network;
 mod packages;
 mod safety;
+mod system;
 
 use crate::sandbox::{HALER, Ran, Sandbox};
 
