@@ -13,7 +13,7 @@ use crate::value::{Error, Result};
 const CHUNK: u64 = 1 << 20;
 
 /// From this many new files on, one sync of the whole file system is cheaper than one for each.
-const MANY_FILES: usize = 16;
+pub(super) const MANY_FILES: usize = 16;
 
 #[derive(Clone, Copy)]
 pub enum Content<'a> {

@@ -149,7 +149,7 @@ impl Source {
         }
         match &self.access.mirror {
             Some(mirror) => mirror::download(mirror, &self.key, &self.access, store, wanted),
-            None => remote::download(&self.address, &self.access, store.path(), wanted),
+            None => remote::download(&self.address, &self.access, store, wanted),
         }
     }
 

@@ -94,9 +94,9 @@ pub fn within<T: Send + 'static>(
     Err(Setback::Passing(Error::new("timed out waiting for the server").hint(hint)))
 }
 
-pub fn download(address: &Address, access: &Access, store: &Path, wanted: Option<&Wanted>) -> Result<Vec<Ref>, Fault> {
-    if address.url().starts_with("https://") {
-        library::trust_authorities(access.ca_file.as_deref())?;
+pub fn download(address: &Address, access: &Access, store: &Store, wanted: Option<&Wanted>) -> Result<Vec<Ref>, Fault> {
+    if let Some(refs) = address.local_path().and_then(|path| already_fetched(path, store, wanted?)) {
+        return Ok(refs);
     }
     let login = credentials::find(address, access)?;
     persist(access.timeout, |time| {
@@ -104,7 +104,7 @@ pub fn download(address: &Address, access: &Access, store: &Path, wanted: Option
             address: address.clone(),
             access: access.clone(),
             login: login.clone(),
-            store: store.into(),
+            store: store.path().into(),
             wanted: wanted.cloned(),
             ssh: ssh::Session::new(access),
             abandoned: AtomicBool::new(false),
@@ -116,6 +116,17 @@ pub fn download(address: &Address, access: &Access, store: &Path, wanted: Option
         attempt.ssh.end();
         done
     })
+}
+
+/// The tag that is wanted from a repository on this machine, if the store has it. libgit2's own listing reads
+/// the object of every tag.
+fn already_fetched(path: &Path, store: &Store, wanted: &Wanted) -> Option<Vec<Ref>> {
+    let source = git2::Repository::open(path).ok()?;
+    let describe = |tag: git2::Reference| {
+        Some(Ref { name: tag.name().ok()?.into(), object: tag.target()?.to_string(), target: None })
+    };
+    let tags: Vec<_> = source.references_glob("refs/tags/*").ok()?.flatten().filter_map(describe).collect();
+    wanted.select(&tags).filter(|tag| store.has(&tag.object)).map(|tag| vec![tag.clone()])
 }
 
 struct Attempt {
@@ -138,6 +149,8 @@ impl Attempt {
         let address = Address::parse(remote.url().unwrap_or_default()).unwrap_or(self.address.clone());
         if address.ssh().is_some() {
             self.ssh.serve_this_thread();
+        } else if address.is_http() {
+            library::trust_authorities(self.access.ca_file.as_deref())?;
         }
         let connected = remote.connect_auth(Direction::Fetch, Some(self.callbacks(&address)), Some(proxy()));
         let mut connection = connected.map_err(|cause| self.explain(&cause))?;
@@ -208,8 +221,11 @@ impl Attempt {
     fn explain(&self, cause: &git2::Error) -> Setback {
         let said =
             self.ssh.end().or(self.host_key_fault.get().cloned()).unwrap_or_else(|| cause.message().trim().into());
+        let is_absent = self.address.local_path().is_some_and(|path| !path.exists());
+        let said = if is_absent { "there is no such folder".into() } else { said };
         let is_busy = said.contains("status code: 408");
         let hint = match (LASTING.iter().find(|(words, _)| said.contains(words) && !is_busy), cause.code()) {
+            _ if said.contains("uses sha256") => "haler reads only repositories whose objects are named by SHA-1",
             _ if self.address.is_local() => "check that the path is a git repository",
             (Some((_, hint)), _) => hint,
             (_, ErrorCode::Auth) if self.address.is_http() => "give a valid token in --credentials-file",

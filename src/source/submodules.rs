@@ -73,8 +73,8 @@ fn gather(part: Part, revision: &Revision, track: bool, depth: usize, parts: &mu
 }
 
 /// The repository and the recorded commit of each submodule of one commit. Nothing is fetched.
-pub fn direct(parent: &Source, commit: &str) -> Result<Vec<(Source, String)>> {
-    let submodules = parent.mended(|store| declared(store, commit))?;
+pub fn direct(parent: &Source, store: &Store, commit: &str) -> Result<Vec<(Source, String)>> {
+    let submodules = declared(store, commit)?;
     submodules.into_iter().map(|submodule| Ok((parent.submodule(&submodule.url)?, submodule.commit))).collect()
 }
 

@@ -2,6 +2,7 @@
 
 use crate::origin::{Fleet, play};
 use crate::sandbox::Ran;
+use crate::servers::{Request, Server, respond};
 
 fn watched_node() -> Fleet {
     let fleet = Fleet::new();
@@ -89,4 +90,21 @@ fn one_instance_s_work_is_not_drift_to_another() {
     fleet.push(&play("tasks:\n- command: touch {{ out }}/../watched/theirs"));
     fleet.pull(&["--instance", "other"]).ok();
     fleet.run(&["drift"]).ok();
+}
+
+#[test]
+fn a_task_that_needs_the_network_is_unknown() {
+    let fleet = Fleet::new();
+    let server = Server::start(|mut stream| {
+        Request::read(&mut std::io::BufReader::new(&stream));
+        respond(&mut stream, "200 OK", "", b"payload");
+    });
+    let url = format!("http://127.0.0.1:{}/file", server.port);
+    fleet.push(&play(&format!(
+        "tasks:\n- {{name: Download, get_url: {{url: '{url}', dest: '{{{{ out }}}}/file', force: true}}}}"
+    )));
+    fleet.pull(&[]).ok();
+    server.connections();
+    fleet.run(&["drift"]).ok().says("Unknown without the network:\n  Download");
+    assert_eq!(server.connections(), 0);
 }

@@ -295,3 +295,20 @@ fn a_task_that_is_stuck_inside_haler_does_not_keep_the_lock() {
     fleet.push(&versioned("next"));
     fleet.pull(&[]).ok();
 }
+
+/// The node's `/var/lib` is an empty one of the test's own, and its dpkg a script.
+#[test]
+fn an_interrupted_dpkg_is_mended_by_the_next_run() {
+    if !has_namespaces() {
+        return;
+    }
+    let fleet = Fleet::new();
+    fleet.push(&play("tasks: []"));
+    let dpkg =
+        format!("#!/bin/sh\necho \"$@\" >> {}; rm /var/lib/dpkg/updates/0000\n", fleet.path("out/dpkg").display());
+    fleet.write("bin/dpkg", dpkg).chmod("bin/dpkg", 0o755);
+    let script = r#"mount -t tmpfs none /var/lib; mkdir -p /var/lib/dpkg/updates; touch /var/lib/dpkg/updates/0000
+        PATH=$PWD/bin:$PATH; "$0" pull -U origin --check; test ! -e out/dpkg; "$0" pull -U origin; "$0" pull -U origin"#;
+    Ran::of(fleet.command("unshare").args(["-rm", "sh", "-ec", script, HALER])).ok().says("dpkg had been interrupted");
+    assert_eq!(fleet.out("dpkg"), "--force-confdef --force-confold --configure -a\n");
+}

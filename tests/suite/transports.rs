@@ -1,6 +1,6 @@
 //! Reaching a server: https, ssh, proxies, and servers that misbehave.
 
-use std::io::{BufReader, Write};
+use std::io::{BufReader, Read, Write};
 use std::net::TcpStream;
 
 use crate::origin::Fleet;
@@ -144,4 +144,23 @@ fn ssh_works_on_a_node_that_has_no_ssh_program() {
             Ran::of(&mut hidden)
         });
     }
+}
+
+#[test]
+fn a_healthy_download_may_outlast_the_fetch_timeout() {
+    let mut fleet = Fleet::new();
+    let server = Server::git(&mut fleet);
+    fleet.sh("head -c 4000000 /dev/urandom > origin/ballast");
+    fleet.release("v1");
+    let narrow = Server::start(move |client| {
+        let far = TcpStream::connect(("127.0.0.1", server.port)).unwrap();
+        std::thread::scope(|threads| {
+            threads.spawn(|| std::io::copy(&mut &client, &mut &far));
+            std::io::copy(&mut (&far).take(3_000_000), &mut &client).unwrap();
+            std::thread::sleep(std::time::Duration::from_secs(9));
+            let _ = std::io::copy(&mut &far, &mut &client);
+        });
+    });
+    fleet.url = format!("git://127.0.0.1:{}/origin", narrow.port);
+    fleet.pull(&["--fetch-timeout", "8s"]).ok();
 }

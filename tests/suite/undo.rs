@@ -29,6 +29,7 @@ fn describe(path: &Path) -> Vec<String> {
 fn furnished() -> Fleet {
     let fleet = Fleet::new();
     fleet.write("out/a", "first\n").write("out/b", "second\n").write("out/d/a", "third\n").write("out/d/e/b", [0, 255]);
+    (0..16).for_each(|number| _ = fleet.write(&format!("out/d/e/{number}"), "one of many"));
     fleet.chmod("out/b", 0o4750).chmod("out/d/e", 0o2775);
     std::fs::write(fleet.path("out/d").join(std::ffi::OsStr::from_bytes(b"caf\xe9")), "latin").unwrap();
     std::os::unix::fs::symlink("d/a", fleet.path("out/l")).unwrap();

@@ -1,11 +1,11 @@
 //! Undoing a journal's changes, last first, without destroying anything that came later.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::log::{Actor, Entry, Files, Line, Log};
 use super::snapshot::{self, Snapshot};
-use crate::system::{Command, Host, forget_cached_state, hidden_name, interrupt};
+use crate::system::{Command, Host, forget_cached_state, hidden_name, interrupt, own};
 use crate::value::{ErrorKind, Result};
 
 /// A change that a kill cut short has no fingerprint. What changed within this many seconds of its start is its own.
@@ -53,6 +53,10 @@ impl Log {
             };
             watch(Step { actor: &entry.change.actor, subject: entry.subject(), verdict });
         }
+        // The journal goes next, so the undo must outlast a loss of power. A folder may have gone with the undo.
+        let snapshots = self.entries.iter().filter(|_| !check).flat_map(|entry| &entry.change.snapshots);
+        let by_folder: HashMap<_, _> = snapshots.map(|snapshot| (snapshot.path.parent(), &snapshot.path)).collect();
+        by_folder.into_values().for_each(|path| drop(own::sync_folder_of(path)));
         Ok(())
     }
 }

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::name;
 use crate::bail;
-use crate::system::{Algorithm, FileKind, Host, LinkKind, Metadata, Stat, Time, Walk};
+use crate::change::write::MANY_FILES;
+use crate::system::{Algorithm, FileKind, Host, LinkKind, Metadata, Stat, System, Time, Walk};
 use crate::value::{Error, Result};
 
 const CHUNK: u64 = 1 << 20;
@@ -141,6 +142,9 @@ impl Snapshot {
         {
             node.restore_attributes(&under(&self.path, &node.name))?;
         }
+        if self.nodes.len() >= MANY_FILES {
+            host.system().sync(&self.path)?;
+        }
         match lost {
             Some(path) => bail!("{} was a device or a pipe, which haler does not make", path.display()),
             None => Ok(()),
@@ -166,7 +170,9 @@ impl Snapshot {
                 {
                     return system.discard(staged.id).and(Err(error));
                 }
-                match system.commit(staged.id, node.metadata()) {
+                let is_spared = self.nodes.len() >= MANY_FILES && !host.exists(&path);
+                let commit = if is_spared { System::commit_unsynced } else { System::commit };
+                match commit(system, staged.id, node.metadata()) {
                     // It is a mount point, as /etc/hosts is in a container.
                     Err(error) if error.errno == Some(libc::EBUSY) => system.overwrite(&path, &read(0, length)?)?,
                     committed => committed?,

@@ -87,7 +87,7 @@ impl Update<'_> {
         refs.retain_mut(|found| {
             let Ok(commit) = store.commit(&found.object).map(|commit| commit.id().to_string()) else { return false };
             let fault = self
-                .submodules(source, &commit)
+                .submodules(source, &store, &commit)
                 .and_then(|()| Ok(self.dependencies(&store, &commit, &found.name)?))
                 .err();
             let Some(fault) = fault else { return true };
@@ -98,14 +98,14 @@ impl Update<'_> {
         Ok(())
     }
 
-    fn submodules(&mut self, parent: &Source, commit: &str) -> Result<()> {
-        for (source, commit) in submodules::direct(parent, commit)? {
+    fn submodules(&mut self, parent: &Source, store: &Store, commit: &str) -> Result<()> {
+        for (source, commit) in submodules::direct(parent, store, commit)? {
             if !self.fetched.contains_key(&source.key) {
                 self.fetched.insert(source.key.clone(), (source.clone(), fetch_all(&source)?));
             }
             let place = (source.key.clone(), commit.clone());
             if !self.visited.contains(&place) {
-                self.submodules(&source, &commit)?;
+                self.submodules(&source, &Store::open(&source.store_path())?, &commit)?;
                 self.visited.insert(place);
             }
         }
