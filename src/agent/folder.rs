@@ -62,13 +62,13 @@ impl StateFolder {
         for folder in [&self.base, &self.path] {
             own::make_folder(folder)?;
             let found = fs::metadata(folder).map_err(Error::io("examine", folder))?;
-            if found.uid() != Host::local().identity().uid || found.mode() & libc::S_ISVTX != 0 {
-                return Err(Error::new(format!(
-                    "the state folder {} belongs to another user or is shared",
-                    folder.display()
-                ))
-                .hint("run as its owner, or name a folder of your own with --state-dir"));
-            } else if found.mode() & 0o077 != 0 {
+            // A folder that holds other things, such as /var/lib by mistake, keeps its mode. Each file in it is private.
+            let may_close = found.mode() & 0o077 != 0 && (self.is_system_wide() || own::list(folder).is_empty());
+            let is_shared = found.mode() & libc::S_ISVTX != 0 || found.mode() & 0o002 != 0 && !may_close;
+            if found.uid() != Host::local().identity().uid || is_shared {
+                let message = format!("the state folder {} belongs to another user or is shared", folder.display());
+                return Err(Error::new(message).hint("run as its owner, or name a folder of your own with --state-dir"));
+            } else if may_close {
                 fs::set_permissions(folder, fs::Permissions::from_mode(0o700)).map_err(Error::io("protect", folder))?;
             }
         }

@@ -264,7 +264,7 @@ impl Run<'_> {
         found.iter().for_each(|finding| report::print(finding));
         self.record.findings.insert("not_idempotent".into(), found.len());
         if found.is_empty() {
-            self.session.say("Idempotent: a second run would change nothing");
+            self.session.say("Idempotent: the second pass found nothing to change");
         } else {
             self.record.say(&found.join("; "));
             self.record.end(Outcome::NotIdempotent, exit::DIFFERENT);

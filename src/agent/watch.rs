@@ -4,6 +4,9 @@
 //! the run's own work, whichever program did it, and joins the baseline.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
@@ -110,8 +113,9 @@ impl Watch<'_> {
         let now = self.scan(&baseline.watched, &baseline.seen);
         let differing = differences(&baseline.seen, &now).into_iter().map(|difference| difference.subject).collect();
         // It is not synced: without it, the run's changes are reported, and none is hidden.
-        std::fs::write(self.0.file(BEFORE), own::encode(&Before { differing })?)
-            .or_else(|_| own::remove(&self.0.file(BEFORE)))
+        let (path, text) = (self.0.file(BEFORE), own::encode(&Before { differing })?);
+        let file = File::options().write(true).create_new(true).mode(0o600).open(&path);
+        file.and_then(|mut file| file.write_all(&text)).or_else(|_| own::remove(&path))
     }
 
     fn take_in(&self, rewritten: &BTreeSet<PathBuf>) -> Result<()> {

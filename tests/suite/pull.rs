@@ -300,3 +300,15 @@ fn a_node_opens_its_own_secrets_and_no_others() {
     fleet.run(&["drift"]).exits(3).says("withheld").never_says("secret-of");
     Ran::of(fleet.command("grep").args(["-r", "secret-of", "state"])).exits(1);
 }
+
+#[test]
+fn state_is_private_also_in_a_folder_that_holds_other_things() {
+    let fleet = Fleet::new();
+    fleet.release("v1");
+    fleet.write("state/theirs", "").chmod("state", 0o777);
+    fleet.pull(&[]).exits(1).says("is shared");
+    fleet.chmod("state", 0o755);
+    fleet.pull(&[]).ok();
+    assert_eq!(fleet.mode("state"), 0o755);
+    assert_eq!(fleet.sh("find state -type d ! -perm -001 -prune -o -type f -perm -004 ! -name theirs -print"), "");
+}

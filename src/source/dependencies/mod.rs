@@ -63,6 +63,7 @@ fn provide(source: &Source, checkout: &Path, folder: &Path, policy: &Policy) -> 
     if requirements.is_empty() {
         return Ok(Installed::default());
     }
+    own::make_folder(folder)?;
     let cache = Cache::new(folder, Some(source.address.clone()), source.access.clone());
     let sets = folder.join("sets");
     let set_of =
