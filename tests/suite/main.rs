@@ -29,3 +29,4 @@ mod template;
 mod transports;
 mod undo;
 mod yaml;
+mod layers;
