@@ -148,11 +148,16 @@ impl Settings {
     }
 }
 
+/// An INI file's text without its byte-order mark, and with one kind of line ending.
+pub fn plain_lines(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+}
+
 /// The entries by `section.key`.
 fn read(path: &Path) -> Result<HashMap<String, Value>> {
-    let (text, file) = (Host::local().read_text(path)?.unwrap_or_default(), SourceFile::new(path));
+    let (text, file) = (plain_lines(&Host::local().read_text(path)?.unwrap_or_default()), SourceFile::new(path));
     let (mut entries, mut section, mut last) = (HashMap::<String, Value>::new(), "", None::<(String, usize)>);
-    for (index, raw) in text.trim_start_matches('\u{feff}').lines().enumerate() {
+    for (index, raw) in text.lines().enumerate() {
         let (line, origin) = (raw.split(" ;").next().unwrap_or(raw).trim(), file.at(index + 1, 0));
         let indent = raw.len() - raw.trim_start().len();
         if line.is_empty() || line.starts_with(['#', ';']) {

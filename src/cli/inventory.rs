@@ -1,7 +1,7 @@
 //! `haler inventory`, in the forms of `ansible-inventory`.
 
 use super::run_flags::NodeFlags;
-use crate::inventory::HostId;
+use crate::inventory::{HostId, UNTRUSTED};
 use crate::map;
 use crate::report::{self, exit};
 use crate::run::World;
@@ -86,7 +86,7 @@ impl Shown<'_> {
         let variables = self
             .hosts
             .iter()
-            .map(|&host| Ok((inventory.name(host), self.variables(host)?)))
+            .map(|&host| Ok((inventory.name(host), Value::from(self.variables(host)?).map_leaves(&mut flag_untrusted))))
             .collect::<Result<Map>>()?;
         let group = |name| {
             map! { "hosts" => self.own_hosts(name), "children" => inventory.children(name) }
@@ -109,4 +109,9 @@ impl Shown<'_> {
             .chain(self.own_hosts(group).iter().map(|host| line(depth + 1, host)))
             .collect()
     }
+}
+
+/// So that text which is no template stays none when the listing is read as an inventory.
+fn flag_untrusted(leaf: Value) -> Value {
+    if leaf.as_str().is_some() && !leaf.is_trusted() { map! { UNTRUSTED => leaf }.into() } else { leaf }
 }

@@ -2,7 +2,7 @@
 
 use super::{Inventory, names};
 use crate::bail;
-use crate::value::{Data, Error, Map, Result, SourceFile, Value, json, yaml};
+use crate::value::{Error, Map, Result, SourceFile, Value, json, yaml};
 
 enum Section {
     Hosts,
@@ -14,7 +14,8 @@ impl Inventory {
     /// Each host also gets `common`, which says where it was listed.
     pub fn read_ini(&mut self, text: &str, file: SourceFile, secret: bool, common: &Map) -> Result<()> {
         let (mut group, mut section) = ("ungrouped", Section::Hosts);
-        for (index, line) in text.trim_start_matches('\u{feff}').lines().map(str::trim).enumerate() {
+        let text = crate::settings::plain_lines(text);
+        for (index, line) in text.lines().map(str::trim).enumerate() {
             let origin = file.at(index + 1, 0);
             let pair = |text: &str| {
                 text.split_once('=').map(|(key, value)| {
@@ -72,25 +73,36 @@ impl Inventory {
 
 /// A value is what Python would read as a literal, or else text.
 fn literal(text: &str) -> Value {
-    let number = || json::parse(text).ok().filter(|value| matches!(value.data(), Data::Int(_) | Data::Float(_)));
-    let read = match text.as_bytes() {
-        b"True" | b"False" => Some((text == "True").into()),
-        b"None" => Some(Value::NULL),
-        [b'[' | b'{' | b'\'' | b'"', ..] if is_python(text) => yaml::parse(text).ok(),
-        _ => number(),
-    };
+    let read = as_yaml(text).and_then(|literal| match literal.trim_end() {
+        number if number.starts_with(|first: char| first == '-' || first.is_ascii_digit()) => json::parse(number).ok(),
+        "" => None,
+        other => yaml::parse(other).ok().filter(|_| other.starts_with(['[', '{', '\'', '"', 'T', 'F', '~'])),
+    });
     read.unwrap_or_else(|| text.into())
 }
 
-/// YAML reads Python's lists and strings too, but also `[a, b]`, which Python does not.
-fn is_python(text: &str) -> bool {
-    let mut quote = None;
-    let outside_quotes = text.split(|letter| {
-        let inside = quote.is_some();
-        if matches!(letter, '\'' | '"') && quote.is_none_or(|open| open == letter) {
-            quote = quote.xor(Some(letter));
-        }
-        inside || !letter.is_alphabetic()
-    });
-    outside_quotes.into_iter().all(|word| ["", "True", "False"].contains(&word))
+/// YAML reads Python's literals once tuples are lists and the comment is gone. Nothing for text that has a
+/// bare word, such as `[a, b]`, which only YAML would read.
+fn as_yaml(text: &str) -> Option<String> {
+    let (mut yaml, mut rest) = (String::new(), text);
+    while let Some(first) = rest.chars().next().filter(|&first| first != '#') {
+        let length = match first {
+            '\'' | '"' => rest[1..].find(first)? + 2,
+            _ if first.is_alphabetic() => rest.find(|letter: char| !letter.is_alphabetic()).unwrap_or(rest.len()),
+            _ => first.len_utf8(),
+        };
+        let (token, after) = rest.split_at(length);
+        yaml.push_str(match token {
+            "None" => "~",
+            "True" | "False" => token,
+            "(" if text.contains(',') => "[",
+            ")" if text.contains(',') => "]",
+            "b" if after.starts_with(['\'', '"']) => "",
+            "~" => return None,
+            _ if first.is_alphabetic() => return None,
+            _ => token,
+        });
+        rest = after;
+    }
+    Some(yaml)
 }

@@ -18,6 +18,7 @@ use std::sync::{Arc, OnceLock};
 use indexmap::{IndexMap, IndexSet};
 pub use names::split_port;
 pub use node::Node;
+pub use script::UNTRUSTED;
 pub use source::Sources;
 pub use targeting::{Audience, Targeting};
 

@@ -2,6 +2,7 @@
 
 use super::{HostId, Inventory, LOCALHOST, LOOPBACK_NAMES, Member};
 use crate::map;
+use crate::value::Value;
 
 #[derive(Clone, Debug, Default)]
 pub struct Node {
@@ -18,7 +19,7 @@ impl Inventory {
     pub fn add_implicit_localhost(&mut self) {
         let host = self.find(LOCALHOST).filter(|&host| !self.hosts[host].unlisted);
         if host.is_none() {
-            let vars = map! { "ansible_connection" => "local" }.into();
+            let vars = map! { "ansible_connection" => Value::from("local").trusted() }.into();
             self.hosts.insert(LOCALHOST.into(), Member { vars, unlisted: true, ..Member::default() });
         }
     }
@@ -29,7 +30,9 @@ impl Inventory {
         if listed.is_some() && !node.by_flags {
             return;
         }
-        let host = listed.unwrap_or_else(|| self.add_host(LOCALHOST, &map! { "ansible_connection" => "local" }));
+        let host = listed.unwrap_or_else(|| {
+            self.add_host(LOCALHOST, &map! { "ansible_connection" => Value::from("local").trusted() })
+        });
         let names = node.names.iter().map(String::as_str).chain([LOCALHOST]);
         self.hosts[host].aliases = names.filter(|name| !self.hosts.contains_key(*name)).map(String::from).collect();
         let both = node.node_type.as_ref().zip(node.env.as_ref()).map(|(node_type, env)| format!("{node_type}_{env}"));

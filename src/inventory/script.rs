@@ -4,14 +4,17 @@ use std::path::Path;
 
 use super::Inventory;
 use crate::system::{Command, Host};
-use crate::value::{Map, Origin, Result, Value, json};
+use crate::value::{Data, Map, Origin, Result, Value, json};
 use crate::vars::as_vars;
+
+/// In a listing, the only key of a mapping that stands for text which is no template.
+pub const UNTRUSTED: &str = "__ansible_unsafe";
 
 impl Inventory {
     pub(super) fn read_script(&mut self, path: &Path, common: &Map) -> Result<()> {
         let ask = |arguments: &[&str]| {
             let output = Host::local().probe(Command::new(path).args(arguments))?.checked()?;
-            as_vars(&json::parse(&output.out())?.trusted(), "the script's output")
+            as_vars(&as_marked(json::parse(&output.out())?), "the script's output")
                 .map_err(|error| error.at(Origin::of(path)))
         };
         let (listing, mut hosts) = (ask(&["--list"])?, indexmap::IndexSet::new());
@@ -35,4 +38,13 @@ impl Inventory {
         }
         Ok(())
     }
+}
+
+fn as_marked(value: Value) -> Value {
+    let sealed = value.get("__ansible_vault").and_then(Value::as_str).map(|text| Data::Sealed(text.into()).into());
+    value.get(UNTRUSTED).cloned().or(sealed).unwrap_or_else(|| match value.data() {
+        Data::Map(map) => map.iter().map(|(key, item)| (key, as_marked(item.clone()))).collect::<Map>().into(),
+        Data::List(items) => items.iter().cloned().map(as_marked).collect(),
+        _ => value.trusted(),
+    })
 }

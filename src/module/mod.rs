@@ -45,6 +45,8 @@ pub struct Module {
     pub on_controller: bool,
     /// It cannot say what it would do without the network, so `haler drift` calls it unknown.
     pub networked: bool,
+    /// It makes many small reads and no change, so over ssh it runs at the far end, in one round trip.
+    pub surveys: bool,
     pub run: fn(&Args, &Context) -> Result<Outcome>,
 }
 
@@ -63,6 +65,7 @@ impl Module {
             open: false,
             on_controller: false,
             networked: false,
+            surveys: false,
             run,
         }
     }
@@ -101,6 +104,10 @@ impl Module {
 
     pub const fn networked(self) -> Module {
         Module { networked: true, ..self }
+    }
+
+    pub const fn surveys(self) -> Module {
+        Module { surveys: true, ..self }
     }
 
     pub fn all_params(&self) -> impl Iterator<Item = &'static Param> + Clone + use<> {

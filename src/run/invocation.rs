@@ -10,7 +10,7 @@ use super::include::Inclusion;
 use super::job::{self, Work};
 use super::outside::Program;
 use super::runner::Runner;
-use super::turn::Turn;
+use super::turn::{Turn, masked_error, without};
 use super::view::{Standpoint, View};
 use crate::change::{Gate, Intent, Journal, Ledger, Policy};
 use crate::module::{Context, Effect, FreeForm, Module, Outcome};
@@ -35,6 +35,10 @@ impl<'a> Invocation<'a> {
 
     /// An error means that the module was never called, so `failed_when` has no say.
     pub fn run(&self) -> Result<Turn> {
+        self.attempt().map_err(|error| masked_error(&self.view.secrets_read.borrow(), error))
+    }
+
+    fn attempt(&self) -> Result<Turn> {
         let (view, task) = (self.view, self.task);
         if task.action.is_include() {
             let mut args = Map::new();
@@ -152,6 +156,9 @@ impl<'a> Invocation<'a> {
                 job::start(work, arguments, environment, lifetime, &cx)
             }
             Some(lifetime) => job::await_here(&work, arguments, lifetime, &cx),
+            None if !on_node && native.is_some_and(|module| module.surveys) => {
+                job::run_there(work, arguments, environment, &cx)
+            }
             None => work.run(arguments, &cx),
         };
         let outcome = outcome.map_err(|error| match timeout.map(|timeout| timeout.as_secs()) {
@@ -166,11 +173,11 @@ impl<'a> Invocation<'a> {
         self.afterwards(&mut turn, module, delegate);
         match (policy.secret, on_controller) {
             (true, false) => turn.taint(&secrets),
-            (true, true) => turn.mask_error(&secrets),
+            (true, true) => turn.mask_quotes(&secrets),
             (false, _) => {}
         }
         if view.flag("no_log")? != Some(true) {
-            ledger.warnings.take().iter().for_each(|warning| report::warn(&super::turn::without(&secrets, warning)));
+            ledger.warnings.take().iter().for_each(|warning| report::warn(&without(&secrets, warning)));
         }
         Ok(turn)
     }

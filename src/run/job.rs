@@ -1,4 +1,5 @@
-//! `async`: a module with a time limit, which with `poll: 0` runs in a process that outlives haler.
+//! A module in a haler process of its own: for `async` with `poll: 0`, which outlives the run, and for one that
+//! would take many round trips.
 
 use std::io::Write as _;
 use std::os::unix::process::CommandExt;
@@ -8,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::outside::Program;
+use super::outside::{self, Program};
 use super::turn::Turn;
 use crate::builtin::control::async_status;
 use crate::change::{Attributes, Gate, Ledger, Policy, Undo, Unjournaled, Write};
@@ -18,7 +19,7 @@ use crate::system::{Command, Host, OWN_PROGRAM};
 use crate::template::Templar;
 use crate::value::{Error, ErrorKind, Map, Result, Value, json};
 use crate::vars::{Files, Layers, PlainScope};
-use crate::{builtin, map};
+use crate::{builtin, map, report};
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Work {
@@ -43,10 +44,37 @@ struct Job {
     work: Work,
     arguments: Value,
     environment: Value,
-    lifetime: Duration,
+    lifetime: Option<Duration>,
     check: bool,
     secret: bool,
-    results: PathBuf,
+    /// Where the result goes; else to standard output.
+    results: Option<PathBuf>,
+}
+
+impl Job {
+    fn new(work: Work, arguments: Map, environment: Map, cx: &Context) -> Job {
+        let Policy { check, secret, .. } = cx.gate.policy();
+        Job {
+            work,
+            arguments: arguments.into(),
+            environment: environment.into(),
+            lifetime: None,
+            check,
+            secret,
+            results: None,
+        }
+    }
+
+    fn command(&self) -> Result<Command> {
+        let text = serde_json::to_vec(self).map_err(std::io::Error::from)?;
+        Ok(Command::of([OWN_PROGRAM, "job"]).flag("--detach", self.results.is_some()).stdin(text))
+    }
+}
+
+/// Runs a module in a process on its host, and waits. The result is believed no more than an outside module's.
+pub(super) fn run_there(work: Work, arguments: Map, environment: Map, cx: &Context) -> Result<Outcome> {
+    let output = cx.host.probe(Job::new(work, arguments, environment, cx).command()?)?.checked()?;
+    outside::outcome("the host's module", json::parse(&output.out())?.into_map().unwrap_or_default(), cx)
 }
 
 /// A new job's first return values. They name the file that its result will be in.
@@ -81,12 +109,10 @@ pub(super) fn await_here(work: &Work, arguments: Map, lifetime: Duration, cx: &C
 }
 
 pub(super) fn start(work: Work, arguments: Map, environment: Map, lifetime: Duration, cx: &Context) -> Result<Outcome> {
-    let ((results, fields), Policy { check, secret, .. }) = (announce(cx)?, cx.gate.policy());
+    let (results, fields) = announce(cx)?;
     store(cx.host, &results, fields.clone().into())?;
-    let job =
-        Job { work, arguments: arguments.into(), environment: environment.into(), lifetime, check, secret, results };
-    let launch =
-        Command::of([OWN_PROGRAM, "job", "--detach"]).stdin(serde_json::to_vec(&job).map_err(std::io::Error::from)?);
+    let launch = Job { lifetime: Some(lifetime), results: Some(results), ..Job::new(work, arguments, environment, cx) }
+        .command()?;
     if cx.gate.run(launch.clone(), Undo::Impossible)?.is_none() {
         cx.host.probe(launch)?.checked()?;
     }
@@ -108,20 +134,26 @@ pub fn serve_job(detach: bool) -> Result<()> {
         command.arg0("haler").arg("job").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         return Ok(command.spawn()?.stdin.take().map_or(Ok(()), |mut input| input.write_all(text.as_bytes()))?);
     }
-    let _ = nix::unistd::setsid();
     let job: Job = serde_json::from_str(&text).map_err(std::io::Error::from)?;
+    if job.results.is_some() {
+        let _ = nix::unistd::setsid();
+    }
     let variables =
         job.environment.as_map().into_iter().flatten().map(|(name, value)| (name.text().into(), value.text().into()));
-    let host = Host::local().for_task(variables.collect(), Some(Instant::now() + job.lifetime));
+    let host = Host::local().for_task(variables.collect(), job.lifetime.map(|lifetime| Instant::now() + lifetime));
     let (layers, files, settings, ledger) =
         (Layers::default(), Files::default(), Settings::default(), Ledger::default());
     let scope = PlainScope { layers: &layers, files: &files, settings: &settings, search_path: Vec::new() };
     let gate = Gate::new(&host, Policy { check: job.check, diff: false, secret: job.secret }, &Unjournaled, &ledger);
     let cx = Context { host: &host, gate, templar: &Templar::new(&scope), verbosity: 0, is_result_read: true };
-    let mut turn =
-        Turn::of(within(job.lifetime, job.work.run(job.arguments.into_map().unwrap_or_default(), &cx)), &ledger);
+    let outcome = job.work.run(job.arguments.into_map().unwrap_or_default(), &cx);
+    let mut turn = Turn::of(within(job.lifetime.unwrap_or_default(), outcome), &ledger);
+    let Some(results) = job.results else {
+        report::print_unmasked(json::Style::default().write(&turn.value().into()).as_bytes());
+        return Ok(());
+    };
     if job.secret {
         turn.taint(&[]);
     }
-    store(Host::local(), &job.results, turn.value().with("finished", true).into())
+    store(Host::local(), &results, turn.value().with("finished", true).into())
 }

@@ -32,7 +32,7 @@ magic! { view;
     "inventory_hostname_short" => view.host_name().map(|name| if name.parse::<std::net::IpAddr>().is_ok() { Some(name) } else { name.split('.').next() })?,
     "group_names" => view.world.inventory.groups_of(view.at.host?),
     "groups" => view.world.inventory.listing(),
-    "ansible_facts" => Data::Map(view.at.learned?.bare_facts().clone()),
+    "ansible_facts" => view.layers().ok()?.get("ansible_facts").unwrap_or(Data::Map(view.at.learned?.bare_facts().clone()).into()),
     "playbook_dir" => &view.world.folder,
     "ansible_search_path" => view.at.frame.map(|_| view.search_path())?,
     "ansible_check_mode" => view.world.options.check,

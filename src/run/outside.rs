@@ -112,7 +112,7 @@ impl Program {
                 if !output.stderr.is_empty() {
                     result.entry("stderr".into()).or_insert_with(|| output.err().into());
                 }
-                self.outcome(result, cx)
+                outcome(&self.name, result, cx)
             }
             None => {
                 let said =
@@ -163,44 +163,44 @@ impl Program {
             }
         }
     }
+}
 
-    fn outcome(&self, mut result: Map, cx: &Context) -> Result<Outcome> {
-        for warning in result.get("warnings").into_iter().flat_map(Value::one_or_many) {
-            // Newer versions of ansible-core wrap the text.
-            cx.warn(warning.get("event").unwrap_or(warning).get("msg").unwrap_or(warning).text());
-        }
-        for diff in result.take("diff").iter().flat_map(Value::one_or_many) {
-            let side = |name| diff.get(name).map(|side: &Value| side.text().into_owned()).unwrap_or_default();
-            cx.gate.show(&self.name, &side("before"), &(side("after") + &side("prepared")));
-        }
-        result.retain(|name, _| {
-            !["invocation", "exception", "deprecations"].contains(&&*name.text())
-                && !name.text().starts_with("_ansible")
-        });
-        let is_set = |name| result.get(name).map(Value::is_truthy);
-        if is_set("failed").or(result.get("rc").and_then(Value::to_int).map(|rc| rc != 0)) == Some(true) {
-            let mut error = Error::new(format!("the module {} failed", self.name))
-                .detail(result.get("msg").map(Value::text).unwrap_or_default());
-            error.fields = result;
-            return Err(error);
-        }
-        // A host must not be able to redirect the connection, or choose the programs that are run.
-        let steers = |name: &str| {
-            ["connection", "host", "port", "user", "ssh_", "become", "sudo_", "su_", "private_key"]
-                .iter()
-                .any(|word| name == *word || (word.ends_with('_') || word.len() > 5) && name.starts_with(word))
-        };
-        let is_harmless = |name: &str| {
-            name != "haler_binary"
-                && !name.strip_prefix("ansible_").is_some_and(|name| steers(name) && !name.starts_with("ssh_host_key_"))
-        };
-        let facts = result
-            .get("ansible_facts")
-            .and_then(Value::as_map)
-            .map(|facts| facts.iter().filter(|(name, _)| is_harmless(&name.text())).collect());
-        let (changed, skipped) = (Some(is_set("changed") == Some(true)), is_set("skipped") == Some(true));
-        Ok(Outcome { changed, skipped, effects: facts.map(Effect::Facts).into_iter().collect(), ..result.into() })
+/// Reads the result that a module printed.
+pub(super) fn outcome(module: &str, mut result: Map, cx: &Context) -> Result<Outcome> {
+    for warning in result.get("warnings").into_iter().flat_map(Value::one_or_many) {
+        // Newer versions of ansible-core wrap the text.
+        cx.warn(warning.get("event").unwrap_or(warning).get("msg").unwrap_or(warning).text());
     }
+    for diff in result.take("diff").iter().flat_map(Value::one_or_many) {
+        let side = |name| diff.get(name).map(|side: &Value| side.text().into_owned()).unwrap_or_default();
+        cx.gate.show(module, &side("before"), &(side("after") + &side("prepared")));
+    }
+    result.retain(|name, _| {
+        !["invocation", "exception", "deprecations"].contains(&&*name.text()) && !name.text().starts_with("_ansible")
+    });
+    let is_set = |name| result.get(name).map(Value::is_truthy);
+    if is_set("failed").or(result.get("rc").and_then(Value::to_int).map(|rc| rc != 0)) == Some(true) {
+        let mut error =
+            Error::new(format!("{module} failed")).detail(result.get("msg").map(Value::text).unwrap_or_default());
+        error.fields = result;
+        return Err(error);
+    }
+    // A host must not be able to redirect the connection, or choose the programs that are run.
+    let steers = |name: &str| {
+        ["connection", "host", "port", "user", "ssh_", "become", "sudo_", "su_", "private_key"]
+            .iter()
+            .any(|word| name == *word || (word.ends_with('_') || word.len() > 5) && name.starts_with(word))
+    };
+    let is_harmless = |name: &str| {
+        name != "haler_binary"
+            && !name.strip_prefix("ansible_").is_some_and(|name| steers(name) && !name.starts_with("ssh_host_key_"))
+    };
+    let facts = result
+        .get("ansible_facts")
+        .and_then(Value::as_map)
+        .map(|facts| facts.iter().filter(|(name, _)| is_harmless(&name.text())).collect());
+    let (changed, skipped) = (Some(is_set("changed") == Some(true)), is_set("skipped") == Some(true));
+    Ok(Outcome { changed, skipped, effects: facts.map(Effect::Facts).into_iter().collect(), ..result.into() })
 }
 
 /// The interpreter in the first line of the `ansible` on the PATH.

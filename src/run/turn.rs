@@ -115,15 +115,16 @@ impl Turn {
                 facts.values_mut().for_each(|fact| *fact = std::mem::take(fact).map_leaves(&mut mark));
             }
         }
-        self.mask_error(secrets);
+        self.mask_quotes(secrets);
     }
 
-    /// haler's own message may quote an argument.
-    pub fn mask_error(&mut self, secrets: &[String]) {
-        if let Some(error) = &mut self.error {
-            let masked = |text: &str| without(secrets, text);
-            (error.message, error.hint, error.secret) =
-                (masked(&error.message), error.hint.as_deref().map(masked), true);
+    /// haler's own words may quote an argument.
+    pub fn mask_quotes(&mut self, secrets: &[String]) {
+        let quotes = |leaf: &Value| leaf.as_str().is_some_and(|text| without(secrets, text) != text);
+        let mut mark = |leaf: Value| if quotes(&leaf) { leaf.secret() } else { leaf };
+        self.fields.values_mut().for_each(|field| *field = std::mem::take(field).map_leaves(&mut mark));
+        if let Some(error) = self.error.take() {
+            self.error = Some(masked_error(secrets, error));
             self.fields.entry("msg".into()).and_modify(|message| *message = std::mem::take(message).secret());
         }
     }
@@ -149,4 +150,10 @@ impl Turn {
 
 pub(super) fn without(secrets: &[String], text: &str) -> String {
     secrets.iter().filter(|secret| !secret.is_empty()).fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
+}
+
+pub(super) fn masked_error(secrets: &[String], mut error: Error) -> Error {
+    let masked = |text: &str| without(secrets, text);
+    (error.message, error.hint) = (masked(&error.message), error.hint.as_deref().map(masked));
+    error.secret_if(!secrets.is_empty())
 }

@@ -1,5 +1,6 @@
 //! The variables and keywords that one host sees at one place in a playbook.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 
 use super::World;
@@ -32,6 +33,8 @@ pub struct View<'a> {
     pub(super) at: Standpoint<'a>,
     /// An error here, such as a wrong key, shows when the first variable is read.
     layers: Result<Layers>,
+    /// The text of each secret that a keyword or an argument has come to, which an error must not quote.
+    pub(super) secrets_read: RefCell<Vec<String>>,
 }
 
 impl World {
@@ -44,7 +47,7 @@ impl World {
 impl<'a> View<'a> {
     pub(super) fn new(world: &'a World, mut at: Standpoint<'a>) -> View<'a> {
         at.learned = at.learned.or(at.host.map(|host| &world.learned[host]));
-        let mut view = View { world, at, layers: layers(world, at) };
+        let mut view = View { world, at, layers: layers(world, at), secrets_read: RefCell::default() };
         if let Err(error) = view.add_vars_files() {
             view.layers = Err(error);
         }
@@ -77,14 +80,13 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn render(&self, value: &Value) -> Result<Value> {
-        if value.is_lazy() {
-            self.templar()
-                .resolve(value)
-                .map(|rendered| rendered.at(value.origin()))
-                .map_err(|error| error.at(value.origin()))
+        let rendered = if value.is_lazy() {
+            self.templar().resolve(value).map_err(|error| error.at(value.origin()))?
         } else {
-            Ok(value.clone())
-        }
+            value.clone()
+        };
+        self.secrets_read.borrow_mut().extend(rendered.as_str().filter(|_| rendered.is_secret()).map(String::from));
+        Ok(rendered.at(value.origin()))
     }
 
     /// The innermost value of a keyword. `omit` leaves it to the frame around.

@@ -224,9 +224,13 @@ fn complete(options: &mut Options, settings: &Settings) {
     if options.inventories.is_empty() {
         let configured =
             settings.list("DEFAULT_HOST_LIST", ',').map(|source| settings.path("DEFAULT_HOST_LIST", source));
-        let sources = configured.chain(settings.get("DEFAULT_HOST_LIST").is_none().then(|| DEFAULT_INVENTORY.into()));
-        options.inventories =
-            sources.filter(|path| Host::local().exists(path)).map(|path| path.to_string_lossy().into()).collect();
+        let (found, missing): (Vec<_>, Vec<_>) = configured.partition(|path| Host::local().exists(path));
+        missing
+            .iter()
+            .for_each(|path| report::warn(&format!("the configured inventory {} does not exist", path.display())));
+        let usual = (settings.get("DEFAULT_HOST_LIST").is_none() && Host::local().exists(DEFAULT_INVENTORY))
+            .then(|| DEFAULT_INVENTORY.into());
+        options.inventories = found.iter().map(|path| path.to_string_lossy().into()).chain(usual).collect();
     }
     for (tags, setting) in [(&mut options.tags, "TAGS_RUN"), (&mut options.skip_tags, "TAGS_SKIP")] {
         let given = tags.iter().flat_map(|tags| tags.split(',')).map(str::trim).filter(|tag| !tag.is_empty());

@@ -142,7 +142,7 @@ compose: {ansible_host: 'networkInterfaces[0].networkIP', net: 'networkInterface
     );
     let web = &listing["_meta"]["hostvars"]["my-web1"];
     assert_eq!(
-        [&web["ansible_host"], &web["net"], &web["project"], &web["note"]],
+        ["ansible_host", "net", "project", "note"].map(|name| &web[name]["__ansible_unsafe"]),
         ["10.0.0.4", "default", "shop", "{{ 6 * 7 }}"]
     );
     assert_eq!(

@@ -90,7 +90,10 @@ groups: {leaders: primary}
 keyed_groups: [{key: tier, prefix: tier, parent_group: tiers}, {key: ports, prefix: port, separator: ''}]",
     );
     let listing = listed(&sandbox, &["-i", "inventory", "-i", "extra,"]);
-    assert_eq!(listing["_meta"]["hostvars"]["db1"], json!({"primary": true, "short": "db", "size": 3, "tier": "gold"}));
+    assert_eq!(
+        listing["_meta"]["hostvars"]["db1"],
+        json!({"primary": true, "short": {"__ansible_unsafe": "db"}, "size": 3, "tier": "gold"})
+    );
     assert_eq!(
         [
             &listing["leaders"]["hosts"],
@@ -131,6 +134,22 @@ fn patterns_name_hosts_in_order() {
         ("nothing", ""),
     ] {
         assert_eq!(selected(&inventory, pattern).join(" "), expected, "{pattern}");
+    }
+}
+
+#[test]
+fn a_value_is_a_python_literal_or_else_text() {
+    let cases = [
+        ("1  # one", "1"),
+        ("(1, None)", "[1, None]"),
+        ("[a, b]", "'[a, b]'"),
+        ("007", "'007'"),
+        ("yes", "'yes'"),
+        ("~", "'~'"),
+        ("a # b", "'a # b'"),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(read(&format!("[g:vars]\rx = {text}")).unwrap().group("g").unwrap().vars["x"].repr(), expected);
     }
 }
 

@@ -15,7 +15,8 @@ pub static MODULE: Module = Module::new("ansible.builtin.setup", "Gathers facts 
     .notes(
         "There are no `facter`, `ohai` or `lvm` facts, and interfaces have no `features`. `ansible_python` describes \
          `/usr/bin/python3` without running it, and says 3.0.0 where there is none.",
-    );
+    )
+    .surveys();
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let python = cx.templar.var("ansible_python_interpreter").ok().flatten();

@@ -83,6 +83,8 @@ impl<'text> Loader<'text> {
         let line = String::from_utf8_lossy(line.unwrap_or_default());
         error.hint(if line.contains('\t') {
             "indent with spaces: YAML does not allow tabs"
+        } else if line.contains('\u{a0}') {
+            "this line has a no-break space; put a plain one in its place"
         } else if line.contains(": {{") || line.contains("- {{") {
             "quote a value that starts with '{{'"
         } else if line.matches(": ").count() > 1 {
