@@ -1,4 +1,4 @@
-//! The packages, and the script that cloud-init runs.
+//! The packages, the script that cloud-init runs, and the repository to copy.
 
 use crate::sandbox::{HALER, Ran, Sandbox, has_namespaces, has_program};
 
@@ -48,5 +48,24 @@ fn the_packages_hold_the_binary_and_its_manual() {
                 Ran::of(sandbox.command("sh").args(["-ec", &format!("cd out; sha256sum -c SHA256SUMS; {listing}")]));
             listed.ok().says("/bin/haler\n").says("man1/haler-pull.1.gz").says("completions/haler").says("LICENSE-MIT");
         }
+    }
+}
+
+#[test]
+fn the_repository_to_copy_passes_check_for_each_kind_of_node() {
+    for (node_type, env) in [("web", "dev"), ("web", "prod"), ("db", "dev"), ("db", "prod")] {
+        let flags = [
+            "check",
+            "local.yml",
+            "--node-type",
+            node_type,
+            "--env",
+            env,
+            "--identity-command=cat demo/throwaway-key.txt",
+        ];
+        let sandbox = Sandbox::new();
+        Ran::of(sandbox.command(HALER).args(flags).current_dir(format!("{PROJECT}/playbooks")))
+            .ok()
+            .says("errors=0 warnings=0");
     }
 }
