@@ -39,7 +39,7 @@ struct Run<'a> {
 }
 
 impl Pull {
-    /// Every outcome of a pull is the record that this gives. `publish` sees it before any reboot.
+    /// Every outcome of a pull is the record that this gives. It is stored and published before any reboot.
     pub fn run(&self, frame: Frame) -> Record {
         let kind = if self.job.options.check { Kind::Check } else { Kind::Pull };
         let mut reboot = None;

@@ -10,7 +10,7 @@ use super::{History, Kind, Publisher, Record, StateFolder};
 use crate::builtin::packages::apt;
 use crate::report::{self, Observer};
 use crate::system::{Host, interrupt};
-use crate::value::Result;
+use crate::value::{Error, Result};
 
 /// What a run gets to put things in order, once its own deadline may have passed.
 pub(super) const TIME_TO_TIDY: Duration = Duration::from_secs(600);
@@ -57,6 +57,11 @@ impl Frame<'_> {
         lock.iter().for_each(|lock| lock.note(None));
         self.publisher.publish(self.folder, &record, self.quiet);
         record
+    }
+
+    /// The record of a pull that could not even start.
+    pub fn record_bad_setting(self, error: Error) -> Record {
+        self.conduct(Kind::Pull, |_, _| Err(error))
     }
 
     fn begin<'s>(self, lock: &'s Lock, record: &Record) -> Result<Session<'s>>

@@ -124,7 +124,8 @@ impl StoredState {
                 let how = if stored.get().applied.is_empty() { "started anew" } else { "restored from its copy" };
                 warn(&format!("{} was damaged, and has been {how}", folder.file(COPIES[0]).display()));
             }
-            stored.write(&own::encode(&*stored.get())?)?;
+            // On a full disk the run goes on with what was read.
+            let _ = stored.write(&own::encode(&*stored.get())?);
         }
         Ok(stored)
     }
@@ -147,7 +148,9 @@ impl StoredState {
     }
 
     fn write(&self, text: &[u8]) -> Result<()> {
-        let written = COPIES.iter().try_for_each(|name| own::write(&self.folder.file(name), text, 0o600));
+        let write = |name| own::write(&self.folder.file(name), text, 0o600);
+        // The first copy is the state. The next run mends a second that falls behind.
+        let written = write(COPIES[0]).map(|()| drop(write(COPIES[1])));
         written.map_err(|error| error.hint("make room on the state folder's disk; the next run then carries on"))
     }
 }

@@ -1,9 +1,6 @@
 //! `haler drift`.
 
-use std::path::PathBuf;
-
-use super::pull::SessionFlags;
-use super::run_flags::KeyFlags;
+use super::replay_flags::ReplayFlags;
 use crate::agent::{self, Drifted};
 use crate::report::{Console, Observer, print};
 use crate::value::Result;
@@ -18,28 +15,23 @@ pub struct Drift {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
-    /// Append one JSON object for each event to this file
-    #[arg(long, value_name = "FILE")]
-    events: Option<PathBuf>,
     #[command(flatten)]
-    session: SessionFlags,
-    #[command(flatten)]
-    keys: KeyFlags,
+    flags: ReplayFlags,
 }
 
 impl Drift {
     pub fn run(self) -> Result<u8> {
-        let drift = agent::Drift { accept: self.accept, keys: super::pull::given_keys(&self.keys) };
+        let drift = agent::Drift { accept: self.accept, keys: self.flags.keys() };
         let (console, silence) = (Console::new(true), Vec::new());
         let observer: &dyn Observer = if self.json { &silence } else { &console };
-        let (record, found) = self.session.within(observer, self.events.as_deref(), |frame| drift.run(frame))?;
+        let (record, found) = self.flags.within(observer, |frame| drift.run(frame))?;
         match found {
             _ if self.json => {
                 let mut json = record.to_json();
                 json["drift"] = serde_json::json!(found);
                 print(&format!("{json:#}"));
             }
-            Some(found) if record.succeeded() && !self.session.quiet => {
+            Some(found) if record.succeeded() && !self.flags.session.quiet => {
                 show(&found);
                 print("No drift");
             }

@@ -10,6 +10,7 @@ mod lock;
 mod manual;
 mod pause;
 mod pull;
+mod replay_flags;
 mod rollback;
 mod run_flags;
 mod settings;

@@ -107,13 +107,9 @@ pub struct SessionFlags {
 }
 
 impl SessionFlags {
-    /// Does `work` with the console and the events file as its observers.
-    pub fn within<T>(&self, console: &dyn Observer, events: Option<&Path>, work: impl FnOnce(Frame) -> T) -> Result<T> {
-        self.within_as(Publisher::default(), console, events, work)
-    }
-
-    /// `known` is what a pull can add for the publisher.
-    fn within_as<T>(
+    /// Does `work` with the console and the events file as its observers. `known` is what a pull can add for the
+    /// publisher.
+    pub fn within<T>(
         &self,
         known: Publisher,
         console: &dyn Observer,
@@ -206,14 +202,25 @@ impl Pull {
     }
 
     pub fn run(self) -> Result<u8> {
-        let request = self.request()?;
-        if let Some(longest) = self.sleep {
-            std::thread::sleep(longest.mul_f64(f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)));
+        let (session, node, console) = (&self.session, &self.flags.node, Console::new(self.session.quiet));
+        let known = || Publisher {
+            node_type: node.node_type.clone(),
+            env: node.env.clone(),
+            ca_file: self.source.access.ca_file.as_ref().map(anchored),
+            ..Publisher::default()
+        };
+        let pulled = self.request().and_then(|request| {
+            if let Some(longest) = self.sleep {
+                std::thread::sleep(longest.mul_f64(f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)));
+            }
+            session.within(known(), &console, self.flags.events.as_deref(), |frame| request.run(frame).exit_code)
+        });
+        match pulled {
+            // A node that has run before must not go on showing that run as its last.
+            Err(error) if session.config.folder()?.path().is_dir() => {
+                session.within(known(), &console, None, |frame| frame.record_bad_setting(error).exit_code)
+            }
+            pulled => pulled,
         }
-        let Options { node_type, env, .. } = request.job.options.clone();
-        let known = Publisher { node_type, env, ca_file: request.access.ca_file.clone(), ..Publisher::default() };
-        self.session.within_as(known, &Console::new(self.session.quiet), self.flags.events.as_deref(), |frame| {
-            request.run(frame).exit_code
-        })
     }
 }

@@ -1,9 +1,6 @@
 //! `haler rollback`.
 
-use std::path::PathBuf;
-
-use super::pull::SessionFlags;
-use super::run_flags::KeyFlags;
+use super::replay_flags::ReplayFlags;
 use crate::agent;
 use crate::report::Console;
 use crate::value::Result;
@@ -15,19 +12,13 @@ pub struct Rollback {
     /// Change nothing, and say what would be undone
     #[arg(long)]
     check: bool,
-    /// Append one JSON object for each event to this file
-    #[arg(long, value_name = "FILE")]
-    events: Option<PathBuf>,
     #[command(flatten)]
-    session: SessionFlags,
-    #[command(flatten)]
-    keys: KeyFlags,
+    flags: ReplayFlags,
 }
 
 impl Rollback {
     pub fn run(self) -> Result<u8> {
-        let rollback = agent::Rollback { check: self.check, keys: super::pull::given_keys(&self.keys) };
-        self.session
-            .within(&Console::new(self.session.quiet), self.events.as_deref(), |frame| rollback.run(frame).exit_code)
+        let rollback = agent::Rollback { check: self.check, keys: self.flags.keys() };
+        self.flags.within(&Console::new(self.flags.session.quiet), |frame| rollback.run(frame).exit_code)
     }
 }

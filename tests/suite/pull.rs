@@ -128,7 +128,8 @@ fn fails_when_no_play_matches_or_the_inventory_is_missing() {
     fleet.push(&versioned("v1").replace("hosts: all", "hosts: db"));
     fleet.pull(&["--node-type", "web", "--env", "prod"]).exits(1).says("web_prod");
     fleet.pull(&["--node-type", "db", "-i", "hosts.ini"]).exits(1).says("hosts.ini");
-    assert_eq!(fleet.outcomes(), ["failed", "failed"]);
+    fleet.pull(&["-C", "release-*"]).exits(2).says("not a range");
+    assert_eq!(fleet.outcomes(), ["failed"; 3]);
 }
 
 #[test]
