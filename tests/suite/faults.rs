@@ -119,11 +119,11 @@ fn after_a_kill_at_any_moment_the_next_run_needs_no_help() {
     for round in 0.. {
         let text = format!("round {round}");
         fleet.commit_in("origin", &["files/a", "files/b", "files/c"].map(|name| (name, text.as_str())));
-        if round % 50 == 0 {
+        if round % 20 == 0 {
             fleet.remove("state");
         }
-        // Twice, so that the run which mends is itself killed.
-        for _ in 0..2 {
+        // Several times, so that the run which mends is itself killed.
+        for _ in 0..3 {
             seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
             let mut run = fleet.pulling(&[]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
             std::thread::sleep(span.mul_f64((seed >> 40) as f64 / f64::from(1 << 24)));
