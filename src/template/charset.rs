@@ -1,61 +1,74 @@
-//! Text encodings, by the names that Python gives them.
+//! Between bytes and text: character sets by their names in Python, and bytes that belong to none.
 
-use encoding_rs::Encoding;
-
+use crate::system::{Command, Host};
 use crate::value::{Error, Result};
 
-enum Charset {
-    /// ASCII and Latin-1, which the web's tables read as Windows-1252.
-    Below(u32),
-    Utf16 {
-        big_endian: bool,
-        marked: bool,
-    },
-    Other(&'static Encoding),
-}
+/// While bytes are text, each stray one is this code point plus its value: the end of a private-use plane.
+const ESCAPE: u32 = 0x10_FF00;
 
-fn charset(name: &str) -> Result<Charset> {
-    let dashed = name.to_lowercase().replace('_', "-");
-    Ok(match dashed.replace('-', "").as_str() {
-        "ascii" | "usascii" => Charset::Below(0x80),
-        "latin1" | "iso88591" | "l1" => Charset::Below(0x100),
-        "utf16" => Charset::Utf16 { big_endian: false, marked: true },
-        "utf16le" => Charset::Utf16 { big_endian: false, marked: false },
-        "utf16be" => Charset::Utf16 { big_endian: true, marked: false },
-        bare => [dashed.as_str(), name, bare]
-            .iter()
-            .find_map(|label| Encoding::for_label(label.as_bytes()))
-            .map(Charset::Other)
-            .ok_or_else(|| Error::new(format!("unknown encoding: {name}")))?,
-    })
+fn bare(name: &str) -> String {
+    name.to_lowercase().replace(['-', '_'], "")
 }
 
 pub fn encode(text: &str, name: &str) -> Result<Vec<u8>> {
-    let bytes = match charset(name)? {
-        Charset::Below(limit) => text.chars().map(|letter| ((letter as u32) < limit).then_some(letter as u8)).collect(),
-        Charset::Utf16 { big_endian, marked } => {
-            let units = marked.then_some(0xfeff).into_iter().chain(text.encode_utf16());
-            Some(units.flat_map(if big_endian { u16::to_be_bytes } else { u16::to_le_bytes }).collect())
-        }
-        Charset::Other(encoding) => {
-            Some(encoding.encode(text)).filter(|(.., lossy)| !lossy).map(|(bytes, ..)| bytes.into())
-        }
-    };
-    bytes.ok_or_else(|| Error::new(format!("the text has a character that {name} cannot encode")))
+    if bare(name) == "utf8" { Ok(text.into()) } else { convert(text.as_bytes(), name, "-t", "-f") }
 }
 
+/// A byte-order mark is dropped.
 pub fn decode(bytes: &[u8], name: &str) -> Result<String> {
-    let read = |encoding: &'static Encoding| {
-        Some(encoding.decode(bytes)).filter(|(.., lossy)| !lossy).map(|(text, ..)| text.into())
+    let bytes = if bare(name) == "utf8" { bytes.into() } else { convert(bytes, name, "-f", "-t")? };
+    let text =
+        String::from_utf8(bytes).map_err(|_| Error::new(format!("the text does not fit the encoding {name}")))?;
+    Ok(text.strip_prefix('\u{feff}').filter(|_| bare(name) == "utf8").map(String::from).unwrap_or(text))
+}
+
+/// glibc's `iconv` knows far more character sets than are worth carrying.
+fn convert(bytes: &[u8], name: &str, own_side: &str, other_side: &str) -> Result<Vec<u8>> {
+    let iconv = |name: &str| Command::of(["iconv", own_side, name, other_side, "UTF-8"]);
+    let spellings = [name.replace('_', "-"), bare(name), name.into()];
+    let is_known = |name: &&String| Host::local().probe(iconv(name)).is_ok_and(|output| output.succeeded());
+    let known = spellings.iter().find(is_known).ok_or_else(|| Error::new(format!("unknown encoding: {name}")))?;
+    match Host::local().probe(iconv(known).stdin(bytes))? {
+        output if output.succeeded() => Ok(output.stdout),
+        output => Err(Error::new(format!("the text does not fit the encoding {name}")).detail(output.err().trim())),
+    }
+}
+
+pub fn has_escapes(text: &str) -> bool {
+    memchr::memchr(0xF4, text.as_bytes()).is_some()
+}
+
+/// Text from which [`unescape`] gives back the same bytes, UTF-8 or not.
+pub fn escape(bytes: Vec<u8>) -> String {
+    let bytes = match String::from_utf8(bytes) {
+        Ok(text) if !has_escapes(&text) => return text,
+        Ok(text) => text.into_bytes(),
+        Err(error) => error.into_bytes(),
     };
-    let text = match charset(name)? {
-        Charset::Below(limit) => {
-            bytes.iter().map(|&byte| (u32::from(byte) < limit).then_some(char::from(byte))).collect()
+    let mut text = String::with_capacity(bytes.len());
+    let escaped = |byte: u8| char::from_u32(ESCAPE + u32::from(byte));
+    for chunk in bytes.utf8_chunks() {
+        for letter in chunk.valid().chars() {
+            match u32::from(letter) {
+                ..ESCAPE => text.push(letter),
+                _ => text.extend(letter.to_string().bytes().filter_map(escaped)),
+            }
         }
-        Charset::Utf16 { big_endian, .. } => {
-            read(if big_endian { encoding_rs::UTF_16BE } else { encoding_rs::UTF_16LE })
+        text.extend(chunk.invalid().iter().copied().filter_map(escaped));
+    }
+    text
+}
+
+pub fn unescape(text: String) -> Vec<u8> {
+    if !has_escapes(&text) {
+        return text.into_bytes();
+    }
+    let mut bytes = Vec::with_capacity(text.len());
+    for letter in text.chars() {
+        match u32::from(letter).checked_sub(ESCAPE) {
+            Some(byte) => bytes.push(byte as u8),
+            None => bytes.extend(letter.encode_utf8(&mut [0; 4]).bytes()),
         }
-        Charset::Other(encoding) => read(encoding),
-    };
-    text.ok_or_else(|| Error::new(format!("the bytes are not valid {name}")))
+    }
+    bytes
 }

@@ -5,45 +5,29 @@ use std::path::Path;
 
 use super::render::{Render, Settle};
 use super::syntax::{Dialect, Form};
-use super::{Templar, limits, time};
+use super::{Templar, charset, limits, time};
 use crate::system::Host;
 use crate::value::{Data, Map, Origin, Result, Value};
 
-/// Bytes that are not UTF-8 go through a render as the last code points of Unicode's private use area.
-const RAW_BYTES: u32 = 0x10_FF00;
-
-fn to_text(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.extend(chunk.invalid().iter().filter_map(|&byte| char::from_u32(RAW_BYTES + u32::from(byte))));
-    }
-    text
-}
-
+/// Bytes that are not UTF-8 go through a render unharmed.
 pub fn text_of(value: &Value) -> Cow<'_, str> {
-    if let Data::Bytes(bytes) = value.data() { to_text(bytes).into() } else { value.text() }
+    if let Data::Bytes(bytes) = value.data() { charset::escape(bytes.to_vec()).into() } else { value.text() }
 }
 
 /// Undoes [`text_of`].
 pub fn with_raw_bytes(value: Value) -> Value {
-    let is_raw = |letter: char| letter as u32 >= RAW_BYTES + 0x80;
-    let Some(text) = value.as_str().filter(|text| !text.is_ascii() && text.contains(is_raw)) else { return value };
-    let mut bytes = Vec::with_capacity(text.len());
-    for letter in text.chars() {
-        match is_raw(letter) {
-            true => bytes.push((letter as u32 - RAW_BYTES) as u8),
-            false => bytes.extend(letter.encode_utf8(&mut [0; 4]).bytes()),
-        }
+    match value.as_str().filter(|text| charset::has_escapes(text)) {
+        Some(text) => Value::from_bytes(charset::unescape(text.into())).secret_if(value.is_secret()),
+        None => value,
     }
-    Value::from_bytes(bytes).secret_if(value.is_secret())
 }
 
 pub fn read(render: &Render, path: &Path) -> Result<String> {
     let plain = render.templar.scope.keyring().read(path)?;
     render.taint(plain.secret);
     limits::text_length(plain.bytes.len())?;
-    Ok(to_text(plain.bytes.strip_prefix("\u{feff}#jinja2:".as_bytes()).map_or(&plain.bytes, |_| &plain.bytes[3..])))
+    let text = charset::escape(plain.bytes);
+    Ok(if text.starts_with("\u{feff}#jinja2:") { text.replacen('\u{feff}', "", 1) } else { text })
 }
 
 impl Templar<'_> {

@@ -62,6 +62,7 @@ pub fn format(value: &Value, format: &str) -> Result<String> {
 }
 
 fn parse(text: &str, format: &str) -> Result<Value> {
+    let format = format.replace("%Z", if text.contains("GMT") { "GMT" } else { "UTC" });
     // Python's `%z` also takes `Z` and `+01:00`.
     let (format, text) =
         (format.replace(".%f", "%.f"), if format.ends_with("%z") { text.replace('Z', "+0000") } else { text.into() });

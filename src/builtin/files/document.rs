@@ -2,9 +2,7 @@
 
 use crate::change::Written;
 use crate::module::prelude::*;
-
-/// While a file is text, each stray byte is this code point plus its value: the end of a private-use plane.
-const ESCAPE: u32 = 0x10_FF00;
+use crate::template::charset::{self, escape, unescape};
 
 pub const PATH: Param = Param::path("path", "The file to edit.").aliases(&["dest", "destfile", "name"]).required();
 pub const CREATE: Param = Param::bool("create", "Make the file, and its folders, if it is missing.").default("false");
@@ -24,24 +22,14 @@ impl<'a> Encoding<'a> {
 
     /// To UTF-8.
     pub fn decode(self, bytes: Vec<u8>) -> Result<Vec<u8>> {
-        self.convert(bytes, "-f", "-t")
+        let Some(name) = self.0 else { return Ok(bytes) };
+        charset::decode(&bytes, name).map(String::into_bytes)
     }
 
     /// From UTF-8.
     pub fn encode(self, bytes: Vec<u8>) -> Result<Vec<u8>> {
-        self.convert(bytes, "-t", "-f")
-    }
-
-    fn convert(self, bytes: Vec<u8>, own_side: &str, other_side: &str) -> Result<Vec<u8>> {
         let Some(name) = self.0 else { return Ok(bytes) };
-        let iconv = |name: &str| Command::of(["iconv", own_side, name, other_side, "UTF-8"]);
-        let spellings = [name.replace('_', "-"), name.replace(['-', '_'], ""), name.into()];
-        let is_known = |name: &&String| Host::local().probe(iconv(name)).is_ok_and(|output| output.succeeded());
-        let known = spellings.iter().find(is_known).ok_or_else(|| Error::new(format!("unknown encoding: {name}")))?;
-        match Host::local().probe(iconv(known).stdin(bytes))? {
-            output if output.succeeded() => Ok(output.stdout),
-            output => Err(Error::new(format!("the text does not fit the encoding {name}")).detail(output.err().trim())),
-        }
+        charset::encode(&String::from_utf8_lossy(&bytes), name)
     }
 }
 
@@ -111,44 +99,6 @@ pub fn summary(edit: &str, written: &Written) -> String {
         (false, true) => "ownership, perms or SE linux context changed".into(),
         (false, false) => String::new(),
     }
-}
-
-fn has_escapes(text: &str) -> bool {
-    memchr::memchr(0xF4, text.as_bytes()).is_some()
-}
-
-fn escape(bytes: Vec<u8>) -> String {
-    let bytes = match String::from_utf8(bytes) {
-        Ok(text) if !has_escapes(&text) => return text,
-        Ok(text) => text.into_bytes(),
-        Err(error) => error.into_bytes(),
-    };
-    let mut text = String::with_capacity(bytes.len());
-    let escaped = |byte: u8| char::from_u32(ESCAPE + u32::from(byte));
-    for chunk in bytes.utf8_chunks() {
-        for letter in chunk.valid().chars() {
-            match u32::from(letter) {
-                ..ESCAPE => text.push(letter),
-                _ => text.extend(letter.to_string().bytes().filter_map(escaped)),
-            }
-        }
-        text.extend(chunk.invalid().iter().copied().filter_map(escaped));
-    }
-    text
-}
-
-fn unescape(text: String) -> Vec<u8> {
-    if !has_escapes(&text) {
-        return text.into_bytes();
-    }
-    let mut bytes = Vec::with_capacity(text.len());
-    for letter in text.chars() {
-        match u32::from(letter).checked_sub(ESCAPE) {
-            Some(byte) => bytes.push(byte as u8),
-            None => bytes.extend(letter.encode_utf8(&mut [0; 4]).bytes()),
-        }
-    }
-    bytes
 }
 
 /// Each line with its newline, and the offset at which it starts.

@@ -26,7 +26,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let file = Document::utf8(cx.host, args.path("sysctl_file"))?;
     let is_in_file = file.text.lines().filter_map(entry).rfind(|(key, _)| *key == name).map(|(_, value)| value) == wanted;
     let is_running = wanted.is_none_or(|wanted| has_value(cx.host, &proc_path(name), wanted));
-    if let Some(wanted) = wanted.filter(|_| args.flag("sysctl_set") && !is_running) {
+    let set_first = wanted.filter(|_| args.flag("sysctl_set") && !is_running);
+    if let Some(wanted) = set_first {
         set(cx, name, wanted, args.flag("ignoreerrors"))?;
     }
     let text = if is_in_file { file.text.clone() } else { rewritten(&file.text, name, wanted) };
@@ -35,7 +36,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     }
     if args.flag("reload") && !(is_in_file && is_running) {
         let last_of_each: indexmap::IndexMap<_, _> = text.lines().filter_map(entry).collect();
-        for (key, value) in last_of_each {
+        for (key, value) in last_of_each.into_iter().filter(|(key, _)| *key != name || set_first.is_none()) {
             let lenient = args.flag("ignoreerrors") || key.starts_with('-');
             set(cx, key.trim_start_matches('-'), value, lenient).map_err(|error| error.context("Failed to reload sysctl"))?;
         }

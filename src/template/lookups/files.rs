@@ -37,9 +37,9 @@ fn contents(query: &Query, name: &str) -> Result<Vec<Value>> {
 }
 
 fn template(query: &Query, name: &str) -> Result<Vec<Value>> {
-    let (templar, none) = (query.render.templar, Map::new());
-    let vars = query.option("template_vars").value().and_then(Value::as_map).unwrap_or(&none);
-    Ok(vec![templar.render_file_as(&templar.find_file("templates", name)?, &query.options, vars, |value| value)?])
+    let (templar, mut vars) = (query.render.templar, map! { "template_path" => name });
+    query.option("template_vars").value().and_then(Value::as_map).into_iter().for_each(|own| vars.update(own));
+    Ok(vec![templar.render_file_as(&templar.find_file("templates", name)?, &query.options, &vars, |value| value)?])
 }
 
 fn shell(query: &Query, script: &str) -> Result<String> {

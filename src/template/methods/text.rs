@@ -59,6 +59,17 @@ pub const METHODS: &[Plugin] = plugins! {
         let missing = limits::width(call.bind(["width"])?[0].int()?)?.saturating_sub(text.chars().count());
         Ok([sign, &"0".repeat(missing), digits].concat())
     };
+    Contents "expandtabs" => |call| {
+        let (size, mut out) = (limits::width(call.bind(["tabsize"])?[0].int_or(8)?)?, String::new());
+        for piece in call.text().split_inclusive('\t') {
+            out.push_str(piece.trim_end_matches('\t'));
+            let column = out.chars().rev().take_while(|letter| !"\r\n".contains(*letter)).count();
+            let gap = column.checked_rem(size).filter(|_| piece.ends_with('\t')).map_or(0, |past| size - past);
+            out.extend(std::iter::repeat_n(' ', gap));
+            limits::text_length(out.len())?;
+        }
+        Ok(out)
+    };
     Contents "isdigit isdecimal" => |call| Ok(is_all(call, |letter| letter.is_ascii_digit()));
     Contents "isnumeric" => |call| Ok(is_all(call, char::is_numeric));
     Contents "isalpha" => |call| Ok(is_all(call, char::is_alphabetic));

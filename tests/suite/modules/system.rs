@@ -147,13 +147,13 @@ fn names_zones_and_alternatives_are_set() {
         "hostname: {name: web1.example.com}",
         "timezone: {name: Europe/Paris}",
         "alternatives: {name: x, link: /etc/x, path: /bin/true, priority: 5}",
-        "git_config: {name: a.b, value: -c}",
+        "git_config: {name: a.b, value: -c, scope: global}",
     ];
     let ran = twice(
         &sandbox,
         before,
         &tasks,
-        "uname -n; cat /etc/hostname /etc/timezone /etc/localtime; readlink -f /etc/x; git config a.b",
+        "uname -n; cat /etc/hostname /etc/timezone /etc/localtime; readlink -f /etc/x; git config --global a.b",
     );
     ran.says("web1.example.com\nweb1.example.com\nEurope/Paris\nzone").says("bin/true\n-c\n");
 }
@@ -190,7 +190,7 @@ fn firewall_rules_are_added_once() {
 
     sh(
         &sandbox,
-        "mkdir ufw; cp /etc/ufw/ufw.conf /usr/share/ufw/iptables/*.rules ufw; cp /etc/default/ufw defaults; mkdir ufw/applications.d; chmod 640 ufw/*.rules",
+        "mkdir ufw; cp /etc/ufw/ufw.conf /usr/share/ufw/iptables/*.rules ufw;  mkdir ufw/applications.d; chmod 640 ufw/*.rules",
     );
     let before = "mount -t tmpfs none /run; mount --bind ufw /etc/ufw";
     let tasks = [
