@@ -110,6 +110,12 @@ impl Gate<'_> {
         Ok(labelled | attributes.flags.as_ref().map_or(Ok(false), |flags| self.set_flags(path, flags))?)
     }
 
+    /// A file that was made under another name has its folder's label, and not the one that the policy has for it.
+    pub(super) fn set_default_label(&self, path: &Path) -> Result<bool> {
+        let is_known = self.host.exists("/sys/fs/selinux/enforce") && self.host.which("matchpathcon").is_some();
+        Ok(is_known && self.set_label(path, &[None, None, Some("_default".into()), None])?)
+    }
+
     /// Does nothing on a host without SELinux.
     fn set_label(&self, path: &Path, wanted: &[Option<String>; 4]) -> Result<bool> {
         let label = self.host.selinux_label(path)?;
@@ -118,6 +124,8 @@ impl Gate<'_> {
             true => self.host.probe(Command::of(["matchpathcon", "-n", "--"]).arg(path))?.checked()?.out(),
             false => current.clone(),
         };
+        // The policy has no label for some places, such as /tmp.
+        let default = if default.contains(':') { &default } else { &current };
         let parts = current.splitn(4, ':').zip(default.trim().splitn(4, ':')).zip(wanted);
         let parts = parts.map(|((current, default), wanted)| match wanted.as_deref() {
             Some("_default") => default,

@@ -22,7 +22,7 @@ pub use write::{Content, Write, Written};
 
 use crate::report::Diff;
 use crate::system::{Command, Host, Output, forget_cached_state, interrupt};
-use crate::value::Result;
+use crate::value::{Error, ErrorKind, Result};
 
 /// How one task's changes are treated.
 #[derive(Clone, Copy, Default)]
@@ -31,6 +31,8 @@ pub struct Policy {
     pub diff: bool,
     /// The task was given a secret, so whatever it writes may hold one.
     pub secret: bool,
+    /// An audit, which fetches nothing.
+    pub offline: bool,
 }
 
 /// What one task has changed so far.
@@ -77,8 +79,13 @@ impl<'a> Gate<'a> {
         self.ledger.warnings.borrow_mut().push(warning.into());
     }
 
+    /// For a task that only needs the network at times. In an audit it ends the task, whose result is then unknown.
+    pub fn need_network(&self) -> Result<()> {
+        if self.policy.offline { Err(Error::of(ErrorKind::Fetch, "it needs the network")) } else { Ok(()) }
+    }
+
     /// Fails for want of something, except in check mode, where an earlier task may be the one that makes it.
-    pub fn presume(&self, lack: crate::value::Error) -> Result<()> {
+    pub fn presume(&self, lack: Error) -> Result<()> {
         if !self.policy.check {
             return Err(lack);
         }

@@ -140,6 +140,9 @@ impl Gate<'_> {
         let sync = !is_spared || self.ledger.new_in_bulk.get() < MANY_FILES;
         // The label and the flags come after the swap, since `immutable` would forbid it.
         if self.apply(Intent::Replace(&path), || self.replace(&path, write, metadata, sync, &mut backup))?.is_some() {
+            if current.is_none() && !write.in_bulk {
+                self.set_default_label(&path)?;
+            }
             self.set_label_and_flags(&path, &write.attributes)?;
         }
         Ok(Written { content_changed: true, changed: true, backup })

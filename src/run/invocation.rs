@@ -63,9 +63,7 @@ impl<'a> Invocation<'a> {
             .for_each(|all| all.each_leaf(&mut |topic| topics.push(topic.text().into_owned())));
         let unprovable = native.is_some_and(|module| task.is_unprovable(module.free_form, &arguments));
         let turn = match native {
-            Some(module) if module.networked && self.is_audit() => {
-                Turn { unknown: true, ..Outcome::skipped("it needs the network").into() }
-            }
+            Some(module) if module.networked && self.is_audit() => unknown(),
             _ => self.call(&module, native, arguments, delegate.as_ref().map(Value::text).as_deref(), &topics)?,
         };
         let inventory = &self.runner.world.inventory;
@@ -123,8 +121,12 @@ impl<'a> Invocation<'a> {
             .flag("check_mode")?
             .map_or(world.options.check || self.is_audit(), |check| check || (self.is_audit() && !is_command));
         let secrets = secrets(native, &arguments, &environment);
-        let policy =
-            Policy { check, diff: view.flag("diff")?.unwrap_or(world.options.diff), secret: !secrets.is_empty() };
+        let policy = Policy {
+            check,
+            diff: view.flag("diff")?.unwrap_or(world.options.diff),
+            secret: !secrets.is_empty(),
+            offline: self.is_audit(),
+        };
         let handlers =
             || if self.runner.remembers(self.execution.host) { self.runner.handler_ids(topics) } else { Vec::new() };
         let info = TaskInfo {
@@ -169,6 +171,9 @@ impl<'a> Invocation<'a> {
             _ if error.is(ErrorKind::TimedOut) => error.with_kind(ErrorKind::Other),
             _ => error,
         });
+        if policy.offline && outcome.as_ref().is_err_and(|error| error.is(ErrorKind::Fetch)) {
+            return Ok(unknown());
+        }
         let mut turn = Turn::of(outcome, &ledger);
         self.afterwards(&mut turn, module, delegate);
         match (policy.secret, on_controller) {
@@ -202,6 +207,10 @@ impl<'a> Invocation<'a> {
             _ => false,
         });
     }
+}
+
+fn unknown() -> Turn {
+    Turn { unknown: true, ..Outcome::skipped("it needs the network").into() }
 }
 
 /// The text of each secret that the task was given, the longest first.

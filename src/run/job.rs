@@ -144,7 +144,8 @@ pub fn serve_job(detach: bool) -> Result<()> {
     let (layers, files, settings, ledger) =
         (Layers::default(), Files::default(), Settings::default(), Ledger::default());
     let scope = PlainScope { layers: &layers, files: &files, settings: &settings, search_path: Vec::new() };
-    let gate = Gate::new(&host, Policy { check: job.check, diff: false, secret: job.secret }, &Unjournaled, &ledger);
+    let gate =
+        Gate::new(&host, Policy { check: job.check, secret: job.secret, ..Policy::default() }, &Unjournaled, &ledger);
     let cx = Context { host: &host, gate, templar: &Templar::new(&scope), verbosity: 0, is_result_read: true };
     let outcome = job.work.run(job.arguments.into_map().unwrap_or_default(), &cx);
     let mut turn = Turn::of(within(job.lifetime.unwrap_or_default(), outcome), &ledger);

@@ -38,6 +38,32 @@ fn cloud_init_runs_only_the_binary_that_it_was_promised() {
 }
 
 #[test]
+fn the_opentofu_module_keeps_each_value_as_text() {
+    if has_program("tofu") {
+        let (sandbox, odd) = (Sandbox::new(), "cat 'a: b' # \"100%\"\n$(x)");
+        let release = serde_json::json!({"aarch64": {"url": "https://files.example.test/h", "sha256": "0".repeat(64)}});
+        let module = serde_json::json!({
+            "source": format!("{PROJECT}/cloud-init"), "release": release, "repository": "https://git.example.test/a",
+            "checkout": "1.10", "node_type": "web", "env": "no", "identity_command": odd,
+        });
+        let root = serde_json::json!({"module": {"haler": module}, "output": {"text": {"value": "${module.haler.user_data}"}}});
+        sandbox.write("main.tf.json", root.to_string());
+        let render = "tofu init >&2; tofu apply -auto-approve >&2; tofu output -raw text";
+        let text = Ran::of(sandbox.command("sh").args(["-ec", render])).ok().stdout;
+        let user_data = haler::value::yaml::parse(&text).unwrap();
+        let [release, config] = user_data.get("write_files").unwrap().one_or_many() else { panic!("{text}") };
+        assert!(
+            text.starts_with("#cloud-config\n") && release.get("content").unwrap().text().starts_with("aarch64 000")
+        );
+        let config = haler::value::yaml::parse(&config.get("content").unwrap().text()).unwrap();
+        assert_eq!(
+            ["checkout", "env", "identity_command"].map(|key| config.get(key).unwrap().as_str().unwrap()),
+            ["1.10", "no", odd]
+        );
+    }
+}
+
+#[test]
 fn the_packages_hold_the_binary_and_its_manual() {
     if ["dpkg-deb", "rpmbuild", "readelf"].into_iter().all(has_program) {
         // A small program stands in for haler, whose debug build would take minutes to compress.

@@ -15,6 +15,7 @@ impl<'a> Fetched<'a> {
         if !place.contains("://") {
             return Ok(Fetched { path: place.into(), _scratch: None });
         }
+        cx.gate.need_network()?;
         // Package managers go by the name's ending.
         let name = place.split(['?', '#']).next().and_then(|url| url.rsplit('/').next()).unwrap_or_default();
         let scratch = cx.gate.scratch_for_large_files()?;

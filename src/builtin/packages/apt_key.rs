@@ -13,7 +13,6 @@ pub static MODULE: Module = Module::new("ansible.builtin.apt_key", "Has apt trus
         Param::bool("validate_certs", "Check the server's certificate.").default("true"),
     ])
     .rules(&[Rule::Exclusive(&["data", "file", "keyserver", "url"]), Rule::RequiredBy("keyserver", &["id"])])
-    .networked()
     .notes("haler edits the keyrings itself, so it needs neither `apt-key` nor `gpg`.");
 
 const DEFAULT: &str = "/etc/apt/trusted.gpg";

@@ -1,3 +1,4 @@
+use crate::change::Scratch;
 use crate::module::prelude::*;
 use crate::system::split_words;
 
@@ -23,7 +24,6 @@ pub static MODULE: Module = Module::new("ansible.builtin.pip", "Installs or remo
         Rule::Exclusive(&["name", "requirements"]),
         Rule::Exclusive(&["executable", "virtualenv"]),
     ])
-    .networked()
     .notes("Check mode predicts a change unless pip's `--dry-run`, from version 22.2 on, rules it out. It cannot be undone.");
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
@@ -52,19 +52,57 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         "forcereinstall" => &["install", "-U", "--force-reinstall"],
         _ => &["install"],
     };
-    let command = pip.clone().args(verb).args(split_words(args.str("extra_args"))?).option("-r", args.opt_str("requirements"));
-    let command = packages.iter().fold(command, |command, package| command.flag("-e", args.flag("editable")).arg(package));
+    let scratch = args.hold_secret().then(|| cx.gate.scratch()).transpose()?;
+    let command = requesting(args, pip.clone().args(verb), &packages, scratch.as_ref())?;
     let shown: Value = command.argv.iter().map(|word| word.to_string_lossy()).collect();
     let (outcome, command) = (Outcome::from(outcome).with("cmd", shown), prepared(args, command)?);
-    if let Some(output) = cx.gate.run(command.clone(), Undo::Impossible)? {
-        let changed = is_new || ["Successfully installed", "Successfully uninstalled"].iter().any(|sign| output.out().contains(sign));
-        return Ok(outcome.with("stdout", output.out()).with("stderr", output.err()).changed(changed));
-    }
-    let is_settled = match state {
-        "absent" if !packages.is_empty() => cx.host.probe(pip.arg("show").args(&packages)).is_ok_and(|shown| shown.stdout.is_empty()),
-        _ => cx.host.probe(command.arg("--dry-run")).is_ok_and(|tried| tried.succeeded() && !tried.out().contains("Would install")),
+    let would_rest = |trial: Command| {
+        cx.host.probe(trial.arg("--dry-run")).is_ok_and(|tried| tried.succeeded() && !tried.out().contains("Would install"))
     };
-    Ok(outcome.changed(is_new || !is_settled))
+    let has_url = packages.iter().any(|package| package.contains("://"));
+    let is_settled = match state {
+        _ if is_new || has_url => false,
+        "absent" => !packages.is_empty() && cx.host.probe(prepared(args, pip.arg("show").args(&packages))?)?.stdout.is_empty(),
+        "present" => would_rest(command.clone().arg("--no-index")),
+        _ => false,
+    };
+    if is_settled {
+        return Ok(outcome.with("stdout", "").with("stderr", ""));
+    } else if state != "absent" {
+        cx.gate.need_network()?;
+    }
+    let Some(output) = cx.gate.run(command.clone(), Undo::Impossible)? else {
+        return Ok(outcome.changed(is_new || !would_rest(command)));
+    };
+    let changed = is_new || ["Successfully installed", "Successfully uninstalled"].iter().any(|sign| output.out().contains(sign));
+    Ok(outcome.with("stdout", output.out()).with("stderr", output.err()).changed(changed))
+}
+
+/// Adds the task's options and packages. With `private`, any URL among them goes by a file there or by the
+/// environment, since other users can read a program's arguments.
+fn requesting(args: &Args, mut command: Command, packages: &[String], private: Option<&Scratch>) -> Result<Command> {
+    let is_hidden = |word: &str| private.is_some() && word.contains("://");
+    let mut words = split_words(args.str("extra_args"))?.into_iter().peekable();
+    while let Some(word) = words.next() {
+        let joined = word.split_once('=').filter(|(_, url)| is_hidden(url)).map(|(option, url)| (option, url.to_owned()));
+        command = match joined.or_else(|| Some((&*word, words.next_if(|url| word.starts_with('-') && is_hidden(url))?))) {
+            Some((option, url)) => {
+                let long = [("-i", "index-url"), ("-f", "find-links")].iter().find(|(short, _)| *short == option).map_or(option, |(_, long)| long);
+                let name = format!("PIP_{}", long.trim_start_matches('-').replace('-', "_").to_uppercase());
+                let earlier = command.environment.iter().rfind(|(known, _)| *known == name).map(|(_, urls)| format!("{urls} "));
+                command.env(&name, earlier.unwrap_or_default() + &url)
+            }
+            None => command.arg(&word),
+        };
+    }
+    for (index, package) in packages.iter().enumerate() {
+        let line = format!("{}{package}\n", if args.flag("editable") { "-e " } else { "" });
+        command = match private.filter(|_| is_hidden(package)) {
+            Some(scratch) => command.arg("-r").arg(scratch.file(&format!("{index}.txt"), Content::Bytes(line.as_bytes()), 0o600)?),
+            None => command.flag("-e", args.flag("editable")).arg(package),
+        };
+    }
+    Ok(command.option("-r", args.opt_str("requirements")))
 }
 
 fn packages(args: &Args) -> Result<Vec<String>> {

@@ -8,8 +8,7 @@ pub static MODULE: Module = Module::new("ansible.builtin.rpm_key", "Has rpm trus
         Param::str("state", "Whether it should be trusted.").choices(&["absent", "present"]).default("present"),
         Param::list("fingerprint", "The key must have one of these."),
         Param::bool("validate_certs", "Check the server's certificate.").default("true"),
-    ])
-    .networked();
+    ]);
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (place, installed) = (args.str("key"), rpm::installed(cx.host, "/")?);

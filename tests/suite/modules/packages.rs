@@ -156,3 +156,33 @@ fn rpm_key_imports_and_erases() {
         converges(|flags| apply(&format!("key: '{fingerprint}', state: absent"), flags));
     }
 }
+
+const WHEEL: &str = r#"
+mkdir -p wheels tiny-1.0.dist-info
+printf 'Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n' > tiny-1.0.dist-info/METADATA
+printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' > tiny-1.0.dist-info/WHEEL
+: > tiny-1.0.dist-info/RECORD; : > tiny.py
+zip -qr wheels/tiny-1.0-py3-none-any.whl tiny.py tiny-1.0.dist-info
+"#;
+
+#[test]
+fn pip_installs_and_removes_with_a_secret_url_kept_out_of_its_arguments() {
+    if has_program("python3") && has_program("zip") {
+        let sandbox = Sandbox::new();
+        sh(&sandbox, WHEEL);
+        let place = format!("place: file://{}/wheels", sandbox.root().display());
+        sandbox
+            .write("password", "pw")
+            .write("secret.yml", haler::secrets::vault::encrypt(place.as_bytes(), b"pw", None, None).unwrap());
+        let pip = |arguments: &str, flags: &[&str]| {
+            let place = "virtualenv: '{{ playbook_dir }}/venv', virtualenv_command: python3 -m venv";
+            let tasks = format!(
+                "- pip: {{{arguments}, {place}}}\n  register: r\n- assert: {{that: \"'wheels' not in r.cmd | join\"}}"
+            );
+            sandbox.tasks(&tasks, &[flags, &["--vault-password-file=password", "-e@secret.yml"]].concat())
+        };
+        converges(|flags| pip("name: 'tiny>0.5,<2', extra_args: '--no-index -f {{ place }}'", flags));
+        sh(&sandbox, "venv/bin/python -I -c 'import tiny'");
+        converges(|flags| pip("name: tiny, state: absent", flags));
+    }
+}

@@ -114,3 +114,15 @@ fn programs_run_with_tmp_mounted_noexec() {
         assert_eq!(sandbox.read("said"), "two words\n");
     }
 }
+
+#[test]
+fn an_audit_fetches_nothing() {
+    let sandbox = Sandbox::new();
+    let (root, commit) = (sandbox.root().display(), "git -c user.name=t -c user.email=t@example.test commit -qm 1");
+    let task = format!("unarchive: {{src: 'file://{root}/it.tar', dest: '{root}/dest', remote_src: true}}");
+    sandbox.write("origin/local.yml", format!("[{{hosts: all, gather_facts: false, tasks: [{task}]}}]"));
+    sh(&sandbox, &format!("mkdir dest; echo x > a; tar -cf it.tar a; cd origin; git init -q; git add .; {commit}"));
+    sandbox.haler(&["pull", "-U", "origin", "--state-dir=state"]).ok();
+    sh(&sandbox, "rm it.tar dest/a");
+    sandbox.haler(&["drift", "--state-dir=state"]).ok().says("network");
+}

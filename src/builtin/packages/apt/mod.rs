@@ -64,6 +64,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     }
     let max_age = args.int("cache_valid_time").unwrap_or(0);
     let is_due = (args.flag("update_cache") || max_age > 0) && cache::age(cx.host) >= max_age;
+    if is_due && names.is_empty() && upgrade == "no" && !args.is_given("deb") {
+        cx.gate.need_network()?;
+    }
     let cache_updated = is_due && cache::update(args, cx)?;
     let outcome = match (upgrade, args.opt_str("deb"), state) {
         ("dist" | "full", ..) => apt.transact(apt.command("dist-upgrade"))?,

@@ -56,6 +56,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         return Ok(Outcome::new().with("results", dnf.list(subject)?).with("msg", ""));
     }
     if args.flag("update_cache") && names.is_empty() {
+        cx.gate.need_network()?;
         cx.gate.run(dnf.command("makecache"), Undo::Needless)?;
         return Ok(Outcome::new().with("msg", "Cache updated").with("rc", 0).with("results", Vec::<Value>::new()).changed(false));
     }

@@ -36,7 +36,7 @@ impl<'a> Dnf<'a> {
         let values = lists.into_iter().chain(texts).flat_map(|(name, option)| {
             args.strs(name).into_iter().filter(|value| !value.is_empty()).map(move |value| format!("--{option}={}", value.trim()))
         });
-        let is_checked = !args.flag("disable_gpg_check");
+        let (is_checked, is_offline) = (!args.flag("disable_gpg_check"), self.cx.gate.policy().offline);
         let settings = [
             ("best", args.opt_flag("best").or(args.opt_flag("nobest").map(|no| !no))),
             ("install_weak_deps", Some(args.flag("install_weak_deps"))),
@@ -51,8 +51,8 @@ impl<'a> Dnf<'a> {
             .args(values)
             .args(settings.into_iter().filter_map(|(name, value)| Some(format!("--setopt={name}={}", value?))))
             .option("--installroot", Some(self.root).filter(|root| *root != "/"))
-            .flag("--refresh", args.flag("update_cache"))
-            .flag("--cacheonly", args.flag("cacheonly"))
+            .flag("--refresh", args.flag("update_cache") && !is_offline)
+            .flag("--cacheonly", args.flag("cacheonly") || is_offline)
             .flag("--nogpgcheck", !is_checked)
             .arg(verb)
             .flag("--allowerasing", args.flag("allowerasing") && (installs || upgrades))

@@ -87,7 +87,9 @@ impl Checkout<'_> {
             return Ok(outcome.with("after", before));
         }
         let undo = match &before {
-            Some(before) if !is_dirty && !is_bare => Undo::by(git.inside(["checkout", "--detach", before])),
+            // A bare clone is a cache of its remote.
+            _ if is_bare => Undo::Needless,
+            Some(before) if !is_dirty => Undo::by(git.inside(["checkout", "--detach", before])),
             _ => Undo::Impossible,
         };
         let after = cx.gate.perform("git checkout", undo, || {
