@@ -3,8 +3,8 @@ use std::collections::BTreeSet;
 use crate::builtin::files::{Document, Encoding, Fetched};
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.posix.authorized_key", "Lets SSH keys log in as a user, or bars them.", run)
-    .params(&[
+pub static MODULE: Module =
+    Module::new("ansible.posix.authorized_key", "Lets SSH keys log in as a user, or bars them.", run).params(&[
         Param::str("user", "The user.").required(),
         Param::str("key", "The public keys, one a line; or an `https://` or `file://` URL of them.").required(),
         Param::str("state", "Whether they should be there.").choices(&["absent", "present"]).default("present"),
@@ -37,17 +37,22 @@ fn split_unquoted(text: &str, separator: fn(char) -> bool) -> impl Iterator<Item
 
 impl<'a> Key<'a> {
     fn parse(line: &'a str) -> Option<Key<'a>> {
-        let is_kind = |word: &str| ["ssh-", "ecdsa-", "sk-", "rsa-sha2-", "webauthn-sk-"].iter().any(|start| word.starts_with(start));
+        let is_kind = |word: &str| {
+            ["ssh-", "ecdsa-", "sk-", "rsa-sha2-", "webauthn-sk-"].iter().any(|start| word.starts_with(start))
+        };
         let line = Some(line.trim()).filter(|line| !line.starts_with('#'))?;
-        let options = split_unquoted(line, char::is_whitespace).next().filter(|first| !is_kind(first)).unwrap_or_default();
+        let options =
+            split_unquoted(line, char::is_whitespace).next().filter(|first| !is_kind(first)).unwrap_or_default();
         let (kind, rest) = line[options.len()..].trim_start().split_once(char::is_whitespace)?;
         let (blob, comment) = rest.trim_start().split_once(char::is_whitespace).unwrap_or((rest.trim_start(), ""));
         is_kind(kind).then_some(Key { options, kind, blob, comment: comment.trim() })
     }
 
     fn is_same(&self, other: &Key) -> bool {
-        let options = |key: &Key| split_unquoted(key.options, |letter| letter == ',').map(String::from).collect::<BTreeSet<_>>();
-        (self.kind, self.blob, self.comment) == (other.kind, other.blob, other.comment) && options(self) == options(other)
+        let options =
+            |key: &Key| split_unquoted(key.options, |letter| letter == ',').map(String::from).collect::<BTreeSet<_>>();
+        (self.kind, self.blob, self.comment) == (other.kind, other.blob, other.comment)
+            && options(self) == options(other)
     }
 
     fn line(&self) -> String {
@@ -67,7 +72,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         keys => keys.into(),
     };
     let keys = given.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).map(|line| {
-        let key = Key::parse(line).ok_or_else(|| Error::new("invalid key specified").hint("give the content of a .pub file"))?;
+        let key = Key::parse(line)
+            .ok_or_else(|| Error::new("invalid key specified").hint("give the content of a .pub file"))?;
         let chosen = |name, own| args.opt_str(name).map_or(own, str::trim);
         Ok(Key { options: chosen("key_options", key.options), comment: chosen("comment", key.comment), ..key })
     });
@@ -99,7 +105,11 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             cx.gate.directory(folder, &owned(0o700))?;
         }
         let bytes = file.bytes(text)?;
-        cx.gate.write(&Write { attributes: owned(0o600), follow: args.flag("follow"), ..Write::bytes(&path, &bytes) })?;
+        cx.gate.write(&Write {
+            attributes: owned(0o600),
+            follow: args.flag("follow"),
+            ..Write::bytes(&path, &bytes)
+        })?;
     }
     Ok(outcome.with("keyfile", path).into())
 }

@@ -16,7 +16,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         None if ["passwd", "shadow", "group", "gshadow"].contains(&database) => Some(":"),
         separator => separator,
     };
-    let output = cx.host.probe(Command::new("getent").option("-s", args.opt_str("service")).args(["--", database]).args(key))?;
+    let output =
+        cx.host.probe(Command::new("getent").option("-s", args.opt_str("service")).args(["--", database]).args(key))?;
     let facts = |entries: Map| Outcome::facts(map! { format!("getent_{database}") => entries });
     let missing = "One or more supplied key could not be found in the database.";
     match output.rc {
@@ -28,12 +29,14 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     }
     let (listing, mut entries) = (output.checked()?.out(), indexmap::IndexMap::<&str, Vec<Value>>::new());
     for line in listing.lines() {
-        let fields: Vec<&str> = separator.map_or_else(|| line.split_whitespace().collect(), |separator| line.split(separator).collect());
+        let fields: Vec<&str> =
+            separator.map_or_else(|| line.split_whitespace().collect(), |separator| line.split(separator).collect());
         if let [name, rest @ ..] = &fields[..] {
             entries.entry(name).or_default().push(rest.iter().copied().collect());
         }
     }
     // A name that comes more than once has a list of its rows.
-    let entries = entries.into_iter().map(|(name, mut rows)| (name, if rows.len() == 1 { rows.remove(0) } else { rows.into() }));
+    let entries =
+        entries.into_iter().map(|(name, mut rows)| (name, if rows.len() == 1 { rows.remove(0) } else { rows.into() }));
     Ok(facts(entries.collect()))
 }

@@ -3,7 +3,9 @@ use crate::module::prelude::*;
 
 pub static MODULE: Module = Module::new("ansible.builtin.add_host", "Adds a host to the inventory, for this run.", run)
     .params(&[
-        Param::str("name", "The host's name, with a port after a colon if need be.").aliases(&["host", "hostname"]).required(),
+        Param::str("name", "The host's name, with a port after a colon if need be.")
+            .aliases(&["host", "hostname"])
+            .required(),
         Param::list("groups", "The groups that it joins.").aliases(&["group", "groupname"]),
     ])
     .notes("Any other parameter becomes a variable of the host.")
@@ -18,7 +20,8 @@ fn run(args: &Args, _: &Context) -> Result<Outcome> {
     let mut vars = args.undeclared();
     vars.extend(port.map(|port| ("ansible_ssh_port".into(), port.into())));
     vars.keys().try_for_each(crate::vars::check_name)?;
-    let groups: Vec<String> = args.strs("groups").iter().map(|group| group.trim().to_owned()).filter(|group| !group.is_empty()).collect();
+    let groups: Vec<String> =
+        args.strs("groups").iter().map(|group| group.trim().to_owned()).filter(|group| !group.is_empty()).collect();
     let added = map! { "host_name" => name, "groups" => groups.clone(), "host_vars" => vars.clone() };
     Ok(Outcome::new().with("add_host", added).effect(Effect::AddHost { name: name.into(), groups, vars }))
 }

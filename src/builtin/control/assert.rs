@@ -16,7 +16,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             return Err(failure.with("assertion", condition.clone().untrusted()).with("evaluated_to", false));
         }
     }
-    Ok(Outcome { shown: !args.flag("quiet"), ..Outcome::new().with("changed", false).with("msg", args.get("success_msg")) })
+    Ok(Outcome {
+        shown: !args.flag("quiet"),
+        ..Outcome::new().with("changed", false).with("msg", args.get("success_msg"))
+    })
 }
 
 /// `that` may be a template that gives the list.

@@ -2,12 +2,13 @@ use crate::change::{Gate, Ledger, Policy, Unjournaled};
 use crate::module::prelude::*;
 use crate::value::json;
 
-pub static MODULE: Module = Module::new("ansible.builtin.async_status", "Says how a task with `poll: 0` is doing.", run)
-    .params(&[
-        Param::str("jid", "The task's `ansible_job_id`.").required(),
-        Param::str("mode", "`cleanup` removes the job's result.").choices(&["status", "cleanup"]).default("status"),
-    ])
-    .notes("A job's result waits in a file, so the text that a job with a secret returns is masked for good.");
+pub static MODULE: Module =
+    Module::new("ansible.builtin.async_status", "Says how a task with `poll: 0` is doing.", run)
+        .params(&[
+            Param::str("jid", "The task's `ansible_job_id`.").required(),
+            Param::str("mode", "`cleanup` removes the job's result.").choices(&["status", "cleanup"]).default("status"),
+        ])
+        .notes("A job's result waits in a file, so the text that a job with a secret returns is masked for good.");
 
 pub fn results_file(cx: &Context, id: &str) -> Result<PathBuf> {
     let folder = cx.templar.var("ansible_async_dir")?.unwrap_or("~/.ansible_async".into());

@@ -3,20 +3,22 @@ use crate::system::Walk;
 use crate::template::regex;
 use crate::vars::as_vars;
 
-pub static MODULE: Module = Module::new("ansible.builtin.include_vars", "Loads variables from a file or a folder.", run)
-    .params(&[
-        Param::path("file", "The file, looked for in the role's `vars` and beside the playbook."),
-        Param::path("dir", "A folder, whose files are loaded in the order of their names."),
-        Param::str("name", "Put the variables under this one."),
-        Param::int("depth", "How many levels of the folder to read; 0 for all.").default("0"),
-        Param::str("files_matching", "Load only the files whose names match this regular expression."),
-        Param::raw("ignore_files", "Pass over the files whose names end like these regular expressions."),
-        Param::raw("extensions", "The extensions that the folder's files may have.").default("json, yaml, yml"),
-        Param::bool("ignore_unknown_extensions", "Pass over the other files, and do not fail.").default("false"),
-        Param::str("hash_behaviour", "Whether a mapping replaces one of the same name, or is merged into it.").choices(&["replace", "merge"]),
-    ])
-    .free_form(FreeForm::Subject)
-    .on_controller();
+pub static MODULE: Module =
+    Module::new("ansible.builtin.include_vars", "Loads variables from a file or a folder.", run)
+        .params(&[
+            Param::path("file", "The file, looked for in the role's `vars` and beside the playbook."),
+            Param::path("dir", "A folder, whose files are loaded in the order of their names."),
+            Param::str("name", "Put the variables under this one."),
+            Param::int("depth", "How many levels of the folder to read; 0 for all.").default("0"),
+            Param::str("files_matching", "Load only the files whose names match this regular expression."),
+            Param::raw("ignore_files", "Pass over the files whose names end like these regular expressions."),
+            Param::raw("extensions", "The extensions that the folder's files may have.").default("json, yaml, yml"),
+            Param::bool("ignore_unknown_extensions", "Pass over the other files, and do not fail.").default("false"),
+            Param::str("hash_behaviour", "Whether a mapping replaces one of the same name, or is merged into it.")
+                .choices(&["replace", "merge"]),
+        ])
+        .free_form(FreeForm::Subject)
+        .on_controller();
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     load(args, cx).map_err(|error| {
@@ -35,8 +37,11 @@ fn load(args: &Args, cx: &Context) -> Result<Outcome> {
             vec![find("").or_else(|missing| find(".age").map_err(|_| missing))?]
         }
         None => {
-            let name = args.opt_str("dir").ok_or_else(|| Error::new("Could not find file: neither `file` nor `dir` names anything"))?;
-            let folder = cx.templar.find_file("vars", name).map_err(|error| error.context("the directory does not exist"))?;
+            let name = args
+                .opt_str("dir")
+                .ok_or_else(|| Error::new("Could not find file: neither `file` nor `dir` names anything"))?;
+            let folder =
+                cx.templar.find_file("vars", name).map_err(|error| error.context("the directory does not exist"))?;
             if !Host::local().is_dir(&folder) {
                 bail!("{} is not a directory", folder.display());
             }
@@ -51,22 +56,28 @@ fn load(args: &Args, cx: &Context) -> Result<Outcome> {
         vars = map! { name => vars };
     }
     if args.str("hash_behaviour") == "merge" {
-        let known = |name: &Value| Some(cx.templar.scope().var(&name.text()).transpose()?.map(|value| (name.clone(), value)));
+        let known =
+            |name: &Value| Some(cx.templar.scope().var(&name.text()).transpose()?.map(|value| (name.clone(), value)));
         let mut merged = vars.keys().filter_map(known).collect::<Result<Map>>()?;
         merged.merge(&vars);
         vars = merged;
     }
-    Ok(Outcome::new().with("ansible_included_var_files", files).with("ansible_facts", vars.clone()).effect(Effect::IncludeVars(vars)))
+    Ok(Outcome::new()
+        .with("ansible_included_var_files", files)
+        .with("ansible_facts", vars.clone())
+        .effect(Effect::IncludeVars(vars)))
 }
 
 fn files_in(folder: &Path, args: &Args) -> Result<Vec<PathBuf>> {
     let depth = args.int("depth").and_then(|depth| usize::try_from(depth).ok()).filter(|&depth| depth > 0);
     let entries = Host::local().walk(folder, Walk { depth, follow: true, ..Walk::default() })?;
-    let mut paths: Vec<PathBuf> = entries.iter().map(|entry| folder.join(entry.path())).filter(|path| Host::local().is_file(path)).collect();
+    let mut paths: Vec<PathBuf> =
+        entries.iter().map(|entry| folder.join(entry.path())).filter(|path| Host::local().is_file(path)).collect();
     // A folder's own files come before those of the folders inside it.
     paths.sort_by(|a, b| a.parent().cmp(&b.parent()));
     let wanted = args.opt_str("files_matching").map(regex).transpose()?;
-    let unwanted = words(args, "ignore_files")?.iter().map(|pattern| regex(&format!("{pattern}$"))).collect::<Result<Vec<_>>>()?;
+    let unwanted =
+        words(args, "ignore_files")?.iter().map(|pattern| regex(&format!("{pattern}$"))).collect::<Result<Vec<_>>>()?;
     let extensions = words(args, "extensions")?;
     let mut files = Vec::new();
     for path in paths {

@@ -21,7 +21,11 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         None => cx.warn("Not waiting for response to prompt as stdin is not interactive"),
     }
     let waited = started.elapsed();
-    let (amount, unit) = if args.get("seconds").is_some() { (waited.as_secs_f64(), "seconds") } else { (waited.as_secs_f64() / 60.0, "minutes") };
+    let (amount, unit) = if args.get("seconds").is_some() {
+        (waited.as_secs_f64(), "seconds")
+    } else {
+        (waited.as_secs_f64() / 60.0, "minutes")
+    };
     let said = format!("Paused for {} {unit}", crate::value::float_text((amount * 100.0).round() / 100.0));
     let fields = map! { "start" => start, "stop" => now(), "delta" => waited.as_secs(), "echo" => args.flag("echo"), "user_input" => "", "rc" => 0 };
     Ok(Outcome::from(fields).with("stdout", said).with("stderr", ""))

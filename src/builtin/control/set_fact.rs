@@ -12,5 +12,7 @@ fn run(args: &Args, _: &Context) -> Result<Outcome> {
         bail!("set_fact takes key=value pairs, and at least one");
     }
     vars.keys().try_for_each(crate::vars::check_name)?;
-    Ok(Outcome::new().with("ansible_facts", vars.clone()).effect(Effect::SetVars { vars, cacheable: args.flag("cacheable") }))
+    Ok(Outcome::new()
+        .with("ansible_facts", vars.clone())
+        .effect(Effect::SetVars { vars, cacheable: args.flag("cacheable") }))
 }

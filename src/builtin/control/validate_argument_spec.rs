@@ -1,17 +1,24 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.builtin.validate_argument_spec", "Checks variables against a specification, as roles do with theirs.", run)
-    .params(&[
-        Param::dict("argument_spec", "For each variable: `type`, `required`, `default`, `choices`, `elements`, `options`.").required(),
-        Param::dict("provided_arguments", "Values to check, in place of the variables of the same names."),
-        Param::dict("validate_args_context", "Returned as it is, to say whose specification this is."),
-    ])
-    .on_controller();
+pub static MODULE: Module = Module::new(
+    "ansible.builtin.validate_argument_spec",
+    "Checks variables against a specification, as roles do with theirs.",
+    run,
+)
+.params(&[
+    Param::dict("argument_spec", "For each variable: `type`, `required`, `default`, `choices`, `elements`, `options`.")
+        .required(),
+    Param::dict("provided_arguments", "Values to check, in place of the variables of the same names."),
+    Param::dict("validate_args_context", "Returned as it is, to say whose specification this is."),
+])
+.on_controller();
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (spec, mut values, mut errors) = (args.map("argument_spec").cloned().unwrap_or_default(), Map::new(), Vec::new());
+    let (spec, mut values, mut errors) =
+        (args.map("argument_spec").cloned().unwrap_or_default(), Map::new(), Vec::new());
     for name in spec.keys() {
-        values.extend(cx.templar.var(&name.text())?.filter(|value| !value.is_omit()).map(|value| (name.clone(), value)));
+        values
+            .extend(cx.templar.var(&name.text())?.filter(|value| !value.is_omit()).map(|value| (name.clone(), value)));
     }
     args.map("provided_arguments").into_iter().for_each(|provided| values.update(provided));
     check_all(&spec, &values, "", &mut errors);
@@ -26,7 +33,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
 /// `place` says which option these are inside.
 fn check_all(spec: &Map, values: &Map, place: &str, errors: &mut Vec<String>) {
     let found_in = if place.is_empty() { String::new() } else { format!(" found in {place}") };
-    let names = |name: &Value, option: &Value| [std::slice::from_ref(name), option.get("aliases").map_or(&[][..], Value::one_or_many)].concat();
+    let names = |name: &Value, option: &Value| {
+        [std::slice::from_ref(name), option.get("aliases").map_or(&[][..], Value::one_or_many)].concat()
+    };
     let mut missing = Vec::new();
     for (name, option) in spec {
         let is_required = option.get("required").and_then(Value::to_bool) == Some(true);
@@ -42,9 +51,21 @@ fn check_all(spec: &Map, values: &Map, place: &str, errors: &mut Vec<String>) {
         errors.push(format!("missing required arguments: {}{found_in}", missing.join(", ")));
     }
     let unknown = values.keys().filter(|given| !spec.iter().any(|(name, option)| names(name, option).contains(given)));
-    let unknown: Vec<String> = unknown.map(|name| if place.is_empty() { name.text().into() } else { format!("{}.{}", place.replace(" -> ", "."), name.text()) }).collect();
+    let unknown: Vec<String> = unknown
+        .map(|name| {
+            if place.is_empty() {
+                name.text().into()
+            } else {
+                format!("{}.{}", place.replace(" -> ", "."), name.text())
+            }
+        })
+        .collect();
     if !unknown.is_empty() {
-        errors.push(format!("{}. Supported parameters include: {}.", unknown.join(", "), spec.keys().map(Value::text).collect::<Vec<_>>().join(", ")));
+        errors.push(format!(
+            "{}. Supported parameters include: {}.",
+            unknown.join(", "),
+            spec.keys().map(Value::text).collect::<Vec<_>>().join(", ")
+        ));
     }
 }
 
@@ -65,8 +86,14 @@ fn check(name: &str, option: &Value, value: &Value, place: &str, errors: &mut Ve
     let kind = option.get("type").and_then(Value::as_str).unwrap_or("str");
     let Some(typed) = converted(kind, value) else {
         let actual = value.type_name();
-        let reason = if kind == "int" && value.is_null() { "\"None\" cannot be converted to an".into() } else { format!("<class '{actual}'> cannot be converted to a") };
-        return errors.push(format!("argument '{name}' is of type {actual}{found_in} and we were unable to convert to {kind}: {reason} {kind}"));
+        let reason = if kind == "int" && value.is_null() {
+            "\"None\" cannot be converted to an".into()
+        } else {
+            format!("<class '{actual}'> cannot be converted to a")
+        };
+        return errors.push(format!(
+            "argument '{name}' is of type {actual}{found_in} and we were unable to convert to {kind}: {reason} {kind}"
+        ));
     };
     let inner_place = if place.is_empty() { name.into() } else { format!("{place} -> {name}") };
     let elements = option.get("elements").and_then(Value::as_str).filter(|_| kind == "list").unwrap_or("raw");
@@ -75,10 +102,17 @@ fn check(name: &str, option: &Value, value: &Value, place: &str, errors: &mut Ve
             errors.push(format!("Elements value for option '{name}'{found_in} is of type {} and we were unable to convert to {elements}", given.type_name()));
             continue;
         };
-        let is_it = |choice: &Value| *choice == item || value.as_bool().is_some_and(|flag| choice.to_bool() == Some(flag));
-        if let Some(choices) = option.get("choices").and_then(Value::as_list).filter(|choices| !choices.iter().any(is_it)) {
+        let is_it =
+            |choice: &Value| *choice == item || value.as_bool().is_some_and(|flag| choice.to_bool() == Some(flag));
+        if let Some(choices) =
+            option.get("choices").and_then(Value::as_list).filter(|choices| !choices.iter().any(is_it))
+        {
             let shown = item.clone().secret_if(option.get("no_log").is_some_and(Value::is_truthy)).masked();
-            errors.push(format!("value of {name} must be one of: {}, got: {}", choices.iter().map(Value::text).collect::<Vec<_>>().join(", "), shown.text()));
+            errors.push(format!(
+                "value of {name} must be one of: {}, got: {}",
+                choices.iter().map(Value::text).collect::<Vec<_>>().join(", "),
+                shown.text()
+            ));
         }
         if let Some((spec, values)) = option.get("options").and_then(Value::as_map).zip(item.as_map()) {
             check_all(spec, values, &inner_place, errors);

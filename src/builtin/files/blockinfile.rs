@@ -29,8 +29,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         _ => {}
     }
     let text = &file.text;
-    let [begin, end] = ["marker_begin", "marker_end"].map(|mark| args.str("marker").replace("{mark}", args.str(mark)) + "\n");
-    let last = |marker: &str| lines(text).filter(|(_, line)| *line == marker).last().map(|(at, line)| (at, at + line.len()));
+    let [begin, end] =
+        ["marker_begin", "marker_end"].map(|mark| args.str("marker").replace("{mark}", args.str(mark)) + "\n");
+    let last =
+        |marker: &str| lines(text).filter(|(_, line)| *line == marker).last().map(|(at, line)| (at, at + line.len()));
     let (before, after) = match last(&begin).zip(last(&end)) {
         Some((begin, end)) => (&text[..begin.0.min(end.0)], &text[begin.1.max(end.1)..]),
         None => text.split_at(place(args, text)?),

@@ -108,12 +108,19 @@ impl<'a> Copying<'a> {
         cx.gate.end_bulk(dest)?;
         // As in Ansible, the `mode` of a copy within the host is that of `dest` alone.
         if remote && !args.is_given("directory_mode") {
-            cx.gate.set_attributes(args.path("dest"), &Attributes { mode: args.attributes()?.mode, ..Attributes::default() }, true)?;
+            cx.gate.set_attributes(
+                args.path("dest"),
+                &Attributes { mode: args.attributes()?.mode, ..Attributes::default() },
+                true,
+            )?;
         }
         // As in Ansible, a folder with one file gives that file's return values.
         if let ([only], false) = (&files[..], remote) {
             let target = dest.join(only);
-            return Ok(file_params::describe(cx.host, &target)?.with("dest", target).with("src", root.join(only)).into());
+            return Ok(file_params::describe(cx.host, &target)?
+                .with("dest", target)
+                .with("src", root.join(only))
+                .into());
         }
         Ok(Outcome::new().with("dest", format!("{}/", args.str("dest").trim_end_matches('/'))).with("src", root))
     }

@@ -43,13 +43,15 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         bail!("checksum mismatch: {} changed while it was fetched", src.display());
     }
     let md5 = Host::local().hash(&dest, Algorithm::Md5)?;
-    Ok(map! { "file" => src, "dest" => dest, "checksum" => copied, "remote_checksum" => checksum, "md5sum" => md5 }.into())
+    Ok(map! { "file" => src, "dest" => dest, "checksum" => copied, "remote_checksum" => checksum, "md5sum" => md5 }
+        .into())
 }
 
 fn destination(args: &Args, cx: &Context, src: &Path) -> Result<PathBuf> {
     let variable = |name| Ok::<_, Error>(cx.templar.var(name)?.unwrap_or_default().text().into_owned());
     let given = args.str("dest");
-    let mut dest = Path::new(&variable("playbook_dir")?).join(Host::local().expand_home(given).as_deref().unwrap_or(given));
+    let mut dest =
+        Path::new(&variable("playbook_dir")?).join(Host::local().expand_home(given).as_deref().unwrap_or(given));
     if !args.flag("flat") {
         let inside = Path::new(&variable("inventory_hostname")?).join(src.strip_prefix("/").unwrap_or(src));
         // The host's answers must not choose a place outside `dest`.

@@ -3,25 +3,32 @@ use std::collections::HashSet;
 use crate::module::prelude::*;
 use crate::system::{LinkKind, Stat, Time, Walk};
 
-pub static MODULE: Module = Module::new("ansible.builtin.file", "Makes, removes or adjusts a file, folder or link.", run)
-    .params(&[
-        Param::path("path", "The path to manage.").aliases(&["dest", "name"]).required(),
-        Param::str("state", "What should be there; by default, what is there now.")
-            .choices(&["absent", "directory", "file", "hard", "link", "touch"]),
-        Param::path("src", "What a link points to."),
-        Param::bool("recurse", "Set the attributes on all that a folder holds, too.").default("false"),
-        Param::bool("force", "Link to what is missing, or in place of a file or an empty folder.").default("false"),
-        Param::bool("follow", "Set the attributes on what a link points to.").default("true"),
-        Param::str("access_time", "A time, `now` or `preserve`."),
-        Param::str("access_time_format", "How `access_time` is written.").default("%Y%m%d%H%M.%S"),
-        Param::str("modification_time", "A time, `now` or `preserve`."),
-        Param::str("modification_time_format", "How `modification_time` is written.").default("%Y%m%d%H%M.%S"),
-    ])
-    .shared(&[file_params::ATTRIBUTES])
-    .notes(
-        "A link that another user owns is only followed to what that user owns. `recurse` passes over any other \
+pub static MODULE: Module =
+    Module::new("ansible.builtin.file", "Makes, removes or adjusts a file, folder or link.", run)
+        .params(&[
+            Param::path("path", "The path to manage.").aliases(&["dest", "name"]).required(),
+            Param::str("state", "What should be there; by default, what is there now.").choices(&[
+                "absent",
+                "directory",
+                "file",
+                "hard",
+                "link",
+                "touch",
+            ]),
+            Param::path("src", "What a link points to."),
+            Param::bool("recurse", "Set the attributes on all that a folder holds, too.").default("false"),
+            Param::bool("force", "Link to what is missing, or in place of a file or an empty folder.").default("false"),
+            Param::bool("follow", "Set the attributes on what a link points to.").default("true"),
+            Param::str("access_time", "A time, `now` or `preserve`."),
+            Param::str("access_time_format", "How `access_time` is written.").default("%Y%m%d%H%M.%S"),
+            Param::str("modification_time", "A time, `now` or `preserve`."),
+            Param::str("modification_time_format", "How `modification_time` is written.").default("%Y%m%d%H%M.%S"),
+        ])
+        .shared(&[file_params::ATTRIBUTES])
+        .notes(
+            "A link that another user owns is only followed to what that user owns. `recurse` passes over any other \
          with a warning.",
-    );
+        );
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (mut path, src) = (args.path("path").to_owned(), args.opt_path("src").filter(|src| *src != Path::new("")));
@@ -70,7 +77,8 @@ fn time(args: &Args, name: &str, default: &str) -> Result<Option<Time>> {
         "now" => return Ok(Some(Time::now())),
         text => (text, args.str(&format!("{name}_format"))),
     };
-    let parsed = jiff::civil::DateTime::strptime(format, text).and_then(|time| jiff::tz::TimeZone::system().to_timestamp(time));
+    let parsed =
+        jiff::civil::DateTime::strptime(format, text).and_then(|time| jiff::tz::TimeZone::system().to_timestamp(time));
     let wrong = |cause: jiff::Error| Error::new(format!("{name} is not written as {format}")).detail(cause.to_string());
     Ok(Some(Time { seconds: parsed.map_err(wrong)?.as_second(), nanoseconds: 0 }))
 }
@@ -100,7 +108,9 @@ impl Task<'_> {
         let is_followed = self.follow && current.is_some_and(|stat| stat.is_link());
         match file_params::state(if is_followed { self.cx.host.stat(path)? } else { current }) {
             "file" | "hard" => self.adjust(path, self.follow),
-            state => Err(Error::new(format!("file ({}) is {state}, cannot continue", path.display())).with("state", state)),
+            state => {
+                Err(Error::new(format!("file ({}) is {state}, cannot continue", path.display())).with("state", state))
+            }
         }
     }
 
@@ -185,7 +195,11 @@ impl Task<'_> {
         let Context { host, gate, .. } = self.cx;
         let state = file_params::state(current);
         let Some(src) = src else {
-            return if state == "hard" { self.adjust(path, false) } else { bail!("src is required for creating new hardlinks") };
+            return if state == "hard" {
+                self.adjust(path, false)
+            } else {
+                bail!("src is required for creating new hardlinks")
+            };
         };
         let target = [path.parent().unwrap_or(path).join(src), src.into()].into_iter().find(|path| host.exists(path));
         let target = target.ok_or_else(|| Error::new("src does not exist"))?;

@@ -87,7 +87,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
 fn name_test(args: &Args, pattern: &str) -> Result<NameTest> {
     if args.flag("use_regex") {
         let regex = regex(pattern)?;
-        return Ok(Box::new(move |name| regex.find(name).is_ok_and(|found| found.is_some_and(|found| found.start() == 0))));
+        return Ok(Box::new(move |name| {
+            regex.find(name).is_ok_and(|found| found.is_some_and(|found| found.start() == 0))
+        }));
     }
     let wildcard = Wildcard::new(pattern);
     Ok(Box::new(move |name| wildcard.matches(name)))
@@ -142,14 +144,17 @@ impl Search<'_> {
                     details.set("checksum", stat::checksum(self.args, self.host, &path)?);
                 }
                 // A long list is mostly keys and spare room, so each entry shares the first one's keys, and has none.
-                let shared = |key: Value| self.files.first().and_then(|first| first.get_key_value(&key)).map_or(key, |(key, _)| key.clone());
+                let shared = |key: Value| {
+                    self.files.first().and_then(|first| first.get_key_value(&key)).map_or(key, |(key, _)| key.clone())
+                };
                 let details = details.into_iter().map(|(key, value)| (shared(key), value)).collect();
                 self.files.push(details);
             }
         }
         trail.push(own);
         for entry in entries.iter().filter(|_| self.args.flag("recurse")) {
-            let is_followed = || entry.stat.is_link() && self.args.flag("follow") && self.host.is_dir(folder.join(entry.path()));
+            let is_followed =
+                || entry.stat.is_link() && self.args.flag("follow") && self.host.is_dir(folder.join(entry.path()));
             if entry.stat.is_dir() || is_followed() {
                 self.folder(&folder.join(entry.path()), trail)?;
             }
@@ -177,7 +182,9 @@ impl Search<'_> {
             && !self.excludes.iter().any(|test| test(name))
             && within(self.age, Time::now().seconds - stamp.seconds)
             && (!stat.is_file() || within(self.size, stat.size as i64))
-            && self.mode.is_none_or(|mode| if args.flag("exact_mode") { stat.mode == mode } else { stat.mode & mode != 0 });
+            && self
+                .mode
+                .is_none_or(|mode| if args.flag("exact_mode") { stat.mode == mode } else { stat.mode & mode != 0 });
         match args.opt_str("contains") {
             Some(pattern) if passes && args.str("file_type") == "file" => self.contains(path, pattern),
             _ => Ok(passes),
@@ -185,7 +192,8 @@ impl Search<'_> {
     }
 
     fn contains(&self, path: &Path, pattern: &str) -> Result<bool> {
-        let (regex, whole, encoding) = (regex(pattern)?, self.args.flag("read_whole_file"), self.args.opt_str("encoding"));
+        let (regex, whole, encoding) =
+            (regex(pattern)?, self.args.flag("read_whole_file"), self.args.opt_str("encoding"));
         let mut stream: Box<dyn BufRead> = match encoding {
             Some(name) => Box::new(std::io::Cursor::new(Encoding::named(name).decode(self.host.read(path)?)?)),
             None => Box::new(self.host.open(path)?),

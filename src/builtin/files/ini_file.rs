@@ -10,8 +10,12 @@ pub static MODULE: Module = Module::new("community.general.ini_file", "Sets or r
     .params(&[
         Param::path("path", "The file to edit.").aliases(&["dest"]).required(),
         Param::str("section", "The section; without one, the lines before the first."),
-        Param::new("section_has_values", Kind::List(&Kind::Dict), "Of sections with the same name, take the first that has these options.")
-            .options(&[Param::str("option", "The option's name.").required(), VALUE, VALUES]),
+        Param::new(
+            "section_has_values",
+            Kind::List(&Kind::Dict),
+            "Of sections with the same name, take the first that has these options.",
+        )
+        .options(&[Param::str("option", "The option's name.").required(), VALUE, VALUES]),
         Param::str("option", "The option's name. Without one, `state: absent` removes the section."),
         VALUE,
         VALUES,
@@ -37,7 +41,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         return Err(file.missing("Destination"));
     }
     let old = file.text.strip_prefix('\u{feff}').unwrap_or(&file.text);
-    let lines = if old.is_empty() { vec![String::new()] } else { old.split_terminator('\n').map(String::from).collect() };
+    let lines =
+        if old.is_empty() { vec![String::new()] } else { old.split_terminator('\n').map(String::from).collect() };
     let mut ini = Ini { args, option: args.str("option"), values, lines };
     let message = match (ini.section(), is_wanted) {
         (None, true) => Some(ini.add_section()),
@@ -48,7 +53,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     if message.is_some() || !old.is_empty() && !old.ends_with('\n') {
         let bytes = file.bytes(ini.lines.iter().flat_map(|line| [line, "\n"]).collect())?;
         cx.gate.parents(file.path)?;
-        let written = cx.gate.write(&Write { follow: args.flag("follow"), ..args.write(file.path, Content::Bytes(&bytes))? })?;
+        let written =
+            cx.gate.write(&Write { follow: args.flag("follow"), ..args.write(file.path, Content::Bytes(&bytes))? })?;
         return outcome(cx, file.path, message).map(|outcome| outcome.with_some("backup_file", written.backup));
     }
     file.save(args, cx, None)?;
@@ -87,12 +93,21 @@ struct Ini<'a> {
 
 impl Ini<'_> {
     fn conditions(&self) -> impl Iterator<Item = (&str, Vec<&str>)> {
-        self.args.list("section_has_values").iter().filter_map(|one| Some((one.get("option")?.as_str()?, values_of(one.as_map()?))))
+        self.args
+            .list("section_has_values")
+            .iter()
+            .filter_map(|one| Some((one.get("option")?.as_str()?, values_of(one.as_map()?))))
     }
 
     /// The lines of the section, after its header.
     fn section(&self) -> Option<Range<usize>> {
-        let body = |start: usize| start..self.lines[start..].iter().position(|line| header(line).is_some()).map_or(self.lines.len(), |length| start + length);
+        let body = |start: usize| {
+            start
+                ..self.lines[start..]
+                    .iter()
+                    .position(|line| header(line).is_some())
+                    .map_or(self.lines.len(), |length| start + length)
+        };
         let name = self.args.str("section").trim();
         if name.is_empty() {
             return Some(body(0));
@@ -103,7 +118,10 @@ impl Ini<'_> {
                 found.any(|value| values.is_empty() || values.contains(&value.unwrap_or_default()))
             })
         };
-        (0..self.lines.len()).filter(|&index| header(&self.lines[index]) == Some(name)).map(|index| body(index + 1)).find(fits)
+        (0..self.lines.len())
+            .filter(|&index| header(&self.lines[index]) == Some(name))
+            .map(|index| body(index + 1))
+            .find(fits)
     }
 
     fn line(&self, option: &str, value: Option<&str>) -> String {
@@ -119,7 +137,8 @@ impl Ini<'_> {
     fn add_section(&mut self) -> &'static str {
         let own = Some((self.option, self.values.clone())).filter(|(option, _)| !option.is_empty());
         let options = self.conditions().filter(|(option, _)| *option != self.option).chain(own);
-        let lines = options.flat_map(|(option, values)| Ini::wanted(&values).into_iter().map(move |value| (option, value)));
+        let lines =
+            options.flat_map(|(option, values)| Ini::wanted(&values).into_iter().map(move |value| (option, value)));
         let lines: Vec<_> = lines.map(|(option, value)| self.line(option, value)).collect();
         self.lines.push(format!("[{}]", self.args.str("section")));
         self.lines.extend(lines);
@@ -148,7 +167,10 @@ impl Ini<'_> {
         }
         let (mut new, added): (Vec<_>, Vec<_>) = (new.into_iter().flatten().collect(), missing.collect());
         let message = if added.is_empty() { (new != old).then_some("option changed") } else { Some("option added") };
-        let end = new.iter().rposition(|line| !line.trim().is_empty() && !line.trim_start().starts_with(['#', ';'])).map_or(0, |last| last + 1);
+        let end = new
+            .iter()
+            .rposition(|line| !line.trim().is_empty() && !line.trim_start().starts_with(['#', ';']))
+            .map_or(0, |last| last + 1);
         new.splice(end..end, added);
         self.lines.splice(body, new);
         message
@@ -158,7 +180,8 @@ impl Ini<'_> {
         if self.option.is_empty() {
             return (self.lines.drain(body.start.saturating_sub(1)..body.end).count() > 0).then_some("section removed");
         }
-        let goes = |value: Option<&str>| self.args.flag("exclusive") || self.values.contains(&value.unwrap_or_default());
+        let goes =
+            |value: Option<&str>| self.args.flag("exclusive") || self.values.contains(&value.unwrap_or_default());
         let removed = self.lines.extract_if(body, |line| value_in(line, self.option, false).is_some_and(goes)).count();
         (removed > 0).then_some("option changed")
     }

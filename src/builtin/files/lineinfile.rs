@@ -5,35 +5,43 @@ use super::pattern::LinePattern;
 use crate::module::prelude::*;
 use crate::template::{expand_replacement, regex};
 
-pub static MODULE: Module = Module::new("ansible.builtin.lineinfile", "Puts one line in a file, or takes lines out.", run)
-    .params(&[
-        document::PATH,
-        Param::str("state", "Whether the line should be there.").choices(&["absent", "present"]).default("present"),
-        Param::str("line", "The line.").aliases(&["value"]),
-        Param::str("regexp", "The last line that matches is replaced; or all that match are removed.").aliases(&["regex"]),
-        Param::str("search_string", "Like `regexp`, but plain text."),
-        Param::bool("backrefs", "Fill in `regexp`'s groups in `line`, and do nothing without a match.").default("false"),
-        Param::str("insertafter", "A new line goes after the last that matches this, or at `EOF`, the default."),
-        Param::str("insertbefore", "A new line goes before the last that matches this, or at `BOF`."),
-        Param::bool("firstmatch", "Go by the first match, not the last.").default("false"),
-        document::CREATE,
-    ])
-    .shared(&[document::SHARED, file_params::ATTRIBUTES])
-    .rules(&[
-        Rule::Exclusive(&["insertbefore", "insertafter"]),
-        Rule::Exclusive(&["regexp", "search_string"]),
-        Rule::Exclusive(&["backrefs", "search_string"]),
-    ])
-    .notes(super::Encoding::NOTE);
+pub static MODULE: Module =
+    Module::new("ansible.builtin.lineinfile", "Puts one line in a file, or takes lines out.", run)
+        .params(&[
+            document::PATH,
+            Param::str("state", "Whether the line should be there.").choices(&["absent", "present"]).default("present"),
+            Param::str("line", "The line.").aliases(&["value"]),
+            Param::str("regexp", "The last line that matches is replaced; or all that match are removed.")
+                .aliases(&["regex"]),
+            Param::str("search_string", "Like `regexp`, but plain text."),
+            Param::bool("backrefs", "Fill in `regexp`'s groups in `line`, and do nothing without a match.")
+                .default("false"),
+            Param::str("insertafter", "A new line goes after the last that matches this, or at `EOF`, the default."),
+            Param::str("insertbefore", "A new line goes before the last that matches this, or at `BOF`."),
+            Param::bool("firstmatch", "Go by the first match, not the last.").default("false"),
+            document::CREATE,
+        ])
+        .shared(&[document::SHARED, file_params::ATTRIBUTES])
+        .rules(&[
+            Rule::Exclusive(&["insertbefore", "insertafter"]),
+            Rule::Exclusive(&["regexp", "search_string"]),
+            Rule::Exclusive(&["backrefs", "search_string"]),
+        ])
+        .notes(super::Encoding::NOTE);
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     for (name, noun) in [("regexp", "regular expression"), ("search_string", "search string")] {
         if args.opt_str(name) == Some("") {
-            let advice = if name == "regexp" { " If this is desired, use '^' to match every line in the file and avoid this warning." } else { "" };
+            let advice = if name == "regexp" {
+                " If this is desired, use '^' to match every line in the file and avoid this warning."
+            } else {
+                ""
+            };
             cx.warn(format!("The {noun} is an empty string, which will match every line in the file. This may have unintended consequences, such as replacing the last line in the file rather than appending.{advice}"));
         }
     }
-    let wanted = args.opt_str("regexp").map(LinePattern::regex).or(args.opt_str("search_string").map(LinePattern::plain));
+    let wanted =
+        args.opt_str("regexp").map(LinePattern::regex).or(args.opt_str("search_string").map(LinePattern::plain));
     let file = Document::of_task(args, cx)?;
     let (outcome, edited, message) = match (args.str("state"), args.opt_str("line")) {
         ("present", None) => bail!("line is required with state=present"),
@@ -69,7 +77,12 @@ fn ended(line: &str) -> String {
 }
 
 /// The text with the line in it, and what was done; nothing when it is there already.
-fn with_line(args: &Args, text: &str, line: &str, wanted: Option<&LinePattern>) -> Result<Option<(String, &'static str)>> {
+fn with_line(
+    args: &Args,
+    text: &str,
+    line: &str,
+    wanted: Option<&LinePattern>,
+) -> Result<Option<(String, &'static str)>> {
     let (first, backrefs) = (args.flag("firstmatch"), args.flag("backrefs"));
     let replaced = |old: Range<usize>, new: &str| {
         let new = ended(new);

@@ -58,7 +58,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         "writeable" => host.can_access(path, libc::W_OK)?, "executable" => host.can_access(path, libc::X_OK)?,
     });
     if stat.is_link() {
-        found.extend(map! { "lnk_source" => host.real_path(path).unwrap_or(path.into()), "lnk_target" => host.read_link(path)? });
+        found.extend(
+            map! { "lnk_source" => host.real_path(path).unwrap_or(path.into()), "lnk_target" => host.read_link(path)? },
+        );
     }
     if stat.is_file() && readable && args.flag("get_checksum") {
         found.set("checksum", checksum(args, host, path)?);
@@ -72,7 +74,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         found.extend(map! { "mimetype" => kind, "charset" => charset });
     }
     if args.flag("get_attributes") {
-        let (flags, version) = if stat.is_file() || stat.is_dir() { host.inode_flags(path)? } else { Default::default() };
+        let (flags, version) =
+            if stat.is_file() || stat.is_dir() { host.inode_flags(path)? } else { Default::default() };
         let (letters, names): (String, Vec<_>) = flags.into_iter().unzip();
         found.extend(map! { "version" => version.map(|version| version.to_string()), "attributes" => names, "attr_flags" => letters });
     }

@@ -1,7 +1,7 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.builtin.tempfile", "Makes a private file or folder with a new name.", run)
-    .params(&[
+pub static MODULE: Module =
+    Module::new("ansible.builtin.tempfile", "Makes a private file or folder with a new name.", run).params(&[
         Param::str("state", "What to make.").choices(&["directory", "file"]).default("file"),
         Param::path("path", "The folder to make it in, in place of `$TMPDIR` or `/tmp`."),
         Param::str("prefix", "How the name starts.").default("ansible."),
@@ -17,7 +17,11 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         bail!("{} is not a folder", folder.display());
     }
     let random = getrandom::u64().map_err(|cause| Error::new(cause.to_string()))?;
-    let path = cx.host.identity().directory.join(folder).join(format!("{}{random:016x}{}", args.str("prefix"), args.str("suffix")));
+    let path = cx.host.identity().directory.join(folder).join(format!(
+        "{}{random:016x}{}",
+        args.str("prefix"),
+        args.str("suffix")
+    ));
     match args.str("state") {
         "file" => cx.gate.write(&Write { default_mode: Some(0o600), ..Write::bytes(&path, "") })?.changed,
         _ => cx.gate.directory(&path, &Attributes::with_mode(0o700))?,

@@ -37,7 +37,11 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         }
     }
     let path = cx.templar.find_file("templates", args.str("src"))?;
-    let rendered = cx.templar.render_file(&path, &options, &map! { "template_path" => args.str("src"), "template_destpath" => args.str("dest") })?;
+    let rendered = cx.templar.render_file(
+        &path,
+        &options,
+        &map! { "template_path" => args.str("src"), "template_destpath" => args.str("dest") },
+    )?;
     let bytes = rendered.as_bytes().map_or_else(|| rendered.text().as_bytes().into(), <[u8]>::to_vec);
     let bytes = Encoding::named(args.str("output_encoding")).encode(bytes)?;
     let source = Source::Held { bytes, secret: rendered.is_secret() };

@@ -9,7 +9,11 @@ use crate::system::http::Request;
 pub static MODULE: Module = Module::new("ansible.builtin.get_url", "Downloads a file.", run)
     .params(&[
         Param::path("dest", "The file to write, or a folder to put it in.").required(),
-        Param::str("checksum", "`ALGORITHM:DIGEST`, or `ALGORITHM:URL` of a list of digests. A file that has it is not fetched again.").default(""),
+        Param::str(
+            "checksum",
+            "`ALGORITHM:DIGEST`, or `ALGORITHM:URL` of a list of digests. A file that has it is not fetched again.",
+        )
+        .default(""),
         Param::int("timeout", "Seconds to wait for the server, each time.").default("10"),
         Param::path("tmp_dest", "A folder for the download, until it is whole."),
         file_params::BACKUP,
@@ -20,7 +24,9 @@ pub static MODULE: Module = Module::new("ansible.builtin.get_url", "Downloads a 
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (start, url) = (Instant::now(), without_login(args.str("url")));
-    let outcome = download(args, cx).map_err(|error| error.with("url", &url).with("dest", args.path("dest")).with("elapsed", start.elapsed().as_secs()))?;
+    let outcome = download(args, cx).map_err(|error| {
+        error.with("url", &url).with("dest", args.path("dest")).with("elapsed", start.elapsed().as_secs())
+    })?;
     Ok(outcome.with("url", url).with("elapsed", start.elapsed().as_secs()))
 }
 
@@ -33,7 +39,9 @@ fn download(args: &Args, cx: &Context) -> Result<Outcome> {
     };
     match &checksum {
         _ if args.flag("force") => {}
-        Some((algorithm, digest)) if host.is_file(dest) && host.hash(dest, *algorithm)? == *digest => return kept("file already exists"),
+        Some((algorithm, digest)) if host.is_file(dest) && host.hash(dest, *algorithm)? == *digest => {
+            return kept("file already exists");
+        }
         Some(_) => {}
         None => request = request::unless_older(request, host, dest)?,
     }
@@ -42,9 +50,13 @@ fn download(args: &Args, cx: &Context) -> Result<Outcome> {
     if status == 304 {
         return kept(&reply.head.complaint()).map(|outcome: Outcome| outcome.with("status_code", status));
     }
-    let reply = reply.checked().map_err(|error| error.clone().context("Request failed").with("response", error.to_value()).with("status_code", status))?;
+    let reply = reply.checked().map_err(|error| {
+        error.clone().context("Request failed").with("response", error.to_value()).with("status_code", status)
+    })?;
     let dest = request::destination(host, dest, &reply);
-    let scratch = args.opt_path("tmp_dest").map_or_else(|| cx.gate.scratch_for_large_files(), |folder| cx.gate.scratch_in(folder))?;
+    let scratch = args
+        .opt_path("tmp_dest")
+        .map_or_else(|| cx.gate.scratch_for_large_files(), |folder| cx.gate.scratch_in(folder))?;
     let file = scratch.spool("download", reply).map_err(|error| error.context("the download broke off"))?;
     if let Some((algorithm, expected)) = checksum
         && let found = host.hash(&file, algorithm)?
@@ -53,25 +65,41 @@ fn download(args: &Args, cx: &Context) -> Result<Outcome> {
         bail!("The checksum for {} did not match {expected}; it was {found}.", dest.display());
     }
     let content = Content::File(host, &file);
-    let mut outcome = Outcome::new().with("msg", format!("OK ({} bytes)", content.size()?)).with("status_code", status).with("src", &file);
+    let mut outcome = Outcome::new()
+        .with("msg", format!("OK ({} bytes)", content.size()?))
+        .with("status_code", status)
+        .with("src", &file);
     if cx.is_result_read {
-        outcome = outcome.with("checksum_src", content.checksum(Algorithm::Sha1)?).with("md5sum", content.checksum(Algorithm::Md5)?);
+        outcome = outcome
+            .with("checksum_src", content.checksum(Algorithm::Sha1)?)
+            .with("md5sum", content.checksum(Algorithm::Md5)?);
         outcome = outcome.with("checksum_dest", host.hash(&dest, Algorithm::Sha1).ok());
     }
     let written = cx.gate.write(&args.write(&dest, content)?)?;
-    Ok(outcome.with_all(file_params::describe(host, &dest)?).with("dest", dest).with_some("backup_file", written.backup))
+    Ok(outcome
+        .with_all(file_params::describe(host, &dest)?)
+        .with("dest", dest)
+        .with_some("backup_file", written.backup))
 }
 
 fn checksum(args: &Args, cx: &Context, request: &Request) -> Result<Option<(Algorithm, String)>> {
     let Some(given) = args.opt_str("checksum").filter(|given| !given.is_empty()) else { return Ok(None) };
-    let Some((name, digest)) = given.split_once(':') else { bail!("The checksum parameter has to be in format <algorithm>:<checksum>") };
-    let Some(algorithm) = Algorithm::named(&name.to_lowercase()) else { bail!("Could not hash with algorithm '{name}': it is not one of md5, sha1, sha224, sha256, sha384, sha512") };
+    let Some((name, digest)) = given.split_once(':') else {
+        bail!("The checksum parameter has to be in format <algorithm>:<checksum>")
+    };
+    let Some(algorithm) = Algorithm::named(&name.to_lowercase()) else {
+        bail!("Could not hash with algorithm '{name}': it is not one of md5, sha1, sha224, sha256, sha384, sha512")
+    };
     let digest = match digest.contains("://") {
         true => {
-            let list = cx.host.fetch(Request { url: digest.into(), ..request.clone() }).and_then(|reply| reply.checked()?.bytes(16 << 20));
+            let list = cx
+                .host
+                .fetch(Request { url: digest.into(), ..request.clone() })
+                .and_then(|reply| reply.checked()?.bytes(16 << 20));
             let list = list.map_err(|error| error.context("cannot fetch the checksum"))?;
             let file = request.url.split(['?', '#']).next().and_then(|url| url.rsplit('/').next()).unwrap_or_default();
-            listed(&String::from_utf8_lossy(&list), file).ok_or_else(|| Error::new(format!("Unable to find a checksum for file '{file}' in the list")))?
+            listed(&String::from_utf8_lossy(&list), file)
+                .ok_or_else(|| Error::new(format!("Unable to find a checksum for file '{file}' in the list")))?
         }
         false => digest.into(),
     };

@@ -8,7 +8,8 @@ pub static MODULE: Module = Module::new("ansible.builtin.iptables", "Changes the
         Param::str("action", "Where a new rule goes.").choices(&["append", "insert"]).default("append"),
         Param::str("rule_num", "The number that an inserted rule gets."),
         Param::str("ip_version", "Which tables.").choices(&["ipv4", "ipv6", "both"]).default("ipv4"),
-        Param::bool("chain_management", "Make a missing chain; with no rule and `state: absent`, delete it.").default("false"),
+        Param::bool("chain_management", "Make a missing chain; with no rule and `state: absent`, delete it.")
+            .default("false"),
         Param::bool("flush", "Remove all rules of the chain, or of the table.").default("false"),
         Param::str("policy", "The policy of a built-in chain.").choices(&["ACCEPT", "DROP", "QUEUE", "RETURN"]),
         Param::str("wait", "How many seconds to wait for the lock; with none, for as long as it takes."),
@@ -28,12 +29,15 @@ pub static MODULE: Module = Module::new("ansible.builtin.iptables", "Changes the
         Param::list("ctstate", "States of the connection."),
         Param::dict("tcp_flags", "Which TCP flags are looked at, and which of them are set.")
             .options(&[Param::list("flags", "Those looked at."), Param::list("flags_set", "Those that are set.")]),
-        Param::str("syn", "Whether the packet opens a connection.").choices(&["ignore", "match", "negate"]).default("ignore"),
+        Param::str("syn", "Whether the packet opens a connection.")
+            .choices(&["ignore", "match", "negate"])
+            .default("ignore"),
         Param::str("icmp_type", "The ICMP type."),
         Param::str("uid_owner", "The user that sent it."),
         Param::str("gid_owner", "The group that sent it."),
         Param::str("match_set", "An ipset."),
-        Param::str("match_set_flags", "Which addresses are looked up in it.").choices(&["src", "dst", "src,dst", "dst,src", "dst,dst", "src,src"]),
+        Param::str("match_set_flags", "Which addresses are looked up in it.")
+            .choices(&["src", "dst", "src,dst", "dst,src", "dst,dst", "src,src"]),
         Param::str("limit", "The highest average rate: `5/minute`."),
         Param::str("limit_burst", "The highest burst."),
         Param::str("jump", "The target."),
@@ -73,13 +77,18 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
 }
 
 fn converge(args: &Args, cx: &Context, name: &str, rule: &[String]) -> Result<()> {
-    let Some(program) = cx.host.which(name) else { return cx.host.require(name).map(drop).or_else(|lack| cx.gate.presume(lack)) };
+    let Some(program) = cx.host.which(name) else {
+        return cx.host.require(name).map(drop).or_else(|lack| cx.gate.presume(lack));
+    };
     let command = |verb: &str| {
         let waiting = Command::new(&program).arg("-w").args(args.opt_str("wait").filter(|seconds| !seconds.is_empty()));
         waiting.args(["-t", args.str("table"), verb]).args(args.opt_str("chain"))
     };
     let change = |command: Command| {
-        let saved = cx.host.probe(Command::new(program.with_file_name(format!("{name}-save"))).args(["-t", args.str("table")]))?.checked()?;
+        let saved = cx
+            .host
+            .probe(Command::new(program.with_file_name(format!("{name}-save"))).args(["-t", args.str("table")]))?
+            .checked()?;
         let undo = Undo::by(Command::new(program.with_file_name(format!("{name}-restore"))).stdin(saved.stdout));
         cx.gate.run(command, undo).map(drop)
     };
@@ -100,7 +109,14 @@ fn converge(args: &Args, cx: &Context, name: &str, rule: &[String]) -> Result<()
             if manages_chain && !listing()?.succeeded() {
                 change(command("-N"))?;
             }
-            change(if args.str("action") == "insert" { command("-I").args(args.opt_str("rule_num")) } else { command("-A") }.args(rule))
+            change(
+                if args.str("action") == "insert" {
+                    command("-I").args(args.opt_str("rule_num"))
+                } else {
+                    command("-A")
+                }
+                .args(rule),
+            )
         }
         _ => Ok(()),
     }
@@ -109,8 +125,15 @@ fn converge(args: &Args, cx: &Context, name: &str, rule: &[String]) -> Result<()
 fn rule(args: &Args, version: &str) -> Vec<String> {
     let text = |name: &str| args.get(name).map(joined).filter(|text| !text.is_empty());
     let (mut words, mut loaded) = (Vec::<String>::new(), args.strs("match"));
-    let implied = [("reject_with", "REJECT"), ("set_dscp_mark", "DSCP"), ("set_dscp_mark_class", "DSCP"), ("log_prefix", "LOG"), ("log_level", "LOG")];
-    let jump = text("jump").or_else(|| implied.iter().find(|(name, _)| text(name).is_some()).map(|(_, target)| (*target).into()));
+    let implied = [
+        ("reject_with", "REJECT"),
+        ("set_dscp_mark", "DSCP"),
+        ("set_dscp_mark_class", "DSCP"),
+        ("log_prefix", "LOG"),
+        ("log_level", "LOG"),
+    ];
+    let jump = text("jump")
+        .or_else(|| implied.iter().find(|(name, _)| text(name).is_some()).map(|(_, target)| (*target).into()));
     let by_state = loaded.contains(&"state") && !loaded.contains(&"conntrack");
     // Each parameter with the extension that it needs, and its flag.
     let parts = [
@@ -150,19 +173,29 @@ fn rule(args: &Args, version: &str) -> Vec<String> {
         ("comment", "comment", "--comment"),
     ];
     for (name, extension, flag) in parts {
-        let Some(value) = if name == "jump" { jump.clone() } else { text(name) }.filter(|value| name != "syn" || value != "ignore") else { continue };
+        let Some(value) =
+            if name == "jump" { jump.clone() } else { text(name) }.filter(|value| name != "syn" || value != "ignore")
+        else {
+            continue;
+        };
         if !extension.is_empty() && !loaded.contains(&extension) {
             loaded.push(extension);
             words.extend(["-m".into(), extension.into()]);
         }
         let is_text = matches!(name, "comment" | "log_prefix");
-        let negated = value.strip_prefix('!').filter(|_| !is_text).map(str::trim_start).or((value == "negate" && name == "syn").then_some(""));
+        let negated = value
+            .strip_prefix('!')
+            .filter(|_| !is_text)
+            .map(str::trim_start)
+            .or((value == "negate" && name == "syn").then_some(""));
         words.extend(negated.map(|_| "!".into()));
         let value = negated.unwrap_or(&value);
         match name {
             "match" => words.extend(value.split(',').flat_map(|extension| ["-m".into(), extension.into()])),
             "syn" | "fragment" => words.push(flag.into()),
-            "tcp_flags" | "set_counters" => words.extend([flag].into_iter().chain(value.split_whitespace()).map(String::from)),
+            "tcp_flags" | "set_counters" => {
+                words.extend([flag].into_iter().chain(value.split_whitespace()).map(String::from))
+            }
             "match_set" => words.extend([flag, value, args.str("match_set_flags")].map(String::from)),
             _ => words.extend([flag.into(), value.into()]),
         }
@@ -173,7 +206,14 @@ fn rule(args: &Args, version: &str) -> Vec<String> {
 /// A list with commas, and `tcp_flags` as its two lists.
 fn joined(value: &Value) -> String {
     match value.as_map() {
-        Some(flags) => ["flags", "flags_set"].iter().filter_map(|name| flags.get(*name)).map(joined).collect::<Vec<_>>().join(" ").trim().into(),
+        Some(flags) => ["flags", "flags_set"]
+            .iter()
+            .filter_map(|name| flags.get(*name))
+            .map(joined)
+            .collect::<Vec<_>>()
+            .join(" ")
+            .trim()
+            .into(),
         None => value.one_or_many().iter().map(Value::text).collect::<Vec<_>>().join(","),
     }
 }

@@ -7,7 +7,10 @@ use crate::module::prelude::*;
 pub static MODULE: Module = Module::new("ansible.builtin.known_hosts", "Adds or removes a host's SSH key.", run)
     .params(&[
         Param::str("name", "The host; with another port than 22, `[host]:port`.").aliases(&["host"]).required(),
-        Param::str("key", "The line for the file, host name first. Without it, `state: absent` removes all the host's keys."),
+        Param::str(
+            "key",
+            "The line for the file, host name first. Without it, `state: absent` removes all the host's keys.",
+        ),
         Param::path("path", "The file.").default("~/.ssh/known_hosts"),
         Param::bool("hash_host", "Write the name hashed.").default("false"),
         Param::str("state", "Whether the key is there.").choices(&["present", "absent"]).default("present"),
@@ -26,7 +29,12 @@ impl Entry<'_> {
     fn parse(line: &str) -> Option<Entry<'_>> {
         let mut words = line.split_whitespace().peekable();
         let marker = words.next_if(|word| word.starts_with('@'));
-        Some(Entry { marker, hosts: words.next().filter(|hosts| !hosts.starts_with('#'))?, kind: words.next()?, key: words.next()? })
+        Some(Entry {
+            marker,
+            hosts: words.next().filter(|hosts| !hosts.starts_with('#'))?,
+            kind: words.next()?,
+            key: words.next()?,
+        })
     }
 
     fn is_for(&self, name: &str) -> bool {
@@ -46,7 +54,9 @@ fn hashed(name: &str, salt: &[u8]) -> String {
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (name, file) = (args.str("name").to_lowercase(), Document::utf8(cx.host, args.path("path"))?);
     if name.contains(',') {
-        bail!("Comma separated list of names is not supported. Please pass a single name to lookup in the known_hosts file.");
+        bail!(
+            "Comma separated list of names is not supported. Please pass a single name to lookup in the known_hosts file."
+        );
     }
     let keys: Vec<_> = args.str("key").lines().filter_map(|line| Some((line.trim(), Entry::parse(line)?))).collect();
     let is_covered = |entry: &Entry| entry.is_for(&name) || entry.hosts.contains(['*', '?']);
@@ -56,12 +66,19 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let without = |text: &str, goes: &dyn Fn(&Entry) -> bool| -> String {
         text.split_inclusive('\n').filter(|line| !Entry::parse(line).is_some_and(|entry| goes(&entry))).collect()
     };
-    let mut text = if keys.is_empty() { without(&file.text, &|entry| entry.marker.is_none() && entry.is_for(&name)) } else { file.text.clone() };
+    let mut text = if keys.is_empty() {
+        without(&file.text, &|entry| entry.marker.is_none() && entry.is_for(&name))
+    } else {
+        file.text.clone()
+    };
     for (line, new) in &keys {
-        let is_rival = |old: &Entry| (old.is_for(&name) || old.hosts == new.hosts) && old.marker == new.marker && old.kind == new.kind;
+        let is_rival = |old: &Entry| {
+            (old.is_for(&name) || old.hosts == new.hosts) && old.marker == new.marker && old.kind == new.kind
+        };
         let is_hashed = args.flag("hash_host") && new.marker.is_none() || new.hosts.starts_with('|');
         let is_same = |old: &Entry| is_rival(old) && old.key == new.key;
-        let is_right = |old: Entry| is_same(&old) && if is_hashed { old.hosts.starts_with('|') } else { old.hosts == new.hosts };
+        let is_right =
+            |old: Entry| is_same(&old) && if is_hashed { old.hosts.starts_with('|') } else { old.hosts == new.hosts };
         if args.str("state") == "absent" {
             text = without(&text, &is_same);
         } else if !text.lines().filter_map(Entry::parse).any(is_right) {
@@ -69,12 +86,16 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             getrandom::fill(&mut salt).map_err(|cause| Error::new(cause.to_string()))?;
             let line = if is_hashed { line.replacen(new.hosts, &hashed(&name, &salt), 1) } else { (*line).into() };
             // A host has one key of each type, but may have many that are revoked or that sign for it.
-            text = joined(&without(&text, &|old| if new.marker.is_some() { is_same(old) } else { is_rival(old) }), &[&line, "\n"]);
+            text = joined(
+                &without(&text, &|old| if new.marker.is_some() { is_same(old) } else { is_rival(old) }),
+                &[&line, "\n"],
+            );
         }
     }
     if text != file.text {
         cx.gate.write(&Write::bytes(file.path, &file.bytes(text.clone())?))?;
     }
-    let diff = map! { "before_header" => file.path, "after_header" => file.path, "before" => &file.text, "after" => text };
+    let diff =
+        map! { "before_header" => file.path, "after_header" => file.path, "before" => &file.text, "after" => text };
     Ok(Outcome::from(args.values().clone()).with("diff", diff))
 }

@@ -46,13 +46,21 @@ struct Firewall<'a> {
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let Some(program) = cx.host.which("ufw") else {
-        return cx.host.require("ufw").map(drop).or_else(|lack| cx.gate.presume(lack)).map(|()| Outcome::new().changed(true));
+        return cx
+            .host
+            .require("ufw")
+            .map(drop)
+            .or_else(|lack| cx.gate.presume(lack))
+            .map(|()| Outcome::new().changed(true));
     };
     let (firewall, state) = (Firewall { args, cx, program }, args.str("state"));
     let (enable, disable) = (firewall.command(&["--force", "enable"]), firewall.command(&["disable"]));
     let is_enabled = firewall.setting(SETTINGS, "ENABLED")? == "yes";
     if state == "reset" {
-        let undo = Undo::Restore(vec!["/etc/ufw".into(), DEFAULTS.into()], is_enabled.then(|| enable.clone()).into_iter().collect());
+        let undo = Undo::Restore(
+            vec!["/etc/ufw".into(), DEFAULTS.into()],
+            is_enabled.then(|| enable.clone()).into_iter().collect(),
+        );
         cx.gate.run(firewall.command(&["--force", "reset"]), undo)?;
     }
     args.opt_str("default").map(|policy| firewall.set_policy(policy)).transpose()?;
@@ -92,7 +100,11 @@ impl Firewall<'_> {
     }
 
     fn is_running(&self) -> Result<bool> {
-        Ok(self.cx.host.probe(Command::new(self.cx.host.require("iptables")?).args(["-w", "-S", "ufw-user-input"]))?.succeeded())
+        Ok(self
+            .cx
+            .host
+            .probe(Command::new(self.cx.host.require("iptables")?).args(["-w", "-S", "ufw-user-input"]))?
+            .succeeded())
     }
 
     fn set_policy(&self, policy: &str) -> Result<()> {
@@ -100,7 +112,9 @@ impl Firewall<'_> {
             "" | "incoming" => ("incoming", "DEFAULT_INPUT_POLICY"),
             "outgoing" => ("outgoing", "DEFAULT_OUTPUT_POLICY"),
             "routed" => ("routed", "DEFAULT_FORWARD_POLICY"),
-            _ => bail!("For default, direction must be one of \"outgoing\", \"incoming\" and \"routed\", or direction must not be specified."),
+            _ => bail!(
+                "For default, direction must be one of \"outgoing\", \"incoming\" and \"routed\", or direction must not be specified."
+            ),
         };
         let is_set = self.setting(DEFAULTS, key)? == policy.replace("allow", "accept").replace("deny", "drop");
         if is_set { Ok(()) } else { self.change(self.command(&["default", policy, direction])) }
@@ -109,7 +123,11 @@ impl Firewall<'_> {
     /// YAML reads a bare `on` and `off` as booleans.
     fn set_logging(&self, level: &str) -> Result<()> {
         let (level, now) = (level.replace("True", "on").replace("False", "off"), self.setting(SETTINGS, "LOGLEVEL")?);
-        if now == level || level == "on" && now != "off" { Ok(()) } else { self.change(self.command(&["logging", &level])) }
+        if now == level || level == "on" && now != "off" {
+            Ok(())
+        } else {
+            self.change(self.command(&["logging", &level]))
+        }
     }
 
     fn set_rule(&self, action: &str) -> Result<()> {
@@ -120,19 +138,35 @@ impl Firewall<'_> {
         } else if !args.flag("route") && given("interface_in").and(given("interface_out")).is_some() {
             bail!("Only route rules can combine interface_in and interface_out");
         }
-        let files = [self.cx.host.read_text(RULES[0])?.unwrap_or_default(), self.cx.host.read_text(RULES[1])?.unwrap_or_default()];
+        let files = [
+            self.cx.host.read_text(RULES[0])?.unwrap_or_default(),
+            self.cx.host.read_text(RULES[1])?.unwrap_or_default(),
+        ];
         let old = [tuples(&files[0]), tuples(&files[1])];
         if !deletes && self.is_stored(action, &old)? {
             return Ok(());
         }
         let mut rule = Command::default().flag("route", args.flag("route")).flag("delete", deletes);
-        rule = rule.option("insert", self.position(&old).filter(|_| !deletes).map(|number| number.to_string())).arg(action);
+        rule = rule
+            .option("insert", self.position(&old).filter(|_| !deletes).map(|number| number.to_string()))
+            .arg(action);
         rule = rule.args(given("direction")).option("on", given("interface"));
         for (direction, name) in [("in", "interface_in"), ("out", "interface_out")] {
             rule = rule.flag(direction, given(name).is_some()).option("on", given(name));
         }
-        let parts = [("from", "from_ip"), ("port", "from_port"), ("to", "to_ip"), ("port", "to_port"), ("proto", "proto"), ("app", "name"), ("comment", "comment")];
-        let words = parts.iter().fold(rule.flag("log", args.flag("log")), |rule, (word, name)| rule.option(word, given(name))).argv;
+        let parts = [
+            ("from", "from_ip"),
+            ("port", "from_port"),
+            ("to", "to_ip"),
+            ("port", "to_port"),
+            ("proto", "proto"),
+            ("app", "name"),
+            ("comment", "comment"),
+        ];
+        let words = parts
+            .iter()
+            .fold(rule.flag("log", args.flag("log")), |rule, (word, name)| rule.option(word, given(name)))
+            .argv;
         // A trial prints each table that the rule is for, as it would be.
         let trial = self.cx.host.probe(self.command(&["--dry-run"]).args(&words))?.checked()?.out();
         let changed: Vec<_> = trial.split("*filter").skip(1).map(tuples).filter(|new| !old.contains(new)).collect();
@@ -147,19 +181,33 @@ impl Firewall<'_> {
     fn is_stored(&self, action: &str, stored: &[Vec<&str>; 2]) -> Result<bool> {
         let args = self.args;
         let any = |name| args.opt_str(name).filter(|value| !value.is_empty()).unwrap_or("any");
-        let direction = args.opt_str("direction").unwrap_or("in").to_owned() + &args.opt_str("interface").map(|name| format!("_{name}")).unwrap_or_default();
+        let direction = args.opt_str("direction").unwrap_or("in").to_owned()
+            + &args.opt_str("interface").map(|name| format!("_{name}")).unwrap_or_default();
         let comment = args.opt_str("comment").map(|text| format!(" comment={}", hex::encode(text))).unwrap_or_default();
-        let action = format!("{}{action}{}", if args.flag("route") { "route:" } else { "" }, if args.flag("log") { "_log" } else { "" });
+        let action = format!(
+            "{}{action}{}",
+            if args.flag("route") { "route:" } else { "" },
+            if args.flag("log") { "_log" } else { "" }
+        );
         let has = |family: usize| {
             let address = |name| if any(name) == "any" { ["0.0.0.0/0", "::/0"][family] } else { any(name) };
-            let fields = [&action, any("proto"), any("to_port"), address("to_ip"), any("from_port"), address("from_ip"), &direction];
+            let fields = [
+                &action,
+                any("proto"),
+                any("to_port"),
+                address("to_ip"),
+                any("from_port"),
+                address("from_ip"),
+                &direction,
+            ];
             stored[family].contains(&&*(fields.join(" ") + &comment))
         };
         let is_plain = ["name", "interface_in", "interface_out"].iter().all(|name| args.get(name).is_none());
-        Ok(is_plain && match [any("from_ip"), any("to_ip")].iter().find(|address| **address != "any") {
-            Some(address) => has(usize::from(address.contains(':'))),
-            None => has(0) && (has(1) || self.setting(DEFAULTS, "IPV6")? != "yes"),
-        })
+        Ok(is_plain
+            && match [any("from_ip"), any("to_ip")].iter().find(|address| **address != "any") {
+                Some(address) => has(usize::from(address.contains(':'))),
+                None => has(0) && (has(1) || self.setting(DEFAULTS, "IPV6")? != "yes"),
+            })
     }
 
     /// Nothing when the rule goes at the end, where ufw takes no number.

@@ -13,11 +13,14 @@ pub static MODULE: Module = Module::new("ansible.builtin.uri", "Sends an HTTP re
     .params(&[
         Param::str("method", "The method.").default("GET"),
         Param::raw("body", "What to send."),
-        Param::str("body_format", "How `body` is written.").choices(&["raw", "json", "form-urlencoded", "form-multipart"]).default("raw"),
+        Param::str("body_format", "How `body` is written.")
+            .choices(&["raw", "json", "form-urlencoded", "form-multipart"])
+            .default("raw"),
         Param::path("src", "A file to send as the body."),
         Param::bool("remote_src", "That file is on the host, and not beside the playbook.").default("false"),
         Param::new("status_code", Kind::List(&Kind::Int), "The statuses that mean success.").default("200"),
-        Param::bool("return_content", "Return the body as `content`. JSON is always returned as `json`.").default("false"),
+        Param::bool("return_content", "Return the body as `content`. JSON is always returned as `json`.")
+            .default("false"),
         Param::path("dest", "A file for the body, or a folder to put it in."),
         Param::str("follow_redirects", "Which redirects to follow; `safe` is those of GET and HEAD.")
             .choices(&["all", "none", "safe", "urllib2", "yes", "no", "True", "False"])
@@ -46,7 +49,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         _ => cx.gate.perform(&format!("an HTTP {method} request"), Undo::Impossible, send)?,
     };
     let Some(sent) = sent else { return Ok(Outcome::skipped("check mode sends no request").changed(false)) };
-    let (mut fields, mut changed) = (map! { "url" => without_login(args.str("url")), "status" => -1, "redirected" => false }, false);
+    let (mut fields, mut changed) =
+        (map! { "url" => without_login(args.str("url")), "status" => -1, "redirected" => false }, false);
     let complaint = match sent {
         Ok(reply) => {
             let complaint = if reply.head.status < 300 { "OK".into() } else { reply.head.complaint() };
@@ -59,9 +63,15 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     fields.set("elapsed", start.elapsed().as_secs());
     if args.list("status_code").contains(&fields["status"]) {
         let size = fields.get("content_length").map_or("unknown".into(), Value::text).into_owned();
-        return Ok(Outcome::from(fields).with("msg", if complaint == "OK" { format!("OK ({size} bytes)") } else { complaint }).changed(changed));
+        return Ok(Outcome::from(fields)
+            .with("msg", if complaint == "OK" { format!("OK ({size} bytes)") } else { complaint })
+            .changed(changed));
     }
-    let mut error = Error::new(format!("Status code was {} and not {}: {complaint}", fields["status"].text(), Value::from(args.list("status_code").to_vec()).repr()));
+    let mut error = Error::new(format!(
+        "Status code was {} and not {}: {complaint}",
+        fields["status"].text(),
+        Value::from(args.list("status_code").to_vec()).repr()
+    ));
     error.fields = fields.with("changed", false);
     Err(error)
 }
@@ -84,10 +94,18 @@ fn build(args: &Args, cx: &Context) -> Result<Request> {
         request = request::unless_older(request, cx.host, dest)?;
     }
     let (kind, body) = match (args.get("body"), args.str("body_format")) {
-        (None, "json") => (Some("application/json".into()), args.opt_str("src").map(|name| file(args, cx, name)).transpose()?),
+        (None, "json") => {
+            (Some("application/json".into()), args.opt_str("src").map(|name| file(args, cx, name)).transpose()?)
+        }
         (None, _) => (None, args.opt_str("src").map(|name| file(args, cx, name)).transpose()?),
-        (Some(body), "json") => (Some("application/json".into()), Some(body.as_bytes().map_or_else(|| json::Style::default().write(body).into(), Into::into))),
-        (Some(body), "form-urlencoded") => (Some("application/x-www-form-urlencoded".into()), Some(body.as_bytes().map_or_else(|| form(body).into(), Into::into))),
+        (Some(body), "json") => (
+            Some("application/json".into()),
+            Some(body.as_bytes().map_or_else(|| json::Style::default().write(body).into(), Into::into)),
+        ),
+        (Some(body), "form-urlencoded") => (
+            Some("application/x-www-form-urlencoded".into()),
+            Some(body.as_bytes().map_or_else(|| form(body).into(), Into::into)),
+        ),
         (Some(body), "form-multipart") => multipart(args, cx, body).map(|(kind, body)| (Some(kind), Some(body)))?,
         (Some(body), _) => (None, Some(body.as_bytes().map_or_else(|| body.text().as_bytes().into(), Into::into))),
     };
@@ -105,12 +123,18 @@ fn file(args: &Args, cx: &Context, name: &str) -> Result<Vec<u8>> {
 
 /// A map, or a list of pairs.
 fn fields_of(body: &Value) -> Vec<(&Value, &Value)> {
-    let pairs = body.as_list().into_iter().flatten().filter_map(|pair| pair.one_or_many().first().zip(pair.one_or_many().get(1)));
+    let pairs = body
+        .as_list()
+        .into_iter()
+        .flatten()
+        .filter_map(|pair| pair.one_or_many().first().zip(pair.one_or_many().get(1)));
     body.as_map().into_iter().flatten().chain(pairs).collect()
 }
 
 fn form(body: &Value) -> String {
-    let pairs = fields_of(body).into_iter().flat_map(|(name, values)| values.one_or_many().iter().map(move |value| (name.text(), value.text())));
+    let pairs = fields_of(body)
+        .into_iter()
+        .flat_map(|(name, values)| values.one_or_many().iter().map(move |value| (name.text(), value.text())));
     url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }
 
@@ -127,10 +151,15 @@ fn multipart(args: &Args, cx: &Context, body: &Value) -> Result<(String, Vec<u8>
             (_, None, Some(path)) => file(args, cx, &path)?,
             _ => bail!("at least one of filename or content must be provided for the field {}", name.repr()),
         };
-        let file_name = text("filename").map(|path| format!("; filename=\"{}\"", quoted(path.rsplit('/').next().unwrap_or_default())));
-        let kind = text("mime_type").unwrap_or(if file_name.is_some() { "application/octet-stream" } else { "text/plain" }.into());
+        let file_name = text("filename")
+            .map(|path| format!("; filename=\"{}\"", quoted(path.rsplit('/').next().unwrap_or_default())));
+        let kind = text("mime_type")
+            .unwrap_or(if file_name.is_some() { "application/octet-stream" } else { "text/plain" }.into());
         let disposition = format!("form-data; name=\"{}\"{}", quoted(&name.text()), file_name.unwrap_or_default());
-        out.extend(format!("--{boundary}\r\nContent-Disposition: {disposition}\r\nContent-Type: {}\r\n\r\n", quoted(&kind)).bytes());
+        out.extend(
+            format!("--{boundary}\r\nContent-Disposition: {disposition}\r\nContent-Type: {}\r\n\r\n", quoted(&kind))
+                .bytes(),
+        );
         out.extend(content.into_iter().chain(*b"\r\n"));
     }
     out.extend(format!("--{boundary}--\r\n").bytes());
@@ -142,14 +171,26 @@ fn read(args: &Args, cx: &Context, mut reply: Reply, fields: &mut Map) -> Result
     let mut headers = Map::new();
     for (name, value) in &reply.head.headers {
         let key = name.replace('-', "_");
-        headers.set(&key, headers.get(&*key).map_or_else(|| value.clone(), |earlier| format!("{}, {value}", earlier.text())));
+        headers.set(
+            &key,
+            headers.get(&*key).map_or_else(|| value.clone(), |earlier| format!("{}, {value}", earlier.text())),
+        );
     }
     // A server does not get to say how the task went.
-    headers.retain(|name, _| !["failed", "changed", "skipped", "unreachable", "rc", "ansible_facts"].contains(&&*name.text()));
-    let (status, cookies) = (Value::from(u32::from(reply.head.status)), reply.cookies.iter().map(|(name, value)| format!("{name}={value}")));
+    headers.retain(|name, _| {
+        !["failed", "changed", "skipped", "unreachable", "rc", "ansible_facts"].contains(&&*name.text())
+    });
+    let (status, cookies) = (
+        Value::from(u32::from(reply.head.status)),
+        reply.cookies.iter().map(|(name, value)| format!("{name}={value}")),
+    );
     fields.extend(headers.with("status", &status).with("url", &reply.url).with("redirected", reply.redirected));
     fields.extend(map! { "cookies_string" => cookies.collect::<Vec<_>>().join("; "), "cookies" => Map::from_iter(reply.cookies.clone()) });
-    let is_json = reply.head.get("content-type").and_then(|kind| kind.split(';').next()).is_some_and(|kind| kind.trim().to_lowercase().ends_with("json"));
+    let is_json = reply
+        .head
+        .get("content-type")
+        .and_then(|kind| kind.split(';').next())
+        .is_some_and(|kind| kind.trim().to_lowercase().ends_with("json"));
     let is_good = args.list("status_code").contains(&status) && reply.head.status != 304;
     let dest = args.opt_path("dest").map(|dest| request::destination(cx.host, dest, &reply));
     let bytes = (is_json || args.flag("return_content")).then(|| reply.bytes(MAX_CONTENT)).transpose()?;

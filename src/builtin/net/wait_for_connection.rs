@@ -6,5 +6,7 @@ pub static MODULE: Module = Module::new("ansible.builtin.wait_for_connection", "
     .notes("The node itself always answers. Over ssh it does not connect anew, so a host that is down is unreachable.");
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    poll(args, cx, "timed out waiting for the host to answer", |_| Ok(cx.host.system().identity().ok().map(|_| Map::new())))
+    poll(args, cx, "timed out waiting for the host to answer", |_| {
+        Ok(cx.host.system().identity().ok().map(|_| Map::new()))
+    })
 }

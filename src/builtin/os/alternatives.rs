@@ -1,22 +1,28 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("community.general.alternatives", "Installs or chooses an alternative for a command.", run)
-    .params(&[
-        Param::str("name", "The name of the group: `editor`.").required(),
-        Param::path("path", "The real program."),
-        Param::str("family", "The family of the alternative, on Red Hat systems."),
-        Param::path("link", "The link that the group manages. A new group needs it."),
-        Param::int("priority", "The priority; 50 for a new alternative."),
-        Param::str("state", "`present` installs it, `selected` also chooses it, and `auto` lets priorities choose.")
+pub static MODULE: Module =
+    Module::new("community.general.alternatives", "Installs or chooses an alternative for a command.", run)
+        .params(&[
+            Param::str("name", "The name of the group: `editor`.").required(),
+            Param::path("path", "The real program."),
+            Param::str("family", "The family of the alternative, on Red Hat systems."),
+            Param::path("link", "The link that the group manages. A new group needs it."),
+            Param::int("priority", "The priority; 50 for a new alternative."),
+            Param::str(
+                "state",
+                "`present` installs it, `selected` also chooses it, and `auto` lets priorities choose.",
+            )
             .choices(&["present", "selected", "auto", "absent"])
             .default("selected"),
-        Param::new("subcommands", Kind::List(&Kind::Dict), "Links that follow the main one.").aliases(&["slaves"]).options(&[
-            Param::str("name", "Its name.").required(),
-            Param::path("link", "Its link.").required(),
-            Param::path("path", "What the link points to.").required(),
-        ]),
-    ])
-    .rules(&[Rule::OneOf(&["path", "family"])]);
+            Param::new("subcommands", Kind::List(&Kind::Dict), "Links that follow the main one.")
+                .aliases(&["slaves"])
+                .options(&[
+                    Param::str("name", "Its name.").required(),
+                    Param::path("link", "Its link.").required(),
+                    Param::path("path", "What the link points to.").required(),
+                ]),
+        ])
+        .rules(&[Rule::OneOf(&["path", "family"])]);
 
 /// What `--display` says, in the words of Debian's program or of Red Hat's.
 #[derive(Default)]
@@ -44,9 +50,11 @@ impl Group {
                 ["link", "currently", "points", "to", path] => group.current = path.into(),
                 ["link", _, "is", link] => group.link = link.into(),
                 ["slave" | "follower", name, "is", link] => group.follower_links.push((name.into(), link.into())),
-                ["slave" | "follower", name, path] => {
-                    group.choices.last_mut().into_iter().for_each(|choice| choice.followers.push((name.trim_end_matches(':').into(), path.into())))
-                }
+                ["slave" | "follower", name, path] => group
+                    .choices
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|choice| choice.followers.push((name.trim_end_matches(':').into(), path.into()))),
                 [path, "-", ref family @ .., "priority", priority] => group.choices.push(Choice {
                     path: path.into(),
                     priority: priority.parse().unwrap_or(0),
@@ -71,7 +79,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let program = cx.host.require("update-alternatives")?;
     let command = |words: &[&str]| Command::new(&program).args(words);
     let group = Group::parse(&cx.host.probe(command(&["--display", name]).untranslated())?.out());
-    let is_meant = |choice: &&Choice| args.opt_str("path").map_or(choice.family.as_deref() == family, |path| choice.path == path);
+    let is_meant =
+        |choice: &&Choice| args.opt_str("path").map_or(choice.family.as_deref() == family, |path| choice.path == path);
     let known = group.choices.iter().find(is_meant);
     let path = args.opt_str("path").or(known.map(|choice| choice.path.as_str())).unwrap_or_default();
     let link = args.opt_str("link").unwrap_or(&group.link);
@@ -88,7 +97,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         known.map(|_| cx.gate.run(command(&["--remove", name, path]), as_it_was)).transpose()?;
         return Ok(Outcome::new());
     }
-    let followers = args.list("subcommands").iter().map(|one| ["link", "name", "path"].map(|key| one.get(key).and_then(Value::as_str).unwrap_or_default()));
+    let followers = args
+        .list("subcommands")
+        .iter()
+        .map(|one| ["link", "name", "path"].map(|key| one.get(key).and_then(Value::as_str).unwrap_or_default()));
     let followers: Vec<_> = followers.collect();
     let differs = |choice: &Choice| {
         let has = |[_, name, path]: &[&str; 3]| choice.followers.iter().any(|(a, b)| a == name && b == path);

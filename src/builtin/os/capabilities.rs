@@ -2,10 +2,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("community.general.capabilities", "Grants or removes a capability of a program file.", run)
-    .params(&[
+pub static MODULE: Module =
+    Module::new("community.general.capabilities", "Grants or removes a capability of a program file.", run).params(&[
         Param::path("path", "The file.").aliases(&["key"]).required(),
-        Param::str("capability", "As `setcap` takes it: `cap_net_raw+ep`. To remove one, its name is enough.").aliases(&["cap"]).required(),
+        Param::str("capability", "As `setcap` takes it: `cap_net_raw+ep`. To remove one, its name is enough.")
+            .aliases(&["cap"])
+            .required(),
         Param::str("state", "Whether the file has it.").choices(&["present", "absent"]).default("present"),
     ]);
 
@@ -23,7 +25,8 @@ fn parse(text: &str) -> Set {
 }
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (path, is_wanted, asked) = (cx.gate.follow(args.path("path"))?, args.str("state") == "present", parse(args.str("capability")));
+    let (path, is_wanted, asked) =
+        (cx.gate.follow(args.path("path"))?, args.str("state") == "present", parse(args.str("capability")));
     if is_wanted && !args.str("capability").contains(['=', '+', '-']) {
         bail!("Couldn't find operator (one of: =, +, -)");
     } else if !cx.host.exists(&path) {
@@ -35,7 +38,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let mut new = old.clone();
     new.retain(|name, _| !asked.contains_key(name));
     new.extend(asked.into_iter().filter(|(_, flags)| is_wanted && !flags.is_empty()));
-    let text = |set: &Set| set.iter().map(|(name, flags)| format!("{name}={}", String::from_iter(flags))).collect::<Vec<_>>().join(" ");
+    let text = |set: &Set| {
+        set.iter().map(|(name, flags)| format!("{name}={}", String::from_iter(flags))).collect::<Vec<_>>().join(" ")
+    };
     let setcap = cx.host.require("setcap")?;
     let set = |set: &Set| Command::new(&setcap).arg(if set.is_empty() { "-r".into() } else { text(set) }).arg(&path);
     if new != old {

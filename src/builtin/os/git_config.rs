@@ -5,7 +5,9 @@ pub static MODULE: Module = Module::new("community.general.git_config", "Sets or
         Param::str("name", "The setting: `user.name`.").required(),
         Param::str("value", "Its value."),
         Param::str("state", "Whether it is set.").choices(&["present", "absent"]).default("present"),
-        Param::str("add_mode", "Replace its other values, or add to them.").choices(&["add", "replace-all"]).default("replace-all"),
+        Param::str("add_mode", "Replace its other values, or add to them.")
+            .choices(&["add", "replace-all"])
+            .default("replace-all"),
         Param::str("scope", "Which configuration.").choices(&["file", "local", "global", "system"]).default("system"),
         Param::path("repo", "The repository, for the `local` scope."),
         Param::path("file", "The file, for the `file` scope."),
@@ -20,7 +22,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (name, value, program) = (args.str("name"), args.str("value"), cx.host.require("git")?);
     let git = |words: &[&str]| {
         let config = Command::new(&program).arg("config").in_directory(args.opt_str("repo").unwrap_or("/"));
-        config.arg(format!("--{}", args.str("scope"))).args(args.opt_path("file").filter(|_| args.str("scope") == "file")).args(words)
+        config
+            .arg(format!("--{}", args.str("scope")))
+            .args(args.opt_path("file").filter(|_| args.str("scope") == "file"))
+            .args(words)
     };
     // Exit code 1 says only that the setting or the file is missing.
     let found = cx.host.probe(git(&["--null", "--get-all", "--", name]))?;
@@ -37,8 +42,12 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     }
     cx.gate.show(name, &(old.join("\n") + "\n"), &(new.join("\n") + "\n"));
     let unset = git(&["--unset-all", "--", name]);
-    let undo = is_wanted.then(|| unset.clone()).into_iter().chain(old.iter().map(|value| git(&["--add", "--", name, value])));
+    let undo =
+        is_wanted.then(|| unset.clone()).into_iter().chain(old.iter().map(|value| git(&["--add", "--", name, value])));
     let undo = Undo::Commands(undo.collect());
-    cx.gate.run(if is_wanted { git(&[if adds { "--add" } else { "--replace-all" }, "--", name, value]) } else { unset }, undo)?;
+    cx.gate.run(
+        if is_wanted { git(&[if adds { "--add" } else { "--replace-all" }, "--", name, value]) } else { unset },
+        undo,
+    )?;
     Ok(Outcome::new().with("msg", "setting changed"))
 }

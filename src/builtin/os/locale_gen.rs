@@ -1,14 +1,17 @@
 use crate::builtin::files::{Document, joined};
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("community.general.locale_gen", "Generates or removes locales.", run).params(&[
-    Param::list("name", "The locales: `en_GB.UTF-8`.").required(),
-    Param::str("state", "Whether they exist.").choices(&["present", "absent"]).default("present"),
-]);
+pub static MODULE: Module =
+    Module::new("community.general.locale_gen", "Generates or removes locales.", run).params(&[
+        Param::list("name", "The locales: `en_GB.UTF-8`.").required(),
+        Param::str("state", "Whether they exist.").choices(&["present", "absent"]).default("present"),
+    ]);
 
 /// `locale -a` writes `UTF-8` as `utf8`.
 fn normal(name: &str) -> String {
-    name.split_once('.').map_or(name.into(), |(language, charset)| format!("{language}.{}", charset.to_lowercase().replace(['-', '_'], "")))
+    name.split_once('.').map_or(name.into(), |(language, charset)| {
+        format!("{language}.{}", charset.to_lowercase().replace(['-', '_'], ""))
+    })
 }
 
 /// The locale that a line of `locale.gen` names, also when it is commented out.
@@ -28,7 +31,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let installed = cx.host.cached("locales", || Ok(cx.host.probe(Command::of(["locale", "-a"]))?.checked()?.out()))?;
     let is_installed = |name: &str| installed.lines().any(|line| normal(line) == normal(name));
     let mut text = file.text.clone();
-    let supported = ["/usr/share/i18n/SUPPORTED", "/usr/local/share/i18n/SUPPORTED"].map(|list| cx.host.read_text(list).ok().flatten().unwrap_or_default()).join("\n");
+    let supported = ["/usr/share/i18n/SUPPORTED", "/usr/local/share/i18n/SUPPORTED"]
+        .map(|list| cx.host.read_text(list).ok().flatten().unwrap_or_default())
+        .join("\n");
     for name in &names {
         let entry = supported.lines().find(|line| named(line) == Some(name));
         if entry.is_none() && !is_installed(name) {
@@ -45,7 +50,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     }
     if names.iter().any(|name| is_installed(name) != is_wanted) {
         cx.gate.write(&Write::bytes(file.path, &file.bytes(text)?))?;
-        cx.gate.run(Command::new("locale-gen"), Undo::Restore(vec!["/usr/lib/locale/locale-archive".into()], Vec::new()))?;
+        cx.gate.run(
+            Command::new("locale-gen"),
+            Undo::Restore(vec!["/usr/lib/locale/locale-archive".into()], Vec::new()),
+        )?;
     }
     Ok(outcome)
 }

@@ -51,19 +51,32 @@ fn persist(cx: &Context, folder: &str, name: &str, start: &[&str], wanted: Vec<S
     let is_ours = |line: &str| line.split_whitespace().take(start.len()).eq(start.iter().copied());
     let paths = cx.host.glob(Path::new(folder).join("*.conf"));
     let files = paths.iter().map(|path| Document::utf8(cx.host, path)).collect::<Result<Vec<_>>>()?;
-    let settings = |lines: Vec<&str>| lines.into_iter().flat_map(str::split_whitespace).map(String::from).collect::<std::collections::BTreeSet<_>>();
-    if settings(files.iter().flat_map(|file| file.text.lines()).filter(|line| is_ours(line)).collect()) == settings(wanted.iter().map(String::as_str).collect()) {
+    let settings = |lines: Vec<&str>| {
+        lines.into_iter().flat_map(str::split_whitespace).map(String::from).collect::<std::collections::BTreeSet<_>>()
+    };
+    if settings(files.iter().flat_map(|file| file.text.lines()).filter(|line| is_ours(line)).collect())
+        == settings(wanted.iter().map(String::as_str).collect())
+    {
         return Ok(());
     }
     for file in &files {
-        let text = file.text.split_inclusive('\n').flat_map(|line| [if is_ours(line) { "#" } else { "" }, line]).collect();
+        let text =
+            file.text.split_inclusive('\n').flat_map(|line| [if is_ours(line) { "#" } else { "" }, line]).collect();
         cx.gate.write(&Write::bytes(file.path, &file.bytes(text)?))?;
     }
     if !wanted.is_empty() {
         let path = Path::new(folder).join(format!("{name}.conf"));
-        let kept = files.iter().find(|file| file.path == path).into_iter().flat_map(|file| file.text.lines()).filter(|line| !is_ours(line));
+        let kept = files
+            .iter()
+            .find(|file| file.path == path)
+            .into_iter()
+            .flat_map(|file| file.text.lines())
+            .filter(|line| !is_ours(line));
         cx.gate.parents(&path)?;
-        cx.gate.write(&Write::bytes(&path, &kept.chain(wanted.iter().map(String::as_str)).flat_map(|line| [line, "\n"]).collect::<String>()))?;
+        cx.gate.write(&Write::bytes(
+            &path,
+            &kept.chain(wanted.iter().map(String::as_str)).flat_map(|line| [line, "\n"]).collect::<String>(),
+        ))?;
     }
     Ok(())
 }

@@ -40,7 +40,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         options += ",noauto";
     }
     let is_secret = args.flag("opts_no_log");
-    let (table, real) = (parse_table(&cx.host.read_text("/proc/self/mounts")?.unwrap_or_default()), cx.host.real_path(path)?);
+    let (table, real) =
+        (parse_table(&cx.host.read_text("/proc/self/mounts")?.unwrap_or_default()), cx.host.real_path(path)?);
     let task = Task { args, cx, path, options, live: table.into_iter().rfind(|mount| Path::new(&mount.point) == real) };
     let backup = task.converge(state).map_err(|error| error.secret_if(is_secret))?;
     Ok(Outcome::from(map! {
@@ -67,7 +68,9 @@ impl Task<'_> {
         // The mount comes first, so that an entry which does not work never reaches the next boot.
         match (state, &self.live) {
             ("mounted" | "ephemeral", None) => self.mount_fresh()?,
-            ("mounted", Some(_)) if edited.is_some() => self.remount(Some(&self.options)).or_else(|_| self.unmount().and_then(|()| self.mount()))?,
+            ("mounted", Some(_)) if edited.is_some() => {
+                self.remount(Some(&self.options)).or_else(|_| self.unmount().and_then(|()| self.mount()))?
+            }
             ("ephemeral", Some(live)) if !self.is_from_source(live) => {
                 bail!("Ephemeral mount point is already mounted with a different source than the specified one.")
             }
@@ -83,7 +86,11 @@ impl Task<'_> {
         let Some(edited) = edited else { return Ok(None) };
         let bytes = fstab.bytes(edited)?;
         self.cx.gate.parents(fstab.path)?;
-        let write = Write { backup: self.args.flag("backup"), secret: self.args.flag("opts_no_log"), ..Write::bytes(fstab.path, &bytes) };
+        let write = Write {
+            backup: self.args.flag("backup"),
+            secret: self.args.flag("opts_no_log"),
+            ..Write::bytes(fstab.path, &bytes)
+        };
         Ok(self.cx.gate.write(&write)?.backup)
     }
 
@@ -99,7 +106,9 @@ impl Task<'_> {
         for line in text.lines() {
             let fields: Vec<&str> = line.split('#').next().unwrap_or_default().split_whitespace().collect();
             // Swap areas all have the same mount point.
-            let is_ours = fields.len() >= 4 && fields[1] == point && (fields[0] == source || source.is_empty() || fields[2] != "swap");
+            let is_ours = fields.len() >= 4
+                && fields[1] == point
+                && (fields[0] == source || source.is_empty() || fields[2] != "swap");
             found |= is_ours;
             if is_ours && wanted.as_ref().is_none_or(|wanted| *wanted != fields[..]) {
                 changed = true;
@@ -115,7 +124,11 @@ impl Task<'_> {
     fn is_from_source(&self, live: &Mount) -> bool {
         let (host, source) = (self.cx.host, self.args.path("src"));
         let inode = |path: &Path| host.stat(path).ok().flatten().map(|stat| (stat.device, stat.inode));
-        let by_tag = self.args.str("src").split_once('=').map(|(tag, name)| PathBuf::from(format!("/dev/disk/by-{}/{name}", tag.to_lowercase())));
+        let by_tag = self
+            .args
+            .str("src")
+            .split_once('=')
+            .map(|(tag, name)| PathBuf::from(format!("/dev/disk/by-{}/{name}", tag.to_lowercase())));
         let source_inode = inode(by_tag.as_deref().unwrap_or(source));
         // A bind mount shows its device, and an image its loop device.
         Path::new(&live.device) == source
@@ -124,7 +137,11 @@ impl Task<'_> {
     }
 
     fn change(&self, doing: &str, command: Command, undo: Undo) -> Result<()> {
-        self.cx.gate.run(command, undo).map(drop).map_err(|error| error.context(format_args!("Error {doing} {}", self.path.display())))
+        self.cx
+            .gate
+            .run(command, undo)
+            .map(drop)
+            .map_err(|error| error.context(format_args!("Error {doing} {}", self.path.display())))
     }
 
     fn mount_fresh(&self) -> Result<()> {
@@ -153,13 +170,21 @@ impl Task<'_> {
 
     fn remount(&self, options: Option<&str>) -> Result<()> {
         let remount = |mount: Command, options: Option<&str>| {
-            mount.arg("-o").arg(options.map_or("remount".into(), |options| format!("remount,{options}"))).arg("--target").arg(self.path)
+            mount
+                .arg("-o")
+                .arg(options.map_or("remount".into(), |options| format!("remount,{options}")))
+                .arg("--target")
+                .arg(self.path)
         };
         let undo = self.live.as_ref().map_or(Undo::Needless, |live| {
             Undo::by(remount(Command::of(["mount", "--options-mode=ignore"]), Some(&live.options)))
         });
         match self.args.str("state") {
-            "remounted" => self.change("remounting", remount(Command::of(["mount", "--fstab", self.args.str("fstab")]), options), undo),
+            "remounted" => self.change(
+                "remounting",
+                remount(Command::of(["mount", "--fstab", self.args.str("fstab")]), options),
+                undo,
+            ),
             _ => self.with_table(|mount| self.change("remounting", remount(mount, None), undo)),
         }
     }
@@ -181,7 +206,9 @@ impl Task<'_> {
         let Some(live) = &self.live else { return Ok(()) };
         // What a file system in memory held is gone, and the table does not tell what a bind mount came from.
         let undo = match live.device.starts_with("/dev/") || live.device.contains(":/") {
-            true if !self.is_bound(live) => Undo::by(Command::of(["mount", "-t", &live.kind, "-o", &live.options, &live.device, &live.point])),
+            true if !self.is_bound(live) => {
+                Undo::by(Command::of(["mount", "-t", &live.kind, "-o", &live.options, &live.device, &live.point]))
+            }
             _ => Undo::Impossible,
         };
         self.change("unmounting", Command::new("umount").arg(self.path), undo)
@@ -198,10 +225,16 @@ impl Task<'_> {
         if !self.cx.host.is_dir(self.path) {
             return Ok(());
         }
-        self.change("removing", Command::of(["rmdir", "--"]).arg(self.path), Undo::by(Command::of(["mkdir", "-p", "--"]).arg(self.path)))
+        self.change(
+            "removing",
+            Command::of(["rmdir", "--"]).arg(self.path),
+            Undo::by(Command::of(["mkdir", "-p", "--"]).arg(self.path)),
+        )
     }
 }
 
 fn escaped(field: &str) -> String {
-    ['\\', ' ', '&', '\t', '\n'].iter().fold(field.into(), |field, &letter| field.replace(letter, &format!("\\{:03o}", letter as u32)))
+    ['\\', ' ', '&', '\t', '\n']
+        .iter()
+        .fold(field.into(), |field, &letter| field.replace(letter, &format!("\\{:03o}", letter as u32)))
 }

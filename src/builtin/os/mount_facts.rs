@@ -4,15 +4,18 @@ use crate::facts::mounts::{Mount, Uuids, parse_table};
 use crate::module::prelude::*;
 use crate::system::Wildcard;
 
-pub static MODULE: Module = Module::new("ansible.builtin.mount_facts", "Sets `mount_points`, from all the tables of mounts.", run)
-    .params(&[
-        Param::list("sources", "Files in the format of fstab, or `static`, `dynamic`, `mount` or `all`.").default("all"),
+pub static MODULE: Module =
+    Module::new("ansible.builtin.mount_facts", "Sets `mount_points`, from all the tables of mounts.", run).params(&[
+        Param::list("sources", "Files in the format of fstab, or `static`, `dynamic`, `mount` or `all`.")
+            .default("all"),
         Param::list("devices", "Only the devices that match one of these globs."),
         Param::list("fstypes", "Only the types that match one of these globs."),
         Param::bool("include_aggregate_mounts", "Also set `aggregate_mounts`, which has each point's every mount."),
         Param::raw("mount_binary", "The program behind the source `mount`.").default("mount"),
         Param::float("timeout", "The seconds to wait for a file system on the network."),
-        Param::str("on_timeout", "What to do when they have passed.").choices(&["error", "ignore", "warn"]).default("error"),
+        Param::str("on_timeout", "What to do when they have passed.")
+            .choices(&["error", "ignore", "warn"])
+            .default("error"),
     ]);
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
@@ -24,7 +27,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         "static" => vec!["/etc/fstab"],
         source => vec![source],
     });
-    let passes = |name, text: &str| args.list(name).is_empty() || args.strs(name).iter().any(|pattern| Wildcard::new(pattern).matches(text));
+    let passes = |name, text: &str| {
+        args.list(name).is_empty() || args.strs(name).iter().any(|pattern| Wildcard::new(pattern).matches(text))
+    };
     let (uuids, mut seen, mut points, mut all) = (Uuids::read(cx.host), Vec::new(), Map::new(), Vec::new());
     for source in sources {
         let real = cx.host.real_path(source)?;
@@ -32,15 +37,22 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             continue;
         }
         seen.push(real);
-        for mount in read(args, cx.host, source)?.iter().filter(|mount| passes("devices", &mount.device) && passes("fstypes", &mount.kind)) {
+        for mount in read(args, cx.host, source)?
+            .iter()
+            .filter(|mount| passes("devices", &mount.device) && passes("fstypes", &mount.kind))
+        {
             let usage = mount.usage(cx.host, timeout.unwrap_or(Duration::MAX));
             match (usage.is_some(), args.str("on_timeout")) {
                 (false, "error") => bail!("Timed out getting mount size for mount {}", mount.point),
                 (false, "warn") => cx.warn(format!("Timed out getting mount size for mount {}", mount.point)),
                 _ => {}
             }
-            let uuid = mount.device.strip_prefix("UUID=").map(String::from).or_else(|| uuids.of(cx.host, &mount.device));
-            let mut facts = mount.describe().with("uuid", uuid).with("ansible_context", map! { "source" => source, "source_data" => &mount.line });
+            let uuid =
+                mount.device.strip_prefix("UUID=").map(String::from).or_else(|| uuids.of(cx.host, &mount.device));
+            let mut facts = mount
+                .describe()
+                .with("uuid", uuid)
+                .with("ansible_context", map! { "source" => source, "source_data" => &mount.line });
             facts.extend(usage.unwrap_or_default());
             all.push(Value::from(facts));
             points.entry((&mount.point).into()).or_insert(all.last().into());

@@ -6,8 +6,25 @@ pub static MODULE: Module = Module::new("community.general.pam_limits", "Sets a 
         Param::str("domain", "A user, `@group`, a range of ids or `*`.").required(),
         Param::str("limit_type", "Which limit; `-` is both.").choices(&["hard", "soft", "-"]).required(),
         Param::str("limit_item", "What is limited.").required().choices(&[
-            "core", "data", "fsize", "memlock", "nofile", "rss", "stack", "cpu", "nproc", "as", "maxlogins",
-            "maxsyslogins", "priority", "locks", "sigpending", "msgqueue", "nice", "rtprio", "chroot",
+            "core",
+            "data",
+            "fsize",
+            "memlock",
+            "nofile",
+            "rss",
+            "stack",
+            "cpu",
+            "nproc",
+            "as",
+            "maxlogins",
+            "maxsyslogins",
+            "priority",
+            "locks",
+            "sigpending",
+            "msgqueue",
+            "nice",
+            "rtprio",
+            "chroot",
         ]),
         Param::str("value", "A number, or `unlimited`, `infinity` or `-1`.").required(),
         Param::bool("use_max", "Keep the file's value if that is higher.").default("false"),
@@ -21,15 +38,20 @@ fn size(value: &str, item: &str) -> Result<i64> {
     let is_priority = matches!(item, "nice" | "priority");
     match value.parse() {
         Ok(number @ -20..=19) if is_priority => Ok(number),
-        _ if is_priority => bail!("Value of {value} for item {item} is invalid. Value must be a number in the range -20 to 19 inclusive."),
+        _ if is_priority => bail!(
+            "Value of {value} for item {item} is invalid. Value must be a number in the range -20 to 19 inclusive."
+        ),
         Ok(number @ 0..) => Ok(number),
         _ if matches!(value, "unlimited" | "infinity" | "-1") || item == "chroot" => Ok(i64::MAX),
-        _ => bail!("Value of {value} for item {item} is invalid. Value must either be 'unlimited', 'infinity' or -1, or a limit of 0 or larger."),
+        _ => bail!(
+            "Value of {value} for item {item} is invalid. Value must either be 'unlimited', 'infinity' or -1, or a limit of 0 or larger."
+        ),
     }
 }
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let [domain, kind, item, value, comment] = ["domain", "limit_type", "limit_item", "value", "comment"].map(|name| args.str(name));
+    let [domain, kind, item, value, comment] =
+        ["domain", "limit_type", "limit_item", "value", "comment"].map(|name| args.str(name));
     if args.flag("use_max") && args.flag("use_min") {
         bail!("Cannot use use_min and use_max at the same time.");
     }
@@ -43,7 +65,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         let (setting, old_comment) = line.trim_end().split_once('#').unwrap_or((line, ""));
         match setting.split_whitespace().collect::<Vec<_>>()[..] {
             [a, b, c, old] if [a, b, c] == [domain, kind, item] => {
-                let stays = old == value || args.flag("use_max") && size(old, item)? >= wanted || args.flag("use_min") && size(old, item)? <= wanted;
+                let stays = old == value
+                    || args.flag("use_max") && size(old, item)? >= wanted
+                    || args.flag("use_min") && size(old, item)? <= wanted;
                 text += result.insert(if stays { line.into() } else { new_line(old_comment) });
             }
             _ => text += line,

@@ -5,28 +5,29 @@ const TYPES: &[&str] = &["account", "-account", "auth", "-auth", "password", "-p
 const NEW_RULE: &[&str] = &["new_type", "new_control", "new_module_path"];
 const STAMP: &str = "# Updated by Ansible - ";
 
-pub static MODULE: Module = Module::new("community.general.pamd", "Changes, adds or removes a rule of a PAM service.", run)
-    .params(&[
-        Param::str("name", "The service: a file in `path`.").required(),
-        Param::path("path", "The folder of the services.").default("/etc/pam.d"),
-        Param::str("type", "The type of the rule to look for.").choices(TYPES).required(),
-        Param::str("control", "Its control.").required(),
-        Param::str("module_path", "Its module.").required(),
-        Param::str("new_type", "The type of the changed or added rule.").choices(TYPES),
-        Param::str("new_control", "Its control."),
-        Param::str("new_module_path", "Its module."),
-        Param::list("module_arguments", "The arguments to set, add or remove."),
-        Param::str("state", "What to do with each rule that is found.")
-            .choices(&["absent", "before", "after", "args_absent", "args_present", "updated"])
-            .default("updated"),
-        file_params::BACKUP,
-    ])
-    .rules(&[
-        Rule::RequiredIf("state", "before", NEW_RULE),
-        Rule::RequiredIf("state", "after", NEW_RULE),
-        Rule::RequiredIf("state", "args_present", &["module_arguments"]),
-        Rule::RequiredIf("state", "args_absent", &["module_arguments"]),
-    ]);
+pub static MODULE: Module =
+    Module::new("community.general.pamd", "Changes, adds or removes a rule of a PAM service.", run)
+        .params(&[
+            Param::str("name", "The service: a file in `path`.").required(),
+            Param::path("path", "The folder of the services.").default("/etc/pam.d"),
+            Param::str("type", "The type of the rule to look for.").choices(TYPES).required(),
+            Param::str("control", "Its control.").required(),
+            Param::str("module_path", "Its module.").required(),
+            Param::str("new_type", "The type of the changed or added rule.").choices(TYPES),
+            Param::str("new_control", "Its control."),
+            Param::str("new_module_path", "Its module."),
+            Param::list("module_arguments", "The arguments to set, add or remove."),
+            Param::str("state", "What to do with each rule that is found.")
+                .choices(&["absent", "before", "after", "args_absent", "args_present", "updated"])
+                .default("updated"),
+            file_params::BACKUP,
+        ])
+        .rules(&[
+            Rule::RequiredIf("state", "before", NEW_RULE),
+            Rule::RequiredIf("state", "after", NEW_RULE),
+            Rule::RequiredIf("state", "args_present", &["module_arguments"]),
+            Rule::RequiredIf("state", "args_absent", &["module_arguments"]),
+        ]);
 
 #[derive(Clone, PartialEq)]
 enum Line {
@@ -61,7 +62,9 @@ impl Line {
 
     fn text(&self) -> String {
         match self {
-            Line::Rule([kind, control, module], arguments) => format!("{kind:<10} {control} {module} {}", arguments.join(" ")).trim_end().into(),
+            Line::Rule([kind, control, module], arguments) => {
+                format!("{kind:<10} {control} {module} {}", arguments.join(" ")).trim_end().into()
+            }
             Line::Other(text) => text.clone(),
         }
     }
@@ -75,24 +78,34 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     }
     let old: Vec<Line> = file.text.lines().map(Line::parse).collect();
     let field = |name| words(args.str(name)).join(" ");
-    let (sought, new_head) = (["type", "control", "module_path"].map(field), ["new_type", "new_control", "new_module_path"].map(field));
+    let (sought, new_head) =
+        (["type", "control", "module_path"].map(field), ["new_type", "new_control", "new_module_path"].map(field));
     check_control(&new_head[1])?;
     let arguments = words(&args.strs("module_arguments").join(" ").replace(" = ", "="));
     let (mut lines, mut count) = (Vec::new(), 0);
     for (index, line) in old.iter().enumerate() {
         let replacement = match line {
             Line::Rule(head, own) if *head == sought => {
-                let (before, after) = (old[..index].iter().rev().find_map(Line::head), old[index + 1..].iter().find_map(Line::head));
+                let (before, after) =
+                    (old[..index].iter().rev().find_map(Line::head), old[index + 1..].iter().find_map(Line::head));
                 let added = Line::Rule(new_head.clone(), arguments.clone());
                 match args.str("state") {
                     "absent" => Vec::new(),
                     "before" if before != Some(&new_head) => vec![added, line.clone()],
                     "after" if after != Some(&new_head) => vec![line.clone(), added],
                     "args_present" => vec![Line::Rule(sought.clone(), with_arguments(own, &arguments))],
-                    "args_absent" => vec![Line::Rule(sought.clone(), own.iter().filter(|one| !arguments.contains(one)).cloned().collect())],
+                    "args_absent" => vec![Line::Rule(
+                        sought.clone(),
+                        own.iter().filter(|one| !arguments.contains(one)).cloned().collect(),
+                    )],
                     "updated" => {
-                        let head = std::array::from_fn(|part| if new_head[part].is_empty() { &head[part] } else { &new_head[part] }.clone());
-                        vec![Line::Rule(head, if args.get("module_arguments").is_some() { &arguments } else { own }.clone())]
+                        let head = std::array::from_fn(|part| {
+                            if new_head[part].is_empty() { &head[part] } else { &new_head[part] }.clone()
+                        });
+                        vec![Line::Rule(
+                            head,
+                            if args.get("module_arguments").is_some() { &arguments } else { own }.clone(),
+                        )]
                     }
                     _ => vec![line.clone()],
                 }
@@ -106,7 +119,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     if count > 0 {
         let place = lines.len().min(1);
         let has_stamp = lines.get(place).is_some_and(|line| line.starts_with(STAMP));
-        lines.splice(place..place + usize::from(has_stamp), [format!("{STAMP}{:.6}", jiff::ZonedDateTime::now().datetime())]);
+        lines.splice(
+            place..place + usize::from(has_stamp),
+            [format!("{STAMP}{:.6}", jiff::ZonedDateTime::now().datetime())],
+        );
         let bytes = file.bytes(lines.join("\n") + "\n")?;
         backup = cx.gate.write(&Write { backup: args.flag("backup"), ..Write::bytes(&path, &bytes) })?.backup;
     }
@@ -116,10 +132,13 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
 /// A control that PAM does not know would refuse every login.
 fn check_control(control: &str) -> Result<()> {
     const ACTIONS: [&str; 6] = ["ignore", "bad", "die", "ok", "done", "reset"];
-    let is_action = |pair: &str| pair.split_once('=').is_some_and(|(_, action)| ACTIONS.contains(&action) || action.parse::<u32>().is_ok());
+    let is_action = |pair: &str| {
+        pair.split_once('=').is_some_and(|(_, action)| ACTIONS.contains(&action) || action.parse::<u32>().is_ok())
+    };
     let is_valid = match control.strip_prefix('[').and_then(|pairs| pairs.strip_suffix(']')) {
         Some(pairs) => pairs.split_whitespace().all(is_action),
-        None => ["", "required", "requisite", "sufficient", "optional", "include", "substack", "definitive"].contains(&control),
+        None => ["", "required", "requisite", "sufficient", "optional", "include", "substack", "definitive"]
+            .contains(&control),
     };
     if is_valid { Ok(()) } else { bail!("Rule control, {control}, is not valid") }
 }

@@ -24,7 +24,8 @@ pub static MODULE: Module = Module::new("ansible.builtin.reboot", "Ends the run 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let minutes = args.int("pre_reboot_delay").unwrap_or(0).max(0) / 60;
     let folders = args.strs("search_paths");
-    let find = |name: &str| folders.iter().map(|folder| Path::new(folder).join(name)).find(|path| cx.host.is_file(path));
+    let find =
+        |name: &str| folders.iter().map(|folder| Path::new(folder).join(name)).find(|path| cx.host.is_file(path));
     let words = match args.opt_str("reboot_command") {
         Some(line) => shlex::split(line).unwrap_or_default(),
         // BusyBox has no `shutdown`.

@@ -19,7 +19,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     if is_running && running.is_none() {
         cx.gate.presume(Error::new(format!("SELinux boolean {name} is not defined")))?;
     }
-    let set = |on: bool, stored: bool| Command::new("setsebool").flag("-P", stored).flag("-N", !is_running).args([name, if on { "on" } else { "off" }]);
+    let set = |on: bool, stored: bool| {
+        Command::new("setsebool").flag("-P", stored).flag("-N", !is_running).args([name, if on { "on" } else { "off" }])
+    };
     let restore_running = running.map(|old| set(old, false));
     let stored = persistent.then(|| stored(cx.host, name)).transpose()?;
     match stored {
@@ -27,7 +29,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             let undo = [Some(set(old.or(running).unwrap_or(!wanted), true)), restore_running];
             cx.gate.run(set(wanted, true), Undo::Commands(undo.into_iter().flatten().collect()))?;
         }
-        _ if is_running && running != Some(wanted) => drop(cx.gate.run(set(wanted, false), Undo::Commands(restore_running.into_iter().collect()))?),
+        _ if is_running && running != Some(wanted) => {
+            drop(cx.gate.run(set(wanted, false), Undo::Commands(restore_running.into_iter().collect()))?)
+        }
         _ => {}
     }
     Ok(map! { "name" => name, "state" => wanted, "persistent" => persistent }.into())

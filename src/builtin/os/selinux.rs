@@ -5,7 +5,9 @@ pub static MODULE: Module = Module::new("ansible.posix.selinux", "Sets SELinux's
     .params(&[
         Param::str("state", "The mode.").choices(&["enforcing", "permissive", "disabled"]).required(),
         Param::str("policy", "The policy: `targeted`. It is needed unless the mode is `disabled`."),
-        Param::path("configfile", "The file that keeps them.").aliases(&["conf", "file"]).default("/etc/selinux/config"),
+        Param::path("configfile", "The file that keeps them.")
+            .aliases(&["conf", "file"])
+            .default("/etc/selinux/config"),
         Param::bool("update_kernel_param", "Also add or remove `selinux=0` at boot, with `grubby`.").default("false"),
     ])
     .rules(&[Rule::RequiredIf("state", "enforcing", &["policy"]), Rule::RequiredIf("state", "permissive", &["policy"])])
@@ -17,12 +19,17 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (file, state) = (Document::utf8(cx.host, args.path("configfile"))?, args.str("state"));
     if !file.exists {
         let error = Error::new(format!("Unable to find file {}", file.path.display()));
-        return cx.gate.presume(error.hint("install the SELinux policy package")).map(|()| Outcome::new().changed(true));
+        return cx
+            .gate
+            .presume(error.hint("install the SELinux policy package"))
+            .map(|()| Outcome::new().changed(true));
     }
     let policy = args.opt_str("policy").or(setting(&file.text, "SELINUXTYPE")).unwrap_or_default();
     let (mut text, mut messages) = (file.text.clone(), Vec::new());
     // A policy that is not installed would stop the next boot.
-    if setting(&text, "SELINUXTYPE").unwrap_or_default() != policy && !cx.host.is_dir(file.path.with_file_name(policy).join("policy")) {
+    if setting(&text, "SELINUXTYPE").unwrap_or_default() != policy
+        && !cx.host.is_dir(file.path.with_file_name(policy).join("policy"))
+    {
         cx.gate.presume(Error::new(format!("Policy {policy} does not exist in /etc/selinux/")))?;
     }
     for (key, noun, value) in [("SELINUXTYPE", "policy", policy), ("SELINUX", "state", state)] {
@@ -55,7 +62,9 @@ fn setting<'t>(text: &'t str, key: &str) -> Option<&'t str> {
 fn with_setting(text: &str, key: &str, value: &str) -> String {
     let new = format!("{key}={value}\n");
     match setting(text, key) {
-        Some(_) => text.split_inclusive('\n').map(|line| if setting(line, key).is_some() { &new } else { line }).collect(),
+        Some(_) => {
+            text.split_inclusive('\n').map(|line| if setting(line, key).is_some() { &new } else { line }).collect()
+        }
         None => joined(text, &[&new]),
     }
 }
@@ -63,7 +72,9 @@ fn with_setting(text: &str, key: &str, value: &str) -> String {
 fn set_kernel_parameter(cx: &Context, disabled: bool) -> Result<()> {
     let kernels = cx.host.probe(Command::of(["grubby", "--info=ALL"]))?.checked()?.out();
     let is_off = |line: &str| line.split([' ', '"']).any(|word| word == "selinux=0");
-    let update = |off: bool| Command::of(["grubby", "--update-kernel=ALL", if off { "--args" } else { "--remove-args" }, "selinux=0"]);
+    let update = |off: bool| {
+        Command::of(["grubby", "--update-kernel=ALL", if off { "--args" } else { "--remove-args" }, "selinux=0"])
+    };
     if kernels.lines().any(|line| line.starts_with("args=") && is_off(line) != disabled) {
         cx.gate.run(update(disabled), Undo::by(update(!disabled)))?;
     }

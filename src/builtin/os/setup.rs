@@ -8,8 +8,10 @@ pub static MODULE: Module = Module::new("ansible.builtin.setup", "Gathers facts 
     .params(&[
         Param::list("gather_subset", "The groups of facts to gather; `!` leaves one out.").default("all"),
         Param::list("filter", "Return only the facts whose names match one of these globs."),
-        Param::path("fact_path", "The folder of `*.fact` files that become `ansible_local`.").default("/etc/ansible/facts.d"),
-        Param::int("gather_timeout", "How many seconds to wait for a name server or a network file system.").default("10"),
+        Param::path("fact_path", "The folder of `*.fact` files that become `ansible_local`.")
+            .default("/etc/ansible/facts.d"),
+        Param::int("gather_timeout", "How many seconds to wait for a name server or a network file system.")
+            .default("10"),
         Param::bool("parallel", "Whether fact modules may run side by side; haler has only this one."),
     ])
     .notes(
@@ -34,7 +36,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let filters: Vec<_> = filters.map(crate::system::Wildcard::new).collect();
     facts.retain(|name, _| {
         let name = name.text();
-        filters.is_empty() || filters.iter().any(|filter| filter.matches(&name) || filter.matches(name.trim_start_matches("ansible_")))
+        filters.is_empty()
+            || filters.iter().any(|filter| filter.matches(&name) || filter.matches(name.trim_start_matches("ansible_")))
     });
     Ok(Outcome::facts(facts))
 }

@@ -25,7 +25,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     if args.str("state") == "absent" {
         return cx.gate.remove(&path).map(|_| Outcome::new());
     }
-    let Some(who) = args.opt_str("user").map(String::from).or(args.opt_str("group").map(|group| format!("%{group}"))) else {
+    let Some(who) = args.opt_str("user").map(String::from).or(args.opt_str("group").map(|group| format!("%{group}")))
+    else {
         bail!("one of the following is required: user, group")
     };
     let tags = [("noexec", "NOEXEC:"), ("nopassword", "NOPASSWD:"), ("setenv", "SETENV:")];

@@ -17,14 +17,21 @@ pub static MODULE: Module = Module::new("ansible.posix.sysctl", "Sets a kernel p
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let name = args.str("name").trim();
     let wanted = (args.str("state") == "present").then(|| match Value::from(args.str("value")).to_bool() {
-        Some(flag) => if flag { "1" } else { "0" },
+        Some(flag) => {
+            if flag {
+                "1"
+            } else {
+                "0"
+            }
+        }
         None => args.str("value").trim(),
     });
     if name.is_empty() || wanted == Some("") || [name, wanted.unwrap_or_default()].concat().contains('\n') {
         bail!("name and value must each be one line, and not blank");
     }
     let file = Document::utf8(cx.host, args.path("sysctl_file"))?;
-    let is_in_file = file.text.lines().filter_map(entry).rfind(|(key, _)| *key == name).map(|(_, value)| value) == wanted;
+    let is_in_file =
+        file.text.lines().filter_map(entry).rfind(|(key, _)| *key == name).map(|(_, value)| value) == wanted;
     let is_running = wanted.is_none_or(|wanted| has_value(cx.host, &proc_path(name), wanted));
     let set_first = wanted.filter(|_| args.flag("sysctl_set") && !is_running);
     if let Some(wanted) = set_first {
@@ -38,7 +45,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         let last_of_each: indexmap::IndexMap<_, _> = text.lines().filter_map(entry).collect();
         for (key, value) in last_of_each.into_iter().filter(|(key, _)| *key != name || set_first.is_none()) {
             let lenient = args.flag("ignoreerrors") || key.starts_with('-');
-            set(cx, key.trim_start_matches('-'), value, lenient).map_err(|error| error.context("Failed to reload sysctl"))?;
+            set(cx, key.trim_start_matches('-'), value, lenient)
+                .map_err(|error| error.context("Failed to reload sysctl"))?;
         }
     }
     // A parameter that the kernel lacks is never as wanted.
@@ -46,7 +54,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
 }
 
 fn entry(line: &str) -> Option<(&str, &str)> {
-    line.trim().split_once('=').filter(|(key, _)| !key.starts_with(['#', ';'])).map(|(key, value)| (key.trim(), value.trim()))
+    line.trim()
+        .split_once('=')
+        .filter(|(key, _)| !key.starts_with(['#', ';']))
+        .map(|(key, value)| (key.trim(), value.trim()))
 }
 
 /// Ansible tidies the whole file when it writes: no spaces around `=`, and each key once.
@@ -57,7 +68,9 @@ fn rewritten(text: &str, name: &str, wanted: Option<&str>) -> String {
         match entry(line) {
             None => out.extend([line.trim(), "\n"]),
             Some((key, _)) if !seen.insert(key) => {}
-            Some((key, value)) => out.extend(if key == name { wanted } else { Some(value) }.map(|value| format!("{key}={value}\n"))),
+            Some((key, value)) => {
+                out.extend(if key == name { wanted } else { Some(value) }.map(|value| format!("{key}={value}\n")))
+            }
         }
     }
     out
@@ -72,7 +85,8 @@ fn proc_path(name: &str) -> PathBuf {
         _ => letter,
     };
     let relative = PathBuf::from(name.chars().map(swap).collect::<String>());
-    Path::new("/proc/sys").join(relative.components().filter(|part| matches!(part, std::path::Component::Normal(_))).collect::<PathBuf>())
+    Path::new("/proc/sys")
+        .join(relative.components().filter(|part| matches!(part, std::path::Component::Normal(_))).collect::<PathBuf>())
 }
 
 fn has_value(host: &Host, path: &Path, wanted: &str) -> bool {
@@ -84,12 +98,18 @@ fn set(cx: &Context, name: &str, value: &str, ignore_missing: bool) -> Result<()
     let paths = if name.contains('*') { cx.host.glob(&path) } else { vec![path] };
     for path in paths.iter().filter(|path| !has_value(cx.host, path, value)) {
         if !cx.host.exists(path) {
-            return if ignore_missing { Ok(()) } else { cx.gate.presume(Error::new(format!("this kernel has no parameter {name}"))) };
+            return if ignore_missing {
+                Ok(())
+            } else {
+                cx.gate.presume(Error::new(format!("this kernel has no parameter {name}")))
+            };
         }
         let old = cx.host.read_text(path).ok().flatten();
         cx.gate.show(name, old.as_deref().unwrap_or_default(), &format!("{value}\n"));
         let undo = old.map_or(Undo::Needless, |old| Undo::by(Command::new("tee").arg(path).stdin(old)));
-        cx.gate.poke(path, format!("{value}\n").as_bytes(), undo).map_err(|error| error.context(format_args!("setting {name} failed")))?;
+        cx.gate
+            .poke(path, format!("{value}\n").as_bytes(), undo)
+            .map_err(|error| error.context(format_args!("setting {name} failed")))?;
     }
     Ok(())
 }

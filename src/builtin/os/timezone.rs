@@ -13,7 +13,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     if let Some(name) = args.opt_str("name") {
         set_zone(cx, name, has_systemd)?;
     }
-    let is_local = || Ok::<_, Error>(cx.host.read_text("/etc/adjtime")?.is_some_and(|text| text.lines().nth(2) == Some("LOCAL")));
+    let is_local =
+        || Ok::<_, Error>(cx.host.read_text("/etc/adjtime")?.is_some_and(|text| text.lines().nth(2) == Some("LOCAL")));
     if let Some(local) = args.opt_str("hwclock").map(|zone| zone == "local")
         && local != is_local()?
     {
@@ -29,7 +30,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
 fn set_zone(cx: &Context, name: &str, has_systemd: bool) -> Result<()> {
     let (link, zone) = (Path::new("/etc/localtime"), format!("/usr/share/zoneinfo/{name}"));
     if !cx.host.is_file(&zone) || name.contains("..") {
-        cx.gate.presume(Error::new(format!("given timezone \"{name}\" is not available")).hint("check its spelling, and that tzdata is installed"))?;
+        cx.gate.presume(
+            Error::new(format!("given timezone \"{name}\" is not available"))
+                .hint("check its spelling, and that tzdata is installed"),
+        )?;
     }
     let is_set = match cx.host.read_link(link) {
         Ok(target) if has_systemd => target.ends_with(format!("zoneinfo/{name}")),

@@ -18,20 +18,36 @@ pub static MODULE: Module = Module::new("ansible.builtin.apt_key", "Has apt trus
 const DEFAULT: &str = "/etc/apt/trusted.gpg";
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let id = args.opt_str("id").map(|id| openpgp::id(id).ok_or_else(|| Error::new("Invalid key_id").with("id", id))).transpose()?;
+    let id = args
+        .opt_str("id")
+        .map(|id| openpgp::id(id).ok_or_else(|| Error::new("Invalid key_id").with("id", id)))
+        .transpose()?;
     let target = args.opt_path("keyring").unwrap_or(Path::new(DEFAULT));
-    let others = if args.is_given("keyring") { Vec::new() } else { cx.host.glob("/etc/apt/trusted.gpg.d/*.[ga][ps][gc]") };
-    let read = |path: &Path| openpgp::parse(&cx.host.read_if_exists(path)?.unwrap_or_default()).map_err(|error| error.context(path.display()));
+    let others =
+        if args.is_given("keyring") { Vec::new() } else { cx.host.glob("/etc/apt/trusted.gpg.d/*.[ga][ps][gc]") };
+    let read = |path: &Path| {
+        openpgp::parse(&cx.host.read_if_exists(path)?.unwrap_or_default())
+            .map_err(|error| error.context(path.display()))
+    };
     let mut rings = vec![(target.to_owned(), read(target)?)];
     rings.extend(others.into_iter().filter_map(|path| Some((path.clone(), read(&path).ok()?))));
     let trusted = || rings.iter().flat_map(|(_, keys)| keys);
     let is_trusted = |id: &str| trusted().any(|key| key.is(id));
     let present = args.str("state") == "present";
-    let offered = if id.as_ref().is_some_and(|id| !present || is_trusted(id)) { Vec::new() } else { offered(args, cx, id.as_deref())? };
+    let offered = if id.as_ref().is_some_and(|id| !present || is_trusted(id)) {
+        Vec::new()
+    } else {
+        offered(args, cx, id.as_deref())?
+    };
     let id = match id {
-        Some(id) if present && !is_trusted(&id) && !offered.iter().any(|key| key.is(&id)) => bail!("the key that was fetched is not {id}"),
+        Some(id) if present && !is_trusted(&id) && !offered.iter().any(|key| key.is(&id)) => {
+            bail!("the key that was fetched is not {id}")
+        }
         Some(id) => id,
-        None => offered.first().map(|key| key.fingerprint().to_owned()).ok_or_else(|| Error::new("that is not an OpenPGP public key"))?,
+        None => offered
+            .first()
+            .map(|key| key.fingerprint().to_owned())
+            .ok_or_else(|| Error::new("that is not an OpenPGP public key"))?,
     };
     let mut after: Vec<&PublicKey> = Vec::new();
     for (path, keys) in &rings {
@@ -42,14 +58,19 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             0 if path != target => drop(cx.gate.remove(path)?),
             _ => {
                 let bytes: Vec<u8> = wanted.iter().flat_map(|key| key.bytes.clone()).collect();
-                let bytes = if path.extension().is_some_and(|extension| extension == "asc") { openpgp::armored(&bytes)? } else { bytes };
+                let bytes = if path.extension().is_some_and(|extension| extension == "asc") {
+                    openpgp::armored(&bytes)?
+                } else {
+                    bytes
+                };
                 cx.gate.write(&Write { default_mode: Some(0o644), ..Write::bytes(path, &bytes) })?;
             }
         }
         after.extend(wanted);
     }
     let end = |id: &str, length: usize| id[id.len().saturating_sub(length)..].to_owned();
-    let ids = |keys: Vec<&PublicKey>| keys.iter().flat_map(|key| &key.fingerprints).map(|id| end(id, 16)).collect::<Value>();
+    let ids =
+        |keys: Vec<&PublicKey>| keys.iter().flat_map(|key| &key.fingerprints).map(|id| end(id, 16)).collect::<Value>();
     let outcome = map! { "id" => &id, "key_id" => &id, "fp" => end(&id, 16), "short_id" => end(&id, 8), "before" => ids(trusted().collect()) };
     Ok(Outcome::from(outcome).with_some("after", cx.gate.changed().then(|| ids(after))))
 }

@@ -1,14 +1,16 @@
 use super::openpgp;
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.builtin.deb822_repository", "Writes or removes a `.sources` file of apt.", run)
-    .params(&[
-        Param::str("state", "Whether it should be there.").choices(&["absent", "present"]).default("present"),
-        Param::raw("mode", "The file's permissions.").default("0644"),
-        Param::bool("install_python_debian", "haler needs no python3-debian, so it never installs it.").default("false"),
-    ])
-    .shared(&[FIELDS])
-    .rules(&[Rule::Exclusive(&["exclude", "include"])]);
+pub static MODULE: Module =
+    Module::new("ansible.builtin.deb822_repository", "Writes or removes a `.sources` file of apt.", run)
+        .params(&[
+            Param::str("state", "Whether it should be there.").choices(&["absent", "present"]).default("present"),
+            Param::raw("mode", "The file's permissions.").default("0644"),
+            Param::bool("install_python_debian", "haler needs no python3-debian, so it never installs it.")
+                .default("false"),
+        ])
+        .shared(&[FIELDS])
+        .rules(&[Rule::Exclusive(&["exclude", "include"])]);
 
 /// In the order in which they are written. sources.list(5) describes each.
 const FIELDS: &[Param] = &[
@@ -37,7 +39,10 @@ const FIELDS: &[Param] = &[
 ];
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let slug = args.str("name").replace(char::is_whitespace, "-").replace(|letter: char| !letter.is_alphanumeric() && !"_.-".contains(letter), "");
+    let slug = args
+        .str("name")
+        .replace(char::is_whitespace, "-")
+        .replace(|letter: char| !letter.is_alphanumeric() && !"_.-".contains(letter), "");
     let path = PathBuf::from(format!("/etc/apt/sources.list.d/{slug}.sources"));
     let key_path = |extension| PathBuf::from(format!("/etc/apt/keyrings/{slug}.{extension}"));
     let (mut text, mut key_file) = (String::new(), None);
@@ -52,7 +57,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         };
         if name == "signed_by" && value.contains("://") && !value.contains("-----BEGIN") {
             let key = openpgp::fetch(cx, &value, true)?;
-            let path = key_file.insert(key_path(if key.trim_ascii().starts_with(b"-----BEGIN") { "asc" } else { "gpg" }));
+            let path =
+                key_file.insert(key_path(if key.trim_ascii().starts_with(b"-----BEGIN") { "asc" } else { "gpg" }));
             cx.gate.directory(Path::new("/etc/apt/keyrings"), &Attributes::with_mode(0o755))?;
             cx.gate.write(&Write { attributes: Attributes::with_mode(0o644), ..Write::bytes(path, &key) })?;
             value = path.to_string_lossy().into();
@@ -63,7 +69,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             _ => name.split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect::<Vec<_>>().join("-"),
         };
         // A value of several lines is folded, so that it cannot start another field.
-        let folded = value.trim().lines().map(|line| format!("\n    {}", if line.trim().is_empty() { "." } else { line.trim() }));
+        let folded = value
+            .trim()
+            .lines()
+            .map(|line| format!("\n    {}", if line.trim().is_empty() { "." } else { line.trim() }));
         let value = if value.trim().contains('\n') { folded.collect() } else { format!(" {}", value.trim()) };
         text.extend([&field, ":", &value, "\n"]);
     }

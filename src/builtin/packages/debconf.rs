@@ -1,15 +1,26 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.builtin.debconf", "Answers a question of a Debian package, or lists its answers.", run)
-    .params(&[
-        Param::str("name", "The package.").aliases(&["pkg"]).required(),
-        Param::str("question", "The question.").aliases(&["selection", "setting"]),
-        Param::raw("value", "The answer; for `multiselect`, also a list.").aliases(&["answer"]),
-        Param::str("vtype", "The question's type.")
-            .choices(&["boolean", "error", "multiselect", "note", "password", "seen", "select", "string", "text", "title"]),
-        Param::bool("unseen", "Leave the question marked as not yet asked.").default("false"),
-    ])
-    .rules(&[Rule::Together(&["question", "vtype", "value"])]);
+pub static MODULE: Module =
+    Module::new("ansible.builtin.debconf", "Answers a question of a Debian package, or lists its answers.", run)
+        .params(&[
+            Param::str("name", "The package.").aliases(&["pkg"]).required(),
+            Param::str("question", "The question.").aliases(&["selection", "setting"]),
+            Param::raw("value", "The answer; for `multiselect`, also a list.").aliases(&["answer"]),
+            Param::str("vtype", "The question's type.").choices(&[
+                "boolean",
+                "error",
+                "multiselect",
+                "note",
+                "password",
+                "seen",
+                "select",
+                "string",
+                "text",
+                "title",
+            ]),
+            Param::bool("unseen", "Leave the question marked as not yet asked.").default("false"),
+        ])
+        .rules(&[Rule::Together(&["question", "vtype", "value"])]);
 
 const ANSWERS: &str = "/var/cache/debconf/config.dat";
 const PASSWORDS: &str = "/var/cache/debconf/passwords.dat";
@@ -23,7 +34,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let answer = match value.as_list() {
         Some(items) if kind == "multiselect" => {
             let items = items.iter().map(Value::as_str).collect::<Option<Vec<_>>>();
-            let mut items = items.ok_or_else(|| Error::new("Invalid value provided for 'multiselect': each item must be text"))?;
+            let mut items =
+                items.ok_or_else(|| Error::new("Invalid value provided for 'multiselect': each item must be text"))?;
             items.sort_unstable();
             items.join(", ")
         }
@@ -45,11 +57,16 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     if !is_password {
         cx.gate.show(question, &format!("{}\n", previous.as_deref().unwrap_or_default()), &format!("{answer}\n"));
     }
-    let set = Command::new("debconf-set-selections").flag("-u", args.flag("unseen")).stdin(format!("{package} {question} {kind} {answer}\n"));
+    let set = Command::new("debconf-set-selections")
+        .flag("-u", args.flag("unseen"))
+        .stdin(format!("{package} {question} {kind} {answer}\n"));
     let undo = Undo::Restore([ANSWERS, PASSWORDS, TEMPLATES].map(PathBuf::from).into(), Vec::new());
     cx.gate.run(set, undo).map_err(|error| error.secret_if(is_password))?;
     let entry = |answer: String| map! { question => Value::from(answer).secret_if(is_password) };
-    Ok(Outcome::new().with("current", entry(answer)).with("previous", entry(previous.unwrap_or_default())).with("msg", ""))
+    Ok(Outcome::new()
+        .with("current", entry(answer))
+        .with("previous", entry(previous.unwrap_or_default()))
+        .with("msg", ""))
 }
 
 fn stored_answer(host: &Host, database: &str, package: &str, question: &str) -> Result<Option<String>> {

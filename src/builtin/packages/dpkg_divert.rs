@@ -1,7 +1,7 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("community.general.dpkg_divert", "Has dpkg put a package's file elsewhere.", run)
-    .params(&[
+pub static MODULE: Module =
+    Module::new("community.general.dpkg_divert", "Has dpkg put a package's file elsewhere.", run).params(&[
         Param::path("path", "The file that packages should leave alone.").required(),
         Param::str("state", "Whether the diversion should exist.").choices(&["absent", "present"]).default("present"),
         Param::path("divert", "Where their version goes; by default the path with `.distrib`."),
@@ -16,12 +16,19 @@ type Diversion<'a> = (&'a str, &'a str);
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (path, table) = (args.str("path"), cx.host.read_text("/var/lib/dpkg/diversions")?.unwrap_or_default());
     let rows: Vec<&str> = table.lines().collect();
-    let current = rows.chunks_exact(3).find(|row| row[0] == path).map(|row| (row[1], if row[2] == ":" { "LOCAL" } else { row[2] }));
+    let current = rows
+        .chunks_exact(3)
+        .find(|row| row[0] == path)
+        .map(|row| (row[1], if row[2] == ":" { "LOCAL" } else { row[2] }));
     let usual = format!("{path}.distrib");
-    let wanted = (args.str("state") == "present").then(|| (args.opt_str("divert").unwrap_or(&usual), args.opt_str("holder").unwrap_or("LOCAL")));
+    let wanted = (args.str("state") == "present")
+        .then(|| (args.opt_str("divert").unwrap_or(&usual), args.opt_str("holder").unwrap_or("LOCAL")));
     let command = |verb: &str, (place, holder): Diversion, rename: bool| {
         let command = Command::of(["dpkg-divert", if rename { "--rename" } else { "--no-rename" }, "--divert", place]);
-        command.flag("--local", holder == "LOCAL").option("--package", (holder != "LOCAL").then_some(holder)).args([verb, path])
+        command
+            .flag("--local", holder == "LOCAL")
+            .option("--package", (holder != "LOCAL").then_some(holder))
+            .args([verb, path])
     };
     // The file moves only when the diversion comes or goes.
     let rename = args.flag("rename") && current.is_some() != wanted.is_some();

@@ -2,10 +2,12 @@ use super::locks;
 use crate::facts::dpkg::Database;
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.builtin.dpkg_selections", "Puts a Debian package on hold, or takes it off.", run)
-    .params(&[
+pub static MODULE: Module =
+    Module::new("ansible.builtin.dpkg_selections", "Puts a Debian package on hold, or takes it off.", run).params(&[
         Param::str("name", "The package.").required(),
-        Param::str("selection", "What should become of it.").choices(&["deinstall", "hold", "install", "purge"]).required(),
+        Param::str("selection", "What should become of it.")
+            .choices(&["deinstall", "hold", "install", "purge"])
+            .required(),
     ]);
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
@@ -15,7 +17,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         return Ok(Outcome::new().changed(true));
     };
     if current != wanted {
-        let select = |selection| Command::of(["dpkg", "--set-selections"]).stdin(format!("{name} {selection}\n")).grace(locks::GRACE);
+        let select = |selection| {
+            Command::of(["dpkg", "--set-selections"]).stdin(format!("{name} {selection}\n")).grace(locks::GRACE)
+        };
         cx.gate.show(name, &format!("{current}\n"), &format!("{wanted}\n"));
         locks::wait(cx, locks::DPKG, locks::PATIENCE)?;
         cx.gate.run(select(wanted), Undo::by(select(current)))?;

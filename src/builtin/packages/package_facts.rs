@@ -3,12 +3,17 @@ use std::collections::BTreeMap;
 use crate::facts::{dpkg, rpm};
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.builtin.package_facts", "Sets `packages`: all that are installed.", run)
-    .params(&[
-        Param::list("manager", "Whose packages.").choices(&["apt", "auto", "dnf", "dnf5", "rpm", "yum", "zypper"]).default("auto"),
-        Param::str("strategy", "Stop at the first manager that has packages, or ask all.").choices(&["all", "first"]).default("first"),
-    ])
-    .notes("A Debian package's `origin` is empty, since only apt's lists of packages could tell it.");
+pub static MODULE: Module =
+    Module::new("ansible.builtin.package_facts", "Sets `packages`: all that are installed.", run)
+        .params(&[
+            Param::list("manager", "Whose packages.")
+                .choices(&["apt", "auto", "dnf", "dnf5", "rpm", "yum", "zypper"])
+                .default("auto"),
+            Param::str("strategy", "Stop at the first manager that has packages, or ask all.")
+                .choices(&["all", "first"])
+                .default("first"),
+        ])
+        .notes("A Debian package's `origin` is empty, since only apt's lists of packages could tell it.");
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let mut asked = Vec::new();
@@ -22,17 +27,26 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             continue;
         }
         asked.push(*manager);
-        let mut add = |name: &str, facts: Map| packages.entry(name.into()).or_default().push(facts.with("name", name).with("source", *manager));
+        let mut add = |name: &str, facts: Map| {
+            packages.entry(name.into()).or_default().push(facts.with("name", name).with("source", *manager))
+        };
         if *manager == "apt" {
             for package in dpkg::Database::read(cx.host)?.all().filter(|package| package.is_unpacked()) {
                 let (version, arch, category) = (package.version(), package.architecture(), package.field("Section"));
-                add(package.name(), map! { "version" => version, "arch" => arch, "category" => category, "origin" => "" });
+                add(
+                    package.name(),
+                    map! { "version" => version, "arch" => arch, "category" => category, "origin" => "" },
+                );
             }
         } else if cx.host.which("rpm").is_some() {
-            let installed = rpm::installed(cx.host, "/").inspect_err(|error| cx.warn(format!("rpm is passed over: {error}")));
+            let installed =
+                rpm::installed(cx.host, "/").inspect_err(|error| cx.warn(format!("rpm is passed over: {error}")));
             for package in installed.unwrap_or_default().iter() {
                 let arch = Some(&package.arch).filter(|arch| *arch != "(none)");
-                add(&package.name, map! { "version" => &package.version, "release" => &package.release, "epoch" => package.epoch, "arch" => arch });
+                add(
+                    &package.name,
+                    map! { "version" => &package.version, "release" => &package.release, "epoch" => package.epoch, "arch" => arch },
+                );
             }
         }
     }

@@ -28,7 +28,10 @@ pub static MODULE: Module = Module::new("ansible.builtin.pip", "Installs or remo
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (state, packages) = (args.str("state"), packages(args)?);
-    let outcome = ["name", "version", "state", "requirements", "virtualenv"].into_iter().map(|name| (name, args.get(name))).collect::<Map>();
+    let outcome = ["name", "version", "state", "requirements", "virtualenv"]
+        .into_iter()
+        .map(|name| (name, args.get(name)))
+        .collect::<Map>();
     if packages.is_empty() && !args.is_given("requirements") {
         cx.warn("No valid name or requirements file found.");
         return Ok(outcome.into());
@@ -57,12 +60,16 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let shown: Value = command.argv.iter().map(|word| word.to_string_lossy()).collect();
     let (outcome, command) = (Outcome::from(outcome).with("cmd", shown), prepared(args, command)?);
     let would_rest = |trial: Command| {
-        cx.host.probe(trial.arg("--dry-run")).is_ok_and(|tried| tried.succeeded() && !tried.out().contains("Would install"))
+        cx.host
+            .probe(trial.arg("--dry-run"))
+            .is_ok_and(|tried| tried.succeeded() && !tried.out().contains("Would install"))
     };
     let has_url = packages.iter().any(|package| package.contains("://"));
     let is_settled = match state {
         _ if is_new || has_url => false,
-        "absent" => !packages.is_empty() && cx.host.probe(prepared(args, pip.arg("show").args(&packages))?)?.stdout.is_empty(),
+        "absent" => {
+            !packages.is_empty() && cx.host.probe(prepared(args, pip.arg("show").args(&packages))?)?.stdout.is_empty()
+        }
         "present" => would_rest(command.clone().arg("--no-index")),
         _ => false,
     };
@@ -74,7 +81,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let Some(output) = cx.gate.run(command.clone(), Undo::Impossible)? else {
         return Ok(outcome.changed(is_new || !would_rest(command)));
     };
-    let changed = is_new || ["Successfully installed", "Successfully uninstalled"].iter().any(|sign| output.out().contains(sign));
+    let changed =
+        is_new || ["Successfully installed", "Successfully uninstalled"].iter().any(|sign| output.out().contains(sign));
     Ok(outcome.with("stdout", output.out()).with("stderr", output.err()).changed(changed))
 }
 
@@ -84,12 +92,18 @@ fn requesting(args: &Args, mut command: Command, packages: &[String], private: O
     let is_hidden = |word: &str| private.is_some() && word.contains("://");
     let mut words = split_words(args.str("extra_args"))?.into_iter().peekable();
     while let Some(word) = words.next() {
-        let joined = word.split_once('=').filter(|(_, url)| is_hidden(url)).map(|(option, url)| (option, url.to_owned()));
-        command = match joined.or_else(|| Some((&*word, words.next_if(|url| word.starts_with('-') && is_hidden(url))?))) {
+        let joined =
+            word.split_once('=').filter(|(_, url)| is_hidden(url)).map(|(option, url)| (option, url.to_owned()));
+        command = match joined.or_else(|| Some((&*word, words.next_if(|url| word.starts_with('-') && is_hidden(url))?)))
+        {
             Some((option, url)) => {
-                let long = [("-i", "index-url"), ("-f", "find-links")].iter().find(|(short, _)| *short == option).map_or(option, |(_, long)| long);
+                let long = [("-i", "index-url"), ("-f", "find-links")]
+                    .iter()
+                    .find(|(short, _)| *short == option)
+                    .map_or(option, |(_, long)| long);
                 let name = format!("PIP_{}", long.trim_start_matches('-').replace('-', "_").to_uppercase());
-                let earlier = command.environment.iter().rfind(|(known, _)| *known == name).map(|(_, urls)| format!("{urls} "));
+                let earlier =
+                    command.environment.iter().rfind(|(known, _)| *known == name).map(|(_, urls)| format!("{urls} "));
                 command.env(&name, earlier.unwrap_or_default() + &url)
             }
             None => command.arg(&word),
@@ -98,7 +112,9 @@ fn requesting(args: &Args, mut command: Command, packages: &[String], private: O
     for (index, package) in packages.iter().enumerate() {
         let line = format!("{}{package}\n", if args.flag("editable") { "-e " } else { "" });
         command = match private.filter(|_| is_hidden(package)) {
-            Some(scratch) => command.arg("-r").arg(scratch.file(&format!("{index}.txt"), Content::Bytes(line.as_bytes()), 0o600)?),
+            Some(scratch) => {
+                command.arg("-r").arg(scratch.file(&format!("{index}.txt"), Content::Bytes(line.as_bytes()), 0o600)?)
+            }
             None => command.flag("-e", args.flag("editable")).arg(package),
         };
     }
@@ -110,7 +126,10 @@ fn packages(args: &Args) -> Result<Vec<String>> {
     for piece in args.strs("name").into_iter().map(str::trim).filter(|piece| !piece.is_empty()) {
         // The commas of `a>1,<2` and `a[b,c]` were taken for those of a list.
         match packages.last_mut() {
-            Some(last) if piece.starts_with(['<', '>', '=', '!', '~']) || last.matches('[').count() > last.matches(']').count() => {
+            Some(last)
+                if piece.starts_with(['<', '>', '=', '!', '~'])
+                    || last.matches('[').count() > last.matches(']').count() =>
+            {
                 last.extend([",", piece])
             }
             _ => packages.push(piece.into()),

@@ -15,14 +15,23 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     // rpm names a key by the end of its fingerprint, or from version 6 on by all of it.
     let known = |id: &str| {
         let versions = installed.iter().filter(|package| package.name == "gpg-pubkey").map(|package| &package.version);
-        versions.into_iter().find(|version| id.ends_with(&version.to_uppercase()) || version.to_uppercase().ends_with(id))
+        versions
+            .into_iter()
+            .find(|version| id.ends_with(&version.to_uppercase()) || version.to_uppercase().ends_with(id))
     };
-    let erase = |version: &str| rpm::command("/").args(["--erase", "--allmatches"]).arg(format!("gpg-pubkey-{}", version.to_lowercase()));
+    let erase = |version: &str| {
+        rpm::command("/").args(["--erase", "--allmatches"]).arg(format!("gpg-pubkey-{}", version.to_lowercase()))
+    };
     let keys = match openpgp::id(place) {
         Some(id) => vec![openpgp::PublicKey { fingerprints: vec![id], bytes: Vec::new() }],
         None => openpgp::parse(&openpgp::fetch(cx, place, args.flag("validate_certs"))?)?,
     };
-    let expected: Vec<String> = args.strs("fingerprint").into_iter().filter(|text| !text.is_empty()).map(|text| openpgp::id(text).unwrap_or(text.into())).collect();
+    let expected: Vec<String> = args
+        .strs("fingerprint")
+        .into_iter()
+        .filter(|text| !text.is_empty())
+        .map(|text| openpgp::id(text).unwrap_or(text.into()))
+        .collect();
     if keys.is_empty() {
         bail!("Not a public key: {place}");
     }

@@ -65,7 +65,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let lines: Vec<&str> = file.text.split_inclusive('\n').collect();
     let start = lines.iter().position(|line| line.trim_end() == header).unwrap_or(lines.len());
     let end = (start + 1..lines.len()).find(|&at| lines[at].starts_with('[')).unwrap_or(lines.len());
-    let (before, section) = (lines[..start].concat(), if present { format!("{header}\n{}\n", settings(args)) } else { String::new() });
+    let (before, section) =
+        (lines[..start].concat(), if present { format!("{header}\n{}\n", settings(args)) } else { String::new() });
     let gap = if before.is_empty() || before.ends_with('\n') { "" } else { "\n" };
     match [&before, gap, &section, &lines[end..].concat()].concat() {
         _ if !present && start == lines.len() => {}
@@ -90,5 +91,9 @@ fn settings(args: &Args) -> String {
         Some((key, text))
     });
     // An indented line continues a value, so none can start another setting.
-    given.collect::<BTreeMap<_, _>>().iter().map(|(key, text)| format!("{key} = {}\n", text.replace('\n', "\n\t"))).collect()
+    given
+        .collect::<BTreeMap<_, _>>()
+        .iter()
+        .map(|(key, text)| format!("{key} = {}\n", text.replace('\n', "\n\t")))
+        .collect()
 }

@@ -32,7 +32,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let path = args.opt_path("cron_file").map(|name| Path::new("/etc/cron.d").join(name));
     let file = path.as_deref().map(|path| Document::read(cx.host, path, Encoding::default())).transpose()?;
     let own_name = cx.host.user(&cx.host.identity().uid.to_string())?.map(|user| user.name);
-    let crontab = || Command::new("crontab").option("-u", args.opt_str("user").filter(|user| Some(*user) != own_name.as_deref()));
+    let crontab =
+        || Command::new("crontab").option("-u", args.opt_str("user").filter(|user| Some(*user) != own_name.as_deref()));
     let listed;
     let table = match &file {
         Some(file) => file,
@@ -47,7 +48,11 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     };
     let old: Vec<&str> = table.text.split_terminator('\n').collect();
     let (entry, mut lines) = (entry(args), old.clone());
-    if args.flag("env") { set_variable(args, &mut lines, &entry)? } else { set_job(args, &mut lines, &entry) }
+    if args.flag("env") {
+        set_variable(args, &mut lines, &entry)?
+    } else {
+        set_job(args, &mut lines, &entry)
+    }
     let mut outcome = Outcome::new().with_some("cron_file", args.get("cron_file"));
     // cron ignores a last line that has no newline.
     if lines != old || (!entry.is_empty() && !table.text.ends_with('\n')) {
@@ -109,7 +114,8 @@ fn entry(args: &Args) -> Vec<String> {
 
 fn set_job<'a>(args: &Args, lines: &mut Vec<&'a str>, entry: &'a [String]) {
     let name = args.str("name").trim_matches(['\r', '\n']);
-    let marked = lines.iter().position(|line| line.strip_prefix(MARK) == Some(name)).map(|at| at..lines.len().min(at + 2));
+    let marked =
+        lines.iter().position(|line| line.strip_prefix(MARK) == Some(name)).map(|at| at..lines.len().min(at + 2));
     // The same job, written by hand, is adopted.
     let unmarked = || {
         let at = lines.iter().position(|line| Some(*line) == entry.get(1).map(String::as_str))?;

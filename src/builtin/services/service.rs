@@ -29,10 +29,15 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let module = match manager {
         "systemd" | "systemd_service" => &systemd_service::MODULE,
         "sysvinit" | "service" => &sysvinit::MODULE,
-        other => return Err(Error::new(format!("haler cannot manage services under {other}")).hint("set `use` to systemd or sysvinit")),
+        other => {
+            return Err(Error::new(format!("haler cannot manage services under {other}"))
+                .hint("set `use` to systemd or sysvinit"));
+        }
     };
-    let given = args.values().iter().filter(|(name, _)| name.as_str().is_some_and(|name| name != "use" && args.is_given(name)));
-    let (known, others): (Vec<_>, Vec<_>) = given.partition(|(name, _)| module.all_params().any(|param| param.name == name.text()));
+    let given =
+        args.values().iter().filter(|(name, _)| name.as_str().is_some_and(|name| name != "use" && args.is_given(name)));
+    let (known, others): (Vec<_>, Vec<_>) =
+        given.partition(|(name, _)| module.all_params().any(|param| param.name == name.text()));
     for (name, _) in others {
         cx.warn(format!("Ignoring \"{}\" as it is not used in \"{manager}\"", name.text()));
     }

@@ -12,18 +12,30 @@ fn run(_: &Args, cx: &Context) -> Result<Outcome> {
     for script in host.list("/etc/init.d")?.iter().filter(|script| script.stat.mode & 0o111 != 0) {
         let name = script.path().to_string_lossy().into_owned();
         let is_running = match &units {
-            Some(units) => units.0.get(&format!("{}.service", name.trim_end_matches(".sh"))).is_some_and(|[_, active, _]| active == "active"),
+            Some(units) => units
+                .0
+                .get(&format!("{}.service", name.trim_end_matches(".sh")))
+                .is_some_and(|[_, active, _]| active == "active"),
             None if ["rc", "rcS", "halt", "reboot", "single", "skeleton", "functions"].contains(&&*name) => continue,
-            None => host.probe(Command::new(Path::new("/etc/init.d").join(&name)).arg("status")).is_ok_and(|said| said.succeeded()),
+            None => host
+                .probe(Command::new(Path::new("/etc/init.d").join(&name)).arg("status"))
+                .is_ok_and(|said| said.succeeded()),
         };
-        services.insert(name.clone(), map! { "name" => name, "state" => if is_running { "running" } else { "stopped" }, "source" => "sysv" });
+        services.insert(
+            name.clone(),
+            map! { "name" => name, "state" => if is_running { "running" } else { "stopped" }, "source" => "sysv" },
+        );
     }
     if let Some(units) = units {
         let described = systemd(host, &units)?.into_iter();
-        services.extend(described.map(|(name, [state, status])| (name.clone(), map! { "name" => name, "state" => state, "status" => status, "source" => "systemd" })));
+        services.extend(described.map(|(name, [state, status])| {
+            (name.clone(), map! { "name" => name, "state" => state, "status" => status, "source" => "systemd" })
+        }));
     }
     Ok(match services.is_empty() {
-        true => Outcome::skipped("Failed to find any services. This can be due to privileges or some other configuration issue."),
+        true => Outcome::skipped(
+            "Failed to find any services. This can be due to privileges or some other configuration issue.",
+        ),
         false => Outcome::facts(map! { "services" => services.into_iter().collect::<Map>() }),
     })
 }
@@ -36,12 +48,17 @@ fn systemd(host: &Host, units: &Units) -> Result<BTreeMap<String, [String; 2]>> 
         (name.clone(), [state.into(), if is_bad(load) { load } else { active }.clone()])
     });
     let mut services: BTreeMap<String, [String; 2]> = loaded.collect();
-    let files = host.probe(Command::of(["systemctl", "list-unit-files", "--no-legend", "--full", "--type=service"]).untranslated())?.checked()?.out();
+    let files = host
+        .probe(Command::of(["systemctl", "list-unit-files", "--no-legend", "--full", "--type=service"]).untranslated())?
+        .checked()?
+        .out();
     let mut aliases = Vec::new();
     for mut words in files.lines().map(str::split_whitespace) {
         let (Some(name), Some(status)) = (words.next(), words.next()) else { continue };
         let is_template = name.ends_with("@.service");
-        let [_, known] = services.entry(name.into()).or_insert([if is_template { "unknown" } else { "inactive" }.into(), String::new()]);
+        let [_, known] = services
+            .entry(name.into())
+            .or_insert([if is_template { "unknown" } else { "inactive" }.into(), String::new()]);
         if !is_bad(known) {
             *known = status.into();
         }

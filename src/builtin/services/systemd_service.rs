@@ -20,7 +20,9 @@ pub static MODULE: Module = Module::new("ansible.builtin.systemd_service", "Mana
 
 pub const OPTIONS: &[Param] = &[
     Param::bool("masked", "Whether the unit is barred from starting."),
-    Param::bool("daemon_reload", "First have systemd read its units again.").aliases(&["daemon-reload"]).default("false"),
+    Param::bool("daemon_reload", "First have systemd read its units again.")
+        .aliases(&["daemon-reload"])
+        .default("false"),
     Param::bool("daemon_reexec", "First have systemd start itself anew.").aliases(&["daemon-reexec"]).default("false"),
     Param::bool("force", "Replace links that are in the way."),
     Param::bool("no_block", "Do not wait for the unit to start or stop.").default("false"),
@@ -47,7 +49,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let status = systemd.status()?;
     let property = |name| status.get(name).and_then(Value::as_str);
     let script = Path::new("/etc/init.d").join(name.trim_end_matches(".service"));
-    let is_known = property("LoadState").map_or_else(|| systemd.enablement().is_ok_and(|(_, word)| !word.is_empty() && word != "not-found"), |state| state != "not-found");
+    let is_known = property("LoadState").map_or_else(
+        || systemd.enablement().is_ok_and(|(_, word)| !word.is_empty() && word != "not-found"),
+        |state| state != "not-found",
+    );
     let require = || if is_known || cx.host.exists(&script) { Ok(()) } else { Err(not_found(name)) };
     if let Some(masked) = args.opt_flag("masked")
         && masked != (systemd.enablement()?.1 == "masked")
@@ -71,13 +76,19 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             }
             ("started", Some(true)) => false,
             ("stopped", Some(false)) if property("ActiveState") != Some("deactivating") => false,
-            ("stopped", _) | (_, Some(false)) => systemd.switch(["start", "stop"], state != "stopped").map(|()| true)?,
+            ("stopped", _) | (_, Some(false)) => {
+                systemd.switch(["start", "stop"], state != "stopped").map(|()| true)?
+            }
             ("restarted", _) => systemd.act("restart", Undo::Needless).map(|()| true)?,
             _ => systemd.act("reload", Undo::Needless).map(|()| true)?,
         };
     }
     let state = args.opt_str("state").map(|state| if state == "stopped" { state } else { "started" });
-    Ok(outcome.with("status", status).with_some("enabled", args.opt_flag("enabled")).with_some("state", state).changed(changed))
+    Ok(outcome
+        .with("status", status)
+        .with_some("enabled", args.opt_flag("enabled"))
+        .with_some("state", state)
+        .changed(changed))
 }
 
 fn is_running(active_state: &str) -> bool {
@@ -94,7 +105,9 @@ fn is_wanted(host: &Host, unit: &str) -> Result<bool> {
 
 /// A package's unit that has no way to be enabled counts as enabled.
 fn is_static(host: &Host, unit: &str) -> bool {
-    let is_overridden = [OWN_UNITS, "/run/systemd/system"].iter().any(|folder| ["", ".d"].iter().any(|end| host.exists(format!("{folder}/{unit}{end}"))));
+    let is_overridden = [OWN_UNITS, "/run/systemd/system"]
+        .iter()
+        .any(|folder| ["", ".d"].iter().any(|end| host.exists(format!("{folder}/{unit}{end}"))));
     let text = host.read_text(Path::new("/usr/lib/systemd/system").join(unit)).ok().flatten();
     !is_overridden && text.is_some_and(|text| !text.contains("[Install]"))
 }
@@ -108,7 +121,16 @@ impl Units {
 
     pub fn read(host: &Host) -> Result<std::sync::Arc<Units>> {
         host.cached("", || {
-            let list = ["systemctl", "list-units", "--all", "--plain", "--no-legend", "--full", "--type", &Units::KINDS.join(",")];
+            let list = [
+                "systemctl",
+                "list-units",
+                "--all",
+                "--plain",
+                "--no-legend",
+                "--full",
+                "--type",
+                &Units::KINDS.join(","),
+            ];
             let listing = host.probe(Command::of(list).untranslated())?.out();
             let rows = listing.lines().filter_map(|line| {
                 let mut words = line.split_whitespace().map(String::from);
@@ -152,9 +174,15 @@ impl Systemd<'_> {
             return Ok(false);
         }
         let (units, name) = (Units::read(host)?, args.str("name"));
-        let name = if Units::KINDS.iter().any(|kind| name.ends_with(&format!(".{kind}"))) { name.into() } else { format!("{name}.service") };
-        let [load, active, _] = units.0.get(&name).map_or(["", "inactive", ""], |states| states.each_ref().map(String::as_str));
-        let is_masked = host.read_link(Path::new(OWN_UNITS).join(&name)).is_ok_and(|target| target == Path::new("/dev/null"));
+        let name = if Units::KINDS.iter().any(|kind| name.ends_with(&format!(".{kind}"))) {
+            name.into()
+        } else {
+            format!("{name}.service")
+        };
+        let [load, active, _] =
+            units.0.get(&name).map_or(["", "inactive", ""], |states| states.each_ref().map(String::as_str));
+        let is_masked =
+            host.read_link(Path::new(OWN_UNITS).join(&name)).is_ok_and(|target| target == Path::new("/dev/null"));
         Ok((is_masked || load == "loaded")
             && active != "deactivating"
             && state.is_none_or(|state| (state == "started") == is_running(active))
@@ -191,7 +219,10 @@ impl Systemd<'_> {
 
     fn act(&self, verb: &str, undo: Undo) -> Result<()> {
         let start = if verb.ends_with("mask") { "Failed" } else { "Unable" };
-        let done = self.cx.gate.perform(&format!("systemctl {verb} {}", self.args.str("name")), undo, || self.cx.host.probe(self.for_unit(verb))?.checked());
-        done.map(drop).map_err(|error| error.context(format_args!("{start} to {verb} service {}", self.args.str("name"))))
+        let done = self.cx.gate.perform(&format!("systemctl {verb} {}", self.args.str("name")), undo, || {
+            self.cx.host.probe(self.for_unit(verb))?.checked()
+        });
+        done.map(drop)
+            .map_err(|error| error.context(format_args!("{start} to {verb} service {}", self.args.str("name"))))
     }
 }

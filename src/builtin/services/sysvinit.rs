@@ -5,7 +5,11 @@ use crate::module::prelude::*;
 use crate::system::split_words;
 
 pub static MODULE: Module = Module::new("ansible.builtin.sysvinit", "Manages a service through its init script.", run)
-    .params(&[Param::str("name", "The script in `/etc/init.d`.").aliases(&["service"]).required(), service::STATE, service::ENABLED])
+    .params(&[
+        Param::str("name", "The script in `/etc/init.d`.").aliases(&["service"]).required(),
+        service::STATE,
+        service::ENABLED,
+    ])
     .shared(&[OPTIONS])
     .rules(&[Rule::OneOf(&["state", "enabled"])]);
 
@@ -32,20 +36,29 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         let checked = if levels.is_empty() { &["?"][..] } else { &levels };
         if checked.iter().any(|level| is_enabled(cx.host, name, level) != enabled) {
             let switch = |on: bool| match cx.host.which("update-rc.d") {
-                Some(program) => Command::new(program).args([name, if on { "enable" } else { "disable" }]).args(&levels),
+                Some(program) => {
+                    Command::new(program).args([name, if on { "enable" } else { "disable" }]).args(&levels)
+                }
                 None => {
                     let levels = Some(levels.concat()).filter(|levels| !levels.is_empty());
                     Command::new("chkconfig").option("--level", levels).args([name, if on { "on" } else { "off" }])
                 }
             };
-            if cx.host.glob(format!("/etc/rc?.d/[SK][0-9][0-9]{name}")).is_empty() && cx.host.which("update-rc.d").is_some() {
-                cx.gate.run(Command::of(["update-rc.d", name, "defaults"]), Undo::by(Command::of(["update-rc.d", "-f", name, "remove"])))?;
+            if cx.host.glob(format!("/etc/rc?.d/[SK][0-9][0-9]{name}")).is_empty()
+                && cx.host.which("update-rc.d").is_some()
+            {
+                cx.gate.run(
+                    Command::of(["update-rc.d", name, "defaults"]),
+                    Undo::by(Command::of(["update-rc.d", "-f", name, "remove"])),
+                )?;
             }
             cx.gate.run(switch(enabled), Undo::by(switch(!enabled)))?;
         }
     }
     let extra = split_words(args.str("arguments"))?;
-    let action = |verb: &str| Command::default().flag("setsid", args.flag("daemonize")).arg(&script).arg(verb).args(&extra).in_directory("/");
+    let action = |verb: &str| {
+        Command::default().flag("setsid", args.flag("daemonize")).arg(&script).arg(verb).args(&extra).in_directory("/")
+    };
     let is_running = || match args.opt_str("pattern") {
         Some(pattern) => Ok(cx.host.glob("/proc/[0-9]*/cmdline").iter().any(|path| {
             cx.host.read_text(path).is_ok_and(|line| line.unwrap_or_default().replace('\0', " ").contains(pattern))

@@ -63,7 +63,12 @@ pub fn modify(args: &Args, cx: &Context, user: &Account) -> Result<()> {
     let text = |parameter| args.get(parameter).map(|value| value.text().into_owned());
     let mut fields = vec![
         ("-u", "uid", user.uid.to_string(), text("uid")),
-        ("-g", "gid", user.gid.to_string(), args.opt_str("group").map(|name| group(cx, name)).transpose()?.map(|(_, gid)| gid.to_string())),
+        (
+            "-g",
+            "gid",
+            user.gid.to_string(),
+            args.opt_str("group").map(|name| group(cx, name)).transpose()?.map(|(_, gid)| gid.to_string()),
+        ),
         ("-c", "comment", user.comment.clone(), text("comment")),
         ("-d", "home", user.home.to_string_lossy().into(), text("home")),
         ("-s", "shell", user.shell.to_string_lossy().into(), text("shell")),
@@ -109,6 +114,7 @@ fn move_between(cx: &Context, user: &str, current: &BTreeSet<String>, wanted: &B
 }
 
 pub fn remove(args: &Args, cx: &Context) -> Result<()> {
-    let userdel = program(args, "userdel").flag("-f", args.flag("force") && !args.flag("local")).flag("-r", args.flag("remove"));
+    let userdel =
+        program(args, "userdel").flag("-f", args.flag("force") && !args.flag("local")).flag("-r", args.flag("remove"));
     cx.gate.run(userdel.args(["--", args.str("name")]), Undo::Impossible).map(drop)
 }

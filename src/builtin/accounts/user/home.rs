@@ -8,21 +8,27 @@ use crate::system::{Account, LinkKind, Walk};
 /// For a user who exists, but has none.
 pub fn create(args: &Args, cx: &Context, user: &Account) -> Result<()> {
     let octal = |text: Option<String>| u32::from_str_radix(&text?, 8).ok();
-    let umask = || octal(args.opt_str("umask").map(String::from).or_else(|| login_default(cx.host, "UMASK"))).unwrap_or(0o22);
+    let umask =
+        || octal(args.opt_str("umask").map(String::from).or_else(|| login_default(cx.host, "UMASK"))).unwrap_or(0o22);
     let mode = octal(login_default(cx.host, "HOME_MODE")).unwrap_or_else(|| 0o777 & !umask());
     let owned = |mode| Attributes::with_mode(mode).owned_by(user.uid, user.gid);
     cx.gate.parents(&user.home)?;
     cx.gate.directory(&user.home, &owned(mode))?;
     let skeleton = Path::new(args.opt_str("skeleton").unwrap_or("/etc/skel"));
     for entry in if cx.host.is_dir(skeleton) { cx.host.walk(skeleton, Walk::default())? } else { Vec::new() } {
-        let (source, path, attributes) = (skeleton.join(entry.path()), user.home.join(entry.path()), owned(entry.stat.mode));
+        let (source, path, attributes) =
+            (skeleton.join(entry.path()), user.home.join(entry.path()), owned(entry.stat.mode));
         if entry.stat.is_dir() {
             cx.gate.directory(&path, &attributes)?;
         } else if entry.stat.is_link() {
             cx.gate.link(&path, &cx.host.read_link(&source)?, LinkKind::Symbolic)?;
             cx.gate.set_attributes(&path, &attributes, false)?;
         } else if entry.stat.is_file() {
-            cx.gate.write(&Write { attributes, follow: false, ..Write::new(&path, Content::File(cx.host, &source)) })?;
+            cx.gate.write(&Write {
+                attributes,
+                follow: false,
+                ..Write::new(&path, Content::File(cx.host, &source))
+            })?;
         }
     }
     Ok(())

@@ -23,7 +23,9 @@ pub fn apply(args: &Args, cx: &Context, is_new: bool) -> Result<()> {
     let (mut forward, mut back) = (Vec::new(), Vec::new());
     for (parameter, field, flag) in AGEING {
         let unit = if parameter == "expires" { 86_400.0 } else { 1.0 };
-        let Some(wanted) = args.float(parameter).map(|amount| ((amount / unit).floor() as i64).max(-1)) else { continue };
+        let Some(wanted) = args.float(parameter).map(|amount| ((amount / unit).floor() as i64).max(-1)) else {
+            continue;
+        };
         let current = row.get(field).and_then(|days| days.parse().ok()).unwrap_or(-1);
         if wanted != current || row.is_empty() {
             forward.extend([flag.into(), wanted.to_string()]);
@@ -44,7 +46,11 @@ fn set_hash(args: &Args, cx: &Context, current: &str, is_new: bool) -> Result<()
     if given.is_some_and(|given| !looks_hashed(given)) {
         cx.warn("The input password appears not to have been hashed. The 'password' argument must be encrypted for this module to work properly.");
     }
-    let is_due = |hash: &&str| is_new || (args.str("update_password") == "always" && hash.trim_start_matches('!') != current.trim_start_matches('!'));
+    let is_due = |hash: &&str| {
+        is_new
+            || (args.str("update_password") == "always"
+                && hash.trim_start_matches('!') != current.trim_start_matches('!'))
+    };
     let change = match (given.filter(is_due), lock) {
         (Some(hash), Some(true)) => chpasswd(&format!("!{hash}")),
         (Some(hash), _) => chpasswd(hash),

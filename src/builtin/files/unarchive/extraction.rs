@@ -51,7 +51,8 @@ pub struct Extraction<'a> {
 
 impl<'a> Extraction<'a> {
     pub fn new(args: &'a Args, cx: &'a Context<'a>, strip: usize, secret: bool) -> Result<Extraction<'a>> {
-        let wildcards = |name| args.strs(name).into_iter().map(|pattern| Wildcard::new(pattern.trim_end_matches('/'))).collect();
+        let wildcards =
+            |name| args.strs(name).into_iter().map(|pattern| Wildcard::new(pattern.trim_end_matches('/'))).collect();
         Ok(Extraction {
             args,
             cx,
@@ -80,7 +81,9 @@ impl<'a> Extraction<'a> {
         }
         self.enter(path.parent().unwrap_or(&path))?;
         let modified = member.modified.map(|seconds| Time { seconds, nanoseconds: 0 });
-        if self.args.flag("keep_newer") && host.lstat(&path)?.is_some_and(|old| !old.is_link() && Some(old.modified.seconds) > member.modified) {
+        if self.args.flag("keep_newer")
+            && host.lstat(&path)?.is_some_and(|old| !old.is_link() && Some(old.modified.seconds) > member.modified)
+        {
             self.has_kept_newer = true;
             return Ok(());
         }
@@ -100,7 +103,16 @@ impl<'a> Extraction<'a> {
             }
             _ => {
                 let secret = self.secret;
-                let write = |content: Content| gate.write(&Write { attributes, modified, secret, follow: false, in_bulk: true, ..Write::new(&path, content) });
+                let write = |content: Content| {
+                    gate.write(&Write {
+                        attributes,
+                        modified,
+                        secret,
+                        follow: false,
+                        in_bulk: true,
+                        ..Write::new(&path, content)
+                    })
+                };
                 if let MemberKind::Unpacked(source) = &member.kind {
                     return write(Content::File(host, source)).map(drop);
                 } else if member.size > MAX_HELD {
@@ -134,9 +146,13 @@ impl<'a> Extraction<'a> {
         let parts: Vec<_> = name.iter().filter(|part| *part != ".").map(|part| part.to_string_lossy()).collect();
         let matches = |patterns: &[Wildcard], start: usize| {
             let mut spans = (start + 1..=parts.len()).map(|end| parts[start..end].join("/"));
-            !patterns.is_empty() && spans.any(|span| patterns.iter().any(|pattern| pattern.matches(&span) || pattern.matches(&format!("./{span}"))))
+            !patterns.is_empty()
+                && spans.any(|span| {
+                    patterns.iter().any(|pattern| pattern.matches(&span) || pattern.matches(&format!("./{span}")))
+                })
         };
-        (self.include.is_empty() || matches(&self.include, 0)) && !(0..parts.len()).any(|start| matches(&self.exclude, start))
+        (self.include.is_empty() || matches(&self.include, 0))
+            && !(0..parts.len()).any(|start| matches(&self.exclude, start))
     }
 
     /// Nothing when `--strip-components` leaves no name.
@@ -146,7 +162,9 @@ impl<'a> Extraction<'a> {
         }
         let mut kept = name.components().filter(|part| *part != Component::RootDir).skip(self.strip).peekable();
         let is_named = kept.peek().is_some();
-        Ok(is_named.then(|| kept.filter(|part| *part != Component::CurDir).fold(self.dest.clone(), |path, part| path.join(part))))
+        Ok(is_named.then(|| {
+            kept.filter(|part| *part != Component::CurDir).fold(self.dest.clone(), |path, part| path.join(part))
+        }))
     }
 
     /// Makes a folder that is missing, unless a link would put it outside the destination.
@@ -170,7 +188,8 @@ impl<'a> Extraction<'a> {
         let (host, is_folder) = (self.cx.host, matches!(member.kind, MemberKind::Directory));
         let (is_root, umask, mut attributes) = (host.identity().uid == 0, host.identity().umask, self.asked.clone());
         let own = if is_root { member.mode } else { member.mode & 0o777 & !umask };
-        attributes.mode = Some(Mode::Exact(self.asked.mode.as_ref().map_or(own, |mode| mode.applied_to(own, is_folder, umask))));
+        attributes.mode =
+            Some(Mode::Exact(self.asked.mode.as_ref().map_or(own, |mode| mode.applied_to(own, is_folder, umask))));
         if let Some([(user, uid), (group, gid)]) = member.owners.as_ref().filter(|_| is_root) {
             attributes.owner.get_or_insert(host.user(user)?.map_or(*uid, |user| user.uid.into()).to_string());
             attributes.group.get_or_insert(host.group(group)?.map_or(*gid, |(_, gid)| gid.into()).to_string());

@@ -79,7 +79,8 @@ pub fn read_by_program(
 ) -> Result<&'static str> {
     let (name, handler) = if is_zip { ("unzip", "ZipArchive") } else { ("tar", "TarArchive") };
     let Some(program) = cx.host.which(name) else {
-        let lack = Error::new(format!("Unable to find required '{name}' program")).hint("install it in an earlier task");
+        let lack =
+            Error::new(format!("Unable to find required '{name}' program")).hint("install it in an earlier task");
         return cx.gate.presume(lack).map(|()| handler);
     };
     let (packed, unpacked) = (cx.gate.scratch_for_large_files()?, cx.gate.scratch_for_large_files()?);
@@ -110,7 +111,8 @@ pub fn read_by_program(
         };
         let owners = (!is_zip).then(|| [stat.uid, stat.gid].map(|id| (String::new(), id.into())));
         let (name, modified) = (entry.path().into(), Some(stat.modified.seconds));
-        extraction.put(Member { name, kind, size: stat.size, mode: stat.mode, owners, modified }, &mut std::io::empty())?;
+        extraction
+            .put(Member { name, kind, size: stat.size, mode: stat.mode, owners, modified }, &mut std::io::empty())?;
     }
     Ok(handler)
 }

@@ -29,7 +29,11 @@ pub fn update(args: &Args, cx: &Context) -> Result<bool> {
         let mut attempt = 1;
         loop {
             locks::wait(cx, &["/var/lib/apt/lists/lock"], patience)?;
-            match cx.host.probe(Command::of(["apt-get", "-q", "-o", "APT::Update::Error-Mode=any", "update"]).untranslated())?.checked() {
+            match cx
+                .host
+                .probe(Command::of(["apt-get", "-q", "-o", "APT::Update::Error-Mode=any", "update"]).untranslated())?
+                .checked()
+            {
                 Err(_) if attempt < tries && cx.host.identity().uid == 0 => {
                     let delay = (1 << (attempt - 1).min(20)).min(args.int("update_cache_retry_max_delay").unwrap_or(0));
                     cx.host.sleep(Duration::from_secs(delay.max(0) as u64))?;

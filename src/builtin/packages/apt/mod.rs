@@ -26,7 +26,9 @@ pub static MODULE: Module = Module::new("ansible.builtin.apt", "Installs, upgrad
         Param::bool("only_upgrade", "Pass over the packages that are not installed.").default("false"),
         Param::bool("install_recommends", "Overrules apt's own setting.").aliases(&["install-recommends"]),
         Param::str("default_release", "The release to prefer.").aliases(&["default-release"]),
-        Param::bool("allow_unauthenticated", "Accept unsigned packages.").aliases(&["allow-unauthenticated"]).default("false"),
+        Param::bool("allow_unauthenticated", "Accept unsigned packages.")
+            .aliases(&["allow-unauthenticated"])
+            .default("false"),
         Param::bool("allow_downgrade", "Accept an older version.")
             .aliases(&["allow-downgrade", "allow_downgrades", "allow-downgrades"])
             .default("false"),
@@ -76,7 +78,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         (.., "fixed") => apt.transact(apt.command("install").args(["--fix-broken", "--"]).args(names))?,
         _ if names.is_empty() && args.flag("autoremove") => apt.transact(apt.command("autoremove"))?,
         _ if names.is_empty() && args.flag("autoclean") => apt.transact(Command::of(["apt-get", "autoclean"]))?,
-        _ if names.is_empty() => Outcome::new().changed(args.flag("clean") || (cache_updated && !args.is_given("name"))),
+        _ if names.is_empty() => {
+            Outcome::new().changed(args.flag("clean") || (cache_updated && !args.is_given("name")))
+        }
         (.., "absent" | "removed") => selection::remove(&apt, &names)?,
         (.., "build-dep") => apt.transact(apt.command("build-dep").arg("--").args(names))?,
         _ => selection::install(&apt, &names, state == "latest")?,

@@ -36,9 +36,15 @@ fn is_at_least(host: &Host, version: &str, least: &str) -> Result<bool> {
 
 fn offered_names(host: &Host, pattern: &str) -> Result<Vec<String>> {
     let (name, architecture) = pattern.split_at(pattern.find(':').unwrap_or(pattern.len()));
-    let all = host.cached("apt's names", || Ok(host.probe(Command::of(["apt-cache", "pkgnames"]))?.checked()?.out()))?;
+    let all =
+        host.cached("apt's names", || Ok(host.probe(Command::of(["apt-cache", "pkgnames"]))?.checked()?.out()))?;
     let wildcard = Wildcard::new(name);
-    match all.lines().filter(|name| wildcard.matches(name)).map(|name| format!("{name}{architecture}")).collect::<Vec<_>>() {
+    match all
+        .lines()
+        .filter(|name| wildcard.matches(name))
+        .map(|name| format!("{name}{architecture}"))
+        .collect::<Vec<_>>()
+    {
         none if none.is_empty() => bail!("No package(s) matching '{pattern}' available"),
         names => Ok(names),
     }
@@ -46,7 +52,8 @@ fn offered_names(host: &Host, pattern: &str) -> Result<Vec<String>> {
 
 /// The newest version that matches a pattern; else the one that the pins prefer.
 fn best_version(apt: &AptGet, name: &str, wanted: Version) -> Result<String> {
-    let policy = Command::new("apt-cache").option("-t", apt.args.opt_str("default_release")).args(["policy", "--", name]);
+    let policy =
+        Command::new("apt-cache").option("-t", apt.args.opt_str("default_release")).args(["policy", "--", name]);
     let said = apt.cx.host.probe(policy.untranslated())?.checked()?.out();
     // They come newest first.
     let offered = said.lines().filter_map(|line| {
@@ -135,12 +142,20 @@ pub fn install_file(apt: &AptGet, place: &str) -> Result<Outcome> {
     let database = Database::read(cx.host)?;
     for (index, place) in place.split(',').enumerate() {
         let fetched = Fetched::of(cx, place, true)?;
-        let fields = Command::of(["dpkg-deb", "--field", "--"]).arg(&fetched.path).args(["Package", "Version", "Architecture"]);
-        let control = Database::parse(cx.host.probe(fields)?.checked().map_err(|error| error.context("Unable to install package"))?.out());
-        let package = control.all().next().ok_or_else(|| Error::new(format!("{} names no package", fetched.path.display())))?;
+        let fields =
+            Command::of(["dpkg-deb", "--field", "--"]).arg(&fetched.path).args(["Package", "Version", "Architecture"]);
+        let control = Database::parse(
+            cx.host.probe(fields)?.checked().map_err(|error| error.context("Unable to install package"))?.out(),
+        );
+        let package =
+            control.all().next().ok_or_else(|| Error::new(format!("{} names no package", fetched.path.display())))?;
         match database.installed(&format!("{}:{}", package.name(), package.architecture())).map(|old| old.version()) {
             Some(version) if version == package.version() && !args.flag("force") => continue,
-            Some(version) if !args.flag("force") && !args.flag("allow_downgrade") && is_at_least(cx.host, version, package.version())? => {
+            Some(version)
+                if !args.flag("force")
+                    && !args.flag("allow_downgrade")
+                    && is_at_least(cx.host, version, package.version())? =>
+            {
                 bail!("A later version is already installed")
             }
             // apt-get only takes a file for one by its name.
@@ -150,6 +165,9 @@ pub fn install_file(apt: &AptGet, place: &str) -> Result<Outcome> {
     if files.is_empty() {
         return Ok(Outcome::new().with("stdout", "").with("stderr", "").changed(false));
     }
-    let install = apt.command("install").flag("--reinstall", args.flag("force")).flag("--no-install-recommends", !args.flag("install_recommends"));
+    let install = apt
+        .command("install")
+        .flag("--reinstall", args.flag("force"))
+        .flag("--no-install-recommends", !args.flag("install_recommends"));
     apt.transact(install.arg("--").args(files))
 }

@@ -14,7 +14,11 @@ pub struct AptGet<'a> {
 }
 
 pub(super) fn unattended(command: Command) -> Command {
-    command.untranslated().env("DEBIAN_FRONTEND", "noninteractive").env("DEBIAN_PRIORITY", "critical").grace(locks::GRACE)
+    command
+        .untranslated()
+        .env("DEBIAN_FRONTEND", "noninteractive")
+        .env("DEBIAN_PRIORITY", "critical")
+        .grace(locks::GRACE)
 }
 
 impl AptGet<'_> {
@@ -47,7 +51,8 @@ impl AptGet<'_> {
         simulation.argv.insert(1, "--simulate".into());
         let simulated = self.cx.host.probe(simulation)?.checked().map_err(explain)?;
         let said = simulated.out();
-        let is_step = |line: &&str| ["Inst ", "Remv ", "Purg ", "Conf ", "Del "].iter().any(|verb| line.starts_with(verb));
+        let is_step =
+            |line: &&str| ["Inst ", "Remv ", "Purg ", "Conf ", "Del "].iter().any(|verb| line.starts_with(verb));
         let steps: Vec<&str> = said.lines().filter(is_step).collect();
         if steps.is_empty() {
             return Ok(Outcome::new().changed(false));
@@ -117,7 +122,8 @@ fn explain(error: Error) -> Error {
         line.strip_prefix("E: Unable to locate package ").or_else(unlisted).map(String::from)
     });
     match missing {
-        Some(name) => Error::new(format!("No package matching '{name}' is available")).hint("check its name, or set `update_cache: true`"),
+        Some(name) => Error::new(format!("No package matching '{name}' is available"))
+            .hint("check its name, or set `update_cache: true`"),
         None => error,
     }
 }

@@ -11,7 +11,13 @@ pub static MODULE: Module = Module::new("ansible.builtin.dnf", "Installs, upgrad
     .aliases(&["ansible.builtin.dnf5", "ansible.builtin.yum"])
     .params(&[
         Param::list("name", "The packages: names, versions, globs, `@groups`, files or URLs.").aliases(&["pkg"]),
-        Param::str("state", "What to make of them; by default `present`.").choices(&["absent", "installed", "latest", "present", "removed"]),
+        Param::str("state", "What to make of them; by default `present`.").choices(&[
+            "absent",
+            "installed",
+            "latest",
+            "present",
+            "removed",
+        ]),
         Param::str("list", "Only list `installed`, `available`, `updates`, `repos`, or the packages of this name."),
         Param::list("enablerepo", "Repositories to use this once."),
         Param::list("disablerepo", "Repositories to pass over this once."),
@@ -22,7 +28,9 @@ pub static MODULE: Module = Module::new("ansible.builtin.dnf", "Installs, upgrad
         Param::str("conf_file", "dnf's configuration file."),
         Param::str("installroot", "The root of the system to change.").default("/"),
         Param::str("releasever", "The release to take packages for."),
-        Param::bool("update_cache", "First fetch the repositories' metadata.").aliases(&["expire-cache"]).default("false"),
+        Param::bool("update_cache", "First fetch the repositories' metadata.")
+            .aliases(&["expire-cache"])
+            .default("false"),
         Param::bool("cacheonly", "Fetch no metadata.").default("false"),
         Param::bool("update_only", "Pass over the packages that are not installed.").default("false"),
         Param::bool("security", "Take only security updates.").default("false"),
@@ -43,14 +51,21 @@ pub static MODULE: Module = Module::new("ansible.builtin.dnf", "Installs, upgrad
         Param::str("use_backend", "haler runs the host's `dnf` program, whichever it is.")
             .choices(&["auto", "dnf", "dnf4", "dnf5", "yum", "yum4"])
             .default("auto"),
-        Param::bool("auto_install_module_deps", "haler needs no Python bindings, so it never installs them.").default("true"),
+        Param::bool("auto_install_module_deps", "haler needs no Python bindings, so it never installs them.")
+            .default("true"),
     ])
     .rules(&[Rule::Exclusive(&["name", "list"]), Rule::Exclusive(&["best", "nobest"])])
     .notes("Installing new packages can be undone; upgrading and removing cannot. It is tested against dnf 4 only.");
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let dnf = Dnf::new(args, cx)?;
-    let names: Vec<&str> = args.strs("name").into_iter().flat_map(|names| names.split(',')).map(str::trim).filter(|name| !name.is_empty()).collect();
+    let names: Vec<&str> = args
+        .strs("name")
+        .into_iter()
+        .flat_map(|names| names.split(','))
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+        .collect();
     let state = args.opt_str("state").unwrap_or(if args.flag("autoremove") { "absent" } else { "present" });
     if let Some(subject) = args.opt_str("list") {
         return Ok(Outcome::new().with("results", dnf.list(subject)?).with("msg", ""));
@@ -58,7 +73,11 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     if args.flag("update_cache") && names.is_empty() {
         cx.gate.need_network()?;
         cx.gate.run(dnf.command("makecache"), Undo::Needless)?;
-        return Ok(Outcome::new().with("msg", "Cache updated").with("rc", 0).with("results", Vec::<Value>::new()).changed(false));
+        return Ok(Outcome::new()
+            .with("msg", "Cache updated")
+            .with("rc", 0)
+            .with("results", Vec::<Value>::new())
+            .changed(false));
     }
     let (mut there, mut missing, mut downloads) = (Vec::new(), Vec::new(), Vec::new());
     for name in &names {
@@ -66,7 +85,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         downloads.extend(is_file.then(|| Fetched::of(cx, name, args.flag("validate_certs"))).transpose()?);
         match downloads.last().filter(|_| is_file) {
             Some(file) => {
-                let offered = rpm::query(cx.host, rpm::command("/").args(["--query", "--nosignature", "--package"]).arg(&file.path))?;
+                let offered = rpm::query(
+                    cx.host,
+                    rpm::command("/").args(["--query", "--nosignature", "--package"]).arg(&file.path),
+                )?;
                 let installed = rpm::installed(cx.host, dnf.root)?;
                 match offered.iter().find(|package| installed.contains(package)) {
                     Some(package) => there.push(package.full_name()),
@@ -74,13 +96,17 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
                 }
             }
             // Only dnf knows which groups are installed.
-            None if name.starts_with('@') => if matches!(state, "absent" | "removed") { &mut there } else { &mut missing }.push(name.to_string()),
+            None if name.starts_with('@') => {
+                if matches!(state, "absent" | "removed") { &mut there } else { &mut missing }.push(name.to_string())
+            }
             None if is_installed(cx.host, dnf.root, name)? => there.push(name.to_string()),
             None => missing.push(name.to_string()),
         }
     }
     let mut results = Vec::new();
-    let mut transact = |verb, specs: Vec<String>| (!specs.is_empty()).then(|| dnf.transact(verb, specs).map(|done| results.extend(done))).transpose();
+    let mut transact = |verb, specs: Vec<String>| {
+        (!specs.is_empty()).then(|| dnf.transact(verb, specs).map(|done| results.extend(done))).transpose()
+    };
     match state {
         "absent" | "removed" => transact("remove", there)?,
         _ => {
@@ -103,7 +129,16 @@ fn is_installed(host: &Host, root: &str, spec: &str) -> Result<bool> {
         return Ok(true);
     }
     let query = match spec.contains(['<', '>', '=']) {
-        true => Command::of(["dnf", "--quiet", "--cacheonly", "--disablerepo=*", "repoquery", "--installed", "--installroot", root]),
+        true => Command::of([
+            "dnf",
+            "--quiet",
+            "--cacheonly",
+            "--disablerepo=*",
+            "repoquery",
+            "--installed",
+            "--installroot",
+            root,
+        ]),
         false => rpm::command(root).arg("--query"),
     };
     let answer = host.probe(query.arg(format!("--whatprovides={spec}")))?;

@@ -31,10 +31,23 @@ impl<'a> Dnf<'a> {
     /// `verb`, with the task's options.
     pub fn command(&self, verb: &str) -> Command {
         let args = self.args;
-        let lists = [("disablerepo", "disablerepo"), ("enablerepo", "enablerepo"), ("disable_plugin", "disableplugin"), ("enable_plugin", "enableplugin"), ("exclude", "exclude")];
-        let texts = [("conf_file", "config"), ("releasever", "releasever"), ("disable_excludes", if self.is_fifth { "setopt=disable_excludes" } else { "disableexcludes" })];
+        let lists = [
+            ("disablerepo", "disablerepo"),
+            ("enablerepo", "enablerepo"),
+            ("disable_plugin", "disableplugin"),
+            ("enable_plugin", "enableplugin"),
+            ("exclude", "exclude"),
+        ];
+        let texts = [
+            ("conf_file", "config"),
+            ("releasever", "releasever"),
+            ("disable_excludes", if self.is_fifth { "setopt=disable_excludes" } else { "disableexcludes" }),
+        ];
         let values = lists.into_iter().chain(texts).flat_map(|(name, option)| {
-            args.strs(name).into_iter().filter(|value| !value.is_empty()).map(move |value| format!("--{option}={}", value.trim()))
+            args.strs(name)
+                .into_iter()
+                .filter(|value| !value.is_empty())
+                .map(move |value| format!("--{option}={}", value.trim()))
         });
         let (is_checked, is_offline) = (!args.flag("disable_gpg_check"), self.cx.gate.policy().offline);
         let settings = [
@@ -74,21 +87,33 @@ impl<'a> Dnf<'a> {
         let mut steps = self.propose(verb, &specs)?;
         // dnf goes back to an older version whenever one is named, and Ansible only when that is allowed.
         if steps.iter().any(|step| step.verb == "Downgrading") && !self.args.flag("allow_downgrade") {
-            let is_older = |spec: &str| steps.iter().any(|step| step.verb == "Downgrading" && spec.contains(&format!("{}-", step.name)));
+            let is_older = |spec: &str| {
+                steps.iter().any(|step| step.verb == "Downgrading" && spec.contains(&format!("{}-", step.name)))
+            };
             specs.retain(|spec| !is_older(spec));
             steps = if specs.is_empty() { Vec::new() } else { self.propose(verb, &specs)? };
         }
-        let removal = rpm::command(self.root).args(["--erase", "--"]).args(steps.iter().map(Step::full_name)).grace(locks::GRACE);
+        let removal =
+            rpm::command(self.root).args(["--erase", "--"]).args(steps.iter().map(Step::full_name)).grace(locks::GRACE);
         let undo = match () {
             _ if steps.is_empty() => return Ok(Vec::new()),
             _ if self.args.flag("download_only") => Undo::Needless,
             _ if steps.iter().all(|step| step.verb == "Installing") => Undo::by(removal),
             _ => Undo::Impossible,
         };
-        let results: Vec<String> = steps.iter().map(|step| {
-            let done = if step.verb == "Removing" { "Removed" } else if self.args.flag("download_only") { "Downloaded" } else { "Installed" };
-            format!("{done}: {}", step.full_name())
-        }).collect();
+        let results: Vec<String> = steps
+            .iter()
+            .map(|step| {
+                let done = if step.verb == "Removing" {
+                    "Removed"
+                } else if self.args.flag("download_only") {
+                    "Downloaded"
+                } else {
+                    "Installed"
+                };
+                format!("{done}: {}", step.full_name())
+            })
+            .collect();
         self.cx.gate.show("packages", "", &(results.join("\n") + "\n"));
         self.cx.gate.run(self.command(verb).arg("--assumeyes").args(specs).grace(locks::GRACE), undo)?;
         Ok(results)
@@ -99,7 +124,10 @@ impl<'a> Dnf<'a> {
         let (said, mut steps, mut heading, mut words) = (output.out(), Vec::new(), "", Vec::new());
         for line in said.lines() {
             if !line.starts_with(' ') {
-                let is_change = |verb: &&str| line.ends_with(':') && ["Installing", "Upgrading", "Downgrading", "Removing", "Reinstalling"].contains(verb);
+                let is_change = |verb: &&str| {
+                    line.ends_with(':')
+                        && ["Installing", "Upgrading", "Downgrading", "Removing", "Reinstalling"].contains(verb)
+                };
                 heading = line.split([' ', ':']).next().filter(is_change).unwrap_or_default();
                 words.clear();
                 continue;
@@ -111,14 +139,20 @@ impl<'a> Dnf<'a> {
                 continue;
             }
             words.extend(line.split_whitespace());
-            if let [name, arch, version, _, size, ..] = words[..] && !heading.is_empty() && size.parse::<f64>().is_ok() {
-                let [verb, name, arch, version] = [heading, name, arch, version.trim_start_matches("0:")].map(String::from);
+            if let [name, arch, version, _, size, ..] = words[..]
+                && !heading.is_empty()
+                && size.parse::<f64>().is_ok()
+            {
+                let [verb, name, arch, version] =
+                    [heading, name, arch, version.trim_start_matches("0:")].map(String::from);
                 steps.push(Step { verb, name, arch, version });
                 words.clear();
             }
         }
         if steps.is_empty() {
-            output.checked().map_err(|error| error.context("Failed to install some of the specified packages").with("results", Vec::<Value>::new()))?;
+            output.checked().map_err(|error| {
+                error.context("Failed to install some of the specified packages").with("results", Vec::<Value>::new())
+            })?;
         }
         Ok(steps)
     }
@@ -140,7 +174,9 @@ impl<'a> Dnf<'a> {
         for words in choice {
             let format = "--queryformat=%{name} %{epoch} %{version} %{release} %{arch} %{repoid}\n";
             for line in ask(self.command("repoquery").arg(format).args(&words))?.lines() {
-                let [name, epoch, version, release, arch, repo] = line.split(' ').collect::<Vec<_>>()[..] else { continue };
+                let [name, epoch, version, release, arch, repo] = line.split(' ').collect::<Vec<_>>()[..] else {
+                    continue;
+                };
                 packages.push(map! {
                     "name" => name, "epoch" => epoch, "version" => version, "release" => release, "arch" => arch, "repo" => repo,
                     "nevra" => format!("{name}-{version}-{release}.{arch}"), "envra" => format!("{epoch}:{name}-{version}-{release}.{arch}"),

@@ -20,14 +20,19 @@ impl Checkout<'_> {
         };
         let clone = git
             .outside(["clone"])
-            .args(if args.flag("bare") { vec!["--bare"] } else { vec!["--no-checkout", "--origin", args.str("remote")] })
+            .args(if args.flag("bare") {
+                vec!["--bare"]
+            } else {
+                vec!["--no-checkout", "--origin", args.str("remote")]
+            })
             .option("--depth", self.depth(&version))
             .option("--branch", named.filter(|_| args.flag("single_branch") || self.depth(&version).is_some()))
             .flag("--single-branch", args.flag("single_branch"))
             .option("--reference", args.opt_str("reference"))
             .option("--separate-git-dir", args.opt_str("separate_git_dir"))
             .args(["--", &git.url, args.str("dest")]);
-        let made: Vec<PathBuf> = ["dest", "separate_git_dir"].iter().filter_map(|name| args.opt_path(name)).map(PathBuf::from).collect();
+        let made: Vec<PathBuf> =
+            ["dest", "separate_git_dir"].iter().filter_map(|name| args.opt_path(name)).map(PathBuf::from).collect();
         let work = || {
             git.run(clone)?;
             if args.is_given("refspec") {
@@ -35,7 +40,11 @@ impl Checkout<'_> {
             }
             self.switch(&version)
         };
-        let after = if args.flag("clone") { cx.gate.perform("git clone", Undo::Restore(made, Vec::new()), work)? } else { None };
+        let after = if args.flag("clone") {
+            cx.gate.perform("git clone", Undo::Restore(made, Vec::new()), work)?
+        } else {
+            None
+        };
         Ok(Outcome::new().with("before", Value::NULL).with("after", after.unwrap_or(commit)).changed(true))
     }
 
@@ -70,9 +79,12 @@ impl Checkout<'_> {
         // A commit that only this clone has would be lost with its branch.
         let is_placed = match &version {
             Version::Branch(branch) if !is_bare => {
-                let own = git.run(git.inside(["rev-list", "--count", &format!("refs/heads/{branch}"), "--not", "--remotes"]));
+                let own =
+                    git.run(git.inside(["rev-list", "--count", &format!("refs/heads/{branch}"), "--not", "--remotes"]));
                 if own.is_ok_and(|count| count != "0") && before.as_ref() != Some(&commit) && !args.flag("force") {
-                    bail!("Unable to advance to {remote}/{branch}: local commits will be lost; set force=true to discard them");
+                    bail!(
+                        "Unable to advance to {remote}/{branch}: local commits will be lost; set force=true to discard them"
+                    );
                 }
                 git.run(git.inside(["branch", "--show-current"]))? == *branch
             }
@@ -100,7 +112,12 @@ impl Checkout<'_> {
             self.switch(&version)
         })?;
         let is_new = after.as_ref().map_or(!is_there, |after| Some(after) != before.as_ref());
-        let changed = is_new || !(is_checked_out || is_bare) || is_moved || is_dirty || url_changed || self.submodules()? != modules;
+        let changed = is_new
+            || !(is_checked_out || is_bare)
+            || is_moved
+            || is_dirty
+            || url_changed
+            || self.submodules()? != modules;
         Ok(outcome.with("after", after.unwrap_or(commit)).changed(changed))
     }
 
@@ -124,7 +141,11 @@ impl Checkout<'_> {
             Version::Commit(_) if is_narrow && args.is_given("refspec") => None,
             _ => Some(heads("*")),
         };
-        let fetch = git.inside(["fetch"]).option("--depth", depth).flag("--tags", !is_narrow).flag("--force", args.flag("force"));
+        let fetch = git
+            .inside(["fetch"])
+            .option("--depth", depth)
+            .flag("--tags", !is_narrow)
+            .flag("--force", args.flag("force"));
         git.run(fetch.arg(remote).args(refspec).args(args.opt_str("refspec"))).map(drop)
     }
 
@@ -137,7 +158,9 @@ impl Checkout<'_> {
             Version::Tag(name) => format!("refs/tags/{name}"),
             Version::Commit(id) => id.clone(),
         };
-        let commit = git.commit(&name).ok_or_else(|| Error::new(format!("Failed to checkout {}: it was not fetched", args.str("version"))))?;
+        let commit = git
+            .commit(&name)
+            .ok_or_else(|| Error::new(format!("Failed to checkout {}: it was not fetched", args.str("version"))))?;
         self.verify(version, &commit)?;
         if args.flag("bare") {
             return Ok(git.head().unwrap_or(commit));
@@ -159,7 +182,11 @@ impl Checkout<'_> {
     }
 
     fn submodules(&self) -> Result<String> {
-        if self.has_submodules() { self.git.run(self.git.inside(["submodule", "status", "--recursive"])) } else { Ok(String::new()) }
+        if self.has_submodules() {
+            self.git.run(self.git.inside(["submodule", "status", "--recursive"]))
+        } else {
+            Ok(String::new())
+        }
     }
 
     fn verify(&self, version: &Version, commit: &str) -> Result<()> {
@@ -168,17 +195,30 @@ impl Checkout<'_> {
             return Ok(());
         }
         let annotated = match version {
-            Version::Tag(name) => git.run(git.inside(["rev-parse", "--verify", "--quiet", &format!("refs/tags/{name}^{{tag}}")])).ok(),
+            Version::Tag(name) => {
+                git.run(git.inside(["rev-parse", "--verify", "--quiet", &format!("refs/tags/{name}^{{tag}}")])).ok()
+            }
             _ => None,
         };
         let check = annotated.as_deref().map_or(["verify-commit", "--raw", commit], |tag| ["verify-tag", "--raw", tag]);
-        let failed = |error: Error| error.context(format_args!("Failed to verify GPG signature of commit/tag \"{}\"", args.str("version")));
+        let failed = |error: Error| {
+            error.context(format_args!("Failed to verify GPG signature of commit/tag \"{}\"", args.str("version")))
+        };
         let report = cx.host.probe(git.inside(check))?.checked().map_err(failed)?.err();
         // That line has the signing key's fingerprint first, and its primary key's last.
-        let signers: Vec<&str> = report.lines().filter_map(|line| line.strip_prefix("[GNUPG:] VALIDSIG ")).flat_map(|line| [line.split(' ').next(), line.rsplit(' ').next()]).flatten().collect();
+        let signers: Vec<&str> = report
+            .lines()
+            .filter_map(|line| line.strip_prefix("[GNUPG:] VALIDSIG "))
+            .flat_map(|line| [line.split(' ').next(), line.rsplit(' ').next()])
+            .flatten()
+            .collect();
         let allowed = args.strs("gpg_allowlist");
-        if !allowed.is_empty() && !allowed.iter().filter_map(|text| openpgp::id(text)).any(|id| signers.contains(&&*id)) {
-            bail!("The gpg_allowlist does not include the public key \"{}\" for this commit", signers.last().unwrap_or(&"none"));
+        if !allowed.is_empty() && !allowed.iter().filter_map(|text| openpgp::id(text)).any(|id| signers.contains(&&*id))
+        {
+            bail!(
+                "The gpg_allowlist does not include the public key \"{}\" for this commit",
+                signers.last().unwrap_or(&"none")
+            );
         }
         Ok(())
     }

@@ -5,7 +5,8 @@ use percent_encoding::percent_decode_str;
 use crate::module::prelude::*;
 
 /// It reads the environment, which only the same user can see.
-const HELPER: &str = r#"credential.helper=!f() { printf 'username=%s\npassword=%s\n' "$HALER_GIT_USER" "$HALER_GIT_PASSWORD"; }; f"#;
+const HELPER: &str =
+    r#"credential.helper=!f() { printf 'username=%s\npassword=%s\n' "$HALER_GIT_USER" "$HALER_GIT_PASSWORD"; }; f"#;
 
 pub struct Git<'a> {
     host: &'a Host,
@@ -23,7 +24,8 @@ pub enum Version {
 
 impl<'a> Git<'a> {
     pub fn new(args: &Args, cx: &Context<'a>) -> Result<Git<'a>> {
-        if let Some(name) = ["repo", "version", "remote", "refspec"].iter().find(|name| args.str(name).starts_with('-')) {
+        if let Some(name) = ["repo", "version", "remote", "refspec"].iter().find(|name| args.str(name).starts_with('-'))
+        {
             bail!("{name} starts with a dash, so git would take it for an option");
         }
         let program = args.opt_path("executable").map_or_else(|| cx.host.require("git"), |path| Ok(path.into()))?;
@@ -37,11 +39,15 @@ impl<'a> Git<'a> {
             && (parsed.password().is_some() || (!parsed.username().is_empty() && args.hold_secret()))
         {
             let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-            base = base.args(["-c", "credential.helper=", "-c", HELPER]).env("HALER_GIT_USER", decoded(parsed.username()));
+            base =
+                base.args(["-c", "credential.helper=", "-c", HELPER]).env("HALER_GIT_USER", decoded(parsed.username()));
             base = base.env("HALER_GIT_PASSWORD", decoded(parsed.password().unwrap_or_default()));
             url = parsed.set_password(None).and(parsed.set_username("")).map_or(url, |()| parsed.into());
         }
-        let key = args.opt_str("key_file").and_then(|path| shlex::try_quote(path).ok()).map(|path| format!("-i {path} -o IdentitiesOnly=yes"));
+        let key = args
+            .opt_str("key_file")
+            .and_then(|path| shlex::try_quote(path).ok())
+            .map(|path| format!("-i {path} -o IdentitiesOnly=yes"));
         let options = [
             args.opt_str("ssh_opts"),
             key.as_deref(),
@@ -50,7 +56,8 @@ impl<'a> Git<'a> {
         ];
         if options.iter().any(Option::is_some) || cx.host.env("GIT_SSH").is_none() {
             let ssh = cx.host.env("GIT_SSH_COMMAND").or(cx.host.env("GIT_SSH")).unwrap_or("ssh");
-            let words: Vec<&str> = [ssh].into_iter().chain(options.into_iter().flatten()).chain(["-o BatchMode=yes"]).collect();
+            let words: Vec<&str> =
+                [ssh].into_iter().chain(options.into_iter().flatten()).chain(["-o BatchMode=yes"]).collect();
             base = base.env("GIT_SSH_COMMAND", words.join(" "));
         }
         if let Some(umask) = args.get("umask") {
@@ -83,19 +90,25 @@ impl<'a> Git<'a> {
 
     /// What `name` is on the remote, and its commit; which for a commit is the name itself, however short.
     pub fn resolve(&self, name: &str) -> Result<(Version, String)> {
-        let (branch, tag, peeled) = (format!("refs/heads/{name}"), format!("refs/tags/{name}"), format!("refs/tags/{name}^{{}}"));
-        let listing = self.run(self.outside(["ls-remote", "--symref", "--", &self.url, "HEAD", &branch, &tag, &peeled]))?;
+        let (branch, tag, peeled) =
+            (format!("refs/heads/{name}"), format!("refs/tags/{name}"), format!("refs/tags/{name}^{{}}"));
+        let listing =
+            self.run(self.outside(["ls-remote", "--symref", "--", &self.url, "HEAD", &branch, &tag, &peeled]))?;
         let rows = || listing.lines().filter_map(|line| line.split_once('\t'));
-        let commit = |wanted: &str| rows().find(|(id, known)| *known == wanted && !id.starts_with("ref:")).map(|(id, _)| id.to_owned());
-        let default = rows().find_map(|(target, known)| target.strip_prefix("ref: refs/heads/").filter(|_| known == "HEAD"));
+        let commit = |wanted: &str| {
+            rows().find(|(id, known)| *known == wanted && !id.starts_with("ref:")).map(|(id, _)| id.to_owned())
+        };
+        let default =
+            rows().find_map(|(target, known)| target.strip_prefix("ref: refs/heads/").filter(|_| known == "HEAD"));
         let found = match name {
-            "HEAD" => commit("HEAD").map(|id| (default.map_or(Version::Commit(id.clone()), |branch| Version::Branch(branch.into())), id)),
+            "HEAD" => commit("HEAD")
+                .map(|id| (default.map_or(Version::Commit(id.clone()), |branch| Version::Branch(branch.into())), id)),
             _ => (commit(&branch).map(|id| (Version::Branch(name.into()), id)))
                 .or_else(|| commit(&peeled).or_else(|| commit(&tag)).map(|id| (Version::Tag(name.into()), id))),
         };
         let is_commit = name.len() >= 4 && name.chars().all(|digit| digit.is_ascii_hexdigit());
-        found.or(is_commit.then(|| (Version::Commit(name.into()), name.to_lowercase()))).ok_or_else(|| {
-            Error::new(format!("Failed to checkout {name}: the repository has no such branch or tag"))
-        })
+        found
+            .or(is_commit.then(|| (Version::Commit(name.into()), name.to_lowercase())))
+            .ok_or_else(|| Error::new(format!("Failed to checkout {name}: the repository has no such branch or tag")))
     }
 }
