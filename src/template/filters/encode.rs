@@ -156,7 +156,7 @@ fn to_yaml(call: &Call, nice: bool) -> Result<String> {
         if behavior == "redact" { "<redacted>".into() } else { Data::Sealed(sealed).into() }
     });
     match &*behavior {
-        "fail" if found => bail!("Attempt to dump a vaulted value"),
+        "fail" if found => bail!("Attempted to dump a vaulted value"),
         "decrypt" | "keep_encrypted" | "redact" | "fail" => style.write(&value),
         _ => bail!("The vault parameter must be one of decrypt, keep_encrypted, redact, fail"),
     }

@@ -39,7 +39,7 @@ impl Scheme {
             "sha512" => Scheme::Sha512,
             "bcrypt" | "blowfish" => Scheme::Bcrypt,
             "yescrypt" => Scheme::Yescrypt,
-            _ => bail!("{name} is not in the list of supported algorithms: md5, blowfish, sha256, sha512, yescrypt"),
+            _ => bail!("{name} is not in the list of supported passlib algorithms: md5, blowfish, sha256, sha512; nor is it yescrypt"),
         })
     }
 
@@ -60,10 +60,12 @@ impl Scheme {
         static KNOWN: LazyLock<Mutex<HashMap<String, String>>> = LazyLock::new(Mutex::default);
         if !salt.chars().all(|letter| ALPHABET.contains(letter)) {
             bail!("invalid characters in salt");
-        } else if salt.len() > self.salt_size()
-            || salt.len() < if self.salt_size() > 16 || self == Scheme::Yescrypt { self.salt_size() } else { 3 }
-        {
-            bail!("invalid salt size supplied ({}), expected at most {}", salt.len(), self.salt_size());
+        }
+        let (size, most) = (salt.len(), self.salt_size());
+        match self {
+            Scheme::Bcrypt | Scheme::Yescrypt if size != most => bail!("invalid salt size supplied ({size}), expected {most}"),
+            _ if !(3..=most).contains(&size) => bail!("invalid salt size supplied ({size}), expected at most {most}, and at least 3"),
+            _ => {}
         }
         let key = format!("{:?}", (self, password, salt, rounds, ident));
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
