@@ -18,11 +18,11 @@ impl Render<'_> {
         match expr {
             Expr::Const(value) => self.force(value),
             Expr::Var(name) => self.variable(frame, name),
-            Expr::List(items) => items.iter().map(eval).collect(),
-            Expr::Tuple(items) => items.iter().map(eval).collect::<Result<Vec<_>>>().map(Value::tuple),
+            Expr::List(items) => limits::bulk(items.iter().map(eval).collect::<Result<_>>()?),
+            Expr::Tuple(items) => limits::bulk(Value::tuple(items.iter().map(eval).collect::<Result<Vec<_>>>()?)),
             Expr::Map(pairs) => {
                 let pairs = pairs.iter().map(|(key, item)| Ok((self.key(&eval(key)?)?, eval(item)?)));
-                pairs.collect::<Result<Map>>().map(Value::from)
+                limits::bulk(pairs.collect::<Result<Map>>()?.into())
             }
             Expr::Item(container, key) => self.item(&eval(container)?, &eval(key)?),
             Expr::Slice(sequence, bounds) => self.slice(eval(sequence)?, bounds, frame),

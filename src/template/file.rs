@@ -62,7 +62,10 @@ impl Templar<'_> {
                 Ok(finish(value))
             })
         });
-        render.conclude(result, origin).map(|text| with_raw_bytes(text.untrusted()))
+        render
+            .conclude(result, origin)
+            .map(|text| with_raw_bytes(text.untrusted()))
+            .map_err(|error| self.explained(error))
     }
 
     /// `template_path` and its kin, worked out only when a template asks.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use crate::bail;
 use crate::system::interrupt;
-use crate::value::{Error, Result};
+use crate::value::{Error, Result, Value};
 
 /// Variables, macros and includes within one another, and the nesting of a value.
 pub const MAX_DEPTH: usize = 200;
@@ -12,6 +12,7 @@ pub const MAX_DEPTH: usize = 200;
 pub const MAX_TEXT: usize = 64 << 20;
 /// The length of any list that a template makes.
 pub const MAX_ITEMS: usize = 1_000_000;
+const MAX_BULK: usize = 256 << 20;
 /// Loop turns, calls and values visited for one template, with all that it refers to.
 const MAX_STEPS: usize = 10_000_000;
 
@@ -62,6 +63,20 @@ pub fn list_length(length: usize) -> Result<usize> {
         bail!("the template makes a list of more than {MAX_ITEMS} items");
     }
     Ok(length)
+}
+
+/// Refuses a list or map that is small only because it holds the same parts many times.
+pub fn bulk(value: Value) -> Result<Value> {
+    fn left_after(value: &Value, room: usize) -> Option<usize> {
+        let room = room.checked_sub(64 + value.as_bytes().map_or(0, <[u8]>::len))?;
+        let mut inner =
+            value.as_list().into_iter().flatten().chain(value.as_map().into_iter().flat_map(|map| map.values()));
+        inner.try_fold(room, |room, item| left_after(item, room))
+    }
+    if left_after(&value, MAX_BULK).is_none() {
+        bail!("the template makes a value of more than {} MB", MAX_BULK >> 20);
+    }
+    Ok(value)
 }
 
 /// A count that a template gave, as a length of text. A negative one is 0.

@@ -87,7 +87,7 @@ impl<'a> Templar<'a> {
         if !value.is_lazy() {
             return Ok(value.clone());
         }
-        Render::bare(*self).settle(value, Settle::Final).map_err(|error| error.at(value.origin()))
+        Render::bare(*self).settle(value, Settle::Final).map_err(|error| self.explained(error).at(value.origin()))
     }
 
     /// Evaluates trusted text as a bare expression, as `debug`'s `var`.
@@ -159,6 +159,13 @@ impl<'a> Templar<'a> {
         }
     }
 
+    /// Hints at the variable that an undefined name may be a slip for. Only an error that is leaving is worth the search.
+    fn explained(&self, error: Error) -> Error {
+        let name = error.message.strip_prefix('\'').and_then(|rest| rest.strip_suffix("' is undefined"));
+        let Some(name) = name.filter(|_| error.hint.is_none()).map(String::from) else { return error };
+        error.suggest(&name, self.names().iter().map(String::as_str).filter(|known| *known != name))
+    }
+
     fn names(&self) -> Vec<String> {
         let mut names = self.scope.names();
         names.extend(self.overlay.into_iter().flat_map(|overlay| overlay.keys()).map(|name| name.text().into()));
@@ -188,7 +195,7 @@ impl<'a> Templar<'a> {
             render.run_template(render.dialect.parse(text)?, Render::TOP, &mut out)?;
             finish(&render, out.into_value())
         });
-        render.conclude(result, source.origin())
+        render.conclude(result, source.origin()).map_err(|error| self.explained(error))
     }
 }
 

@@ -44,7 +44,7 @@ pub fn binary(operator: Operator, left: &Value, right: &Value) -> Result<Value> 
         }
         (Multiply, Data::List(items), Data::Int(_) | Data::Bool(_)) => {
             let length = limits::list_length(items.len().saturating_mul(count(right)))?;
-            Ok(items.iter().cycle().take(length).collect())
+            limits::bulk(items.iter().cycle().take(length).collect())
         }
         (Remainder, Data::Str(text), _) => format::percent(text, right).map(Value::from),
         _ => time::arithmetic(operator, left, right).ok_or_else(|| {

@@ -15,7 +15,7 @@ pub fn regex(pattern: &str) -> Result<Arc<Regex>> {
     if let Some(regex) = compiled.get(pattern) {
         return Ok(regex.clone());
     }
-    let built = RegexBuilder::new(&translate(pattern)).backtrack_limit(100_000_000).build();
+    let built = RegexBuilder::new(&translate(pattern)).backtrack_limit(20_000_000).build();
     let regex =
         built.map_err(|cause| Error::new("invalid regular expression").detail(format!("{pattern}: {cause}")))?;
     Ok(compiled.entry(pattern.into()).or_insert(Arc::new(regex)).clone())
@@ -163,6 +163,7 @@ pub fn regex_replace(regex: &Regex, text: &str, replacement: &str, limit: usize)
         let Some(whole) = captures.get(0) else { continue };
         out.push_str(&text[done..whole.start()]);
         out.push_str(&expand_replacement(&captures, replacement)?);
+        super::limits::text_length(out.len().saturating_sub(text.len()))?;
         (done, count) = (whole.end(), count + 1);
     }
     Ok((out + &text[done..], count))

@@ -1,5 +1,6 @@
 //! Targeted secrets and `haler vault`, with the real `age` at the other end.
 
+use crate::origin::{Fleet, play};
 use crate::sandbox::{HALER, Ran, Sandbox, has_program};
 use crate::servers::make_ssh_key;
 
@@ -172,6 +173,27 @@ fn vars_shows_each_value_and_its_file() {
     vars(&["--identity", "web"]).ok().says("no key opens secrets/db.yml.age");
     vars(&["token", "--identity", "web", "--reveal"]).exits(4);
     vars(&["prot"]).exits(1).says("did you mean 'port'?");
+}
+
+#[test]
+fn a_pull_refuses_plain_secrets_and_vars_shows_what_it_applied() {
+    let fleet = Fleet::new();
+    let recipients =
+        format!("admins: [{}]\nnodes: [{{key: {}, node_type: web}}]", keygen(&fleet, "admin"), keygen(&fleet, "key"));
+    let files = [
+        ("secrets/top.yml", "base: {web: [web]}"),
+        ("secrets/recipients.yml", &recipients),
+        ("secrets/web.yml", "token: only-for-web"),
+    ];
+    fleet.commit_in("origin", &files);
+    let (playbook, flags) =
+        (play("tasks: [{assert: {that: token == 'only-for-web'}}]"), ["--node-type", "web", "--identity", "key"]);
+    fleet.push(&playbook);
+    fleet.pull(&flags).exits(4).says("secrets/web.yml is not encrypted").never_says("TASK");
+    fleet.haler(&["vault", "encrypt", "origin/secrets/web.yml"]).ok();
+    fleet.push(&playbook);
+    fleet.pull(&flags).ok();
+    fleet.run(&["vars", "token", "--reveal"]).ok().says("token: \"only-for-web\"  # secrets/web.yml.age:1");
 }
 
 #[test]

@@ -198,6 +198,10 @@ fn runaway_templates_are_refused() {
             ("{{ lookup('template', 'self.j2') }}", "Recursive loop"),
             ("{{ lookup('template', 'circle.j2') }}", "circle"),
             ("{{ 'x' * 10 ** 12 }}", "more than 64 MB"),
+            (
+                "{% set n = namespace(x=1) %}{% for _ in range(60) %}{% set n.x = [n.x, n.x] %}{% endfor %}{{ n.x }}",
+                "more than 256 MB",
+            ),
             ("{{ range(10 ** 12) }}", "more than 1000000 items"),
             ("{{ range(99) | product(repeat=9) }}", "more than 1000000 items"),
         ] {
@@ -239,6 +243,11 @@ fn an_error_in_a_file_has_its_line() {
         (error.kind, error.origin.line, error.origin.path().unwrap()),
         (ErrorKind::Undefined, 4, &*scope.sandbox.path("page.j2"))
     );
+}
+
+#[test]
+fn a_mistyped_variable_gets_a_hint() {
+    assert_eq!(Variables::new("").render("{{ usres }}").unwrap_err().hint.as_deref(), Some("did you mean 'users'?"));
 }
 
 #[test]

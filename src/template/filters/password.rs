@@ -28,7 +28,6 @@ pub enum Scheme {
     Sha256,
     Sha512,
     Bcrypt,
-    Yescrypt,
 }
 
 impl Scheme {
@@ -38,8 +37,7 @@ impl Scheme {
             "sha256" => Scheme::Sha256,
             "sha512" => Scheme::Sha512,
             "bcrypt" | "blowfish" => Scheme::Bcrypt,
-            "yescrypt" => Scheme::Yescrypt,
-            _ => bail!("{name} is not in the list of supported passlib algorithms: md5, blowfish, sha256, sha512; nor is it yescrypt"),
+            _ => bail!("{name} is not in the list of supported passlib algorithms: md5, blowfish, sha256, sha512"),
         })
     }
 
@@ -63,8 +61,10 @@ impl Scheme {
         }
         let (size, most) = (salt.len(), self.salt_size());
         match self {
-            Scheme::Bcrypt | Scheme::Yescrypt if size != most => bail!("invalid salt size supplied ({size}), expected {most}"),
-            _ if !(3..=most).contains(&size) => bail!("invalid salt size supplied ({size}), expected at most {most}, and at least 3"),
+            Scheme::Bcrypt if size != most => bail!("invalid salt size supplied ({size}), expected {most}"),
+            _ if !(3..=most).contains(&size) => {
+                bail!("invalid salt size supplied ({size}), expected at most {most}, and at least 3")
+            }
             _ => {}
         }
         let key = format!("{:?}", (self, password, salt, rounds, ident));
@@ -109,16 +109,6 @@ impl Scheme {
                     std::array::from_fn(|index| seed[index]),
                 );
                 Ok(parts.map_err(|cause| invalid(&cause))?.format_for_version(version))
-            }
-            Scheme::Yescrypt => {
-                let cost @ 3..=11 = rounds.unwrap_or(5) as usize else {
-                    bail!("rounds must be from 3 to 11 for yescrypt")
-                };
-                let params = yescrypt::Params::new(yescrypt::Mode::default(), 1 << (cost + 7), 32, 1)
-                    .map_err(|cause| invalid(&cause))?;
-                let mut digest = [0; 32];
-                yescrypt::yescrypt(password, seed, &params, &mut digest).map_err(|cause| invalid(&cause))?;
-                Ok(format!("$y$j{}T${}${}", &ALPHABET[cost + 6..cost + 7], encode(seed), encode(&digest)))
             }
         }
     }
