@@ -234,12 +234,7 @@ impl<'a> Execution<'a> {
         };
         self.look(|view| {
             if let Some(error) = turn.error.take_if(|error| error.is(ErrorKind::Undefined) && error.hint.is_none()) {
-                let name = error.message.split('\'').nth(1).unwrap_or_default().to_owned();
-                turn.error = Some(
-                    error
-                        .hint("define it, or give it a `| default(...)`")
-                        .suggest(&name, view.layers().into_iter().flat_map(|layers| layers.names())),
-                );
+                turn.error = Some(error.hint("define it, or give it a `| default(...)`"));
             }
             // Where `no_log` cannot be rendered, nothing is shown.
             turn.no_log = view
