@@ -21,63 +21,72 @@ pub fn links(host: &Host, kind: &str) -> Links {
     links
 }
 
+/// For each kind of name that a device can have, its links.
+struct Names([(&'static str, Links); 5]);
+
+impl Names {
+    fn read(host: &Host, disks: &[String]) -> Names {
+        let mut masters = Links::new();
+        for disk in disks.iter().filter(|disk| disk.starts_with("dm-") || disk.starts_with("md")) {
+            for member in names(host, format!("/sys/block/{disk}/slaves")) {
+                masters.entry(member).or_default().push(disk.clone());
+            }
+        }
+        let [ids, uuids, labels, paths] = ["id", "uuid", "label", "path"].map(|kind| links(host, kind));
+        Names([("ids", ids), ("uuids", uuids), ("labels", labels), ("paths", paths), ("masters", masters)])
+    }
+
+    fn of(&self, device: &str, kind: &str) -> &[String] {
+        let links = self.0.iter().find(|(known, _)| *known == kind);
+        links.and_then(|(_, links)| links.get(device)).map_or(&[], Vec::as_slice)
+    }
+}
+
 pub fn facts(host: &Host) -> Map {
-    let (disks, mut masters) = (names(host, "/sys/block"), Links::new());
-    for disk in disks.iter().filter(|disk| disk.starts_with("dm-") || disk.starts_with("md")) {
-        for member in names(host, format!("/sys/block/{disk}/slaves")) {
-            masters.entry(member).or_default().push(disk.clone());
-        }
-    }
-    let by = |kind| links(host, kind);
-    let all_links = [
-        ("ids", by("id")),
-        ("uuids", by("uuid")),
-        ("labels", by("label")),
-        ("paths", by("path")),
-        ("masters", masters),
-    ];
-    let links_of = |name: &str| {
-        all_links.iter().map(|(kind, links)| (*kind, links.get(name).cloned().unwrap_or_default())).collect::<Map>()
-    };
-    // What disks and partitions have in common. The kernel counts sectors of 512 bytes, whatever their real size.
-    let volume = |folder: &str, name: &str| {
-        let sectors = text(host, format!("{folder}/size")).and_then(|size| size.parse::<u64>().ok()).unwrap_or(0);
-        let holders = all_links[4].1.get(name).into_iter().flatten();
-        let holders =
-            holders.map(|holder| text(host, format!("/sys/block/{holder}/dm/name")).unwrap_or(holder.clone()));
-        map! { "sectors" => sectors, "size" => human_size(sectors * 512), "links" => links_of(name), "holders" => holders.collect::<Value>() }
-    };
-    let disk = |name: &String| {
-        let folder = format!("/sys/block/{name}");
-        let read = |file: &str| text(host, format!("{folder}/{file}"));
-        let sector_size = read("queue/logical_block_size").unwrap_or("512".into());
-        let (mut facts, has_hardware) = (volume(&folder, name), host.exists(format!("{folder}/device")));
-        let is_empty = facts.get("sectors").and_then(Value::as_int) == Some(0);
-        let inside = if is_empty { Vec::new() } else { names(host, &folder) };
-        let partitions = inside.iter().filter(|part| part.starts_with(name.as_str())).map(|part| {
-            let facts = volume(&format!("{folder}/{part}"), part).with("start", read(&format!("{part}/start")));
-            let uuid = all_links[1].1.get(part).and_then(|uuids| uuids.first());
-            (part, facts.with("sectorsize", sector_size.parse::<i64>().ok()).with("uuid", uuid))
-        });
-        let scheduler =
-            read("queue/scheduler").and_then(|all| Some(all.split_once('[')?.1.split_once(']')?.0.to_owned()));
-        facts.extend(map! {
-            "partitions" => partitions.collect::<Map>(), "sectorsize" => &sector_size, "removable" => read("removable"),
-            "rotational" => read("queue/rotational"), "support_discard" => read("queue/discard_granularity"),
-            "scheduler_mode" => scheduler.unwrap_or_default(), "host" => "", "virtual" => 1,
-        });
-        for file in ["vendor", "model", "sas_address", "sas_device_handle"] {
-            facts.set(file, has_hardware.then(|| read(&format!("device/{file}"))).flatten());
-        }
-        facts.extend(
-            has_hardware.then(|| read("device/serial")).flatten().map(|serial| ("serial".into(), serial.into())),
-        );
-        facts
-    };
+    let disks = names(host, "/sys/block");
+    let known = Names::read(host, &disks);
+    let devices: Map = disks.iter().map(|name| (name, disk(host, &known, name))).collect();
+    let links: Map = known.0.into_iter().map(|(kind, links)| (kind, links.into_iter().collect::<Map>())).collect();
+    map! { "devices" => devices, "device_links" => links }
+}
+
+/// What disks and partitions have in common. The kernel counts sectors of 512 bytes, whatever their real size.
+fn volume(host: &Host, known: &Names, folder: &str, name: &str) -> Map {
+    let sectors = text(host, format!("{folder}/size")).and_then(|size| size.parse::<u64>().ok()).unwrap_or(0);
+    let mapped_name = |holder: &String| text(host, format!("/sys/block/{holder}/dm/name")).unwrap_or(holder.clone());
     map! {
-        "devices" => disks.iter().map(|name| (name, disk(name))).collect::<Map>(),
-        "device_links" => all_links.iter().map(|(kind, links)| (*kind, links.clone().into_iter().collect::<Map>())).collect::<Map>(),
+        "sectors" => sectors,
+        "size" => human_size(sectors * 512),
+        "links" => known.0.iter().map(|(kind, _)| (*kind, known.of(name, kind).to_vec())).collect::<Map>(),
+        "holders" => known.of(name, "masters").iter().map(mapped_name).collect::<Value>(),
     }
+}
+
+fn disk(host: &Host, known: &Names, name: &str) -> Map {
+    let folder = format!("/sys/block/{name}");
+    let read = |file: &str| text(host, format!("{folder}/{file}"));
+    let sector_size = read("queue/logical_block_size").unwrap_or("512".into());
+    let mut facts = volume(host, known, &folder, name);
+    let is_empty = facts.get("sectors").and_then(Value::as_int) == Some(0);
+    let inside = if is_empty { Vec::new() } else { names(host, &folder) };
+    let partitions = inside.iter().filter(|part| part.starts_with(name)).map(|part| {
+        let facts =
+            volume(host, known, &format!("{folder}/{part}"), part).with("start", read(&format!("{part}/start")));
+        (part, facts.with("sectorsize", sector_size.parse::<i64>().ok()).with("uuid", known.of(part, "uuids").first()))
+    });
+    let scheduler = read("queue/scheduler").and_then(|all| Some(all.split_once('[')?.1.split_once(']')?.0.to_owned()));
+    facts.extend(map! {
+        "partitions" => partitions.collect::<Map>(), "sectorsize" => &sector_size, "removable" => read("removable"),
+        "rotational" => read("queue/rotational"), "support_discard" => read("queue/discard_granularity"),
+        "scheduler_mode" => scheduler.unwrap_or_default(), "host" => "", "virtual" => 1,
+    });
+    let has_hardware = host.exists(format!("{folder}/device"));
+    let hardware = |file: &str| has_hardware.then(|| read(&format!("device/{file}"))).flatten();
+    for file in ["vendor", "model", "sas_address", "sas_device_handle"] {
+        facts.set(file, hardware(file));
+    }
+    facts.extend(hardware("serial").map(|serial| ("serial".into(), serial.into())));
+    facts
 }
 
 fn human_size(bytes: u64) -> String {

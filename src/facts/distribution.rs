@@ -78,16 +78,22 @@ pub fn facts(host: &Host) -> Map {
         _ if family == "Suse" => minor.unwrap_or("0"),
         _ => field("VERSION_CODENAME").or_else(bracketed).unwrap_or(if family == "RedHat" { "" } else { "NA" }),
     };
+    let version = minor.filter(|_| name == "CentOS").map_or(version.into(), |minor| format!("{major}.{minor}"));
+    let variety = match (name, family) {
+        ("Amazon", _) => name,
+        (_, "Suse") => "SUSE",
+        _ => family,
+    };
     let is_red_hat = family == "RedHat" && name != "Amazon";
     let mut facts = map! {
         "distribution" => name,
-        "distribution_version" => minor.map_or(major.into(), |minor| if name == "CentOS" { format!("{major}.{minor}") } else { version.into() }),
+        "distribution_version" => version,
         "distribution_major_version" => major,
         "distribution_release" => code_name,
         "distribution_cpe_name" => field("CPE_NAME"),
         "distribution_file_parsed" => !release.is_empty(),
         "distribution_file_path" => if is_red_hat { "/etc/redhat-release" } else { "/etc/os-release" },
-        "distribution_file_variety" => match family { _ if name == "Amazon" => name, "Suse" => "SUSE", family => family },
+        "distribution_file_variety" => variety,
         "os_family" => family,
     };
     if let ("Debian", Some(_)) | ("Amazon", _) = (name, minor) {

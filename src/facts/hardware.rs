@@ -28,7 +28,8 @@ pub fn facts(host: &Host) -> Map {
         .and_then(|kind| FORM_FACTORS.split(',').nth(kind.parse::<usize>().ok()?.checked_sub(1)?));
     let uptime = text(host, "/proc/uptime").and_then(|text| text.split('.').next()?.parse::<i64>().ok());
     facts.extend(map! {
-        "system_vendor" => or_na(firmware(host, "sys_vendor")), "form_factor" => form.unwrap_or("NA"), "uptime_seconds" => uptime,
+        "system_vendor" => or_na(firmware(host, "sys_vendor")), "form_factor" => form.unwrap_or("NA"),
+        "uptime_seconds" => uptime,
     });
     facts.extend(processors(host).into_iter().chain(memory(host)));
     facts
@@ -42,6 +43,7 @@ fn processors(host: &Host) -> Map {
     let (logical, sockets) = (values("processor").count(), values("physical id").collect::<HashSet<_>>().len());
     let (count, cores) = (if sockets > 0 { sockets } else { logical }, number("cpu cores").unwrap_or(1));
     let described = pairs(&info, ':').filter(|(key, _)| ["processor", "vendor_id", "model name", "cpu"].contains(key));
+    let flags = values("flags").chain(values("Features")).next().unwrap_or_default();
     let status = text(host, "/proc/self/status").unwrap_or_default();
     let allowed =
         value_of(&status, ':', "Cpus_allowed").unwrap_or_default().chars().filter_map(|digit| digit.to_digit(16));
@@ -50,7 +52,7 @@ fn processors(host: &Host) -> Map {
         "processor_count" => count, "processor_cores" => cores, "processor_vcpus" => logical,
         "processor_threads_per_core" => (number("siblings").unwrap_or(1) / cores).max(1),
         "processor_nproc" => (allowed.map(u32::count_ones).sum::<u32>() as usize).min(logical),
-        "flags" => values("flags").chain(values("Features")).next().unwrap_or_default().split_whitespace().collect::<Value>(),
+        "flags" => flags.split_whitespace().collect::<Value>(),
     }
 }
 
@@ -59,14 +61,15 @@ fn memory(host: &Host) -> Map {
     let megabytes = |name| {
         value_of(&info, ':', name).and_then(|size| size.trim_end_matches(" kB").parse::<i64>().ok()).unwrap_or(0) / 1024
     };
-    let [total, free, swap, swap_free] = ["MemTotal", "MemFree", "SwapTotal", "SwapFree"].map(megabytes);
+    let [total, free, swap, swap_free, cached] =
+        ["MemTotal", "MemFree", "SwapTotal", "SwapFree", "SwapCached"].map(megabytes);
     let reclaimable = free + megabytes("Cached") + megabytes("Buffers");
     map! {
         "memtotal_mb" => total, "memfree_mb" => free, "swaptotal_mb" => swap, "swapfree_mb" => swap_free,
         "memory_mb" => map! {
             "real" => map! { "total" => total, "used" => total - free, "free" => free },
             "nocache" => map! { "free" => reclaimable, "used" => total - reclaimable },
-            "swap" => map! { "total" => swap, "free" => swap_free, "used" => swap - swap_free, "cached" => megabytes("SwapCached") },
+            "swap" => map! { "total" => swap, "free" => swap_free, "used" => swap - swap_free, "cached" => cached },
         },
     }
 }

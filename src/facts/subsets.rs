@@ -38,7 +38,8 @@ const fn further(names: &'static str, read: fn(&Gathering) -> Map) -> Subset {
 const SUBSETS: &[Subset] = &[
     minimal("platform system kernel kernel_version machine python_version architecture machine_id", platform::kernel),
     minimal(
-        "distribution distribution_version distribution_release distribution_major_version distribution_cpe_name os_family",
+        "distribution distribution_version distribution_release distribution_major_version \
+         distribution_cpe_name os_family",
         |from| distribution::facts(from.host),
     ),
     minimal("lsb", |from| distribution::lsb(from.host)),
@@ -60,7 +61,8 @@ const SUBSETS: &[Subset] = &[
         platform::host_keys,
     ),
     minimal(
-        "user user_id user_uid user_gid user_gecos user_dir user_shell real_user_id effective_user_id effective_group_ids",
+        "user user_id user_uid user_gid user_gecos user_dir user_shell real_user_id effective_user_id \
+         effective_group_ids",
         platform::user,
     ),
     further("hardware processor processor_cores processor_count mounts devices", |from| {

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use crate::builtin::files::{Document, Encoding, Fetched};
+use crate::builtin::files::{Document, Encoding, Fetched, joined};
 use crate::module::prelude::*;
 
 pub static MODULE: Module =
@@ -96,7 +96,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         text.push_str(if stays { line } else { "" });
     }
     for key in keys.iter().filter(|key| present && kept.insert(key.blob)) {
-        text.extend([if text.is_empty() || text.ends_with('\n') { "" } else { "\n" }, &key.line()]);
+        text = joined(&text, &[&key.line()]);
     }
     if text != file.text {
         let owned = |mode| Attributes::with_mode(mode).owned_by(user.uid, user.gid);

@@ -19,12 +19,12 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let output =
         cx.host.probe(Command::new("getent").option("-s", args.opt_str("service")).args(["--", database]).args(key))?;
     let facts = |entries: Map| Outcome::facts(map! { format!("getent_{database}") => entries });
-    let missing = "One or more supplied key could not be found in the database.";
+    let missing = "the key could not be found in the database";
     match output.rc {
-        1 => bail!("Missing arguments, or database unknown."),
+        1 => bail!("getent knows no database called {database}"),
         2 if args.flag("fail_key") => bail!("{missing}"),
         2 => return Ok(facts(map! { key => Value::NULL }).with("msg", missing)),
-        3 => bail!("Enumeration not supported on this database."),
+        3 => bail!("{database} cannot be listed whole; give a `key`"),
         _ => {}
     }
     let (listing, mut entries) = (output.checked()?.out(), indexmap::IndexMap::<&str, Vec<Value>>::new());

@@ -23,77 +23,79 @@ pub static MODULE: Module = Module::new("community.crypto.openssh_keypair", "Mak
     .shared(&[file_params::ATTRIBUTES])
     .notes("A new `comment` is written to the public key alone.");
 
-/// Each format's name, its `-m` for `ssh-keygen`, and how its files start.
-const FORMATS: [(&str, Option<&str>, &[&str]); 3] = [
+/// A format's name, its `-m` for `ssh-keygen`, and how its files start.
+type Format = (&'static str, Option<&'static str>, &'static [&'static str]);
+
+const FORMATS: [Format; 3] = [
     ("ssh", None, &["OPENSSH"]),
     ("pkcs1", Some("PEM"), &["RSA", "DSA", "EC"]),
     ("pkcs8", Some("PKCS8"), &["PRIVATE", "ENCRYPTED"]),
 ];
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (path, kind) = (args.path("path"), args.str("type"));
+    let (path, attributes) = (args.path("path"), args.attributes()?);
     let public_path = keygen::public_path(path);
     if args.str("state") == "absent" {
         cx.gate.remove(path).and_then(|_| cx.gate.remove(&public_path))?;
         return Ok(Outcome::new().with("filename", path));
     }
-    let size = match (kind, args.int("size")) {
-        ("ed25519", _) | ("ecdsa", None) => 256,
-        ("dsa", None) => 1024,
-        (_, size) => size.unwrap_or(4096),
-    };
-    let format = FORMATS.iter().find(|format| format.0 == args.str("private_key_format"));
-    let (private, regenerate) =
-        (cx.host.read_text(path)?, if args.flag("force") { "always" } else { args.str("regenerate") });
-    let mut derived = None;
-    if let Some(private) = private.filter(|_| regenerate != "always") {
-        let public = public_of(cx, &private, args.str("passphrase"))?;
-        let has_format = format
-            .is_none_or(|(.., starts)| starts.iter().any(|start| private.starts_with(&format!("-----BEGIN {start} "))));
-        let fits = public
-            .as_deref()
-            .and_then(keygen::summary)
-            .map(|(bits, _, found)| i64::from(bits) == size && found == kind && has_format);
-        derived = match (fits, regenerate) {
-            (Some(true), _) | (Some(false), "never") => public,
-            (_, "full_idempotence") | (Some(false), "partial_idempotence") => None,
-            (Some(false), _) => {
-                return Err(
-                    Error::new("Key has wrong type and/or size").hint("set `regenerate` or `force` to replace it")
-                );
-            }
-            (None, _) => {
-                let error = Error::new("Unable to read the key. The key is protected with a passphrase or broken");
-                return Err(error.hint("set `regenerate: full_idempotence` to replace it"));
-            }
-        };
-    }
-    let attributes = args.attributes()?;
-    let public = match derived {
-        Some(derived) => {
+    let public = match kept_key(args, cx)? {
+        Some(key) => {
             let old = cx.host.read_text(&public_path)?.unwrap_or_default();
-            let old_comment = old.trim_end().strip_prefix(&derived).map(str::trim);
-            let line = match args.opt_str("comment") {
-                comment if old_comment.is_some() && comment.is_none_or(|comment| Some(comment) == old_comment) => {
-                    old.clone()
-                }
-                comment => format!("{}\n", format!("{derived} {}", comment.unwrap_or_default()).trim_end()),
-            };
+            let (old_comment, comment) = (old.trim_end().strip_prefix(&key).map(str::trim), args.opt_str("comment"));
+            let is_right = old_comment.is_some() && (comment.is_none() || comment == old_comment);
+            let line =
+                if is_right { old } else { format!("{key} {}", args.str("comment")).trim_end().to_owned() + "\n" };
             cx.gate.set_attributes(path, &attributes, true)?;
             cx.gate.write(&Write { attributes, default_mode: Some(0o644), ..Write::bytes(&public_path, &line) })?;
             line
         }
         None => {
-            let options = Command::of(["-t", kind, "-b", &size.to_string(), "-C", args.str("comment")]);
-            let pair =
-                keygen::generate(cx, options.option("-m", format.and_then(|format| format.1)), args.str("passphrase"))?;
+            let options =
+                Command::of(["-t", args.str("type"), "-b", &size(args).to_string(), "-C", args.str("comment")]);
+            let options = options.option("-m", format(args).and_then(|(_, option, _)| option));
+            let pair = keygen::generate(cx, options, args.str("passphrase"))?;
             pair.save(cx, path, &attributes)?;
             pair.public
         }
     };
     let (size, fingerprint, kind) = keygen::summary(&public).unwrap_or_default();
-    let comment = public.trim().splitn(3, ' ').nth(2).unwrap_or_default();
-    Ok(map! { "filename" => path, "size" => size, "type" => kind, "fingerprint" => fingerprint, "comment" => comment, "public_key" => public.trim() }.into())
+    Ok(Outcome::from(map! {
+        "filename" => path, "size" => size, "type" => kind, "fingerprint" => fingerprint,
+        "comment" => public.trim().splitn(3, ' ').nth(2).unwrap_or_default(), "public_key" => public.trim(),
+    }))
+}
+
+fn size(args: &Args) -> i64 {
+    match (args.str("type"), args.int("size")) {
+        ("ed25519", _) | ("ecdsa", None) => 256,
+        ("dsa", None) => 1024,
+        (_, size) => size.unwrap_or(4096),
+    }
+}
+
+fn format(args: &Args) -> Option<Format> {
+    FORMATS.into_iter().find(|(name, ..)| *name == args.str("private_key_format"))
+}
+
+/// The public half of the key that is there; nothing when a new one is due.
+fn kept_key(args: &Args, cx: &Context) -> Result<Option<String>> {
+    let regenerate = if args.flag("force") { "always" } else { args.str("regenerate") };
+    let Some(private) = cx.host.read_text(args.path("path"))?.filter(|_| regenerate != "always") else {
+        return Ok(None);
+    };
+    let public = public_of(cx, &private, args.str("passphrase"))?;
+    let has_format = format(args)
+        .is_none_or(|(.., starts)| starts.iter().any(|start| private.starts_with(&format!("-----BEGIN {start} "))));
+    let summary = public.as_deref().and_then(keygen::summary);
+    let fits = summary.map(|(bits, _, kind)| i64::from(bits) == size(args) && kind == args.str("type") && has_format);
+    let hint = "set `regenerate: full_idempotence` to replace it";
+    match (fits, regenerate) {
+        (Some(true), _) | (Some(false), "never") => Ok(public),
+        (_, "full_idempotence") | (Some(false), "partial_idempotence") => Ok(None),
+        (Some(false), _) => Err(Error::new("the key is of another type, size or format").hint(hint)),
+        (None, _) => Err(Error::new("the key is broken, or has another passphrase").hint(hint)),
+    }
 }
 
 /// The public key's type and blob; nothing when the private key is broken, or `passphrase` is not its own.

@@ -172,21 +172,20 @@ impl Task<'_> {
         let resolved = path.parent().unwrap_or(path).join(&target);
         let leads_somewhere = host.exists(&resolved);
         match state {
-            _ if !self.force && !leads_somewhere && src.is_some() => bail!(
-                "src file does not exist, use \"force=yes\" if you really want to create the link: {}",
-                resolved.display()
-            ),
+            _ if !self.force && !leads_somewhere && src.is_some() => {
+                bail!("{} does not exist; set `force: true` to link to it all the same", resolved.display())
+            }
             "absent" | "link" => {}
-            _ if !self.force => bail!("refusing to convert from {state} to symlink for {shown}"),
+            _ if !self.force => bail!("{shown} is a {state}; set `force: true` to put a link in its place"),
             "directory" if host.list(path)?.is_empty() => drop(gate.remove(path)?),
-            "directory" => bail!("the directory {shown} is not empty, refusing to convert it"),
+            "directory" => bail!("{shown} is a folder with files in it, which a link may not replace"),
             _ => {}
         }
         gate.link(path, &target, LinkKind::Symbolic)?;
         if leads_somewhere || !self.follow {
             self.adjust(path, self.follow)?;
         } else if self.attributes != Attributes::default() {
-            self.cx.warn("Cannot set fs attributes on a non-existent symlink target. follow should be set to False to avoid this.");
+            self.cx.warn("the link leads nowhere, so no attributes were set; `follow: false` sets them on the link");
         }
         Ok(Outcome::new().with("src", target))
     }

@@ -71,7 +71,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             false => Err(Error::new(format!("'{root}' is not a directory"))),
         };
         if let Err(error) = searched {
-            cx.warn(format!("Skipped '{root}' path due to this access issue: {error}"));
+            cx.warn(format!("passed over {root}: {error}"));
             search.skipped.set(root, error.to_value());
         }
     }
@@ -81,7 +81,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         false => "Not all paths examined, check warnings for details",
     };
     let Search { files, examined, skipped, .. } = search;
-    Ok(map! { "matched" => files.len(), "files" => files, "examined" => examined, "skipped_paths" => skipped, "msg" => message }.into())
+    Ok(Outcome::from(map! {
+        "matched" => files.len(), "files" => files, "examined" => examined, "skipped_paths" => skipped,
+        "msg" => message,
+    }))
 }
 
 fn name_test(args: &Args, pattern: &str) -> Result<NameTest> {

@@ -30,15 +30,8 @@ pub static MODULE: Module =
         .notes(super::Encoding::NOTE);
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    for (name, noun) in [("regexp", "regular expression"), ("search_string", "search string")] {
-        if args.opt_str(name) == Some("") {
-            let advice = if name == "regexp" {
-                " If this is desired, use '^' to match every line in the file and avoid this warning."
-            } else {
-                ""
-            };
-            cx.warn(format!("The {noun} is an empty string, which will match every line in the file. This may have unintended consequences, such as replacing the last line in the file rather than appending.{advice}"));
-        }
+    if let Some(name) = ["regexp", "search_string"].iter().find(|name| args.opt_str(name) == Some("")) {
+        cx.warn(format!("{name} is empty, so every line matches it; leave it out to match none"));
     }
     let wanted =
         args.opt_str("regexp").map(LinePattern::regex).or(args.opt_str("search_string").map(LinePattern::plain));

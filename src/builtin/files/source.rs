@@ -68,7 +68,7 @@ impl<'a> Source<'a> {
         let expected = args.values().get("checksum").filter(|expected| expected.is_truthy());
         let checksum = (cx.is_result_read || expected.is_some()).then(|| digest(Algorithm::Sha1)).transpose()?;
         if expected.is_some() && expected != checksum.as_ref() {
-            bail!("Copied file does not match the expected checksum. Transfer failed.");
+            bail!("the content does not match the expected checksum");
         }
         let written = cx.gate.write(&self.write(args, dest, own_mode)?)?;
         if !cx.is_result_read {

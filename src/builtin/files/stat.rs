@@ -77,7 +77,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         let (flags, version) =
             if stat.is_file() || stat.is_dir() { host.inode_flags(path)? } else { Default::default() };
         let (letters, names): (String, Vec<_>) = flags.into_iter().unzip();
-        found.extend(map! { "version" => version.map(|version| version.to_string()), "attributes" => names, "attr_flags" => letters });
+        let version = version.map(|version| version.to_string());
+        found.extend(map! { "version" => version, "attributes" => names, "attr_flags" => letters });
     }
     if args.flag("get_selinux_context") {
         let label = host.selinux_label(path)?;

@@ -20,7 +20,7 @@ pub static MODULE: Module =
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let timeout = args.float("timeout").map(Duration::try_from_secs_f64).transpose();
-    let timeout = timeout.map_err(|_| Error::new("argument 'timeout' must be a positive number or null"))?;
+    let timeout = timeout.map_err(|_| Error::new("timeout must be a number of seconds"))?;
     let sources = args.strs("sources").into_iter().flat_map(|source| match source {
         "all" => vec!["/etc/mtab", "/proc/mounts", "/etc/fstab"],
         "dynamic" => vec!["/etc/mtab", "/proc/mounts"],
@@ -43,8 +43,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         {
             let usage = mount.usage(cx.host, timeout.unwrap_or(Duration::MAX));
             match (usage.is_some(), args.str("on_timeout")) {
-                (false, "error") => bail!("Timed out getting mount size for mount {}", mount.point),
-                (false, "warn") => cx.warn(format!("Timed out getting mount size for mount {}", mount.point)),
+                (false, "error") => bail!("Timed out waiting for the file system at {}", mount.point),
+                (false, "warn") => cx.warn(format!("Timed out waiting for the file system at {}", mount.point)),
                 _ => {}
             }
             let uuid =

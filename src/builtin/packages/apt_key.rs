@@ -56,23 +56,26 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         match wanted.len() {
             count if count == keys.len() => {}
             0 if path != target => drop(cx.gate.remove(path)?),
-            _ => {
-                let bytes: Vec<u8> = wanted.iter().flat_map(|key| key.bytes.clone()).collect();
-                let bytes = if path.extension().is_some_and(|extension| extension == "asc") {
-                    openpgp::armored(&bytes)?
-                } else {
-                    bytes
-                };
-                cx.gate.write(&Write { default_mode: Some(0o644), ..Write::bytes(path, &bytes) })?;
-            }
+            _ => save(cx, path, &wanted)?,
         }
         after.extend(wanted);
     }
     let end = |id: &str, length: usize| id[id.len().saturating_sub(length)..].to_owned();
     let ids =
         |keys: Vec<&PublicKey>| keys.iter().flat_map(|key| &key.fingerprints).map(|id| end(id, 16)).collect::<Value>();
-    let outcome = map! { "id" => &id, "key_id" => &id, "fp" => end(&id, 16), "short_id" => end(&id, 8), "before" => ids(trusted().collect()) };
+    let outcome = map! {
+        "id" => &id, "key_id" => &id, "fp" => end(&id, 16), "short_id" => end(&id, 8),
+        "before" => ids(trusted().collect()),
+    };
     Ok(Outcome::from(outcome).with_some("after", cx.gate.changed().then(|| ids(after))))
+}
+
+fn save(cx: &Context, keyring: &Path, keys: &[&PublicKey]) -> Result<()> {
+    let mut bytes: Vec<u8> = keys.iter().flat_map(|key| &key.bytes).copied().collect();
+    if keyring.extension().is_some_and(|extension| extension == "asc") {
+        bytes = openpgp::armored(&bytes)?;
+    }
+    cx.gate.write(&Write { default_mode: Some(0o644), ..Write::bytes(keyring, &bytes) }).map(drop)
 }
 
 fn offered(args: &Args, cx: &Context, id: Option<&str>) -> Result<Vec<PublicKey>> {

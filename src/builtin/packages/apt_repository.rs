@@ -1,8 +1,9 @@
 use super::apt::cache;
 use super::openpgp;
-use crate::builtin::files::{Document, Encoding};
+use crate::builtin::files::{Document, Encoding, joined};
 use crate::facts::distribution::code_name;
 use crate::module::prelude::*;
+use crate::value::json;
 
 pub static MODULE: Module =
     Module::new("ansible.builtin.apt_repository", "Adds or removes a line of apt's sources.", run)
@@ -19,7 +20,12 @@ pub static MODULE: Module =
             Param::bool("install_python_apt", "haler needs no python3-apt, so it never installs it.").default("true"),
         ])
         .shared(&[cache::RETRIES])
-        .notes("If the lists cannot be fetched after a change, the change is taken back, so that apt keeps working.");
+        .notes(
+            "If the lists cannot be fetched after a change, the change is taken back, so that apt keeps working. \
+             `ppa:` has not been tried against Launchpad.",
+        );
+
+const FOLDER: &str = "/etc/apt/sources.list.d";
 
 /// Whether a line is switched on, and its words; nothing when it is no source.
 fn parse(line: &str) -> Option<(bool, Vec<&str>)> {
@@ -46,93 +52,110 @@ fn slug(text: &str) -> String {
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (repo, present) = (args.str("repo").trim(), args.str("state") == "present");
-    let release = args.opt_str("codename").map_or_else(|| code_name(cx.host), String::from);
-    let ppa = repo.strip_prefix("ppa:").map(|ppa| ppa.split_once('/').unwrap_or((ppa, "ppa")));
-    let line = ppa.map_or(repo.into(), |(owner, name)| {
-        format!("deb https://ppa.launchpadcontent.net/{owner}/{name}/ubuntu {release} main")
-    });
-    let words = match parse(&line) {
-        _ if repo.is_empty() => bail!("Please set argument 'repo' to a non-empty value"),
-        Some((true, words)) if !line.contains('\n') => words,
-        _ => {
-            return Err(Error::new("Invalid repository string")
-                .detail(repo)
-                .hint("write it as 'deb URL SUITE COMPONENT'"));
-        }
+    let ppa = Ppa::named(args, cx.host);
+    let line = ppa.as_ref().map_or(repo.into(), Ppa::line);
+    let Some((true, words)) = parse(&line).filter(|_| !line.contains('\n')) else {
+        return Err(Error::new("Invalid repository string").detail(repo).hint("write it as 'deb URL SUITE COMPONENT'"));
     };
-    let address =
-        without_options(&words)[0].rsplit("://").next().and_then(|rest| rest.rsplit('@').next()).unwrap_or_default();
-    let name = args
-        .opt_str("filename")
-        .map_or_else(|| slug(&ppa.map_or(address.into(), |_| format!("{repo} {release}"))), String::from);
-    let own = Path::new("/etc/apt/sources.list.d").join(format!("{name}.list"));
-    let mut paths = cx.host.glob("/etc/apt/sources.list.d/*.list");
+    let url = without_options(&words)[0];
+    let address = url.rsplit("://").next().and_then(|rest| rest.rsplit('@').next()).unwrap_or(url);
+    let usual_name = slug(&ppa.as_ref().map_or(address.into(), |ppa| format!("{repo} {}", ppa.release)));
+    let own = Path::new(FOLDER).join(format!("{}.list", args.opt_str("filename").unwrap_or(&usual_name)));
+
+    let mut paths = cx.host.glob(format!("{FOLDER}/*.list"));
     paths.retain(|path| *path != own);
-    paths.extend(["/etc/apt/sources.list".into(), own.clone()]);
-    let files =
-        paths.iter().map(|path| Document::read(cx.host, path, Encoding::default())).collect::<Result<Vec<_>>>()?;
-    let state_of = |line: &str| parse(line).filter(|(_, known)| *known == words).map(|(is_on, _)| is_on);
-    let mut is_there = files.iter().flat_map(|file| file.text.lines()).any(|line| state_of(line) == Some(true));
+    paths.extend(["/etc/apt/sources.list".into(), own]);
+    let files = paths.iter().map(|path| Document::read(cx.host, path, Encoding::default()));
+    let files = files.collect::<Result<Vec<_>>>()?;
+    let edits = edits(&files, &line, &words, present);
+    if !edits.is_empty() {
+        ppa.filter(|_| present).map(|ppa| ppa.trust(args, cx)).transpose()?;
+        apply(args, cx, &edits)?;
+    }
+    let added = edits.iter().filter(|(file, _)| file.text.is_empty()).map(|(file, _)| file.path);
+    let removed = edits.iter().filter(|(_, text)| text.is_empty()).map(|(file, _)| file.path);
+    let outcome = Outcome::new().with("repo", args.str("repo")).with("state", args.str("state"));
+    Ok(outcome.with("sources_added", added.collect::<Value>()).with("sources_removed", removed.collect::<Value>()))
+}
+
+/// A file, and its new text.
+type Edit<'a> = (&'a Document<'a>, String);
+
+/// A line that is only commented out is switched on where it is. Else it goes into the last of `files`.
+fn edits<'a>(files: &'a [Document], line: &str, words: &[&str], present: bool) -> Vec<Edit<'a>> {
+    let is_on = |line: &str| parse(line).filter(|(_, known)| known == words).map(|(is_on, _)| is_on);
+    let mut is_there = files.iter().flat_map(|file| file.text.lines()).any(|line| is_on(line) == Some(true));
     let mut edits = Vec::new();
-    for file in &files {
+    for (index, file) in files.iter().enumerate() {
         let mut text = String::new();
         for old in file.text.split_inclusive('\n') {
-            text.push_str(match state_of(old) {
-                Some(true) if !present => "",
-                Some(false) if present && !std::mem::replace(&mut is_there, true) => {
-                    old.trim_start_matches(['#', ' ', '\t'])
+            match is_on(old) {
+                Some(true) if !present => {}
+                Some(false) if present && !is_there => {
+                    text.push_str(old.trim_start_matches(['#', ' ', '\t']));
+                    is_there = true;
                 }
-                _ => old,
-            });
+                _ => text.push_str(old),
+            }
         }
-        if present && !is_there && file.path == own {
-            let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
-            text.extend([gap, line.split('#').next().unwrap_or_default().trim(), "\n"]);
+        if present && !is_there && index + 1 == files.len() {
+            text = joined(&text, &[line.split('#').next().unwrap_or_default().trim(), "\n"]);
         }
         edits.extend((text != file.text).then_some((file, text)));
     }
-    if let Some((owner, name)) = ppa.filter(|_| present && !edits.is_empty()) {
-        trust_ppa(args, cx, owner, name)?;
-    }
-    let mode = args.get("mode").map(Mode::parse).transpose()?.map(|mode| mode.applied_to(0o644, false, 0));
-    let save = |file: &Document, text: &str| match text {
-        "" => cx.gate.remove(file.path),
-        text => Ok(cx
-            .gate
-            .write(&Write { default_mode: mode, ..Write::bytes(file.path, &file.bytes(text.into())?) })?
-            .changed),
-    };
-    edits.iter().try_for_each(|(file, text)| save(file, text).map(drop))?;
-    if !edits.is_empty()
-        && args.flag("update_cache")
-        && let Err(error) = cache::update(args, cx)
-    {
-        edits.iter().try_for_each(|(file, _)| save(file, &file.text).map(drop))?;
-        return Err(error);
-    }
-    let listed = |wanted: fn(&Document, &str) -> bool| {
-        edits.iter().filter(|(file, text)| wanted(file, text)).map(|(file, _)| file.path).collect::<Value>()
-    };
-    Ok(map! {
-        "repo" => args.str("repo"), "state" => args.str("state"),
-        "sources_added" => listed(|file, _| file.text.is_empty()), "sources_removed" => listed(|_, text| text.is_empty()),
-    }.into())
+    edits
 }
 
-fn trust_ppa(args: &Args, cx: &Context, owner: &str, name: &str) -> Result<()> {
-    let about = openpgp::fetch(
-        cx,
-        &format!("https://api.launchpad.net/1.0/~{owner}/+archive/{name}"),
-        args.flag("validate_certs"),
-    )?;
-    let about = crate::value::json::parse(&String::from_utf8_lossy(&about))?;
-    let id = about.get("signing_key_fingerprint").and_then(|id| openpgp::id(id.as_str()?));
-    let keys = openpgp::receive(
-        cx,
-        "hkps://keyserver.ubuntu.com",
-        &id.ok_or_else(|| Error::new("the PPA has no signing key yet"))?,
-    )?;
-    let key = keys.first().ok_or_else(|| Error::new("the key server does not have the PPA's key"))?;
-    let path = PathBuf::from(format!("/etc/apt/trusted.gpg.d/{}.gpg", slug(&format!("{owner} {name}"))));
-    cx.gate.write(&Write { default_mode: Some(0o644), ..Write::bytes(&path, &key.bytes) }).map(drop)
+fn apply(args: &Args, cx: &Context, edits: &[Edit]) -> Result<()> {
+    let default_mode = source_mode(args)?.map(|mode| mode.applied_to(0o644, false, 0));
+    let save = |file: &Document, text: &str| {
+        if text.is_empty() {
+            return cx.gate.remove(file.path).map(drop);
+        }
+        cx.gate.write(&Write { default_mode, ..Write::bytes(file.path, &file.bytes(text.into())?) }).map(drop)
+    };
+    edits.iter().try_for_each(|(file, text)| save(file, text))?;
+    if args.flag("update_cache")
+        && let Err(error) = cache::update(args, cx)
+    {
+        edits.iter().try_for_each(|(file, _)| save(file, &file.text))?;
+        return Err(error);
+    }
+    Ok(())
+}
+
+/// A source with a secret in it only gets the usual mode when the task asks for it.
+pub(super) fn source_mode(args: &Args) -> Result<Option<Mode>> {
+    args.get("mode").filter(|_| args.is_given("mode") || !args.hold_secret()).map(Mode::parse).transpose()
+}
+
+/// An archive on Launchpad.
+struct Ppa<'a> {
+    owner: &'a str,
+    name: &'a str,
+    release: String,
+}
+
+impl<'a> Ppa<'a> {
+    fn named(args: &'a Args, host: &Host) -> Option<Ppa<'a>> {
+        let path = args.str("repo").trim().strip_prefix("ppa:")?;
+        let (owner, name) = path.split_once('/').unwrap_or((path, "ppa"));
+        Some(Ppa { owner, name, release: args.opt_str("codename").map_or_else(|| code_name(host), String::from) })
+    }
+
+    fn line(&self) -> String {
+        format!("deb https://ppa.launchpadcontent.net/{}/{}/ubuntu {} main", self.owner, self.name, self.release)
+    }
+
+    fn trust(&self, args: &Args, cx: &Context) -> Result<()> {
+        let Ppa { owner, name, .. } = self;
+        let url = format!("https://api.launchpad.net/1.0/~{owner}/+archive/{name}");
+        let about = json::parse(&String::from_utf8_lossy(&openpgp::fetch(cx, &url, args.flag("validate_certs"))?))?;
+        let id = about.get("signing_key_fingerprint").and_then(|id| openpgp::id(id.as_str()?));
+        let id = id.ok_or_else(|| Error::new("the PPA has no signing key yet"))?;
+        let keys = openpgp::receive(cx, "hkps://keyserver.ubuntu.com", &id)?;
+        let key = keys.first().ok_or_else(|| Error::new("the key server does not have the PPA's key"))?;
+        let path = PathBuf::from(format!("/etc/apt/trusted.gpg.d/{}.gpg", slug(&format!("{owner} {name}"))));
+        cx.gate.write(&Write { default_mode: Some(0o644), ..Write::bytes(&path, &key.bytes) }).map(drop)
+    }
 }

@@ -76,7 +76,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         let value = if value.trim().contains('\n') { folded.collect() } else { format!(" {}", value.trim()) };
         text.extend([&field, ":", &value, "\n"]);
     }
-    let attributes = Attributes { mode: args.get("mode").map(Mode::parse).transpose()?, ..Attributes::default() };
+    let attributes = Attributes { mode: super::apt_repository::source_mode(args)?, ..Attributes::default() };
     cx.gate.write(&Write { attributes, ..Write::bytes(&path, &text) })?;
     Ok(map! { "dest" => path, "repo" => text, "key_filename" => key_file }.into())
 }

@@ -45,13 +45,14 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
                 let arch = Some(&package.arch).filter(|arch| *arch != "(none)");
                 add(
                     &package.name,
-                    map! { "version" => &package.version, "release" => &package.release, "epoch" => package.epoch, "arch" => arch },
+                    map! { "version" => &package.version, "release" => &package.release, "epoch" => package.epoch }
+                        .with("arch", arch),
                 );
             }
         }
     }
     if packages.is_empty() {
-        bail!("Could not detect a supported package manager from the following list: {}", asked.join(", "));
+        bail!("none of these managers has any packages here: {}", asked.join(", "));
     }
     Ok(Outcome::facts(map! { "packages" => packages.into_iter().collect::<Map>() }))
 }

@@ -7,7 +7,9 @@ pub static MODULE: Module = Module::new("ansible.builtin.pip", "Installs or remo
         Param::list("name", "The packages, each with any version specifiers; or URLs."),
         Param::str("version", "The version of the one package."),
         Param::str("requirements", "A requirements file on the host."),
-        Param::str("state", "What to make of them.").choices(&["absent", "forcereinstall", "latest", "present"]).default("present"),
+        Param::str("state", "What to make of them.")
+            .choices(&["absent", "forcereinstall", "latest", "present"])
+            .default("present"),
         Param::path("virtualenv", "The environment to install into; it is made if it is missing."),
         Param::path("virtualenv_command", "The command that makes the environment.").default("virtualenv"),
         Param::str("virtualenv_python", "The Python of a new environment."),
@@ -24,7 +26,7 @@ pub static MODULE: Module = Module::new("ansible.builtin.pip", "Installs or remo
         Rule::Exclusive(&["name", "requirements"]),
         Rule::Exclusive(&["executable", "virtualenv"]),
     ])
-    .notes("Check mode predicts a change unless pip's `--dry-run`, from version 22.2 on, rules it out. It cannot be undone.");
+    .notes("With a pip older than 22.2, check mode always predicts a change. What pip does cannot be undone.");
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (state, packages) = (args.str("state"), packages(args)?);
@@ -33,7 +35,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         .map(|name| (name, args.get(name)))
         .collect::<Map>();
     if packages.is_empty() && !args.is_given("requirements") {
-        cx.warn("No valid name or requirements file found.");
+        cx.warn("the list of packages is empty, so nothing was done");
         return Ok(outcome.into());
     }
     let environment = args.opt_path("virtualenv").map(|folder| args.path("chdir").join(folder));
@@ -137,11 +139,11 @@ fn packages(args: &Args) -> Result<Vec<String>> {
     }
     match (args.opt_str("version").filter(|version| !version.is_empty()), &mut packages[..]) {
         (None, _) => {}
-        (Some(_), _) if args.str("state") == "latest" => bail!("version is incompatible with state=latest"),
+        (Some(_), _) if args.str("state") == "latest" => bail!("give either `version` or `state: latest`"),
         (Some(version), [only]) if !only.contains(['<', '>', '=']) => {
             only.extend([if version.starts_with(['<', '>', '=', '!', '~']) { "" } else { "==" }, version])
         }
-        _ => bail!("'version' argument is ambiguous: give one package, without a version of its own"),
+        _ => bail!("`version` needs just one package, without a version of its own"),
     }
     Ok(packages)
 }

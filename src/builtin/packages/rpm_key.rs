@@ -38,9 +38,11 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     for key in keys {
         match (args.str("state"), known(key.fingerprint())) {
             ("absent", Some(version)) => drop(cx.gate.run(erase(version), Undo::Impossible)?),
-            ("present", None) if key.bytes.is_empty() => bail!("When importing a key, a valid file must be given"),
+            ("present", None) if key.bytes.is_empty() => {
+                bail!("rpm does not have that key; to import it, give its file or URL")
+            }
             ("present", None) if !expected.is_empty() && !key.fingerprints.iter().any(|own| expected.contains(own)) => {
-                bail!("The specified fingerprint does not match the key's, which is {}", key.fingerprint())
+                bail!("`fingerprint` does not match the key's, which is {}", key.fingerprint())
             }
             ("present", None) => {
                 let (scratch, fingerprint) = (cx.gate.scratch()?, key.fingerprint());

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use crate::builtin::files::{Document, Encoding};
+use crate::builtin::files::{Document, Encoding, joined};
 use crate::module::prelude::*;
 
 pub static MODULE: Module = Module::new("ansible.builtin.yum_repository", "Keeps a repository in a `.repo` file.", run)
@@ -67,8 +67,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let end = (start + 1..lines.len()).find(|&at| lines[at].starts_with('[')).unwrap_or(lines.len());
     let (before, section) =
         (lines[..start].concat(), if present { format!("{header}\n{}\n", settings(args)) } else { String::new() });
-    let gap = if before.is_empty() || before.ends_with('\n') { "" } else { "\n" };
-    match [&before, gap, &section, &lines[end..].concat()].concat() {
+    match joined(&before, &[&section, &lines[end..].concat()]) {
         _ if !present && start == lines.len() => {}
         text if text.trim().is_empty() => drop(cx.gate.remove(&path)?),
         text => drop(cx.gate.write(&args.write(&path, Content::Bytes(&file.bytes(text)?))?)?),

@@ -87,13 +87,13 @@ fn validate(args: &Args) -> Result<()> {
     } else if args.str("cron_file") == "/etc/crontab" {
         bail!("Will not manage /etc/crontab via cron_file, see documentation.");
     } else if args.is_given("special_time") && FIELDS.iter().any(|field| args.str(field) != "*") {
-        bail!("You must specify time and date fields or special time.");
+        bail!("give either `special_time` or the fields of a time");
     } else if args.is_given("cron_file") && is_job && args.str("state") == "present" && !args.is_given("user") {
-        bail!("To use cron_file=... parameter you must specify user=... as well");
+        bail!("a job in `cron_file` needs a `user` to run as");
     } else if is_job && (args.is_given("insertafter") || args.is_given("insertbefore")) {
-        bail!("Insertafter and insertbefore parameters are valid only with env=yes");
+        bail!("`insertafter` and `insertbefore` place variables, so they need `env: true`");
     } else if !is_job && args.str("name").contains(' ') {
-        bail!("Invalid name for environment variable");
+        bail!("a variable's name cannot have a space");
     }
     Ok(())
 }
@@ -132,7 +132,7 @@ fn set_variable<'a>(args: &Args, lines: &mut Vec<&'a str>, entry: &'a [String]) 
         (Some(at), _) => at..at + 1,
         (None, None) => 0..0,
         (None, Some(name)) => {
-            let at = find(name).ok_or_else(|| Error::new(format!("Variable named '{name}' not found.")))?;
+            let at = find(name).ok_or_else(|| Error::new(format!("the crontab has no variable {name}")))?;
             let at = at + usize::from(args.is_given("insertafter"));
             at..at
         }

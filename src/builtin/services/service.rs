@@ -39,7 +39,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (known, others): (Vec<_>, Vec<_>) =
         given.partition(|(name, _)| module.all_params().any(|param| param.name == name.text()));
     for (name, _) in others {
-        cx.warn(format!("Ignoring \"{}\" as it is not used in \"{manager}\"", name.text()));
+        cx.warn(format!("`{}` means nothing to {manager}", name.text()));
     }
     cx.call(module, known.into_iter().collect())
 }

@@ -33,9 +33,7 @@ fn run(_: &Args, cx: &Context) -> Result<Outcome> {
         }));
     }
     Ok(match services.is_empty() {
-        true => Outcome::skipped(
-            "Failed to find any services. This can be due to privileges or some other configuration issue.",
-        ),
+        true => Outcome::skipped("the host has neither systemd nor init scripts"),
         false => Outcome::facts(map! { "services" => services.into_iter().collect::<Map>() }),
     })
 }

@@ -34,7 +34,7 @@ const OWN_UNITS: &str = "/etc/systemd/system";
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (name, systemd) = (args.str("name"), Systemd { args, cx });
     if name.contains(['*', '?', '[']) {
-        bail!("This module does not currently support using glob patterns, found one in {name}");
+        bail!("{name} is a pattern; name one unit, or loop over several");
     }
     let mut changed = false;
     for (flag, verb) in [("daemon_reload", "daemon-reload"), ("daemon_reexec", "daemon-reexec")] {
@@ -71,7 +71,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         require()?;
         changed |= match (state, property("ActiveState").map(is_running)) {
             (_, None) => {
-                cx.warn("Target is a chroot or systemd is offline, so the unit is neither started nor stopped.");
+                cx.warn("systemd is not running here, so the unit is neither started nor stopped.");
                 false
             }
             ("started", Some(true)) => false,

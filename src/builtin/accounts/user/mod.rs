@@ -94,7 +94,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     if args.flag("generate_ssh_key") {
         outcome.extend(home::ssh_key(args, cx, &user)?);
     }
-    outcome.extend(map! { "uid" => user.uid, "group" => user.gid, "comment" => user.comment, "home" => user.home, "shell" => user.shell });
+    outcome.extend(map! {
+        "uid" => user.uid, "group" => user.gid, "comment" => user.comment, "home" => user.home, "shell" => user.shell,
+    });
     Ok(Outcome::from(outcome)
         .with("groups", Table::read(cx.host, "/etc/group")?.groups_of(name).collect::<Vec<_>>().join(","))
         .with_some("password", args.get("password").map(|_| "NOT_LOGGING_PASSWORD")))

@@ -44,7 +44,7 @@ fn set_hash(args: &Args, cx: &Context, current: &str, is_new: bool) -> Result<()
     let chpasswd = |hash: &str| Command::of(["chpasswd", "-e"]).stdin(format!("{name}:{hash}\n"));
     let given = args.opt_str("password");
     if given.is_some_and(|given| !looks_hashed(given)) {
-        cx.warn("The input password appears not to have been hashed. The 'password' argument must be encrypted for this module to work properly.");
+        cx.warn("`password` does not look like a hash, so no password will match it; use the password_hash filter");
     }
     let is_due = |hash: &&str| {
         is_new

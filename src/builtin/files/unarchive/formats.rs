@@ -27,7 +27,7 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 
 fn read_stream(mut stream: impl BufRead, extraction: &mut Extraction) -> Result<&'static str> {
     let (handler, unpacked): (_, Box<dyn Read>) = match stream.fill_buf()? {
-        [] => bail!("Invalid archive: the file is 0 bytes"),
+        [] => bail!("the archive is an empty file"),
         [0x1f, 0x8b, ..] => ("TgzArchive", Box::new(flate2::bufread::MultiGzDecoder::new(stream))),
         [b'B', b'Z', b'h', ..] => ("TarBzipArchive", Box::new(bzip2::bufread::MultiBzDecoder::new(stream))),
         [0xfd, b'7', b'z', ..] => ("TarXzArchive", Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(stream))),

@@ -57,7 +57,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     }
     if state == "latest" && names.contains(&"*") {
         if names.len() > 1 {
-            bail!("unable to install additional packages when upgrading all installed packages");
+            bail!("'*' upgrades everything, so other packages need a task of their own");
         }
         (upgrade, names) = ("yes", Vec::new());
     }

@@ -79,46 +79,43 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             .with("results", Vec::<Value>::new())
             .changed(false));
     }
-    let (mut there, mut missing, mut downloads) = (Vec::new(), Vec::new(), Vec::new());
-    for name in &names {
-        let is_file = name.ends_with(".rpm") || name.contains("://");
-        downloads.extend(is_file.then(|| Fetched::of(cx, name, args.flag("validate_certs"))).transpose()?);
-        match downloads.last().filter(|_| is_file) {
-            Some(file) => {
-                let offered = rpm::query(
-                    cx.host,
-                    rpm::command("/").args(["--query", "--nosignature", "--package"]).arg(&file.path),
-                )?;
-                let installed = rpm::installed(cx.host, dnf.root)?;
-                match offered.iter().find(|package| installed.contains(package)) {
-                    Some(package) => there.push(package.full_name()),
-                    None => missing.push(file.path.to_string_lossy().into_owned()),
-                }
-            }
-            // Only dnf knows which groups are installed.
-            None if name.starts_with('@') => {
-                if matches!(state, "absent" | "removed") { &mut there } else { &mut missing }.push(name.to_string())
-            }
-            None if is_installed(cx.host, dnf.root, name)? => there.push(name.to_string()),
-            None => missing.push(name.to_string()),
-        }
+    let is_removal = matches!(state, "absent" | "removed");
+    let (mut there, mut missing, mut files) = (Vec::new(), Vec::new(), Vec::new());
+    for name in names {
+        let (is_there, spec) = if name.ends_with(".rpm") || name.contains("://") {
+            let file = files.push_mut(Fetched::of(cx, name, args.flag("validate_certs"))?);
+            let installed = installed_from(cx.host, dnf.root, &file.path)?;
+            (installed.is_some(), installed.unwrap_or(file.path.to_string_lossy().into()))
+        } else if name.starts_with('@') {
+            // Only dnf knows which groups are installed, so it is always asked.
+            (is_removal, name.into())
+        } else {
+            (is_installed(cx.host, dnf.root, name)?, name.into())
+        };
+        if is_there { &mut there } else { &mut missing }.push(spec);
     }
     let mut results = Vec::new();
-    let mut transact = |verb, specs: Vec<String>| {
-        (!specs.is_empty()).then(|| dnf.transact(verb, specs).map(|done| results.extend(done))).transpose()
-    };
-    match state {
-        "absent" | "removed" => transact("remove", there)?,
-        _ => {
-            transact("upgrade", if state == "latest" { there } else { Vec::new() })?;
-            transact("install", if args.flag("update_only") { Vec::new() } else { missing })?
+    for (verb, specs, is_due) in [
+        ("remove", &there, is_removal),
+        ("upgrade", &there, state == "latest"),
+        ("install", &missing, !is_removal && !args.flag("update_only")),
+    ] {
+        if is_due && !specs.is_empty() {
+            results.extend(dnf.transact(verb, specs.clone())?);
         }
-    };
+    }
     if args.flag("autoremove") {
         results.extend(dnf.transact("autoremove", Vec::new())?);
     }
     let message = if results.is_empty() { "Nothing to do" } else { "" };
     Ok(Outcome::new().with("msg", message).with("rc", 0).changed(!results.is_empty()).with("results", results))
+}
+
+/// The full name of the package in a file, if just that is installed.
+fn installed_from(host: &Host, root: &str, file: &Path) -> Result<Option<String>> {
+    let offered = rpm::query(host, rpm::command("/").args(["--query", "--nosignature", "--package"]).arg(file))?;
+    let installed = rpm::installed(host, root)?;
+    Ok(offered.iter().find(|package| installed.contains(package)).map(rpm::Package::full_name))
 }
 
 /// By its name, or else by what it provides: a path, a capability, `name >= 1.0`.

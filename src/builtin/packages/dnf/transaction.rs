@@ -178,8 +178,9 @@ impl<'a> Dnf<'a> {
                     continue;
                 };
                 packages.push(map! {
-                    "name" => name, "epoch" => epoch, "version" => version, "release" => release, "arch" => arch, "repo" => repo,
-                    "nevra" => format!("{name}-{version}-{release}.{arch}"), "envra" => format!("{epoch}:{name}-{version}-{release}.{arch}"),
+                    "name" => name, "epoch" => epoch, "version" => version, "release" => release, "arch" => arch,
+                    "nevra" => format!("{name}-{version}-{release}.{arch}"), "repo" => repo,
+                    "envra" => format!("{epoch}:{name}-{version}-{release}.{arch}"),
                     "yumstate" => if words.contains(&"--installed") { "installed" } else { "available" },
                 });
             }

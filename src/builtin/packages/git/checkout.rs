@@ -10,6 +10,16 @@ pub struct Checkout<'a> {
     pub git: &'a Git<'a>,
 }
 
+/// The state of a clone's working tree.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tree {
+    Bare,
+    /// The clone was refused or cut short before its checkout.
+    Missing,
+    Edited,
+    Clean,
+}
+
 impl Checkout<'_> {
     pub fn create(&self) -> Result<Outcome> {
         let Checkout { args, cx, git } = *self;
@@ -51,57 +61,34 @@ impl Checkout<'_> {
     pub fn update(&self) -> Result<Outcome> {
         let Checkout { args, cx, git } = *self;
         let (before, remote) = (git.head(), args.str("remote"));
-        let mut outcome = Outcome::new().with("before", before.clone());
-        if let Some(wanted) = args.opt_path("separate_git_dir") {
-            let now = git.run(git.inside(["rev-parse", "--absolute-git-dir"]))?;
-            if cx.host.real_path(wanted)? != Path::new(&now) {
-                let relocate = |to: &Path| git.inside(["init", "--separate-git-dir"]).arg(to);
-                cx.gate.run(relocate(wanted), Undo::by(relocate(Path::new(&now))))?;
-                outcome = outcome.with("git_dir_before", now).with("git_dir_now", wanted);
-            }
-        }
+        let outcome = Outcome::from(self.place_git_folder()?).with("before", before.clone());
         if !args.flag("update") {
             return Ok(outcome.with("after", before));
         }
-        let (is_moved, is_bare) = (cx.gate.changed(), args.flag("bare"));
-        // A clone that was refused or cut short has no index yet, and only seems to have lost all its files.
-        let index = git.run(git.inside(["rev-parse", "--git-path", "index"]))?;
-        let is_checked_out = cx.host.exists(args.path("dest").join(index));
-        let status = git.inside(["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"]);
-        let is_dirty = is_checked_out && !git.run(status)?.is_empty();
-        if is_dirty && !args.flag("force") {
-            bail!("Local modifications exist in the destination: {} (force=no).", args.str("dest"));
+        let (is_relocated, tree) = (cx.gate.changed(), self.tree()?);
+        if tree == Tree::Edited && !args.flag("force") {
+            let error = Error::new(format!("Local modifications exist in the destination: {}", args.str("dest")));
+            return Err(error.hint("set `force: true` to discard them"));
         }
         let (version, commit) = git.resolve(args.str("version"))?;
+        let is_there = before.as_ref().is_some_and(|before| before.starts_with(&commit));
+        let is_on_branch = match &version {
+            Version::Branch(branch) if tree != Tree::Bare => self.may_take_over(branch, is_there)?,
+            _ => true,
+        };
         let old_url = git.run(git.inside(["config", "--get", &format!("remote.{remote}.url")])).ok();
         let plain = |url: &str| url.trim_start_matches("file://").trim_end_matches('/').to_owned();
         let url_changed = old_url.as_deref().map(plain) != Some(plain(&git.url));
-        // A commit that only this clone has would be lost with its branch.
-        let is_placed = match &version {
-            Version::Branch(branch) if !is_bare => {
-                let own =
-                    git.run(git.inside(["rev-list", "--count", &format!("refs/heads/{branch}"), "--not", "--remotes"]));
-                if own.is_ok_and(|count| count != "0") && before.as_ref() != Some(&commit) && !args.flag("force") {
-                    bail!(
-                        "Unable to advance to {remote}/{branch}: local commits will be lost; set force=true to discard them"
-                    );
-                }
-                git.run(git.inside(["branch", "--show-current"]))? == *branch
-            }
-            _ => true,
-        };
-        let is_there = before.as_ref().is_some_and(|before| before.starts_with(&commit));
-        let modules = self.submodules()?;
-        let may_move_modules = modules.lines().any(|line| !line.starts_with(' ') || args.flag("track_submodules"));
-        outcome = outcome.with("remote_url_changed", url_changed);
-        if is_there && is_placed && is_checked_out && !(is_dirty || url_changed || may_move_modules) {
+        let (outcome, modules) = (outcome.with("remote_url_changed", url_changed), self.submodules()?);
+        let are_modules_there = modules.lines().all(|line| line.starts_with(' ') && !args.flag("track_submodules"));
+        if is_there && is_on_branch && are_modules_there && tree == Tree::Clean && !url_changed {
             self.verify(&version, "HEAD")?;
             return Ok(outcome.with("after", before));
         }
-        let undo = match &before {
+        let undo = match (tree, &before) {
             // A bare clone is a cache of its remote.
-            _ if is_bare => Undo::Needless,
-            Some(before) if !is_dirty => Undo::by(git.inside(["checkout", "--detach", before])),
+            (Tree::Bare, _) => Undo::Needless,
+            (Tree::Clean, Some(before)) => Undo::by(git.inside(["checkout", "--detach", before])),
             _ => Undo::Impossible,
         };
         let after = cx.gate.perform("git checkout", undo, || {
@@ -111,14 +98,46 @@ impl Checkout<'_> {
             self.fetch(&version)?;
             self.switch(&version)
         })?;
-        let is_new = after.as_ref().map_or(!is_there, |after| Some(after) != before.as_ref());
-        let changed = is_new
-            || !(is_checked_out || is_bare)
-            || is_moved
-            || is_dirty
-            || url_changed
-            || self.submodules()? != modules;
+        let has_moved = after.as_ref().map_or(!is_there, |after| Some(after) != before.as_ref());
+        let is_mended = matches!(tree, Tree::Missing | Tree::Edited) || is_relocated || url_changed;
+        let changed = has_moved || is_mended || self.submodules()? != modules;
         Ok(outcome.with("after", after.unwrap_or(commit)).changed(changed))
+    }
+
+    /// Moves the repository's own files to `separate_git_dir`, and gives the return values that say so.
+    fn place_git_folder(&self) -> Result<Map> {
+        let Checkout { args, cx, git } = *self;
+        let Some(wanted) = args.opt_path("separate_git_dir") else { return Ok(Map::new()) };
+        let now = PathBuf::from(git.run(git.inside(["rev-parse", "--absolute-git-dir"]))?);
+        if cx.host.real_path(wanted)? == now {
+            return Ok(Map::new());
+        }
+        let relocate = |to: &Path| git.inside(["init", "--separate-git-dir"]).arg(to);
+        cx.gate.run(relocate(wanted), Undo::by(relocate(&now)))?;
+        Ok(map! { "git_dir_before" => now, "git_dir_now" => wanted })
+    }
+
+    fn tree(&self) -> Result<Tree> {
+        let Checkout { args, cx, git } = *self;
+        let index = args.path("dest").join(git.run(git.inside(["rev-parse", "--git-path", "index"]))?);
+        let status = git.inside(["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"]);
+        Ok(match () {
+            _ if args.flag("bare") => Tree::Bare,
+            _ if !cx.host.exists(index) => Tree::Missing,
+            _ if git.run(status)?.is_empty() => Tree::Clean,
+            _ => Tree::Edited,
+        })
+    }
+
+    /// Fails if the local branch has commits of its own that a checkout would lose. Else says whether it is current.
+    fn may_take_over(&self, branch: &str, is_there: bool) -> Result<bool> {
+        let Checkout { args, git, .. } = *self;
+        let own = git.run(git.inside(["rev-list", "--count", &format!("refs/heads/{branch}"), "--not", "--remotes"]));
+        if own.is_ok_and(|count| count != "0") && !is_there && !args.flag("force") {
+            let error = Error::new(format!("cannot move the branch {branch}: local commits will be lost"));
+            return Err(error.hint("push them, or set `force: true` to discard them"));
+        }
+        Ok(git.run(git.inside(["branch", "--show-current"]))? == branch)
     }
 
     /// A commit can only be found in a shallow history if a refspec leads to it.
@@ -215,10 +234,7 @@ impl Checkout<'_> {
         let allowed = args.strs("gpg_allowlist");
         if !allowed.is_empty() && !allowed.iter().filter_map(|text| openpgp::id(text)).any(|id| signers.contains(&&*id))
         {
-            bail!(
-                "The gpg_allowlist does not include the public key \"{}\" for this commit",
-                signers.last().unwrap_or(&"none")
-            );
+            bail!("it is signed by the key {}, which is not in gpg_allowlist", signers.last().unwrap_or(&"none"));
         }
         Ok(())
     }

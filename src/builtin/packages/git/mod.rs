@@ -52,7 +52,7 @@ pub static MODULE: Module = Module::new(
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let git = Git::new(args, cx)?;
     if !args.is_given("dest") && args.flag("clone") {
-        bail!("the destination directory must be specified unless clone=no");
+        bail!("give a `dest`, or set `clone: false`");
     }
     let marker = args.opt_path("dest").map(|dest| dest.join(if args.flag("bare") { "config" } else { ".git" }));
     let checkout = Checkout { args, cx, git: &git };
