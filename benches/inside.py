@@ -58,13 +58,10 @@ def mixed_repository() -> Path:
     return folder
 
 
-def rival(playbook: str) -> list[Contender]:
+def rival(*words: str) -> list[Contender]:
     folder = os.environ["VOLANT"]
     environment = {"VOLANT_AGENT_DIR": f"{folder}/bin", "VOLANT_PYTHON": f"{folder}/py/bin/python", **ANSIBLE}
-    write(
-        Path("/srv"), {"local.ini": "localhost ansible_connection=local ansible_python_interpreter=/usr/bin/python3\n"}
-    )
-    command = [f"{folder}/bin/volant", "playbook", "-i", "/srv/local.ini", playbook]
+    command = [f"{folder}/bin/volant", *words, "-e", "ansible_python_interpreter=/usr/bin/python3"]
     return [Contender("volant", command, 10, environment, warm_ups=4)] if folder else []
 
 
@@ -73,7 +70,7 @@ def pull() -> None:
     flags = ["-U", f"file://{folder}", "-C", "v1", "-i", "localhost,", "local.yml"]
     haler = Contender("haler pull", [HALER, "pull", *flags], 60, warm_ups=2)
     ansible = Contender("ansible-pull", ["/opt/ansible/bin/ansible-pull", "--full", *flags], 2, ANSIBLE)
-    race(folder, [haler, *rival("local.yml"), ansible])
+    race(folder, [haler, *rival("pull", "--full", "-d", "/srv/rival", *flags), ansible])
 
 
 def converged_case() -> Path:
@@ -91,7 +88,7 @@ def roles(name: str) -> None:
         1 if name == "cis" else 2,
         ANSIBLE,
     )
-    race(folder, [haler, *(own_commands(folder) if name == "cis" else rival("site.yml")), ansible])
+    race(folder, [haler, *(own_commands(folder) if name == "cis" else rival("playbook", *LOCAL, "site.yml")), ansible])
 
 
 def own_commands(folder: Path) -> list[Contender]:

@@ -35,7 +35,7 @@ def tasks(size: int) -> dict[str, list[str]]:
         {"name": f"Task {n}", "file": {"path": f"{WORK}/{{{{ {n} % 50 }}}}", "state": "directory"}, "when": "true"}
         for n in range(size)
     ]
-    return {"apply": play(steps)["first"], "check": ["check"]}
+    return {"apply": play(steps)["first"], "check": ["check", "site.yml"]}
 
 
 def loop(size: int) -> dict[str, list[str]]:

@@ -66,7 +66,7 @@ impl Check {
 /// They are told by their text, so that one which does not parse is found too.
 fn playbooks_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let host = Host::local();
-    let play = crate::template::regex(r"(?m)\A(?:\ufeff|\s|#.*|---)*[-\[][\s\S]*?\b(?:hosts|import_playbook)\s*:")?;
+    let play = crate::template::regex(r"(?m)\A(?:\ufeff|\s|#.*|---)*[-\[][\s\S]*?\b(?:hosts|import_playbook)\W?\s*:")?;
     let is_playbook = |path: &PathBuf| {
         path.extension().is_some_and(|extension| extension == "yml" || extension == "yaml")
             && matches!(host.read_text(folder.join(path)), Ok(Some(text)) if play.is_match(&text).unwrap_or(false))

@@ -34,8 +34,7 @@ pub fn binary(operator: Operator, left: &Value, right: &Value) -> Result<Value> 
         }
         (Add, Data::List(a), Data::List(b)) => {
             limits::list_length(a.len() + b.len())?;
-            let items = a.iter().chain(b.iter()).cloned();
-            Ok(if left.is_tuple() { Value::tuple(items) } else { items.collect() })
+            Ok(if left.is_tuple() { Value::tuple(a.iter().chain(b.iter()).cloned()) } else { left.joined(b) })
         }
         (Multiply, Data::Int(_) | Data::Bool(_), Data::Str(_) | Data::List(_)) => binary(operator, right, left),
         (Multiply, Data::Str(text), Data::Int(_) | Data::Bool(_)) => {

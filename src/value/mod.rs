@@ -4,6 +4,7 @@
 mod coerce;
 mod error;
 pub mod json;
+mod list;
 mod map;
 mod origin;
 mod python;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use error::{Error, ErrorKind, Result, closest};
+pub use list::Items;
 pub use map::Map;
 pub use origin::{Origin, SourceFile};
 pub use python::float_text;
@@ -50,7 +52,7 @@ pub enum Data {
     DateTime(jiff::civil::DateTime, Option<jiff::tz::Offset>),
     /// The difference of two dates.
     Duration(jiff::SignedDuration),
-    List(Arc<Vec<Value>>),
+    List(Arc<Items>),
     Map(Arc<Map>),
     /// The cipher text of a `!vault` value, decrypted when a template first reads it.
     Sealed(Arc<str>),
@@ -150,7 +152,7 @@ impl Value {
     pub fn map_leaves(self, change: &mut impl FnMut(Value) -> Value) -> Value {
         match self.data {
             Data::List(items) => {
-                let items = Arc::unwrap_or_clone(items).into_iter();
+                let items = items.into_vec().into_iter();
                 items.map(|item| item.map_leaves(change)).collect::<Value>().at(self.origin)
             }
             Data::Map(map) => {
@@ -232,7 +234,7 @@ impl Value {
     }
 
     pub fn into_list(self) -> Option<Vec<Value>> {
-        if let Data::List(items) = self.data { Some(Arc::unwrap_or_clone(items)) } else { None }
+        if let Data::List(items) = self.data { Some(items.into_vec()) } else { None }
     }
 }
 
@@ -242,13 +244,16 @@ pub fn has_template_syntax(text: &str) -> bool {
         || text.starts_with("#jinja2:")
 }
 
+/// Whether a list or a map is secret and lazy, once it also holds `item`.
+fn gather_marks((secret, lazy): (bool, bool), item: &Value) -> (bool, bool) {
+    (secret | item.secret, lazy | item.lazy | item.is_omit())
+}
+
 impl From<Data> for Value {
     fn from(data: Data) -> Value {
-        let gather =
-            |(secret, lazy): (bool, bool), item: &Value| (secret | item.secret, lazy | item.lazy | item.is_omit());
         let (secret, lazy) = match &data {
-            Data::List(items) => items.iter().fold((false, false), gather),
-            Data::Map(map) => map.values().fold((map.keys().any(Value::is_secret), false), gather),
+            Data::List(items) => items.iter().fold((false, false), gather_marks),
+            Data::Map(map) => map.values().fold((map.keys().any(Value::is_secret), false), gather_marks),
             Data::Sealed(_) | Data::Transient(_) => (false, true),
             _ => (false, false),
         };
@@ -306,7 +311,7 @@ impl<T: Into<Value>> From<Vec<T>> for Value {
 
 impl<T: Into<Value>> FromIterator<T> for Value {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Value {
-        Data::List(Arc::new(items.into_iter().map(Into::into).collect())).into()
+        Data::List(Arc::new(Vec::from_iter(items.into_iter().map(Into::into)).into())).into()
     }
 }
 
@@ -316,7 +321,7 @@ impl PartialEq for Value {
         match (&self.data, &other.data) {
             (Data::Null, Data::Null) | (Data::Omit, Data::Omit) => true,
             (Data::Str(a), Data::Str(b)) | (Data::Sealed(a), Data::Sealed(b)) => a == b,
-            (Data::List(a), Data::List(b)) => a == b,
+            (Data::List(a), Data::List(b)) => a[..] == b[..],
             (Data::Map(a), Data::Map(b)) => a == b,
             _ => self.partial_cmp(other) == Some(Ordering::Equal),
         }
@@ -352,7 +357,7 @@ impl Hash for Value {
         match &self.data {
             // Exactly as `str` hashes, so that a map can be searched by `&str`.
             Data::Str(text) => text.hash(state),
-            Data::List(items) => items.hash(state),
+            Data::List(items) => items[..].hash(state),
             Data::Map(map) => {
                 let hasher = foldhash::fast::FixedState::default();
                 let hashes = map.iter().map(|pair| std::hash::BuildHasher::hash_one(&hasher, pair));

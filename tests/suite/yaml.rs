@@ -1,4 +1,4 @@
-//! The YAML 1.1 loader. The expected readings are those of ansible-core 2.22.
+//! Values, and the YAML 1.1 loader. The expected readings are those of ansible-core 2.22.
 
 use haler::value::{Value, json, yaml};
 use proptest::prelude::*;
@@ -40,6 +40,22 @@ proptest! {
             prop_assert_eq!(yaml::parse(&text).unwrap().as_int(), Some(number));
         }
         prop_assert_eq!(yaml::parse(&sixty).unwrap().as_int(), number.checked_add(60));
+    }
+
+    #[test]
+    fn joined_lists_equal_copied_ones_whenever_they_are_read(steps in prop::collection::vec((0..40usize, any::<bool>()), 0..30)) {
+        let (mut stages, mut plain) = (vec![(Value::from(Vec::<Value>::new()), 0)], Vec::new());
+        for (count, read) in steps {
+            let more: Vec<Value> = (plain.len()..plain.len() + count).map(|item| Value::from(item).secret_if(item == 100)).collect();
+            let joined = stages.last().unwrap().0.joined(&more);
+            plain.extend(more);
+            prop_assert!(!read || joined.as_list() == Some(&plain[..]));
+            stages.push((joined, plain.len()));
+        }
+        for (stage, length) in stages {
+            prop_assert_eq!(stage.is_secret(), length > 100);
+            prop_assert_eq!(stage.into_list().unwrap(), &plain[..length]);
+        }
     }
 
     #[test]
