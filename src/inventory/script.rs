@@ -21,7 +21,7 @@ impl Inventory {
         for (name, group) in listing.iter().filter(|(name, _)| name.as_str() != Some("_meta")) {
             let nothing = Value::NULL;
             let (name, part) = (name.text(), |key| group.get(key).unwrap_or(&nothing));
-            let members = if group.as_list().is_some() { group } else { part("hosts") };
+            let members = if group.is_list() { group } else { part("hosts") };
             let members: Vec<String> = members.one_or_many().iter().map(|host| host.text().into()).collect();
             self.set_group_vars(&name, &*as_vars(part("vars"), "a group's vars")?);
             self.add_hosts(&members, &Map::new(), &name, common);

@@ -68,7 +68,7 @@ impl Render<'_> {
     fn binary(&self, operator: super::tree::Operator, left: Value, right: Value) -> Result<Value> {
         let (left, right) = (self.view(left)?, self.view(right)?);
         // Joining lists computes nothing from their items.
-        if operator == super::tree::Operator::Add && left.as_list().is_some() {
+        if operator == super::tree::Operator::Add && left.is_list() {
             return operators::binary(operator, &left, &right);
         }
         operators::binary(operator, &self.consume(&left)?, &self.consume(&right)?)

@@ -227,7 +227,9 @@ impl<'a> Render<'a> {
     }
 
     fn settle_at(&self, value: &Value, how: Settle, depth: usize) -> Result<Value> {
-        if !value.is_lazy() && (identity(value).is_none() || self.changed.borrow().is_empty()) {
+        let is_settled =
+            |value: &Value| !value.is_lazy() && (identity(value).is_none() || self.changed.borrow().is_empty());
+        if is_settled(value) {
             return Ok(value.clone());
         }
         if depth > limits::MAX_DEPTH {
@@ -248,7 +250,7 @@ impl<'a> Render<'a> {
                     | Object::Variables(Some(_))
             )
         );
-        if is_held && how == Settle::Tolerant {
+        if is_settled(&forced) || (is_held && how == Settle::Tolerant) {
             return Ok(forced);
         }
         let value = self.view(forced)?;

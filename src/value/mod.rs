@@ -206,6 +206,10 @@ impl Value {
         if let Data::Bytes(bytes) = &self.data { Some(bytes) } else { self.as_str().map(str::as_bytes) }
     }
 
+    pub fn is_list(&self) -> bool {
+        matches!(self.data, Data::List(_))
+    }
+
     pub fn as_list(&self) -> Option<&[Value]> {
         if let Data::List(items) = &self.data { Some(items) } else { None }
     }

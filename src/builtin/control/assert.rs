@@ -25,5 +25,5 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
 /// `that` may be a template that gives the list.
 fn conditions(that: &Value, cx: &Context) -> Value {
     let listed = that.as_str().filter(|_| that.is_lazy()).and_then(|_| cx.templar.resolve(that).ok());
-    listed.filter(|listed| listed.as_list().is_some()).unwrap_or_else(|| that.clone())
+    listed.filter(|listed| listed.is_list()).unwrap_or_else(|| that.clone())
 }

@@ -20,7 +20,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         let message = args.given().get("msg").cloned().unwrap_or("Hello world!".into());
         return Ok(Outcome::new().with_some("msg", Some(message).filter(|message| !message.is_null())).shown());
     };
-    if expression.as_map().is_some() || expression.as_list().is_some() {
+    if expression.as_map().is_some() || expression.is_list() {
         bail!("`var` is not a string and conversion is not allowed: name the variable without {{{{ }}}}");
     }
     let value = match expression.as_str().map_or_else(|| Ok(expression.clone()), |_| cx.templar.evaluate(&expression)) {

@@ -54,7 +54,7 @@ pub const FILTERS: &[Plugin] = plugins! {
         let ([case_sensitive, attribute], mut seen) = (call.bind(["case_sensitive", "attribute"])?, IndexSet::new());
         let keyed = keyed(call, case_sensitive, attribute)?;
         let has_options = !case_sensitive.flag(true) || attribute.value().is_some();
-        if has_options && keyed.iter().any(|(key, _)| key.as_map().is_some() || key.as_list().is_some() && !key.is_tuple()) {
+        if has_options && keyed.iter().any(|(key, _)| key.as_map().is_some() || key.is_list() && !key.is_tuple()) {
             bail!("lists and dictionaries are compared whole, and it cannot fall back to that with case_sensitive or attribute");
         }
         Ok(without_keys(keyed.into_iter().filter(|(key, _)| seen.insert(key.clone()))))

@@ -154,6 +154,6 @@ pub fn call(call: &Call, wants_list: bool) -> Result<Value> {
 
 pub fn for_loop(render: &Render, name: &str, terms: &Value, folder: &str) -> Result<Value> {
     let terms = render.view(render.force(terms)?)?;
-    let terms = if terms.as_list().is_some() { terms } else { vec![terms].into() };
+    let terms = if terms.is_list() { terms } else { vec![terms].into() };
     find(name)?.query(render, terms, &Map::new(), folder).map(Value::from)
 }

@@ -207,7 +207,7 @@ fn window(call: &Call) -> Result<(Value, Value, i64)> {
     let offset =
         start.map_or(0, |start| if start < 0 { (start + call.text().chars().count() as i64).max(0) } else { start });
     match wanted.required()? {
-        wanted if wanted.as_bytes().is_some() || wanted.as_list().is_some() => Ok((part, wanted.clone(), offset)),
+        wanted if wanted.as_bytes().is_some() || wanted.is_list() => Ok((part, wanted.clone(), offset)),
         other => bail!("the argument must be str, not {}", other.type_name()),
     }
 }

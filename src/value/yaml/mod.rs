@@ -162,7 +162,7 @@ impl<'text> Loader<'text> {
                         source.as_map().ok_or_else(|| Error::parse("'<<' can merge only mappings", source.origin()))?,
                     );
                 }
-            } else if key.as_map().is_some() || key.as_list().is_some() {
+            } else if key.as_map().is_some() || key.is_list() {
                 return Err(Error::parse("invalid YAML: a key cannot be a mapping or a list", key.origin())
                     .hint("quote a value that starts with '{{'"));
             } else if own.insert(key.clone(), value).is_some() {
