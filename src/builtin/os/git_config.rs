@@ -1,3 +1,4 @@
+use crate::builtin::files::Document;
 use crate::module::prelude::*;
 
 pub static MODULE: Module = Module::new("community.general.git_config", "Sets or removes a setting of git.", run)
@@ -18,36 +19,116 @@ pub static MODULE: Module = Module::new("community.general.git_config", "Sets or
         Rule::RequiredIf("state", "present", &["value"]),
     ]);
 
+/// The file is edited here, since `git config` takes the name and the value, either of which may hold a token,
+/// only as arguments.
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (name, value, program) = (args.str("name"), args.str("value"), cx.host.require("git")?);
-    let git = |words: &[&str]| {
-        let config = Command::new(&program).arg("config").in_directory(args.opt_str("repo").unwrap_or("/"));
-        config
-            .arg(format!("--{}", args.str("scope")))
-            .args(args.opt_path("file").filter(|_| args.str("scope") == "file"))
-            .args(words)
-    };
-    // Exit code 1 says only that the setting or the file is missing.
-    let found = cx.host.probe(git(&["--null", "--get-all", "--", name]))?;
-    let listing = if found.rc == 1 && found.stderr.is_empty() { String::new() } else { found.checked()?.out() };
-    let old: Vec<&str> = listing.split_terminator('\0').collect();
+    let (key, value, path) = (Key::parse(args.str("name"))?, args.str("value"), location(args, cx.host)?);
+    let file = Document::utf8(cx.host, &path)?;
+    let list = Command::new(cx.host.require("git")?).args(["config", "--null", "--list", "--file"]).arg(&path);
+    let listing = if file.exists { cx.host.probe(list.in_directory("/"))?.checked()?.out() } else { String::new() };
+    let settings = listing.split_terminator('\0').map(|setting| setting.split_once('\n').unwrap_or((setting, "")));
+    let old: Vec<&str> = settings.filter(|(name, _)| Key::parse(name).is_ok_and(|own| own.is(&key))).map(|(_, value)| value).collect();
     let (is_wanted, adds) = (args.str("state") == "present", args.str("add_mode") == "add");
-    let new = match is_wanted {
-        true if adds && old.contains(&value) => old.clone(),
-        true => [if adds { &old[..] } else { &[] }, &[value]].concat(),
-        false => Vec::new(),
-    };
-    if new == old {
-        return Ok(Outcome::new().with("msg", if is_wanted { "" } else { "no setting to unset" }));
+    if !is_wanted && old.is_empty() {
+        return Ok(Outcome::new().with("msg", "no setting to unset"));
+    } else if is_wanted && (old == [value] || adds && old.contains(&value)) {
+        return Ok(Outcome::new().with("msg", ""));
     }
-    cx.gate.show(name, &(old.join("\n") + "\n"), &(new.join("\n") + "\n"));
-    let unset = git(&["--unset-all", "--", name]);
-    let undo =
-        is_wanted.then(|| unset.clone()).into_iter().chain(old.iter().map(|value| git(&["--add", "--", name, value])));
-    let undo = Undo::Commands(undo.collect());
-    cx.gate.run(
-        if is_wanted { git(&[if adds { "--add" } else { "--replace-all" }, "--", name, value]) } else { unset },
-        undo,
-    )?;
+    let text = key.edit(&file.text, is_wanted.then_some(value), is_wanted && adds);
+    cx.gate.write(&Write::bytes(&path, &file.bytes(text)?))?;
     Ok(Outcome::new().with("msg", "setting changed"))
+}
+
+fn location(args: &Args, host: &Host) -> Result<PathBuf> {
+    let ask = |words: &[&str], folder: &str| {
+        let answer = host.probe(Command::new(host.require("git")?).args(words).in_directory(folder))?.checked()?;
+        Ok::<_, Error>(Path::new(folder).join(answer.out().trim_end()))
+    };
+    match (args.str("scope"), host.env(&format!("GIT_CONFIG_{}", args.str("scope").to_uppercase()))) {
+        ("file", _) => host.real_path(args.path("file")),
+        ("local", _) => ask(&["rev-parse", "--git-path", "config"], args.str("repo")),
+        (_, Some(path)) => Ok(path.into()),
+        // Only a newer git can say where it was built to look.
+        ("system", None) => Ok(ask(&["var", "GIT_CONFIG_SYSTEM"], "/").unwrap_or("/etc/gitconfig".into())),
+        _ => {
+            let usual = PathBuf::from(host.expand("~/.gitconfig"));
+            let other = Path::new(&host.expand(host.env("XDG_CONFIG_HOME").unwrap_or("~/.config"))).join("git/config");
+            Ok(if host.exists(&other) && !host.exists(&usual) { other } else { usual })
+        }
+    }
+}
+
+/// `section.subsection.name`. Only the subsection tells capitals apart.
+struct Key<'k> {
+    section: &'k str,
+    subsection: Option<&'k str>,
+    name: &'k str,
+}
+
+fn escaped(text: &str) -> String {
+    text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n").replace('\t', r"\t")
+}
+
+impl<'k> Key<'k> {
+    fn parse(text: &'k str) -> Result<Key<'k>> {
+        let is_word = |word: &str| !word.is_empty() && word.chars().all(|letter| letter == '-' || letter.is_ascii_alphanumeric());
+        let (place, name) = text.rsplit_once('.').unwrap_or_default();
+        let (section, subsection) = place.split_once('.').map_or((place, None), |(section, rest)| (section, Some(rest)));
+        if !is_word(section) || !is_word(name) || !name.starts_with(char::is_alphabetic) || text.contains(['\n', '\t']) {
+            bail!("the name of a setting is section.name or section.subsection.name");
+        }
+        Ok(Key { section, subsection, name })
+    }
+
+    fn is(&self, other: &Key) -> bool {
+        self.section.eq_ignore_ascii_case(other.section) && self.subsection == other.subsection && self.name.eq_ignore_ascii_case(other.name)
+    }
+
+    fn header(&self) -> String {
+        format!("[{}{}]", self.section, self.subsection.map(|name| format!(" \"{}\"", escaped(name))).unwrap_or_default())
+    }
+
+    /// For a line that opens a section: whether it is this key's.
+    fn opens(&self, line: &str) -> Option<bool> {
+        let inside = line.trim_start().strip_prefix('[')?;
+        let (section, rest) = inside.split_at(inside.find([' ', '\t', ']']).unwrap_or(0));
+        let own_rest = &self.header()[1 + self.section.len()..];
+        Some(section.eq_ignore_ascii_case(self.section) && rest.trim_start().starts_with(own_rest.trim_start()))
+    }
+
+    /// The text with `value` in place of the key's last line, or at the end of its section, as git would put it.
+    fn edit(&self, text: &str, value: Option<&str>, keep_others: bool) -> String {
+        let (mut lines, mut inside, mut section_end, mut replaced) = (Vec::<String>::new(), false, None, None);
+        let mut source = text.lines();
+        while let Some(mut line) = source.next().map(String::from) {
+            let is_comment = line.trim_start().starts_with(['#', ';']);
+            while let Some(more) = (!is_comment && (line.len() - line.trim_end_matches('\\').len()) % 2 == 1).then(|| source.next()).flatten() {
+                line = format!("{line}\n{more}");
+            }
+            inside = self.opens(&line).unwrap_or(inside);
+            if inside && !keep_others && line.split('=').next().is_some_and(|name| name.trim().eq_ignore_ascii_case(self.name)) {
+                replaced = Some(lines.len());
+                continue;
+            }
+            section_end = (inside && !is_comment && !line.trim().is_empty()).then_some(lines.len() + 1).or(section_end);
+            lines.push(line);
+        }
+        let setting = value.map(|value| {
+            let quote = if value.trim_matches(' ') != value || value.contains([';', '#']) { "\"" } else { "" };
+            format!("\t{} = {quote}{}{quote}", self.name, escaped(value))
+        });
+        match (setting, replaced.or(section_end)) {
+            (Some(setting), Some(place)) => lines.insert(place, setting),
+            (Some(setting), None) => lines.extend([self.header(), setting]),
+            (None, Some(place @ 1..)) if lines[place - 1] == self.header() && lines.get(place).is_none_or(|next| self.opens(next).is_some()) => {
+                // git keeps an empty section that a comment may be about.
+                let above = lines[..place - 1].iter().rfind(|line| !line.trim().is_empty());
+                if !above.is_some_and(|line| line.trim_start().starts_with(['#', ';'])) {
+                    lines.remove(place - 1);
+                }
+            }
+            (None, _) => {}
+        }
+        lines.iter().flat_map(|line| [line, "\n"]).collect()
+    }
 }

@@ -159,7 +159,9 @@ impl Task<'_> {
     /// The entry goes in a table of its own, since its options may hold a password.
     fn with_table(&self, run: impl FnOnce(Command) -> Result<()>) -> Result<()> {
         let scratch = self.cx.gate.scratch()?;
-        let table = scratch.file("fstab", Content::Bytes((self.entry().join(" ") + "\n").as_bytes()), 0o600)?;
+        // A remount names no source or type.
+        let entry = self.entry().map(|field| if field.is_empty() { "none".into() } else { field });
+        let table = scratch.file("fstab", Content::Bytes((entry.join(" ") + "\n").as_bytes()), 0o600)?;
         run(Command::of(["mount", "--fstab"]).arg(table))
     }
 
@@ -180,7 +182,7 @@ impl Task<'_> {
             Undo::by(remount(Command::of(["mount", "--options-mode=ignore"]), Some(&live.options)))
         });
         match self.args.str("state") {
-            "remounted" => self.change(
+            "remounted" if !self.args.hold_secret() && !self.args.flag("opts_no_log") => self.change(
                 "remounting",
                 remount(Command::of(["mount", "--fstab", self.args.str("fstab")]), options),
                 undo,

@@ -25,6 +25,33 @@ fn ini_files_are_edited_as_ansible_edits_them() {
 }
 
 #[test]
+fn git_settings_are_written_as_git_writes_them() {
+    if !has_program("git") {
+        return;
+    }
+    let start = "# top\n[user]\n\tName = a \\\n b\n\tmail = x\n\n# next\n[url \"https://A.b/\"]\n\tinsteadOf = c\n[multi]\n\tv = 1\n\tv = 2\n";
+    for (arguments, by_git) in [
+        ("name: user.name, value: 'new # one'", "--replace-all user.name 'new # one'"),
+        (r#"name: user.key, value: 'a"b\c'"#, r#"user.key 'a"b\c'"#),
+        ("name: 'url.https://a.b/.insteadOf', value: ''", "url.https://a.b/.insteadOf ''"),
+        ("name: 'url.https://A.b/.insteadof', state: absent", "--unset-all url.https://A.b/.insteadof"),
+        ("name: multi.v, value: 3, add_mode: add", "--add multi.v 3"),
+        ("name: multi.v, state: absent", "--unset-all multi.v"),
+        ("name: multi.v, value: 2", "--replace-all multi.v 2"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("ours", start).write("gits", start);
+        converges(|flags| {
+            sandbox.tasks(
+                &format!("- git_config: {{scope: file, file: '{{{{ playbook_dir }}}}/ours', {arguments}}}"),
+                flags,
+            )
+        });
+        assert_eq!(sandbox.read("ours"), sh(&sandbox, &format!("git config -f gits {by_git}; cat gits")));
+    }
+}
+
+#[test]
 fn pam_rules_are_changed_added_and_removed() {
     let sandbox = Sandbox::new();
     let task = |more: &str| {
@@ -125,7 +152,8 @@ fn a_mount_that_fails_never_reaches_the_table() {
     contained(&sandbox, "", &format!("- {}", task("fstype: no-such-type")), &[]).exits(2).says("Error mounting");
     assert!(!sandbox.path("fstab").exists() && !sandbox.path("a b").exists());
     let after = "grep size=1024k /proc/self/mounts; sed -i s/1m/2m/ site.yml; \"$0\" apply site.yml; grep size=2048k /proc/self/mounts
-        sed -i s/mounted/absent/ site.yml; \"$0\" apply site.yml; test ! -s fstab";
+        sed -i 's/2m/3m, opts_no_log: true/; s/mounted/remounted/; s/ src: none,//' site.yml; \"$0\" apply site.yml; grep size=3072k /proc/self/mounts
+        sed -i s/remounted/absent/ site.yml; \"$0\" apply site.yml; test ! -s fstab";
     twice(&sandbox, "", &[&task("fstype: tmpfs, opts: size=1m")], after).says(r"a\040b/c tmpfs");
     assert!(!sandbox.path("a b/c").exists());
 }
