@@ -39,12 +39,12 @@ pub fn shell(args: &Args, cx: &Context) -> Result<Command> {
     Ok(Command::of([&*program.text(), "-c"]))
 }
 
-/// Why `creates` or `removes` leaves nothing to do, and which of them it is.
-pub fn already_done(args: &Args, host: &Host) -> Option<(String, &'static str)> {
+/// When there is nothing to do: the path, what is so with it, and whether `creates` or `removes` names it.
+pub fn already_done<'a>(args: &'a Args, host: &Host) -> Option<[&'a str; 3]> {
     let given = |name| args.opt_str(name).filter(|path| !path.is_empty());
     let exists = |path: &str| !host.glob(args.path("chdir").join(path)).is_empty();
-    let created = given("creates").filter(|path| exists(path)).map(|path| (format!("{path} exists"), "creates"));
-    created.or_else(|| Some((format!("{} does not exist", given("removes").filter(|path| !exists(path))?), "removes")))
+    let created = given("creates").filter(|path| exists(path)).map(|path| [path, "exists", "creates"]);
+    created.or_else(|| given("removes").filter(|path| !exists(path)).map(|path| [path, "does not exist", "removes"]))
 }
 
 /// Check mode can only tell that a command would change something when it says what it creates or removes.
@@ -95,9 +95,9 @@ pub fn execute(
     };
     let command = in_chosen_folder(args, cx.host, command)
         .map_err(|error| with_fields(error, fields.clone().with("rc", Value::NULL)))?;
-    if let Some((reason, _)) = already_done(args, cx.host) {
-        let fields = fields.with("stdout", format!("skipped, since {reason}"));
-        return Ok(fields.with("msg", format!("Did not run command since {reason}")).into());
+    if let Some([path, reason, _]) = already_done(args, cx.host) {
+        let fields = fields.with("stdout", format!("skipped, since {path} {reason}"));
+        return Ok(fields.with("msg", format!("Did not run command since '{path}' {reason}")).into());
     }
     let start = ZonedDateTime::now();
     let output = launch(command).map_err(|error| match error.errno {

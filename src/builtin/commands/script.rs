@@ -14,8 +14,8 @@ pub static MODULE: Module = Module::new("ansible.builtin.script", "Runs a script
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let line = running::command_line(args)?.ok_or_else(running::no_command)?.text();
-    if let Some((reason, option)) = running::already_done(args, cx.host) {
-        return Ok(Outcome::skipped(format!("{reason}, matching {option} option")));
+    if let Some([path, reason, option]) = running::already_done(args, cx.host) {
+        return Ok(Outcome::skipped(format!("{path} {reason}, matching {option} option")));
     }
     // The first word may be quoted. The rest is for the shell, as it stands.
     let line = line.trim();

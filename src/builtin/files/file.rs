@@ -68,6 +68,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     };
     let key = if matches!(state, "file" | "directory") { "path" } else { "dest" };
     let outcome = outcome.map_err(|error| error.with(key, &path).with("src", src))?;
+    if key == "path" && task.follow && current.is_some_and(|stat| stat.is_link()) {
+        path = cx.host.real_path(&path)?;
+    }
     Ok(outcome.with_all(file_params::describe(cx.host, &path)?).with(key, path))
 }
 

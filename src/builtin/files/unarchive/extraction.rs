@@ -44,6 +44,9 @@ pub struct Extraction<'a> {
     checked: HashSet<PathBuf>,
     /// Their attributes come last, since they may forbid writing.
     folders: Vec<(PathBuf, Attributes)>,
+    /// The folders at the top, which get the task's attributes even when they are no member: `dest` itself, when
+    /// `--strip-components` makes it one.
+    implied: HashSet<PathBuf>,
     names: Vec<PathBuf>,
     /// Whether `keep_newer` has held a member back.
     pub has_kept_newer: bool,
@@ -64,13 +67,24 @@ impl<'a> Extraction<'a> {
             exclude: wildcards("exclude"),
             checked: HashSet::new(),
             folders: Vec::new(),
+            implied: HashSet::new(),
             names: Vec::new(),
             has_kept_newer: false,
         })
     }
 
     pub fn put(&mut self, member: Member, content: &mut dyn Read) -> Result<()> {
-        let Some(path) = self.place(&member.name)?.filter(|_| self.is_wanted(&member.name)) else { return Ok(()) };
+        let path = match self.place(&member.name)? {
+            _ if !self.is_wanted(&member.name) => return Ok(()),
+            Some(path) => path,
+            None => {
+                self.implied.insert(self.dest.clone());
+                return Ok(());
+            }
+        };
+        if let Some(top) = path.ancestors().skip(1).find(|folder| folder.parent() == Some(&self.dest)) {
+            self.implied.insert(top.into());
+        }
         let (Context { host, gate, .. }, attributes) = (self.cx, self.attributes(&member)?);
         self.names.push(member.name.components().skip(self.strip).collect::<PathBuf>());
         if let MemberKind::Directory = member.kind {
@@ -130,10 +144,14 @@ impl<'a> Extraction<'a> {
     }
 
     /// The names of the members.
-    pub fn finish(self) -> Result<Vec<PathBuf>> {
+    pub fn finish(mut self) -> Result<Vec<PathBuf>> {
         self.cx.gate.end_bulk(&self.dest)?;
         for (folder, attributes) in self.folders.iter().rev() {
             self.cx.gate.set_attributes(folder, attributes, false)?;
+            self.implied.remove(folder);
+        }
+        for folder in &self.implied {
+            self.cx.gate.set_attributes(folder, &self.asked, false)?;
         }
         if self.names.is_empty() && !self.include.is_empty() {
             bail!("the archive has no member that `include` names");
