@@ -27,7 +27,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let list = Command::new(cx.host.require("git")?).args(["config", "--null", "--list", "--file"]).arg(&path);
     let listing = if file.exists { cx.host.probe(list.in_directory("/"))?.checked()?.out() } else { String::new() };
     let settings = listing.split_terminator('\0').map(|setting| setting.split_once('\n').unwrap_or((setting, "")));
-    let old: Vec<&str> = settings.filter(|(name, _)| Key::parse(name).is_ok_and(|own| own.is(&key))).map(|(_, value)| value).collect();
+    let old: Vec<&str> =
+        settings.filter(|(name, _)| Key::parse(name).is_ok_and(|own| own.is(&key))).map(|(_, value)| value).collect();
     let (is_wanted, adds) = (args.str("state") == "present", args.str("add_mode") == "add");
     if !is_wanted && old.is_empty() {
         return Ok(Outcome::new().with("msg", "no setting to unset"));
@@ -71,21 +72,30 @@ fn escaped(text: &str) -> String {
 
 impl<'k> Key<'k> {
     fn parse(text: &'k str) -> Result<Key<'k>> {
-        let is_word = |word: &str| !word.is_empty() && word.chars().all(|letter| letter == '-' || letter.is_ascii_alphanumeric());
+        let is_word =
+            |word: &str| !word.is_empty() && word.chars().all(|letter| letter == '-' || letter.is_ascii_alphanumeric());
         let (place, name) = text.rsplit_once('.').unwrap_or_default();
-        let (section, subsection) = place.split_once('.').map_or((place, None), |(section, rest)| (section, Some(rest)));
-        if !is_word(section) || !is_word(name) || !name.starts_with(char::is_alphabetic) || text.contains(['\n', '\t']) {
+        let (section, subsection) =
+            place.split_once('.').map_or((place, None), |(section, rest)| (section, Some(rest)));
+        if !is_word(section) || !is_word(name) || !name.starts_with(char::is_alphabetic) || text.contains(['\n', '\t'])
+        {
             bail!("the name of a setting is section.name or section.subsection.name");
         }
         Ok(Key { section, subsection, name })
     }
 
     fn is(&self, other: &Key) -> bool {
-        self.section.eq_ignore_ascii_case(other.section) && self.subsection == other.subsection && self.name.eq_ignore_ascii_case(other.name)
+        self.section.eq_ignore_ascii_case(other.section)
+            && self.subsection == other.subsection
+            && self.name.eq_ignore_ascii_case(other.name)
     }
 
     fn header(&self) -> String {
-        format!("[{}{}]", self.section, self.subsection.map(|name| format!(" \"{}\"", escaped(name))).unwrap_or_default())
+        format!(
+            "[{}{}]",
+            self.section,
+            self.subsection.map(|name| format!(" \"{}\"", escaped(name))).unwrap_or_default()
+        )
     }
 
     /// For a line that opens a section: whether it is this key's.
@@ -102,11 +112,17 @@ impl<'k> Key<'k> {
         let mut source = text.lines();
         while let Some(mut line) = source.next().map(String::from) {
             let is_comment = line.trim_start().starts_with(['#', ';']);
-            while let Some(more) = (!is_comment && (line.len() - line.trim_end_matches('\\').len()) % 2 == 1).then(|| source.next()).flatten() {
+            while let Some(more) = (!is_comment && (line.len() - line.trim_end_matches('\\').len()) % 2 == 1)
+                .then(|| source.next())
+                .flatten()
+            {
                 line = format!("{line}\n{more}");
             }
             inside = self.opens(&line).unwrap_or(inside);
-            if inside && !keep_others && line.split('=').next().is_some_and(|name| name.trim().eq_ignore_ascii_case(self.name)) {
+            if inside
+                && !keep_others
+                && line.split('=').next().is_some_and(|name| name.trim().eq_ignore_ascii_case(self.name))
+            {
                 replaced = Some(lines.len());
                 continue;
             }
@@ -120,7 +136,10 @@ impl<'k> Key<'k> {
         match (setting, replaced.or(section_end)) {
             (Some(setting), Some(place)) => lines.insert(place, setting),
             (Some(setting), None) => lines.extend([self.header(), setting]),
-            (None, Some(place @ 1..)) if lines[place - 1] == self.header() && lines.get(place).is_none_or(|next| self.opens(next).is_some()) => {
+            (None, Some(place @ 1..))
+                if lines[place - 1] == self.header()
+                    && lines.get(place).is_none_or(|next| self.opens(next).is_some()) =>
+            {
                 // git keeps an empty section that a comment may be about.
                 let above = lines[..place - 1].iter().rfind(|line| !line.trim().is_empty());
                 if !above.is_some_and(|line| line.trim_start().starts_with(['#', ';'])) {

@@ -11,6 +11,9 @@ pub const RETRIES: &[Param] = &[
     Param::int("update_cache_retry_max_delay", "The most seconds between two tries.").default("12"),
 ];
 
+/// A source that cannot be reached is an error, and it is haler that tries again.
+const UPDATE: [&str; 7] = ["apt-get", "-q", "-o", "APT::Update::Error-Mode=any", "-o", "Acquire::Retries=0", "update"];
+
 pub fn updated_at(host: &Host) -> Time {
     let marks = ["/var/lib/apt/periodic/update-success-stamp", "/var/lib/apt/lists"];
     marks.iter().find_map(|mark| host.stat(mark).ok()?).map(|stat| stat.modified).unwrap_or_default()
@@ -29,11 +32,7 @@ pub fn update(args: &Args, cx: &Context) -> Result<bool> {
         let mut attempt = 1;
         loop {
             locks::wait(cx, &["/var/lib/apt/lists/lock"], patience)?;
-            match cx
-                .host
-                .probe(Command::of(["apt-get", "-q", "-o", "APT::Update::Error-Mode=any", "update"]).untranslated())?
-                .checked()
-            {
+            match cx.host.probe(Command::of(UPDATE).untranslated())?.checked() {
                 Err(_) if attempt < tries && cx.host.identity().uid == 0 => {
                     let delay = (1 << (attempt - 1).min(20)).min(args.int("update_cache_retry_max_delay").unwrap_or(0));
                     cx.host.sleep(Duration::from_secs(delay.max(0) as u64))?;

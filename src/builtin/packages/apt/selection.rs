@@ -132,7 +132,7 @@ pub fn remove(apt: &AptGet, specs: &[&str]) -> Result<Outcome> {
     }
     match present.is_empty() {
         true => Ok(Outcome::new().changed(false)),
-        false => apt.transact(apt.command("remove").arg("--").args(present)),
+        false => apt.remove(&present),
     }
 }
 

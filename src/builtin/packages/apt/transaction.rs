@@ -64,6 +64,16 @@ impl AptGet<'_> {
         Ok(Outcome::new().with("stdout", output.out()).with("stderr", output.err()).changed(true))
     }
 
+    /// For packages that are known to be there: a simulation could tell nothing new, and takes as long as the work.
+    pub fn remove(&self, packages: &[String]) -> Result<Outcome> {
+        let command = self.command("remove").arg("--").args(packages);
+        let Some(output) = self.with_policy(|| self.change(command.clone(), Undo::Impossible))? else {
+            return self.transact(command);
+        };
+        self.cx.gate.show("packages", &(packages.join("\n") + "\n"), "");
+        Ok(Outcome::new().with("stdout", output.out()).with("stderr", output.err()))
+    }
+
     /// Runs a program that needs dpkg's locks.
     pub fn change(&self, command: Command, undo: Undo) -> Result<Option<Output>> {
         let Context { host, gate, .. } = self.cx;
