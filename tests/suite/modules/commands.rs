@@ -19,7 +19,7 @@ fn a_failure_has_the_code_and_the_output() {
         "shell: echo out; echo err >&2; exit 3",
         r#"r.failed, r.changed, r.rc == 3, "r.stdout ~ r.stderr == 'outerr'""#,
     );
-    returns("command: no-such-program", "r.failed, not r.changed, r.rc == 2");
+    returns("command: ./no-such-program", "r.failed, not r.changed, r.rc == 2");
 }
 
 #[test]
