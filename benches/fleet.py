@@ -102,7 +102,9 @@ def main(haler: Path, nodes: int, scratch: Path) -> None:
             list(pool.map(pull, range(nodes)))
         costs = server.take_costs()
         cpu, sent = sum(cost.cpu_seconds for cost in costs), sum(cost.sent for cost in costs)
-        print(f"{what:<12} {len(costs) / nodes:>11.1f} {cpu / nodes * 1000:>7.1f} {sent / nodes / 1000:>8.1f}", flush=True)
+        print(
+            f"{what:<12} {len(costs) / nodes:>11.1f} {cpu / nodes * 1000:>7.1f} {sent / nodes / 1000:>8.1f}", flush=True
+        )
 
     print(f"{nodes} nodes, {RELEASES} tags. For each node:\n{'':<12} connections  CPU ms  kB sent")
     measure("first pull")

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -120,9 +122,16 @@ def ssh() -> None:
     remote = ["-i", "far,", "-e", "ansible_host=127.0.0.1 ansible_port=2222", "--private-key", "/root/key"]
     local = Contender("haler, local", [HALER, "apply", *LOCAL, "site.yml"], 20)
     handshake = Contender("ssh true", ["ssh", "-i", "/root/key", "-p", "2222", "127.0.0.1", "true"], 20)
-    race(
-        folder, [local, handshake, Contender("haler, over ssh", [HALER, "apply", *remote, "site.yml"], 20, warm_ups=2)]
+    over_ssh = Contender("haler, over ssh", [HALER, "apply", *remote, "site.yml"], 20, warm_ups=2)
+    race(folder, [local, handshake, over_ssh])
+    # Each request is one write, which starts with its length in eight bytes.
+    shell(
+        f"apt-get install -y -qq strace 2>&1; strace -f -b execve -e write -o trace {shlex.join(over_ssh.command)} 2>&1",
+        folder,
     )
+    trace = (folder / "trace").read_text()
+    requests = len(re.findall(r'write\(\d+, "[^"]{1,12}?(\\0){5}', trace))
+    print(f"{requests} round trips for {trace.count('TASK [')} tasks")
 
 
 def main(what: str, *names: str) -> None:

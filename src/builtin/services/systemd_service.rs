@@ -3,6 +3,7 @@ use std::collections::{HashMap, HashSet};
 use super::service::{self, not_found};
 use crate::facts::platform::is_chroot;
 use crate::module::prelude::*;
+use crate::system::Walk;
 
 pub static MODULE: Module = Module::new("ansible.builtin.systemd_service", "Manages a unit of systemd.", run)
     .aliases(&["ansible.builtin.systemd"])
@@ -97,8 +98,9 @@ fn is_running(active_state: &str) -> bool {
 
 fn is_wanted(host: &Host, unit: &str) -> Result<bool> {
     let wanted = host.cached("wanted units", || {
-        let links = host.glob(format!("{OWN_UNITS}/*.wants/*"));
-        Ok(links.iter().filter_map(|link| Some(link.file_name()?.to_str()?.to_owned())).collect::<HashSet<_>>())
+        let entries = host.walk(OWN_UNITS, Walk { depth: Some(2), lenient: true, ..Walk::default() })?;
+        let links = entries.iter().filter_map(|entry| Some(entry.path().to_str()?.split_once(".wants/")?.1.to_owned()));
+        Ok(links.collect::<HashSet<_>>())
     })?;
     Ok(wanted.contains(unit))
 }
