@@ -15,7 +15,11 @@ pub fn fqdn(host: &Host, timeout: std::time::Duration) -> String {
         names.clone().find(|name| name.contains('.')).or(names.next()).map(String::from)
     };
     let resolved = || {
-        let answer = host.probe(Command::of(["getent", "hosts", "--", name]).timeout(timeout)).ok()?.out();
+        // A resolver that is down is waited for once, and not by each part of a run that needs the name.
+        let ask = || {
+            Ok(host.probe(Command::of(["getent", "hosts", "--", name]).timeout(timeout)).map(|said| said.out()).ok())
+        };
+        let answer = Option::clone(&*host.cached("own address", ask).ok()?)?;
         answer.split_whitespace().skip(1).find(|name| name.contains('.')).map(String::from)
     };
     text(host, "/etc/hosts").and_then(|table| names_in(&table)).or_else(resolved).unwrap_or(name.into())

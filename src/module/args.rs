@@ -68,7 +68,11 @@ fn bind(params: impl Iterator<Item = &'static Param>, given: &Map, expand: &dyn 
         let spelled = param.aliases.iter().rev().chain([&param.name]).find_map(|name| given.get(*name));
         let default = || param.default.map(Value::from);
         let value = match spelled {
-            Some(null) if null.is_null() && param.required && matches!(param.kind, Kind::Str | Kind::Path) => {
+            Some(null)
+                if null.is_null()
+                    && param.required
+                    && matches!(param.kind, Kind::Str | Kind::Path | Kind::Expression) =>
+            {
                 Some("".into())
             }
             spelled => spelled.filter(|value| !value.is_null()).cloned().or_else(default),

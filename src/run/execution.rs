@@ -143,6 +143,7 @@ impl<'a> Execution<'a> {
     ) -> Turn {
         (self.earlier, self.learned) = (Some(Vec::new()), Some(self.runner.world.learned[self.host].clone()));
         let (mut whole, keeps_results) = (Turn { skipped: true, ..Turn::default() }, self.keeps_results());
+        let mut added = std::collections::HashSet::new();
         for index in 0..items.len() {
             self.locals = items.locals(index);
             let mut turn =
@@ -152,6 +153,11 @@ impl<'a> Execution<'a> {
             } else {
                 self.look(|view| items.label(index, view))
             };
+            // The inventory does not yet have what the earlier items added.
+            if let [Effect::AddHost { name, groups, vars }] = &turn.effects[..] {
+                turn.changed &= added.insert((name.clone(), groups.clone(), Value::from(vars.clone())))
+                    || self.task.own("changed_when").is_some();
+            }
             if keeps_results {
                 self.note(&turn);
             }
@@ -170,7 +176,9 @@ impl<'a> Execution<'a> {
                 }
             }
             let stop = self.holds(self.task.loop_control("break_when")).unwrap_or_else(|error| {
-                turn = self.classified(error.into());
+                turn.fail_in("break_when", error);
+                turn = self.classified(std::mem::take(&mut turn));
+                self.note(&turn);
                 Some(true)
             });
             match turn.inclusion.take() {
@@ -295,9 +303,7 @@ impl<'a> Execution<'a> {
                 Ok(Some(verdict)) => verdict,
                 Ok(None) => continue,
                 Err(error) => {
-                    turn.fields.set(format!("{keyword}_result"), error.to_value());
-                    turn.fields.entry("msg".into()).or_insert_with(|| error.to_value());
-                    turn.error.get_or_insert(error);
+                    turn.fail_in(keyword, error);
                     return self.note(turn);
                 }
             };

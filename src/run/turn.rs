@@ -80,6 +80,13 @@ impl Turn {
         self.error.as_ref().is_some_and(|error| error.is(ErrorKind::Interrupted))
     }
 
+    /// One of the task's conditions could not be evaluated. What the module did and said still stands.
+    pub fn fail_in(&mut self, keyword: &str, error: Error) {
+        self.fields.set(format!("{keyword}_result"), error.to_value());
+        self.fields.entry("msg".into()).or_insert_with(|| error.to_value());
+        self.error.get_or_insert(error);
+    }
+
     /// Takes one item's result into that of the whole loop.
     pub fn absorb(&mut self, item: Turn) {
         if item.error.is_some() {

@@ -187,6 +187,7 @@ fn bad_input_gets_one_error_with_its_place_and_a_hint() {
         ("- debug:\n  whenn: x", 4, ["site.yml:5:", "did you mean 'when'?"]),
         ("- file:\n    path: x\n    stat: absent", 2, ["site.yml:6:", "did you mean 'state'?"]),
         ("- debug:\n    msg: '{{ nope }}'", 2, ["site.yml:5:", "'nope' is undefined"]),
+        ("- assert:\n    that:", 2, ["site.yml:4:", "Empty conditional"]),
         ("- import_role: {name: nope}", 1, ["site.yml:4:", "requirements.yml"]),
     ] {
         let ran = Sandbox::new().tasks(tasks, &[]).exits(code).says(words[0]).says(words[1]).says("hint: ");
