@@ -9,7 +9,7 @@ use std::thread::ThreadId;
 use super::job::Site;
 use super::session::Session;
 use crate::change::undo::{Actor, Writer};
-use crate::change::{Intent, Journal, Undo};
+use crate::change::{Intent, Journal, Undo, is_secret_path};
 use crate::report::{self, Event, Observer, Status, Summary, TaskResult, scrub};
 use crate::run::{HandlerId, Memory, Prepared, TaskInfo};
 use crate::source::Revision;
@@ -181,7 +181,11 @@ impl TaskJournal<'_> {
         }
         let (memory, task, state) = (self.memory, self.task, &self.memory.session.state);
         let mut handlers = if task.on_node { (task.handlers)() } else { Vec::new() };
-        let actor = Actor { task: memory.label(task.name, task.origin), handlers: serde_json::json!(handlers) };
+        let actor = Actor {
+            task: memory.label(task.name, task.origin),
+            handlers: serde_json::json!(handlers),
+            masks_path: false,
+        };
         handlers.retain(|handler| !state.get().pending_handlers.contains(handler));
         if !handlers.is_empty() {
             state.update(|state| state.notify(&handlers, memory.playbooks))?;
@@ -197,7 +201,9 @@ impl Journal for TaskJournal<'_> {
         if memory.check {
             return Ok(());
         }
-        let actor = self.actor()?;
+        let masks_path =
+            matches!(intent, Intent::Replace(path) | Intent::Metadata(path) if is_secret_path(path, self.task.secrets));
+        let actor = Actor { masks_path, ..self.actor()? };
         memory
             .first_change
             .call_once(|| memory.session.watch().begin().unwrap_or_else(|error| report::warn(&error.to_string())));

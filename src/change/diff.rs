@@ -2,12 +2,24 @@
 
 use std::path::Path;
 
-use super::Gate;
+use super::{Gate, Ledger, is_secret_path};
 use crate::report::Diff;
-use crate::value::{Map, json};
+use crate::value::{MASK, Map, json};
 
 /// Larger files are not compared line by line.
 pub const MAX_DIFF_SIZE: u64 = 104_448;
+
+impl Ledger {
+    /// Withholds each diff whose path was made from one of the task's `secrets`.
+    pub fn mask_paths(&self, secrets: &[String]) {
+        for diff in self.diffs.borrow_mut().iter_mut() {
+            let (Diff::Text { subject, .. } | Diff::Withheld { subject, .. }) = diff;
+            if is_secret_path(Path::new(subject), secrets) {
+                *diff = Diff::Withheld { subject: MASK.into(), reason: "its name holds a secret" };
+            }
+        }
+    }
+}
 
 impl Gate<'_> {
     /// Adds a diff for a change that the gate cannot see into, such as what a program will do.

@@ -38,6 +38,14 @@ pub enum Intent<'a> {
     },
 }
 
+/// Whether one of a task's `secrets` is this path, or lies above or below it.
+pub fn is_secret_path(path: &Path, secrets: &[String]) -> bool {
+    let named = secrets.iter().map(|secret| Path::new(secret.trim_start_matches("~/")));
+    named
+        .filter(|secret| secret.file_name().is_some())
+        .any(|secret| secret.starts_with(path) || path.ancestors().any(|folder| folder.ends_with(secret)))
+}
+
 /// One task's view of the run's memory. A change is not made unless `before` succeeds.
 pub trait Journal {
     fn before(&self, _host: &Host, _intent: Intent) -> Result<()> {

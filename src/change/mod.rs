@@ -15,7 +15,7 @@ mod write;
 use std::cell::{Cell, RefCell};
 
 pub use attributes::Attributes;
-pub use journal::{Intent, Journal, Undo, Unjournaled};
+pub use journal::{Intent, Journal, Undo, Unjournaled, is_secret_path};
 pub use mode::Mode;
 pub use scratch::Scratch;
 pub use write::{Content, Write, Written};

@@ -135,6 +135,7 @@ impl<'a> Invocation<'a> {
             origin: self.task.origin,
             on_node,
             handlers: &handlers,
+            secrets: &secrets,
         };
         let journal = WithSecretPaths { journal: self.runner.memory.journal(&info), runner: self.runner, on_node };
         let (ledger, templar) = (Ledger::default(), view.templar());
@@ -174,6 +175,7 @@ impl<'a> Invocation<'a> {
         if policy.offline && outcome.as_ref().is_err_and(|error| error.is(ErrorKind::Fetch)) {
             return Ok(unknown());
         }
+        ledger.mask_paths(&secrets);
         let mut turn = Turn::of(outcome, &ledger);
         self.afterwards(&mut turn, module, delegate);
         match (policy.secret, on_controller) {

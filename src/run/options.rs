@@ -81,6 +81,8 @@ pub struct TaskInfo<'a> {
     pub on_node: bool,
     /// The handlers that a change would notify. Finding them takes work, so ask only when there is a change.
     pub handlers: &'a dyn Fn() -> Vec<HandlerId>,
+    /// The text of each secret that the task was given.
+    pub secrets: &'a [String],
 }
 
 /// What outlives a run. The defaults remember nothing, as `haler apply` does.

@@ -151,3 +151,21 @@ fn nothing_that_haler_prints_or_stores_holds_a_secret() {
         assert_eq!(fleet.mode(path.to_str().unwrap()) & 0o077, 0, "{}", path.display());
     }
 }
+
+#[test]
+fn a_path_made_from_a_secret_is_masked_in_diffs_and_in_a_rollback() {
+    let fleet = Fleet::new();
+    let key = keygen(&fleet, "key");
+    fleet.write("origin/group_vars/all/vault.yml", "pin: qzx7\n");
+    fleet.haler(&["vault", "encrypt", "origin/group_vars/all/vault.yml", "-r", &key]).ok();
+    fleet.push(&play(
+        "tasks:
+- file: {path: '{{ out }}/{{ pin }}/inner', state: directory}
+- copy: {dest: '{{ out }}/{{ pin }}.txt', content: x}
+- copy: {dest: '{{ out }}/plain', content: '{{ pin }}'}",
+    ));
+    fleet.pull(&["--identity", "key", "--diff"]).ok().says("its name holds a secret").never_says("qzx7");
+    fleet.write("out/qzx7.txt", "edited");
+    fleet.run(&["rollback"]).exits(3).says("out/plain").says("has been changed since").never_says("qzx7");
+    assert!(!fleet.path("out/qzx7").exists());
+}

@@ -39,6 +39,8 @@ pub struct Actor {
     pub task: String,
     /// The handlers that it notifies, in the caller's own form.
     pub handlers: serde_json::Value,
+    /// The path of this change was made from a secret, and an undo has no key with which to know that.
+    pub masks_path: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

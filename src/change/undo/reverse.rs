@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::log::{Actor, Entry, Files, Line, Log};
+use super::log::{Actor, Change, Entry, Files, Line, Log};
 use super::snapshot::{self, Snapshot};
 use crate::system::{Command, Host, forget_cached_state, hidden_name, interrupt, own};
-use crate::value::{ErrorKind, Result};
+use crate::value::{ErrorKind, MASK, Result};
 
 /// A change that a kill cut short has no fingerprint. What changed within this many seconds of its start is its own.
 const OWN_WORK: i64 = 60;
@@ -51,7 +51,8 @@ impl Log {
                 Err(error) if error.is(ErrorKind::Interrupted) => return Err(error),
                 verdict => verdict.unwrap_or_else(|error| Verdict::Left(error.to_string())),
             };
-            watch(Step { actor: &entry.change.actor, subject: entry.subject(), verdict });
+            let verdict = if let Verdict::Left(why) = verdict { Verdict::Left(entry.masked(why)) } else { verdict };
+            watch(Step { actor: &entry.change.actor, subject: entry.masked(entry.subject()), verdict });
         }
         // The journal goes next, so the undo must outlast a loss of power. A folder may have gone with the undo.
         let snapshots = self.entries.iter().filter(|_| !check).flat_map(|entry| &entry.change.snapshots);
@@ -68,6 +69,12 @@ impl Entry {
             ([only], "") => format!("the attributes of {}", only.path.display()),
             (_, what) => what.into(),
         }
+    }
+
+    fn masked(&self, text: String) -> String {
+        let Change { actor, snapshots, what, .. } = &self.change;
+        let path = snapshots.first().map_or(what.into(), |snapshot| snapshot.path.to_string_lossy());
+        if actor.masks_path { text.replace(&*path, MASK) } else { text }
     }
 
     /// Nothing when there is nothing to undo.
