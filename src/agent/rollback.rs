@@ -12,7 +12,7 @@ use crate::report::{self, exit};
 use crate::run::{HandlerId, Options};
 use crate::secrets::KeySources;
 use crate::system::interrupt;
-use crate::value::{Error, Result};
+use crate::value::{Error, ErrorKind, Result};
 
 pub struct Rollback {
     pub check: bool,
@@ -115,9 +115,11 @@ impl Session<'_> {
             self.state.update(|state| state.pending_handlers.extend(handlers.iter().cloned()))?;
             self.watch().begin()?;
         }
-        let mut left = BTreeSet::new();
+        let (mut left, verb) = (BTreeSet::new(), if check { "would undo" } else { "undone" });
         log.undo(check, &mut |Step { actor, subject, verdict }| match verdict {
-            Verdict::Undone => self.say(&format!("{}: {subject}", if check { "would undo" } else { "undone" })),
+            // A path speaks for itself, and a program's name does not.
+            Verdict::Undone if subject.contains('/') => self.say(&format!("{verb}: {subject}")),
+            Verdict::Undone => self.say(&format!("{verb}: {subject}, for {}", actor.task)),
             Verdict::Left(why) if why.starts_with(&subject) => drop(left.insert(format!("{}: {why}", actor.task))),
             Verdict::Left(why) => drop(left.insert(format!("{}: {subject}: {why}", actor.task))),
         })?;
@@ -142,8 +144,19 @@ impl Session<'_> {
         let keys = keys.unwrap_or(&job.options.keys).clone();
         // An older job may date from before signatures were required.
         let job = &Job { signers: undone.map_or(&job.signers, |undone| &undone.job.signers).clone(), ..job.clone() };
-        let site = Site::offline(self.frame.folder, job)?;
-        let prepared = site.load(revision, Options { handlers_only: true, keys, ..job.options.clone() })?;
+        let options = Options { handlers_only: true, keys, ..job.options.clone() };
+        let loaded = Site::offline(self.frame.folder, job).and_then(|site| Ok((site.load(revision, options)?, site)));
+        let (prepared, site) = match loaded {
+            Ok(loaded) => loaded,
+            Err(error) if error.is(ErrorKind::Interrupted) => return Err(error),
+            // The files are back, and the record must say so. The handlers stay pending.
+            Err(error) => {
+                let error = error.context(format_args!("the handlers of {revision} have not run"));
+                report::error(&error);
+                record.say(&error.to_string());
+                return Ok(1);
+            }
+        };
         let (summary, notes) =
             RunMemory::new(self, &site, revision, Mode::Unjournaled).run(prepared, self.frame.observer);
         // With no revision in force, no later run could ever run them.

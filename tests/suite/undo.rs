@@ -226,3 +226,21 @@ fn state_and_journals_of_format_1_still_open() {
     fleet.run(&["rollback"]).ok();
     assert_eq!((fleet.mode("out/conf"), fleet.read("loads")), (0o640, "kept=kept\nkept=older\n".into()));
 }
+
+#[test]
+fn a_rollback_whose_handlers_cannot_be_loaded_is_partial() {
+    let fleet = Fleet::new();
+    fleet.write("vars.yml", "a: 1");
+    for version in ["1", "2"] {
+        fleet.push(&play(&format!(
+            "tasks: [{{copy: {{dest: '{{{{ out }}}}/version', content: '{version}'}}, notify: load}}]\n\
+             handlers: [{{name: load, debug: {{msg: loaded}}}}]"
+        )));
+        fleet.pull(&["-e", "@vars.yml"]).ok();
+    }
+    fleet.remove("vars.yml");
+    fleet.run(&["rollback"]).exits(3).says("have not run");
+    let status = fleet.json("status");
+    assert_eq!((fleet.out("version").as_str(), &status["outcome"]), ("1", &"partly_undone".into()));
+    assert_eq!(status["pending_handlers"].as_array().unwrap().len(), 1);
+}
