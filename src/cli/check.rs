@@ -3,11 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use super::run_flags::NodeFlags;
+use super::source_flags::AccessFlags;
 use crate::agent;
 use crate::report::{self, Document, Entry, exit};
-use crate::run::{self, Options, Severity};
+use crate::run::{self, Findings, Options, Severity};
+use crate::source::dependencies::{self, Installed, REQUIREMENT_FILES};
+use crate::source::{Address, Source};
 use crate::system::Host;
-use crate::value::{Error, ErrorKind, Result};
+use crate::value::{Error, ErrorKind, Origin, Result};
 
 /// List all that would stop a repository from running, and run nothing
 #[derive(clap::Args)]
@@ -24,6 +27,11 @@ pub struct Check {
     /// Write the findings here: as JUnit XML to a .xml file, as a page to a .html file, else as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// First fetch the roles and collections of requirements.yml, into a temporary folder
+    #[arg(long)]
+    fetch_requirements: bool,
+    #[command(flatten)]
+    access: AccessFlags,
     #[command(flatten)]
     node: NodeFlags,
 }
@@ -32,10 +40,20 @@ impl Check {
     pub fn run(self) -> Result<u8> {
         let directory = std::env::current_dir()?;
         let playbooks = if self.playbooks.is_empty() { playbooks_in(&directory)? } else { self.playbooks };
-        let findings = run::check(Options {
+        let scratch = self.fetch_requirements.then(super::lock::begin).transpose()?;
+        let installed = scratch.as_ref().map_or(Ok(Installed::default()), |scratch| {
+            let source = Source::new(Address::parse(".")?, self.access.access(None), scratch.path());
+            dependencies::install(&source, &directory, scratch.path(), &Default::default())
+        })?;
+        let mut findings = run::check(Options {
             ansible_python: self.ansible_python,
+            roles_path: installed.roles,
+            collections_path: installed.collections,
             ..self.node.options(directory.clone(), playbooks)
         })?;
+        if !self.fetch_requirements {
+            check_requirements(&directory, &mut findings);
+        }
         for (severity, finding) in findings.iter() {
             let place = finding.origin.to_string().replacen(&format!("{}/", directory.display()), "", 1);
             let hint = finding.hint.as_ref().map(|hint| format!("\n  hint: {hint}")).unwrap_or_default();
@@ -61,6 +79,25 @@ impl Check {
         }
         Ok(code)
     }
+}
+
+/// What can be said of the requirements without fetching them.
+fn check_requirements(folder: &Path, findings: &mut Findings) {
+    let file = REQUIREMENT_FILES.iter().map(|name| folder.join(name)).find(|file| Host::local().exists(file));
+    let Some(place) = file.map(|file| Origin::of(&file)) else { return };
+    let has_errors = findings.iter().any(|(severity, _)| *severity == Severity::Error);
+    let (severity, finding) = match dependencies::are_required(folder) {
+        Ok(true) if has_errors => (
+            Severity::Note,
+            Error::new("these requirements were not fetched, so what they provide counts as missing")
+                .hint("pass --fetch-requirements"),
+        ),
+        Ok(_) => return,
+        Err(error) if error.is(ErrorKind::Refused) => (Severity::Error, error),
+        // Only `pull` reads the file, and it can be told not to.
+        Err(error) => (Severity::Warning, error),
+    };
+    findings.add(severity, if finding.origin.is_known() { finding } else { finding.at(place) });
 }
 
 /// They are told by their text, so that one which does not parse is found too.

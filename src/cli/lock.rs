@@ -8,7 +8,7 @@ use super::source_flags::{AccessFlags, SourceFlags};
 use crate::report::{self, exit, print};
 use crate::source::dependencies::{Cache, LOCK_FILE, Relock};
 use crate::source::{self, Source, Wanted};
-use crate::system::interrupt;
+use crate::system::{Host, interrupt};
 use crate::value::Result;
 
 /// Pin each role and collection of requirements.yml by the hash of its content, in requirements.lock
@@ -54,7 +54,7 @@ pub struct Mirror {
 }
 
 /// A folder for the work, which is removed also when a signal ends it.
-fn begin() -> Result<tempfile::TempDir> {
+pub fn begin() -> Result<tempfile::TempDir> {
     source::start();
     interrupt::arm(None);
     Ok(tempfile::tempdir()?)
@@ -75,7 +75,10 @@ impl Lock {
 impl Mirror {
     pub fn run(mut self) -> Result<u8> {
         let scratch = begin()?;
-        self.source.url.get_or_insert(".".into());
+        // Elsewhere than in a repository, bare or not, the error asks for a URL.
+        if [".git", "HEAD"].iter().any(|name| Host::local().exists(anchored(name))) {
+            self.source.url.get_or_insert(".".into());
+        }
         let kept = self.config.folder()?.file("mirror");
         let stores = if self.config.state_dir.is_some() { &kept } else { scratch.path() };
         let source = Source::new(self.source.address()?, self.source.access.access(self.private_key), stores);

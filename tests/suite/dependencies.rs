@@ -214,3 +214,17 @@ fn no_archive_name_or_url_reaches_outside() {
     fleet.pull(&[]).exits(10).says("no tag, branch or commit '--orphan=x'");
     assert_eq!(fleet.sh("ls -A out"), "");
 }
+
+#[test]
+fn check_fetches_requirements_when_asked_and_sees_a_stale_lock_without() {
+    let fleet = Fleet::new();
+    let galaxy = Galaxy::start(&fleet);
+    publish_role(&fleet, "acme.base", "1.0.0", "[]");
+    requiring(&fleet, &galaxy, "roles: [acme.base]", "[acme.base]");
+    let haler = |arguments: &[&str]| Ran::of(fleet.node(arguments).current_dir(fleet.path("origin")));
+    haler(&["check"]).exits(4).says("pass --fetch-requirements");
+    haler(&["check", "--fetch-requirements"]).ok().says("errors=0");
+    haler(&["lock"]).ok();
+    requiring(&fleet, &galaxy, "roles: [acme.other]", "[]");
+    haler(&["check"]).exits(4).says("requirements.lock");
+}

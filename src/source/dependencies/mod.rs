@@ -55,6 +55,13 @@ pub fn install(source: &Source, checkout: &Path, folder: &Path, policy: &Policy)
     if policy.skip { Ok(Installed::default()) } else { provide(source, checkout, folder, policy).map_err(way_out) }
 }
 
+/// Whether the repository has requirements, and fails if its lock file does not match them. Nothing is fetched.
+pub fn are_required(checkout: &Path) -> Result<bool> {
+    let requirements = requirement::read(checkout)?;
+    Lock::read(&checkout.join(LOCK_FILE))?.iter().try_for_each(|lock| lock.require_match(&requirements))?;
+    Ok(requirements.iter().any(|requirement| requirement.copy_in(checkout).is_none()))
+}
+
 fn provide(source: &Source, checkout: &Path, folder: &Path, policy: &Policy) -> Result<Installed> {
     let mut requirements = requirement::read(checkout)?;
     if !checkout.join(LOCK_FILE).exists() {
@@ -136,9 +143,9 @@ impl Relock<'_> {
         }
         let names = || old.dependencies.iter().map(|entry| entry.name.as_str());
         if let Some(unknown) = self.update.unwrap_or_default().iter().find(|name| names().all(|known| known != *name)) {
-            return Err(
-                Error::of(ErrorKind::Usage, format!("{LOCK_FILE} has no entry '{unknown}'")).suggest(unknown, names())
-            );
+            return Err(Error::of(ErrorKind::Usage, format!("{LOCK_FILE} has no entry '{unknown}'"))
+                .hint("give an entry's `name`, or no name to move all")
+                .suggest(unknown, names()));
         }
         let mut kept = old.clone();
         kept.dependencies
