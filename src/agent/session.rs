@@ -60,8 +60,8 @@ impl Frame<'_> {
     }
 
     /// The record of a pull that could not even start.
-    pub fn record_bad_setting(self, error: Error) -> Record {
-        self.conduct(Kind::Pull, |_, _| Err(error))
+    pub fn record_bad_setting(self, kind: Kind, error: Error) -> Record {
+        self.conduct(kind, |_, _| Err(error))
     }
 
     fn begin<'s>(self, lock: &'s Lock, record: &Record) -> Result<Session<'s>>

@@ -68,28 +68,16 @@ impl Memory for Forgetful {}
 
 impl Apply {
     pub fn run(self) -> Result<u8> {
-        let Apply {
-            check,
-            escalate,
-            become_user,
-            become_method,
-            forks,
-            force_handlers,
-            flush_cache,
-            start_at_task,
-            ..
-        } = self;
-        let options = self.flags.options(std::env::current_dir()?, self.playbooks);
         let options = Options {
-            check,
-            escalate,
-            become_user,
-            become_method,
-            forks,
-            force_handlers,
-            flush_cache,
-            start_at_task,
-            ..options
+            check: self.check,
+            escalate: self.escalate,
+            become_user: self.become_user,
+            become_method: self.become_method,
+            forks: self.forks,
+            force_handlers: self.force_handlers,
+            flush_cache: self.flush_cache,
+            start_at_task: self.start_at_task,
+            ..self.flags.options(std::env::current_dir()?, self.playbooks)
         };
         if self.syntax_check || self.list_hosts || self.list_tasks || self.list_tags {
             report::print(
@@ -120,7 +108,7 @@ impl Apply {
                 summary.error.as_ref().map(|error| report::scrub(&report::describe(error)).into_owned()),
             );
             let about = serde_json::json!({
-                "command": if check { "apply --check" } else { "apply" }, "node": node, "node_type": identity.0, "env": identity.1,
+                "command": if self.check { "apply --check" } else { "apply" }, "node": node, "node_type": identity.0, "env": identity.1,
                 "exit_code": exit::of_summary(&summary), "started": format!("{started:.0}"), "message": message,
                 "seconds": started.duration_until(jiff::Timestamp::now()).as_millis() as f64 / 1000.0,
             });

@@ -24,9 +24,10 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use settings::Take;
 
 use crate::report::exit;
-use crate::value::Result;
+use crate::value::{Error, ErrorKind, Result};
 use crate::{report, source, system};
 
 /// Pulls a git repository and applies its Ansible playbooks natively, with no Python.
@@ -107,20 +108,50 @@ fn run(words: &[OsString]) -> Result<u8> {
     variables.for_each(|(_, value)| source::conceal_credentials(value));
     words.iter().for_each(|word| source::conceal_credentials(&word.to_string_lossy()));
     let mut root = Cli::command();
-    let mut parsed = root.try_get_matches_from_mut(words);
-    if let Ok(matches) = &parsed
-        && let Some(words) = settings::complete(&root, matches, words)?
-    {
-        parsed = root.try_get_matches_from_mut(words);
-    }
-    match parsed.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches)) {
-        Ok(cli) => cli.command.run(),
+    let given = match root.try_get_matches_from_mut(words) {
+        Ok(given) => given,
         Err(usage) if usage.use_stderr() => {
-            report::complain(usage.to_string().trim_end());
-            Ok(exit::FAILED)
+            report::complain(refusal(&usage).unwrap_or(usage.to_string()).trim_end());
+            return Ok(exit::FAILED);
         }
         Err(help) => help.exit(),
+    };
+    let mut command = |take| {
+        let words = settings::complete(&root, &given, words, take)?;
+        let matches = words.map_or_else(|| Ok(given.clone()), |words| root.try_get_matches_from_mut(words));
+        matches.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches)).map(|cli| cli.command).map_err(
+            |usage| {
+                let text = usage.to_string();
+                let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+                Error::of(ErrorKind::Usage, cause).hint("correct it in the config file, or in the HALER_* variable")
+            },
+        )
+    };
+    let fault = match command(Take::All) {
+        Ok(command) => return command.run(),
+        Err(fault) => fault,
+    };
+    // Nobody reads a scheduled run's errors, so the fault must reach the status, and the status must still show.
+    match command(Take::ForTheRecord) {
+        Ok(Command::Pull(pull)) => pull.refuse(fault),
+        Ok(command @ (Command::Status(_) | Command::History(_))) => {
+            report::warn(&report::describe(&fault));
+            command.run()
+        }
+        _ => Err(fault),
     }
+}
+
+/// Says what to use in place of one of Ansible's flags that prompt.
+fn refusal(usage: &clap::Error) -> Option<String> {
+    let flag = usage.get(clap::error::ContextKind::InvalidArg)?.to_string();
+    let instead = match flag.as_str() {
+        "-k" | "--ask-pass" => "--private-key",
+        "-K" | "--ask-become-pass" => "--become-password-file",
+        "-J" | "--ask-vault-pass" | "--ask-vault-password" => "--vault-password-file",
+        _ => return None,
+    };
+    Some(format!("error: {flag} is refused, since haler never prompts\n  hint: use {instead}"))
 }
 
 pub fn main() -> ExitCode {

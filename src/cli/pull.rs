@@ -8,13 +8,13 @@ use clap::Args;
 use super::run_flags::{KeyFlags, RunFlags};
 use super::settings::ConfigFlags;
 use super::source_flags::{SourceFlags, SupplyFlags, duration};
-use crate::agent::{self, Frame, Job, Leave, Publisher, Watched};
+use crate::agent::{self, Frame, Job, Kind, Leave, Publisher, Watched};
 use crate::report::{Console, EventFile, Observer};
 use crate::run::Options;
 use crate::secrets::KeySources;
 use crate::source::Access;
 use crate::system::Host;
-use crate::value::Result;
+use crate::value::{Error, Result};
 
 /// Fetch a repository and apply its playbooks to this node, as ansible-pull does
 #[derive(Args)]
@@ -202,25 +202,30 @@ impl Pull {
     }
 
     pub fn run(self) -> Result<u8> {
-        let (session, node, console) = (&self.session, &self.flags.node, Console::new(self.session.quiet));
-        let known = || Publisher {
-            node_type: node.node_type.clone(),
-            env: node.env.clone(),
-            ca_file: self.source.access.ca_file.as_ref().map(anchored),
-            ..Publisher::default()
-        };
         let pulled = self.request().and_then(|request| {
             if let Some(longest) = self.sleep {
                 std::thread::sleep(longest.mul_f64(f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)));
             }
-            session.within(known(), &console, self.flags.events.as_deref(), |frame| request.run(frame).exit_code)
+            self.within(self.flags.events.as_deref(), |frame| request.run(frame))
         });
-        match pulled {
-            // A node that has run before must not go on showing that run as its last.
-            Err(error) if session.config.folder()?.path().is_dir() => {
-                session.within(known(), &console, None, |frame| frame.record_bad_setting(error).exit_code)
-            }
-            pulled => pulled,
+        pulled.or_else(|fault| self.refuse(fault))
+    }
+
+    /// Ends a pull that cannot start. A node that has run before must not go on showing that run as its last.
+    pub fn refuse(&self, fault: Error) -> Result<u8> {
+        if !self.session.config.folder()?.path().is_dir() {
+            return Err(fault);
         }
+        self.within(None, |frame| frame.record_bad_setting(if self.check { Kind::Check } else { Kind::Pull }, fault))
+    }
+
+    fn within(&self, events: Option<&Path>, work: impl FnOnce(Frame) -> agent::Record) -> Result<u8> {
+        let known = Publisher {
+            node_type: self.flags.node.node_type.clone(),
+            env: self.flags.node.env.clone(),
+            ca_file: self.source.access.ca_file.as_ref().map(anchored),
+            ..Publisher::default()
+        };
+        self.session.within(known, &Console::new(self.session.quiet), events, |frame| work(frame).exit_code)
     }
 }

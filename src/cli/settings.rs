@@ -16,6 +16,17 @@ use crate::value::{Error, ErrorKind, Map, Origin, Result, SourceFile, Value, jso
 /// The commands whose flags are the config file's keys. They may be told of a file that is not there yet.
 const CONFIGURED: [&str; 3] = ["pull", "install", "uninstall"];
 
+/// The settings that say where a run is recorded and reported.
+const FOR_THE_RECORD: [&str; 7] =
+    ["instance", "state_dir", "metrics_file", "report_url", "ca_file", "node_type", "env"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Take {
+    All,
+    /// Of settings that have a fault, what it takes to put that fault on record.
+    ForTheRecord,
+}
+
 /// A command that has these flags reads the config file.
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Settings", about = None, long_about = None)]
@@ -60,19 +71,23 @@ fn variable(key: &str) -> Option<&'static str> {
 }
 
 /// The command line with what the variables and the config file add to it; nothing when they add nothing.
-pub fn complete(root: &Command, matches: &ArgMatches, words: &[OsString]) -> Result<Option<Vec<OsString>>> {
+pub fn complete(root: &Command, matches: &ArgMatches, words: &[OsString], take: Take) -> Result<Option<Vec<OsString>>> {
     let (mut command, mut matches) = (root, matches);
     while let Some((inner, given)) =
         matches.subcommand().and_then(|(name, given)| Some((command.find_subcommand(name)?, given)))
     {
         (command, matches) = (inner, given);
     }
-    let config = read_config(root, command, matches)?;
+    let config = match read_config(root, command, matches, take) {
+        Err(error) if take == Take::ForTheRecord && error.errno.is_none() => Map::new(),
+        config => config?,
+    };
     let (mut flags, mut positionals) = (Vec::new(), Vec::new());
     for flag in command.get_arguments() {
         let key = key(flag);
         let is_setting = !matches!(flag.get_action(), ArgAction::Help | ArgAction::Version)
-            && (!flag.is_positional() || CONFIGURED.contains(&command.get_name()));
+            && (!flag.is_positional() || CONFIGURED.contains(&command.get_name()))
+            && (take == Take::All || FOR_THE_RECORD.contains(&key.as_str()));
         if !is_setting || matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine) {
             continue;
         }
@@ -92,7 +107,7 @@ pub fn complete(root: &Command, matches: &ArgMatches, words: &[OsString]) -> Res
     Ok(Some([given, &flags, end, &positionals].concat()))
 }
 
-fn read_config(root: &Command, command: &Command, matches: &ArgMatches) -> Result<Map> {
+fn read_config(root: &Command, command: &Command, matches: &ArgMatches, take: Take) -> Result<Map> {
     if !command.get_arguments().any(|flag| flag.get_id() == "config") {
         return Ok(Map::new());
     }
@@ -106,7 +121,7 @@ fn read_config(root: &Command, command: &Command, matches: &ArgMatches) -> Resul
     let file = root_folder.map_or(file.clone(), |folder| folder.join(file.strip_prefix("/").unwrap_or(&file)));
     let may_be_missing = named.is_none() || CONFIGURED[1..].contains(&command.get_name());
     match Host::local().read(&file) {
-        Ok(text) => parse(root, &text, &file),
+        Ok(text) => parse(root, &text, &file, take),
         // The default file is root's, and says nothing of another user's runs.
         Err(error)
             if error.is_not_found() && may_be_missing || error.errno == Some(libc::EACCES) && named.is_none() =>
@@ -118,7 +133,7 @@ fn read_config(root: &Command, command: &Command, matches: &ArgMatches) -> Resul
     .map_err(|error| error.with_kind(ErrorKind::Usage))
 }
 
-fn parse(root: &Command, text: &[u8], file: &Path) -> Result<Map> {
+fn parse(root: &Command, text: &[u8], file: &Path, take: Take) -> Result<Map> {
     let document = yaml::Loader::new(text, SourceFile::new(file), false).single()?;
     let (origin, is_empty) = (document.origin(), document.is_null());
     let Some(config) = document.into_map().or(is_empty.then(Map::new)) else {
@@ -126,7 +141,7 @@ fn parse(root: &Command, text: &[u8], file: &Path) -> Result<Map> {
     };
     let commands = CONFIGURED.iter().filter_map(|name| root.find_subcommand(name));
     let known: Vec<_> = commands.flat_map(Command::get_arguments).map(key).collect();
-    match config.iter().find(|(name, _)| !known.iter().any(|key| *key == name.text())) {
+    match config.iter().find(|(name, _)| take == Take::All && !known.iter().any(|key| *key == name.text())) {
         Some((name, value)) => Err(Error::parse(format!("'{}' is not a setting", name.text()), value.origin())
             .hint("the keys are the long flags of `haler pull`, with `_` for `-`")
             .suggest(&name.text(), known.iter().map(String::as_str))),

@@ -50,6 +50,7 @@ impl Vars {
             let known: Vec<_> = definitions.keys().map(|name| name.text().into_owned()).collect();
             let missing = || {
                 Error::new(format!("this node has no variable '{name}'"))
+                    .hint("`haler vars` lists them; those of plays and roles exist only in a run")
                     .suggest(name, known.iter().map(String::as_str))
             };
             definitions = map! { name => definitions.take(name).ok_or_else(missing)? };

@@ -4,7 +4,7 @@ use haler::playbook::{FREE_FORM, FreeForm, key_values};
 use haler::value::{Map, Value};
 use proptest::prelude::*;
 
-use crate::sandbox::seeded;
+use crate::sandbox::{Sandbox, seeded};
 
 #[test]
 fn words_stay_together_in_quotes_and_templates() {
@@ -49,4 +49,23 @@ proptest! {
             prop_assert!(error.hint.is_some());
         }
     }
+}
+
+#[test]
+fn each_command_s_help_has_an_example() {
+    let (sandbox, mut paths) = (Sandbox::new(), vec![String::new()]);
+    while let Some(path) = paths.pop() {
+        let words: Vec<_> = path.split_whitespace().chain(["--help"]).collect();
+        let help = sandbox.haler(&words).ok().says("Example").stdout;
+        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+        let names = listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help");
+        paths.extend(names.map(|name| format!("{path} {name}")));
+    }
+}
+
+#[test]
+fn a_mistake_on_the_command_line_gets_a_next_step() {
+    let sandbox = Sandbox::new();
+    sandbox.haler(&["pull", "-K"]).exits(2).says("-K is refused").says("--become-password-file");
+    sandbox.haler(&["mirror", "out"]).exits(5).says("pass --url");
 }

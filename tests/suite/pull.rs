@@ -313,3 +313,21 @@ fn state_is_private_also_in_a_folder_that_holds_other_things() {
     assert_eq!(fleet.mode("state"), 0o755);
     assert_eq!(fleet.sh("find state -type d ! -perm -001 -prune -o -type f -perm -004 ! -name theirs -print"), "");
 }
+
+#[test]
+fn a_fault_in_the_config_file_reaches_the_status_and_the_metrics() {
+    let fleet = Fleet::new();
+    fleet.push(&versioned("1"));
+    for (fault, complaint) in
+        [("node_tipe: web", "node_tipe"), ("deadline: soon", "--deadline"), ("quiet: [1]", "quiet")]
+    {
+        let pull = |more: &str| {
+            fleet.write("config.yml", format!("metrics_file: haler.prom\n{more}"));
+            fleet.pull(&["--config", "config.yml"])
+        };
+        pull("").ok();
+        pull(fault).exits(2).says(complaint);
+        fleet.run(&["status", "--config", "config.yml"]).ok().says("exit code 2").says(complaint);
+        assert!(fleet.read("haler.prom").contains("haler_last_run_exit_code{agent=\"default\"} 2"));
+    }
+}

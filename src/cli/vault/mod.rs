@@ -40,11 +40,15 @@ struct Named {
 #[derive(Subcommand)]
 enum Action {
     /// Write a new private key to a file, and print its public key
+    #[command(after_help = "Example:\n  haler vault keygen -o ~/.config/haler/admin.key")]
     Keygen {
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
     },
     /// Replace each plain FILE with FILE.age; with a vault password, encrypt it in place as Ansible Vault
+    #[command(
+        after_help = "Examples:\n  haler vault encrypt secrets/web.yml\n  haler vault encrypt files/tls.key --for web"
+    )]
     Encrypt {
         #[arg(value_name = "FILE", required = true)]
         files: Vec<PathBuf>,
@@ -54,6 +58,7 @@ enum Action {
         keys: KeyFlags,
     },
     /// Print a `!vault` value for a variables file
+    #[command(after_help = "Example:\n  haler vault encrypt-string -n db_password --for db <password.txt")]
     EncryptString {
         /// The secret [default: standard input, which keeps it out of the shell's history]
         text: Option<String>,
@@ -66,6 +71,7 @@ enum Action {
         keys: KeyFlags,
     },
     /// Open a secret in $EDITOR, or make a new one
+    #[command(after_help = "Example:\n  haler vault edit web --identity admin.key")]
     Edit {
         #[command(flatten)]
         secret: Named,
@@ -73,12 +79,18 @@ enum Action {
         readers: Readers,
     },
     /// Print a secret
+    #[command(after_help = "Example:\n  haler vault view web --identity admin.key")]
     View(Named),
     /// List the keys that a secret is for
+    #[command(after_help = "Example:\n  haler vault who web")]
     Who(Named),
     /// Encrypt anew each file whose readers have changed, and say which secrets to rotate
+    #[command(after_help = "Example:\n  haler vault rekey --identity admin.key")]
     Rekey(KeyFlags),
     /// Replace a file that uses Ansible Vault, whole or inline, with an age file
+    #[command(
+        after_help = "Example:\n  haler vault import group_vars/web/vault.yml --vault-password-file password.txt"
+    )]
     Import {
         file: PathBuf,
         /// A name in secrets/, or a path [default: FILE.age]

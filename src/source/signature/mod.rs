@@ -47,7 +47,8 @@ impl Signers {
         } else if self.files.is_empty() {
             return if is_ssh { configured::check_ssh(signed) } else { configured::check_pgp(signed) };
         }
-        let files = self.files.iter().map(|file| Host::local().read(file)).collect::<Result<Vec<_>>>()?;
+        let files = self.files.iter().map(|file| Host::local().read(file)).collect::<Result<Vec<_>>>();
+        let files = files.map_err(|error| error.hint("put the signers' keys there, or correct --allowed-signers"))?;
         let (keys, lists): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| openpgp::is_key_file(file));
         if is_ssh {
             openssh::check(signed, &String::from_utf8_lossy(&lists.join(&b'\n')))
