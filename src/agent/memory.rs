@@ -201,8 +201,8 @@ impl Journal for TaskJournal<'_> {
         if memory.check {
             return Ok(());
         }
-        let masks_path =
-            matches!(intent, Intent::Replace(path) | Intent::Metadata(path) if is_secret_path(path, self.task.secrets));
+        let masks_path = self.task.no_log
+            || matches!(intent, Intent::Replace(path) | Intent::Metadata(path) if is_secret_path(path, self.task.secrets));
         let actor = Actor { masks_path, ..self.actor()? };
         memory
             .first_change
@@ -233,7 +233,7 @@ impl Journal for TaskJournal<'_> {
     }
 
     fn note_secret(&self, path: &Path) -> Result<()> {
-        if self.holds_secret(path) {
+        if self.memory.check || self.holds_secret(path) {
             return Ok(());
         }
         self.memory.session.state.update(|state| {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use super::diff::MAX_DIFF_SIZE;
-use super::{Attributes, Gate, Intent};
+use super::{Attributes, Gate, Intent, Policy};
 use crate::bail;
 use crate::system::{Algorithm, Command, FileKind, Host, Metadata, Stat, Time, split_words};
 use crate::value::{Error, Result};
@@ -117,8 +117,9 @@ impl Gate<'_> {
             Some(FileKind::BlockDevice | FileKind::CharDevice) => bail!("{} is a device", path.display()),
             _ => {}
         }
-        let (current, secret) = (current.filter(Stat::is_file), write.secret || self.policy.secret);
-        if secret && !self.policy.check {
+        let copies_secret = matches!(write.content, Content::File(_, source) if self.journal.holds_secret(source));
+        let (current, secret) = (current.filter(Stat::is_file), write.secret || self.policy.secret || copies_secret);
+        if secret {
             self.journal.note_secret(&path)?;
         }
         if let Some(current) = &current
@@ -130,7 +131,7 @@ impl Gate<'_> {
             return Ok(Written { changed, ..Written::default() });
         }
         if self.policy.diff {
-            self.show_content(&path, current, write.content, secret || self.journal.holds_secret(&path))?;
+            self.show_content(&path, current, write.content, secret || self.holds_secret(&path))?;
         }
         let metadata = self.new_metadata(&path, current, write, secret)?;
         let mut backup = None;
@@ -155,15 +156,26 @@ impl Gate<'_> {
 
     /// For a file whose content the module has found to be right: the rest of what [`Gate::write`] does.
     pub fn keep(&self, path: &Path, attributes: &Attributes) -> Result<bool> {
-        if self.policy.secret && !self.policy.check {
+        if self.policy.secret {
             self.journal.note_secret(&self.locate(path, true)?.0)?;
         }
         self.set_attributes(path, attributes, true)
     }
 
-    /// Whether the file was ever written from a secret.
+    /// Whether the file, by this name or by its real one, was ever written from a secret.
     pub fn holds_secret(&self, path: &Path) -> bool {
-        self.journal.holds_secret(path)
+        self.journal.holds_secret(path) || self.host.real_path(path).is_ok_and(|real| self.journal.holds_secret(&real))
+    }
+
+    /// The gate for a file that a program keeps and several tasks fill: once one has put a secret there, it is secret to all.
+    pub fn sharing(self, path: &Path) -> Result<Self> {
+        if self.policy.secret {
+            self.journal.note_secret(path)?;
+        }
+        Ok(Gate {
+            policy: Policy { secret: self.journal.holds_secret(path) || self.policy.secret, ..self.policy },
+            ..self
+        })
     }
 
     /// Sets a value under `/proc` or `/sys`. The module has compared it, and says how to take it back.

@@ -136,6 +136,7 @@ impl<'a> Invocation<'a> {
             on_node,
             handlers: &handlers,
             secrets: &secrets,
+            no_log: view.flag("no_log")? == Some(true),
         };
         let journal = WithSecretPaths { journal: self.runner.memory.journal(&info), runner: self.runner, on_node };
         let (ledger, templar) = (Ledger::default(), view.templar());
@@ -183,7 +184,7 @@ impl<'a> Invocation<'a> {
             (true, true) => turn.mask_quotes(&secrets),
             (false, _) => {}
         }
-        if view.flag("no_log")? != Some(true) {
+        if !info.no_log {
             ledger.warnings.take().iter().for_each(|warning| report::warn(&without(&secrets, warning)));
         }
         Ok(turn)

@@ -83,6 +83,7 @@ pub struct TaskInfo<'a> {
     pub handlers: &'a dyn Fn() -> Vec<HandlerId>,
     /// The text of each secret that the task was given.
     pub secrets: &'a [String],
+    pub no_log: bool,
 }
 
 /// What outlives a run. The defaults remember nothing, as `haler apply` does.

@@ -5,7 +5,7 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::origin::{Fleet, play};
-use crate::sandbox::Ran;
+use crate::sandbox::{HALER, Ran, Sandbox};
 use crate::secrets::keygen;
 
 const TASKS: &str = r#"tasks:
@@ -162,10 +162,44 @@ fn a_path_made_from_a_secret_is_masked_in_diffs_and_in_a_rollback() {
         "tasks:
 - file: {path: '{{ out }}/{{ pin }}/inner', state: directory}
 - copy: {dest: '{{ out }}/{{ pin }}.txt', content: x}
+- {file: {path: '{{ out }}/unlogged-qzx7', state: touch}, no_log: true}
 - copy: {dest: '{{ out }}/plain', content: '{{ pin }}'}",
     ));
     fleet.pull(&["--identity", "key", "--diff"]).ok().says("its name holds a secret").never_says("qzx7");
     fleet.write("out/qzx7.txt", "edited");
     fleet.run(&["rollback"]).exits(3).says("out/plain").says("has been changed since").never_says("qzx7");
     assert!(!fleet.path("out/qzx7").exists());
+}
+
+#[test]
+fn a_secret_stays_with_a_file_that_other_tasks_copy_or_edit() {
+    let sandbox = Sandbox::new();
+    let key = keygen(&sandbox, "key");
+    sandbox.write("group_vars/all.yml", "pin: qzx7\n").write("parts/a", "qzx7\n");
+    sandbox.haler(&["vault", "encrypt", "group_vars/all.yml", "-r", &key]).ok();
+    // A crontab of the test's own.
+    sandbox.write("table", "#Ansible: first\n* * * * * echo qzx7\n");
+    sandbox
+        .write("bin/crontab", "#!/bin/sh\nif [ $1 = -l ]; then /bin/cat ~/table; else /bin/cat >~/table; fi\n")
+        .chmod("bin/crontab", 0o755);
+    sandbox.write(
+        "site.yml",
+        r#"- hosts: localhost
+  gather_facts: false
+  tasks:
+  - copy: {dest: ~/parts/a, content: "{{ pin }}\n"}
+  - lineinfile: {path: ~/parts/../parts/a, line: plain}
+  - copy: {src: ~/parts/a, dest: ~/copy, remote_src: true}
+  - assemble: {src: ~/parts, dest: ~/whole}
+  - cron: {name: first, job: "echo {{ pin }}"}
+  - cron: {name: second, job: echo plain}
+"#,
+    );
+    for flags in [&["--check"][..], &[]] {
+        let mut apply = sandbox.command(HALER);
+        apply.args(["apply", "site.yml", "--identity", "key", "--diff"]).args(flags).env("PATH", sandbox.path("bin"));
+        Ran::of(&mut apply).ok().says("changed=4").never_says("qzx7");
+    }
+    assert_eq!((sandbox.mode("copy"), sandbox.mode("whole")), (0o600, 0o600));
+    assert!(sandbox.read("table").contains("echo plain"));
 }

@@ -45,7 +45,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             true => Source::Streamed(from, &path),
             false => Source::of_controller(cx, &path, args.flag("decrypt"))?,
         };
-        secret |= fragment.is_secret();
+        secret |= fragment.is_secret() || cx.gate.holds_secret(&path);
         bytes.extend(&*fragment.content().bytes()?);
     }
     Ok(Source::Held { bytes, secret }.deliver(args, cx, args.path("dest"), Some((from, &folder)))?.with("msg", "OK"))

@@ -34,6 +34,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let own_name = cx.host.user(&cx.host.identity().uid.to_string())?.map(|user| user.name);
     let crontab =
         || Command::new("crontab").option("-u", args.opt_str("user").filter(|user| Some(*user) != own_name.as_deref()));
+    let spooled =
+        Path::new("/var/spool/cron/crontabs").join(args.opt_str("user").or(own_name.as_deref()).unwrap_or_default());
+    let shared = cx.gate.sharing(path.as_deref().unwrap_or(&spooled))?;
     let listed;
     let table = match &file {
         Some(file) => file,
@@ -60,14 +63,14 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         let (before, after) = (table.bytes(table.text.clone())?, table.bytes(text.clone())?);
         if args.flag("backup") {
             let copy = cx.gate.temporary_folder().join(format!("crontab{:x}", getrandom::u64().unwrap_or_default()));
-            cx.gate.write(&Write { default_mode: Some(0o600), follow: false, ..Write::bytes(&copy, &before) })?;
+            shared.write(&Write { default_mode: Some(0o600), follow: false, ..Write::bytes(&copy, &before) })?;
             outcome = outcome.with_some("backup_file", cx.host.exists(&copy).then_some(copy));
         }
         match &path {
             Some(path) if text.trim().is_empty() => drop(cx.gate.remove(path)?),
             Some(path) => drop(cx.gate.write(&Write::bytes(path, &after))?),
             None => {
-                cx.gate.show("crontab", &table.text, &text);
+                shared.show("crontab", &table.text, &text);
                 let back = if table.exists { crontab().arg("-").stdin(before) } else { crontab().arg("-r") };
                 cx.gate.run(crontab().arg("-").stdin(after), Undo::by(back))?;
             }

@@ -39,7 +39,7 @@ pub struct Actor {
     pub task: String,
     /// The handlers that it notifies, in the caller's own form.
     pub handlers: serde_json::Value,
-    /// The path of this change was made from a secret, and an undo has no key with which to know that.
+    /// The task has `no_log`, or made this path from a secret, which an undo has no key to find out.
     pub masks_path: bool,
 }
 

@@ -74,7 +74,7 @@ impl Entry {
     fn masked(&self, text: String) -> String {
         let Change { actor, snapshots, what, .. } = &self.change;
         let path = snapshots.first().map_or(what.into(), |snapshot| snapshot.path.to_string_lossy());
-        if actor.masks_path { text.replace(&*path, MASK) } else { text }
+        if actor.masks_path && !path.is_empty() { text.replace(&*path, MASK) } else { text }
     }
 
     /// Nothing when there is nothing to undo.
