@@ -37,6 +37,9 @@ impl Ssh {
             .env_clear()
             .envs(environment());
         let (local, binary) = (Host::local(), self.binary.as_deref().unwrap_or(Path::new(OWN_PROGRAM)));
+        // The binary is hashed while ssh shakes hands.
+        let path = binary.to_owned();
+        let mut hashing = Some(std::thread::spawn(move || fingerprint(&path)));
         let pipe = Pipe::open(command, ErrorKind::Unreachable, |line, input| {
             match line.rsplit_once("haler-machine ") {
                 Some((_, machine)) if self.binary.is_none() && machine != local.identity().machine => {
@@ -47,7 +50,9 @@ impl Ssh {
                     return Err(error.hint("name a haler binary for it in the host's variable `haler_binary`"));
                 }
                 Some(_) => {
-                    writeln!(input, "{} {}", fingerprint(binary)?, local.stat(binary)?.map_or(0, |stat| stat.size))?
+                    let hash =
+                        hashing.take().and_then(|thread| thread.join().ok()).unwrap_or_else(|| fingerprint(binary))?;
+                    writeln!(input, "{hash} {}", local.stat(binary)?.map_or(0, |stat| stat.size))?;
                 }
                 None if line.ends_with("haler-send") => drop(std::io::copy(&mut File::open(binary)?, input)?),
                 None => return Ok(false),
