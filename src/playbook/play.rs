@@ -107,7 +107,10 @@ impl Project {
                 }),
             ))
         });
-        in_collection.ok_or_else(|| Error::new(format!("the playbook {} could not be found", path.display())))
+        in_collection.ok_or_else(|| {
+            Error::new(format!("the playbook {} could not be found", path.display()))
+                .hint("its name is relative to the repository, or to the playbook that imports it")
+        })
     }
 
     /// One entry of `vars_files`: a name, or a list of which the first that exists counts.

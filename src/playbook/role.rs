@@ -94,6 +94,7 @@ impl Parser<'_> {
             self.project.roles_path.iter().cloned().chain(sibling_of.and_then(Path::parent).map(PathBuf::from)),
         );
         folders.extend([self.folder.clone(), self.project.directory.clone()]);
+        folders.dedup();
         let plain = || {
             folders
                 .iter()

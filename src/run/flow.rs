@@ -99,9 +99,9 @@ impl Runner<'_> {
             return self.meta(task, &name, hosts, once);
         }
         let mut finished = self.execute(task, &name, if once { &hosts[..1] } else { hosts }, width);
-        if let Some(error) =
-            finished.iter().filter_map(|done| done.error.as_ref()).find(|error| error.is(ErrorKind::Interrupted))
-        {
+        let mut errors = finished.iter().filter_map(|done| Some((done.host, done.error.as_ref()?)));
+        if let Some((host, error)) = errors.find(|(_, error)| error.is(ErrorKind::Interrupted)) {
+            self.records[host].counts.failed += 1;
             return Err(error.clone().context(format_args!("in the task '{name}'")).at(task.origin));
         }
         let batch = self.active(&self.stage.batch);

@@ -106,7 +106,7 @@ impl Runner<'_> {
         for topic in topics {
             let handlers = self.handlers_for(topic);
             if handlers.is_empty() {
-                self.missing_handler(topic, task)?;
+                self.missing_handler(topic, task, host)?;
             } else if task.is_handler {
                 self.stage.handlers.due.entry(host).or_default().extend(handlers);
             } else {
@@ -144,7 +144,16 @@ impl Runner<'_> {
         self.stage.handlers.due.entry(host).or_default().extend(handlers);
     }
 
-    fn missing_handler(&self, topic: &str, task: &Task) -> Result<()> {
+    fn missing_handler(&self, topic: &str, task: &Task, host: HostId) -> Result<()> {
+        // A topic that may have been made from a secret is shown as it was written.
+        let is_plain = matches!(self.view(task, Some(host)).keyword("notify"), Ok(Some(topics)) if !topics.is_secret());
+        let written = task
+            .frame
+            .inherited("notify")
+            .next()
+            .filter(|_| !is_plain)
+            .map(|written| written.masked().text().into_owned());
+        let topic = written.as_deref().unwrap_or(topic);
         let message = format!(
             "The requested handler '{topic}' was not found in either the main handlers list nor in the listening handlers list"
         );

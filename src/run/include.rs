@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 
 use super::execution::{Execution, Finished};
 use super::runner::Runner;
+use super::turn::masked_error;
 use crate::inventory::HostId;
 use crate::playbook::{Action, Parser, Step, Task};
 use crate::report::Event;
@@ -37,7 +38,9 @@ impl Runner<'_> {
         }
         let mut loaded = Vec::new();
         for (inclusion, hosts) in wanted.into_values() {
-            match self.load(task, inclusion, &hosts) {
+            let secrets: Vec<String> =
+                inclusion.args.values().filter(|name| name.is_secret()).map(|name| name.text().into()).collect();
+            match self.load(task, inclusion, &hosts).map_err(|error| masked_error(&secrets, error)) {
                 Ok(steps) => loaded.push((steps, hosts)),
                 Err(error) if is_fatal(task, inclusion, error.kind) => {
                     return Err(error.with_kind(ErrorKind::Parse).at(task.origin));

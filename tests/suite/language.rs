@@ -363,3 +363,23 @@ fn a_play_can_declare_its_arguments() {
     sandbox.play(play, &["-e", "size=3"]).ok();
     sandbox.play(play, &["-e", "size=large"]).exits(2).says("unable to convert to int");
 }
+
+#[test]
+fn an_error_does_not_quote_the_short_secret_that_it_is_about() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("pw", "pw")
+        .write("secret.yml", haler::secrets::vault::encrypt(b"s: zqxj", b"pw", None, None).unwrap());
+    for task in [
+        "include_tasks: '{{ s }}.yml'",
+        "include_role: {name: '{{ s }}'}",
+        "{debug: {}, changed_when: true, notify: '{{ s }}'}",
+        "{ping: {}, become: true, become_user: '{{ s }}'}",
+        "action: '{{ s }}'",
+    ] {
+        sandbox
+            .tasks(&format!("- {task}"), &["-v", "-e", "@secret.yml", "--vault-password-file", "pw"])
+            .says("[ERROR]")
+            .never_says("zqxj");
+    }
+}
