@@ -13,7 +13,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let conditions = conditions(args.get("that").unwrap_or(&Value::NULL), cx);
     for condition in conditions.one_or_many() {
         if condition.is_null() || condition.as_str() == Some("") {
-            return Err(Error::new("Empty conditional expression").hint("give `that` a condition: this one would assert nothing"));
+            return Err(Error::new("Empty conditional expression")
+                .hint("give `that` a condition: this one would assert nothing"));
         }
         if !cx.templar.condition(condition).map_err(|error| error.at(condition.origin()))? {
             let failure = super::fail::saying(args.get("fail_msg")).at(condition.origin());
