@@ -103,6 +103,8 @@ def own_commands(folder: Path) -> list[Contender]:
         for result in output.split("\nTASK [")
         for result in split_results(result)
     ]
+    # Two `apt` tasks ask for these on every run.
+    commands += [["apt-get", "-q", "update"], ["apt-get", "--simulate", "upgrade"]]
     (folder / "commands.json").write_text(json.dumps([command for command in commands if command]))
     replay = "import json, subprocess as s\nfor c in json.load(open('commands.json')):\n s.run(['/bin/bash', '-c', c] if isinstance(c, str) else c, capture_output=True)"
     return [Contender("its commands alone", ["python3", "-c", replay], 4)]
