@@ -157,7 +157,9 @@ impl Parser<'_> {
     /// `validate_argspec` names an entry of `PLAYBOOK.meta.yml`; `true` stands for the play's name.
     fn play_validation(&self, entry: &Map, origin: Origin, frame: &Frame) -> Result<Option<Value>> {
         let wanted = self.render(entry.get("validate_argspec").unwrap_or(&Value::NULL), frame)?;
-        let (Some(playbook), true) = (origin.path(), wanted.to_bool().unwrap_or(wanted.is_truthy())) else {
+        let (Some(playbook), true) =
+            (origin.path(), wanted.to_bool().unwrap_or(wanted.is_truthy() && !wanted.is_omit()))
+        else {
             return Ok(None);
         };
         let name = if wanted.to_bool().is_some() { entry.get("name").cloned().unwrap_or_default() } else { wanted };

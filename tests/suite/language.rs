@@ -361,6 +361,7 @@ fn a_play_can_declare_its_arguments() {
     sandbox.write("site.meta.yml", "argument_specs: {Deploy: {options: {size: {type: int, required: true}}}}");
     let play = "- {name: Deploy, hosts: localhost, gather_facts: false, validate_argspec: true}";
     sandbox.play(play, &["-e", "size=3"]).ok();
+    sandbox.play(&play.replace("true", "'{{ omit }}'"), &[]).ok();
     sandbox.play(play, &["-e", "size=large"]).exits(2).says("unable to convert to int");
 }
 
