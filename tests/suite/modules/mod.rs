@@ -25,8 +25,8 @@ fn sh(sandbox: &Sandbox, script: &str) -> String {
 fn contained(sandbox: &Sandbox, mounts: &str, tasks: &str, flags: &[&str]) -> Ran {
     let tasks: String = tasks.lines().map(|line| format!("  {line}\n")).collect();
     sandbox.write("site.yml", format!("- hosts: localhost\n  gather_facts: false\n  tasks:\n{tasks}"));
-    // The binary is opened first, since the mounts may hide the checkout.
-    let script = format!("exec 9<\"$0\"\n{mounts}\nexec /proc/self/fd/9 apply site.yml \"$@\"");
+    // The binary is brought into the sandbox first, since the mounts may hide the checkout.
+    let script = format!("touch haler; mount --bind \"$0\" haler\n{mounts}\nexec ./haler apply site.yml \"$@\"");
     Ran::of(sandbox.command("unshare").args(["-rm", "sh", "-ec", &script, HALER]).args(flags))
 }
 
