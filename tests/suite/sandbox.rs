@@ -127,6 +127,14 @@ pub fn has_program(name: &str) -> bool {
     has(name, haler::system::Host::local().which(name).is_some())
 }
 
+/// Debian's Python has none until python3-venv is installed.
+pub fn has_virtual_environments() -> bool {
+    has(
+        "python3-venv",
+        Command::new("python3").args(["-c", "import ensurepip"]).output().is_ok_and(|ran| ran.status.success()),
+    )
+}
+
 /// Whether `unshare -rm` gives a test its own mounts.
 pub fn has_namespaces() -> bool {
     has(

@@ -1,7 +1,7 @@
 //! apt and dnf, the real programs, on databases and repositories of the test's own.
 
 use super::{contained, converges, sh};
-use crate::sandbox::{Sandbox, has_namespaces, has_program};
+use crate::sandbox::{Sandbox, has_namespaces, has_program, has_virtual_environments};
 
 const APT_MOUNTS: &str = "mount --bind var /var; mount --bind apt /etc/apt";
 
@@ -167,7 +167,7 @@ zip -qr wheels/tiny-1.0-py3-none-any.whl tiny.py tiny-1.0.dist-info
 
 #[test]
 fn pip_installs_and_removes_with_a_secret_url_kept_out_of_its_arguments() {
-    if has_program("python3") && has_program("zip") {
+    if has_virtual_environments() && has_program("zip") {
         let sandbox = Sandbox::new();
         sh(&sandbox, WHEEL);
         let place = format!("place: file://{}/wheels", sandbox.root().display());
