@@ -245,9 +245,7 @@ impl<'a> Execution<'a> {
                 turn.error = Some(error.hint("define it, or give it a `| default(...)`"));
             }
             // Where `no_log` cannot be rendered, nothing is shown.
-            turn.no_log = view
-                .flag("no_log")
-                .map_or(true, |flag| flag.unwrap_or(self.runner.world.project.settings.is_on("DEFAULT_NO_LOG")));
+            turn.no_log = view.no_log().unwrap_or(true);
             turn.ignored = ignoring.is_some_and(|keyword| matches!(view.flag(keyword), Ok(Some(true))));
         });
         turn

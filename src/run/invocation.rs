@@ -136,7 +136,7 @@ impl<'a> Invocation<'a> {
             on_node,
             handlers: &handlers,
             secrets: &secrets,
-            no_log: view.flag("no_log")? == Some(true),
+            no_log: view.no_log()?,
         };
         let journal = WithSecretPaths { journal: self.runner.memory.journal(&info), runner: self.runner, on_node };
         let (ledger, templar) = (Ledger::default(), view.templar());

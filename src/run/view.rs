@@ -110,6 +110,11 @@ impl<'a> View<'a> {
         self.typed(name, "bool", Value::to_bool)
     }
 
+    /// The keyword, or else the setting.
+    pub(super) fn no_log(&self) -> Result<bool> {
+        Ok(self.flag("no_log")?.unwrap_or(self.world.project.settings.is_on("DEFAULT_NO_LOG")))
+    }
+
     pub(super) fn number(&self, name: &str) -> Result<Option<f64>> {
         self.typed(name, "float", |value| value.to_float().filter(|number| number.abs() < 1e9))
     }

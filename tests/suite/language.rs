@@ -384,3 +384,10 @@ fn an_error_does_not_quote_the_short_secret_that_it_is_about() {
             .never_says("zqxj");
     }
 }
+
+#[test]
+fn no_log_in_ansible_cfg_hides_a_tasks_warnings_too() {
+    let (sandbox, tasks) = (Sandbox::new(), "- debug: {var: hush}");
+    sandbox.tasks(tasks, &[]).ok().says("[WARNING]");
+    sandbox.write("ansible.cfg", "[defaults]\nno_log = true").tasks(tasks, &[]).ok().never_says("hush");
+}
