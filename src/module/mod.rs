@@ -114,6 +114,11 @@ impl Module {
         self.params.iter().chain(self.shared.iter().copied().flatten())
     }
 
+    /// Whether the argument is handed over untemplated.
+    pub fn takes_expression(&self, name: &str) -> bool {
+        self.params.iter().any(|param| param.kind == Kind::Expression && param.is_called(name))
+    }
+
     /// The name without its collection.
     pub fn short_name(&self) -> &'static str {
         self.name.rsplit('.').next().unwrap_or(self.name)

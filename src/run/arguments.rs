@@ -2,7 +2,7 @@
 
 use super::View;
 use crate::builtin;
-use crate::module::{FreeForm, Kind, Module};
+use crate::module::{FreeForm, Module};
 use crate::playbook::{Action, FREE_FORM, ModuleRef, Task, key_values};
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
@@ -53,11 +53,7 @@ impl View<'_> {
 
     /// An argument that comes to `omit` leaves what `arguments` has.
     pub(super) fn add_rendered(&self, arguments: &mut Map, written: &Map, module: Option<&Module>) -> Result<()> {
-        let is_expression = |name: &Value| {
-            module.is_some_and(|module| {
-                module.params.iter().any(|param| param.kind == Kind::Expression && name.as_str() == Some(param.name))
-            })
-        };
+        let is_expression = |name: &Value| module.is_some_and(|module| module.takes_expression(&name.text()));
         for (name, value) in written {
             let failed = |error: Error| error.context(format_args!("Error while resolving value for {}", name.repr()));
             let value = if is_expression(name) { value.clone() } else { self.render(value).map_err(failed)? };

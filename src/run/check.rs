@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::outside::Convention;
 use super::{Options, Prepared, World};
 use crate::inventory::Audience;
-use crate::module::{FreeForm, Kind, Module};
+use crate::module::{FreeForm, Module};
 use crate::playbook::{Action, FREE_FORM, Frame, ModuleRef, Parser, Play, Step, Task, subject};
 use crate::system::{Host, Walk};
 use crate::value::{Error, Map, Origin, Result, Value};
@@ -130,9 +130,7 @@ impl Checker<'_> {
         let library = &self.world.project.library;
         let native = builtin::find(task.action.name());
         for (name, value) in &task.args {
-            let is_expression = native.is_some_and(|module| {
-                module.params.iter().any(|param| param.kind == Kind::Expression && param.is_called(&name.text()))
-            });
+            let is_expression = native.is_some_and(|module| module.takes_expression(&name.text()));
             self.findings.errors(if is_expression { expression_faults(value) } else { template_faults(value) });
         }
         self.findings.errors(template_faults(&task.name));
