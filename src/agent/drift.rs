@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::job::Site;
+use super::job::{Purpose, Site};
 use super::memory::{Mode, Notes, RunMemory};
 use super::session::Session;
 use super::watch::Difference;
@@ -62,7 +62,7 @@ impl Drift {
                 ..job.options.clone()
             };
             let (summary, notes) =
-                session.audit(&Site::offline(frame.folder, job)?, revision, options, frame.observer)?;
+                session.audit(&Site::offline(frame.folder, job, Purpose::Look)?, revision, options, frame.observer)?;
             record.sum_up(&summary, &notes);
             let (unmanaged, accepted) = if self.accept { (Vec::new(), differences) } else { (differences, Vec::new()) };
             let counts =

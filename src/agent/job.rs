@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::StateFolder;
 use crate::facts::platform::fqdn;
 use crate::run::{self, Options, Prepared};
-use crate::source::{Access, Address, Checkout, Revision, Signers, Source, dependencies};
+use crate::source::{Access, Address, Checkout, Preview, Revision, Signers, Source, dependencies};
 use crate::system::Host;
 use crate::value::{Error, ErrorKind, Result};
 
@@ -49,28 +49,66 @@ impl Job {
 pub(super) struct Site<'a> {
     pub job: &'a Job,
     pub source: Source,
-    pub checkout: Checkout,
+    files: Files,
     dependencies: PathBuf,
 }
 
+/// Where a revision is checked out.
+enum Files {
+    Live(Checkout),
+    Preview(Preview),
+}
+
+/// What a run may do to the node's checkout.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    /// With `clean`, the local edits of an adopted clone are set aside.
+    Apply {
+        clean: bool,
+    },
+    Look,
+}
+
 impl<'a> Site<'a> {
-    pub fn open(folder: &StateFolder, job: &'a Job, address: Address, access: Access, clean: bool) -> Result<Site<'a>> {
+    pub fn open(
+        folder: &StateFolder,
+        job: &'a Job,
+        address: Address,
+        access: Access,
+        purpose: Purpose,
+    ) -> Result<Site<'a>> {
         let own = folder.file("checkout");
-        let checkout = match job.directory.as_ref().filter(|directory| **directory != own) {
-            Some(directory) => Checkout::claim(directory, &address, clean)?,
-            None => Checkout::own(&own)?,
+        let named = job.directory.as_ref().filter(|directory| **directory != own);
+        let files = match (purpose, named) {
+            (Purpose::Look, _) => {
+                let named = named.map(|directory| directory.canonicalize().unwrap_or(directory.clone()));
+                Files::Preview(Preview::open(&folder.file("preview"), &named.unwrap_or(own))?)
+            }
+            (Purpose::Apply { clean }, Some(directory)) => Files::Live(Checkout::claim(directory, &address, clean)?),
+            (Purpose::Apply { .. }, None) => Files::Live(Checkout::own(&own)?),
         };
-        Ok(Site {
-            job,
-            source: Source::new(address, access, &folder.file("git")),
-            checkout,
-            dependencies: folder.file("dependencies"),
-        })
+        let source = Source::new(address, access, &folder.file("git"));
+        Ok(Site { job, source, files, dependencies: folder.file("dependencies") })
     }
 
     /// For work on a revision that a pull has already fetched.
-    pub fn offline(folder: &StateFolder, job: &'a Job) -> Result<Site<'a>> {
-        Site::open(folder, job, Address::parse(&job.url)?, Access { offline: true, ..Access::default() }, false)
+    pub fn offline(folder: &StateFolder, job: &'a Job, purpose: Purpose) -> Result<Site<'a>> {
+        Site::open(folder, job, Address::parse(&job.url)?, Access { offline: true, ..Access::default() }, purpose)
+    }
+
+    pub fn checkout(&self, revision: &Revision) -> &Checkout {
+        match &self.files {
+            Files::Live(checkout) => checkout,
+            Files::Preview(preview) => preview.checkout_for(revision),
+        }
+    }
+
+    /// The node's own checkout; `None` in a run that only looks.
+    pub fn live_checkout(&self) -> Option<&Checkout> {
+        match &self.files {
+            Files::Live(checkout) => Some(checkout),
+            Files::Preview(_) => None,
+        }
     }
 
     /// Verifies the revision, checks it out and loads it, with `options` in place of the job's. No task runs.
@@ -78,8 +116,9 @@ impl<'a> Site<'a> {
     /// It is the only way from a revision to a run, so nothing unverified is ever written or read.
     pub fn load(&self, revision: &Revision, mut options: Options) -> Result<Prepared> {
         self.source.verify(revision, &self.job.signers)?;
-        self.source.check_out(revision, &self.checkout)?;
-        let directory = self.checkout.path();
+        let checkout = self.checkout(revision);
+        self.source.check_out(revision, checkout)?;
+        let directory = checkout.path();
         std::env::set_current_dir(directory).map_err(Error::io("enter", directory))?;
         options.playbooks = playbooks(directory, &options.playbooks)?;
         let is_outside = |playbook: &&PathBuf| {

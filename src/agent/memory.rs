@@ -1,19 +1,19 @@
 //! What a run writes down as it goes, so that a kill at any moment loses nothing.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::thread::ThreadId;
 
 use super::job::Site;
 use super::session::Session;
-use crate::change::undo::{Actor, Writer};
+use super::watch::{Work, Worked};
+use crate::change::undo::{Actor, Ticket, Writer};
 use crate::change::{Intent, Journal, Undo, is_secret_path};
 use crate::report::{self, Event, Observer, Status, Summary, TaskResult, scrub};
 use crate::run::{HandlerId, Memory, Prepared, TaskInfo};
 use crate::source::Revision;
-use crate::system::Host;
+use crate::system::{Host, Time};
 use crate::value::{Origin, Result};
 
 /// Modules that give a file all of its content.
@@ -37,7 +37,6 @@ pub struct Notes {
     pub unknown: Vec<String>,
     pub last_failure: Option<String>,
     pub reboot_tasks: Vec<String>,
-    pub rewritten: BTreeSet<PathBuf>,
     pub journal: Option<Box<Writer>>,
     in_handler: bool,
     /// Handlers that are pending only because a running task may yet notify them.
@@ -59,7 +58,7 @@ impl<'a> RunMemory<'a> {
         let check = matches!(mode, Mode::Check);
         let journal = if let Mode::Journaled(journal) = mode { Some(journal) } else { None };
         let (commit, checkout, notes) =
-            (&revision.commit, site.checkout.path(), Notes { journal, ..Notes::default() }.into());
+            (&revision.commit, site.checkout(revision).path(), Notes { journal, ..Notes::default() }.into());
         RunMemory {
             session,
             commit,
@@ -169,8 +168,8 @@ struct TaskJournal<'a> {
     memory: &'a RunMemory<'a>,
     task: &'a TaskInfo<'a>,
     actor: OnceCell<Actor>,
-    /// The journal's numbers for the changes being made: one can hold another, as a write holds its backup.
-    begun: RefCell<Vec<Option<usize>>>,
+    /// The changes being made, each with its start: one can hold another, as a write holds its backup.
+    begun: RefCell<Vec<(Ticket, Time)>>,
 }
 
 impl TaskJournal<'_> {
@@ -193,6 +192,18 @@ impl TaskJournal<'_> {
         }
         Ok(self.actor.get_or_init(|| actor).clone())
     }
+
+    fn work(&self, host: &Host, intent: Intent) -> Work {
+        let Some(path) = intent.path() else { return Work::Program };
+        let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        let real = host.real_path(folder).unwrap_or(folder.into()).join(path.file_name().unwrap_or_default());
+        let real = real.to_string_lossy().into_owned();
+        match intent {
+            Intent::Write { .. } if REWRITING.contains(&self.task.module) => Work::Rewrite(real),
+            Intent::Remove(_) => Work::Remove(real),
+            _ => Work::Change(real),
+        }
+    }
 }
 
 impl Journal for TaskJournal<'_> {
@@ -201,30 +212,38 @@ impl Journal for TaskJournal<'_> {
         if memory.check {
             return Ok(());
         }
-        let masks_path = self.task.no_log
-            || matches!(intent, Intent::Replace(path) | Intent::Metadata(path) if is_secret_path(path, self.task.secrets));
+        let masks_path = self.task.no_log || intent.path().is_some_and(|path| is_secret_path(path, self.task.secrets));
         let actor = Actor { masks_path, ..self.actor()? };
         memory
             .first_change
             .call_once(|| memory.session.watch().begin().unwrap_or_else(|error| report::warn(&error.to_string())));
-        let mut notes = memory.notes();
-        let intent = match intent {
-            _ if !self.task.on_node => Intent::Action { what: "a change on another host", undo: &Undo::Impossible },
-            Intent::Replace(path) if REWRITING.contains(&self.task.module) => {
-                notes.rewritten.extend([path.into(), host.real_path(path).unwrap_or_default()]);
-                intent
-            }
-            _ => intent,
+        let started = Time::now();
+        let mut journaled = Intent::Action { what: "a change on another host", undo: &Undo::Impossible };
+        if self.task.on_node {
+            memory.session.watch().note(&Worked { work: self.work(host, intent), from: started, to: None });
+            journaled = intent;
+        }
+        let ticket = match &mut memory.notes().journal {
+            Some(journal) => journal.before(&actor, host, journaled)?,
+            None => Ticket::default(),
         };
-        let id = notes.journal.as_mut().map_or(Ok(None), |journal| journal.before(actor, host, intent))?;
-        self.begun.borrow_mut().push(id);
+        self.begun.borrow_mut().push((ticket, started));
         Ok(())
     }
 
-    fn after(&self, host: &Host, _intent: Intent, _succeeded: bool) -> Result<()> {
-        match (self.begun.borrow_mut().pop().flatten(), self.memory.notes().journal.as_mut()) {
-            (Some(id), Some(journal)) => journal.after(id, host),
-            _ => Ok(()),
+    fn after(&self, host: &Host, intent: Intent, succeeded: bool) -> Result<()> {
+        let Some((ticket, from)) = self.begun.borrow_mut().pop() else { return Ok(()) };
+        if self.task.on_node {
+            self.memory.session.watch().note(&Worked { work: self.work(host, intent), from, to: Some(Time::now()) });
+        }
+        self.memory.notes().journal.as_mut().map_or(Ok(()), |journal| journal.after(ticket, host, succeeded))
+    }
+
+    fn note_background_work(&self) {
+        if self.task.on_node && !self.memory.check {
+            let watch = self.memory.session.watch();
+            watch.begin().unwrap_or_else(|error| report::warn(&error.to_string()));
+            watch.note(&Worked { work: Work::Program, from: Time::now(), to: None });
         }
     }
 
@@ -250,7 +269,10 @@ impl Journal for TaskJournal<'_> {
         memory.notes().reboot_tasks.push(task.clone());
         match check || memory.check {
             true => state.get().reboots.clone().claim(memory.commit, &task),
-            false => state.update(|state| state.reboots.claim(memory.commit, &task))?,
+            // A claim that is not on the disk would let the node reboot for ever.
+            false => state
+                .update(|state| state.reboots.claim(memory.commit, &task))?
+                .and_then(|is_due| state.flush().map(|()| is_due)),
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use std::ffi::OsString;
 
-use super::job::Site;
+use super::job::{Purpose, Site};
 use super::memory::{Mode, RunMemory};
+use super::reserve::Reserve;
 use super::session::Session;
 use super::{Frame, Hold, Job, Kind, Leave, Outcome, Pause, Record, Watched, policy, reboot};
 use crate::change::undo::{self, Log, Writer};
@@ -51,12 +52,15 @@ impl Pull {
                 record.end(Outcome::Paused, exit::OK);
                 return Ok(());
             }
-            let site = Site::open(frame.folder, &self.job, self.address.clone(), self.access.clone(), self.clean)?;
+            let purpose = if kind == Kind::Check { Purpose::Look } else { Purpose::Apply { clean: self.clean } };
+            let site = Site::open(frame.folder, &self.job, self.address.clone(), self.access.clone(), purpose)?;
             let mut run = Run { pull: self, session, site, record, reboot: &mut reboot };
             let done = run.converge();
-            if self.purge && !run.site.checkout.purge()? {
-                session
-                    .say(&format!("{} was not made by haler, so it is not purged", run.site.checkout.path().display()));
+            if let Some(checkout) = run.site.live_checkout()
+                && self.purge
+                && !checkout.purge()?
+            {
+                session.say(&format!("{} was not made by haler, so it is not purged", checkout.path().display()));
             }
             done
         });
@@ -184,6 +188,15 @@ impl Run<'_> {
     fn apply(&mut self, revision: &Revision, prepared: Option<Prepared>, stand_in: bool) -> Result<()> {
         let (session, job) = (self.session, &self.pull.job);
         self.record.about(revision);
+        let is_proven = session.state.get().has_proven(job, revision);
+        let run = undo::Run {
+            commit: revision.commit.clone(),
+            started: self.record.started,
+            // What fails a commit that has converged here is not the commit, and its corrections are still wanted.
+            atomic: self.pull.atomic && !is_proven,
+            stand_in,
+            is_correction: session.state.get().has_converged_on(job, revision),
+        };
         if !job.options.check {
             session.state.update(|state| state.accept(job, revision))?;
         }
@@ -201,7 +214,7 @@ impl Run<'_> {
                     RunMemory::new(session, &self.site, revision, Mode::Check).run(prepared, session.frame.observer);
                 self.record.sum_up(&summary, &notes);
             }
-            Some(prepared) => self.change_node(revision, prepared, stand_in)?,
+            Some(prepared) => self.change_node(revision, prepared, run)?,
         }
         // A new commit ends a hold, and so does a new try that goes well.
         let is_over = |hold: Hold| self.record.succeeded() || !hold.commits.contains(&revision.commit);
@@ -211,21 +224,20 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn change_node(&mut self, revision: &Revision, prepared: Prepared, stand_in: bool) -> Result<()> {
+    fn change_node(&mut self, revision: &Revision, prepared: Prepared, run: undo::Run) -> Result<()> {
         let (session, pull, options) = (self.session, self.pull, &self.pull.job.options);
         session.checkpoint(self.record);
         session.say(&format!("Applying {revision} from {}", pull.job.url));
-        let run =
-            undo::Run { commit: revision.commit.clone(), started: self.record.started, atomic: pull.atomic, stand_in };
         let mode = Mode::Journaled(Box::new(Writer::new(&session.journals(), run.clone())));
         let (summary, notes) =
             RunMemory::new(session, &self.site, revision, mode).run(prepared, session.frame.observer);
         self.record.sum_up(&summary, &notes);
+        Reserve(session.frame.folder).release_if_needed();
         let (log, succeeded) = (notes.journal.map_or(Ok(None), |journal| journal.finish())?, self.record.succeeded());
         match log {
-            _ if pull.atomic && !succeeded => return session.undo_at_once(&run, log, self.record),
+            _ if run.atomic && !succeeded => return session.undo_at_once(&run, log, self.record),
             // Its tasks have disowned whatever they did, as they do with temporary files.
-            Some(log) if succeeded && notes.changed.is_empty() => log.delete()?,
+            Some(log) if succeeded && notes.changed.is_empty() && log.has_only_paths() => log.delete()?,
             Some(log) => log.keep()?,
             None => {}
         }
@@ -238,7 +250,7 @@ impl Run<'_> {
             }
         })?;
         Log::prune(&session.journals())?;
-        session.watch().settle(&notes.rewritten)?;
+        session.watch().settle().unwrap_or_else(|error| report::warn(&error.to_string()));
         if settled {
             session.watch_from_now(&pull.watched);
         }

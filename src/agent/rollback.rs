@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::job::Site;
+use super::job::{Purpose, Site};
 use super::memory::{Mode, RunMemory};
 use super::session::{Session, TIME_TO_TIDY};
-use super::state::Applied;
+use super::state::{Applied, State};
 use super::{Frame, Hold, Job, Kind, Outcome, Record};
-use crate::change::undo::{Log, Run, Step, Verdict};
+use crate::change::undo::{Log, Run, Step, Undoer, Verdict};
 use crate::report::{self, exit};
 use crate::run::{HandlerId, Options};
 use crate::secrets::KeySources;
@@ -16,50 +16,122 @@ use crate::value::{Error, ErrorKind, Result};
 
 pub struct Rollback {
     pub check: bool,
+    pub extent: Extent,
+    /// Give up on what an earlier rollback left, and go on to the run before.
+    pub skip: bool,
     /// In place of the keys that the run was given.
     pub keys: Option<KeySources>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    /// The last pull that changed something.
+    Pull,
+    /// That pull, and those before it of the same commit.
+    Release,
 }
 
 impl Rollback {
     pub fn run(&self, frame: Frame) -> Record {
         frame.conduct(if self.check { Kind::Check } else { Kind::Rollback }, |session, record| {
-            let log = Log::latest(&session.journals())?.ok_or_else(|| {
-                Error::new("there is no run to undo")
-                    .hint("a journal is kept for 30 days, for each pull that changed something")
-            })?;
-            let verb = if self.check { "Would undo" } else { "Undoing" };
-            session.say(&format!("{verb} the run of {:.10} from {:.0}", log.run.commit, log.run.started));
+            let logs = self.choose(session)?;
+            let run = logs[0].run.clone();
+            let withdraws = self.extent == Extent::Release && !run.commit.is_empty() || withdraws_release(&logs[0]);
             let undone =
-                session.state.get().applied.iter().rfind(|applied| applied.revision.commit == log.run.commit).cloned();
-            record.rejected = Some(log.run.commit.clone());
-            if !self.check {
-                log.condemn()?;
-                session.hold_back(&log.run, false)?;
+                session.state.get().applied.iter().rfind(|applied| applied.revision.commit == run.commit).cloned();
+            let mut state = session.state.get().clone();
+            if withdraws {
+                record.rejected = Some(run.commit.clone());
+                retire(&mut state, &run.commit);
             }
-            let mut left = session.undo(log, self.check)?;
+            let mut left = 0;
+            for log in logs {
+                let verb = if self.check { "Would undo" } else { "Undoing" };
+                session.say(&format!("{verb} the run of {:.10} from {:.0}", log.run.commit, log.run.started));
+                left += match self.check {
+                    true => session.preview_undo(&log)?,
+                    false => session.undo(log, Undoer::Rollback, withdraws)?,
+                };
+            }
             if !self.check {
                 left += session.run_handlers(undone.as_ref(), self.keys.as_ref(), record)?;
-                session.state.get().applied.last().iter().for_each(|applied| record.about(&applied.revision));
-                Hold::current(frame.folder)?.iter().for_each(|hold| session.say(&format!("Held back: {hold}")));
+                if let Some(applied) = state.applied.last() {
+                    record.about(&applied.revision);
+                }
             }
+            self.say_what_follows(session, &state, withdraws)?;
             record.findings.insert("not_undone".into(), left);
-            if left == 0 {
-                record.end(Outcome::RolledBack, exit::OK)
-            } else {
-                record.end(Outcome::PartlyUndone, exit::DIFFERENT)
+            match left {
+                0 => record.end(Outcome::RolledBack, exit::OK),
+                _ => record.end(Outcome::PartlyUndone, exit::DIFFERENT),
             }
             Ok(())
         })
     }
+
+    /// The journals to undo, newest first; at least one.
+    fn choose(&self, session: &Session) -> Result<Vec<Log>> {
+        let mut logs = Log::newest_first(&session.journals());
+        if self.skip {
+            let Some(attempted) = logs.next().transpose()?.filter(|log| log.was_attempted()) else {
+                let error = Error::of(ErrorKind::Usage, "no rollback has left anything to skip");
+                return Err(error.hint("leave out --skip"));
+            };
+            let verb = if self.check { "Would give" } else { "Giving" };
+            session.say(&format!("{verb} up on what remains of the run of {:.10}", attempted.run.commit));
+            if !self.check {
+                attempted.delete()?;
+            }
+        }
+        let mut chosen = vec![logs.next().transpose()?.ok_or_else(|| {
+            Error::new("there is no run to undo")
+                .hint("a journal is kept for 30 days, for each pull that changed something")
+        })?];
+        while self.extent == Extent::Release
+            && let Some(earlier) = logs.next().transpose()?.filter(|log| log.run.commit == chosen[0].run.commit)
+        {
+            chosen.push(earlier);
+        }
+        Ok(chosen)
+    }
+
+    /// `state` is as the rollback leaves it.
+    fn say_what_follows(&self, session: &Session, state: &State, withdraws: bool) -> Result<()> {
+        let hold = Hold::current(session.frame.folder)?;
+        if let Some(hold) = hold.as_ref().filter(|_| !self.check) {
+            session.say(&format!("Held back: {hold}"));
+        }
+        let verb = if self.check { "would" } else { "will" };
+        session.say(&match state.applied.last().map(|applied| &applied.revision) {
+            Some(revision) if withdraws || hold.is_some() => format!("The node {verb} follow {revision}"),
+            Some(revision) => format!(
+                "The node {verb} still follow {revision}, so the next pull makes its changes again. \
+                 `haler pause` stops that, and `haler rollback --release` withdraws the release"
+            ),
+            None => format!("The node {verb} follow no release until there is a new commit"),
+        });
+        Ok(())
+    }
+}
+
+/// Whether undoing this run takes its commit out of force: not if it only corrected drift, nor a second time.
+fn withdraws_release(log: &Log) -> bool {
+    !log.run.is_correction && !log.was_attempted() && !log.run.commit.is_empty()
+}
+
+/// Takes the commit out of force, with those that came after it. Gives them all.
+fn retire(state: &mut State, commit: &str) -> Vec<Applied> {
+    let place = state.applied.iter().position(|applied| applied.revision.commit == commit);
+    state.applied.split_off(place.unwrap_or(state.applied.len()))
 }
 
 impl Session<'_> {
     /// Finishes an undo that a kill prevented or cut short. The run that follows sees to the handlers.
     pub(super) fn recover(&self, record: &mut Record) -> Result<()> {
-        let Some((log, by_atomic)) = Log::condemned(&self.journals())? else { return Ok(()) };
+        let Some((log, undoer)) = Log::pending(&self.journals())? else { return Ok(()) };
         let note = format!("the run of {:.10} was cut short, and has been undone", log.run.commit);
-        self.hold_back(&log.run, by_atomic)?;
-        let left = self.undo(log, false)?;
+        let withdraws = withdraws_release(&log);
+        let left = self.undo(log, undoer, withdraws)?;
         report::warn(&note);
         record.say(&note);
         record.findings.insert("not_undone".into(), left);
@@ -71,65 +143,71 @@ impl Session<'_> {
         interrupt::clear();
         interrupt::arm(Some(TIME_TO_TIDY));
         let undone = self.state.get().applied.last().cloned();
-        // A commit that has worked here, and has changed nothing now, can be tried as often as anyone likes.
-        if log.is_some() || undone.as_ref().is_some_and(|applied| !applied.proven) {
-            self.hold_back(run, true)?;
-        }
-        let Some(log) = log else { return Ok(()) };
+        let Some(log) = log else { return self.hold_back(run, Undoer::Atomic) };
         report::print(&format!("Undoing the run of {:.10}, since it is --atomic", run.commit));
-        let left = self.undo(log, false)? + self.run_handlers(undone.as_ref(), None, record)?;
+        let left = self.undo(log, Undoer::Atomic, true)? + self.run_handlers(undone.as_ref(), None, record)?;
         record.say(if left == 0 { "the run has been undone" } else { "the run has been undone in part" });
         record.findings.insert("not_undone".into(), left);
         Ok(())
     }
 
     /// Takes the run's commit out of force, and keeps pulls from applying it again.
-    fn hold_back(&self, run: &Run, by_atomic: bool) -> Result<()> {
+    fn hold_back(&self, run: &Run, undoer: Undoer) -> Result<()> {
         let folder = self.frame.folder;
-        let state = self.state.get().clone();
-        let place = state.applied.iter().position(|applied| applied.revision.commit == run.commit);
-        let retired = &state.applied[place.unwrap_or(state.applied.len())..];
+        let mut state = self.state.get().clone();
+        let retired = retire(&mut state, &run.commit);
         let old = Hold::current(folder)?.unwrap_or_default();
-        if !by_atomic {
-            // Later commits go too, though they changed nothing: applying one would redo the run.
-            let commits =
-                retired.iter().map(|applied| &applied.revision.commit).chain(&old.commits).chain([&run.commit]);
-            let commits = commits.cloned().collect::<BTreeSet<_>>().into_iter().collect();
-            Hold { commits, ..Hold::default() }.save(folder)?;
-        } else if !run.stand_in {
-            old.after_failure_of(&run.commit).save(folder)?;
+        match undoer {
+            Undoer::Rollback => {
+                // Later commits go too, though they changed nothing: applying one would redo the run.
+                let commits =
+                    retired.iter().map(|applied| &applied.revision.commit).chain(&old.commits).chain([&run.commit]);
+                let commits = commits.cloned().collect::<BTreeSet<_>>().into_iter().collect();
+                Hold { commits, ..Hold::default() }.save(folder)?;
+            }
+            Undoer::Atomic if run.stand_in || retired.iter().any(|applied| applied.proven) => return Ok(()),
+            Undoer::Atomic => old.after_failure_of(&run.commit).save(folder)?,
         }
-        let stays = by_atomic && (run.stand_in || retired.iter().any(|applied| applied.proven));
-        self.state.update(|state| {
-            state.applied.truncate(place.filter(|_| !stays).unwrap_or(usize::MAX));
-            state.settle(false);
-        })
+        self.state.update(|state| drop(retire(state, &run.commit)))
     }
 
-    /// Gives the number of changes that remain.
-    fn undo(&self, log: Log, check: bool) -> Result<usize> {
-        let handlers =
-            log.actors().filter_map(|actor| serde_json::from_value::<Vec<HandlerId>>(actor.handlers.clone()).ok());
-        let handlers: BTreeSet<_> = handlers.flatten().collect();
-        if !check {
-            self.state.update(|state| state.pending_handlers.extend(handlers.iter().cloned()))?;
-            self.watch().begin()?;
-        }
-        let (mut left, verb) = (BTreeSet::new(), if check { "would undo" } else { "undone" });
-        log.undo(check, &mut |Step { actor, subject, verdict }| match verdict {
-            // A path speaks for itself, and a program's name does not.
-            Verdict::Undone if subject.contains('/') => self.say(&format!("{verb}: {subject}")),
-            Verdict::Undone => self.say(&format!("{verb}: {subject}, for {}", actor.task)),
-            Verdict::Left(why) if why.starts_with(&subject) => drop(left.insert(format!("{}: {why}", actor.task))),
-            Verdict::Left(why) => drop(left.insert(format!("{}: {subject}: {why}", actor.task))),
+    /// Gives the number of changes that remain. The journal stays while any of them can be tried again.
+    fn undo(&self, log: Log, undoer: Undoer, withdraws: bool) -> Result<usize> {
+        log.begin_undo(undoer)?;
+        let hold_back = || if withdraws { self.hold_back(&log.run, undoer) } else { Ok(()) };
+        let must_hold_later = match hold_back() {
+            Err(error) if !error.is_disk_full() => return Err(error),
+            held => held.is_err(),
+        };
+        self.state.update(|state| {
+            state.settle(false);
+            state.pending_handlers.extend(handlers_of(&log));
         })?;
-        left.iter().for_each(|step| report::print(&format!("not undone: {step}")));
-        if check {
-            handlers.iter().for_each(|handler| self.say(&format!("would run the handler '{}'", handler.name)));
+        let mut remains = Remains::default();
+        self.watch().explaining(|| {
+            log.undo(false, &mut |step| remains.take(step, |line| self.say(&format!("undone: {line}"))))
+        })?;
+        if must_hold_later {
+            hold_back()?;
+        }
+        let count = remains.print();
+        if remains.can_be_retried {
+            self.say("The journal is kept: `haler rollback` tries again, and `haler rollback --skip` goes on to the run before");
+            log.keep_rest()?;
         } else {
             log.delete()?;
         }
-        Ok(left.len())
+        Ok(count)
+    }
+
+    fn preview_undo(&self, log: &Log) -> Result<usize> {
+        let mut remains = Remains::default();
+        log.undo(true, &mut |step| remains.take(step, |line| self.say(&format!("would undo: {line}"))))?;
+        let count = remains.print();
+        for handler in handlers_of(log) {
+            self.say(&format!("would run the handler '{}'", handler.name));
+        }
+        Ok(count)
     }
 
     /// Has services load the restored files, by the revision now in force, or else by the one that was `undone`.
@@ -145,7 +223,8 @@ impl Session<'_> {
         // An older job may date from before signatures were required.
         let job = &Job { signers: undone.map_or(&job.signers, |undone| &undone.job.signers).clone(), ..job.clone() };
         let options = Options { handlers_only: true, keys, ..job.options.clone() };
-        let loaded = Site::offline(self.frame.folder, job).and_then(|site| Ok((site.load(revision, options)?, site)));
+        let loaded = Site::offline(self.frame.folder, job, Purpose::Apply { clean: false })
+            .and_then(|site| Ok((site.load(revision, options)?, site)));
         let (prepared, site) = match loaded {
             Ok(loaded) => loaded,
             Err(error) if error.is(ErrorKind::Interrupted) => return Err(error),
@@ -164,5 +243,41 @@ impl Session<'_> {
         notes.last_failure.iter().for_each(|failure| record.say(failure));
         // Undoing a first run may well have removed the service that its handler speaks to.
         Ok(usize::from(previous.is_some() && exit::of_summary(&summary) != exit::OK))
+    }
+}
+
+fn handlers_of(log: &Log) -> BTreeSet<HandlerId> {
+    let stored = log.actors().filter_map(|actor| serde_json::from_value::<Vec<HandlerId>>(actor.handlers.clone()).ok());
+    stored.flatten().collect()
+}
+
+/// What an undo leaves.
+#[derive(Default)]
+struct Remains {
+    lines: BTreeSet<String>,
+    can_be_retried: bool,
+}
+
+impl Remains {
+    /// A step that is undone goes to `say` at once. The others are listed at the end.
+    fn take(&mut self, Step { actor, subject, verdict }: Step, say: impl Fn(&str)) {
+        self.can_be_retried |= matches!(verdict, Verdict::Left(_));
+        match verdict {
+            // A path speaks for itself.
+            Verdict::Undone if subject.starts_with('/') => say(&subject),
+            Verdict::Undone => say(&format!("{subject}, for {}", actor.task)),
+            Verdict::Left(why) | Verdict::Impossible(why) => {
+                let named = if why.starts_with(&subject) { "" } else { &subject };
+                let parts: Vec<&str> = [&actor.task, named, &why].into_iter().filter(|part| !part.is_empty()).collect();
+                self.lines.insert(parts.join(": "));
+            }
+        }
+    }
+
+    fn print(&self) -> usize {
+        for line in &self.lines {
+            report::print(&format!("not undone: {line}"));
+        }
+        self.lines.len()
     }
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::lock::Lock;
+use super::reserve::Reserve;
 use super::state::StoredState;
 use super::watch::{Watch, Watched};
 use super::{History, Kind, Publisher, Record, StateFolder};
@@ -39,12 +40,15 @@ impl Frame<'_> {
         let made = self.folder.make();
         let lock = made.clone().and_then(|()| Lock::take(self.folder));
         let done = lock.as_ref().map_err(Clone::clone).and_then(|lock| {
+            Reserve(self.folder).release_if_needed();
             let session = self.begin(lock, &record)?;
             let done = work(&session, &mut record);
             interrupt::clear();
             interrupt::arm(Some(TIME_TO_TIDY));
-            session.watch().settle(&Default::default()).unwrap_or_else(|error| report::warn(&error.to_string()));
-            done
+            Reserve(self.folder).release_if_needed();
+            session.watch().settle().unwrap_or_else(|error| report::warn(&error.to_string()));
+            let flushed = session.state.flush();
+            done.and(flushed)
         });
         if let Err(error) = done {
             report::error(&error);
@@ -56,6 +60,9 @@ impl Frame<'_> {
         }
         lock.iter().for_each(|lock| lock.note(None));
         self.publisher.publish(self.folder, &record, self.quiet);
+        if lock.is_ok() {
+            Reserve(self.folder).take();
+        }
         record
     }
 
@@ -115,8 +122,7 @@ impl Session<'_> {
         // Only the machine's own agent looks after its packages unasked; the `apt` module does so for any run.
         if self.frame.folder.is_system_wide() && apt::mend::is_needed(Host::local()) {
             report::warn(apt::mend::MENDED);
-            self.watch().begin()?;
-            apt::mend::run(Host::local())?;
+            self.watch().explaining(|| apt::mend::run(Host::local()))?;
         }
         self.recover(record)
     }

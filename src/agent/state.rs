@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
@@ -61,11 +62,25 @@ impl State {
         self.applied.iter().rfind(|applied| is_wanted(&applied.job))
     }
 
+    /// Whether some run of the revision has gone well to its end on this node.
+    pub fn has_proven(&self, job: &Job, revision: &Revision) -> bool {
+        self.applied
+            .iter()
+            .any(|applied| applied.proven && applied.job.is_like(job) && applied.revision.has_content_of(revision))
+    }
+
+    /// Whether the revision is in force and proven, so that whatever a run of it changes is a correction.
+    pub fn has_converged_on(&self, job: &Job, revision: &Revision) -> bool {
+        self.applied
+            .last()
+            .is_some_and(|last| last.proven && last.job.has_playbooks_of(job) && last.revision.has_content_of(revision))
+    }
+
     pub fn accept(&mut self, job: &Job, revision: &Revision) {
         let is_same = |applied: &Applied| applied.job.is_like(job) && applied.revision.has_content_of(revision);
         let settled =
             self.applied.last().is_some_and(|last| is_same(last) && last.settled && last.job.has_scope_of(job));
-        let proven = self.applied.iter().any(|applied| is_same(applied) && applied.proven);
+        let proven = self.has_proven(job, revision);
         self.applied.retain(|applied| !is_same(applied));
         let mut job = job.clone();
         (job.options.diff, job.options.verbosity) = (false, 0);
@@ -113,12 +128,15 @@ impl State {
 pub struct StoredState {
     folder: StateFolder,
     state: Mutex<State>,
+    /// The disk has had no room for the last change.
+    is_unsaved: AtomicBool,
 }
 
 impl StoredState {
     pub fn open(folder: &StateFolder) -> Result<StoredState> {
         let (state, is_damaged) = State::read(folder)?;
-        let stored = StoredState { folder: folder.clone(), state: Mutex::new(state) };
+        let stored =
+            StoredState { folder: folder.clone(), state: Mutex::new(state), is_unsaved: AtomicBool::new(false) };
         if is_damaged {
             if own::load::<State>(&folder.file(COPIES[0]))?.is_none() {
                 let how = if stored.get().applied.is_empty() { "started anew" } else { "restored from its copy" };
@@ -134,17 +152,29 @@ impl StoredState {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The change is on disk when this returns, or has not been made.
+    /// On a full disk the change waits for [`StoredState::flush`], since the run may be the one that frees the disk.
     pub fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> Result<T> {
         let mut state = self.get();
         let mut changed = state.clone();
         let answer = change(&mut changed);
         let text = own::encode(&changed)?;
         if text != own::encode(&*state)? {
-            self.write(&text)?;
+            match self.write(&text) {
+                Err(error) if !error.is_disk_full() => return Err(error),
+                written => self.is_unsaved.store(written.is_err(), Ordering::Relaxed),
+            }
             *state = changed;
         }
         Ok(answer)
+    }
+
+    /// Every change is on disk when this returns.
+    pub fn flush(&self) -> Result<()> {
+        if self.is_unsaved.load(Ordering::Relaxed) {
+            self.write(&own::encode(&*self.get())?)?;
+            self.is_unsaved.store(false, Ordering::Relaxed);
+        }
+        Ok(())
     }
 
     fn write(&self, text: &[u8]) -> Result<()> {

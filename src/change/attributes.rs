@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Gate, Intent, Mode, Undo};
+use super::{Gate, Intent, Mode, Probe, Reversal, Undo};
 use crate::system::{Command, Metadata, Stat};
 use crate::value::{Error, Map, Result};
 
@@ -65,7 +65,7 @@ impl Gate<'_> {
                 };
                 (state(stat.uid, stat.gid, stat.mode), state(uid.unwrap_or(0), gid.unwrap_or(0), mode.unwrap_or(0)))
             });
-            self.apply(Intent::Metadata(path), || self.host.system().set_metadata(path, change))?;
+            self.apply(Intent::Metadata(path, change), || self.host.system().set_metadata(path, change))?;
         }
         Ok(differs | self.set_label_and_flags(path, attributes)?)
     }
@@ -141,7 +141,7 @@ impl Gate<'_> {
         let current = self.host.xattrs(path)?.into_iter().find(|(known, _)| known == name);
         let differs = current.as_ref().map(|(_, current)| current.as_slice()) != value;
         if differs {
-            self.apply(Intent::Metadata(path), || self.host.system().set_xattr(path, name, value))?;
+            self.apply(Intent::Xattr(path), || self.host.system().set_xattr(path, name, value))?;
         }
         Ok(differs)
     }
@@ -165,7 +165,13 @@ impl Gate<'_> {
             self.show_state(path, || {
                 (crate::map! { "attributes" => &current }, crate::map! { "attributes" => wanted })
             });
-            self.run(chattr(&added, &removed), Undo::by(chattr(&removed, &added)))?;
+            let reversal = |flag: &str, back: Command| {
+                let is_set = Probe::output(Command::of(["lsattr", "-d", "--"]).arg(path)).has(r"\A\S*{}", &[flag]);
+                Reversal::setting(format!("the flag {flag} of {}", path.display()), is_set, back)
+            };
+            let cleared = added.matches(|_| true).map(|flag| reversal(flag, chattr("", flag)));
+            let set = removed.matches(|_| true).map(|flag| reversal(flag, chattr(flag, "")));
+            self.run(chattr(&added, &removed), Undo::Parts(cleared.chain(set).collect()))?;
         }
         Ok(differs)
     }

@@ -1,41 +1,51 @@
 //! What the gate tells whoever remembers a run.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
-use crate::system::{Command, Host};
+use super::{Content, Undo};
+use crate::system::{Host, Metadata};
 use crate::value::Result;
 
-/// How to take back something that is not a change to a file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Undo {
-    /// Run these, in order.
-    Commands(Vec<Command>),
-    /// It changes no more than these paths: put them back as they were, then run the commands.
-    Restore(Vec<PathBuf>, Vec<Command>),
-    /// It leaves nothing to take back: a restart, a refreshed cache.
-    Needless,
-    Impossible,
-}
-
-impl Undo {
-    pub fn by(command: Command) -> Undo {
-        Undo::Commands(vec![command])
-    }
-}
-
-/// A change that is about to be made.
-#[derive(Clone, Copy, Debug)]
+/// A change that is about to be made. It says what the outcome will be, so that the undo of a killed run can tell
+/// the run's own work from an edit that came after the kill.
+#[derive(Clone, Copy)]
 pub enum Intent<'a> {
-    /// What is at the path, a whole tree too, will be made, replaced or removed.
-    Replace(&'a Path),
-    /// Only the path's owner, mode, times or extended attributes will change.
-    Metadata(&'a Path),
+    /// The path will be a file with this content. With `is_edit`, only the lines that differ are the task's.
+    Write {
+        path: &'a Path,
+        content: Content<'a>,
+        metadata: Metadata,
+        is_edit: bool,
+    },
+    SymbolicLink {
+        path: &'a Path,
+        target: &'a Path,
+    },
+    Folder(&'a Path),
+    /// What is at the path will go, a whole tree too.
+    Remove(&'a Path),
+    /// The path's owner, mode or times will change.
+    Metadata(&'a Path, Metadata),
+    Xattr(&'a Path),
+    /// A program will run, or something else will happen that the gate cannot see into.
     Action {
         what: &'a str,
         undo: &'a Undo,
     },
+}
+
+impl<'a> Intent<'a> {
+    pub fn path(self) -> Option<&'a Path> {
+        match self {
+            Intent::Write { path, .. }
+            | Intent::SymbolicLink { path, .. }
+            | Intent::Folder(path)
+            | Intent::Remove(path)
+            | Intent::Metadata(path, _)
+            | Intent::Xattr(path) => Some(path),
+            Intent::Action { .. } => None,
+        }
+    }
 }
 
 /// Whether one of a task's `secrets` is this path, or lies above or below it.
@@ -55,6 +65,9 @@ pub trait Journal {
     fn after(&self, _host: &Host, _intent: Intent, _succeeded: bool) -> Result<()> {
         Ok(())
     }
+
+    /// The task has started a service or a job, which may change the host at any later moment of the run.
+    fn note_background_work(&self) {}
 
     /// Whether the file was ever written from a secret, so that its diff must be withheld.
     fn holds_secret(&self, _path: &Path) -> bool {

@@ -8,6 +8,8 @@ mod diff;
 mod journal;
 mod mode;
 mod paths;
+mod probe;
+mod reversal;
 mod scratch;
 pub mod undo;
 mod write;
@@ -15,8 +17,10 @@ mod write;
 use std::cell::{Cell, RefCell};
 
 pub use attributes::Attributes;
-pub use journal::{Intent, Journal, Undo, Unjournaled, is_secret_path};
+pub use journal::{Intent, Journal, Unjournaled, is_secret_path};
 pub use mode::Mode;
+pub use probe::Probe;
+pub use reversal::{Listing, PackageManager, Part, Reversal, Undo};
 pub use scratch::Scratch;
 pub use write::{Content, Write, Written};
 
@@ -94,12 +98,12 @@ impl<'a> Gate<'a> {
     }
 
     /// Runs a program that changes the host, and fails unless it exits with 0. Nothing in check mode.
-    pub fn run(&self, command: Command, undo: Undo) -> Result<Option<Output>> {
+    pub fn run(&self, command: Command, undo: impl Into<Undo>) -> Result<Option<Output>> {
         self.attempt(command, undo)?.map(Output::checked).transpose()
     }
 
     /// Like [`Gate::run`], but the exit code is the module's to judge.
-    pub fn attempt(&self, command: Command, undo: Undo) -> Result<Option<Output>> {
+    pub fn attempt(&self, command: Command, undo: impl Into<Undo>) -> Result<Option<Output>> {
         let program = command.program().to_string_lossy().into_owned();
         // What names no program may be the task's secret itself.
         let is_plain = !self.policy.secret || self.host.which(&program).is_some();
@@ -108,8 +112,20 @@ impl<'a> Gate<'a> {
 
     /// A change that is neither a file nor a program, such as an HTTP request. Nothing in check mode.
     /// `what` is stored and shown, so it holds no secret.
-    pub fn perform<T>(&self, what: &str, undo: Undo, change: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
-        self.apply(Intent::Action { what, undo: &undo }, change)
+    pub fn perform<T>(
+        &self,
+        what: &str,
+        undo: impl Into<Undo>,
+        change: impl FnOnce() -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.apply(Intent::Action { what, undo: &undo.into() }, change)
+    }
+
+    /// Says that the task has started a service or a job, which goes on working after the task has ended.
+    pub fn note_background_work(&self) {
+        if !self.policy.check {
+            self.journal.note_background_work();
+        }
     }
 
     /// Waits for, or asks about, what only the changes of a real run bring about. Nothing in check mode.

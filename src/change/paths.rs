@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use super::{Attributes, Gate, Intent};
+use super::{Attributes, Content, Gate, Intent};
 use crate::system::{LinkKind, Metadata, Stat, Time};
 use crate::value::{Map, Result};
 use crate::{bail, map};
@@ -53,7 +53,7 @@ impl Gate<'_> {
                 for folder in
                     missing.into_iter().rev().filter(|folder| folder.file_name().is_some() && !self.host.is_dir(folder))
                 {
-                    self.apply(Intent::Replace(folder), || {
+                    self.apply(Intent::Folder(folder), || {
                         self.host.system().make_directory(folder, wanted.mode.map_or(0o777, |_| 0o700))?;
                         self.host.system().set_metadata(folder, wanted)?;
                         self.set_label_and_flags(folder, attributes)
@@ -85,7 +85,14 @@ impl Gate<'_> {
                 Some(old) => (map! { "src" => old }, map! { "src" => target }),
                 None => (state(current), map! { "state" => if kind == LinkKind::Hard { "hard" } else { "link" } }),
             });
-            self.apply(Intent::Replace(path), || self.host.system().link(path, target, kind))?;
+            let intent = match kind {
+                LinkKind::Symbolic => Intent::SymbolicLink { path, target },
+                LinkKind::Hard => {
+                    let content = Content::File(self.host, target);
+                    Intent::Write { path, content, metadata: Metadata::default(), is_edit: false }
+                }
+            };
+            self.apply(intent, || self.host.system().link(path, target, kind))?;
         }
         Ok(!is_there)
     }
@@ -105,7 +112,7 @@ impl Gate<'_> {
                 (times(stat.map(|stat| stat.accessed), stat.map(|stat| stat.modified)), times(accessed, modified))
             });
             let times = Metadata { accessed, modified, ..Metadata::default() };
-            self.apply(Intent::Metadata(&path), || self.host.system().set_metadata(&path, times))?;
+            self.apply(Intent::Metadata(&path, times), || self.host.system().set_metadata(&path, times))?;
         }
         Ok(differs)
     }
@@ -118,7 +125,7 @@ impl Gate<'_> {
         }
         if current.is_some() {
             self.show_state(path, || (state(current), state(None)));
-            self.apply(Intent::Replace(path), || self.host.system().remove(path))?;
+            self.apply(Intent::Remove(path), || self.host.system().remove(path))?;
         }
         Ok(current.is_some())
     }

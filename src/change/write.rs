@@ -76,6 +76,8 @@ pub struct Write<'a> {
     pub modified: Option<Time>,
     /// It is one of many, and [`Gate::end_bulk`] follows the last.
     pub in_bulk: bool,
+    /// The task owns only the lines that it changes, so an undo takes back just those, and keeps later edits.
+    pub is_edit: bool,
 }
 
 impl<'a> Write<'a> {
@@ -93,11 +95,17 @@ impl<'a> Write<'a> {
             default_mode: None,
             modified: None,
             in_bulk: false,
+            is_edit: false,
         }
     }
 
     pub fn bytes(path: &'a Path, bytes: &'a (impl AsRef<[u8]> + ?Sized)) -> Write<'a> {
         Write::new(path, Content::Bytes(bytes.as_ref()))
+    }
+
+    /// The new content of a file that others edit too.
+    pub fn edit(path: &'a Path, bytes: &'a (impl AsRef<[u8]> + ?Sized)) -> Write<'a> {
+        Write { is_edit: true, ..Write::bytes(path, bytes) }
     }
 }
 
@@ -140,7 +148,8 @@ impl Gate<'_> {
         self.ledger.new_in_bulk.update(|count| count + usize::from(is_spared));
         let sync = !is_spared || self.ledger.new_in_bulk.get() < MANY_FILES;
         // The label and the flags come after the swap, since `immutable` would forbid it.
-        if self.apply(Intent::Replace(&path), || self.replace(&path, write, metadata, sync, &mut backup))?.is_some() {
+        let intent = Intent::Write { path: &path, content: write.content, metadata, is_edit: write.is_edit };
+        if self.apply(intent, || self.replace(&path, write, metadata, sync, &mut backup))?.is_some() {
             if current.is_none() && !write.in_bulk {
                 self.set_default_label(&path)?;
             }
@@ -179,7 +188,7 @@ impl Gate<'_> {
     }
 
     /// Sets a value under `/proc` or `/sys`. The module has compared it, and says how to take it back.
-    pub fn poke(&self, path: &Path, bytes: &[u8], undo: super::Undo) -> Result<()> {
+    pub fn poke(&self, path: &Path, bytes: &[u8], undo: impl Into<super::Undo>) -> Result<()> {
         self.perform(&path.to_string_lossy(), undo, || self.host.system().overwrite(path, bytes)).map(drop)
     }
 
@@ -321,9 +330,9 @@ impl Gate<'_> {
             accessed: None,
             modified: Some(stat.modified),
         };
-        let made = self.apply(Intent::Replace(&copy), || {
-            self.stage(&copy, Content::File(self.host, path), metadata, true, |_| Ok(()))
-        })?;
+        let content = Content::File(self.host, path);
+        let intent = Intent::Write { path: &copy, content, metadata, is_edit: false };
+        let made = self.apply(intent, || self.stage(&copy, content, metadata, true, |_| Ok(())))?;
         Ok(made.map(|()| copy.clone()))
     }
 }

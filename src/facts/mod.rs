@@ -6,13 +6,11 @@
 pub mod accounts;
 mod devices;
 pub mod distribution;
-pub mod dpkg;
 mod hardware;
 mod local;
 pub mod mounts;
 mod network;
 pub mod platform;
-pub mod rpm;
 mod subsets;
 mod virtualization;
 

@@ -1,7 +1,8 @@
 //! The kernel, the user, the clock and other small facts.
 
-use super::{Gathering, dpkg, text, value_of};
+use super::{Gathering, text, value_of};
 use crate::map;
+use crate::system::dpkg;
 use crate::system::{Command, Host};
 use crate::value::{Map, Value};
 

@@ -19,7 +19,7 @@ pub mod prelude {
     pub use std::path::{Path, PathBuf};
 
     pub use super::{Args, Context, Effect, FreeForm, Kind, Module, Outcome, Param, Rule, file_params};
-    pub use crate::change::{Attributes, Content, Mode, Undo, Write};
+    pub use crate::change::{Attributes, Content, Mode, Part, Probe, Reversal, Undo, Write};
     pub use crate::system::{Command, Host};
     pub use crate::value::{Error, Map, Result, Value};
     pub use crate::{bail, map};

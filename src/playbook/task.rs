@@ -73,6 +73,12 @@ impl Task {
         free_form == FreeForm::Command && !is_guarded && self.own("changed_when").is_none()
     }
 
+    /// Whether it says `changed_when: false`.
+    pub fn never_changes(&self) -> bool {
+        let is_false = |condition: &Value| condition.to_bool() == Some(false);
+        self.own("changed_when").is_some_and(|conditions| conditions.one_or_many().iter().any(is_false))
+    }
+
     /// Whether it runs whenever it is reached.
     pub fn is_unconditional(&self) -> bool {
         self.frame.inherited("when").next().is_none() && self.own("loop").is_none() && !self.is_handler

@@ -36,8 +36,11 @@ impl World {
         }
     }
 
-    /// A fact that holds a secret is not kept.
+    /// A fact that holds a secret is not kept, and a check keeps none.
     pub(super) fn store_cached_facts(&self, host: HostId) -> Result<()> {
+        if self.options.check {
+            return Ok(());
+        }
         let Some(file) = self.cache_file(host) else { return Ok(()) };
         let facts: Map = self.learned[host].facts().iter().filter(|(_, fact)| !fact.is_secret()).collect();
         file.parent().map(own::make_folder).transpose()?;

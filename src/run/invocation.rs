@@ -116,10 +116,13 @@ impl<'a> Invocation<'a> {
         let host =
             host.for_task(variables, timeout.into_iter().chain(lifetime).min().map(|limit| Instant::now() + limit));
 
-        let is_command = native.is_some_and(|module| module.free_form == FreeForm::Command);
-        let check = view
-            .flag("check_mode")?
-            .map_or(world.options.check || self.is_audit(), |check| check || (self.is_audit() && !is_command));
+        // An audit runs only a command that says both that it should, and that it changes nothing.
+        let only_reads =
+            native.is_some_and(|module| module.free_form == FreeForm::Command) && self.task.never_changes();
+        let check = match view.flag("check_mode")? {
+            Some(check) => check || self.is_audit() && !only_reads,
+            None => world.options.check || self.is_audit(),
+        };
         let secrets = secrets(native, &arguments, &environment);
         let policy = Policy {
             check,
@@ -246,6 +249,10 @@ impl Journal for WithSecretPaths<'_> {
 
     fn after(&self, host: &Host, intent: Intent, succeeded: bool) -> Result<()> {
         self.journal.after(host, intent, succeeded)
+    }
+
+    fn note_background_work(&self) {
+        self.journal.note_background_work();
     }
 
     fn holds_secret(&self, path: &Path) -> bool {

@@ -81,11 +81,6 @@ pub(super) fn run_there(work: Work, arguments: Map, environment: Map, cx: &Conte
 fn announce(cx: &Context) -> Result<(PathBuf, Map)> {
     let id = format!("j{}.{}", getrandom::u32().unwrap_or(0), std::process::id());
     let results = async_status::results_file(cx, &id)?;
-    let ledger = Ledger::default();
-    let gate = Gate::new(cx.host, Policy::default(), &Unjournaled, &ledger);
-    if let Some(folder) = results.parent().filter(|folder| !cx.host.is_dir(folder)) {
-        gate.directory(folder, &Attributes::with_mode(0o700))?;
-    }
     Ok((
         results.clone(),
         map! { "ansible_job_id" => id, "results_file" => results, "started" => true, "finished" => false },
@@ -110,12 +105,25 @@ pub(super) fn await_here(work: &Work, arguments: Map, lifetime: Duration, cx: &C
 
 pub(super) fn start(work: Work, arguments: Map, environment: Map, lifetime: Duration, cx: &Context) -> Result<Outcome> {
     let (results, fields) = announce(cx)?;
+    // Looking leaves no job and no file behind.
+    if cx.gate.policy().check || cx.gate.policy().offline {
+        let ledger = Ledger::default();
+        let gate = Gate::new(cx.host, cx.gate.policy(), &Unjournaled, &ledger);
+        let outcome = within(lifetime, work.run(arguments, &Context { gate, ..*cx }));
+        let result = Turn::of(outcome, &ledger);
+        async_status::remember(results, result.value().with("finished", true));
+        return Ok(Outcome::from(fields).changed(result.changed));
+    }
+    if let Some(folder) = results.parent().filter(|folder| !cx.host.is_dir(folder)) {
+        let ledger = Ledger::default();
+        Gate::new(cx.host, Policy::default(), &Unjournaled, &ledger)
+            .directory(folder, &Attributes::with_mode(0o700))?;
+    }
     store(cx.host, &results, fields.clone().into())?;
     let launch = Job { lifetime: Some(lifetime), results: Some(results), ..Job::new(work, arguments, environment, cx) }
         .command()?;
-    if cx.gate.run(launch.clone(), Undo::Impossible)?.is_none() {
-        cx.host.probe(launch)?.checked()?;
-    }
+    cx.gate.note_background_work();
+    cx.gate.run(launch, Undo::Impossible)?;
     Ok(Outcome::from(fields).changed(true))
 }
 

@@ -198,6 +198,11 @@ impl Scope for View<'_> {
         self.world.project.settings.typed(name)
     }
 
+    fn is_check(&self) -> bool {
+        self.world.options.check
+            || self.world.options.handlers_only && !self.at.task.is_some_and(|task| task.is_handler)
+    }
+
     fn task_folder(&self) -> &str {
         self.at.task.map_or("files", Task::source_folder)
     }

@@ -76,6 +76,17 @@ impl Checkout {
         Ok(Checkout { path: path.into(), adopted: path.join(ADOPTED).exists() })
     }
 
+    /// A folder that an earlier pull has made its checkout.
+    pub(super) fn already_claimed(path: &Path) -> Option<Checkout> {
+        let is_claimed = path.join(".git/objects/info/alternates").exists();
+        is_claimed.then(|| Checkout { path: path.into(), adopted: path.join(ADOPTED).exists() })
+    }
+
+    pub(super) fn is_at(&self, revision: &Revision) -> bool {
+        let head = open(&self.path).and_then(|clone| Ok(clone.head()?.peel_to_commit()?.id()));
+        head.is_ok_and(|head| head.to_string() == revision.commit)
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -22,6 +22,9 @@ pub struct Command {
 }
 
 impl Command {
+    /// How long a package manager may go on once the run must end: stopping it half-way breaks its database.
+    pub const PACKAGE_MANAGER_GRACE: Duration = Duration::from_secs(600);
+
     pub fn new(program: impl AsRef<OsStr>) -> Command {
         Command::default().arg(program)
     }

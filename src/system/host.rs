@@ -168,6 +168,11 @@ impl Host {
         self.system().hash(path.as_ref(), algorithm)
     }
 
+    /// The offset and length of each part of a file that is not a hole.
+    pub fn extents(&self, path: impl AsRef<Path>) -> Result<Vec<(u64, u64)>> {
+        self.system().extents(path.as_ref())
+    }
+
     /// A folder's entries by name; none when it does not exist.
     pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<Entry>> {
         let entries = self.walk(path, Walk { depth: Some(1), ..Walk::default() });

@@ -4,6 +4,7 @@
 //! haler process, which is how both `become_user` and ssh work. Everyone else holds a [`Host`].
 
 mod command;
+pub mod dpkg;
 mod escalation;
 mod glob;
 mod host;
@@ -13,6 +14,7 @@ mod local;
 pub mod own;
 mod pipe;
 mod reader;
+pub mod rpm;
 mod ssh;
 mod types;
 
@@ -63,6 +65,8 @@ primitives! {
     fn stat(path: &Path, follow: bool) -> Option<Stat>;
     /// At most `limit` bytes from `offset` on.
     fn read(path: &Path, offset: u64, limit: u64) -> serde_bytes::ByteBuf;
+    /// The offset and length of each part of a file that is not a hole.
+    fn extents(path: &Path) -> Vec<(u64, u64)>;
     /// The hexadecimal digest of a file of any size.
     fn hash(path: &Path, algorithm: Algorithm) -> String;
     /// All that is under a folder, sorted by name, each folder before its contents.
@@ -105,6 +109,8 @@ primitives! {
     /// Opens a private file beside `path`, to take its place on `commit`.
     fn stage(path: &Path) -> Staged;
     fn append(staged: u64, bytes: &[u8]) -> ();
+    /// Lengthens the staged file by a hole.
+    fn append_hole(staged: u64, length: u64) -> ();
     fn append_file(staged: u64, source: &Path) -> ();
     /// Syncs the staged file and renames it into place. Extended attributes, and whatever `metadata`
     /// leaves open, come from the file that it replaces.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Host, Metadata};
 use crate::value::{Error, Result};
 
-/// The version of every format that haler stores. Adding a field with a default does not raise it.
+/// The version of every format that haler stores, but for the journal's. Adding a field with a default does not raise it.
 pub const FORMAT: u32 = 1;
 
 /// A record with the version of its format beside its own fields.
@@ -77,21 +77,27 @@ pub fn encode(content: &impl Serialize) -> Result<Vec<u8>> {
 
 /// Nothing when the text is damaged. A newer format is an error: it must never be taken for damage, and replaced.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8], name: &Path) -> Result<Option<T>> {
-    #[derive(Deserialize)]
-    struct Version {
-        format: u64,
-    }
-    let Ok(Version { format }) = serde_json::from_slice(bytes) else { return Ok(None) };
+    let Some(format) = format_of(bytes) else { return Ok(None) };
     require_known(format, name)?;
     Ok(serde_json::from_slice(bytes).ok())
 }
 
-pub fn require_known(format: u64, name: &Path) -> Result<()> {
-    if format <= FORMAT.into() {
-        return Ok(());
+/// The version that a stored record states; `None` when the record is damaged.
+pub fn format_of(bytes: &[u8]) -> Option<u64> {
+    #[derive(Deserialize)]
+    struct Version {
+        format: u64,
     }
-    Err(Error::new(format!("{} has format {format}, which is newer than this haler reads", name.display()))
-        .hint("upgrade haler; the file has been left as it is"))
+    serde_json::from_slice::<Version>(bytes).ok().map(|version| version.format)
+}
+
+pub fn require_known(format: u64, name: &Path) -> Result<()> {
+    if format <= FORMAT.into() { Ok(()) } else { Err(too_new(format, name)) }
+}
+
+pub fn too_new(format: u64, name: &Path) -> Error {
+    Error::new(format!("{} has format {format}, which is newer than this haler reads", name.display()))
+        .hint("upgrade haler; the file has been left as it is")
 }
 
 pub fn save(path: &Path, content: &impl Serialize) -> Result<()> {

@@ -159,6 +159,18 @@ pub struct DiskUsage {
     pub blocks_available: u64,
     pub inodes: u64,
     pub inodes_available: u64,
+    /// The file system is tmpfs or ramfs.
+    pub is_in_memory: bool,
+}
+
+impl DiskUsage {
+    pub fn size(&self) -> u64 {
+        self.blocks.saturating_mul(self.fragment_size)
+    }
+
+    pub fn room(&self) -> u64 {
+        self.blocks_available.saturating_mul(self.fragment_size)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -49,6 +49,10 @@ pub trait Scope {
     fn keyring(&self) -> &Keyring;
     /// A setting of `ansible.cfg` or the environment, by its name in Ansible's reference: `DEFAULT_MANAGED_STR`.
     fn setting(&self, name: &str) -> Option<Value>;
+    /// Whether the run only looks, so that a lookup must store nothing.
+    fn is_check(&self) -> bool {
+        false
+    }
     /// Where the task's module keeps its files, for `first_found`: `files`, `templates` or `vars`.
     fn task_folder(&self) -> &str {
         "files"

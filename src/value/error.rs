@@ -138,6 +138,10 @@ impl Error {
         matches!(self.errno, Some(libc::ENOENT | libc::ENOTDIR))
     }
 
+    pub fn is_disk_full(&self) -> bool {
+        matches!(self.errno, Some(libc::ENOSPC | libc::EDQUOT))
+    }
+
     /// The message and the detail, for a task's `msg`.
     pub fn to_value(&self) -> Value {
         let text =

@@ -108,3 +108,52 @@ fn a_task_that_needs_the_network_is_unknown() {
     fleet.run(&["drift"]).ok().says("Unknown without the network:\n  Download");
     assert_eq!(server.connections(), 0);
 }
+
+#[test]
+fn looking_moves_no_checkout_and_stores_nothing() {
+    let fleet = Fleet::new();
+    let tasks = "tasks:
+- file: {src: '{{ playbook_dir }}/conf', dest: '{{ out }}/conf', state: link}
+- {shell: 'echo run >>{{ out }}/runs', check_mode: false}
+- {shell: 'echo look >>{{ out }}/runs', check_mode: false, changed_when: false}
+- assert: {that: \"lookup('password', out ~ '/stored') == lookup('password', out ~ '/stored')\"}
+- {command: 'true', async: 5, poll: 0, register: job}
+- {async_status: {jid: '{{ job.ansible_job_id }}'}, register: done, until: done.finished, retries: 50, delay: 0.1}";
+    fleet.commit_in("origin", &[("local.yml", &play(tasks)), ("conf", "one")]);
+    fleet.pull(&[]).ok();
+    fleet.remove("out/stored");
+    fleet.remove(".ansible_async");
+    fleet.run(&["drift"]).ok();
+    assert_eq!(fleet.out("runs"), "run\nlook\nlook\n");
+    fleet.commit_in("origin", &[("conf", "two")]);
+    fleet.pull(&["--check"]).ok();
+    assert_eq!(fleet.out("conf"), "one");
+    assert!(["out/stored", ".ansible_async", "state/preview"].iter().all(|name| !fleet.path(name).exists()));
+}
+
+#[test]
+fn an_edit_during_a_pull_is_drift_unless_the_run_explains_it() {
+    let fleet = Fleet::new();
+    fleet.write("watched/gone", "").write("watched/edited", "");
+    fleet.push(&play("tasks: []"));
+    fleet.pull(&[]).ok();
+    fleet.push(&play(
+        "tasks:
+- shell: cd {{ out }}/../watched; mkdir by-program; touch by-program/file
+- copy: {content: own, dest: '{{ out }}/../watched/{{ item }}'}
+  loop: [by-task, overwritten]
+- copy: {content: \"1\\n\", dest: '{{ out }}/pid'}
+- wait_for: {path: '{{ out }}/go', sleep: 0}",
+    ));
+    let run = fleet.start(&[]);
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    fleet.write("watched/added", "").write("watched/edited", "x").write("watched/overwritten", "x").write("out/go", "");
+    crate::origin::finish(run).ok();
+    let drift = fleet.run(&["drift"]).exits(3).says("watched/added").says("watched/edited");
+    assert!(
+        drift.stdout.lines().any(|line| line.contains("added") && line.contains("overwritten")),
+        "{}",
+        drift.stdout
+    );
+    drift.never_says("by-program").never_says("gone");
+}

@@ -253,7 +253,7 @@ fn a_full_disk_is_a_clear_error_and_leaves_files_and_state_whole() {
     fleet.push(&versioned("v2"));
     let script = r#"mkdir disk && mount -t tmpfs -o size=1m none disk && mkdir disk/out || exit
         pull() { "$0" pull -U origin -e out=$PWD/disk/out --state-dir disk/state "$@" >> log 2>&1; echo $? $(cat disk/out/version); }
-        pull -C v1; cat /dev/zero > disk/filler; pull -C v1; pull -C main; rm disk/filler; pull -C main"#;
+        pull -C v1; rm disk/state/reserve; cat /dev/zero > disk/filler; pull -C v1; pull -C main; rm disk/filler; pull -C main"#;
     let ran = Ran::of(fleet.command("unshare").args(["-rm", "sh", "-c", script, HALER])).ok();
     assert_eq!(ran.stdout, "0 v1\n0 v1\n10 v1\n0 v2\n", "{}", fleet.read("log"));
     assert!(fleet.read("log").contains("No space left on device") && !fleet.read("log").contains("damaged"));

@@ -16,6 +16,7 @@ mod inventory;
 mod language;
 mod layers;
 mod leaks;
+pub mod machine;
 mod mirror;
 mod modules;
 pub mod origin;

@@ -120,6 +120,12 @@ pub fn seeded(cases: u32) -> proptest::test_runner::Config {
 /// A test that needs something which this machine lacks is skipped, except in CI.
 fn has(what: &str, is_there: bool) -> bool {
     assert!(is_there || std::env::var_os("CI").is_none_or(|set| set != "true"), "this test needs {what}");
+    if !is_there {
+        // The harness hides what `eprintln!` writes in a test that passes.
+        let line = format!("skipped: {} needs {what}\n", std::thread::current().name().unwrap_or("a test"));
+        #[expect(clippy::disallowed_methods, reason = "this is the test program's own output")]
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+    }
     is_there
 }
 
@@ -141,4 +147,9 @@ pub fn has_namespaces() -> bool {
         "mount namespaces",
         Command::new("unshare").args(["-rm", "true"]).output().is_ok_and(|ran| ran.status.success()),
     )
+}
+
+/// Whether a [`Machine`](crate::machine::Machine) can be made.
+pub fn has_machines() -> bool {
+    has("root", nix::unistd::geteuid().is_root()) && has_namespaces()
 }

@@ -9,8 +9,10 @@ use std::time::Duration;
 use haler::system::own::list;
 use proptest::prelude::*;
 
+use crate::machine::Machine;
+use crate::modules::cases::DEBS;
 use crate::origin::{Fleet, WAITING_TASK, play, versioned};
-use crate::sandbox::{Ran, seeded};
+use crate::sandbox::{Ran, has_machines, has_program, seeded};
 
 /// All that an undo must bring back.
 fn describe(path: &Path) -> Vec<String> {
@@ -171,7 +173,7 @@ fn a_run_that_changes_nothing_writes_no_journal_and_old_ones_are_pruned() {
     Ran::of(fleet.command("touch").args(["-d", "40 days ago"]).arg(journals[0].join("log"))).ok();
     fleet.pull(&["-e", "number=22"]).ok();
     assert_eq!(list(&fleet.path("state/journal")), journals[1..]);
-    std::fs::write(journals[19].join("log"), "{\"format\": 2}\n").unwrap();
+    std::fs::write(journals[19].join("log"), "{\"format\": 3}\n").unwrap();
     fleet.run(&["rollback"]).exits(1).says("upgrade haler");
 }
 
@@ -209,22 +211,200 @@ fn atomic_undoes_a_run_that_was_ended_or_killed() {
 
 /// These were written by the first release. Every later one must read them.
 #[test]
-fn state_and_journals_of_format_1_still_open() {
+fn state_and_history_of_format_1_still_open() {
     let fleet = Fleet::new();
     let commit = fleet.push(&service("kept", ""));
     fleet.pull(&[]).ok();
-    let ids = fleet.root().metadata().unwrap();
-    let fill = |text: &str| {
-        let text = text.replace("ROOT", fleet.root().to_str().unwrap()).replace("COMMIT", &commit);
-        text.replace("UID", &ids.uid().to_string()).replace("GID", &ids.gid().to_string())
-    };
+    let fill = |text: &str| text.replace("ROOT", fleet.root().to_str().unwrap()).replace("COMMIT", &commit);
     fleet.write("state/state.json", fill(include_str!("../data/format-1/state.json")));
-    fleet.write("state/journal/00000002/log", fill(include_str!("../data/format-1/journal")));
-    fleet.write("state/journal/00000002/contents", "older");
     fleet.write("state/history.jsonl", fill(include_str!("../data/format-1/history.jsonl")));
     fleet.run(&["status"]).ok().says("2025-03-04T05:06:07Z").says("handler 'load'");
+    fleet.pull(&[]).ok();
+    assert_eq!(fleet.read("loads"), "kept=kept\nkept=kept\n");
+}
+
+/// A machine as the first release left it after these tasks, with the journal that it wrote.
+fn machine_with_journal_of_format_1() -> Machine {
+    let machine = Machine::new();
+    machine.sh(DEBS);
+    machine
+        .sh("useradd ann; echo old >/srv/conf; chmod 640 /srv/conf; mkdir -p /srv/tree/sub; echo a >/srv/tree/sub/a");
+    machine.release(&[
+        "copy: {content: new, dest: /srv/conf}",
+        "file: {path: /srv/tree, state: absent}",
+        "apt: {name: tool}",
+        "cron: {name: own, user: ann, job: own}",
+        "user: {name: ann, groups: adm, append: true, create_home: false}",
+        "iptables: {chain: INPUT, jump: ACCEPT}",
+    ]);
+    machine.run("haler pull").ok();
+    machine.fleet.write("state/journal/00000001/log", include_str!("../data/format-1/journal/log"));
+    machine.fleet.write("state/journal/00000001/contents", include_str!("../data/format-1/journal/contents"));
+    machine
+}
+
+#[test]
+fn a_journal_of_format_1_opens_and_its_unguarded_steps_do_not_run() {
+    if !has_machines() || !has_program("crontab") || !has_program("iptables") {
+        return;
+    }
+    let machine = machine_with_journal_of_format_1();
+    machine.sh("mkdir /var/lib/tool; echo rows >/var/lib/tool/data; usermod -aG sudo ann; iptables -N LATER");
+    machine.sh("{ crontab -u ann -l; echo '@daily later'; } | crontab -u ann -");
+    let rollback =
+        machine.run("haler rollback").exits(3).says("undone: the package tool").says("undone: the package library");
+    rollback.says("crontab: haler 0.1.0 recorded no way").says("usermod: haler 0.1.0").says("iptables: haler 0.1.0");
+    let seen = "cat /srv/conf /srv/tree/sub/a /var/lib/tool/data; stat -c %a /srv/conf; dpkg-query -Wf '${db:Status-Status}\\n' tool
+        id -nG ann; iptables -S LATER; crontab -u ann -l | tail -1";
+    assert_eq!(machine.sh(seen), "old\na\nrows\n640\nconfig-files\nann adm sudo\n-N LATER\n@daily later\n");
+
+    let damaged = machine_with_journal_of_format_1();
+    damaged.sh("sed -i s/old/odd/ state/journal/00000001/contents");
+    damaged.run("haler rollback").exits(3).says("/srv/conf: the journal's copy is damaged");
+    assert_eq!(damaged.sh("cat /srv/conf /srv/tree/sub/a"), "newa\n");
+}
+
+fn two_files() -> Fleet {
+    let fleet = Fleet::new();
+    fleet.push(&versioned("1"));
+    fleet.pull(&[]).ok();
+    fleet.write("out/a", "old a").write("out/b", "old b");
+    fleet.push(&play("tasks:\n- copy: {content: new, dest: '{{ out }}/{{ item }}'}\n  loop: [a, b]"));
+    fleet.pull(&[]).ok();
+    fleet
+}
+
+#[test]
+fn a_damaged_journal_restores_nothing_wrong_and_is_never_passed_over() {
+    for damage in [
+        "sed -i 's/old a/odd a/' contents",
+        "truncate -s 2 contents",
+        "rm contents",
+        "rm log",
+        ": >log",
+        "sed -i 1s/commit/comm/ log; sed -i '1s/{/[/' log",
+        "sed -i '2s/420/511/' log",
+        "sed -i '2s/.\\{9\\}$//' log",
+        "sed -i '4,$d' log",
+    ] {
+        let fleet = two_files();
+        fleet.sh(&format!("cd state/journal/00000002; {damage}"));
+        for _ in 0..2 {
+            fleet.run(&["rollback"]).exits(3).says("not undone");
+            assert!(["old a", "new"].contains(&&*fleet.out("a")) && fleet.mode("out/a") == 0o644, "{damage}");
+            assert_eq!(fleet.out("version"), "1", "{damage}");
+        }
+        fleet.run(&["rollback", "--skip"]).ok();
+        assert_eq!(fleet.out("version"), "", "{damage}");
+    }
+}
+
+#[test]
+fn what_a_rollback_leaves_can_be_tried_again() {
+    let fleet = two_files();
+    fleet.run(&["rollback", "--skip"]).exits(2);
+    fleet.write("out/a", "by hand");
+    fleet.run(&["rollback"]).exits(3).says("The journal is kept");
+    fleet.write("out/a", "new").write("out/b", "new");
     fleet.run(&["rollback"]).ok();
-    assert_eq!((fleet.mode("out/conf"), fleet.read("loads")), (0o640, "kept=kept\nkept=older\n".into()));
+    assert_eq!(["a", "b", "version"].map(|name| fleet.out(name)), ["old a", "new", "1"]);
+}
+
+#[test]
+fn only_the_rollback_of_a_release_withdraws_it() {
+    let fleet = Fleet::new();
+    for tag in ["v1.0.0", "v1.1.0"] {
+        fleet.release(tag);
+        fleet.pull(&["-C", "v1.*"]).ok();
+    }
+    let correct = || {
+        fleet.write("out/version", "drifted");
+        fleet.pull(&["-C", "v1.*"]).ok();
+    };
+    correct();
+    fleet.run(&["rollback"]).ok().says("will still follow v1.1.0");
+    assert_eq!((fleet.out("version"), fleet.json("status")["held"].is_null()), ("drifted".into(), true));
+    correct();
+    fleet.run(&["rollback", "--release", "--check"]).says("would follow v1.0.0");
+    fleet.run(&["rollback", "--release"]).says("will follow v1.0.0");
+    fleet.pull(&["-C", "v1.*"]).ok().says("Held back");
+    assert_eq!(fleet.out("version"), "v1.0.0");
+}
+
+#[test]
+fn atomic_goes_on_enforcing_a_commit_that_has_converged() {
+    let fleet = Fleet::new();
+    fleet.push(&service("good", "- assert: {that: \"(out ~ '/outage') is not exists\"}"));
+    fleet.pull(&["--atomic"]).ok();
+    fleet.write("out/outage", "");
+    for _ in 0..4 {
+        fleet.write("out/conf", "drifted");
+        fleet.pull(&["--atomic"]).exits(2);
+        assert_eq!((fleet.out("conf"), fleet.json("status")["held"].is_null()), ("good".into(), true));
+    }
+}
+
+#[test]
+fn an_edit_just_after_a_kill_is_later_work() {
+    let fleet = Fleet::new();
+    fleet.write("out/conf", "old").write("out/wait", "");
+    let validate = "sh -c 'echo $$ >{{ out }}/pid; while test -e {{ out }}/wait; do sleep 0.02; done' %s";
+    fleet.push(&play(&format!(
+        "tasks:\n- copy: {{content: new, dest: '{{{{ out }}}}/conf', validate: \"{validate}\"}}"
+    )));
+    let mut run = fleet.start(&["--atomic"]);
+    run.kill().unwrap();
+    run.wait().unwrap();
+    fleet.write("out/conf", "by hand");
+    fleet.remove("out/wait");
+    fleet.push(&play("tasks: []"));
+    fleet.pull(&["--atomic"]).ok().says("conf has been changed since");
+    assert_eq!(fleet.out("conf"), "by hand");
+}
+
+#[test]
+fn a_full_disk_stops_neither_a_cleanup_nor_an_undo_nor_the_next_fetch() {
+    if !has_machines() {
+        return;
+    }
+    let machine = Machine::new();
+    machine.sh("mkdir state; mount -t tmpfs -o size=4m small state; mkdir state/app many; seq 1500 | (cd many; xargs -I. sh -c 'echo . >f.'); tar -cf many.tar many");
+    let configure = |word: &str| format!("copy: {{content: {word}, dest: HOME/state/app/conf}}");
+    machine.release(&[&configure("good")]);
+    machine.sh("chmod 700 state; haler pull --atomic");
+    machine.release(&[&configure("bad"), "unarchive: {src: HOME/many.tar, dest: HOME/state/app, remote_src: true}"]);
+    machine.run("haler pull --atomic").exits(2).says("No space left").never_says("not undone");
+    assert_eq!(machine.sh("cat state/app/*"), "good");
+
+    machine.run("cat /dev/urandom >state/app/huge.log").exits(1);
+    machine.release(&["file: {path: HOME/state/app/huge.log, state: absent}", &configure("mended")]);
+    machine.run("haler pull").ok();
+    assert_eq!(machine.sh("cat state/app/*; test $(df -k --output=used state | tail -1) -lt 1000"), "mended");
+    machine.run("haler rollback").exits(3).says("huge.log: there was no room");
+}
+
+#[test]
+fn holes_take_no_room_and_what_was_in_memory_stays_there() {
+    if !has_machines() {
+        return;
+    }
+    let machine = Machine::new();
+    let sum = machine.sh("echo start >image; truncate -s 2G image; echo end >>image; echo in-memory-only >/run/key; tail -c9 image | cksum");
+    machine.release(&[
+        "file: {path: HOME/image, state: absent}",
+        "copy: {content: other, dest: /run/key}",
+        "copy: {content: \"{{ 'short-' ~ 'lived' }}\", dest: /srv/key}",
+        "file: {path: /srv/key, state: absent}",
+    ]);
+    machine.sh("haler pull; test $(du -sk state/journal | cut -f1) -lt 200");
+    // The sandbox itself may be in memory, and then so is the journal.
+    machine.sh("! grep -r short-lived state; test $(stat -fc %T .) = tmpfs || ! grep -r in-memory-only state");
+    machine.run("haler rollback").ok();
+    assert_eq!(
+        machine.sh("test $(du -k image | cut -f1) -lt 200; head -c6 image; cat /run/key; tail -c9 image | cksum"),
+        format!("start\nin-memory-only\n{sum}")
+    );
+    assert!(!machine.sh("ls -A /run").contains("haler"));
 }
 
 #[test]

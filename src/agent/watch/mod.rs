@@ -1,26 +1,29 @@
 //! Changes that no haler run made: a baseline of watched files and of packages.
 //!
-//! Before a run first touches the node, it notes what already differs. Afterwards all else that differs is
-//! the run's own work, whichever program did it, and joins the baseline.
+//! Before a run first touches the node, it notes what already differs. It then notes its work. Afterwards,
+//! whatever that work explains joins the baseline, and the rest stays reported.
 
 mod scan;
+mod work;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use glob::Pattern;
 use scan::{Seen, files, is_ignored, packages};
 use serde::{Deserialize, Serialize};
+use work::Explanations;
+pub use work::{Work, Worked};
 
 use super::StateFolder;
-use crate::system::{forget_cached_state, own};
+use crate::system::{Host, Time, forget_cached_state, own};
 use crate::value::Result;
 
 const BASELINE: &str = "baseline.json";
-/// What differed before the run in progress, or before one that was killed.
+/// What differed before the run in progress, or before one that was killed. Each further line is a [`Worked`].
 const BEFORE: &str = "baseline.before.json";
 const PACKAGES: &str = "packages";
 const USUAL: [&str; 4] = ["/etc", "/usr/local", "~*/.ssh/authorized_keys*", PACKAGES];
@@ -94,9 +97,28 @@ impl Watch<'_> {
         self.0.all().try_for_each(|folder| Watch(&folder).note_differences())
     }
 
-    /// Takes in the run's own changes. A file that it has `rewritten` whole is its own, whatever it held before.
-    pub fn settle(&self, rewritten: &BTreeSet<PathBuf>) -> Result<()> {
-        self.0.all().try_for_each(|folder| Watch(&folder).take_in(rewritten))
+    /// Without room for the note, the work is reported as drift, and none is hidden.
+    pub fn note(&self, worked: &Worked) {
+        for folder in self.0.all() {
+            if let Ok(mut file) = File::options().append(true).open(folder.file(BEFORE)) {
+                let _ = file.write_all(format!("{}\n", serde_json::json!(worked)).as_bytes());
+            }
+        }
+    }
+
+    /// Does work of haler's own that passes no gate.
+    pub fn explaining<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.begin()?;
+        let from = Time::now();
+        self.note(&Worked { work: Work::Program, from, to: None });
+        let done = work();
+        self.note(&Worked { work: Work::Program, from, to: Some(Time::now()) });
+        done
+    }
+
+    /// Takes in the run's own changes.
+    pub fn settle(&self) -> Result<()> {
+        self.0.all().try_for_each(|folder| Watch(&folder).take_in())
     }
 
     fn note_differences(&self) -> Result<()> {
@@ -112,13 +134,16 @@ impl Watch<'_> {
         file.and_then(|mut file| file.write_all(&text)).or_else(|_| own::remove(&path))
     }
 
-    fn take_in(&self, rewritten: &BTreeSet<PathBuf>) -> Result<()> {
-        let before = own::load::<Before>(&self.0.file(BEFORE))?;
-        if let Some(before) = before
+    fn take_in(&self) -> Result<()> {
+        let path = self.0.file(BEFORE);
+        let Some(text) = Host::local().read_if_exists(&path)? else { return Ok(()) };
+        let (first, rest) = text.split_at(text.iter().position(|&byte| byte == b'\n').unwrap_or(text.len()));
+        if let Some(before) = own::decode::<Before>(first, &path)?
             && let Some(old) = self.baseline()?
         {
             let mut seen = self.scan(&old.watched, &old.seen);
-            for subject in before.differing.iter().filter(|subject| !rewritten.contains(Path::new(subject))) {
+            let foreign = foreign(&before, &Explanations::parse(rest), &old.seen, &seen);
+            for subject in &foreign {
                 for (pattern, files) in &mut seen {
                     files.remove(subject);
                     files.extend(
@@ -127,14 +152,16 @@ impl Watch<'_> {
                 }
             }
             // A list of packages that differs from the database must not pass for a reading of it.
-            if before.differing.iter().any(|subject| !subject.starts_with('/')) {
-                seen.get_mut(PACKAGES).into_iter().flatten().for_each(|(_, Seen(_, stamp))| stamp.clear());
+            if foreign.iter().any(|subject| !subject.starts_with('/')) {
+                for Seen(_, stamp) in seen.get_mut(PACKAGES).into_iter().flat_map(BTreeMap::values_mut) {
+                    stamp.clear();
+                }
             }
             if seen != old.seen {
                 own::save(&self.0.file(BASELINE), &Baseline { seen, ..old })?;
             }
         }
-        own::remove(&self.0.file(BEFORE))
+        own::remove(&path)
     }
 
     pub fn has_baseline(&self) -> bool {
@@ -155,7 +182,7 @@ impl Watch<'_> {
 
     /// Nothing before the first successful pull. With `accept`, it is not reported again.
     pub fn differences(&self, accept: bool) -> Result<Option<Vec<Difference>>> {
-        self.settle(&BTreeSet::new())?;
+        self.settle()?;
         let Some(baseline) = self.baseline()? else { return Ok(None) };
         let seen = self.scan(&baseline.watched, &Scan::new());
         let found = differences(&baseline.seen, &seen);
@@ -183,6 +210,22 @@ impl Watch<'_> {
         };
         patterns.into_iter().map(scan).collect()
     }
+}
+
+/// The differences from the baseline that are not the run's own work.
+fn foreign(before: &Before, explanations: &Explanations, old: &Scan, new: &Scan) -> Vec<String> {
+    let is_in = |scan: &Scan, path: &Path| scan.values().any(|files| files.contains_key(&*path.to_string_lossy()));
+    let is_own = |subject: &String| {
+        let path = Path::new(subject);
+        if before.differing.contains(subject) && !explanations.has_rewritten(path) {
+            false
+        } else if path.is_absolute() {
+            explanations.explain(path, |path| is_in(new, path) && !is_in(old, path))
+        } else {
+            explanations.has_program()
+        }
+    };
+    differences(old, new).into_iter().map(|difference| difference.subject).filter(|subject| !is_own(subject)).collect()
 }
 
 fn differences(old: &Scan, new: &Scan) -> Vec<Difference> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 use serde::{Deserialize, Serialize};
 
-use crate::facts::dpkg::Database;
+use crate::system::dpkg::Database;
 use crate::system::{Algorithm, Command, Host, Stat, Walk};
 use crate::value::Result;
 

@@ -108,7 +108,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         cx.gate.write(&Write {
             attributes: owned(0o600),
             follow: args.flag("follow"),
-            ..Write::bytes(&path, &bytes)
+            ..Write::edit(&path, &bytes)
         })?;
     }
     Ok(outcome.with("keyfile", path).into())

@@ -49,13 +49,21 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         bail!("GID '{gid}' already exists with group '{other}'");
     }
     let change = match (args.str("state"), find()?.map(i64::from)) {
-        ("absent", Some(_)) => Some((program(args, "groupdel").flag("-f", args.flag("force")), Undo::Impossible)),
+        ("absent", Some(_)) => {
+            let undo = Undo::from(Reversal::none(format!("the group {name}"), "its removal has no undo"));
+            Some((program(args, "groupdel").flag("-f", args.flag("force")), undo))
+        }
         ("present", None) => {
             let add = numbered("groupadd", gid).flag("-r", args.flag("system")).args(ranges);
-            Some((add, Undo::by(program(args, "groupdel").args(["--", name]))))
+            let row = Probe::file("/etc/group").matching("^{}:.*", &[name]);
+            let remove = program(args, "groupdel").args(["--", name]);
+            Some((add, Reversal::setting(format!("the group {name}"), row, remove).into()))
         }
         ("present", old) if gid.is_some() && gid != old => {
-            Some((numbered("groupmod", gid), Undo::by(numbered("groupmod", old).args(["--", name]))))
+            let back = numbered("groupmod", old).args(["--", name]);
+            let reversal =
+                Reversal::setting(format!("the gid of the group {name}"), Probe::field("/etc/group", name, 2), back);
+            Some((numbered("groupmod", gid), reversal.into()))
         }
         _ => None,
     };

@@ -1,3 +1,6 @@
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
 use crate::change::{Gate, Ledger, Policy, Unjournaled};
 use crate::module::prelude::*;
 use crate::value::json;
@@ -10,6 +13,13 @@ pub static MODULE: Module =
         ])
         .notes("A job's result waits in a file, so the text that a job with a secret returns is masked for good.");
 
+/// The results of the jobs that ran in check mode, by the file that each would have had.
+static PREVIEWED: Mutex<BTreeMap<PathBuf, Map>> = Mutex::new(BTreeMap::new());
+
+pub fn remember(results_file: PathBuf, result: Map) {
+    PREVIEWED.lock().unwrap_or_else(PoisonError::into_inner).insert(results_file, result);
+}
+
 pub fn results_file(cx: &Context, id: &str) -> Result<PathBuf> {
     let folder = cx.templar.var("ansible_async_dir")?.unwrap_or("~/.ansible_async".into());
     Ok(Path::new(&cx.host.expand(&folder.text())).join(id.replace('/', "_")))
@@ -18,13 +28,19 @@ pub fn results_file(cx: &Context, id: &str) -> Result<PathBuf> {
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let path = results_file(cx, args.str("jid"))?;
     let mut fields = map! { "ansible_job_id" => args.str("jid"), "results_file" => &path, "started" => true, "finished" => true, "stdout" => "", "stderr" => "" };
-    let Some(stored) = cx.host.read_text(&path)? else { return Err(failure("could not find job", fields)) };
+    let previewed = PREVIEWED.lock().unwrap_or_else(PoisonError::into_inner).get(&path).cloned();
+    let result = match (previewed, cx.host.read_text(&path)?) {
+        (Some(result), _) => result,
+        (None, Some(stored)) => json::parse(&stored)?.into_map().unwrap_or_default(),
+        (None, None) => return Err(failure("could not find job", fields)),
+    };
     if args.str("mode") == "cleanup" {
         // haler's own note is no part of the host's state.
-        Gate::new(cx.host, Policy::default(), &Unjournaled, &Ledger::default()).remove(&path)?;
+        let policy = Policy { check: cx.gate.policy().check, ..Policy::default() };
+        Gate::new(cx.host, policy, &Unjournaled, &Ledger::default()).remove(&path)?;
         return Ok(Outcome::new().with("ansible_job_id", args.str("jid")).with("erased", path));
     }
-    fields.extend(json::parse(&stored)?.into_map().unwrap_or_default());
+    fields.extend(result);
     let is_set = |name| fields.get(name).is_some_and(Value::is_truthy);
     let changed = is_set("changed");
     if is_set("failed") { Err(failure("the job failed", fields)) } else { Ok(Outcome::from(fields).changed(changed)) }

@@ -88,7 +88,8 @@ impl<'a> Document<'a> {
         if !self.exists {
             cx.gate.parents(self.path)?;
         }
-        cx.gate.write(&args.write(self.path, Content::Bytes(&self.bytes(edited)?))?)
+        let bytes = self.bytes(edited)?;
+        cx.gate.write(&Write { is_edit: true, ..args.write(self.path, Content::Bytes(&bytes))? })
     }
 }
 

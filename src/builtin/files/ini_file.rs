@@ -53,8 +53,11 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     if message.is_some() || !old.is_empty() && !old.ends_with('\n') {
         let bytes = file.bytes(ini.lines.iter().flat_map(|line| [line, "\n"]).collect())?;
         cx.gate.parents(file.path)?;
-        let written =
-            cx.gate.write(&Write { follow: args.flag("follow"), ..args.write(file.path, Content::Bytes(&bytes))? })?;
+        let written = cx.gate.write(&Write {
+            follow: args.flag("follow"),
+            is_edit: true,
+            ..args.write(file.path, Content::Bytes(&bytes))?
+        })?;
         return outcome(cx, file.path, message).map(|outcome| outcome.with_some("backup_file", written.backup));
     }
     file.save(args, cx, None)?;

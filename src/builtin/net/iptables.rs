@@ -1,3 +1,4 @@
+use crate::change::Listing;
 use crate::module::prelude::*;
 
 pub static MODULE: Module = Module::new("ansible.builtin.iptables", "Changes the running iptables rules.", run)
@@ -85,12 +86,11 @@ fn converge(args: &Args, cx: &Context, name: &str, rule: &[String]) -> Result<()
         waiting.args(["-t", args.str("table"), verb]).args(args.opt_str("chain"))
     };
     let change = |command: Command| {
-        let saved = cx
-            .host
-            .probe(Command::new(program.with_file_name(format!("{name}-save"))).args(["-t", args.str("table")]))?
-            .checked()?;
-        let undo = Undo::by(Command::new(program.with_file_name(format!("{name}-restore"))).stdin(saved.stdout));
-        cx.gate.run(command, undo).map(drop)
+        let verb = command.argv.iter().skip_while(|word| *word != "-t").skip(2);
+        let words: Vec<_> = verb.map(|word| word.to_string_lossy()).collect();
+        let subject = format!("the rule `{name} -t {} {}`", args.str("table"), words.join(" "));
+        let listing = Listing::Firewall { program: program.clone(), table: args.str("table").into() };
+        cx.gate.run(command.clone(), Reversal::listing(subject, listing)).map(drop)
     };
     let listing = || cx.host.probe(command("-S"));
     let (is_wanted, manages_chain) = (args.str("state") == "present", args.flag("chain_management"));

@@ -93,7 +93,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         }
     }
     if text != file.text {
-        cx.gate.write(&Write::bytes(file.path, &file.bytes(text.clone())?))?;
+        cx.gate.write(&Write::edit(file.path, &file.bytes(text.clone())?))?;
     }
     let diff =
         map! { "before_header" => file.path, "after_header" => file.path, "before" => &file.text, "after" => text };

@@ -57,18 +57,19 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (enable, disable) = (firewall.command(&["--force", "enable"]), firewall.command(&["disable"]));
     let is_enabled = firewall.setting(SETTINGS, "ENABLED")? == "yes";
     if state == "reset" {
-        let undo = Undo::Restore(
-            vec!["/etc/ufw".into(), DEFAULTS.into()],
-            is_enabled.then(|| enable.clone()).into_iter().collect(),
-        );
+        let mut undo = Reversal::path("the reset of ufw", "/etc/ufw", Part::Whole).and_path(DEFAULTS, Part::Whole);
+        if is_enabled {
+            undo = undo.then(enable.clone());
+        }
         cx.gate.run(firewall.command(&["--force", "reset"]), undo)?;
     }
     args.opt_str("default").map(|policy| firewall.set_policy(policy)).transpose()?;
     args.opt_str("rule").map(|action| firewall.set_rule(action)).transpose()?;
     args.opt_str("logging").map(|level| firewall.set_logging(level)).transpose()?;
+    let switch = |back| Reversal::setting("the state of ufw", Probe::file(SETTINGS).has("^ENABLED=yes", &[]), back);
     match state {
-        "enabled" if !is_enabled || !firewall.is_running()? => cx.gate.run(enable, Undo::by(disable))?,
-        "disabled" if is_enabled => cx.gate.run(disable, Undo::by(enable))?,
+        "enabled" if !is_enabled || !firewall.is_running()? => cx.gate.run(enable, switch(disable))?,
+        "disabled" if is_enabled => cx.gate.run(disable, switch(enable))?,
         "reloaded" => cx.gate.run(firewall.command(&["reload"]), Undo::Needless)?,
         _ => None,
     };
@@ -89,8 +90,12 @@ impl Firewall<'_> {
     }
 
     fn change(&self, command: Command) -> Result<()> {
-        let files = [RULES[0], RULES[1], SETTINGS, DEFAULTS].map(PathBuf::from);
-        self.cx.gate.run(command, Undo::Restore(files.into(), vec![self.command(&["reload"])])).map(drop)
+        let words: Vec<_> = command.argv[1..].iter().map(|word| word.to_string_lossy()).collect();
+        let mut undo = Reversal::path(format!("the rule `ufw {}`", words.join(" ")), SETTINGS, Part::Lines);
+        for file in [RULES[0], RULES[1], DEFAULTS] {
+            undo = undo.and_path(file, Part::Lines);
+        }
+        self.cx.gate.run(command.clone(), undo.then(self.command(&["reload"]))).map(drop)
     }
 
     fn setting(&self, file: &str, key: &str) -> Result<String> {

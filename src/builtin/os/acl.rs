@@ -48,9 +48,11 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             .flag("--no-mask", args.str("recalculate_mask") == "no_mask");
         let edit = [if state == "present" { "--modify" } else { "--remove" }, &entry];
         // A trial marks each file that would stay as it is.
-        if !output(change.clone().arg("--test").args(edit))?.lines().all(|line| line.ends_with("*,*")) {
-            let undo = Command::of(["setfacl", "--restore=-"]).stdin(output(tool("getfacl")?.arg("--absolute-names"))?);
-            cx.gate.run(change.args(edit).arg("--").arg(&path), Undo::by(undo))?;
+        let trial = output(change.clone().arg("--test").args(edit))?;
+        let changing = trial.lines().filter(|line| !line.ends_with("*,*")).filter_map(|line| line.rsplit_once(": "));
+        let reversals: Vec<_> = changing.map(|(file, _)| Reversal::path("", file, Part::Attributes)).collect();
+        if !reversals.is_empty() {
+            cx.gate.run(change.args(edit).arg("--").arg(&path), Undo::Parts(reversals))?;
         }
         message = format!("{entry} is {state}");
     }

@@ -24,6 +24,9 @@ pub static MODULE: Module =
         ])
         .rules(&[Rule::OneOf(&["path", "family"])]);
 
+/// Finds in `--display` the path that was chosen by hand.
+const CHOSEN: &str = r"(?s)manual(?: mode|\.).*?currently points to ([^\n]*)";
+
 /// What `--display` says, in the words of Debian's program or of Red Hat's.
 #[derive(Default)]
 struct Group {
@@ -89,9 +92,18 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         followers.iter().fold(main, |command, follower| command.arg("--slave").args(follower))
     };
     let mode = if group.is_auto { command(&["--auto", name]) } else { command(&["--set", name, &group.current]) };
+    let display = || Probe::output(command(&["--display", name]));
+    let subject = format!("{path} in the alternatives for {name}");
+    let choice = display().matching(r"^{} - .*\n(?:\s+(?:slave|follower) .*\n)*", &[path]);
     let as_it_was = match known {
-        Some(choice) => Undo::Commands(vec![install(choice.priority, &group.followers(choice)), mode.clone()]),
-        None => Undo::by(command(&["--remove", name, path])),
+        Some(known) if !group.is_auto && group.current == path && state == "absent" => {
+            Reversal::setting(subject, choice, install(known.priority, &group.followers(known)))
+                .and_while(display().matching(CHOSEN, &[]))
+                .then(mode.clone())
+        }
+        Some(known) => Reversal::setting(subject, choice, install(known.priority, &group.followers(known))),
+        None => Reversal::setting(subject, choice, command(&["--remove", name, path]))
+            .and_while(display().has(r"(?s)manual(?: mode|\.).*?currently points to {}$", &[path])),
     };
     if state == "absent" {
         known.map(|_| cx.gate.run(command(&["--remove", name, path]), as_it_was)).transpose()?;
@@ -117,7 +129,12 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         let priority = args.int("priority").or(known.map(|choice| choice.priority)).unwrap_or(50);
         cx.gate.run(install(priority, &kept.unwrap_or(followers)), as_it_was)?;
     }
-    let undo = if group.choices.is_empty() { Undo::Needless } else { Undo::by(mode) };
+    let back = if group.choices.is_empty() { command(&["--auto", name]) } else { mode };
+    let undo = Reversal::setting(
+        format!("the choice among the alternatives for {name}"),
+        display().matching(CHOSEN, &[]),
+        back,
+    );
     if state == "selected" && group.current != path {
         cx.gate.run(command(&["--set", name, path]), undo)?;
     } else if state == "auto" && !group.is_auto && !group.choices.is_empty() {

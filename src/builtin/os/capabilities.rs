@@ -45,7 +45,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let set = |set: &Set| Command::new(&setcap).arg(if set.is_empty() { "-r".into() } else { text(set) }).arg(&path);
     if new != old {
         cx.gate.show(&path.to_string_lossy(), &(text(&old) + "\n"), &(text(&new) + "\n"));
-        cx.gate.run(set(&new), Undo::by(set(&old)))?;
+        cx.gate.run(set(&new), Reversal::path("", &path, Part::Attributes))?;
     }
     Ok(Outcome::new().with("state", args.str("state")).with_some("msg", (new != old).then_some("capabilities changed")))
 }

@@ -36,7 +36,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         return Ok(Outcome::new().with("msg", ""));
     }
     let text = key.edit(&file.text, is_wanted.then_some(value), is_wanted && adds);
-    cx.gate.write(&Write::bytes(&path, &file.bytes(text)?))?;
+    cx.gate.write(&Write::edit(&path, &file.bytes(text)?))?;
     Ok(Outcome::new().with("msg", "setting changed"))
 }
 

@@ -31,7 +31,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         let others: String =
             old.split_inclusive('\n').filter(|line| !setting.is_empty() && !is_setting(line)).collect();
         cx.gate
-            .write(&Write::bytes(Path::new(file), &crate::builtin::files::joined(&others, &[setting, name, "\n"])))?;
+            .write(&Write::edit(Path::new(file), &crate::builtin::files::joined(&others, &[setting, name, "\n"])))?;
     }
     let running = cx.host.system().identity()?.node_name;
     if running != name {
@@ -41,7 +41,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             true => Command::of(["hostnamectl", "--static", "--transient", "set-hostname", name]),
             false => Command::of(["hostname", name]),
         };
-        cx.gate.run(set(name), Undo::by(set(&running)))?;
+        let probe = Probe::output(Command::of(["uname", "-n"]));
+        cx.gate.run(set(name), Reversal::setting("the host name", probe, set(&running)))?;
     }
     let (short, domain) = name.split_once('.').unwrap_or((name, ""));
     let facts = map! { "ansible_hostname" => short, "ansible_nodename" => name, "ansible_fqdn" => name, "ansible_domain" => domain };

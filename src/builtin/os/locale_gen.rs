@@ -49,11 +49,28 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         }
     }
     if names.iter().any(|name| is_installed(name) != is_wanted) {
-        cx.gate.write(&Write::bytes(file.path, &file.bytes(text)?))?;
-        cx.gate.run(
-            Command::new("locale-gen"),
-            Undo::Restore(vec!["/usr/lib/locale/locale-archive".into()], Vec::new()),
-        )?;
+        cx.gate.write(&Write::edit(file.path, &file.bytes(text)?))?;
+        let changing = names.iter().filter(|name| is_installed(name) != is_wanted);
+        let undo = Undo::Parts(changing.map(|name| reversal(name, is_wanted, &supported)).collect());
+        cx.gate.run(Command::new("locale-gen"), undo)?;
     }
     Ok(outcome)
+}
+
+/// Takes the one locale out of the archive, or compiles it again.
+fn reversal(name: &str, is_added: bool, supported: &str) -> Reversal {
+    let subject = format!("the locale {name}");
+    let charset = supported.lines().find(|line| named(line) == Some(name)).and_then(|line| line.split(' ').nth(1));
+    let back = match charset {
+        // A locale whose name has no character set is also filed under a name that has.
+        _ if is_added => Command::of(["localedef", "--delete-from-archive", &normal(name)])
+            .args(charset.filter(|_| !name.contains(['.', '@'])).map(|charset| normal(&format!("{name}.{charset}")))),
+        Some(charset) => {
+            let modifier = name.find('@').map_or("", |at| &name[at..]);
+            let source = format!("{}{modifier}", name.split(['.', '@']).next().unwrap_or(name));
+            Command::of(["localedef", "-c", "-i", &source, "-f", charset, name])
+        }
+        None => return Reversal::none(subject, "its source is not known"),
+    };
+    Reversal::setting(subject, Probe::output(Command::of(["locale", "-a"])).has("^{}$", &[&normal(name)]), back)
 }

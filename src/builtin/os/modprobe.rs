@@ -22,9 +22,13 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         bail!("the name of a kernel module is one word");
     }
     let (load, unload) = (Command::of(["modprobe", "--", name]), Command::of(["modprobe", "-r", "--", name]));
+    let undo = |back| {
+        let is_loaded = Probe::file("/proc/modules").has("^{} ", &[&name.replace('-', "_")]);
+        Reversal::setting(format!("the kernel module {name}"), is_loaded, back)
+    };
     match (is_loaded(cx.host, name)?, args.str("state")) {
-        (false, "present") => drop(cx.gate.run(load.args(&parameters), Undo::by(unload))?),
-        (true, "absent") => drop(cx.gate.run(unload, Undo::by(load))?),
+        (false, "present") => drop(cx.gate.run(load.args(&parameters), undo(unload))?),
+        (true, "absent") => drop(cx.gate.run(unload, undo(load))?),
         _ => {}
     }
     if args.str("persistent") != "disabled" {
@@ -62,7 +66,7 @@ fn persist(cx: &Context, folder: &str, name: &str, start: &[&str], wanted: Vec<S
     for file in &files {
         let text =
             file.text.split_inclusive('\n').flat_map(|line| [if is_ours(line) { "#" } else { "" }, line]).collect();
-        cx.gate.write(&Write::bytes(file.path, &file.bytes(text)?))?;
+        cx.gate.write(&Write::edit(file.path, &file.bytes(text)?))?;
     }
     if !wanted.is_empty() {
         let path = Path::new(folder).join(format!("{name}.conf"));
@@ -73,7 +77,7 @@ fn persist(cx: &Context, folder: &str, name: &str, start: &[&str], wanted: Vec<S
             .flat_map(|file| file.text.lines())
             .filter(|line| !is_ours(line));
         cx.gate.parents(&path)?;
-        cx.gate.write(&Write::bytes(
+        cx.gate.write(&Write::edit(
             &path,
             &kept.chain(wanted.iter().map(String::as_str)).flat_map(|line| [line, "\n"]).collect::<String>(),
         ))?;

@@ -89,7 +89,7 @@ impl Task<'_> {
         let write = Write {
             backup: self.args.flag("backup"),
             secret: self.args.flag("opts_no_log"),
-            ..Write::bytes(fstab.path, &bytes)
+            ..Write::edit(fstab.path, &bytes)
         };
         Ok(self.cx.gate.write(&write)?.backup)
     }
@@ -136,7 +136,7 @@ impl Task<'_> {
             || source_inode.is_some() && [Path::new(&live.device), self.path].map(inode).contains(&source_inode)
     }
 
-    fn change(&self, doing: &str, command: Command, undo: Undo) -> Result<()> {
+    fn change(&self, doing: &str, command: Command, undo: impl Into<Undo>) -> Result<()> {
         self.cx
             .gate
             .run(command, undo)
@@ -165,8 +165,28 @@ impl Task<'_> {
         run(Command::of(["mount", "--fstab"]).arg(table))
     }
 
+    /// `back` runs while the kernel's entries for the mount point are as the task left them.
+    fn reversal(&self, back: Command) -> Result<Reversal> {
+        let point = self.cx.host.real_path(self.path)?.to_string_lossy().replace('\\', r"\134");
+        let point = point.replace(' ', r"\040").replace('\t', r"\011").replace('\n', r"\012");
+        let entries = Probe::file("/proc/self/mounts").matching(r"^\S+ {} .*", &[&point]);
+        Ok(Reversal::setting(format!("the mount on {}", self.path.display()), entries, back))
+    }
+
+    /// A file system in memory loses its files when it is unmounted, so it must have gained none.
+    fn unmounting(&self) -> Result<Reversal> {
+        let reversal = self.reversal(Command::new("umount").arg(self.path))?;
+        if matches!(self.args.str("fstype"), "tmpfs" | "ramfs" | "") {
+            let files = Command::of(["find", "-H"]).arg(std::path::absolute(self.path)?);
+            let files =
+                files.args(["-mindepth", "1", "(", "-fstype", "tmpfs", "-o", "-fstype", "ramfs", "-o", "-quit", ")"]);
+            return Ok(reversal.and_while(Probe::output(files.args(["-print", "-quit"]))));
+        }
+        Ok(reversal)
+    }
+
     fn mount(&self) -> Result<()> {
-        let undo = Undo::by(Command::new("umount").arg(self.path));
+        let undo = self.unmounting()?;
         self.with_table(|mount| self.change("mounting", mount.arg("--target").arg(self.path), undo))
     }
 
@@ -178,9 +198,12 @@ impl Task<'_> {
                 .arg("--target")
                 .arg(self.path)
         };
-        let undo = self.live.as_ref().map_or(Undo::Needless, |live| {
-            Undo::by(remount(Command::of(["mount", "--options-mode=ignore"]), Some(&live.options)))
-        });
+        let undo = match &self.live {
+            Some(live) => {
+                self.reversal(remount(Command::of(["mount", "--options-mode=ignore"]), Some(&live.options)))?.into()
+            }
+            None => Undo::Needless,
+        };
         match self.args.str("state") {
             "remounted" if !self.args.hold_secret() && !self.args.flag("opts_no_log") => self.change(
                 "remounting",
@@ -199,7 +222,7 @@ impl Task<'_> {
             None => {
                 self.unmount()?;
                 let mount = Command::of(["mount", "--fstab", self.args.str("fstab"), "--target"]).arg(self.path);
-                self.change("remounting", mount, Undo::by(Command::new("umount").arg(self.path)))
+                self.change("remounting", mount, self.unmounting()?)
             }
         })
     }
@@ -209,9 +232,9 @@ impl Task<'_> {
         // What a file system in memory held is gone, and the table does not tell what a bind mount came from.
         let undo = match live.device.starts_with("/dev/") || live.device.contains(":/") {
             true if !self.is_bound(live) => {
-                Undo::by(Command::of(["mount", "-t", &live.kind, "-o", &live.options, &live.device, &live.point]))
+                self.reversal(Command::of(["mount", "-t", &live.kind, "-o", &live.options, &live.device, &live.point]))?
             }
-            _ => Undo::Impossible,
+            _ => Reversal::none(format!("the mount on {}", self.path.display()), "its unmounting has no undo"),
         };
         self.change("unmounting", Command::new("umount").arg(self.path), undo)
     }
@@ -227,11 +250,7 @@ impl Task<'_> {
         if !self.cx.host.is_dir(self.path) {
             return Ok(());
         }
-        self.change(
-            "removing",
-            Command::of(["rmdir", "--"]).arg(self.path),
-            Undo::by(Command::of(["mkdir", "-p", "--"]).arg(self.path)),
-        )
+        self.change("removing", Command::of(["rmdir", "--"]).arg(self.path), Reversal::path("", self.path, Part::Whole))
     }
 }
 

@@ -77,6 +77,6 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         text = crate::builtin::files::joined(&text, &[result.insert(new_line(""))]);
     }
     let bytes = file.bytes(text)?;
-    let written = cx.gate.write(&Write { backup: args.flag("backup"), ..Write::bytes(file.path, &bytes) })?;
+    let written = cx.gate.write(&Write { backup: args.flag("backup"), ..Write::edit(file.path, &bytes) })?;
     Ok(Outcome::new().with("msg", result).with_some("backup_file", written.backup))
 }

@@ -124,7 +124,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             [format!("{STAMP}{:.6}", jiff::ZonedDateTime::now().datetime())],
         );
         let bytes = file.bytes(lines.join("\n") + "\n")?;
-        backup = cx.gate.write(&Write { backup: args.flag("backup"), ..Write::bytes(&path, &bytes) })?.backup;
+        backup = cx.gate.write(&Write { backup: args.flag("backup"), ..Write::edit(&path, &bytes) })?.backup;
     }
     Ok(Outcome::new().with("change_count", count).with("backupdest", backup.unwrap_or_default()))
 }

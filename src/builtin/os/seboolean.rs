@@ -9,6 +9,8 @@ pub static MODULE: Module = Module::new("ansible.posix.seboolean", "Switches a b
     ])
     .notes("It needs `setsebool`, and is tested against a stand-in for it, not on a kernel that enforces a policy.");
 
+const STORES: &str = "/var/lib/selinux";
+
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (name, wanted, persistent) = (args.str("name"), args.flag("state"), args.flag("persistent"));
     let is_running = cx.host.exists(super::selinux::ENFORCE);
@@ -22,16 +24,28 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let set = |on: bool, stored: bool| {
         Command::new("setsebool").flag("-P", stored).flag("-N", !is_running).args([name, if on { "on" } else { "off" }])
     };
-    let restore_running = running.map(|old| set(old, false));
+    let mut reversals = Vec::new();
+    if let Some(old) = running.filter(|old| *old != wanted) {
+        let is_on = Probe::file(format!("/sys/fs/selinux/booleans/{name}")).has("^1", &[]);
+        reversals.push(Reversal::setting(format!("the SELinux boolean {name}"), is_on, set(old, false)));
+    }
     let stored = persistent.then(|| stored(cx.host, name)).transpose()?;
     match stored {
         Some(old) if old != Some(wanted) => {
-            let undo = [Some(set(old.or(running).unwrap_or(!wanted), true)), restore_running];
-            cx.gate.run(set(wanted, true), Undo::Commands(undo.into_iter().flatten().collect()))?;
+            let stores = Command::of(["find", STORES, "-path", "*/active/booleans.local", "-exec", "cat", "{}", "+"]);
+            let value = Probe::output(stores).matching("^{}=.*", &[name]);
+            // -N keeps the running value, which has a reversal of its own.
+            let back = Command::of([
+                "setsebool",
+                "-P",
+                "-N",
+                name,
+                if old.or(running).unwrap_or(!wanted) { "on" } else { "off" },
+            ]);
+            reversals.push(Reversal::setting(format!("the stored SELinux boolean {name}"), value, back));
+            cx.gate.run(set(wanted, true), Undo::Parts(reversals))?;
         }
-        _ if is_running && running != Some(wanted) => {
-            drop(cx.gate.run(set(wanted, false), Undo::Commands(restore_running.into_iter().collect()))?)
-        }
+        _ if is_running && running != Some(wanted) => drop(cx.gate.run(set(wanted, false), Undo::Parts(reversals))?),
         _ => {}
     }
     Ok(map! { "name" => name, "state" => wanted, "persistent" => persistent }.into())
@@ -39,7 +53,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
 
 /// What the policy store has been told. A boolean that it has never been told about has the policy's default.
 fn stored(host: &Host, name: &str) -> Result<Option<bool>> {
-    for path in host.glob("/var/lib/selinux/*/active/booleans.local") {
+    for path in host.glob(format!("{STORES}/*/active/booleans.local")) {
         let text = host.read_text(path)?.unwrap_or_default();
         if let Some(value) = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('=')) {
             return Ok(Some(value.trim() == "1"));

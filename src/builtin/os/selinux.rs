@@ -41,10 +41,15 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     }
     let (running, wanted) = (cx.host.read_text(ENFORCE)?, if state == "enforcing" { "1" } else { "0" });
     if let Some(old) = running.as_deref().map(str::trim).filter(|old| *old != wanted) {
-        cx.gate.poke(Path::new(ENFORCE), wanted.as_bytes(), Undo::by(Command::of(["setenforce", old])))?;
+        let undo = Reversal::setting(
+            "the state of SELinux",
+            Probe::file(ENFORCE).has("1", &[]),
+            Command::of(["setenforce", old]),
+        );
+        cx.gate.poke(Path::new(ENFORCE), wanted.as_bytes(), undo)?;
         messages.push(format!("SELinux state changed to '{}'", if wanted == "1" { "enforcing" } else { "permissive" }));
     }
-    cx.gate.write(&Write::bytes(file.path, &file.bytes(text)?))?;
+    cx.gate.write(&Write::edit(file.path, &file.bytes(text)?))?;
     if args.flag("update_kernel_param") && cx.host.which("grubby").is_some() {
         set_kernel_parameter(cx, state == "disabled")?;
     }
@@ -76,7 +81,8 @@ fn set_kernel_parameter(cx: &Context, disabled: bool) -> Result<()> {
         Command::of(["grubby", "--update-kernel=ALL", if off { "--args" } else { "--remove-args" }, "selinux=0"])
     };
     if kernels.lines().any(|line| line.starts_with("args=") && is_off(line) != disabled) {
-        cx.gate.run(update(disabled), Undo::by(update(!disabled)))?;
+        let probe = Probe::output(Command::of(["grubby", "--info=ALL"])).matching(r"^args=.*\b(selinux=0)\b", &[]);
+        cx.gate.run(update(disabled), Reversal::setting("the kernel parameter selinux=0", probe, update(!disabled)))?;
     }
     Ok(())
 }

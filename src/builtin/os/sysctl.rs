@@ -39,7 +39,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     }
     let text = if is_in_file { file.text.clone() } else { rewritten(&file.text, name, wanted) };
     if !is_in_file {
-        cx.gate.write(&Write::bytes(file.path, &file.bytes(text.clone())?))?;
+        cx.gate.write(&Write::edit(file.path, &file.bytes(text.clone())?))?;
     }
     if args.flag("reload") && !(is_in_file && is_running) {
         let last_of_each: indexmap::IndexMap<_, _> = text.lines().filter_map(entry).collect();
@@ -106,7 +106,10 @@ fn set(cx: &Context, name: &str, value: &str, ignore_missing: bool) -> Result<()
         }
         let old = cx.host.read_text(path).ok().flatten();
         cx.gate.show(name, old.as_deref().unwrap_or_default(), &format!("{value}\n"));
-        let undo = old.map_or(Undo::Needless, |old| Undo::by(Command::new("tee").arg(path).stdin(old)));
+        let undo = old.map_or(Undo::Needless, |old| {
+            let back = Command::new("tee").arg(path).stdin(old);
+            Reversal::setting(format!("the kernel parameter {name}"), Probe::file(path), back).into()
+        });
         cx.gate
             .poke(path, format!("{value}\n").as_bytes(), undo)
             .map_err(|error| error.context(format_args!("setting {name} failed")))?;

@@ -22,7 +22,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             true => Command::of(["timedatectl", "set-local-rtc", if local { "yes" } else { "no" }]),
             false => Command::of(["hwclock", "--systohc", if local { "--localtime" } else { "--utc" }]),
         };
-        cx.gate.run(set(local), Undo::by(set(!local)))?;
+        let probe = Probe::file("/etc/adjtime").has("^LOCAL$", &[]);
+        cx.gate.run(set(local), Reversal::setting("the zone of the hardware clock", probe, set(!local)))?;
     }
     Ok(Outcome::new())
 }

@@ -112,7 +112,7 @@ fn apply(args: &Args, cx: &Context, edits: &[Edit]) -> Result<()> {
         if text.is_empty() {
             return cx.gate.remove(file.path).map(drop);
         }
-        cx.gate.write(&Write { default_mode, ..Write::bytes(file.path, &file.bytes(text.into())?) }).map(drop)
+        cx.gate.write(&Write { default_mode, ..Write::edit(file.path, &file.bytes(text.into())?) }).map(drop)
     };
     edits.iter().try_for_each(|(file, text)| save(file, text))?;
     if args.flag("update_cache")

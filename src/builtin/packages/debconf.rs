@@ -24,7 +24,6 @@ pub static MODULE: Module =
 
 const ANSWERS: &str = "/var/cache/debconf/config.dat";
 const PASSWORDS: &str = "/var/cache/debconf/passwords.dat";
-const TEMPLATES: &str = "/var/cache/debconf/templates.dat";
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (package, kind) = (args.str("name"), args.str("vtype"));
@@ -60,7 +59,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let set = Command::new("debconf-set-selections")
         .flag("-u", args.flag("unseen"))
         .stdin(format!("{package} {question} {kind} {answer}\n"));
-    let undo = Undo::Restore([ANSWERS, PASSWORDS, TEMPLATES].map(PathBuf::from).into(), Vec::new());
+    let undo = reversal(cx.host, if is_password { PASSWORDS } else { ANSWERS }, package, question)?;
     cx.gate.run(set, undo).map_err(|error| error.secret_if(is_password))?;
     let entry = |answer: String| map! { question => Value::from(answer).secret_if(is_password) };
     Ok(Outcome::new()
@@ -69,12 +68,47 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         .with("msg", ""))
 }
 
+/// The question's paragraph in one of debconf's databases.
+struct Entry(String);
+
+impl Entry {
+    fn read(host: &Host, database: &str, question: &str) -> Result<Option<Entry>> {
+        let text = host.read_text(database)?.unwrap_or_default();
+        let head = format!("Name: {question}\n");
+        Ok(text.split("\n\n").find(|entry| entry.starts_with(&head)).map(|entry| Entry(entry.into())))
+    }
+
+    fn field(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+    }
+
+    fn lists(&self, field: &str, item: &str) -> bool {
+        self.field(field).is_some_and(|items| items.split(", ").any(|known| known == item))
+    }
+}
+
 fn stored_answer(host: &Host, database: &str, package: &str, question: &str) -> Result<Option<String>> {
-    let (text, head) = (host.read_text(database)?.unwrap_or_default(), format!("Name: {question}\n"));
-    Ok(text.split("\n\n").find(|entry| entry.starts_with(&head)).and_then(|entry| {
-        let field = |name| entry.lines().find_map(|line| line.strip_prefix(name));
-        field("Owners: ")?.split(", ").find(|owner| *owner == package).and(field("Value: ")).map(String::from)
-    }))
+    let entry = Entry::read(host, database, question)?.filter(|entry| entry.lists("Owners", package));
+    Ok(entry.and_then(|entry| entry.field("Value").map(String::from)))
+}
+
+/// Gives the one question its old answer, in debconf's own protocol.
+fn reversal(host: &Host, database: &str, package: &str, question: &str) -> Result<Reversal> {
+    let entry = Entry::read(host, database, question)?;
+    let mut steps = String::new();
+    if let Some(entry) = &entry {
+        steps += &match entry.field("Value") {
+            Some(answer) => format!("SET {question} {answer}\n"),
+            None => format!("RESET {question}\n"),
+        };
+        steps += &format!("FSET {question} seen {}\n", entry.lists("Flags", "seen"));
+    }
+    if !entry.is_some_and(|entry| entry.lists("Owners", package)) {
+        steps += &format!("UNREGISTER {question}\n");
+    }
+    let answer = Probe::file(database).matching(r"^Name: {}\n(?:.+\n)*?(Value:.*)", &[question]);
+    let back = Command::of(["debconf-communicate", "--", package]).stdin(steps);
+    Ok(Reversal::setting(format!("the answer to {question}"), answer, back))
 }
 
 fn shown_answers(host: &Host, package: &str) -> Result<Map> {

@@ -10,11 +10,13 @@ pub static MODULE: Module =
         Param::bool("force", "With `rename`, replace a file that is in the way.").default("false"),
     ]);
 
+const DIVERSIONS: &str = "/var/lib/dpkg/diversions";
+
 /// Where the file goes, and who holds the diversion.
 type Diversion<'a> = (&'a str, &'a str);
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (path, table) = (args.str("path"), cx.host.read_text("/var/lib/dpkg/diversions")?.unwrap_or_default());
+    let (path, table) = (args.str("path"), cx.host.read_text(DIVERSIONS)?.unwrap_or_default());
     let rows: Vec<&str> = table.lines().collect();
     let current = rows
         .chunks_exact(3)
@@ -41,14 +43,18 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         }
         let step = command(verb, diversion, rename);
         commands.push(step.argv.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" "));
-        let output = cx.gate.run(step.untranslated(), Undo::by(command(opposite, diversion, rename)))?;
+        let row = Probe::file(DIVERSIONS).matching(r"\A(?:.*\n.*\n.*\n)*?({}\n.*\n.*)", &[path]);
+        let undo = Reversal::setting(format!("the diversion of {path}"), row, command(opposite, diversion, rename));
+        let output = cx.gate.run(step.untranslated(), undo)?;
         messages.extend(output.map(|output| output.out().trim().to_owned()));
     }
     if let (Some((old, _)), Some((new, _))) = (current, wanted)
         && cx.host.is_file(old)
         && !cx.host.exists(new)
     {
-        cx.gate.run(Command::of(["mv", "--", old, new]), Undo::by(Command::of(["mv", "--", new, old])))?;
+        let is_there = Probe::success(Command::of(["test", "-e", old]));
+        let undo = Reversal::setting(format!("the move of {old}"), is_there, Command::of(["mv", "--", new, old]));
+        cx.gate.run(Command::of(["mv", "--", old, new]), undo)?;
     }
     let (place, holder) = wanted.unzip();
     let diversion = map! { "path" => path, "state" => args.str("state"), "divert" => place, "holder" => holder };

@@ -1,6 +1,6 @@
 use super::locks;
-use crate::facts::dpkg::Database;
 use crate::module::prelude::*;
+use crate::system::dpkg::Database;
 
 pub static MODULE: Module =
     Module::new("ansible.builtin.dpkg_selections", "Puts a Debian package on hold, or takes it off.", run).params(&[
@@ -18,11 +18,15 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     };
     if current != wanted {
         let select = |selection| {
-            Command::of(["dpkg", "--set-selections"]).stdin(format!("{name} {selection}\n")).grace(locks::GRACE)
+            Command::of(["dpkg", "--set-selections"])
+                .stdin(format!("{name} {selection}\n"))
+                .grace(Command::PACKAGE_MANAGER_GRACE)
         };
         cx.gate.show(name, &format!("{current}\n"), &format!("{wanted}\n"));
         locks::wait(cx, locks::DPKG, locks::PATIENCE)?;
-        cx.gate.run(select(wanted), Undo::by(select(current)))?;
+        let selection = Probe::output(Command::of(["dpkg", "--get-selections", "--", name]));
+        let undo = Reversal::setting(format!("the selection of the package {name}"), selection, select(current));
+        cx.gate.run(select(wanted), undo)?;
     }
     Ok(Outcome::new().with("before", current).with("after", wanted))
 }

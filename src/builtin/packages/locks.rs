@@ -4,9 +4,6 @@ use std::time::{Duration, Instant};
 
 use crate::module::prelude::*;
 
-/// How long a package manager may go on once the run must end: stopping it half-way breaks its database.
-pub const GRACE: Duration = Duration::from_secs(600);
-
 /// The seconds to wait, for a module without a `lock_timeout`.
 pub const PATIENCE: i64 = 60;
 

@@ -2,6 +2,7 @@
 
 mod locks;
 mod openpgp;
+mod undo;
 
 family! {
     apt,

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
-use crate::facts::{dpkg, rpm};
 use crate::module::prelude::*;
+use crate::system::{dpkg, rpm};
 
 pub static MODULE: Module =
     Module::new("ansible.builtin.package_facts", "Sets `packages`: all that are installed.", run)

@@ -44,7 +44,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         let make = Command::of(split_words(args.str("virtualenv_command"))?)
             .flag("--system-site-packages", args.flag("virtualenv_site_packages"))
             .option("-p", args.opt_str("virtualenv_python"));
-        cx.gate.run(prepared(args, make.arg(folder))?, Undo::Restore(vec![folder.clone()], Vec::new()))?;
+        cx.gate.run(prepared(args, make.arg(folder))?, Reversal::path("", folder, Part::Whole))?;
     }
     let pip = match (&environment, args.opt_str("executable")) {
         (Some(folder), _) => Command::new(folder.join("bin/pip")),
@@ -156,6 +156,7 @@ fn prepared(args: &Args, mut command: Command) -> Result<Command> {
     if args.flag("break_system_packages") {
         command = command.env("PIP_BREAK_SYSTEM_PACKAGES", "1");
     }
-    let command = command.untranslated().env("PIP_DISABLE_PIP_VERSION_CHECK", "1").grace(super::locks::GRACE);
+    let command =
+        command.untranslated().env("PIP_DISABLE_PIP_VERSION_CHECK", "1").grace(Command::PACKAGE_MANAGER_GRACE);
     Ok(command.in_directory(args.opt_path("chdir").unwrap_or(Path::new("/"))))
 }

@@ -1,6 +1,6 @@
 use super::openpgp;
-use crate::facts::rpm;
 use crate::module::prelude::*;
+use crate::system::rpm;
 
 pub static MODULE: Module = Module::new("ansible.builtin.rpm_key", "Has rpm trust a key, or stop trusting it.", run)
     .params(&[
@@ -47,7 +47,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             ("present", None) => {
                 let (scratch, fingerprint) = (cx.gate.scratch()?, key.fingerprint());
                 let file = scratch.file("key.asc", Content::Bytes(&openpgp::armored(&key.bytes)?), 0o600)?;
-                let undo = Undo::by(erase(&fingerprint[fingerprint.len().saturating_sub(8)..]));
+                let id = fingerprint[fingerprint.len().saturating_sub(8)..].to_lowercase();
+                let is_known = Probe::success(rpm::command("/").arg("--query").arg(format!("gpg-pubkey-{id}")));
+                let undo = Reversal::setting(format!("rpm's key {id}"), is_known, erase(&id));
                 cx.gate.run(rpm::command("/").arg("--import").arg(file), undo)?;
             }
             _ => {}

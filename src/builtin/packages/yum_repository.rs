@@ -70,7 +70,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     match joined(&before, &[&section, &lines[end..].concat()]) {
         _ if !present && start == lines.len() => {}
         text if text.trim().is_empty() => drop(cx.gate.remove(&path)?),
-        text => drop(cx.gate.write(&args.write(&path, Content::Bytes(&file.bytes(text)?))?)?),
+        text => {
+            drop(cx.gate.write(&Write { is_edit: true, ..args.write(&path, Content::Bytes(&file.bytes(text)?))? })?)
+        }
     }
     Ok(Outcome::new().with("repo", name).with("state", args.str("state")))
 }

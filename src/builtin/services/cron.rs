@@ -1,4 +1,5 @@
 use crate::builtin::files::{Document, Encoding};
+use crate::change::Listing;
 use crate::module::prelude::*;
 
 pub static MODULE: Module = Module::new("ansible.builtin.cron", "Keeps a job or a variable in a crontab.", run)
@@ -32,8 +33,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let path = args.opt_path("cron_file").map(|name| Path::new("/etc/cron.d").join(name));
     let file = path.as_deref().map(|path| Document::read(cx.host, path, Encoding::default())).transpose()?;
     let own_name = cx.host.user(&cx.host.identity().uid.to_string())?.map(|user| user.name);
-    let crontab =
-        || Command::new("crontab").option("-u", args.opt_str("user").filter(|user| Some(*user) != own_name.as_deref()));
+    let other_user = args.opt_str("user").filter(|user| Some(*user) != own_name.as_deref());
+    let crontab = || Command::new("crontab").option("-u", other_user);
     let spooled =
         Path::new("/var/spool/cron/crontabs").join(args.opt_str("user").or(own_name.as_deref()).unwrap_or_default());
     let shared = cx.gate.sharing(path.as_deref().unwrap_or(&spooled))?;
@@ -68,11 +69,13 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         }
         match &path {
             Some(path) if text.trim().is_empty() => drop(cx.gate.remove(path)?),
-            Some(path) => drop(cx.gate.write(&Write::bytes(path, &after))?),
+            Some(path) => drop(cx.gate.write(&Write::edit(path, &after))?),
             None => {
                 shared.show("crontab", &table.text, &text);
-                let back = if table.exists { crontab().arg("-").stdin(before) } else { crontab().arg("-r") };
-                cx.gate.run(crontab().arg("-").stdin(after), Undo::by(back))?;
+                let owner = args.opt_str("user").or(own_name.as_deref()).unwrap_or_default();
+                let subject = format!("'{}' in the crontab of {owner}", args.str("name").trim());
+                let listing = Listing::Crontab { user: other_user.map(String::from) };
+                cx.gate.run(crontab().arg("-").stdin(after), Reversal::listing(subject, listing))?;
             }
         }
     }

@@ -216,10 +216,19 @@ impl Systemd<'_> {
 
     /// Takes the first of two opposite verbs when `on`, else the second.
     fn switch(&self, verbs: [&str; 2], on: bool) -> Result<()> {
-        self.act(verbs[usize::from(!on)], Undo::by(self.for_unit(verbs[usize::from(on)])))
+        let (verb, back) = if on { (verbs[0], verbs[1]) } else { (verbs[1], verbs[0]) };
+        let probe = match verbs[0] {
+            "start" => Probe::output(self.for_unit("is-active")).has("^(?:active|activating|reloading)$", &[]),
+            _ => Probe::output(self.for_unit("is-enabled")),
+        };
+        let subject = format!("`systemctl {verb} {}`", self.args.str("name"));
+        self.act(verb, Reversal::setting(subject, probe, self.for_unit(back)).into())
     }
 
     fn act(&self, verb: &str, undo: Undo) -> Result<()> {
+        if matches!(verb, "start" | "restart" | "reload") {
+            self.cx.gate.note_background_work();
+        }
         let start = if verb.ends_with("mask") { "Failed" } else { "Unable" };
         let done = self.cx.gate.perform(&format!("systemctl {verb} {}", self.args.str("name")), undo, || {
             self.cx.host.probe(self.for_unit(verb))?.checked()

@@ -44,15 +44,19 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
                     Command::new("chkconfig").option("--level", levels).args([name, if on { "on" } else { "off" }])
                 }
             };
+            let links = || {
+                let pattern = format!("[SK][0-9][0-9]{name}");
+                let folders = cx.host.glob("/etc/rc?.d");
+                Probe::output(Command::of(["find", "-H"]).args(folders).args(["-name", &pattern]))
+            };
+            let subject = format!("the runlevels of the service {name}");
             if cx.host.glob(format!("/etc/rc?.d/[SK][0-9][0-9]{name}")).is_empty()
                 && cx.host.which("update-rc.d").is_some()
             {
-                cx.gate.run(
-                    Command::of(["update-rc.d", name, "defaults"]),
-                    Undo::by(Command::of(["update-rc.d", "-f", name, "remove"])),
-                )?;
+                let undo = Reversal::setting(&subject, links(), Command::of(["update-rc.d", "-f", name, "remove"]));
+                cx.gate.run(Command::of(["update-rc.d", name, "defaults"]), undo)?;
             }
-            cx.gate.run(switch(enabled), Undo::by(switch(!enabled)))?;
+            cx.gate.run(switch(enabled), Reversal::setting(subject, links(), switch(!enabled)))?;
         }
     }
     let extra = split_words(args.str("arguments"))?;
@@ -65,14 +69,23 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         })),
         None => Ok::<_, Error>(cx.host.probe(Command::new(&script).arg("status"))?.succeeded()),
     };
+    let switch = |verb: &str, back: &str| {
+        let probe = match args.opt_str("pattern") {
+            Some(pattern) => Probe::output(Command::of(["ps", "axww", "-o", "args="])).has("{}", &[pattern]),
+            None => Probe::success(Command::new(&script).arg("status")),
+        };
+        cx.gate.note_background_work();
+        cx.gate.run(action(verb), Reversal::setting(format!("`service {name} {verb}`"), probe, action(back))).map(drop)
+    };
     match args.opt_str("state").map(|state| is_running().map(|running| (state, running))).transpose()? {
         None | Some(("started", true) | ("stopped", false)) => {}
-        Some(("stopped", true)) => drop(cx.gate.run(action("stop"), Undo::by(action("start")))?),
-        Some((_, false)) => drop(cx.gate.run(action("start"), Undo::by(action("stop")))?),
+        Some(("stopped", true)) => switch("stop", "start")?,
+        Some((_, false)) => switch("start", "stop")?,
         Some(("reloaded", true)) => drop(cx.gate.run(action("reload"), Undo::Needless)?),
         Some(_) => {
             if cx.gate.run(action("stop"), Undo::Needless)?.is_some() {
                 cx.host.sleep(Duration::from_secs(args.int("sleep").unwrap_or(0).max(0) as u64))?;
+                cx.gate.note_background_work();
                 cx.gate.run(action("start"), Undo::Needless)?;
             }
         }

@@ -1,30 +1,46 @@
 //! Undoing a journal's changes, last first, without destroying anything that came later.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::log::{Actor, Change, Entry, Files, Line, Log};
-use super::snapshot::{self, Snapshot};
-use crate::system::{Command, Host, forget_cached_state, hidden_name, interrupt, own};
+use super::copies::Copies;
+use super::log::{Entry, Log};
+use super::node::{self, Node};
+use super::plan::Plan;
+use super::record::{Actor, Line, Thing};
+use super::snapshot::Snapshot;
+use crate::change::{Listing, PackageManager, Part, Probe};
+use crate::system::{Command, Host, Output, forget_cached_state, interrupt, own};
 use crate::value::{ErrorKind, MASK, Result};
 
-/// A change that a kill cut short has no fingerprint. What changed within this many seconds of its start is its own.
-const OWN_WORK: i64 = 60;
-
+/// Each but the first says why.
+#[derive(Clone)]
 pub enum Verdict {
     Undone,
-    /// Why not.
+    /// Later work is in the way, or the step failed. The journal keeps it, and it can be tried again.
     Left(String),
+    /// It never had an undo.
+    Impossible(String),
 }
 
-pub struct Step<'a> {
-    pub actor: &'a Actor,
+pub struct Step {
+    pub actor: Actor,
     pub subject: String,
     pub verdict: Verdict,
 }
 
 /// What a preview takes to have been put back already.
-type Imagined = HashSet<PathBuf>;
+#[derive(Default)]
+pub struct Previewed {
+    paths: HashSet<PathBuf>,
+    attributes: HashMap<PathBuf, Node>,
+    /// Each as its task and its subject.
+    settings: Vec<(String, String)>,
+    packages: BTreeSet<String>,
+}
+
+const CUT_SHORT: &str = "the run was cut short at this change, so it cannot be told from later work";
+const CHANGED: &str = "it has been changed since, and is left alone";
 
 impl Log {
     /// Those whose changes can be undone.
@@ -34,124 +50,292 @@ impl Log {
 
     /// Tells `watch` of each step. With `check`, nothing changes. Only an interruption stops it.
     pub fn undo(&self, check: bool, watch: &mut dyn FnMut(Step)) -> Result<()> {
-        let (files, mut imagined) = (self.files()?, Imagined::new());
+        let mut previewed = Previewed::default();
+        let mut folders = HashMap::new();
+        let mut finished = Vec::new();
         for entry in self.entries.iter().rev() {
             interrupt::check()?;
-            let verdict = match entry.judge(&imagined) {
-                Ok(None) => continue,
-                Ok(Some(Verdict::Undone)) if check => {
-                    imagined.extend(entry.change.snapshots.iter().map(|snapshot| snapshot.path.clone()));
-                    Ok(Verdict::Undone)
-                }
-                Ok(Some(Verdict::Undone)) => entry.reverse(&files).map(|()| Verdict::Undone),
-                Ok(Some(left)) => Ok(left),
-                Err(error) => Err(error),
-            };
-            let verdict = match verdict {
+            let mut undoing =
+                Undoing { log: self, entry, copies: self.copies(), previewed: check.then_some(&mut previewed) };
+            let verdicts = match undoing.run() {
                 Err(error) if error.is(ErrorKind::Interrupted) => return Err(error),
-                verdict => verdict.unwrap_or_else(|error| Verdict::Left(error.to_string())),
+                Err(error) => vec![(entry.subject(), Verdict::Left(error.to_string()))],
+                Ok(verdicts) => verdicts,
             };
-            let verdict = if let Verdict::Left(why) = verdict { Verdict::Left(entry.masked(why)) } else { verdict };
-            watch(Step { actor: &entry.change.actor, subject: entry.masked(entry.subject()), verdict });
+            if !check && !verdicts.iter().any(|(_, verdict)| matches!(verdict, Verdict::Left(_))) {
+                if !self.note(&Line::Void(entry.change.id)) {
+                    finished.push(entry.change.id);
+                }
+                folders.extend(entry.change.snapshots.iter().map(|snapshot| (snapshot.path.parent(), &snapshot.path)));
+            }
+            for (subject, verdict) in verdicts {
+                watch(entry.step(subject, verdict));
+            }
         }
-        // The journal goes next, so the undo must outlast a loss of power. A folder may have gone with the undo.
-        let snapshots = self.entries.iter().filter(|_| !check).flat_map(|entry| &entry.change.snapshots);
-        let by_folder: HashMap<_, _> = snapshots.map(|snapshot| (snapshot.path.parent(), &snapshot.path)).collect();
-        by_folder.into_values().for_each(|path| drop(own::sync_folder_of(path)));
+        for why in &self.damage {
+            let verdict = Verdict::Left(why.clone());
+            watch(Step { actor: Actor::default(), subject: self.path().display().to_string(), verdict });
+        }
+        // The journal may go next, so the undo must outlast a loss of power. A folder may have gone with the undo.
+        for path in folders.into_values() {
+            let _ = own::sync_folder_of(path);
+        }
+        // The undo may have made the room that these lines lacked.
+        for id in finished {
+            self.note(&Line::Void(id));
+        }
         Ok(())
     }
 }
 
 impl Entry {
     fn subject(&self) -> String {
-        match (&self.change.snapshots[..], self.change.what.as_str()) {
-            ([only], "") if only.whole => only.path.display().to_string(),
-            ([only], "") => format!("the attributes of {}", only.path.display()),
-            (_, what) => what.into(),
+        match (&self.change.snapshots[..], self.change.subject.as_str()) {
+            ([only], "") if only.part == Part::Attributes => format!("the attributes of {}", only.path.display()),
+            ([only], "") => only.path.display().to_string(),
+            (_, subject) => subject.into(),
         }
     }
 
-    fn masked(&self, text: String) -> String {
-        let Change { actor, snapshots, what, .. } = &self.change;
-        let path = snapshots.first().map_or(what.into(), |snapshot| snapshot.path.to_string_lossy());
-        if actor.masks_path && !path.is_empty() { text.replace(&*path, MASK) } else { text }
-    }
-
-    /// Nothing when there is nothing to undo.
-    fn judge(&self, imagined: &Imagined) -> Result<Option<Verdict>> {
-        let (host, change) = (Host::local(), &self.change);
-        if let Some(obstacle) = &change.obstacle {
-            return Ok(Some(Verdict::Left(obstacle.clone())));
-        }
-        let mut differs = !change.commands.is_empty() || self.is_half_undone || self.marks.is_none();
-        for (index, snapshot) in change.snapshots.iter().enumerate().filter(|_| !self.is_half_undone) {
-            let (path, mark) = (&snapshot.path, self.marks.as_ref().and_then(|marks| marks.get(index)));
-            if !imagined.is_empty() && is_imagined(snapshot, imagined)? {
-                differs = true;
-                continue;
+    fn step(&self, subject: String, verdict: Verdict) -> Step {
+        let change = &self.change;
+        let path = change.snapshots.first().map(|snapshot| snapshot.path.to_string_lossy());
+        let masked = |mut text: String| {
+            for secret in [&change.subject, path.as_deref().unwrap_or_default()] {
+                if change.actor.masks_path && !secret.is_empty() {
+                    text = text.replace(secret, MASK);
+                }
             }
-            let (now, stat) = (snapshot::fingerprint(host, path, snapshot.whole)?, host.lstat(path)?);
-            let is_own = match mark {
-                Some(mark) => *mark == now,
-                None => stat.is_none_or(|stat| stat.status_changed.seconds <= change.time.seconds + OWN_WORK),
+            text
+        };
+        let verdict = match verdict {
+            Verdict::Left(why) => Verdict::Left(masked(why)),
+            verdict => verdict,
+        };
+        Step { actor: change.actor.clone(), subject: masked(subject), verdict }
+    }
+}
+
+/// What an undo must do about the thing that a change set.
+enum Need {
+    Nothing,
+    /// Run the change's commands.
+    Commands,
+    /// Run this command, which was made for the thing as it is now.
+    Rewrite(Command),
+    Leave(&'static str),
+}
+
+/// The undo of one change.
+struct Undoing<'a> {
+    log: &'a Log,
+    entry: &'a Entry,
+    copies: Copies,
+    /// `None` in a real undo.
+    previewed: Option<&'a mut Previewed>,
+}
+
+impl Undoing<'_> {
+    /// A verdict for each subject; none when there is nothing to undo.
+    fn run(&mut self) -> Result<Vec<(String, Verdict)>> {
+        let change = &self.entry.change;
+        let need = match (&change.obstacle, &change.thing) {
+            (Some(obstacle), _) => return Ok(vec![(self.entry.subject(), Verdict::Impossible(obstacle.clone()))]),
+            (_, Some(Thing::Packages { manager, names })) => return self.remove_packages(manager, names),
+            (_, Some(Thing::Setting { probes, before })) => self.judge_setting(probes, before)?,
+            (_, Some(Thing::Listing { listing, before })) => self.judge_listing(listing, before)?,
+            (_, None) => Need::Nothing,
+        };
+        Ok(self.reverse(need)?.map(|verdict| (self.entry.subject(), verdict)).into_iter().collect())
+    }
+
+    fn reverse(&mut self, need: Need) -> Result<Option<Verdict>> {
+        let Entry { change, made, is_half_undone } = self.entry;
+        if let Need::Leave(why) = need {
+            return Ok(Some(Verdict::Left(why.into())));
+        }
+        let mut plans = Vec::new();
+        for (index, snapshot) in change.snapshots.iter().enumerate() {
+            if self.previewed.is_none() && (made.is_none() || *is_half_undone) {
+                snapshot.remove_leftover();
+            }
+            let after = made.as_ref().and_then(|made| made.paths.get(index));
+            let plan = match self.is_previewed(snapshot)? {
+                true => Plan::Restore,
+                false => snapshot.plan(after, self.read(snapshot)?, *is_half_undone, &self.copies)?,
             };
-            // A folder's times are in no fingerprint.
-            differs |= now != snapshot.mark || is_own && !snapshot.whole;
-            if !is_own && now != snapshot.mark {
-                let what = match stat {
-                    Some(stat) if stat.is_dir() && snapshot.whole => "has gained files or been changed",
-                    Some(_) => "has been changed",
-                    None => "has been removed",
-                };
-                return Ok(Some(Verdict::Left(format!("{} {what} since, and is left alone", path.display()))));
+            match plan {
+                Plan::Nothing => continue,
+                Plan::Leave(what) => return Ok(Some(left_alone(snapshot, what))),
+                _ => snapshot.verify(&self.copies)?,
+            }
+            plans.push((snapshot, plan));
+        }
+        let owes_commands = change.thing.is_none() && !change.commands.is_empty() && *is_half_undone;
+        if plans.is_empty() && matches!(need, Need::Nothing) && !owes_commands {
+            return Ok(None);
+        }
+        if let Some(previewed) = &mut self.previewed {
+            for (snapshot, plan) in plans {
+                match plan {
+                    Plan::Adjust(wanted, _) => _ = previewed.attributes.insert(snapshot.path.clone(), *wanted),
+                    _ => _ = previewed.paths.insert(snapshot.path.clone()),
+                }
+            }
+            if change.thing.is_some() {
+                previewed.settings.push((change.actor.task.clone(), change.subject.clone()));
+            }
+            return Ok(Some(Verdict::Undone));
+        }
+        self.log.note(&Line::Undoing(change.id));
+        // An account goes before its home does, and a firewall is reloaded after its files are back.
+        match need {
+            Need::Commands => self.run_all(&change.commands)?,
+            Need::Rewrite(command) => self.run_all(&[command])?,
+            _ => {}
+        }
+        for (snapshot, plan) in &plans {
+            snapshot.carry_out(plan, &self.copies)?;
+        }
+        forget_cached_state();
+        if change.thing.is_none() {
+            self.run_all(&change.commands)?;
+        }
+        for (snapshot, _) in plans.iter().filter(|(_, plan)| matches!(plan, Plan::FillIn)) {
+            if node::fingerprint(&node::read(Host::local(), &snapshot.path, snapshot.part)?) != snapshot.mark {
+                return Ok(Some(left_alone(snapshot, "has its missing files back; what has been changed")));
             }
         }
-        Ok(differs.then_some(Verdict::Undone))
+        Ok(Some(Verdict::Undone))
     }
 
-    fn reverse(&self, files: &Files) -> Result<()> {
-        let (host, change) = (Host::local(), &self.change);
-        // A full disk must not stop an undo, which may be what frees it.
-        let _ = files.append(&Line::Undoing(change.id));
-        for snapshot in &change.snapshots {
-            if let Some(name) = snapshot.path.file_name().filter(|_| self.marks.is_none() || self.is_half_undone) {
-                let _ = host.system().remove(&snapshot.path.with_file_name(hidden_name(name, 0)));
-            }
-            if !snapshot.whole
-                || snapshot::fingerprint(host, &snapshot.path, true)? != snapshot.mark
-                || self.marks.is_none()
-            {
-                snapshot.restore(&files.contents)?;
-            }
+    fn judge_setting(&self, probes: &[Probe], before: &[String]) -> Result<Need> {
+        let read = |probe: &Probe| probe.read(Host::local(), &|command| self.run_one(command));
+        let now = probes.iter().map(read).collect::<Result<Vec<_>>>()?;
+        let after = self.entry.made.as_ref().map(|made| &made.readings).filter(|after| !after.is_empty());
+        let change = &self.entry.change;
+        // A preview cannot read a setting as the steps before would have left it.
+        let is_own_value = after.is_some_and(|after| after.first() == now.first());
+        let mut previewed = self.previewed.iter().flat_map(|previewed| &previewed.settings);
+        let is_previewed = previewed
+            .any(|(task, subject)| subject.ends_with(&change.subject) || *task == change.actor.task && is_own_value);
+        // The first probe reads the setting itself. The others only guard it.
+        Ok(match after {
+            Some(after) if after.first() == before.first() => Need::Nothing,
+            _ if is_previewed => Need::Commands,
+            _ if now.first() == before.first() => Need::Nothing,
+            Some(after) if *after == now => Need::Commands,
+            Some(_) => Need::Leave(CHANGED),
+            // A thing with two states that is not as it was is as the run left it.
+            None if matches!(probes, [only] if only.is_yes_or_no) => Need::Commands,
+            None => Need::Leave(CUT_SHORT),
+        })
+    }
+
+    fn judge_listing(&self, listing: &Listing, before: &str) -> Result<Need> {
+        let before = hex::decode(before).unwrap_or_default();
+        let now = listing.read(&|command| self.run_one(command))?;
+        if now == before {
+            return Ok(Need::Nothing);
         }
-        for command in &change.commands {
-            let ran = host.probe(as_user(command.clone(), change.uid)?);
+        let Some(edit) = self.entry.made.as_ref().and_then(|made| made.edit.as_ref()) else {
+            return Ok(Need::Leave(CUT_SHORT));
+        };
+        Ok(match edit.take_back(&before, &now) {
+            Some(wanted) if wanted == now => Need::Nothing,
+            Some(wanted) => Need::Rewrite(listing.rewrite(&now, &wanted)),
+            None => Need::Leave(CHANGED),
+        })
+    }
+
+    fn remove_packages(&mut self, manager: &PackageManager, names: &[String]) -> Result<Vec<(String, Verdict)>> {
+        let mut verdicts = BTreeMap::new();
+        let mut going = BTreeSet::new();
+        for (name, stamp) in manager.stamps(Host::local(), names)? {
+            let why = match self.entry.made.as_ref().map(|made| made.packages.get(&name)) {
+                Some(Some(left)) if left.is_empty() || *left == stamp => {
+                    going.insert(name);
+                    continue;
+                }
+                Some(Some(_)) => "it has been upgraded, held or asked for since, and is left alone",
+                // The run failed to install it, so it is somebody else's.
+                Some(None) => continue,
+                None => CUT_SHORT,
+            };
+            verdicts.insert(name, Verdict::Left(why.into()));
+        }
+        let gone = self.previewed.as_ref().map(|previewed| previewed.packages.clone()).unwrap_or_default();
+        for (name, by) in manager.needed(&going, &gone)? {
+            going.remove(&name);
+            verdicts.insert(name, Verdict::Left(format!("{by} needs it, so it is left alone")));
+        }
+        let mut failure = None;
+        match &mut self.previewed {
+            Some(previewed) => previewed.packages.extend(going.iter().cloned()),
+            None if going.is_empty() => {}
+            None => failure = self.run_all(&[manager.removal(&going)]).err(),
+        }
+        let remaining = if failure.is_some() { manager.stamps(Host::local(), names)? } else { BTreeMap::new() };
+        for name in going {
+            let verdict = match &failure {
+                Some(error) if remaining.contains_key(&name) => Verdict::Left(error.to_string()),
+                _ => Verdict::Undone,
+            };
+            verdicts.insert(name, verdict);
+        }
+        Ok(verdicts.into_iter().map(|(name, verdict)| (format!("the package {name}"), verdict)).collect())
+    }
+
+    /// The nodes at the path, with the attributes that a preview has given it.
+    fn read(&self, snapshot: &Snapshot) -> Result<Vec<Node>> {
+        let mut nodes = node::read(Host::local(), &snapshot.path, snapshot.part)?;
+        let previewed = self.previewed.as_ref().and_then(|previewed| previewed.attributes.get(&snapshot.path));
+        if let Some((top, previewed)) = nodes.first_mut().zip(previewed) {
+            *top = Node { digest: top.digest.clone(), ..previewed.clone() };
+        }
+        Ok(nodes)
+    }
+
+    /// Whether a preview has already restored this path, or has emptied this new folder.
+    fn is_previewed(&self, snapshot: &Snapshot) -> Result<bool> {
+        let Some(previewed) = &self.previewed else { return Ok(false) };
+        // A mount on a new folder hides it.
+        if previewed.settings.iter().any(|(_, subject)| subject.ends_with(&format!(" on {}", snapshot.path.display())))
+        {
+            return Ok(true);
+        }
+        let is_covered = |path: &Path| path.ancestors().any(|path| previewed.paths.contains(path));
+        if is_covered(&snapshot.path) {
+            return Ok(true);
+        } else if !snapshot.was_absent() || !Host::local().is_dir(&snapshot.path) {
+            return Ok(false);
+        }
+        let inner = Host::local().list(&snapshot.path)?;
+        Ok(!inner.is_empty() && inner.iter().all(|entry| is_covered(&snapshot.path.join(entry.path()))))
+    }
+
+    fn run_all(&self, commands: &[Command]) -> Result<()> {
+        for command in commands {
+            let ran = self.run_one(command.clone());
             forget_cached_state();
             ran?.checked()?;
         }
-        let _ = files.append(&Line::Void(change.id));
         Ok(())
     }
+
+    /// A change that was made through `become_user` is undone as that user.
+    fn run_one(&self, mut command: Command) -> Result<Output> {
+        let host = Host::local();
+        let uid = self.entry.change.uid;
+        if uid != host.identity().uid {
+            let user = host.user(&uid.to_string())?.map_or(format!("#{uid}"), |user| user.name);
+            let switch = if host.identity().uid == 0 { &["runuser", "-u"][..] } else { &["sudo", "-n", "-u"] };
+            command.argv.splice(..0, [switch, &[&user, "--"]].concat().into_iter().map(Into::into));
+        }
+        host.probe(command)
+    }
 }
 
-/// Whether a preview has already passed a later change to this path, or has emptied this new folder.
-fn is_imagined(snapshot: &Snapshot, imagined: &Imagined) -> Result<bool> {
-    let is_covered = |path: &Path| path.ancestors().any(|path| imagined.contains(path));
-    if is_covered(&snapshot.path) {
-        return Ok(true);
-    }
-    let is_new_folder = snapshot.was_absent() && Host::local().is_dir(&snapshot.path);
-    let inner = if is_new_folder { Host::local().list(&snapshot.path)? } else { Vec::new() };
-    Ok(!inner.is_empty() && inner.iter().all(|entry| is_covered(&snapshot.path.join(entry.path()))))
-}
-
-/// A change that was made through `become_user` is undone as that user.
-fn as_user(mut command: Command, uid: u32) -> Result<Command> {
-    let host = Host::local();
-    if uid != host.identity().uid {
-        let user = host.user(&uid.to_string())?.map_or(format!("#{uid}"), |user| user.name);
-        let switch = if host.identity().uid == 0 { &["runuser", "-u"][..] } else { &["sudo", "-n", "-u"] };
-        command.argv.splice(..0, [switch, &[&user, "--"]].concat().into_iter().map(Into::into));
-    }
-    Ok(command)
+fn left_alone(snapshot: &Snapshot, what: &str) -> Verdict {
+    Verdict::Left(format!("{} {what} since, and is left alone", snapshot.path.display()))
 }

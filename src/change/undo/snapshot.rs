@@ -1,218 +1,247 @@
 //! What was at a path before a change, and putting it back.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fs::File;
-use std::io::Write;
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::copies::{self, Copies, Stored};
+use super::lines::Edit;
 use super::name;
+use super::node::{self, LARGEST_HASHED, Node, under};
 use crate::bail;
+use crate::change::Part;
 use crate::change::write::MANY_FILES;
-use crate::system::{Algorithm, FileKind, Host, LinkKind, Metadata, Stat, System, Time, Walk};
-use crate::value::{Error, Result};
-
-const CHUNK: u64 = 1 << 20;
-/// A larger file is known by its size and time, since hashing it would double the cost of the change.
-const LARGEST_HASHED: u64 = 32 << 20;
+use crate::system::{FileKind, Host, LinkKind, Metadata, Stat, System, hidden_name};
+use crate::value::Result;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Snapshot {
     #[serde(with = "name")]
     pub path: PathBuf,
-    /// Content too, and all that is under a folder; else only the path's own attributes.
-    pub whole: bool,
+    pub part: Part,
     /// Each folder before its contents; none when there was nothing.
-    nodes: Vec<Node>,
-    /// The fingerprint at the time.
+    pub nodes: Vec<Node>,
+    /// The fingerprint of `nodes`.
     pub mark: String,
+    /// What the change is meant to leave, where the gate knows it.
+    pub expected: Option<Expected>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Node {
-    /// From the snapshot's path.
-    #[serde(with = "name")]
-    name: PathBuf,
-    kind: FileKind,
-    mode: u32,
-    uid: u32,
-    gid: u32,
-    accessed: Time,
-    modified: Time,
-    /// Values in hexadecimal.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    xattrs: BTreeMap<String, String>,
-    /// Where a file's content or a link's target starts in `contents`, and its length.
-    #[serde(default)]
-    content: (u64, u64),
-    /// The index of an earlier node that is the same file.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    linked_to: Option<usize>,
+#[serde(rename_all = "snake_case")]
+pub enum Expected {
+    Absent,
+    /// A single node with this digest.
+    Node(String, Metadata),
+    Metadata(Metadata),
 }
 
-fn under(path: &Path, name: &Path) -> PathBuf {
-    if name.as_os_str().is_empty() { path.into() } else { path.join(name) }
-}
-
-/// What is at a path now, by name from that path.
-pub fn survey(host: &Host, path: &Path, whole: bool) -> Result<Vec<(PathBuf, Stat)>> {
-    let Some(top) = host.lstat(path)? else { return Ok(Vec::new()) };
-    let inner = if whole && top.is_dir() { host.walk(path, Walk::default())? } else { Vec::new() };
-    Ok([(PathBuf::new(), top)].into_iter().chain(inner.iter().map(|entry| (entry.path().into(), entry.stat))).collect())
-}
-
-fn xattrs(host: &Host, path: &Path) -> Result<BTreeMap<String, String>> {
-    Ok(host.xattrs(path)?.into_iter().map(|(name, value)| (name, hex::encode(value))).collect())
-}
-
-/// Differs whenever someone has worked on the path. Undoing later changes brings it back.
-pub fn fingerprint(host: &Host, path: &Path, whole: bool) -> Result<String> {
-    let mut text = String::new();
-    for (name, stat) in survey(host, path, whole)? {
-        let path = under(path, &name);
-        let content = match stat.kind {
-            FileKind::Link => format!("{:?}", host.read_link(&path)?.as_os_str().as_bytes()),
-            FileKind::File if whole && stat.size <= LARGEST_HASHED => host.hash(&path, Algorithm::Sha256)?,
-            FileKind::File => format!("{} {} {}", stat.size, stat.modified.seconds, stat.modified.nanoseconds),
-            FileKind::Directory => "folder".into(),
-            _ => "special".into(),
-        };
-        let (name, xattrs) = (hex::encode(name.as_os_str().as_bytes()), serde_json::json!(xattrs(host, &path)?));
-        text += &format!("{name} {} {} {} {content} {xattrs}\n", stat.mode, stat.uid, stat.gid);
-    }
-    Ok(Algorithm::Sha256.of(text.as_bytes())[..32].into())
+/// How a change left a path.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct After {
+    /// The fingerprint. It is empty, and matches nothing, if the path could not be read.
+    pub mark: String,
+    pub top: Option<Node>,
+    /// For [`Part::Lines`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edit: Option<Edit>,
 }
 
 impl Snapshot {
-    /// Of what [`survey`] found. Contents are appended to `contents`.
+    /// Of what [`node::survey`] found. The files on the devices of `in_memory` are not copied to the disk.
     pub fn take(
         host: &Host,
         path: &Path,
-        whole: bool,
+        part: Part,
         found: &[(PathBuf, Stat)],
-        mut contents: &File,
+        copies: &Copies,
+        in_memory: &HashSet<u64>,
     ) -> Result<Snapshot> {
-        let full =
-            |cause| Error::from(cause).context(format_args!("cannot keep a copy of {} in the journal", path.display()));
-        let (mut nodes, mut files, mut end) = (Vec::new(), HashMap::new(), contents.metadata()?.len());
+        let mut nodes = Vec::new();
+        let mut first_names = HashMap::new();
         for (name, stat) in found {
-            let (path, start) = (under(path, name), end);
-            let first = *files.entry((stat.device, stat.inode)).or_insert(nodes.len());
-            let linked_to = Some(first).filter(|&first| first < nodes.len() && stat.is_file());
-            let mut keep = |bytes: &[u8]| contents.write_all(bytes).map(|()| end += bytes.len() as u64).map_err(full);
-            if whole && stat.is_link() {
-                keep(host.read_link(&path)?.as_os_str().as_bytes())?;
-            } else if whole && stat.is_file() && linked_to.is_none() {
-                (0..stat.size.div_ceil(CHUNK))
-                    .try_for_each(|index| keep(&host.read_range(&path, index * CHUNK, CHUNK)?))?;
+            let mut node = Node::read(host, path, name, stat, part)?;
+            let inner = under(path, name);
+            let first = *first_names.entry((stat.device, stat.inode)).or_insert(nodes.len());
+            match stat.kind {
+                _ if part == Part::Attributes => {}
+                FileKind::Link => node.copy = Some(copies.keep_bytes(host.read_link(&inner)?.as_os_str().as_bytes())?),
+                FileKind::File if first < nodes.len() => node.linked_to = Some(first),
+                FileKind::File => {
+                    node.copy = Some(copies.keep_file(host, &inner, stat.size, in_memory.contains(&stat.device))?);
+                }
+                _ => {}
             }
-            let Stat { kind, mode, uid, gid, accessed, modified, .. } = *stat;
-            let (name, xattrs, content) = (name.clone(), xattrs(host, &path)?, (start, end - start));
-            nodes.push(Node { name, kind, mode, uid, gid, accessed, modified, xattrs, content, linked_to });
+            nodes.push(node);
         }
-        Ok(Snapshot { path: path.into(), whole, nodes, mark: fingerprint(host, path, whole)? })
+        Ok(Snapshot { path: path.into(), part, mark: node::fingerprint(&nodes), nodes, expected: None })
     }
 
     pub fn was_absent(&self) -> bool {
         self.nodes.is_empty()
     }
 
-    pub fn restore(&self, contents: &File) -> Result<()> {
-        let (host, mut lost) = (Host::local(), None);
-        if self.whole {
-            let kept: HashSet<_> =
-                self.nodes.iter().map(|node| (&node.name, node.kind == FileKind::Directory)).collect();
-            for (name, stat) in survey(host, &self.path, true)?.iter().rev() {
-                if !kept.contains(&(name, stat.is_dir())) {
-                    host.system().remove(&under(&self.path, name))?;
-                }
+    /// Reads the path once the change has been made.
+    pub fn after(&self, host: &Host, copies: &Copies) -> After {
+        let Ok(nodes) = node::read(host, &self.path, self.part) else { return After::default() };
+        let is_text = |top: &Node| top.kind == FileKind::File;
+        let edit = match self.part {
+            Part::Lines if nodes.first().is_some_and(is_text) && self.nodes.first().is_none_or(is_text) => {
+                self.edit(host, copies).ok().flatten()
             }
-            for node in &self.nodes {
-                if !self.remake(node, contents)? {
-                    lost = Some(under(&self.path, &node.name));
-                }
+            _ => None,
+        };
+        After { mark: node::fingerprint(&nodes), top: nodes.into_iter().next(), edit }
+    }
+
+    fn edit(&self, host: &Host, copies: &Copies) -> Result<Option<Edit>> {
+        let old_size = self.nodes.first().and_then(|top| top.copy.as_ref()).map_or(0, |copy| copy.size);
+        let new = host.read_range(&self.path, 0, LARGEST_HASHED + 1)?;
+        if old_size.max(new.len() as u64) > LARGEST_HASHED {
+            return Ok(None);
+        }
+        Ok(Some(Edit::between(&self.old_content(copies)?, &new)))
+    }
+
+    /// Of a single file; empty if there was none.
+    pub fn old_content(&self, copies: &Copies) -> Result<Vec<u8>> {
+        match self.nodes.first().and_then(|top| top.copy.as_ref()) {
+            Some(copy) => copies.bytes(copy),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Fails if any of the copies is damaged or gone.
+    pub fn verify(&self, copies: &Copies) -> Result<()> {
+        for copy in self.nodes.iter().filter_map(|node| node.copy.as_ref()) {
+            copies.read(copy, |_, _| Ok(()))?;
+        }
+        Ok(())
+    }
+
+    /// Removes what a killed change or undo was working on beside the path.
+    pub fn remove_leftover(&self) {
+        let _ = Host::local().system().remove(&self.hidden_path());
+    }
+
+    fn hidden_path(&self) -> PathBuf {
+        self.path.with_file_name(hidden_name(self.path.file_name().unwrap_or_default(), 0))
+    }
+
+    /// Makes the path exactly as it was.
+    pub fn restore(&self, copies: &Copies) -> Result<()> {
+        let host = Host::local();
+        if self.part == Part::Attributes {
+            return self.nodes.first().map_or(Ok(()), |top| top.restore_attributes(&self.path));
+        }
+        let found = node::survey(host, &self.path, self.part)?;
+        // A tree leaves its place in one step, so that a kill cannot make half of it look like later work.
+        if self.was_absent() && found.len() > 1 && host.system().rename(&self.path, &self.hidden_path()).is_ok() {
+            return host.system().remove(&self.hidden_path());
+        }
+        let kept: HashSet<_> = self.nodes.iter().map(|node| (&node.name, node.kind == FileKind::Directory)).collect();
+        for (name, stat) in found.iter().rev() {
+            if !kept.contains(&(name, stat.is_dir())) {
+                host.system().remove(&under(&self.path, name))?;
             }
         }
-        // Folders last, since filling them changes their times and may need rights that they will not have.
-        for node in
-            self.nodes.iter().rev().filter(|node| matches!(host.lstat(under(&self.path, &node.name)), Ok(Some(_))))
-        {
-            node.restore_attributes(&under(&self.path, &node.name))?;
+        self.remake_all(&self.nodes.iter().collect::<Vec<_>>(), copies)
+    }
+
+    /// Brings back what is missing of a tree, and leaves alone each file that is there.
+    pub fn fill_in(&self, copies: &Copies) -> Result<()> {
+        let mut missing = Vec::new();
+        for node in &self.nodes {
+            let found = Host::local().lstat(under(&self.path, &node.name))?;
+            if found.is_none_or(|found| found.is_dir() && node.kind == FileKind::Directory) {
+                missing.push(node);
+            }
+        }
+        self.remake_all(&missing, copies)
+    }
+
+    fn remake_all(&self, nodes: &[&Node], copies: &Copies) -> Result<()> {
+        let host = Host::local();
+        for node in nodes {
+            self.remake(node, copies)?;
+        }
+        // Folders come last, since filling them changes their times and may need rights that they will not have.
+        for node in nodes.iter().rev() {
+            let path = under(&self.path, &node.name);
+            if host.lstat(&path)?.is_some() {
+                node.restore_attributes(&path)?;
+            }
         }
         if self.nodes.len() >= MANY_FILES {
             host.system().sync(&self.path)?;
         }
-        match lost {
-            Some(path) => bail!("{} was a device or a pipe, which haler does not make", path.display()),
-            None => Ok(()),
+        // Whoever listened on a socket makes it again.
+        let is_device =
+            |node: &&&Node| matches!(node.kind, FileKind::Fifo | FileKind::BlockDevice | FileKind::CharDevice);
+        let mut devices = nodes.iter().filter(is_device).map(|node| under(&self.path, &node.name));
+        if let Some(lost) = devices.find(|path| !host.exists(path)) {
+            bail!("{} was a device or a pipe, which haler does not make", lost.display());
         }
+        Ok(())
     }
 
-    /// Says whether it could.
-    fn remake(&self, node: &Node, contents: &File) -> Result<bool> {
-        let (host, path) = (Host::local(), under(&self.path, &node.name));
-        let (system, (start, length)) = (host.system(), node.content);
-        let read = |offset: u64, length: u64| {
-            let mut bytes = vec![0; length as usize];
-            let read = contents.read_exact_at(&mut bytes, start + offset);
-            read.map(|()| bytes).map_err(|_| Error::new("the journal's copy is damaged"))
-        };
-        match (node.kind, node.linked_to.and_then(|index| self.nodes.get(index))) {
-            (FileKind::File, Some(first)) => system.link(&path, &under(&self.path, &first.name), LinkKind::Hard)?,
-            (FileKind::File, None) => {
-                let staged = system.stage(&path)?;
-                let mut offsets = (0..length).step_by(CHUNK as usize);
-                if let Err(error) =
-                    offsets.try_for_each(|at| system.append(staged.id, &read(at, CHUNK.min(length - at))?))
-                {
-                    return system.discard(staged.id).and(Err(error));
-                }
-                let is_spared = self.nodes.len() >= MANY_FILES && !host.exists(&path);
-                let commit = if is_spared { System::commit_unsynced } else { System::commit };
-                match commit(system, staged.id, node.metadata()) {
-                    // It is a mount point, as /etc/hosts is in a container.
-                    Err(error) if error.errno == Some(libc::EBUSY) => system.overwrite(&path, &read(0, length)?)?,
-                    committed => committed?,
-                }
-            }
-            (FileKind::Link, _) => {
-                let target = read(0, length.min(CHUNK))?;
-                system.link(&path, Path::new(std::ffi::OsStr::from_bytes(&target)), LinkKind::Symbolic)?;
-            }
-            (FileKind::Directory, _) if !host.is_dir(&path) => system.make_directory(&path, 0o700)?,
-            // Whoever listened on a socket makes it again.
-            (FileKind::Directory | FileKind::Socket, _) => {}
-            (kind, _) => return Ok(host.lstat(&path)?.is_some_and(|stat| stat.kind == kind)),
+    fn remake(&self, node: &Node, copies: &Copies) -> Result<()> {
+        let host = Host::local();
+        let path = under(&self.path, &node.name);
+        if let Some(first) = node.linked_to.and_then(|index| self.nodes.get(index)) {
+            return host.system().link(&path, &under(&self.path, &first.name), LinkKind::Hard);
         }
-        Ok(true)
+        match (node.kind, &node.copy) {
+            (FileKind::File, Some(copy)) => {
+                let must_sync = self.nodes.len() < MANY_FILES || host.exists(&path);
+                let fill = |staged| fill_from(copies, copy, staged);
+                replace_file(&path, node.metadata(), must_sync, fill, || copies.bytes(copy))
+            }
+            (FileKind::Link, Some(copy)) => {
+                host.system().link(&path, Path::new(OsStr::from_bytes(&copies.bytes(copy)?)), LinkKind::Symbolic)
+            }
+            (FileKind::File | FileKind::Link, None) => Err(copies::damaged()),
+            (FileKind::Directory, _) if !host.is_dir(&path) => host.system().make_directory(&path, 0o700),
+            _ => Ok(()),
+        }
     }
 }
 
-impl Node {
-    fn metadata(&self) -> Metadata {
-        let mode = Some(self.mode).filter(|_| self.kind != FileKind::Link);
-        Metadata {
-            uid: Some(self.uid),
-            gid: Some(self.gid),
-            mode,
-            accessed: Some(self.accessed),
-            modified: Some(self.modified),
-        }
-    }
+fn fill_from(copies: &Copies, copy: &Stored, staged: u64) -> Result<()> {
+    let system = Host::local().system();
+    let mut end = 0;
+    copies.read(copy, |offset, bytes| {
+        system.append_hole(staged, offset - end)?;
+        end = offset + bytes.len() as u64;
+        system.append(staged, bytes)
+    })?;
+    system.append_hole(staged, copy.size - end)
+}
 
-    fn restore_attributes(&self, path: &Path) -> Result<()> {
-        let host = Host::local();
-        // The owner comes before the extended attributes, since a new owner drops a file's capabilities.
-        host.system().set_metadata(path, self.metadata())?;
-        let present = xattrs(host, path)?;
-        for name in present.keys().chain(self.xattrs.keys()).filter(|name| present.get(*name) != self.xattrs.get(*name))
-        {
-            let value = self.xattrs.get(name).and_then(|value| hex::decode(value).ok());
-            host.system().set_xattr(path, name, value.as_deref())?;
-        }
-        Ok(())
+/// Gives a file new content in one step. A mount point, or a file on a full disk, is written in place.
+pub fn replace_file(
+    path: &Path,
+    metadata: Metadata,
+    must_sync: bool,
+    fill: impl FnOnce(u64) -> Result<()>,
+    content: impl FnOnce() -> Result<Vec<u8>>,
+) -> Result<()> {
+    let host = Host::local();
+    let system = host.system();
+    let commit = if must_sync { System::commit } else { System::commit_unsynced };
+    let replaced = system.stage(path).and_then(|staged| match fill(staged.id) {
+        Ok(()) => commit(system, staged.id, metadata),
+        Err(error) => system.discard(staged.id).and(Err(error)),
+    });
+    match replaced {
+        Err(error) if error.errno == Some(libc::EBUSY) || error.is_disk_full() => match host.lstat(path)? {
+            Some(found) if found.is_file() && found.links == 1 => system.overwrite(path, &content()?),
+            _ => Err(error),
+        },
+        replaced => replaced,
     }
 }

@@ -14,8 +14,9 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use nix::fcntl::{AtFlags, OFlag, renameat};
+use nix::fcntl::{AtFlags, FallocateFlags, OFlag, fallocate, renameat};
 use nix::sys::stat::{FchmodatFlags, Mode, UtimensatFlags, fchmodat, mkdirat, utimensat};
+use nix::sys::statfs::{FsType, TMPFS_MAGIC, statfs};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{self, AccessFlags, Group, UnlinkatFlags, User};
 use place::Place;
@@ -28,6 +29,8 @@ use super::{
     Staged, Stat, System, Time, Walk,
 };
 use crate::value::{Error, Result};
+
+const RAMFS_MAGIC: FsType = FsType(0x8584_58f6_u32 as _);
 
 /// It can only be read by setting it, so that is done once, before any thread starts.
 static UMASK: LazyLock<u32> = LazyLock::new(|| {
@@ -116,6 +119,20 @@ impl System for Local {
         read().map(Into::into).map_err(Error::io("read", path))
     }
 
+    fn extents(&self, path: &Path) -> Result<Vec<(u64, u64)>> {
+        let file = File::open(path).map_err(Error::io("read", path))?;
+        let mut extents = Vec::new();
+        let mut end = 0;
+        loop {
+            let start = match unistd::lseek(&file, end, unistd::Whence::SeekData) {
+                Err(nix::errno::Errno::ENXIO) => return Ok(extents),
+                start => start.map_err(Error::io("read", path))?,
+            };
+            end = unistd::lseek(&file, start, unistd::Whence::SeekHole).map_err(Error::io("read", path))?;
+            extents.push((start as u64, (end - start) as u64));
+        }
+    }
+
     fn hash(&self, path: &Path, algorithm: Algorithm) -> Result<String> {
         File::open(path).and_then(|file| algorithm.of_stream(file)).map_err(Error::io("read", path))
     }
@@ -162,6 +179,7 @@ impl System for Local {
             blocks_available: disk.blocks_available().into(),
             inodes: disk.files().into(),
             inodes_available: disk.files_available().into(),
+            is_in_memory: statfs(path).is_ok_and(|found| [TMPFS_MAGIC, RAMFS_MAGIC].contains(&found.filesystem_type())),
         })
     }
 
@@ -247,6 +265,13 @@ impl System for Local {
         self.fill(staged, |file| file.write_all(bytes))
     }
 
+    fn append_hole(&self, staged: u64, length: u64) -> Result<()> {
+        self.fill(staged, |file| {
+            let end = file.seek(SeekFrom::Current(length as i64))?;
+            file.set_len(end)
+        })
+    }
+
     fn append_file(&self, staged: u64, source: &Path) -> Result<()> {
         let mut source = Place::find(source, true)?.open(OFlag::O_RDONLY, 0).map_err(Error::io("read", source))?;
         self.fill(staged, |file| io::copy(&mut source, file).map(drop))
@@ -270,8 +295,17 @@ impl System for Local {
     }
 
     fn overwrite(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        let file = Place::find(path, true)?.open(OFlag::O_WRONLY | OFlag::O_TRUNC, 0);
-        file.map_err(io::Error::from).and_then(|mut file| file.write_all(bytes)).map_err(Error::io("write", path))
+        let mut file = Place::find(path, true)?.open(OFlag::O_WRONLY, 0).map_err(Error::io("write", path))?;
+        // The room is claimed first, so that a full disk leaves the old content whole.
+        let claimed = fallocate(&file, FallocateFlags::FALLOC_FL_KEEP_SIZE, 0, bytes.len() as _);
+        if let Err(full @ (nix::errno::Errno::ENOSPC | nix::errno::Errno::EDQUOT)) = claimed {
+            return Err(Error::io("write", path)(full));
+        }
+        file.write_all(bytes).map_err(Error::io("write", path))?;
+        if file.metadata()?.len() > bytes.len() as u64 {
+            file.set_len(bytes.len() as u64).map_err(Error::io("write", path))?;
+        }
+        Ok(())
     }
 
     fn set_metadata(&self, path: &Path, wanted: Metadata) -> Result<()> {

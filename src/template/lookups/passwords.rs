@@ -1,6 +1,8 @@
 //! Lookups that make up passwords.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -15,6 +17,10 @@ pub const LOOKUPS: &[Lookup] = &[
     Lookup::reading("password", |query| query.each(|term| password(query, term))),
     Lookup::reading("random_string", random_string),
 ];
+
+/// The passwords that a check has made up and not stored, by their files. The lock also has hosts that ask for one
+/// file take turns.
+static PREVIEWED: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
 
 const LOWER: &str = "abcdefghijklmnopqrstuvwxyz";
 const UPPER: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
@@ -55,7 +61,12 @@ fn password(query: &Query, term: &str) -> Result<Vec<Value>> {
     let (host, scope) = (Host::local(), query.render.templar.scope);
     let path = scope.search_path().pop().unwrap_or_default().join(host.expand_home(&name).unwrap_or(name));
     let is_kept = path != Path::new("/dev/null");
-    let stored = if is_kept { host.read_text(&path)? } else { None };
+    let mut previewed = PREVIEWED.lock().unwrap_or_else(PoisonError::into_inner);
+    let stored = match previewed.get(&path) {
+        Some(line) => Some(line.clone()),
+        None if is_kept => host.read_text(&path)?,
+        None => None,
+    };
     let mut line = match &stored {
         Some(text) => text.trim_end().to_owned(),
         None => Random::new(query.option("seed").value())
@@ -71,7 +82,10 @@ fn password(query: &Query, term: &str) -> Result<Vec<Value>> {
     if scheme == Some(Scheme::Bcrypt) && !line.contains(" ident=") {
         line = format!("{line} ident={}", query.option("ident").text_or("2b"));
     }
-    if is_kept && stored.as_deref().map(str::trim_end) != Some(&line) {
+    let is_new = is_kept && stored.as_deref().map(str::trim_end) != Some(&line);
+    if is_new && scope.is_check() {
+        previewed.insert(path, line.clone());
+    } else if is_new {
         let folder = path.parent().unwrap_or(&path);
         own::make_folder(folder)?;
         own::write(&path, format!("{line}\n").as_bytes(), 0o600)?;

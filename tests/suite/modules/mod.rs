@@ -1,6 +1,7 @@
 //! The modules for files, commands, packages and accounts, and the facts.
 
 mod accounts;
+pub mod cases;
 mod commands;
 mod edits;
 mod facts;
@@ -11,6 +12,7 @@ mod network;
 mod packages;
 mod safety;
 mod system;
+mod undo_law;
 
 use crate::sandbox::{HALER, Ran, Sandbox};
 

@@ -51,41 +51,47 @@ pub fn create(args: &Args, cx: &Context) -> Result<()> {
     if with_home {
         cx.gate.parents(&home)?;
     }
-    let made = (with_home && !cx.host.exists(&home)).then_some(home);
-    let undo = Undo::Restore(made.into_iter().collect(), vec![program(args, "userdel").args(["--", name])]);
+    let mut undo = removal(args, cx)?;
+    if with_home && !cx.host.exists(&home) {
+        undo = undo.and_path(home, Part::Whole);
+    }
     cx.gate.run(add.args(["--", name]), undo).map_err(|error| error.with("name", name))?;
     if local { move_between(cx, name, &BTreeSet::new(), &groups) } else { Ok(()) }
+}
+
+/// Takes a new account away, unless anyone has changed it, or has given it a group or a crontab.
+fn removal(args: &Args, cx: &Context) -> Result<Reversal> {
+    let name = args.str("name");
+    let row = |table| Probe::file(table).matching("^{}:.*", &[name]);
+    let reversal =
+        Reversal::setting(format!("the user {name}"), row("/etc/passwd"), program(args, "userdel").args(["--", name]))
+            .and_while(row("/etc/shadow"))
+            .and_while(Probe::file("/etc/group").matching(r"^([^:\n]*):.*[:,]{}(?:,.*)?$", &[name]))
+            .and_while(Probe::file(Path::new("/var/spool/cron/crontabs").join(name)))
+            .and_while(Probe::file(Path::new("/var/spool/cron").join(name)));
+    // userdel also takes a group of the same name that was there before the user.
+    Ok(match Table::read(cx.host, "/etc/group")?.row(name).and_then(|row| row.get(2).copied()) {
+        Some(gid) => reversal.then(Command::of(["groupadd", "-f", "-o", "-g", gid, "--", name])),
+        None => reversal,
+    })
 }
 
 pub fn modify(args: &Args, cx: &Context, user: &Account) -> Result<()> {
     overrides(args, &["uid_min", "uid_max", "umask"])?;
     let (name, local) = (user.name.as_str(), args.flag("local"));
     let text = |parameter| args.get(parameter).map(|value| value.text().into_owned());
-    let mut fields = vec![
-        ("-u", "uid", user.uid.to_string(), text("uid")),
-        (
-            "-g",
-            "gid",
-            user.gid.to_string(),
-            args.opt_str("group").map(|name| group(cx, name)).transpose()?.map(|(_, gid)| gid.to_string()),
-        ),
-        ("-c", "comment", user.comment.clone(), text("comment")),
-        ("-d", "home", user.home.to_string_lossy().into(), text("home")),
-        ("-s", "shell", user.shell.to_string_lossy().into(), text("shell")),
+    let primary = args.opt_str("group").map(|name| group(cx, name)).transpose()?.map(|(_, gid)| gid.to_string());
+    // Each with usermod's flag, and its place in the user's row.
+    let fields = [
+        ("uid", "-u", 2, user.uid.to_string(), text("uid")),
+        ("gid", "-g", 3, user.gid.to_string(), primary),
+        ("comment", "-c", 4, user.comment.clone(), text("comment")),
+        ("home", "-d", 5, user.home.to_string_lossy().into(), text("home")),
+        ("shell", "-s", 6, user.shell.to_string_lossy().into(), text("shell")),
     ];
-    if args.is_given("groups") {
-        let current: BTreeSet<String> = Table::read(cx.host, "/etc/group")?.groups_of(name).map(String::from).collect();
-        let mut wanted = wanted_groups(args, cx)?;
-        wanted.extend(current.iter().filter(|_| args.flag("append")).cloned());
-        match local {
-            true => move_between(cx, name, &current, &wanted)?,
-            false => fields.push(("-G", "groups", listed(&current), Some(listed(&wanted)))),
-        }
-    } else if args.flag("append") {
-        cx.warn("'append' is set, but no 'groups' are given, so it does nothing");
-    }
-    let (mut forward, mut back) = (Vec::new(), Vec::new());
-    for (flag, field, old, new) in fields {
+    let mut usermod = program(args, "usermod");
+    let mut reversals = Vec::new();
+    for (field, flag, index, old, new) in fields {
         let Some(new) = new.filter(|new| *new != old) else { continue };
         cx.gate.show(&format!("{field} of {name}"), &format!("{old}\n"), &format!("{new}\n"));
         let moves = flag == "-d" && args.flag("move_home");
@@ -93,28 +99,60 @@ pub fn modify(args: &Args, cx: &Context, user: &Account) -> Result<()> {
         if is_stuck {
             cx.warn(format!("Ignoring move_home since the home folder {old} does not exist"));
         }
-        let extra = (moves && !is_stuck).then_some("-m").or((flag == "-u" && args.flag("non_unique")).then_some("-o"));
-        for (words, value) in [(&mut forward, new), (&mut back, old)] {
-            words.extend([flag.to_owned(), value].into_iter().chain(extra.map(String::from)));
-        }
+        let set = |command: Command, value: &str| {
+            command
+                .args([flag, value])
+                .flag("-m", moves && !is_stuck)
+                .flag("-o", flag == "-u" && args.flag("non_unique"))
+        };
+        usermod = set(usermod, &new);
+        let back = set(program(args, "usermod"), &old).args(["--", name]);
+        let subject = format!("the {field} of the user {name}");
+        reversals.push(Reversal::setting(subject, Probe::field("/etc/passwd", name, index), back));
     }
-    if !forward.is_empty() {
-        let usermod = |words| program(args, "usermod").args(words).args(["--", name]);
-        cx.gate.run(usermod(forward), Undo::by(usermod(back))).map_err(|error| error.with("name", name))?;
+    if args.is_given("groups") {
+        let current: BTreeSet<String> = Table::read(cx.host, "/etc/group")?.groups_of(name).map(String::from).collect();
+        let mut wanted = wanted_groups(args, cx)?;
+        if args.flag("append") {
+            wanted.extend(current.iter().cloned());
+        }
+        if local {
+            move_between(cx, name, &current, &wanted)?;
+        } else if wanted != current {
+            cx.gate.show(&format!("groups of {name}"), &(listed(&current) + "\n"), &(listed(&wanted) + "\n"));
+            usermod = usermod.args(["-G", &listed(&wanted)]);
+            for group in current.symmetric_difference(&wanted) {
+                let back =
+                    Command::of(["gpasswd", if current.contains(group) { "-a" } else { "-d" }, name, "--", group]);
+                reversals.push(membership(name, group, back));
+            }
+        }
+    } else if args.flag("append") {
+        cx.warn("'append' is set, but no 'groups' are given, so it does nothing");
+    }
+    if !reversals.is_empty() {
+        cx.gate.run(usermod.args(["--", name]), Undo::Parts(reversals)).map_err(|error| error.with("name", name))?;
     }
     Ok(())
 }
 
+fn membership(user: &str, group: &str, back: Command) -> Reversal {
+    let is_member = Probe::file("/etc/group").has("^{}:.*[:,]{}(?:,|$)", &[group, user]);
+    Reversal::setting(format!("the group {group} of the user {user}"), is_member, back)
+}
+
 /// libuser sets a group's members, not a user's groups.
 fn move_between(cx: &Context, user: &str, current: &BTreeSet<String>, wanted: &BTreeSet<String>) -> Result<()> {
-    current.symmetric_difference(wanted).try_for_each(|group| {
-        let membership = |joins| Command::of(["lgroupmod", if joins { "-M" } else { "-m" }, user, "--", group]);
-        cx.gate.run(membership(wanted.contains(group)), Undo::by(membership(current.contains(group)))).map(drop)
-    })
+    for group in current.symmetric_difference(wanted) {
+        let lgroupmod = |joins| Command::of(["lgroupmod", if joins { "-M" } else { "-m" }, user, "--", group]);
+        cx.gate.run(lgroupmod(wanted.contains(group)), membership(user, group, lgroupmod(current.contains(group))))?;
+    }
+    Ok(())
 }
 
 pub fn remove(args: &Args, cx: &Context) -> Result<()> {
     let userdel =
         program(args, "userdel").flag("-f", args.flag("force") && !args.flag("local")).flag("-r", args.flag("remove"));
-    cx.gate.run(userdel.args(["--", args.str("name")]), Undo::Impossible).map(drop)
+    let undo = Reversal::none(format!("the user {}", args.str("name")), "its removal has no undo");
+    cx.gate.run(userdel.args(["--", args.str("name")]), undo).map(drop)
 }

@@ -19,8 +19,9 @@ pub fn apply(args: &Args, cx: &Context, is_new: bool) -> Result<()> {
     }
     let (name, shadow) = (args.str("name"), Table::read(cx.host, "/etc/shadow")?);
     let row = shadow.row(name).unwrap_or_default();
-    set_hash(args, cx, row.get(1).copied().unwrap_or_default(), is_new)?;
-    let (mut forward, mut back) = (Vec::new(), Vec::new());
+    set_hash(args, cx, &row, is_new)?;
+    let mut chage = Command::new("chage");
+    let mut reversals = Vec::new();
     for (parameter, field, flag) in AGEING {
         let unit = if parameter == "expires" { 86_400.0 } else { 1.0 };
         let Some(wanted) = args.float(parameter).map(|amount| ((amount / unit).floor() as i64).max(-1)) else {
@@ -28,18 +29,20 @@ pub fn apply(args: &Args, cx: &Context, is_new: bool) -> Result<()> {
         };
         let current = row.get(field).and_then(|days| days.parse().ok()).unwrap_or(-1);
         if wanted != current || row.is_empty() {
-            forward.extend([flag.into(), wanted.to_string()]);
-            back.extend([flag.into(), current.to_string()]);
+            chage = chage.args([flag, &wanted.to_string()]);
+            let back = Command::of(["chage", flag, &current.to_string(), "--", name]);
+            let subject = format!("{parameter} of the user {name}");
+            reversals.push(Reversal::setting(subject, Probe::field("/etc/shadow", name, field), back));
         }
     }
-    if !forward.is_empty() {
-        let chage = |words: Vec<String>| Command::new("chage").args(words).args(["--", name]);
-        cx.gate.run(chage(forward), Undo::by(chage(back)))?;
+    if !reversals.is_empty() {
+        cx.gate.run(chage.args(["--", name]), Undo::Parts(reversals))?;
     }
     Ok(())
 }
 
-fn set_hash(args: &Args, cx: &Context, current: &str, is_new: bool) -> Result<()> {
+fn set_hash(args: &Args, cx: &Context, row: &[&str], is_new: bool) -> Result<()> {
+    let current = row.get(1).copied().unwrap_or_default();
     let (name, lock) = (args.str("name"), args.opt_flag("password_lock"));
     let chpasswd = |hash: &str| Command::of(["chpasswd", "-e"]).stdin(format!("{name}:{hash}\n"));
     let given = args.opt_str("password");
@@ -59,7 +62,13 @@ fn set_hash(args: &Args, cx: &Context, current: &str, is_new: bool) -> Result<()
         }
         _ => return Ok(()),
     };
-    cx.gate.run(change, Undo::by(chpasswd(current))).map(drop)
+    // chpasswd also sets the day of the last change, by which an administrator forces a new password.
+    let last_change = row.get(2).copied().filter(|day| !day.is_empty()).unwrap_or("-1");
+    let subject = format!("the password of the user {name}");
+    let undo = Reversal::setting(subject, Probe::field("/etc/shadow", name, 1), chpasswd(current))
+        .and_while(Probe::field("/etc/shadow", name, 2))
+        .then(Command::of(["chage", "-d", last_change, "--", name]));
+    cx.gate.run(change, undo).map(drop)
 }
 
 fn looks_hashed(password: &str) -> bool {

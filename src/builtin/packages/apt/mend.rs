@@ -1,8 +1,8 @@
 //! Letting an interrupted dpkg finish. Until it has, apt refuses all work and asks for someone to log in.
 
-use super::transaction::unattended;
 use crate::builtin::packages::locks;
 use crate::module::prelude::*;
+use crate::system::dpkg::unattended;
 
 pub const MENDED: &str = "dpkg had been interrupted, so `dpkg --configure -a` was run first";
 

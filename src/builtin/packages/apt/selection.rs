@@ -2,9 +2,9 @@
 
 use super::transaction::AptGet;
 use crate::builtin::files::Fetched;
-use crate::facts::dpkg::Database;
 use crate::module::prelude::*;
 use crate::system::Wildcard;
+use crate::system::dpkg::Database;
 
 #[derive(Clone, Copy)]
 enum Version<'a> {
@@ -105,8 +105,14 @@ pub fn install(apt: &AptGet, specs: &[&str], latest: bool) -> Result<Outcome> {
     };
     // What a task asks for must outlast an autoremove. As in Ansible, that alone is not reported as a change.
     if !automatic.is_empty() && host.identity().uid == 0 {
-        let mark = |how| Command::of(["apt-mark", how, "--"]).args(&automatic);
-        apt.change(mark("manual"), Undo::by(mark("auto")))?;
+        let reversal = |name: &String| {
+            let is_automatic = Probe::file("/var/lib/apt/extended_states")
+                .has(r"^Package: {}\n(?:.+\n)*?Auto-Installed: 1", &[name.split(':').next().unwrap_or(name)]);
+            let back = Command::of(["apt-mark", "auto", "--", name]);
+            Reversal::setting(format!("the manual mark of the package {name}"), is_automatic, back)
+        };
+        let undo = Undo::Parts(automatic.iter().map(reversal).collect());
+        apt.change(Command::of(["apt-mark", "manual", "--"]).args(&automatic), undo)?;
     }
     Ok(outcome)
 }

@@ -2,8 +2,10 @@
 
 use super::mend;
 use crate::builtin::packages::locks;
-use crate::facts::dpkg::Database;
+use crate::builtin::packages::undo::Transaction;
+use crate::change::PackageManager;
 use crate::module::prelude::*;
+use crate::system::dpkg::unattended;
 use crate::system::{LinkKind, Output};
 
 const POLICY: &str = "/usr/sbin/policy-rc.d";
@@ -11,14 +13,6 @@ const POLICY: &str = "/usr/sbin/policy-rc.d";
 pub struct AptGet<'a> {
     pub args: &'a Args,
     pub cx: &'a Context<'a>,
-}
-
-pub(super) fn unattended(command: Command) -> Command {
-    command
-        .untranslated()
-        .env("DEBIAN_FRONTEND", "noninteractive")
-        .env("DEBIAN_PRIORITY", "critical")
-        .grace(locks::GRACE)
 }
 
 impl AptGet<'_> {
@@ -59,7 +53,7 @@ impl AptGet<'_> {
         }
         let shown = steps.iter().filter(|step| !step.starts_with("Conf ")).map(|step| format!("{step}\n"));
         self.cx.gate.show("packages", "", &shown.collect::<String>());
-        let undo = undo(&steps, &*Database::read(self.cx.host)?);
+        let undo = undo(&steps);
         let output = self.with_policy(|| self.change(command, undo))?.unwrap_or(simulated);
         Ok(Outcome::new().with("stdout", output.out()).with("stderr", output.err()).changed(true))
     }
@@ -67,7 +61,8 @@ impl AptGet<'_> {
     /// For packages that are known to be there: a simulation could tell nothing new, and takes as long as the work.
     pub fn remove(&self, packages: &[String]) -> Result<Outcome> {
         let command = self.command("remove").arg("--").args(packages);
-        let Some(output) = self.with_policy(|| self.change(command.clone(), Undo::Impossible))? else {
+        let undo = Transaction { removed: packages.into(), ..Transaction::default() }.undo(PackageManager::Dpkg);
+        let Some(output) = self.with_policy(|| self.change(command.clone(), undo))? else {
             return self.transact(command);
         };
         self.cx.gate.show("packages", &(packages.join("\n") + "\n"), "");
@@ -105,25 +100,17 @@ impl AptGet<'_> {
     }
 }
 
-/// dpkg, unlike apt, refuses to take away a package that something installed later depends on.
-fn undo(steps: &[&str], before: &Database) -> Undo {
-    let (mut new, mut had_settings) = (Vec::new(), Vec::new());
+fn undo(steps: &[&str]) -> Undo {
+    let mut transaction = Transaction::default();
     for step in steps {
         match step.split(' ').collect::<Vec<_>>()[..] {
-            ["Conf" | "Del", ..] => {}
-            ["Inst", name, version, ..] if version.starts_with('(') => {
-                new.push(name);
-                had_settings.extend(before.find(name).filter(|old| old.state() == "config-files").map(|_| name));
-            }
-            _ => return Undo::Impossible,
+            ["Inst", name, version, ..] if version.starts_with('(') => transaction.installed.push(name.into()),
+            ["Inst", name, ..] => transaction.replaced.push(name.into()),
+            ["Remv" | "Purg", name, ..] => transaction.removed.push(name.into()),
+            _ => {}
         }
     }
-    let purged: Vec<_> = new.iter().copied().filter(|name| !had_settings.contains(name)).collect();
-    let commands = [("--remove", new), ("--purge", purged)].into_iter().filter(|(_, names)| !names.is_empty());
-    match commands.map(|(verb, names)| unattended(Command::of(["dpkg", verb]).args(names))).collect::<Vec<_>>() {
-        none if none.is_empty() => Undo::Needless,
-        commands => Undo::Commands(commands),
-    }
+    transaction.undo(PackageManager::Dpkg)
 }
 
 fn explain(error: Error) -> Error {

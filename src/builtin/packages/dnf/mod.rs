@@ -3,9 +3,9 @@ mod transaction;
 use transaction::Dnf;
 
 use crate::builtin::files::Fetched;
-use crate::facts::rpm;
 use crate::module::prelude::*;
 use crate::system::Wildcard;
+use crate::system::rpm;
 
 pub static MODULE: Module = Module::new("ansible.builtin.dnf", "Installs, upgrades or removes RPM packages.", run)
     .aliases(&["ansible.builtin.dnf5", "ansible.builtin.yum"])

@@ -1,7 +1,8 @@
 //! Running dnf: first refusing its proposal, which tells whether anything changes and whether that can be undone.
 
 use crate::builtin::packages::locks;
-use crate::facts::rpm;
+use crate::builtin::packages::undo::Transaction;
+use crate::change::PackageManager;
 use crate::module::prelude::*;
 
 const LOCKS: &[&str] = &["/var/lib/dnf/rpmdb_lock.pid", "/var/cache/dnf/metadata_lock.pid", "/var/lib/rpm/.rpm.lock"];
@@ -93,14 +94,10 @@ impl<'a> Dnf<'a> {
             specs.retain(|spec| !is_older(spec));
             steps = if specs.is_empty() { Vec::new() } else { self.propose(verb, &specs)? };
         }
-        let removal =
-            rpm::command(self.root).args(["--erase", "--"]).args(steps.iter().map(Step::full_name)).grace(locks::GRACE);
-        let undo = match () {
-            _ if steps.is_empty() => return Ok(Vec::new()),
-            _ if self.args.flag("download_only") => Undo::Needless,
-            _ if steps.iter().all(|step| step.verb == "Installing") => Undo::by(removal),
-            _ => Undo::Impossible,
-        };
+        if steps.is_empty() {
+            return Ok(Vec::new());
+        }
+        let undo = if self.args.flag("download_only") { Undo::Needless } else { self.undo(&steps) };
         let results: Vec<String> = steps
             .iter()
             .map(|step| {
@@ -115,8 +112,22 @@ impl<'a> Dnf<'a> {
             })
             .collect();
         self.cx.gate.show("packages", "", &(results.join("\n") + "\n"));
-        self.cx.gate.run(self.command(verb).arg("--assumeyes").args(specs).grace(locks::GRACE), undo)?;
+        self.cx
+            .gate
+            .run(self.command(verb).arg("--assumeyes").args(specs).grace(Command::PACKAGE_MANAGER_GRACE), undo)?;
         Ok(results)
+    }
+
+    fn undo(&self, steps: &[Step]) -> Undo {
+        let mut transaction = Transaction::default();
+        for step in steps {
+            match step.verb.as_str() {
+                "Installing" => transaction.installed.push(step.full_name()),
+                "Removing" => transaction.removed.push(step.full_name()),
+                _ => transaction.replaced.push(step.full_name()),
+            }
+        }
+        transaction.undo(PackageManager::Rpm { root: self.root.into() })
     }
 
     fn propose(&self, verb: &str, specs: &[String]) -> Result<Vec<Step>> {

@@ -41,8 +41,11 @@ impl Checkout<'_> {
             .option("--reference", args.opt_str("reference"))
             .option("--separate-git-dir", args.opt_str("separate_git_dir"))
             .args(["--", &git.url, args.str("dest")]);
-        let made: Vec<PathBuf> =
-            ["dest", "separate_git_dir"].iter().filter_map(|name| args.opt_path(name)).map(PathBuf::from).collect();
+        let mut made = Reversal::path("", args.path("dest"), Part::Whole);
+        if let Some(folder) = args.opt_path("separate_git_dir") {
+            made = Reversal::path(format!("the clone {}", args.str("dest")), folder, Part::Whole);
+            made = made.and_path(args.path("dest"), Part::Whole);
+        }
         let work = || {
             git.run(clone)?;
             if args.is_given("refspec") {
@@ -50,11 +53,7 @@ impl Checkout<'_> {
             }
             self.switch(&version)
         };
-        let after = if args.flag("clone") {
-            cx.gate.perform("git clone", Undo::Restore(made, Vec::new()), work)?
-        } else {
-            None
-        };
+        let after = if args.flag("clone") { cx.gate.perform("git clone", made, work)? } else { None };
         Ok(Outcome::new().with("before", Value::NULL).with("after", after.unwrap_or(commit)).changed(true))
     }
 
@@ -85,12 +84,22 @@ impl Checkout<'_> {
             self.verify(&version, "HEAD")?;
             return Ok(outcome.with("after", before));
         }
-        let undo = match (tree, &before) {
+        let mut reversals = Vec::new();
+        // An old URL with a password in it must not reach the journal.
+        if let Some(old_url) = old_url.as_deref().filter(|url| url_changed && !has_password(url)) {
+            let setting = format!("remote.{remote}.url");
+            let url = Probe::output(git.local(["config", "--get", &setting]));
+            let subject = format!("the remote of the clone {}", args.str("dest"));
+            reversals.push(Reversal::setting(subject, url, git.local(["config", &setting, old_url])));
+        }
+        let subject = format!("the version of the clone {}", args.str("dest"));
+        match (tree, &before) {
             // A bare clone is a cache of its remote.
-            (Tree::Bare, _) => Undo::Needless,
-            (Tree::Clean, Some(before)) => Undo::by(git.inside(["checkout", "--detach", before])),
-            _ => Undo::Impossible,
-        };
+            (Tree::Bare, _) => {}
+            (Tree::Clean, Some(before)) => reversals.push(self.way_back(subject, before, &version)?),
+            _ => reversals.push(Reversal::none(subject, "what it discarded cannot be brought back")),
+        }
+        let undo = Undo::Parts(reversals);
         let after = cx.gate.perform("git checkout", undo, || {
             if url_changed {
                 git.run(git.inside(["remote", if old_url.is_some() { "set-url" } else { "add" }, remote, &git.url]))?;
@@ -104,6 +113,22 @@ impl Checkout<'_> {
         Ok(outcome.with("after", after.unwrap_or(commit)).changed(changed))
     }
 
+    /// Without `--force`, git keeps later edits of other files, and refuses to overwrite any.
+    fn way_back(&self, subject: String, commit: &str, version: &Version) -> Result<Reversal> {
+        let git = self.git;
+        let branch = git.run(git.inside(["branch", "--show-current"]))?;
+        let checkout = git.local(["checkout", "--no-overwrite-ignore"]);
+        let checkout = match version {
+            _ if branch.is_empty() => checkout.args(["--detach", commit]),
+            Version::Branch(moved) if *moved == branch => checkout.args(["-B", &branch, commit]),
+            _ => checkout.arg(&branch),
+        };
+        let head = Probe::output(git.local(["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"]));
+        let reversal = Reversal::setting(subject, head, checkout.arg("--"));
+        let submodules = git.local(["submodule", "update", "--recursive", "--no-fetch"]);
+        Ok(if self.has_submodules() { reversal.then(submodules) } else { reversal })
+    }
+
     /// Moves the repository's own files to `separate_git_dir`, and gives the return values that say so.
     fn place_git_folder(&self) -> Result<Map> {
         let Checkout { args, cx, git } = *self;
@@ -112,8 +137,10 @@ impl Checkout<'_> {
         if cx.host.real_path(wanted)? == now {
             return Ok(Map::new());
         }
-        let relocate = |to: &Path| git.inside(["init", "--separate-git-dir"]).arg(to);
-        cx.gate.run(relocate(wanted), Undo::by(relocate(&now)))?;
+        let relocate = |to: &Path| git.local(["init", "--separate-git-dir"]).arg(to);
+        let place = Probe::output(git.local(["rev-parse", "--absolute-git-dir"]));
+        let subject = format!("the git folder of the clone {}", args.str("dest"));
+        cx.gate.run(relocate(wanted), Reversal::setting(subject, place, relocate(&now)))?;
         Ok(map! { "git_dir_before" => now, "git_dir_now" => wanted })
     }
 
@@ -238,4 +265,8 @@ impl Checkout<'_> {
         }
         Ok(())
     }
+}
+
+fn has_password(url: &str) -> bool {
+    url::Url::parse(url).is_ok_and(|url| url.password().is_some())
 }

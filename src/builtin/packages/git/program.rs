@@ -11,6 +11,8 @@ const HELPER: &str =
 pub struct Git<'a> {
     host: &'a Host,
     base: Command,
+    /// Like `base`, without the login, so that it may be stored.
+    offline: Command,
     dest: PathBuf,
     /// Without a password.
     pub url: String,
@@ -30,6 +32,7 @@ impl<'a> Git<'a> {
         }
         let program = args.opt_path("executable").map_or_else(|| cx.host.require("git"), |path| Ok(path.into()))?;
         let mut base = Command::new(program).untranslated().env("GIT_TERMINAL_PROMPT", "0");
+        let mut offline = base.clone();
         let mut url = cx.host.expand_home(args.str("repo")).unwrap_or(args.str("repo").into());
         if url.starts_with('/') {
             // git ignores `depth` for a plain path.
@@ -63,8 +66,9 @@ impl<'a> Git<'a> {
         if let Some(umask) = args.get("umask") {
             let Mode::Exact(bits) = Mode::parse(umask)? else { bail!("umask must be an octal integer") };
             base = base.under_umask(&format!("{bits:o}"));
+            offline = offline.under_umask(&format!("{bits:o}"));
         }
-        Ok(Git { host: cx.host, base, dest: args.path("dest").into(), url })
+        Ok(Git { host: cx.host, base, offline, dest: args.path("dest").into(), url })
     }
 
     pub fn outside<'w>(&self, words: impl IntoIterator<Item = &'w str>) -> Command {
@@ -73,6 +77,11 @@ impl<'a> Git<'a> {
 
     pub fn inside<'w>(&self, words: impl IntoIterator<Item = &'w str>) -> Command {
         self.base.clone().arg("-C").arg(&self.dest).args(words)
+    }
+
+    /// Like [`Git::inside`], for a command that does not reach the remote.
+    pub fn local<'w>(&self, words: impl IntoIterator<Item = &'w str>) -> Command {
+        self.offline.clone().arg("-C").arg(&self.dest).args(words)
     }
 
     pub fn run(&self, command: Command) -> Result<String> {

@@ -5,8 +5,17 @@ use std::sync::Arc;
 
 use memchr::memmem;
 
-use crate::system::Host;
+use super::{Command, Host};
 use crate::value::Result;
+
+/// Has dpkg or apt ask no question, and finish its work even when the run must end.
+pub fn unattended(command: Command) -> Command {
+    command
+        .untranslated()
+        .env("DEBIAN_FRONTEND", "noninteractive")
+        .env("DEBIAN_PRIORITY", "critical")
+        .grace(Command::PACKAGE_MANAGER_GRACE)
+}
 
 /// Only the names are indexed: a package's other fields are parsed when it is asked for.
 pub struct Database {
@@ -90,6 +99,17 @@ impl<'a> Package<'a> {
         self.field("Architecture")
     }
 
+    /// Its own name, and those that it provides.
+    pub fn names(self) -> impl Iterator<Item = &'a str> {
+        self.field("Provides").split(',').filter_map(bare_name).chain([self.name()])
+    }
+
+    /// For each dependency, the names of which any one satisfies it.
+    pub fn dependencies(self) -> impl Iterator<Item = Vec<&'a str>> {
+        let clauses = self.field("Depends").split(',').chain(self.field("Pre-Depends").split(','));
+        clauses.map(|clause| clause.split('|').filter_map(bare_name).collect())
+    }
+
     /// What should become of it: `install`, `hold`, `deinstall` or `purge`.
     pub fn selection(self) -> &'a str {
         self.field("Status").split(' ').next().unwrap_or_default()
@@ -108,4 +128,9 @@ impl<'a> Package<'a> {
     pub fn is_unpacked(self) -> bool {
         !matches!(self.state(), "not-installed" | "config-files")
     }
+}
+
+/// `libc6` from `libc6:any (>= 2.34)`.
+fn bare_name(relation: &str) -> Option<&str> {
+    relation.split([' ', ':', '(']).find(|word| !word.is_empty())
 }

@@ -1,0 +1,127 @@
+//! How a module says that a program's change can be taken back.
+//!
+//! A reverse command can only be given together with the thing that it sets. The journal reads that thing before and
+//! after the change, and an undo runs the command only while the thing is still as the run left it.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Probe;
+use crate::system::Command;
+
+#[derive(Clone)]
+pub enum Undo {
+    /// Each part is judged and taken back by itself, the last one first.
+    Parts(Vec<Reversal>),
+    /// It leaves nothing to take back: a restart, a refreshed cache.
+    Needless,
+    Impossible,
+}
+
+impl From<Reversal> for Undo {
+    fn from(reversal: Reversal) -> Undo {
+        Undo::Parts(vec![reversal])
+    }
+}
+
+/// How much of a path a change is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    /// All of the file, or of the tree.
+    Whole,
+    /// Some lines of a file that others edit too.
+    Lines,
+    /// The owner, mode, times and extended attributes.
+    Attributes,
+}
+
+/// A list of lines that a program keeps, and that others add to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Listing {
+    /// `None` stands for the crontab of whoever makes the change.
+    Crontab { user: Option<String> },
+    /// `program` is iptables or ip6tables.
+    Firewall { program: PathBuf, table: String },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PackageManager {
+    Dpkg,
+    Rpm { root: String },
+}
+
+/// One thing that a change sets, and the way back.
+#[derive(Clone)]
+pub struct Reversal {
+    /// What people call the thing. It is stored and shown, so it holds no secret.
+    pub(super) subject: String,
+    pub(super) way: Way,
+    pub(super) paths: Vec<(PathBuf, Part)>,
+    pub(super) commands: Vec<Command>,
+}
+
+#[derive(Clone)]
+pub(super) enum Way {
+    Paths,
+    Setting(Vec<Probe>),
+    Listing(Listing),
+    Packages(PackageManager, Vec<String>),
+    /// Why there is no way back.
+    None(&'static str),
+}
+
+impl Reversal {
+    fn new(subject: impl Into<String>, way: Way) -> Reversal {
+        Reversal { subject: subject.into(), way, paths: Vec::new(), commands: Vec::new() }
+    }
+
+    /// `command` gives the old value back to the setting that `probe` reads.
+    pub fn setting(subject: impl Into<String>, probe: Probe, command: Command) -> Reversal {
+        Reversal::new(subject, Way::Setting(vec![probe])).then(command)
+    }
+
+    /// The program changes no more than this part of the path.
+    pub fn path(subject: impl Into<String>, path: impl Into<PathBuf>, part: Part) -> Reversal {
+        Reversal::new(subject, Way::Paths).and_path(path, part)
+    }
+
+    /// The lines that the change adds to the listing go, and those that it removes come back.
+    pub fn listing(subject: impl Into<String>, listing: Listing) -> Reversal {
+        Reversal::new(subject, Way::Listing(listing))
+    }
+
+    /// New packages, which an undo removes and never purges.
+    pub fn packages(manager: PackageManager, names: Vec<String>) -> Reversal {
+        Reversal::new("", Way::Packages(manager, names))
+    }
+
+    /// A part of the change that cannot be taken back, and that an undo lists.
+    pub fn none(subject: impl Into<String>, why: &'static str) -> Reversal {
+        Reversal::new(subject, Way::None(why))
+    }
+
+    /// One more reading that must be as the run left it.
+    pub fn and_while(mut self, probe: Probe) -> Reversal {
+        match &mut self.way {
+            Way::Setting(probes) => probes.push(probe),
+            _ => unreachable!("only a setting has probes"),
+        }
+        self
+    }
+
+    /// One more path that is put back. If any has changed since, all is left alone.
+    pub fn and_path(mut self, path: impl Into<PathBuf>, part: Part) -> Reversal {
+        self.paths.push((path.into(), part));
+        self
+    }
+
+    /// One more command, under the same conditions: a reload, or a second step of the way back.
+    pub fn then(mut self, command: Command) -> Reversal {
+        self.commands.push(command);
+        self
+    }
+}
