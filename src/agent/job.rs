@@ -9,7 +9,7 @@ use super::StateFolder;
 use crate::facts::platform::fqdn;
 use crate::run::{self, Options, Prepared};
 use crate::source::{Access, Address, Checkout, Preview, Revision, Signers, Source, dependencies};
-use crate::system::Host;
+use crate::system::{Algorithm, Host};
 use crate::value::{Error, ErrorKind, Result};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -34,6 +34,13 @@ impl Job {
     /// Whether one's last accepted revision may stand in for the other's.
     pub(super) fn is_like(&self, other: &Job) -> bool {
         self.has_playbooks_of(other) && self.wanted == other.wanted
+    }
+
+    /// A digest of which tasks run, and with which variables.
+    pub(super) fn scope(&self) -> String {
+        let Options { tags, skip_tags, limit, node_type, env, inventories, extra_vars, .. } = &self.options;
+        let scope = serde_json::json!([tags, skip_tags, limit, node_type, env, inventories, extra_vars]);
+        Algorithm::Sha256.of(scope.to_string().as_bytes())[..8].into()
     }
 
     /// Whether both run the same tasks of a revision.

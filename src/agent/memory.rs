@@ -24,7 +24,7 @@ pub enum Mode {
     Check,
     Journaled(Box<Writer>),
     /// For the handlers that follow an undo.
-    Unjournaled,
+    AfterUndo,
 }
 
 /// What the run has done so far. Tasks are named by [`RunMemory::label`].
@@ -49,6 +49,7 @@ pub struct RunMemory<'a> {
     checkout: &'a Path,
     playbooks: &'a [PathBuf],
     check: bool,
+    follows_undo: bool,
     first_change: Once,
     notes: Mutex<Notes>,
 }
@@ -56,6 +57,7 @@ pub struct RunMemory<'a> {
 impl<'a> RunMemory<'a> {
     pub fn new(session: &'a Session, site: &'a Site, revision: &'a Revision, mode: Mode) -> RunMemory<'a> {
         let check = matches!(mode, Mode::Check);
+        let follows_undo = matches!(mode, Mode::AfterUndo);
         let journal = if let Mode::Journaled(journal) = mode { Some(journal) } else { None };
         let (commit, checkout, notes) =
             (&revision.commit, site.checkout(revision).path(), Notes { journal, ..Notes::default() }.into());
@@ -65,6 +67,7 @@ impl<'a> RunMemory<'a> {
             checkout,
             playbooks: &site.job.options.playbooks,
             check,
+            follows_undo,
             first_change: Once::new(),
             notes,
         }
@@ -151,12 +154,14 @@ impl Memory for RunMemory<'_> {
     }
 
     fn belongs_elsewhere(&self, handler: &HandlerId) -> bool {
-        self.session
-            .state
-            .get()
-            .playbooks_of_plays
-            .get(&handler.play)
-            .is_some_and(|playbooks| playbooks != self.playbooks)
+        self.follows_undo
+            || self
+                .session
+                .state
+                .get()
+                .playbooks_of_plays
+                .get(&handler.play)
+                .is_some_and(|playbooks| playbooks != self.playbooks)
     }
 
     fn handler_done(&self, handler: &HandlerId) -> Result<()> {
@@ -237,6 +242,10 @@ impl Journal for TaskJournal<'_> {
             self.memory.session.watch().note(&Worked { work: self.work(host, intent), from, to: Some(Time::now()) });
         }
         self.memory.notes().journal.as_mut().map_or(Ok(()), |journal| journal.after(ticket, host, succeeded))
+    }
+
+    fn has_just_undone(&self, subject: &str) -> bool {
+        self.memory.follows_undo && self.memory.session.has_undone(subject)
     }
 
     fn note_background_work(&self) {

@@ -6,7 +6,7 @@ use super::job::{Purpose, Site};
 use super::memory::{Mode, RunMemory};
 use super::session::{Session, TIME_TO_TIDY};
 use super::state::{Applied, State};
-use super::{Frame, Hold, Job, Kind, Outcome, Record};
+use super::{Frame, Hold, Kind, Outcome, Record};
 use crate::change::undo::{Log, Run, Step, Undoer, Verdict};
 use crate::report::{self, exit};
 use crate::run::{HandlerId, Options};
@@ -35,7 +35,13 @@ impl Rollback {
     pub fn run(&self, frame: Frame) -> Record {
         frame.conduct(if self.check { Kind::Check } else { Kind::Rollback }, |session, record| {
             let logs = self.choose(session)?;
-            let run = logs[0].run.clone();
+            let Some(run) = logs.first().map(|log| log.run.clone()) else {
+                record.end(Outcome::RolledBack, exit::OK);
+                return Ok(());
+            };
+            let earlier = Log::newest_first(&session.journals()).nth(logs.len() + usize::from(self.skip && self.check));
+            let has_earlier_pull =
+                earlier.transpose()?.is_some_and(|log| log.run.commit == run.commit && !log.was_attempted());
             let withdraws = self.extent == Extent::Release && !run.commit.is_empty() || withdraws_release(&logs[0]);
             let undone =
                 session.state.get().applied.iter().rfind(|applied| applied.revision.commit == run.commit).cloned();
@@ -59,6 +65,11 @@ impl Rollback {
                     record.about(&applied.revision);
                 }
             }
+            if withdraws && has_earlier_pull {
+                report::warn(
+                    "an earlier pull of this commit has made changes too; `haler rollback` again undoes those",
+                );
+            }
             self.say_what_follows(session, &state, withdraws)?;
             record.findings.insert("not_undone".into(), left);
             match left {
@@ -69,7 +80,7 @@ impl Rollback {
         })
     }
 
-    /// The journals to undo, newest first; at least one.
+    /// The journals to undo, newest first. There are none only if the last has just been skipped.
     fn choose(&self, session: &Session) -> Result<Vec<Log>> {
         let mut logs = Log::newest_first(&session.journals());
         if self.skip {
@@ -83,10 +94,11 @@ impl Rollback {
                 attempted.delete()?;
             }
         }
-        let mut chosen = vec![logs.next().transpose()?.ok_or_else(|| {
-            Error::new("there is no run to undo")
-                .hint("a journal is kept for 30 days, for each pull that changed something")
-        })?];
+        let mut chosen = Vec::from_iter(logs.next().transpose()?);
+        if chosen.is_empty() && !self.skip {
+            let hint = "a journal is kept for 30 days, for each pull that changed something";
+            return Err(Error::new("there is no run to undo").hint(hint));
+        }
         while self.extent == Extent::Release
             && let Some(earlier) = logs.next().transpose()?.filter(|log| log.run.commit == chosen[0].run.commit)
         {
@@ -132,6 +144,7 @@ impl Session<'_> {
         let note = format!("the run of {:.10} was cut short, and has been undone", log.run.commit);
         let withdraws = withdraws_release(&log);
         let left = self.undo(log, undoer, withdraws)?;
+        let note = if left == 0 { note } else { note + " in part" };
         report::warn(&note);
         record.say(&note);
         record.findings.insert("not_undone".into(), left);
@@ -184,9 +197,11 @@ impl Session<'_> {
             state.pending_handlers.extend(handlers_of(&log));
         })?;
         let mut remains = Remains::default();
-        self.watch().explaining(|| {
-            log.undo(false, &mut |step| remains.take(step, |line| self.say(&format!("undone: {line}"))))
-        })?;
+        let mut watch = |step: Step| {
+            self.note_undone(&step);
+            remains.take(step, |line| self.say(&format!("undone: {line}")));
+        };
+        self.watch().explaining(|| log.undo(false, &mut watch))?;
         if must_hold_later {
             hold_back()?;
         }
@@ -210,22 +225,52 @@ impl Session<'_> {
         Ok(count)
     }
 
-    /// Has services load the restored files, by the revision now in force, or else by the one that was `undone`.
-    /// Gives the number of handlers that failed.
-    fn run_handlers(&self, undone: Option<&Applied>, keys: Option<&KeySources>, record: &mut Record) -> Result<usize> {
-        let state = self.state.get().clone();
-        let previous = state.applied.last();
-        let Some(Applied { job, revision, .. }) = previous.or(undone).filter(|_| !state.pending_handlers.is_empty())
-        else {
-            return Ok(0);
-        };
-        let keys = keys.unwrap_or(&job.options.keys).clone();
+    /// Has services load the restored files, by the revision now in force. A handler that only the `undone` revision
+    /// has runs by that one. Gives the number of revisions whose handlers failed.
+    pub(super) fn run_handlers(
+        &self,
+        undone: Option<&Applied>,
+        keys: Option<&KeySources>,
+        record: &mut Record,
+    ) -> Result<usize> {
+        let in_force = self.state.get().applied.last().cloned();
         // An older job may date from before signatures were required.
-        let job = &Job { signers: undone.map_or(&job.signers, |undone| &undone.job.signers).clone(), ..job.clone() };
+        let in_force = in_force.map(|mut applied| {
+            applied.job.signers = undone.map_or(applied.job.signers.clone(), |undone| undone.job.signers.clone());
+            applied
+        });
+        if let Some(applied) = &in_force
+            && !self.run_handlers_of(applied, keys, record)?
+        {
+            return Ok(1);
+        }
+        let is_other = |undone: &&Applied| in_force.as_ref().is_none_or(|applied| applied.revision != undone.revision);
+        if let Some(undone) = undone.filter(is_other).filter(|_| !self.state.get().pending_handlers.is_empty()) {
+            // The undo may well have removed the service that such a handler speaks to, and no later run has it.
+            self.run_handlers_of(undone, keys, record)?;
+            let own = &undone.job.options.playbooks;
+            self.state.update(|State { pending_handlers, playbooks_of_plays, .. }| {
+                pending_handlers
+                    .retain(|handler| playbooks_of_plays.get(&handler.play).is_some_and(|others| others != own));
+            })?;
+            if let Some(Applied { job, revision, .. }) = &in_force {
+                let site = Site::offline(self.frame.folder, job, Purpose::Apply { clean: false })?;
+                site.source.check_out(revision, site.checkout(revision))?;
+            }
+        }
+        Ok(0)
+    }
+
+    /// Says whether all went well. A handler that the revision lacks stays pending.
+    fn run_handlers_of(&self, applied: &Applied, keys: Option<&KeySources>, record: &mut Record) -> Result<bool> {
+        if self.state.get().pending_handlers.is_empty() {
+            return Ok(true);
+        }
+        let Applied { job, revision, .. } = applied;
+        let keys = keys.unwrap_or(&job.options.keys).clone();
         let options = Options { handlers_only: true, keys, ..job.options.clone() };
-        let loaded = Site::offline(self.frame.folder, job, Purpose::Apply { clean: false })
-            .and_then(|site| Ok((site.load(revision, options)?, site)));
-        let (prepared, site) = match loaded {
+        let site = Site::offline(self.frame.folder, job, Purpose::Apply { clean: false });
+        let (prepared, site) = match site.and_then(|site| Ok((site.load(revision, options)?, site))) {
             Ok(loaded) => loaded,
             Err(error) if error.is(ErrorKind::Interrupted) => return Err(error),
             // The files are back, and the record must say so. The handlers stay pending.
@@ -233,16 +278,15 @@ impl Session<'_> {
                 let error = error.context(format_args!("the handlers of {revision} have not run"));
                 report::error(&error);
                 record.say(&error.to_string());
-                return Ok(1);
+                return Ok(false);
             }
         };
         let (summary, notes) =
-            RunMemory::new(self, &site, revision, Mode::Unjournaled).run(prepared, self.frame.observer);
-        // With no revision in force, no later run could ever run them.
-        self.state.update(|state| state.pending_handlers.retain(|_| previous.is_some()))?;
-        notes.last_failure.iter().for_each(|failure| record.say(failure));
-        // Undoing a first run may well have removed the service that its handler speaks to.
-        Ok(usize::from(previous.is_some() && exit::of_summary(&summary) != exit::OK))
+            RunMemory::new(self, &site, revision, Mode::AfterUndo).run(prepared, self.frame.observer);
+        if let Some(failure) = &notes.last_failure {
+            record.say(failure);
+        }
+        Ok(exit::of_summary(&summary) == exit::OK)
     }
 }
 

@@ -1,6 +1,8 @@
 //! The frame around every run: the lock, the deadline, the state, and one record whatever happens.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::lock::Lock;
@@ -9,6 +11,7 @@ use super::state::StoredState;
 use super::watch::{Watch, Watched};
 use super::{History, Kind, Publisher, Record, StateFolder};
 use crate::builtin::packages::apt;
+use crate::change::undo::{Step, Verdict};
 use crate::report::{self, Observer};
 use crate::system::{Host, interrupt};
 use crate::value::{Error, Result};
@@ -29,6 +32,8 @@ pub struct Frame<'a> {
 pub(super) struct Session<'a> {
     pub frame: Frame<'a>,
     pub state: StoredState,
+    /// The subjects of what this session has undone.
+    undone: Mutex<BTreeSet<String>>,
     lock: &'a Lock,
 }
 
@@ -86,7 +91,7 @@ impl Frame<'_> {
         lock.await_turn()?;
         // The time spent waiting is not this run's.
         interrupt::arm(self.deadline);
-        Ok(Session { frame: self, state, lock })
+        Ok(Session { frame: self, state, lock, undone: Mutex::default() })
     }
 }
 
@@ -96,6 +101,16 @@ impl Session<'_> {
         if !self.frame.quiet {
             report::print(text);
         }
+    }
+
+    pub fn note_undone(&self, step: &Step) {
+        if matches!(step.verdict, Verdict::Undone) {
+            self.undone.lock().unwrap_or_else(PoisonError::into_inner).insert(step.subject.clone());
+        }
+    }
+
+    pub fn has_undone(&self, subject: &str) -> bool {
+        self.undone.lock().unwrap_or_else(PoisonError::into_inner).contains(subject)
     }
 
     pub fn journals(&self) -> PathBuf {

@@ -31,6 +31,12 @@ pub struct Applied {
     pub settled: bool,
     /// Some run of it did.
     pub proven: bool,
+    /// The [`Job::scope`] of the last run that did. `None` stands for any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proven_scope: Option<String>,
+    /// Its last run ended for a reboot, and has not failed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_rebooting: bool,
 }
 
 /// Where a tag stood when it was accepted.
@@ -62,11 +68,15 @@ impl State {
         self.applied.iter().rfind(|applied| is_wanted(&applied.job))
     }
 
-    /// Whether some run of the revision has gone well to its end on this node.
+    fn find(&self, job: &Job, revision: &Revision) -> Option<&Applied> {
+        self.applied.iter().find(|applied| applied.job.is_like(job) && applied.revision.has_content_of(revision))
+    }
+
+    /// Whether these tasks of the revision, with these variables, have gone well to their end on this node.
     pub fn has_proven(&self, job: &Job, revision: &Revision) -> bool {
-        self.applied
-            .iter()
-            .any(|applied| applied.proven && applied.job.is_like(job) && applied.revision.has_content_of(revision))
+        self.find(job, revision).is_some_and(|applied| {
+            applied.proven && applied.proven_scope.as_ref().is_none_or(|scope| *scope == job.scope())
+        })
     }
 
     /// Whether the revision is in force and proven, so that whatever a run of it changes is a correction.
@@ -80,7 +90,7 @@ impl State {
         let is_same = |applied: &Applied| applied.job.is_like(job) && applied.revision.has_content_of(revision);
         let settled =
             self.applied.last().is_some_and(|last| is_same(last) && last.settled && last.job.has_scope_of(job));
-        let proven = self.has_proven(job, revision);
+        let known = self.find(job, revision).cloned().unwrap_or_default();
         self.applied.retain(|applied| !is_same(applied));
         let mut job = job.clone();
         (job.options.diff, job.options.verbosity) = (false, 0);
@@ -95,7 +105,7 @@ impl State {
             self.pins.push(Pin { url: job.url.clone(), revision: revision.clone() });
             self.pins.drain(..self.pins.len().saturating_sub(MOST_PINS));
         }
-        self.applied.push(Applied { job, revision: revision.clone(), settled, proven });
+        self.applied.push(Applied { job, revision: revision.clone(), settled, is_rebooting: false, ..known });
     }
 
     pub fn notify(&mut self, handlers: &[HandlerId], playbooks: &[PathBuf]) {
@@ -106,7 +116,11 @@ impl State {
 
     pub fn settle(&mut self, settled: bool) {
         if let Some(last) = self.applied.last_mut() {
-            (last.settled, last.proven) = (settled, settled || last.proven);
+            last.settled = settled;
+            if settled {
+                last.proven = true;
+                last.proven_scope = Some(last.job.scope());
+            }
         }
     }
 

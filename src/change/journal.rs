@@ -69,6 +69,11 @@ pub trait Journal {
     /// The task has started a service or a job, which may change the host at any later moment of the run.
     fn note_background_work(&self) {}
 
+    /// Whether this is a handler that follows the undo of a change with this subject.
+    fn has_just_undone(&self, _subject: &str) -> bool {
+        false
+    }
+
     /// Whether the file was ever written from a secret, so that its diff must be withheld.
     fn holds_secret(&self, _path: &Path) -> bool {
         false

@@ -121,6 +121,11 @@ impl<'a> Gate<'a> {
         self.apply(Intent::Action { what, undo: &undo.into() }, change)
     }
 
+    /// Whether this is a handler that follows the undo of a change with this subject, and so must not make it again.
+    pub fn has_just_undone(&self, subject: &str) -> bool {
+        self.journal.has_just_undone(subject)
+    }
+
     /// Says that the task has started a service or a job, which goes on working after the task has ended.
     pub fn note_background_work(&self) {
         if !self.policy.check {

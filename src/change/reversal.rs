@@ -62,6 +62,7 @@ pub struct Reversal {
     pub(super) way: Way,
     pub(super) paths: Vec<(PathBuf, Part)>,
     pub(super) commands: Vec<Command>,
+    pub(super) owned_files: Option<Command>,
 }
 
 #[derive(Clone)]
@@ -76,7 +77,7 @@ pub(super) enum Way {
 
 impl Reversal {
     fn new(subject: impl Into<String>, way: Way) -> Reversal {
-        Reversal { subject: subject.into(), way, paths: Vec::new(), commands: Vec::new() }
+        Reversal { subject: subject.into(), way, paths: Vec::new(), commands: Vec::new(), owned_files: None }
     }
 
     /// `command` gives the old value back to the setting that `probe` reads.
@@ -110,6 +111,23 @@ impl Reversal {
             Way::Setting(probes) => probes.push(probe),
             _ => unreachable!("only a setting has probes"),
         }
+        self
+    }
+
+    /// An account stays while it owns data outside the paths that go with it. `test` is `-user` or `-group`.
+    pub fn unless_it_owns_files(mut self, test: &str, name: &str) -> Reversal {
+        let mut search = Command::of(["find", "/", "(", "-false"]);
+        for folder in ["/proc", "/sys", "/dev", "/run", "/usr/lib", "/usr/share", "/usr/include"] {
+            search = search.args(["-o", "-path", folder]);
+        }
+        for (path, _) in &self.paths {
+            search = search.args(["-o", "-path"]).arg(path);
+        }
+        for kind in ["nfs", "nfs4", "cifs"] {
+            search = search.args(["-o", "-fstype", kind]);
+        }
+        search = search.args([")", "-prune", "-o", test, name, "!", "-empty", "-print", "-quit"]);
+        self.owned_files = Some(search.timeout(std::time::Duration::from_secs(120)));
         self
     }
 

@@ -251,6 +251,10 @@ impl Journal for WithSecretPaths<'_> {
         self.journal.after(host, intent, succeeded)
     }
 
+    fn has_just_undone(&self, subject: &str) -> bool {
+        self.journal.has_just_undone(subject)
+    }
+
     fn note_background_work(&self) {
         self.journal.note_background_work();
     }

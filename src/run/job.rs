@@ -106,7 +106,7 @@ pub(super) fn await_here(work: &Work, arguments: Map, lifetime: Duration, cx: &C
 pub(super) fn start(work: Work, arguments: Map, environment: Map, lifetime: Duration, cx: &Context) -> Result<Outcome> {
     let (results, fields) = announce(cx)?;
     // Looking leaves no job and no file behind.
-    if cx.gate.policy().check || cx.gate.policy().offline {
+    if cx.gate.policy().check || cx.templar.scope().is_check() {
         let ledger = Ledger::default();
         let gate = Gate::new(cx.host, cx.gate.policy(), &Unjournaled, &ledger);
         let outcome = within(lifetime, work.run(arguments, &Context { gate, ..*cx }));

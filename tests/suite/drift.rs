@@ -134,7 +134,7 @@ fn looking_moves_no_checkout_and_stores_nothing() {
 #[test]
 fn an_edit_during_a_pull_is_drift_unless_the_run_explains_it() {
     let fleet = Fleet::new();
-    fleet.write("watched/gone", "").write("watched/edited", "");
+    fleet.write("watched/inner/gone", "").write("watched/edited", "");
     fleet.push(&play("tasks: []"));
     fleet.pull(&[]).ok();
     fleet.push(&play(
@@ -147,6 +147,7 @@ fn an_edit_during_a_pull_is_drift_unless_the_run_explains_it() {
     ));
     let run = fleet.start(&[]);
     std::thread::sleep(std::time::Duration::from_millis(50));
+    fleet.remove("watched/inner/gone");
     fleet.write("watched/added", "").write("watched/edited", "x").write("watched/overwritten", "x").write("out/go", "");
     crate::origin::finish(run).ok();
     let drift = fleet.run(&["drift"]).exits(3).says("watched/added").says("watched/edited");
@@ -155,5 +156,5 @@ fn an_edit_during_a_pull_is_drift_unless_the_run_explains_it() {
         "{}",
         drift.stdout
     );
-    drift.never_says("by-program").never_says("gone");
+    drift.never_says("by-program").says("inner/gone");
 }

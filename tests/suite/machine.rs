@@ -1,6 +1,6 @@
 //! A disposable copy of this machine, for tests that change accounts, packages, mounts or firewalls.
 //!
-//! It is an overlay on the root file system, in namespaces of its own for mounts, processes, the network and the
+//! It is an overlay on the system's folders, in namespaces of its own for mounts, processes, the network and the
 //! host name. All that it writes is in memory, but for the sandbox, which shows at its usual path.
 
 use std::io::{BufRead, BufReader};
@@ -12,14 +12,20 @@ use crate::sandbox::{HALER, Ran};
 const BOOT: &str = r#"
 mkdir .layers; mount -t tmpfs layers .layers; cd .layers; mkdir upper work root
 mount -t overlay root -o lowerdir=/,upperdir=upper,workdir=work root
-for folder in run sys dev; do mount -t tmpfs -o mode=755 $folder root/$folder; done
+for folder in root/*/ root/var/tmp/ root/usr/local/; do
+  case $folder in
+    root/bin/ | root/etc/ | root/lib*/ | root/proc/ | root/sbin/ | root/srv/ | root/usr/ | root/var/) ;;
+    */tmp/) mount -t tmpfs empty $folder ;;
+    *) mount -t tmpfs -o mode=755 empty $folder ;;
+  esac
+done
 for device in null zero urandom; do touch root/dev/$device; mount --bind /dev/$device root/dev/$device; done
 mkdir root/dev/pts; mount -t devpts -o newinstance pts root/dev/pts; ln -s pts/ptmx root/dev/ptmx
 mkdir root/dev/shm root/run/lock; ln -s /proc/self/fd root/dev/fd; mount -t proc proc root/proc
 # Only the network's parameters are this machine's own.
 for folder in kernel vm fs; do mount --bind -o ro root/proc/sys/$folder root/proc/sys/$folder; done
 mkdir -p "root$HOME"; mount --bind "$HOME" "root$HOME"
-touch root/usr/local/bin/haler; mount --bind "$0" root/usr/local/bin/haler
+mkdir root/usr/local/bin; touch root/usr/local/bin/haler; mount --bind "$0" root/usr/local/bin/haler
 cd root; mkdir .old; pivot_root . .old; cd /; umount -l .old
 echo ready; exec cat
 "#;

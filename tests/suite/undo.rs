@@ -10,7 +10,7 @@ use haler::system::own::list;
 use proptest::prelude::*;
 
 use crate::machine::Machine;
-use crate::modules::cases::DEBS;
+use crate::modules::cases::{DEBS, INIT_SCRIPT};
 use crate::origin::{Fleet, WAITING_TASK, play, versioned};
 use crate::sandbox::{Ran, has_machines, has_program, seeded};
 
@@ -423,4 +423,36 @@ fn a_rollback_whose_handlers_cannot_be_loaded_is_partial() {
     let status = fleet.json("status");
     assert_eq!((fleet.out("version").as_str(), &status["outcome"]), ("1", &"partly_undone".into()));
     assert_eq!(status["pending_handlers"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_handler_that_only_the_undone_commit_has_still_runs_and_starts_no_stopped_service() {
+    let fleet = Fleet::new();
+    fleet.write("out/conf", "old");
+    let first = fleet.push(&play("tasks: []"));
+    fleet.pull(&[]).ok();
+    fleet.push(&service("new", ""));
+    fleet.pull(&[]).ok();
+    fleet.run(&["rollback"]).ok();
+    assert_eq!(fleet.read("loads"), "new=new\nnew=old\n");
+    assert_eq!(fleet.git_in("state/checkout", &["rev-parse", "HEAD"]), first);
+
+    if has_machines() {
+        let machine = Machine::new();
+        machine.sh(INIT_SCRIPT);
+        machine.fleet.push(&play(
+            "tasks: [{copy: {content: x, dest: /srv/conf}, notify: restart}]\n\
+             handlers: [{name: restart, sysvinit: {name: own, state: restarted}}]",
+        ));
+        machine.sh("haler pull; test -e /run/own; haler rollback; test ! -e /run/own");
+    }
+}
+
+#[test]
+fn a_run_of_some_tags_does_not_turn_atomic_off() {
+    let fleet = Fleet::new();
+    fleet.push(&service("new", "- fail:\n- {ping: , tags: some}"));
+    fleet.pull(&["--atomic", "-t", "some"]).ok();
+    fleet.pull(&["--atomic"]).exits(2);
+    assert_eq!(fleet.out("conf"), "");
 }

@@ -61,22 +61,30 @@ impl Explanations {
     fn explain_exactly(&self, path: &Path, is_new: impl Fn(&Path) -> bool) -> bool {
         let real = real(path);
         let name = |path: &Path| path.to_string_lossy().into_owned();
-        let Some(changed) = changed_at(path) else {
-            // What is gone has no time, but its folder has.
-            let folder = path.ancestors().find_map(changed_at).unwrap_or_default();
-            return real.ancestors().any(|path| self.0.contains_key(&Work::Remove(name(path))))
-                || self.times(&Work::Program).any(|worked| worked.from.as_float() - CLOCK_LAG <= folder);
-        };
-        let is_own = |work| self.times(&work).any(|worked| worked.covers(changed));
-        // A folder's time moves with each file that comes and goes, and a file that is moved with its folder keeps its own.
-        let is_folder = Host::local().lstat(path).is_ok_and(|found| found.is_some_and(|found| found.is_dir()));
+        let is_own = |work, time| self.times(&work).any(|worked| worked.covers(time));
         let programs_began_by =
             |time: f64| self.times(&Work::Program).any(|worked| worked.from.as_float() - CLOCK_LAG <= time);
-        let is_older = !programs_began_by(changed);
+        // A folder's time moves with each file that comes and goes, so later work of the run may hide a program's.
+        let folder_may_be_a_programs = |time: f64| {
+            programs_began_by(time) && self.0.values().flat_map(HashMap::values).any(|worked| worked.covers(time))
+        };
+        let Some(changed) = changed_at(path) else {
+            // What is gone has no time, but its folder has.
+            return real.ancestors().any(|path| self.0.contains_key(&Work::Remove(name(path))))
+                || path.ancestors().find_map(changed_at).is_some_and(folder_may_be_a_programs);
+        };
+        if [Work::Program, Work::Change(name(&real)), Work::Rewrite(name(&real))]
+            .into_iter()
+            .any(|work| is_own(work, changed))
+        {
+            return true;
+        } else if Host::local().lstat(path).is_ok_and(|found| found.is_some_and(|found| found.is_dir())) {
+            return self.0.contains_key(&Work::Change(name(&real))) || folder_may_be_a_programs(changed);
+        }
+        // A file that is moved with its folder keeps its own time.
         let mut new_folders = path.ancestors().skip(1).take_while(|folder| is_new(folder));
-        [Work::Program, Work::Change(name(&real)), Work::Rewrite(name(&real))].into_iter().any(is_own)
-            || is_folder && (self.0.contains_key(&Work::Change(name(&real))) || programs_began_by(changed))
-            || is_older && new_folders.any(|folder| changed_at(folder).is_some_and(programs_began_by))
+        !programs_began_by(changed)
+            && new_folders.any(|folder| changed_at(folder).is_some_and(folder_may_be_a_programs))
     }
 
     fn times(&self, work: &Work) -> impl Iterator<Item = &Worked> + use<'_> {

@@ -57,7 +57,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             let add = numbered("groupadd", gid).flag("-r", args.flag("system")).args(ranges);
             let row = Probe::file("/etc/group").matching("^{}:.*", &[name]);
             let remove = program(args, "groupdel").args(["--", name]);
-            Some((add, Reversal::setting(format!("the group {name}"), row, remove).into()))
+            Some((
+                add,
+                Reversal::setting(format!("the group {name}"), row, remove).unless_it_owns_files("-group", name).into(),
+            ))
         }
         ("present", old) if gid.is_some() && gid != old => {
             let back = numbered("groupmod", old).args(["--", name]);

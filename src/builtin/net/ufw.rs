@@ -84,14 +84,18 @@ fn tuples(text: &str) -> Vec<&str> {
     text.lines().filter_map(|line| line.strip_prefix("### tuple ### ")).collect()
 }
 
+fn subject(command: &Command) -> String {
+    let words: Vec<_> = command.argv[1..].iter().map(|word| word.to_string_lossy()).collect();
+    format!("the rule `ufw {}`", words.join(" "))
+}
+
 impl Firewall<'_> {
     fn command(&self, words: &[&str]) -> Command {
         Command::new(&self.program).args(words).untranslated()
     }
 
     fn change(&self, command: Command) -> Result<()> {
-        let words: Vec<_> = command.argv[1..].iter().map(|word| word.to_string_lossy()).collect();
-        let mut undo = Reversal::path(format!("the rule `ufw {}`", words.join(" ")), SETTINGS, Part::Lines);
+        let mut undo = Reversal::path(subject(&command), SETTINGS, Part::Lines);
         for file in [RULES[0], RULES[1], DEFAULTS] {
             undo = undo.and_path(file, Part::Lines);
         }
@@ -151,10 +155,7 @@ impl Firewall<'_> {
         if !deletes && self.is_stored(action, &old)? {
             return Ok(());
         }
-        let mut rule = Command::default().flag("route", args.flag("route")).flag("delete", deletes);
-        rule = rule
-            .option("insert", self.position(&old).filter(|_| !deletes).map(|number| number.to_string()))
-            .arg(action);
+        let mut rule = Command::new(action);
         rule = rule.args(given("direction")).option("on", given("interface"));
         for (direction, name) in [("in", "interface_in"), ("out", "interface_out")] {
             rule = rule.flag(direction, given(name).is_some()).option("on", given(name));
@@ -168,18 +169,34 @@ impl Firewall<'_> {
             ("app", "name"),
             ("comment", "comment"),
         ];
-        let words = parts
-            .iter()
-            .fold(rule.flag("log", args.flag("log")), |rule, (word, name)| rule.option(word, given(name)))
-            .argv;
+        let rule =
+            parts.iter().fold(rule.flag("log", args.flag("log")), |rule, (word, name)| rule.option(word, given(name)));
+        let words = |deletes: bool| {
+            let position = self.position(&old).filter(|_| !deletes).map(|number| number.to_string());
+            let start = Command::default().flag("route", args.flag("route")).flag("delete", deletes);
+            start.option("insert", position).args(&rule.argv).argv
+        };
         // A trial prints each table that the rule is for, as it would be.
-        let trial = self.cx.host.probe(self.command(&["--dry-run"]).args(&words))?.checked()?.out();
+        let trial = self.cx.host.probe(self.command(&["--dry-run"]).args(words(deletes)))?.checked()?.out();
         let changed: Vec<_> = trial.split("*filter").skip(1).map(tuples).filter(|new| !old.contains(new)).collect();
         let empties_one = deletes && old.iter().any(Vec::is_empty) && self.is_stored(action, &old)?;
         if changed.is_empty() && !empties_one {
             return Ok(());
         }
-        self.change(self.command(&[]).args(words))
+        let command = self.command(&[]).args(words(deletes));
+        let has_all_of =
+            |new: &Vec<&str>, old: &Vec<&str>| new.len() == old.len() + 1 && old.iter().all(|rule| new.contains(rule));
+        let is_addition = !deletes && changed.iter().all(|new| old.iter().any(|old| has_all_of(new, old)));
+        let added = changed.iter().flatten().find(|rule| !old.iter().any(|old| old.contains(rule)));
+        match added.filter(|_| is_addition) {
+            Some(added) => {
+                let file = RULES[usize::from(added.contains("::"))];
+                let is_there = Probe::file(file).has("^### tuple ### {}$", &[added]);
+                let undo = Reversal::setting(subject(&command), is_there, self.command(&[]).args(words(true)));
+                self.cx.gate.run(command, undo).map(drop)
+            }
+            None => self.change(command),
+        }
     }
 
     /// Whether the files plainly have the rule, which spares starting ufw. When in doubt it says no.

@@ -221,7 +221,10 @@ impl Systemd<'_> {
             "start" => Probe::output(self.for_unit("is-active")).has("^(?:active|activating|reloading)$", &[]),
             _ => Probe::output(self.for_unit("is-enabled")),
         };
-        let subject = format!("`systemctl {verb} {}`", self.args.str("name"));
+        let subject = format!("`systemctl {verb} {}`", self.args.str("name").trim_end_matches(".service"));
+        if self.cx.gate.has_just_undone(&subject) {
+            return Ok(());
+        }
         self.act(verb, Reversal::setting(subject, probe, self.for_unit(back)).into())
     }
 

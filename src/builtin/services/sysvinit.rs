@@ -74,8 +74,12 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             Some(pattern) => Probe::output(Command::of(["ps", "axww", "-o", "args="])).has("{}", &[pattern]),
             None => Probe::success(Command::new(&script).arg("status")),
         };
+        let subject = format!("`service {name} {verb}`");
+        if cx.gate.has_just_undone(&subject) {
+            return Ok(());
+        }
         cx.gate.note_background_work();
-        cx.gate.run(action(verb), Reversal::setting(format!("`service {name} {verb}`"), probe, action(back))).map(drop)
+        cx.gate.run(action(verb), Reversal::setting(subject, probe, action(back))).map(drop)
     };
     match args.opt_str("state").map(|state| is_running().map(|running| (state, running))).transpose()? {
         None | Some(("started", true) | ("stopped", false)) => {}

@@ -71,9 +71,9 @@ pub fn read_line(text: &[u8], journal: &Path, lines: &mut Vec<Line>) -> bool {
             let mut made = Made { id, paths, ..Made::default() };
             if let Some(Line::Change(change)) =
                 lines.iter().rfind(|line| matches!(line, Line::Change(change) if change.id == id))
-                && let Some(Thing::Packages { names, .. }) = &change.thing
+                && let Some(Thing::Packages { manager, names }) = &change.thing
             {
-                made.packages = names.iter().map(|name| (name.clone(), String::new())).collect();
+                made.packages = manager.presumed_stamps(names, end_of_run(journal));
             }
             Line::Made(made)
         }
@@ -82,6 +82,13 @@ pub fn read_line(text: &[u8], journal: &Path, lines: &mut Vec<Line>) -> bool {
     };
     lines.push(line);
     true
+}
+
+/// In seconds since 1970. Nothing but the run wrote to `contents`, and a run has an hour unless it is told otherwise.
+fn end_of_run(journal: &Path) -> f64 {
+    let modified =
+        |name| Host::local().stat(journal.join(name)).ok().flatten().map_or(0.0, |file| file.modified.as_float());
+    modified(LOG).min(modified("contents") + 3600.0)
 }
 
 fn convert(old: OldChange, copies: &Copies) -> Change {
@@ -149,5 +156,5 @@ fn convert_snapshot(old: OldSnapshot, copies: &Copies) -> Snapshot {
         }
     }
     let part = if old.whole { Part::Whole } else { Part::Attributes };
-    Snapshot { path: old.path, part, nodes, mark: old.mark, expected: None }
+    Snapshot { path: old.path, part, nodes, mark: old.mark, expected: None, mount_depth: 0 }
 }

@@ -44,16 +44,16 @@ fn is_header(line: &[u8]) -> bool {
     line.starts_with(b"[") && line.ends_with(b"]")
 }
 
-/// The setting that a line like `key = value` or `Keyword value` is about.
+/// The setting that a line like `key = value`, `key: value`, `key value` or `Keyword many values` is about.
 fn key(line: &[u8]) -> Option<&str> {
     let line = std::str::from_utf8(line).ok()?.trim();
-    match line.split_once('=') {
-        Some((key, _)) => Some(key.trim()).filter(|key| !key.starts_with(['#', ';']) && !key.contains([' ', '\t'])),
-        None => match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [key, _] if key.chars().all(|letter| letter.is_ascii_alphabetic() || letter == '_') => Some(key),
-            _ => None,
-        },
-    }
+    let end = line.find(|letter: char| !letter.is_ascii_alphanumeric() && !"_.-".contains(letter))?;
+    let (key, rest) = line.split_at(end);
+    let is_word = key.chars().all(|letter| letter.is_ascii_alphabetic() || letter == '_');
+    let is_keyword = is_word && (key.starts_with(char::is_uppercase) || rest.split_whitespace().count() == 1);
+    let is_setting =
+        rest.trim_start().starts_with('=') || rest.starts_with(": ") || rest.starts_with([' ', '\t']) && is_keyword;
+    (is_setting && !key.is_empty()).then_some(key)
 }
 
 /// Each run of equal or of differing items, as its ranges in both lists.
@@ -169,6 +169,11 @@ impl<'a> Merge<'a> {
             restored.extend(self.header_in_use(&found, removed));
             return Some((found, restored));
         }
+        let is_moved =
+            |index: usize| self.is_later[index] && !is_blank(self.now[index]) && added.contains(&self.digests[index]);
+        if (0..self.now.len()).any(is_moved) {
+            return self.find_moved(added).filter(|_| removed.is_empty()).map(|found| (found, Vec::new()));
+        }
         let is_undone = match removed {
             [] => gap.is_empty(),
             _ => self.digests[gap.clone()].windows(removed.len()).any(|lines| lines == old_digests),
@@ -200,6 +205,17 @@ impl<'a> Merge<'a> {
         let mut starts = moved.filter_map(|(offset, index)| (*index)?.checked_sub(offset));
         let start = starts.find(|&start| self.digests[start..].starts_with(added))?;
         Some(start..start + added.len())
+    }
+
+    /// Where the added lines are, if someone has moved them as a whole. In another section they would mean another thing.
+    fn find_moved(&self, added: &[u64]) -> Option<Range<usize>> {
+        if self.now.iter().any(|line| is_header(line)) {
+            return None;
+        }
+        let mut places = (0..=self.now.len().checked_sub(added.len())?).map(|start| start..start + added.len());
+        places.find(|place| {
+            self.digests[place.clone()] == *added && self.is_later[place.clone()].iter().all(|later| *later)
+        })
     }
 
     /// Whether a later line of the same section sets what a removed line did. The old one could overrule it.
@@ -243,6 +259,7 @@ mod tests {
             ("a|gone|b|", "a|b|", "A|b|", "A|gone|b|"),
             ("a|gone|b|", "a|b|", "a|gone|b|c|", "a|gone|b|c|"),
             ("a|", "a|own|", "later|a|", "later|a|"),
+            ("b|c|d|", "b|c|d|a|", "a|b|c|d|", "b|c|d|"),
             ("a = 1|b = 2|", "a=1|b=2|c=3|", "a=9|b=2|c=3|", "a=9|b = 2|"),
             ("[a]|x=1|", "[a]|x=1|[b]|own=1|", "[a]|x=1|[b]|own=1|later=1|", "[a]|x=1|[b]|later=1|"),
             ("[a]|x=1|[b]|y=1|", "[a]|x=1|", "[a]|x=1|y=2|", "[a]|x=1|y=2|[b]|y=1|"),
@@ -257,6 +274,9 @@ mod tests {
     fn work_on_the_same_lines_is_left_alone() {
         for (before, after, now) in [
             ("k=1|", "k=2|", "k=3|"),
+            ("AllowUsers a b|x|", "x|", "x|AllowUsers c d|"),
+            ("k: 1|x|", "x|", "x|k: 2|"),
+            ("b|c|d|f|", "b|c|d|f|a|e|", "a|b|c|d|e|f|"),
             ("a|", "a|k=2|", "a|k=3|"),
             ("a|", "a|begin|end|", "a|begin|later|end|"),
             ("PermitRootLogin yes|a|", "a|", "a|PermitRootLogin no|"),

@@ -9,7 +9,7 @@ use crate::value::Result;
 
 impl PackageManager {
     /// For each of the packages that is there, a text that changes when anyone upgrades it, installs it anew, holds
-    /// it, or asks for it by name.
+    /// it, or asks for a dependency by name. It starts with the time of the installation.
     pub(super) fn stamps(&self, host: &Host, names: &[String]) -> Result<BTreeMap<String, String>> {
         let mut stamps = BTreeMap::new();
         match self {
@@ -24,7 +24,10 @@ impl PackageManager {
                     let unpacked = list.map_or(0.0, |list| list.modified.as_float());
                     let is_automatic = states.find(name).is_some_and(|state| state.field("Auto-Installed") == "1");
                     let is_held = package.selection() == "hold";
-                    stamps.insert(name.clone(), format!("{} {unpacked} {is_automatic} {is_held}", package.version()));
+                    stamps.insert(
+                        name.clone(),
+                        format!("{unpacked} {} {is_automatic} held={is_held}", package.version()),
+                    );
                 }
             }
             PackageManager::Rpm { root } => {
@@ -39,6 +42,18 @@ impl PackageManager {
             }
         }
         Ok(stamps)
+    }
+
+    /// For a journal that has no stamps: the present ones, but for the packages that are held or came after `end`.
+    pub(super) fn presumed_stamps(&self, names: &[String], end: f64) -> BTreeMap<String, String> {
+        let mut stamps = self.stamps(Host::local(), names).unwrap_or_default();
+        for stamp in stamps.values_mut() {
+            let installed = stamp.split(' ').next().and_then(|time| time.parse::<f64>().ok());
+            if installed.is_none_or(|installed| installed > end) || stamp.ends_with("held=true") {
+                stamp.clear();
+            }
+        }
+        stamps
     }
 
     /// Those of `going` that something else needs, each with one package that does. `gone` count as removed.

@@ -83,8 +83,17 @@ impl Snapshot {
                 _ => CHANGED,
             };
         };
+        let is_edited = now.kind == FileKind::File && now.modified != left.modified;
         match attributes::take_back(before, left, now).filter(|_| now.kind == left.kind) {
             Some(wanted) if wanted.metadata() == now.metadata() && wanted.xattrs == now.xattrs => Plan::Nothing,
+            // New content may be a secret, or a program that must not run as root.
+            Some(wanted) if is_edited && (wanted.mode & !now.mode & 0o077 != 0 || gains_privilege(&wanted, now)) => {
+                CHANGED
+            }
+            // Whoever could write to the file could also set its time back.
+            Some(wanted) if gains_privilege(&wanted, now) && (wanted.uid != now.uid || now.mode & 0o022 != 0) => {
+                Plan::Leave("has been open to another user")
+            }
             Some(wanted) => Plan::Adjust(Box::new(wanted), Content::Same),
             None => CHANGED,
         }
@@ -140,4 +149,14 @@ impl Snapshot {
         }
         wanted.restore_attributes(&self.path)
     }
+}
+
+/// Whether the file would run with rights that it does not have now.
+fn gains_privilege(wanted: &Node, now: &Node) -> bool {
+    const CAPABILITIES: &str = "security.capability";
+    let changes_hands = wanted.uid != now.uid || wanted.gid != now.gid;
+    let set_id = wanted.mode & 0o6000 & if changes_hands { u32::MAX } else { !now.mode };
+    let gains_capabilities =
+        wanted.xattrs.get(CAPABILITIES).is_some_and(|set| now.xattrs.get(CAPABILITIES) != Some(set));
+    now.kind == FileKind::File && (set_id != 0 || gains_capabilities)
 }

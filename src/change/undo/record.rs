@@ -60,6 +60,9 @@ pub struct Change {
     pub snapshots: Vec<Snapshot>,
     pub thing: Option<Thing>,
     pub commands: Vec<Command>,
+    /// For an account: a search that must find nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owned_files: Option<Command>,
     /// Why it cannot be undone.
     pub obstacle: Option<String>,
 }
@@ -94,7 +97,7 @@ pub struct Made {
     pub readings: Vec<String>,
     /// What the change did to a listing.
     pub edit: Option<Edit>,
-    /// The stamp of each package that the change installed. An empty stamp matches any.
+    /// The stamp of each package that the change installed.
     pub packages: BTreeMap<String, String>,
 }
 

@@ -10,7 +10,7 @@ use super::plan::Plan;
 use super::record::{Actor, Line, Thing};
 use super::snapshot::Snapshot;
 use crate::change::{Listing, PackageManager, Part, Probe};
-use crate::system::{Command, Host, Output, forget_cached_state, interrupt, own};
+use crate::system::{Command, FileKind, Host, Output, forget_cached_state, interrupt, own};
 use crate::value::{ErrorKind, MASK, Result};
 
 /// Each but the first says why.
@@ -156,6 +156,11 @@ impl Undoing<'_> {
         }
         let mut plans = Vec::new();
         for (index, snapshot) in change.snapshots.iter().enumerate() {
+            if let Some(point) = snapshot.missing_volume() {
+                return Ok(Some(Verdict::Left(format!("{} is not mounted", point.display()))));
+            } else if self.previewed.is_none() && self.guards_later_files(snapshot)? {
+                return Ok(Some(left_alone(snapshot, "has gained files")));
+            }
             if self.previewed.is_none() && (made.is_none() || *is_half_undone) {
                 snapshot.remove_leftover();
             }
@@ -170,6 +175,12 @@ impl Undoing<'_> {
                 _ => snapshot.verify(&self.copies)?,
             }
             plans.push((snapshot, plan));
+        }
+        if let Some(search) =
+            change.owned_files.clone().filter(|_| self.previewed.is_none() && matches!(need, Need::Commands))
+            && let Some(file) = self.run_one(search)?.out().lines().next()
+        {
+            return Ok(Some(Verdict::Left(format!("it owns {file}, which the next account of its number would get"))));
         }
         let owes_commands = change.thing.is_none() && !change.commands.is_empty() && *is_half_undone;
         if plans.is_empty() && matches!(need, Need::Nothing) && !owes_commands {
@@ -253,7 +264,7 @@ impl Undoing<'_> {
         let mut going = BTreeSet::new();
         for (name, stamp) in manager.stamps(Host::local(), names)? {
             let why = match self.entry.made.as_ref().map(|made| made.packages.get(&name)) {
-                Some(Some(left)) if left.is_empty() || *left == stamp => {
+                Some(Some(left)) if *left == stamp => {
                     going.insert(name);
                     continue;
                 }
@@ -286,6 +297,23 @@ impl Undoing<'_> {
         Ok(verdicts.into_iter().map(|(name, verdict)| (format!("the package {name}"), verdict)).collect())
     }
 
+    /// Whether these are the attributes of a folder that the run made, and that will stay for the files in it.
+    fn guards_later_files(&self, snapshot: &Snapshot) -> Result<bool> {
+        if snapshot.part != Part::Attributes || !snapshot.nodes.iter().any(|top| top.kind == FileKind::Directory) {
+            return Ok(false);
+        }
+        let earlier = self.log.entries.iter().take_while(|entry| entry.change.id < self.entry.change.id);
+        let made: HashSet<&Path> = earlier
+            .flat_map(|entry| &entry.change.snapshots)
+            .filter(|other| other.was_absent() && other.path.starts_with(&snapshot.path))
+            .map(|other| other.path.as_path())
+            .collect();
+        if !made.contains(&*snapshot.path) {
+            return Ok(false);
+        }
+        Ok(Host::local().list(&snapshot.path)?.iter().any(|entry| !made.contains(&*snapshot.path.join(entry.path()))))
+    }
+
     /// The nodes at the path, with the attributes that a preview has given it.
     fn read(&self, snapshot: &Snapshot) -> Result<Vec<Node>> {
         let mut nodes = node::read(Host::local(), &snapshot.path, snapshot.part)?;
@@ -309,6 +337,10 @@ impl Undoing<'_> {
             return Ok(true);
         } else if !snapshot.was_absent() || !Host::local().is_dir(&snapshot.path) {
             return Ok(false);
+        }
+        // A new home has files that no step is about, beside those of the steps before.
+        if self.entry.change.thing.is_some() {
+            return Ok(previewed.paths.iter().any(|path| path.starts_with(&snapshot.path)));
         }
         let inner = Host::local().list(&snapshot.path)?;
         Ok(!inner.is_empty() && inner.iter().all(|entry| is_covered(&snapshot.path.join(entry.path()))))

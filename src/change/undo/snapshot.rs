@@ -28,6 +28,8 @@ pub struct Snapshot {
     pub mark: String,
     /// What the change is meant to leave, where the gate knows it.
     pub expected: Option<Expected>,
+    /// How many components the path of the mount point above it has; 0 for the root file system.
+    pub mount_depth: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,7 +80,15 @@ impl Snapshot {
             }
             nodes.push(node);
         }
-        Ok(Snapshot { path: path.into(), part, mark: node::fingerprint(&nodes), nodes, expected: None })
+        let mount_depth = mount_point(host, path).map_or(0, |point| point.components().count());
+        Ok(Snapshot { path: path.into(), part, mark: node::fingerprint(&nodes), nodes, expected: None, mount_depth })
+    }
+
+    /// The mount point that the path was under, if nothing is mounted there now.
+    pub fn missing_volume(&self) -> Option<PathBuf> {
+        let point: PathBuf = self.path.components().take(self.mount_depth).collect();
+        let is_mounted = || mount_point(Host::local(), &point.join("any")) == Some(point.clone());
+        (self.mount_depth > 0 && !is_mounted()).then_some(point)
     }
 
     pub fn was_absent(&self) -> bool {
@@ -209,6 +219,19 @@ impl Snapshot {
             _ => Ok(()),
         }
     }
+}
+
+/// The nearest folder above the path that is on another device than its own parent.
+fn mount_point(host: &Host, path: &Path) -> Option<PathBuf> {
+    let mut folders = path.ancestors().skip(1).filter_map(|folder| Some((folder, host.stat(folder).ok()??.device)));
+    let (mut point, device) = folders.next()?;
+    for (folder, other) in folders {
+        if other != device {
+            return Some(point.into());
+        }
+        point = folder;
+    }
+    None
 }
 
 fn fill_from(copies: &Copies, copy: &Stored, staged: u64) -> Result<()> {

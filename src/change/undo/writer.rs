@@ -184,6 +184,7 @@ impl Writer {
             Err(_) => return self.record_obstacle(change, "it could not be read").map(|()| None),
         };
         change.commands = reversal.commands.clone();
+        change.owned_files = reversal.owned_files.clone();
         let paths = reversal.paths.iter().map(|(path, part)| Ok((absolute(host, path)?, *part)));
         self.record(change, host, &paths.collect::<Result<Vec<_>>>()?, None)
     }
@@ -347,8 +348,13 @@ impl Writer {
     }
 }
 
+/// The path without links in its folders, since a link such as `current` may point elsewhere by the time of an undo.
 fn absolute(host: &Host, path: &Path) -> Result<PathBuf> {
-    Ok(if host.is(Host::local()) { std::path::absolute(path)? } else { host.identity().directory.join(path) })
+    let path = if host.is(Host::local()) { std::path::absolute(path)? } else { host.identity().directory.join(path) };
+    Ok(match (path.parent().map(|folder| host.real_path(folder)), path.file_name()) {
+        (Some(Ok(folder)), Some(name)) => folder.join(name),
+        _ => path,
+    })
 }
 
 fn has_copies(change: &Change) -> bool {

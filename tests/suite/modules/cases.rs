@@ -77,7 +77,7 @@ for name in own later; do
   printf '[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n' >/usr/lib/systemd/system/$name.service
 done";
 
-const INIT_SCRIPT: &str = r"
+pub const INIT_SCRIPT: &str = r"
 cat >/etc/init.d/own <<'END'
 #!/bin/sh
 ### BEGIN INIT INFO
@@ -209,11 +209,65 @@ pub const CASES: &[Case] = &[
     Case {
         task: "file: {path: /srv/mode, mode: '0600', owner: daemon}",
         before: "echo old >/srv/mode",
-        later: "echo later >>/srv/mode; chgrp adm /srv/mode",
-        rival: "chmod 400 /srv/mode; chown bin /srv/mode",
+        later: "chgrp adm /srv/mode",
+        rival: "echo secret >>/srv/mode",
         look: "stat -c \"%a %U %G\" /srv/mode; cat /srv/mode",
         named: "/srv/mode",
         mixes: true,
+    },
+    Case {
+        task: "file: {path: /srv/open, mode: '0666'}",
+        before: "echo old >/srv/open",
+        later: "echo later >>/srv/open",
+        rival: "chmod 400 /srv/open",
+        look: "stat -c %a /srv/open; cat /srv/open",
+        named: "/srv/open",
+        mixes: true,
+    },
+    Case {
+        task: "copy: {content: new, dest: /srv/current/conf}",
+        before: "mkdir /srv/r1 /srv/r2; echo old >/srv/r1/conf; printf new >/srv/r2/conf; ln -s r1 /srv/current",
+        later: "ln -sfn r2 /srv/current",
+        rival: "",
+        look: "cat /srv/r1/conf /srv/r2/conf",
+        named: "/srv/r1/conf",
+        mixes: true,
+    },
+    Case {
+        task: "copy: {content: new, dest: /srv/disk/conf}",
+        before: "mkdir /srv/disk /run/disk; mount --bind /run/disk /srv/disk",
+        later: "touch /srv/disk/later",
+        rival: "umount /srv/disk",
+        look: "ls /run/disk",
+        named: "/srv/disk/conf",
+        mixes: true,
+    },
+    Case {
+        task: "user: {name: fay, system: true, create_home: false}",
+        before: "",
+        later: "",
+        rival: "echo rows >/var/lib/data; chown fay /var/lib/data",
+        look: "id -nu fay",
+        named: "the user fay",
+        mixes: false,
+    },
+    Case {
+        task: "ufw: {rule: allow, port: '81'}",
+        before: "",
+        later: "ufw allow 444/tcp",
+        rival: "",
+        look: "ufw show added",
+        named: "port 81",
+        mixes: false,
+    },
+    Case {
+        task: "ufw: {rule: deny, port: '80', proto: tcp}",
+        before: "ufw allow 80/tcp",
+        later: "ufw allow 443/tcp",
+        rival: "ufw limit 80/tcp",
+        look: "ufw show added",
+        named: "port 80",
+        mixes: false,
     },
     Case {
         task: "file: {path: /srv/tree, state: absent}",
@@ -615,7 +669,7 @@ pub const CASES: &[Case] = &[
         task: "ufw: {rule: allow, port: '80', proto: tcp}",
         before: "ufw allow 22/tcp",
         later: "ufw allow 443/tcp",
-        rival: "ufw deny 80/tcp",
+        rival: "",
         look: "ufw show added",
         named: "port 80",
         mixes: false,

@@ -55,7 +55,9 @@ pub fn create(args: &Args, cx: &Context) -> Result<()> {
     if with_home && !cx.host.exists(&home) {
         undo = undo.and_path(home, Part::Whole);
     }
-    cx.gate.run(add.args(["--", name]), undo).map_err(|error| error.with("name", name))?;
+    cx.gate
+        .run(add.args(["--", name]), undo.unless_it_owns_files("-user", name))
+        .map_err(|error| error.with("name", name))?;
     if local { move_between(cx, name, &BTreeSet::new(), &groups) } else { Ok(()) }
 }
 
