@@ -21,7 +21,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} runs an old revision"
-          description: The revision asked for cannot be fetched, verified or read, so the last accepted one runs.
+          description: The revision asked for cannot be fetched, verified or read, so the last good one runs.
       - alert: HalerRefused
         expr: haler_refused == 1
         labels: {severity: critical}
@@ -42,3 +42,23 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has been paused for a day"
           description: "`haler resume` on the node ends the pause."
+      - alert: HalerHeld
+        expr: haler_held == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} holds a release back"
+          description: It was rolled back, failed under --atomic, or cut the node off. A new commit ends the hold.
+      - alert: HalerSevered
+        expr: haler_severed == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "A release cut {{ $labels.instance }} off from its source"
+          description: haler has undone the tasks that `haler status` names. Mend them in a new commit.
+      - alert: HalerCutOff
+        expr: haler_cut_off == 1
+        for: 1h
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has not reached its source since it last changed"
+          description: Either the server is down, or a run did something that haler cannot undo.

@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 
 use super::lock::Lock;
-use super::{Kind, Record, StateFolder};
+use super::{Kind, Outcome, Record, StateFolder};
 use crate::system::{Host, own};
 use crate::value::{Error, Result};
 
@@ -25,7 +25,7 @@ impl History<'_> {
         let mut records = self.stored()?;
         // Read on both sides of the question, so that a run which ends just now is not taken for killed.
         if Lock::noted(self.0).is_some() && !Lock::is_held(self.0) {
-            records.extend(Lock::noted(self.0));
+            records.extend(Lock::noted(self.0).filter(|noted| noted.outcome == Outcome::Killed));
         }
         Ok(records)
     }

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::StateFolder;
+use super::session::Session;
+use super::{Kind, StateFolder};
 use crate::facts::platform::fqdn;
+use crate::report;
 use crate::run::{self, Options, Prepared};
 use crate::source::{Access, Address, Checkout, Preview, Revision, Signers, Source, dependencies};
 use crate::system::{Algorithm, Host};
@@ -59,6 +61,9 @@ pub(super) struct Site<'a> {
     files: Files,
     dependencies: PathBuf,
 }
+
+/// A revision whose signature has been checked, if the job asks for one.
+pub(super) struct Verified<'r>(&'r Revision);
 
 /// Where a revision is checked out.
 enum Files {
@@ -118,11 +123,30 @@ impl<'a> Site<'a> {
         }
     }
 
+    /// Notes the files that the run has made in the checkout, so that no repair removes them.
+    pub fn keep_new_files(&self) {
+        if let Some(Err(error)) = self.live_checkout().map(|checkout| self.source.keep_new_files(checkout)) {
+            report::warn(&error.to_string());
+        }
+    }
+
+    pub fn keep_files_of_killed_run(&self, session: &Session) {
+        if session.killed.as_ref().is_some_and(|killed| killed.command == Kind::Pull && killed.commit.is_some()) {
+            self.keep_new_files();
+        }
+    }
+
     /// Verifies the revision, checks it out and loads it, with `options` in place of the job's. No task runs.
-    ///
+    pub fn load(&self, revision: &Revision, options: Options) -> Result<Prepared> {
+        self.load_verified(&self.verify(revision)?, options)
+    }
+
+    pub fn verify<'r>(&self, revision: &'r Revision) -> Result<Verified<'r>> {
+        self.source.verify(revision, &self.job.signers).map(|()| Verified(revision))
+    }
+
     /// It is the only way from a revision to a run, so nothing unverified is ever written or read.
-    pub fn load(&self, revision: &Revision, mut options: Options) -> Result<Prepared> {
-        self.source.verify(revision, &self.job.signers)?;
+    pub fn load_verified(&self, &Verified(revision): &Verified, mut options: Options) -> Result<Prepared> {
         let checkout = self.checkout(revision);
         self.source.check_out(revision, checkout)?;
         let directory = checkout.path();

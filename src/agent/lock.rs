@@ -11,7 +11,7 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 
 use super::{Record, StateFolder};
-use crate::system::{interrupt, own};
+use crate::system::{guard, interrupt, own};
 use crate::value::{Error, ErrorKind, Result};
 
 pub struct Lock {
@@ -64,6 +64,16 @@ impl Lock {
         Ok(())
     }
 
+    /// If this process is killed, the next run then waits until its programs have been ended.
+    pub fn share_turn_with_guard(&self) {
+        guard::enable(self.turn.try_clone().ok());
+    }
+
+    /// For a thread that does not have the lock's own file.
+    pub fn replace_note(folder: &StateFolder, record: &Record) {
+        let _ = own::encode(record).map(|text| std::fs::write(folder.file("lock"), text));
+    }
+
     /// Only history depends on it, so it is not synced, and a full disk does not stop the run here.
     pub fn note(&self, record: Option<&Record>) {
         let text = record.and_then(|record| own::encode(record).ok()).unwrap_or_default();
@@ -82,5 +92,12 @@ impl Lock {
         let asked =
             File::open(folder.file("lock")).is_ok_and(|file| fcntl(&file, FcntlArg::F_OFD_GETLK(&mut lock)).is_ok());
         asked && i32::from(lock.l_type) != libc::F_UNLCK
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // The guard has a copy of the file, so closing this one would not end the lock.
+        let _ = fcntl(&self.turn, FcntlArg::F_OFD_SETLK(&libc::flock { l_type: libc::F_UNLCK as _, ..whole_file() }));
     }
 }

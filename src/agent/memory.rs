@@ -19,6 +19,9 @@ use crate::value::{Origin, Result};
 /// Modules that give a file all of its content.
 const REWRITING: [&str; 3] = ["ansible.builtin.copy", "ansible.builtin.template", "ansible.builtin.assemble"];
 
+/// A handler that ends its own run, by restarting haler or the node, would otherwise be started for ever.
+const MOST_UNENDED_STARTS: usize = 3;
+
 pub enum Mode {
     /// Nothing is written.
     Check,
@@ -38,6 +41,8 @@ pub struct Notes {
     pub last_failure: Option<String>,
     pub reboot_tasks: Vec<String>,
     pub journal: Option<Box<Writer>>,
+    /// Some task has started.
+    pub has_begun: bool,
     in_handler: bool,
     /// Handlers that are pending only because a running task may yet notify them.
     provisional: Vec<(ThreadId, HandlerId)>,
@@ -51,6 +56,8 @@ pub struct RunMemory<'a> {
     check: bool,
     follows_undo: bool,
     first_change: Once,
+    /// What to do before the first change that has no undo.
+    before_first_program: Option<(Once, &'a (dyn Fn() + Sync))>,
     notes: Mutex<Notes>,
 }
 
@@ -69,8 +76,13 @@ impl<'a> RunMemory<'a> {
             check,
             follows_undo,
             first_change: Once::new(),
+            before_first_program: None,
             notes,
         }
+    }
+
+    pub fn before_first_program(self, work: &'a (dyn Fn() + Sync)) -> RunMemory<'a> {
+        RunMemory { before_first_program: Some((Once::new(), work)), ..self }
     }
 
     pub fn run(self, prepared: Prepared, observer: &dyn Observer) -> (Summary, Notes) {
@@ -124,7 +136,12 @@ impl<'a> RunMemory<'a> {
 impl Observer for RunMemory<'_> {
     fn notice(&self, event: &Event) {
         match event {
-            Event::TaskStarted { is_handler, .. } => self.notes().in_handler = *is_handler,
+            Event::TaskStarted { name, is_handler, .. } => {
+                self.session.note_task(name);
+                let mut notes = self.notes();
+                notes.has_begun = true;
+                notes.in_handler = *is_handler;
+            }
             Event::Result(result) => self.finished(result),
             _ => {}
         }
@@ -164,8 +181,26 @@ impl Memory for RunMemory<'_> {
                 .is_some_and(|playbooks| playbooks != self.playbooks)
     }
 
-    fn handler_done(&self, handler: &HandlerId) -> Result<()> {
-        if self.check { Ok(()) } else { self.session.state.update(|state| drop(state.pending_handlers.take(handler))) }
+    fn handler_starts(&self, handler: &HandlerId) -> Result<bool> {
+        if self.check {
+            return Ok(true);
+        }
+        self.session.state.update(|state| {
+            state.handler_starts.push(handler.clone());
+            state.handler_starts.iter().filter(|started| *started == handler).count() <= MOST_UNENDED_STARTS
+        })
+    }
+
+    fn handler_ended(&self, handler: &HandlerId, is_done: bool) -> Result<()> {
+        if self.check {
+            return Ok(());
+        }
+        self.session.state.update(|state| {
+            state.handler_starts.retain(|started| started != handler);
+            if is_done {
+                state.pending_handlers.remove(handler);
+            }
+        })
     }
 }
 
@@ -227,6 +262,11 @@ impl Journal for TaskJournal<'_> {
         if self.task.on_node {
             memory.session.watch().note(&Worked { work: self.work(host, intent), from: started, to: None });
             journaled = intent;
+            if let (Intent::Action { undo: Undo::Impossible, .. }, Some((once, work))) =
+                (intent, &memory.before_first_program)
+            {
+                once.call_once(work);
+            }
         }
         let ticket = match &mut memory.notes().journal {
             Some(journal) => journal.before(&actor, host, journaled)?,
@@ -242,6 +282,20 @@ impl Journal for TaskJournal<'_> {
             self.memory.session.watch().note(&Worked { work: self.work(host, intent), from, to: Some(Time::now()) });
         }
         self.memory.notes().journal.as_mut().map_or(Ok(()), |journal| journal.after(ticket, host, succeeded))
+    }
+
+    fn is_unfinished(&self, work: &str) -> bool {
+        self.task.on_node && self.memory.session.state.get().unfinished.contains(work)
+    }
+
+    fn set_unfinished(&self, work: &str, is_unfinished: bool) -> Result<()> {
+        if self.memory.check || !self.task.on_node || self.is_unfinished(work) == is_unfinished {
+            return Ok(());
+        }
+        self.memory.session.state.update(|state| match is_unfinished {
+            true => drop(state.unfinished.insert(work.into())),
+            false => drop(state.unfinished.remove(work)),
+        })
     }
 
     fn has_just_undone(&self, subject: &str) -> bool {

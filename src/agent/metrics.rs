@@ -1,5 +1,6 @@
 //! The node's status as a text file for node_exporter.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use super::{Outcome, Record, Status};
@@ -86,7 +87,15 @@ pub fn render(status: &Status, fallback: &Record, instance: Option<&str>, identi
         last.outcome == Outcome::Refused || last.exit_code == crate::report::exit::REFUSED,
     );
     page.gauge("paused", "1 while runs are paused.", status.paused.is_some());
-    page.gauge("held", "1 while a commit that was rolled back is held back.", status.held.is_some());
+    page.gauge("held", "1 while a commit that was undone is held back.", status.held.is_some());
+    page.gauge("cut_off", "1 if the source did not answer after the last run.", last.is_cut_off);
+    let suspects = status.held.as_ref().map_or(&last.suspects, |hold| &hold.suspects);
+    page.gauge("severed", "1 while a release that cut the node off from its source is undone.", !suspects.is_empty());
+    page.gauges(
+        "lifeline_suspect",
+        "Each task that cut the node off from its source, and was undone.",
+        BTreeSet::from_iter(suspects).into_iter().map(|task| (vec![("task", task.as_str())], 1.0)),
+    );
     page.gauge(
         "pending_handlers",
         "Handlers that were notified and have not run.",

@@ -6,6 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::StateFolder;
+use super::state::State;
+use crate::report::warn;
+use crate::source::Revision;
 use crate::system::own;
 use crate::value::{Error, ErrorKind, Result};
 
@@ -32,7 +35,13 @@ impl Pause {
     }
 
     pub fn current(folder: &StateFolder) -> Result<Option<Pause>> {
-        let pause = own::load::<Pause>(&folder.file(PAUSE))?;
+        let path = folder.file(PAUSE);
+        let mut pause = own::load::<Pause>(&path)?;
+        if pause.is_none() && path.exists() {
+            let reason = format!("{} is damaged, so the node stays paused until `haler resume`", path.display());
+            warn(&reason);
+            pause = Some(Pause { reason, ..Pause::default() });
+        }
         Ok(pause.filter(|pause| pause.until.is_none_or(|until| Timestamp::now() < until)))
     }
 
@@ -59,11 +68,26 @@ pub struct Hold {
     pub failures: u32,
     /// Pulls that leave the commit alone before the next try.
     pub runs_left: u32,
+    /// The tasks that cut the node off from its source, if that is why.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub suspects: Vec<String>,
 }
 
 impl Hold {
     pub fn current(folder: &StateFolder) -> Result<Option<Hold>> {
         own::load(&folder.file(HOLD))
+    }
+
+    /// A damaged record does not say which commit it held, so it holds the one that the source now offers.
+    pub(super) fn mend(folder: &StateFolder, state: &State, offered: &Revision) -> Result<()> {
+        let path = folder.file(HOLD);
+        if !path.exists() || Hold::current(folder)?.is_some() {
+            return Ok(());
+        } else if state.applied.last().is_some_and(|applied| applied.revision.commit == offered.commit) {
+            return own::remove(&path);
+        }
+        warn(&format!("{} was damaged, so {offered} is held back", path.display()));
+        Hold { commits: vec![offered.commit.clone()], ..Hold::default() }.save(folder)
     }
 
     pub(super) fn save(&self, folder: &StateFolder) -> Result<()> {
@@ -77,7 +101,12 @@ impl Hold {
     /// The wait is counted in runs, so it suits any schedule and needs no clock: 0, 1, 3, 7, 15, then 31.
     pub(super) fn after_failure_of(&self, commit: &str) -> Hold {
         let failures = if self.commits == [commit] { self.failures.saturating_add(1) } else { 1 };
-        Hold { commits: vec![commit.into()], failures, runs_left: (1 << (failures - 1).min(5)) - 1 }
+        Hold {
+            commits: vec![commit.into()],
+            failures,
+            runs_left: (1 << (failures - 1).min(5)) - 1,
+            suspects: Vec::new(),
+        }
     }
 
     pub(super) fn count_run(&self, folder: &StateFolder) -> Result<()> {
@@ -86,7 +115,7 @@ impl Hold {
 
     /// Says whether there was one.
     pub fn end(folder: &StateFolder) -> Result<bool> {
-        let was_held = Hold::current(folder)?.is_some();
+        let was_held = Hold::current(folder)?.is_some() || folder.file(HOLD).exists();
         own::remove(&folder.file(HOLD)).map(|()| was_held)
     }
 }
@@ -95,6 +124,11 @@ impl std::fmt::Display for Hold {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let commits = self.commits.iter().map(|commit| format!("{commit:.10}")).collect::<Vec<_>>().join(", ");
         match self.failures {
+            _ if !self.suspects.is_empty() => write!(
+                formatter,
+                "{commits}, which cut the node off from its source by {}; until a new commit or `haler resume`",
+                self.suspects.join(", ")
+            ),
             0 => write!(formatter, "{commits}, rolled back; until a new commit or `haler resume`"),
             failures => {
                 write!(

@@ -29,15 +29,14 @@ pub(super) fn admit(site: &Site, state: &State, wanted: &Wanted, new: &Revision,
             "release a new tag, or pass --allow-moved-tag",
         );
     }
-    let last = state.last(|other| (&other.url, &other.wanted) == (&job.url, &job.wanted));
-    let Some(old) =
-        last.map(|last| &last.revision).filter(|old| is_signed && !leave.downgrade && old.commit != new.commit)
-    else {
+    // Going back from a release that failed here is what its withdrawal is for.
+    let last = state.fallback(|other| (&other.url, &other.wanted) == (&job.url, &job.wanted));
+    let Some(old) = last.filter(|old| is_signed && !leave.downgrade && old.commit != new.commit) else {
         return Ok(());
     };
     let version = |revision: &Revision| version_of(revision.tag()?);
     let goes_back = match wanted {
-        Wanted::Name(_) | Wanted::Range(..) if old.tag().is_some() && old.name == new.name => false,
+        Wanted::Name(..) | Wanted::Range(..) if old.tag().is_some() && old.name == new.name => false,
         // Only an annotated tag signs its version; any old signed commit can be given a plain tag.
         Wanted::Range(..) => version(new) < version(old) || !new.is_annotated() && !is_newer(site, new, old),
         _ => !is_newer(site, new, old),

@@ -50,6 +50,19 @@ fn write(path: &Path, text: &str, mode: u32) -> Result<()> {
 }
 
 impl Publisher {
+    /// The same destinations, with none of the tasks' results.
+    pub(super) fn without_results(&self) -> Publisher {
+        Publisher {
+            metrics_file: self.metrics_file.clone(),
+            report_file: self.report_file.clone(),
+            report_url: self.report_url.clone(),
+            ca_file: self.ca_file.clone(),
+            node_type: self.node_type.clone(),
+            env: self.env.clone(),
+            transcript: Transcript::default(),
+        }
+    }
+
     pub fn wants_results(&self) -> bool {
         self.report_file.is_some() || self.report_url.is_some()
     }

@@ -1,17 +1,23 @@
-//! Choosing the revision that a pull applies, and applying it.
+//! One pull: fetching, loading and running what [`Choice`] says, and recording what came of it.
 
 use std::ffi::OsString;
+use std::time::{Duration, Instant};
 
-use super::job::{Purpose, Site};
-use super::memory::{Mode, RunMemory};
+use super::choice::{Choice, Ending, Event, Known, Role, Step};
+use super::config::Config;
+use super::job::{Purpose, Site, Verified};
+use super::lifeline::{Lifeline, Verdict};
+use super::loading::{self, Unloadable};
+use super::memory::{Mode, Notes, RunMemory};
 use super::reserve::Reserve;
 use super::session::Session;
-use super::{Frame, Hold, Job, Kind, Leave, Outcome, Pause, Record, Watched, policy, reboot};
+use super::state::State;
+use super::{Frame, Hold, Job, Kind, Leave, Outcome, Pause, Record, Watched, node_type, policy, reboot};
 use crate::change::undo::{self, Log, Writer};
-use crate::report::{self, exit};
+use crate::report::{self, Summary, exit};
 use crate::run::Prepared;
 use crate::source::{Access, Address, Revision, Wanted};
-use crate::system::interrupt;
+use crate::system::{Invocation, generation, interrupt};
 use crate::value::{Error, ErrorKind, Result};
 
 pub struct Pull {
@@ -27,7 +33,13 @@ pub struct Pull {
     pub track_submodules: bool,
     pub atomic: bool,
     pub verify_idempotent: bool,
+    pub has_lifeline: bool,
     pub watched: Watched,
+    pub config: Config,
+    /// How to start this same pull again.
+    pub invocation: Invocation,
+    /// The commit whose loading has just crashed or hung this process, before it started anew.
+    pub unloadable: Option<Unloadable>,
 }
 
 /// A pull under way.
@@ -37,6 +49,8 @@ struct Run<'a> {
     site: Site<'a>,
     record: &'a mut Record,
     reboot: &'a mut Option<Vec<OsString>>,
+    /// How long the source took to answer; `None` if it has not.
+    answered_in: Option<Duration>,
 }
 
 impl Pull {
@@ -52,15 +66,19 @@ impl Pull {
                 record.end(Outcome::Paused, exit::OK);
                 return Ok(());
             }
+            self.config.complain(record);
             let purpose = if kind == Kind::Check { Purpose::Look } else { Purpose::Apply { clean: self.clean } };
             let site = Site::open(frame.folder, &self.job, self.address.clone(), self.access.clone(), purpose)?;
-            let mut run = Run { pull: self, session, site, record, reboot: &mut reboot };
+            let mut run = Run { pull: self, session, site, record, reboot: &mut reboot, answered_in: None };
             let done = run.converge();
             if let Some(checkout) = run.site.live_checkout()
                 && self.purge
                 && !checkout.purge()?
             {
                 session.say(&format!("{} was not made by haler, so it is not purged", checkout.path().display()));
+            }
+            if self.config.is_broken() && record.succeeded() {
+                record.end(Outcome::Failed, exit::FAILED);
             }
             done
         });
@@ -74,187 +92,305 @@ impl Pull {
 }
 
 impl Run<'_> {
+    fn is_check(&self) -> bool {
+        self.pull.job.options.check
+    }
+
+    fn lifeline(&self) -> Lifeline<'_> {
+        Lifeline { pull: self.pull, session: self.session }
+    }
+
     fn converge(&mut self) -> Result<()> {
-        if !self.pull.job.options.check {
+        if !self.is_check() {
+            self.site.keep_files_of_killed_run(self.session);
             self.session.mend(self.record)?;
+            let lifeline = Lifeline { pull: self.pull, session: self.session };
+            if self.pull.has_lifeline && lifeline.is_unconfirmed() {
+                lifeline.check(None, self.record)?;
+            }
         }
-        let revision = match self.fetch() {
-            Ok(revision) => revision,
-            Err(fault) => return self.fall_back(fault, None),
-        };
-        if let Some(hold) = Hold::current(self.session.frame.folder)?.filter(|hold| hold.keeps_back(&revision.commit)) {
-            return self.stay_back(hold, &revision);
-        }
-        let admitted =
-            policy::admit(&self.site, &self.session.state.get(), &self.pull.wanted, &revision, self.pull.leave);
-        match admitted.and_then(|()| self.load(&revision)) {
-            Ok(prepared) => self.apply(&revision, prepared, false),
-            Err(fault) => self.fall_back(fault, Some(&revision)),
+        let mut choice = Choice::new(self.pull.wanted.is_range(), self.pull.force);
+        let mut step = Step::Fetch(Vec::new());
+        loop {
+            let event = match &step {
+                Step::Fetch(without) => self.fetch(without)?,
+                Step::Run(revision, role) => self.run(revision, *role)?,
+                Step::Stop(Ending(outcome, code)) => {
+                    self.record.end(*outcome, *code);
+                    return Ok(());
+                }
+            };
+            let known = self.known()?;
+            let is_new_try = matches!(event, Event::Fetched(_));
+            let names_commit = is_new_try || matches!(event, Event::Severed);
+            step = choice.next(&step, event, &known);
+            self.record.rejected = choice.rejected.clone();
+            if let Some(hold) = known.hold.filter(|_| names_commit && !matches!(step, Step::Run(_, Role::Asked))) {
+                self.note_hold(&hold, is_new_try)?;
+            }
         }
     }
 
-    fn fetch(&self) -> Result<Revision> {
-        crate::report::waiting_for(Some("Fetching").filter(|_| !self.session.frame.quiet));
-        let fetched = self.site.source.fetch(&self.pull.wanted);
-        crate::report::waiting_for(None);
+    fn known(&self) -> Result<Known> {
+        let job = &self.pull.job;
+        let hold = Hold::current(self.session.frame.folder)?;
+        let state = self.session.state.get();
+        Ok(Known {
+            fallback: state.fallback(|other| other.is_like(job)).cloned(),
+            fallback_of_any_ref: state.fallback(|other| other.has_playbooks_of(job)).cloned(),
+            hold,
+        })
+    }
+
+    fn note_hold(&mut self, hold: &Hold, counts: bool) -> Result<()> {
+        self.session.say(&format!("Held back: {hold}"));
+        if !hold.suspects.is_empty() && self.record.suspects.is_empty() {
+            self.record.suspects = hold.suspects.clone();
+            self.record.say(&format!("held back: {hold}"));
+        }
+        if counts && !self.is_check() { hold.count_run(self.session.frame.folder) } else { Ok(()) }
+    }
+
+    /// Prints a fault, puts it on record, and gives the ending that it stands for.
+    fn fault(&mut self, error: &Error) -> Ending {
+        report::error(error);
+        self.record.fail(error);
+        self.ending()
+    }
+
+    fn ending(&self) -> Ending {
+        Ending(self.record.outcome, self.record.exit_code)
+    }
+
+    fn fetch(&mut self, without: &[String]) -> Result<Event> {
+        Ok(match self.ask_source(without) {
+            Ok(revision) => {
+                if !self.is_check() {
+                    self.lifeline().confirm()?;
+                    self.record.is_cut_off = false;
+                    Hold::mend(self.session.frame.folder, &self.session.state.get(), &revision)?;
+                }
+                Event::Fetched(revision)
+            }
+            // The refusal of the higher tags is the fault, and has been told.
+            Err(error) if !without.is_empty() && !error.is(ErrorKind::Interrupted) => Event::NotFetched(self.ending()),
+            Err(error) => Event::NotFetched(self.fault(&error)),
+        })
+    }
+
+    fn ask_source(&mut self, without: &[String]) -> Result<Revision> {
+        let job = &self.pull.job;
+        let followed = self.session.state.get().last(|other| other.is_like(job)).map(|last| last.revision.clone());
+        let wanted = self.pull.wanted.for_node(followed.as_ref(), without);
+        let start = Instant::now();
+        report::waiting_for((!self.session.frame.quiet).then_some("Fetching"));
+        let fetched = self.site.source.fetch(&wanted);
+        report::waiting_for(None);
         let mut revision = fetched?;
-        if self.pull.track_submodules {
-            self.site.source.verify(&revision, &self.pull.job.signers)?;
+        self.answered_in = Some(start.elapsed());
+        if self.pull.track_submodules && self.site.source.verify(&revision, &job.signers).is_ok() {
             self.site.source.track_submodules(&mut revision)?;
         }
         Ok(revision)
     }
 
-    /// Nothing when `--only-if-changed` finds the revision applied.
-    fn load(&self, revision: &Revision) -> Result<Option<Prepared>> {
+    fn run(&mut self, revision: &Revision, role: Role) -> Result<Event> {
+        let stand_in = |error: Error| match role {
+            Role::Asked => error,
+            _ if error.is(ErrorKind::Interrupted) => error,
+            _ => error.context(format_args!("the last good revision, {revision}, cannot run either")),
+        };
+        let verified = match self.site.verify(revision) {
+            Ok(verified) => verified,
+            Err(error) if error.is(ErrorKind::Refused) => return Ok(Event::Unsigned(self.fault(&stand_in(error)))),
+            Err(error) => return Ok(Event::NotLoaded(self.fault(&stand_in(error)))),
+        };
+        let prepared = match self.load(revision, &verified, role) {
+            Ok(prepared) => prepared,
+            Err(error) => return Ok(Event::NotLoaded(self.fault(&stand_in(error)))),
+        };
+        if role == Role::Fallback {
+            report::warn(&format!("falling back to the last good revision, {revision}"));
+            self.record.stale = true;
+        } else if self.answered_in.is_some() && !self.is_check() {
+            self.pull.config.remember();
+        }
+        self.apply(revision, prepared, role)
+    }
+
+    /// `None` when `--only-if-changed` finds the revision applied.
+    fn load(&self, revision: &Revision, verified: &Verified, role: Role) -> Result<Option<Prepared>> {
+        let Run { pull, session, site, .. } = self;
+        let job = &pull.job;
+        let state = session.state.get().clone();
+        if role == Role::Asked {
+            policy::admit(site, &state, &pull.wanted, revision, pull.leave)?;
+        }
+        let last = state.last(|other| other.has_playbooks_of(job));
+        let is_applied = last
+            .is_some_and(|last| last.settled && last.revision.has_content_of(revision) && last.job.has_scope_of(job));
+        if pull.only_if_changed && is_applied && !pull.force {
+            return Ok(None);
+        }
+        let load = || site.load_verified(verified, job.options.clone());
+        let has_fallback = state.fallback(|other| other.is_like(job)).is_some_and(|fallback| fallback != revision);
+        let prepared = match role {
+            Role::Asked if has_fallback => loading::supervised(pull, session, self.record, revision, load)?,
+            _ => load()?,
+        };
+        Ok(Some(prepared))
+    }
+
+    fn apply(&mut self, revision: &Revision, prepared: Option<Prepared>, role: Role) -> Result<Event> {
+        let session = self.session;
         let job = &self.pull.job;
-        let is_applied =
-            self.session.state.get().last(|other| other.has_playbooks_of(job)).is_some_and(|last| {
-                last.settled && last.revision.has_content_of(revision) && last.job.has_scope_of(job)
-            });
-        if self.pull.only_if_changed && is_applied && !self.pull.force {
-            return self.site.source.verify(revision, &job.signers).map(|()| None);
-        }
-        self.site.load(revision, job.options.clone()).map(Some)
-    }
-
-    /// The last accepted revision, perhaps of another ref.
-    fn last(&self, of_any_ref: bool) -> Option<Revision> {
-        let (job, state) = (&self.pull.job, self.session.state.get());
-        let last =
-            state.last(|other| other.is_like(job)).or(state.last(|other| of_any_ref && other.has_playbooks_of(job)));
-        last.map(|last| last.revision.clone())
-    }
-
-    /// Converges the revision before the one that is held back.
-    fn stay_back(&mut self, hold: Hold, held: &Revision) -> Result<()> {
-        self.session.say(&format!("Held back: {hold}"));
-        self.record.rejected = Some(held.commit.clone());
-        if !self.pull.job.options.check {
-            hold.count_run(self.session.frame.folder)?;
-        }
-        match self.last(true).filter(|last| !hold.commits.contains(&last.commit)) {
-            Some(last) => self.apply(&last, self.load(&last)?, true)?,
-            // Nothing stands in for the commit, so its failure is still the state of the node.
-            None => self.record.end(Outcome::Held, if hold.failures > 0 { exit::FAILED } else { exit::OK }),
-        }
-        if matches!(self.record.outcome, Outcome::Converged | Outcome::Unchanged) {
-            self.record.outcome = Outcome::Held;
-        }
-        Ok(())
-    }
-
-    /// Applies the last accepted revision in place of one that got no further than `fault`.
-    fn fall_back(&mut self, fault: Error, rejected: Option<&Revision>) -> Result<()> {
-        use ErrorKind::{Fetch, Parse, Refused, Secret};
-        let forced = self.pull.force && fault.is(Fetch);
-        self.record.rejected = rejected.map(|revision| revision.commit.clone());
-        let last = self
-            .last(forced)
-            .filter(|last| matches!(fault.kind, Parse | Secret | Fetch | Refused) && Some(last) != rejected);
-        let Some(last) = last else { return Err(fault) };
-        report::error(&fault);
-        self.record.fail(&fault);
-        let (outcome, code) = (self.record.outcome, self.record.exit_code);
-        match self.load(&last) {
-            Ok(prepared) => {
-                report::warn(&format!("falling back to the last accepted revision, {last}"));
-                self.record.stale = true;
-                self.apply(&last, prepared, true)?;
-            }
-            Err(error) if error.is(ErrorKind::Interrupted) => return Err(error),
-            Err(error) => {
-                let error = error.context(format_args!("the last accepted revision, {last}, cannot run either"));
-                report::error(&error);
-                self.record.fail(&error);
-                if !error.is(Refused) {
-                    self.record.end(Outcome::Failed, exit::FAILED);
-                }
-                return Ok(());
-            }
-        }
-        match self.record.outcome {
-            _ if forced => {}
-            Outcome::Interrupted => {}
-            Outcome::Converged | Outcome::Unchanged | Outcome::Rebooting | Outcome::NotIdempotent => {
-                self.record.end(outcome, code)
-            }
-            _ => self.record.end(Outcome::Failed, exit::FAILED),
-        }
-        Ok(())
-    }
-
-    /// With `stand_in`, it is not the revision that was asked for.
-    fn apply(&mut self, revision: &Revision, prepared: Option<Prepared>, stand_in: bool) -> Result<()> {
-        let (session, job) = (self.session, &self.pull.job);
+        let before = session.state.get().clone();
+        let unrecorded = self.record.clone();
         self.record.about(revision);
-        let is_proven = session.state.get().has_proven(job, revision);
+        if !self.is_check() {
+            session.state.update(|state| state.accept(job, revision))?;
+        }
+        let Some(prepared) = prepared else {
+            session.say(&format!("{revision} is already applied; nothing to do"));
+            self.record.end(Outcome::Unchanged, exit::OK);
+            if !self.is_check() {
+                session.state.update(|state| state.settle(true))?;
+            }
+            return self.ran(revision, role);
+        };
+        node_type::warn_if_unnamed(job, self.site.checkout(revision).path(), self.record);
+        let is_first =
+            before.applied.iter().all(|applied| !applied.proven && applied.revision.has_content_of(revision))
+                && Hold::current(session.frame.folder)?.is_none();
         let run = undo::Run {
             commit: revision.commit.clone(),
             started: self.record.started,
             // What fails a commit that has converged here is not the commit, and its corrections are still wanted.
-            atomic: self.pull.atomic && !is_proven,
-            stand_in,
-            is_correction: session.state.get().has_converged_on(job, revision),
+            atomic: self.pull.atomic && !before.has_proven(job, revision),
+            stand_in: role != Role::Asked,
+            is_correction: before.has_converged_on(job, revision),
+            is_unconfirmed: self.pull.has_lifeline && !is_first && self.answered_in.is_some(),
         };
-        if !job.options.check {
-            session.state.update(|state| state.accept(job, revision))?;
-        }
-        match prepared {
-            None => {
-                session.say(&format!("{revision} is already applied; nothing to do"));
-                self.record.end(Outcome::Unchanged, exit::OK);
-                if !job.options.check {
-                    session.state.update(|state| state.settle(true))?;
-                }
+        let (summary, notes) = self.play(revision, prepared, &run);
+        self.record.sum_up(&summary, &notes);
+        if !notes.has_begun && summary.error.is_some() {
+            // No task has started, so the revision was never in force.
+            *self.record = Record { commit: unrecorded.commit, name: unrecorded.name, ..self.record.clone() };
+            if !self.is_check() {
+                session
+                    .state
+                    .update(|state| *state = State { applied: before.applied, pins: before.pins, ..state.clone() })?;
             }
-            Some(prepared) if job.options.check => {
-                session.say(&format!("Checking {revision} from {}", job.url));
-                let (summary, notes) =
-                    RunMemory::new(session, &self.site, revision, Mode::Check).run(prepared, session.frame.observer);
-                self.record.sum_up(&summary, &notes);
-            }
-            Some(prepared) => self.change_node(revision, prepared, run)?,
+            return Ok(Event::NotLoaded(self.ending()));
+        } else if self.is_check() {
+            return Ok(Event::Ran(self.ending()));
         }
-        // A new commit ends a hold, and so does a new try that goes well.
-        let is_over = |hold: Hold| self.record.succeeded() || !hold.commits.contains(&revision.commit);
-        if !job.options.check && !stand_in && Hold::current(session.frame.folder)?.is_some_and(is_over) {
-            Hold::end(session.frame.folder)?;
+        let has_changed = !notes.changed.is_empty();
+        let unprovable = notes.unprovable.clone();
+        self.wind_up(&run, summary, notes)?;
+        if self.check_lifeline(revision, &run, is_first && has_changed)? == Verdict::Restored {
+            *self.reboot = None;
+            return Ok(Event::Severed);
         }
-        Ok(())
+        if self.record.outcome == Outcome::Converged && self.pull.verify_idempotent {
+            self.verify_idempotent(revision, &unprovable)?;
+        }
+        self.ran(revision, role)
     }
 
-    fn change_node(&mut self, revision: &Revision, prepared: Prepared, run: undo::Run) -> Result<()> {
-        let (session, pull, options) = (self.session, self.pull, &self.pull.job.options);
+    fn ran(&self, revision: &Revision, role: Role) -> Result<Event> {
+        let folder = self.session.frame.folder;
+        // A new commit ends a hold, and so does a new try that goes well.
+        let is_over = |hold: Hold| self.record.succeeded() || !hold.commits.contains(&revision.commit);
+        if !self.is_check() && role == Role::Asked && Hold::current(folder)?.is_some_and(is_over) {
+            Hold::end(folder)?;
+        }
+        Ok(Event::Ran(self.ending()))
+    }
+
+    fn play(&self, revision: &Revision, prepared: Prepared, run: &undo::Run) -> (Summary, Notes) {
+        let session = self.session;
+        let url = &self.pull.job.url;
+        if self.is_check() {
+            session.say(&format!("Checking {revision} from {url}"));
+            return RunMemory::new(session, &self.site, revision, Mode::Check).run(prepared, session.frame.observer);
+        }
         session.checkpoint(self.record);
-        session.say(&format!("Applying {revision} from {}", pull.job.url));
-        let mode = Mode::Journaled(Box::new(Writer::new(&session.journals(), run.clone())));
-        let (summary, notes) =
-            RunMemory::new(session, &self.site, revision, mode).run(prepared, session.frame.observer);
-        self.record.sum_up(&summary, &notes);
+        session.say(&format!("Applying {revision} from {url}"));
+        let lifeline = self.lifeline();
+        let record_footing = || lifeline.record_footing(run);
+        let journal = Box::new(Writer::new(&session.journals(), run.clone()));
+        let mut memory = RunMemory::new(session, &self.site, revision, Mode::Journaled(journal));
+        if run.is_unconfirmed && !run.is_correction {
+            memory = memory.before_first_program(&record_footing);
+        }
+        let unchanged = generation();
+        let ran = memory.run(prepared, session.frame.observer);
         Reserve(session.frame.folder).release_if_needed();
-        let (log, succeeded) = (notes.journal.map_or(Ok(None), |journal| journal.finish())?, self.record.succeeded());
-        match log {
-            _ if run.atomic && !succeeded => return session.undo_at_once(&run, log, self.record),
-            // Its tasks have disowned whatever they did, as they do with temporary files.
+        if generation() != unchanged {
+            self.site.keep_new_files();
+        }
+        ran
+    }
+
+    /// Closes the journal, undoes a failed `--atomic` run, and stores how the run went.
+    fn wind_up(&mut self, run: &undo::Run, summary: Summary, notes: Notes) -> Result<()> {
+        let session = self.session;
+        let options = &self.pull.job.options;
+        let succeeded = self.record.succeeded();
+        match notes.journal.map_or(Ok(None), |journal| journal.finish())? {
+            log if run.atomic && !succeeded => return session.undo_at_once(run, log, self.record),
+            // Its tasks say that they changed nothing, as they do of temporary files.
             Some(log) if succeeded && notes.changed.is_empty() && log.has_only_paths() => log.delete()?,
             Some(log) => log.keep()?,
             None => {}
         }
-        *self.reboot = summary.reboot;
         let settled = self.record.outcome == Outcome::Converged;
         session.state.update(|state| {
             state.settle(settled);
+            if let Some(last) = state.applied.last_mut() {
+                last.is_rebooting = summary.reboot.is_some();
+            }
             if settled && options.tags.is_empty() && options.skip_tags.is_empty() {
                 state.reboots.keep_only(&notes.reboot_tasks);
             }
         })?;
+        *self.reboot = summary.reboot;
         Log::prune(&session.journals())?;
         session.watch().settle().unwrap_or_else(|error| report::warn(&error.to_string()));
         if settled {
-            session.watch_from_now(&pull.watched);
+            session.watch_from_now(&self.pull.watched);
         }
-        if settled && pull.verify_idempotent { self.verify_idempotent(revision, &notes.unprovable) } else { Ok(()) }
+        Ok(())
+    }
+
+    /// Proves that the next pull can work, if this one has changed anything.
+    fn check_lifeline(&mut self, revision: &Revision, run: &undo::Run, is_first_change: bool) -> Result<Verdict> {
+        let lifeline = Lifeline { pull: self.pull, session: self.session };
+        // A run that had to end leaves the proof to the next pull.
+        if !self.pull.has_lifeline || self.record.outcome == Outcome::Interrupted {
+            return Ok(Verdict::Reachable);
+        } else if is_first_change {
+            return lifeline.report_only(self.record).map(|()| Verdict::Reachable);
+        } else if !run.is_unconfirmed || !lifeline.is_unconfirmed() {
+            return Ok(Verdict::Reachable);
+        }
+        let verdict = lifeline.check(self.answered_in, self.record)?;
+        match verdict {
+            // What the run did may only show after the reboot.
+            Verdict::Reachable if self.reboot.is_some() => {}
+            Verdict::Reachable => lifeline.confirm()?,
+            Verdict::Away if self.session.has_undone_settings() && self.record.outcome == Outcome::Converged => {
+                self.session.say("Applying the revision again, to put its settings back");
+                let prepared = self.site.load(revision, self.pull.job.options.clone())?;
+                let again = undo::Run { is_correction: true, atomic: false, ..run.clone() };
+                let (summary, notes) = self.play(revision, prepared, &again);
+                self.record.sum_up(&summary, &notes);
+                self.wind_up(&again, summary, notes)?;
+            }
+            Verdict::Away | Verdict::Restored => {}
+        }
+        Ok(verdict)
     }
 
     fn verify_idempotent(&mut self, revision: &Revision, unprovable: &[String]) -> Result<()> {

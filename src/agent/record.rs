@@ -30,12 +30,16 @@ pub enum Kind {
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Converged,
+    /// A check went well to its end.
+    Checked,
     /// Nothing to do under `--only-if-changed`.
     Unchanged,
     Paused,
     Rebooting,
     /// The newest commit is held back.
     Held,
+    /// The newest commit cut the node off from its source, and has been undone.
+    Severed,
     RolledBack,
     PartlyUndone,
     Drifted,
@@ -80,7 +84,7 @@ pub struct Record {
     /// The tag or branch of `commit`.
     #[serde(rename = "ref")]
     pub name: Option<String>,
-    /// What was asked for could not be used, so this is the last accepted revision.
+    /// What was asked for could not be used, so this is the last good revision.
     pub stale: bool,
     /// The commit that was asked for and not run.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -90,6 +94,12 @@ pub struct Record {
     /// The first tasks that changed something, each as `name (file:line)`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changed: Vec<String>,
+    /// The tasks that cut the node off from its source.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub suspects: Vec<String>,
+    /// The source did not answer after the run, and the changes stand.
+    #[serde(rename = "cut_off", skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut_off: bool,
     /// How many of each were found: `managed`, `unmanaged` and `unknown` by drift, `not_idempotent`, `not_undone`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub findings: BTreeMap<String, usize>,
@@ -156,6 +166,7 @@ impl Record {
         }
         match (exit::of_summary(summary), &summary.error) {
             (exit::OK, _) if summary.reboot.is_some() => self.end(Outcome::Rebooting, exit::OK),
+            (exit::OK, _) if self.command == Kind::Check => self.end(Outcome::Checked, exit::OK),
             (exit::OK, _) => self.end(Outcome::Converged, exit::OK),
             (_, Some(error)) => self.fail(error),
             (code, None) => {

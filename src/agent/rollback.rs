@@ -7,7 +7,7 @@ use super::memory::{Mode, RunMemory};
 use super::session::{Session, TIME_TO_TIDY};
 use super::state::{Applied, State};
 use super::{Frame, Hold, Kind, Outcome, Record};
-use crate::change::undo::{Log, Run, Step, Undoer, Verdict};
+use crate::change::undo::{Actor, Log, Run, Step, Undoer, Verdict};
 use crate::report::{self, exit};
 use crate::run::{HandlerId, Options};
 use crate::secrets::KeySources;
@@ -167,21 +167,25 @@ impl Session<'_> {
     /// Takes the run's commit out of force, and keeps pulls from applying it again.
     fn hold_back(&self, run: &Run, undoer: Undoer) -> Result<()> {
         let folder = self.frame.folder;
-        let mut state = self.state.get().clone();
-        let retired = retire(&mut state, &run.commit);
         let old = Hold::current(folder)?.unwrap_or_default();
+        let retired = retire(&mut self.state.get().clone(), &run.commit);
         match undoer {
-            Undoer::Rollback => {
-                // Later commits go too, though they changed nothing: applying one would redo the run.
-                let commits =
-                    retired.iter().map(|applied| &applied.revision.commit).chain(&old.commits).chain([&run.commit]);
-                let commits = commits.cloned().collect::<BTreeSet<_>>().into_iter().collect();
-                Hold { commits, ..Hold::default() }.save(folder)?;
-            }
+            Undoer::Rollback => Hold { commits: self.commits_to_hold(&run.commit)?, ..Hold::default() }.save(folder)?,
             Undoer::Atomic if run.stand_in || retired.iter().any(|applied| applied.proven) => return Ok(()),
             Undoer::Atomic => old.after_failure_of(&run.commit).save(folder)?,
         }
-        self.state.update(|state| drop(retire(state, &run.commit)))
+        self.retire(&run.commit)
+    }
+
+    /// Later commits go too, though they may have changed nothing: applying one would redo the run.
+    pub(super) fn commits_to_hold(&self, commit: &str) -> Result<Vec<String>> {
+        let retired = retire(&mut self.state.get().clone(), commit).into_iter().map(|applied| applied.revision.commit);
+        let held = Hold::current(self.frame.folder)?.unwrap_or_default().commits;
+        Ok(retired.chain(held).chain([commit.into()]).collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    pub(super) fn retire(&self, commit: &str) -> Result<()> {
+        self.state.update(|state| drop(retire(state, commit)))
     }
 
     /// Gives the number of changes that remain. The journal stays while any of them can be tried again.
@@ -194,7 +198,7 @@ impl Session<'_> {
         };
         self.state.update(|state| {
             state.settle(false);
-            state.pending_handlers.extend(handlers_of(&log));
+            state.pending_handlers.extend(log.actors().flat_map(handlers_of));
         })?;
         let mut remains = Remains::default();
         let mut watch = |step: Step| {
@@ -219,7 +223,7 @@ impl Session<'_> {
         let mut remains = Remains::default();
         log.undo(true, &mut |step| remains.take(step, |line| self.say(&format!("would undo: {line}"))))?;
         let count = remains.print();
-        for handler in handlers_of(log) {
+        for handler in log.actors().flat_map(handlers_of).collect::<BTreeSet<_>>() {
             self.say(&format!("would run the handler '{}'", handler.name));
         }
         Ok(count)
@@ -290,9 +294,8 @@ impl Session<'_> {
     }
 }
 
-fn handlers_of(log: &Log) -> BTreeSet<HandlerId> {
-    let stored = log.actors().filter_map(|actor| serde_json::from_value::<Vec<HandlerId>>(actor.handlers.clone()).ok());
-    stored.flatten().collect()
+pub(super) fn handlers_of(actor: &Actor) -> Vec<HandlerId> {
+    serde_json::from_value(actor.handlers.clone()).unwrap_or_default()
 }
 
 /// What an undo leaves.

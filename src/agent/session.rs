@@ -2,17 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::lock::Lock;
 use super::reserve::Reserve;
 use super::state::StoredState;
 use super::watch::{Watch, Watched};
-use super::{History, Kind, Publisher, Record, StateFolder};
+use super::{History, Kind, Outcome, Publisher, Record, StateFolder};
 use crate::builtin::packages::apt;
-use crate::change::undo::{Step, Verdict};
-use crate::report::{self, Observer};
+use crate::change::Scratch;
+use crate::change::undo::{Log, Step, Verdict};
+use crate::report::{self, Observer, exit};
 use crate::system::{Host, interrupt};
 use crate::value::{Error, Result};
 
@@ -34,7 +36,42 @@ pub(super) struct Session<'a> {
     pub state: StoredState,
     /// The subjects of what this session has undone.
     undone: Mutex<BTreeSet<String>>,
+    /// A trial has undone something that only a new run of its task puts back.
+    has_undone_settings: AtomicBool,
+    /// The run before this one, if it was killed.
+    pub killed: Option<Record>,
     lock: &'a Lock,
+}
+
+/// What it takes to put the run on record from another thread.
+struct Running {
+    folder: StateFolder,
+    publisher: Publisher,
+    record: Record,
+    task: Option<String>,
+}
+
+fn running() -> MutexGuard<'static, Option<Running>> {
+    static RUNNING: Mutex<Option<Running>> = Mutex::new(None);
+    RUNNING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For the main thread, just before it ends a process whose run is stuck.
+pub fn record_stuck_run() {
+    let running = running().take();
+    let task = running.as_ref().and_then(|running| running.task.as_ref());
+    let what = task.map_or("it".into(), |task| format!("the task '{task}'"));
+    let error = Error::new(format!("the run had to end, and {what} is stuck in a way that cannot be interrupted"));
+    report::error(&error);
+    let Some(Running { folder, publisher, mut record, .. }) = running else { return };
+    record.say(&error.to_string());
+    record.end(Outcome::Interrupted, exit::INTERRUPTED);
+    record.seconds = jiff::Timestamp::now().duration_since(record.started).as_secs_f64();
+    // The next run still tidies up as after a kill, but does not record this one again.
+    if History(&folder).append(&record).is_ok() {
+        Lock::replace_note(&folder, &record);
+    }
+    publisher.publish(&folder, &record, true);
 }
 
 impl Frame<'_> {
@@ -59,12 +96,25 @@ impl Frame<'_> {
             report::error(&error);
             record.fail(&error);
         }
+        running().take();
+        // cron mails what a run writes to standard error, and a failed task writes nothing there.
+        if !record.succeeded() && !report::has_told_error() && kind != Kind::Drift {
+            let cause =
+                record.message.as_ref().map(|message| format!(": {}", message.replace('\n', " "))).unwrap_or_default();
+            report::error(&Error::new(format!(
+                "the {kind} ended with code {} ({}){cause}",
+                record.exit_code, record.outcome
+            )));
+        }
         record.seconds = start.elapsed().as_millis() as f64 / 1000.0;
         if made.is_ok() {
             History(self.folder).append(&record).unwrap_or_else(|error| report::warn(&error.to_string()));
         }
         lock.iter().for_each(|lock| lock.note(None));
-        self.publisher.publish(self.folder, &record, self.quiet);
+        // The run that has the lock will tell how the node is.
+        if record.outcome != Outcome::Locked {
+            self.publisher.publish(self.folder, &record, self.quiet);
+        }
         if lock.is_ok() {
             Reserve(self.folder).take();
         }
@@ -80,18 +130,39 @@ impl Frame<'_> {
     where
         Self: 's,
     {
-        let (killed, state) = (Lock::noted(self.folder), StoredState::open(self.folder)?);
-        if let Some(killed) = killed {
+        let state = StoredState::open(self.folder)?;
+        // A pull that has started itself anew finds its own note.
+        let killed = Lock::noted(self.folder).filter(|noted| noted.pid != record.pid || noted.commit.is_some());
+        if let Some(killed) = &killed {
             if killed.command == Kind::Pull && killed.commit.is_some() {
                 state.update(|state| state.settle(false))?;
             }
-            History(self.folder).append(&killed).unwrap_or_else(|error| report::warn(&error.to_string()));
+            if killed.outcome == Outcome::Killed {
+                History(self.folder).append(killed).unwrap_or_else(|error| report::warn(&error.to_string()));
+            }
         }
         lock.note(Some(record));
         lock.await_turn()?;
+        lock.share_turn_with_guard();
+        if let Some(killed) = &killed {
+            Scratch::sweep(killed.pid);
+        }
+        *running() = Some(Running {
+            folder: self.folder.clone(),
+            publisher: self.publisher.without_results(),
+            record: record.clone(),
+            task: None,
+        });
         // The time spent waiting is not this run's.
         interrupt::arm(self.deadline);
-        Ok(Session { frame: self, state, lock, undone: Mutex::default() })
+        Ok(Session {
+            frame: self,
+            state,
+            lock,
+            killed,
+            undone: Mutex::default(),
+            has_undone_settings: AtomicBool::new(false),
+        })
     }
 }
 
@@ -111,6 +182,25 @@ impl Session<'_> {
 
     pub fn has_undone(&self, subject: &str) -> bool {
         self.undone.lock().unwrap_or_else(PoisonError::into_inner).contains(subject)
+    }
+
+    pub fn forget_undone(&self) {
+        self.undone.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
+    pub fn note_undone_setting(&self, is_setting: bool) {
+        self.has_undone_settings.fetch_or(is_setting, Ordering::Relaxed);
+    }
+
+    pub fn has_undone_settings(&self) -> bool {
+        self.has_undone_settings.load(Ordering::Relaxed)
+    }
+
+    /// Names the task that is starting, in case it gets stuck.
+    pub fn note_task(&self, name: &str) {
+        if let Some(running) = &mut *running() {
+            running.task = Some(name.into());
+        }
     }
 
     pub fn journals(&self) -> PathBuf {
@@ -139,11 +229,20 @@ impl Session<'_> {
             report::warn(apt::mend::MENDED);
             self.watch().explaining(|| apt::mend::run(Host::local()))?;
         }
+        if Host::local().identity().uid == 0 && apt::policy::is_left_behind(Host::local()) {
+            self.watch().explaining(|| apt::policy::restore(Host::local()))?;
+        }
+        if self.killed.is_some() {
+            Log::sweep(&self.journals())?;
+        }
         self.recover(record)
     }
 
     /// Keeps the record as it is now, in case the run is killed.
     pub fn checkpoint(&self, record: &Record) {
-        self.lock.note(Some(&Record { outcome: super::Outcome::Killed, exit_code: 137, ..record.clone() }));
+        self.lock.note(Some(&Record { outcome: Outcome::Killed, exit_code: 137, ..record.clone() }));
+        if let Some(running) = &mut *running() {
+            running.record = record.clone();
+        }
     }
 }

@@ -61,11 +61,31 @@ pub struct State {
     pub reboots: Reboots,
     /// What the baseline of unmanaged drift covers.
     pub watched: Option<Watched>,
+    /// How often changes have been undone on trial since the source last answered.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub lifeline_trials: u32,
+    /// Work of several steps that a module has begun and not finished.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unfinished: BTreeSet<String>,
+    /// Each pending handler that has been started, once for each start that it did not come back from.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub handler_starts: Vec<HandlerId>,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl State {
     pub fn last(&self, is_wanted: impl Fn(&Job) -> bool) -> Option<&Applied> {
         self.applied.iter().rfind(|applied| is_wanted(&applied.job))
+    }
+
+    /// The last of these that succeeded or is waiting out a reboot, or else the last that was accepted.
+    pub fn fallback(&self, is_wanted: impl Fn(&Job) -> bool) -> Option<&Revision> {
+        let good =
+            self.applied.iter().rfind(|applied| is_wanted(&applied.job) && (applied.proven || applied.is_rebooting));
+        good.or(self.last(&is_wanted)).map(|applied| &applied.revision)
     }
 
     fn find(&self, job: &Job, revision: &Revision) -> Option<&Applied> {
@@ -95,10 +115,17 @@ impl State {
         let mut job = job.clone();
         (job.options.diff, job.options.verbosity) = (false, 0);
         let alike: Vec<_> = (0..self.applied.len()).filter(|&index| self.applied[index].job.is_like(&job)).collect();
-        if alike.len() >= MOST_PER_JOB {
-            self.applied.remove(alike[0]);
-        } else if self.applied.len() >= MOST_APPLIED {
-            self.applied.remove(0);
+        // However many releases fail, the last that succeeded stays.
+        let last_good = alike.iter().copied().rfind(|&index| self.applied[index].proven);
+        let oldest = match alike.len() >= MOST_PER_JOB {
+            true => alike.iter().copied().find(|&index| Some(index) != last_good),
+            false if self.applied.len() >= MOST_APPLIED => {
+                (0..self.applied.len()).find(|&index| Some(index) != last_good)
+            }
+            false => None,
+        };
+        if let Some(oldest) = oldest {
+            self.applied.remove(oldest);
         }
         if let Some(tag) = revision.tag() {
             self.pins.retain(|pin| pin.url != job.url || pin.revision.tag() != Some(tag));

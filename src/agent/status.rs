@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::lock::Lock;
 use super::state::State;
-use super::{History, Hold, Kind, Pause, Record, StateFolder};
+use super::{History, Hold, Kind, Outcome, Pause, Record, StateFolder};
 use crate::run::HandlerId;
 use crate::source::Revision;
 use crate::value::Result;
@@ -14,7 +14,7 @@ const FLAPPING_RUNS: usize = 3;
 
 #[derive(Default)]
 pub struct Status {
-    /// The last run that could change the node; else the last of any kind.
+    /// The last run that could change the node; else the last of any kind. One that met the lock was no run.
     pub last: Option<Record>,
     /// The revision in force.
     pub applied: Option<Revision>,
@@ -34,7 +34,11 @@ impl Status {
         let ((mut state, _), records) = (State::read(folder)?, History(folder).records()?);
         let last = |is_wanted: fn(&Record) -> bool| records.iter().rfind(|record| is_wanted(record));
         Ok(Status {
-            last: last(|record| matches!(record.command, Kind::Pull | Kind::Rollback)).or(records.last()).cloned(),
+            last: last(|record| {
+                matches!(record.command, Kind::Pull | Kind::Rollback) && record.outcome != Outcome::Locked
+            })
+            .or(last(|record| record.outcome != Outcome::Locked))
+            .cloned(),
             applied: state.applied.pop().map(|applied| applied.revision),
             last_success: last(Record::is_success).map(|record| record.started),
             running: Lock::noted(folder).filter(|_| Lock::is_held(folder)),

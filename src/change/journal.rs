@@ -69,6 +69,15 @@ pub trait Journal {
     /// The task has started a service or a job, which may change the host at any later moment of the run.
     fn note_background_work(&self) {}
 
+    /// Whether an earlier run began this work and did not finish it.
+    fn is_unfinished(&self, _work: &str) -> bool {
+        false
+    }
+
+    fn set_unfinished(&self, _work: &str, _is_unfinished: bool) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether this is a handler that follows the undo of a change with this subject.
     fn has_just_undone(&self, _subject: &str) -> bool {
         false

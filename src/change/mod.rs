@@ -11,6 +11,7 @@ mod paths;
 mod probe;
 mod reversal;
 mod scratch;
+mod steps;
 pub mod undo;
 mod write;
 
@@ -22,6 +23,7 @@ pub use mode::Mode;
 pub use probe::Probe;
 pub use reversal::{Listing, PackageManager, Part, Reversal, Undo};
 pub use scratch::Scratch;
+pub use steps::Steps;
 pub use write::{Content, Write, Written};
 
 use crate::report::Diff;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use super::{Attributes, Content, Gate, Intent};
-use crate::system::{LinkKind, Metadata, Stat, Time};
+use crate::system::{LinkKind, Metadata, Stat, Time, hidden_name};
 use crate::value::{Map, Result};
 use crate::{bail, map};
 
@@ -54,14 +54,31 @@ impl Gate<'_> {
                     missing.into_iter().rev().filter(|folder| folder.file_name().is_some() && !self.host.is_dir(folder))
                 {
                     self.apply(Intent::Folder(folder), || {
-                        self.host.system().make_directory(folder, wanted.mode.map_or(0o777, |_| 0o700))?;
-                        self.host.system().set_metadata(folder, wanted)?;
+                        self.make_folder(folder, wanted)?;
                         self.set_label_and_flags(folder, attributes)
                     })?;
                 }
                 Ok(true)
             }
         }
+    }
+
+    /// The folder gets its name last, since no later run would give a parent the owner and mode that a kill kept from it.
+    fn make_folder(&self, folder: &Path, wanted: Metadata) -> Result<()> {
+        let system = self.host.system();
+        if wanted == Metadata::default() {
+            return system.make_directory(folder, 0o777);
+        }
+        let hidden = folder.with_file_name(hidden_name(folder.file_name().unwrap_or_default(), 0));
+        let _ = system.remove(&hidden);
+        let made = system.make_directory(&hidden, wanted.mode.map_or(0o777, |_| 0o700));
+        let named =
+            made.and_then(|()| system.set_metadata(&hidden, wanted)).and_then(|()| system.rename(&hidden, folder));
+        named.map_err(|mut error| {
+            let _ = system.remove(&hidden);
+            error.message = error.message.replace(&*hidden.to_string_lossy(), &folder.to_string_lossy());
+            error
+        })
     }
 
     /// Makes the missing folders above `path`, with default attributes.

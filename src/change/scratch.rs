@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::{Content, Gate};
-use crate::system::Metadata;
+use crate::system::{Host, Metadata};
 use crate::value::{Error, Result};
 
 /// A folder that only this user can enter, removed when it is dropped.
@@ -46,14 +46,24 @@ impl<'a> Gate<'a> {
     }
 
     pub fn scratch_in(&self, parent: &Path) -> Result<Scratch<'a>> {
-        let folder =
-            parent.join(format!(".haler-{:016x}", getrandom::u64().map_err(|cause| Error::new(cause.to_string()))?));
+        let random = getrandom::u64().map_err(|cause| Error::new(cause.to_string()))?;
+        let folder = parent.join(format!(".haler-{}-{random:016x}", std::process::id()));
         self.host.system().make_directory(&folder, 0o700)?;
         Ok(Scratch { gate: *self, folder })
     }
 }
 
 impl Scratch<'_> {
+    /// Removes the folders that a killed process has left, which may hold secrets.
+    pub fn sweep(pid: u32) {
+        let host = Host::local();
+        for place in [host.env("TMPDIR").unwrap_or("/tmp"), "/tmp", "/var/tmp", "/run", "/dev/shm"] {
+            for folder in host.glob(Path::new(place).join(format!(".haler-{pid}-????????????????"))) {
+                let _ = host.system().remove(&folder);
+            }
+        }
+    }
+
     pub fn path(&self) -> &Path {
         &self.folder
     }

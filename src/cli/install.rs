@@ -22,7 +22,7 @@ use crate::value::{Map, Result, Value};
 Example:
   haler install -U https://git.example.com/infra.git -C 'v1.*' --node-type web --env prod --every 30m --now
 
-Settings that the config file already has stay, unless a flag replaces them."
+Settings that the config file already has stay, unless a flag replaces them. With --check, nothing is written."
 )]
 pub struct Install {
     // First, since the other fields take their values out of the matches.
@@ -73,10 +73,11 @@ impl Install {
         self.pull.request()?;
         let installation = self.root.installation(&self.pull.session.config);
         let scheduler = self.scheduler.map(|name| if name == "cron" { Scheduler::Cron } else { Scheduler::Systemd });
-        let installed = installation.install(&self.given.settings(), self.every, scheduler)?;
+        let installed = installation.install(&self.given.settings(), self.every, scheduler, self.pull.check)?;
         installed.warnings.iter().for_each(|warning| warn(warning));
-        print(&format!("{}: {}", if installed.changed { "Installed" } else { "Unchanged" }, installed.summary));
-        if !self.now {
+        let verb = if self.pull.check { "Would install" } else { "Installed" };
+        print(&format!("{}: {}", if installed.changed { verb } else { "Unchanged" }, installed.summary));
+        if !self.now || self.pull.check {
             return Ok(exit::OK);
         }
         let mut words: Vec<OsString> = ["haler", "pull", "--sleep=0", "--config"].map(Into::into).into();
@@ -111,7 +112,7 @@ impl Given {
         let command = Install::augment_args(Command::new("install"));
         let is_given = |flag: &&Arg| self.0.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
         let flags = command.get_arguments().filter(is_given).map(|flag| (settings::key(flag), flag));
-        let kept = flags.filter(|(key, _)| !["config", "instance", "now", "root"].contains(&key.as_str()));
+        let kept = flags.filter(|(key, _)| !["check", "config", "instance", "now", "root"].contains(&key.as_str()));
         kept.map(|(key, flag)| (key.clone(), self.value(&key, flag))).collect()
     }
 

@@ -22,11 +22,14 @@ mod vault;
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use settings::Take;
 
 use crate::report::exit;
+use crate::system::{Invocation, guard, interrupt};
 use crate::value::{Error, ErrorKind, Result};
 use crate::{report, source, system};
 
@@ -116,30 +119,54 @@ fn run(words: &[OsString]) -> Result<u8> {
         }
         Err(help) => help.exit(),
     };
+    let invocation = Invocation::new(words);
     let mut command = |take| {
-        let words = settings::complete(&root, &given, words, take)?;
+        let (words, config) = settings::complete(&root, &given, words, take)?;
         let matches = words.map_or_else(|| Ok(given.clone()), |words| root.try_get_matches_from_mut(words));
-        matches.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches)).map(|cli| cli.command).map_err(
-            |usage| {
-                let text = usage.to_string();
-                let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-                Error::of(ErrorKind::Usage, cause).hint("correct it in the config file, or in the HALER_* variable")
-            },
-        )
+        let mut command =
+            matches.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches)).map_err(bad_setting)?.command;
+        if let Command::Pull(pull) = &mut command {
+            pull.invocation = invocation.clone();
+            pull.config_file = config;
+            if take != Take::ForTheRecord {
+                pull.request()?;
+            }
+        }
+        Ok::<_, Error>(command)
     };
     let fault = match command(Take::All) {
         Ok(command) => return command.run(),
         Err(fault) => fault,
     };
+    match command(Take::FromWorkingCopy) {
+        Ok(Command::Pull(pull)) if pull.probe.as_ref().is_some_and(|probe| !probe.may_use_working_config) => {
+            return Err(fault);
+        }
+        Ok(Command::Pull(mut pull)) => {
+            pull.config_file.fault = Some(fault);
+            return pull.run();
+        }
+        Ok(Command::Install(_)) | Err(_) => {}
+        Ok(command) => {
+            report::warn(&report::describe(&fault.context("using the last config that worked")));
+            return command.run();
+        }
+    }
     // Nobody reads a scheduled run's errors, so the fault must reach the status, and the status must still show.
     match command(Take::ForTheRecord) {
-        Ok(Command::Pull(pull)) => pull.refuse(fault),
+        Ok(Command::Pull(pull)) if pull.probe.is_none() => pull.refuse(fault),
         Ok(command @ (Command::Status(_) | Command::History(_))) => {
             report::warn(&report::describe(&fault));
             command.run()
         }
         _ => Err(fault),
     }
+}
+
+fn bad_setting(usage: clap::Error) -> Error {
+    let text = usage.to_string();
+    let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    Error::of(ErrorKind::Usage, cause).hint("correct it in the config file, or in the HALER_* variable")
 }
 
 /// Says what to use in place of one of Ansible's flags that prompt.
@@ -155,18 +182,45 @@ fn refusal(usage: &clap::Error) -> Option<String> {
 }
 
 pub fn main() -> ExitCode {
+    let mut words: Vec<_> = std::env::args_os().collect();
+    if words.get(1).is_some_and(|word| word == guard::COMMAND) {
+        guard::serve();
+        return ExitCode::SUCCESS;
+    }
     // Reads the environment and the umask before any library or thread can touch them.
     system::Host::local();
-    let mut words: Vec<_> = std::env::args_os().collect();
     match words.first().and_then(|program| Path::new(program).file_name()?.to_str()) {
         Some("ansible-pull") => words.insert(1, "pull".into()),
         Some("ansible-playbook") => words.insert(1, "apply".into()),
         _ => {}
     }
-    let worker = std::thread::Builder::new().stack_size(crate::run::STACK_SIZE).spawn(move || run(&words));
-    let outcome = worker.map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-    ExitCode::from(outcome.map_err(Into::into).flatten().unwrap_or_else(|error| {
+    if system::address_space_limit().is_some() {
+        // SAFETY: it only sets a number. glibc would else set aside 64 MB for each thread.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+    }
+    guard::enable(None);
+    ExitCode::from(supervise(words).unwrap_or_else(|error| {
         report::error(&error);
         exit::of_error(&error)
     }))
+}
+
+/// Runs the command on a thread with a large stack, and gives up on it if it is stuck after its deadline.
+fn supervise(words: Vec<OsString>) -> Result<u8> {
+    let (sender, receiver) = mpsc::channel();
+    let worker =
+        std::thread::Builder::new().stack_size(crate::run::stack_size(1)).spawn(move || sender.send(run(&words)))?;
+    loop {
+        match receiver.recv_timeout(Duration::from_millis(500)) {
+            Ok(outcome) => return outcome,
+            Err(mpsc::RecvTimeoutError::Timeout) if !interrupt::is_stuck() => {}
+            Err(mpsc::RecvTimeoutError::Timeout) => {
+                crate::agent::record_stuck_run();
+                return Ok(exit::INTERRUPTED);
+            }
+            Err(mpsc::RecvTimeoutError::Disconnected) => {
+                std::panic::resume_unwind(worker.join().err().unwrap_or(Box::new("the run has vanished")));
+            }
+        }
+    }
 }

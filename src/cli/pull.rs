@@ -8,12 +8,12 @@ use clap::Args;
 use super::run_flags::{KeyFlags, RunFlags};
 use super::settings::ConfigFlags;
 use super::source_flags::{SourceFlags, SupplyFlags, duration};
-use crate::agent::{self, Frame, Job, Kind, Leave, Publisher, Watched};
-use crate::report::{Console, EventFile, Observer};
+use crate::agent::{self, Config, Frame, Job, Kind, Leave, Probe, Publisher, Unloadable, Watched};
+use crate::report::{Console, EventFile, Observer, exit};
 use crate::run::Options;
 use crate::secrets::KeySources;
 use crate::source::Access;
-use crate::system::Host;
+use crate::system::{Host, Invocation};
 use crate::value::{Error, Result};
 
 /// Fetch a repository and apply its playbooks to this node, as ansible-pull does
@@ -37,7 +37,7 @@ pub struct Pull {
     /// Run only if this revision has not been applied with success
     #[arg(short, long)]
     pub only_if_changed: bool,
-    /// When the fetch fails, apply the last accepted revision and exit with its code; overrides -o
+    /// When the fetch fails, apply the last good revision and exit with its code; overrides -o
     #[arg(short, long)]
     pub force: bool,
     /// First wait for a random time, up to this long
@@ -55,6 +55,17 @@ pub struct Pull {
     /// Undo the run if it fails, is ended or is killed
     #[arg(long)]
     pub atomic: bool,
+    /// Do not check, after a run that changed something, that the next pull can still reach the source
+    #[arg(long)]
+    pub no_lifeline: bool,
+    #[arg(long, hide = true, value_parser = from_json::<Probe>)]
+    pub probe: Option<Probe>,
+    #[arg(long, hide = true, value_parser = from_json::<Unloadable>)]
+    pub unloadable: Option<Unloadable>,
+    #[arg(skip)]
+    pub invocation: Invocation,
+    #[arg(skip)]
+    pub config_file: Config,
     /// After a successful run, name each task that would change again, and exit 3
     #[arg(long)]
     pub verify_idempotent: bool,
@@ -81,6 +92,10 @@ pub struct Pull {
     pub supply: SupplyFlags,
     #[command(flatten)]
     pub flags: RunFlags,
+}
+
+fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    serde_json::from_str(text)
 }
 
 /// The flags of each command that takes the node's lock.
@@ -170,7 +185,12 @@ impl Pull {
         };
         let mut options = Options { check: self.check, ..self.flags.options(PathBuf::new(), self.playbooks.clone()) };
         anchor_options(&mut options);
+        let had_default_identity = options.keys.default_identity.as_ref().is_some_and(|file| file.exists());
         Ok(agent::Pull {
+            has_lifeline: !self.no_lifeline,
+            config: Config { had_default_identity, ..self.config_file.clone() },
+            invocation: self.invocation.clone(),
+            unloadable: self.unloadable.clone(),
             wanted: self.source.wanted()?,
             access: Access { mirror, ..self.source.access.access(options.private_key.clone()) },
             job: Job {
@@ -202,8 +222,12 @@ impl Pull {
     }
 
     pub fn run(self) -> Result<u8> {
+        if let Some(probe) = &self.probe {
+            crate::source::start();
+            return probe.answer(&self.request()?, &self.session.config.folder()?).map(|()| exit::OK);
+        }
         let pulled = self.request().and_then(|request| {
-            if let Some(longest) = self.sleep {
+            if let Some(longest) = self.sleep.filter(|_| self.unloadable.is_none()) {
                 std::thread::sleep(longest.mul_f64(f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)));
             }
             self.within(self.flags.events.as_deref(), |frame| request.run(frame))

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command};
 
-use crate::agent::StateFolder;
+use crate::agent::{Config, StateFolder};
 use crate::source::conceal_credentials;
 use crate::system::Host;
 use crate::value::{Error, ErrorKind, Map, Origin, Result, SourceFile, Value, json, yaml};
@@ -20,9 +20,14 @@ const CONFIGURED: [&str; 3] = ["pull", "install", "uninstall"];
 const FOR_THE_RECORD: [&str; 7] =
     ["instance", "state_dir", "metrics_file", "report_url", "ca_file", "node_type", "env"];
 
+/// Flags that one haler process gives another.
+const INTERNAL: [&str; 2] = ["probe", "unloadable"];
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Take {
     All,
+    /// All, with the last config file that worked in place of the present one.
+    FromWorkingCopy,
     /// Of settings that have a fault, what it takes to put that fault on record.
     ForTheRecord,
 }
@@ -70,16 +75,21 @@ fn variable(key: &str) -> Option<&'static str> {
     Host::local().env(&format!("HALER_{}", key.to_uppercase())).filter(|value| !value.is_empty())
 }
 
-/// The command line with what the variables and the config file add to it; nothing when they add nothing.
-pub fn complete(root: &Command, matches: &ArgMatches, words: &[OsString], take: Take) -> Result<Option<Vec<OsString>>> {
+/// The command line with what the variables and the config file add to it, or `None` when they add nothing; and that file.
+pub fn complete(
+    root: &Command,
+    matches: &ArgMatches,
+    words: &[OsString],
+    take: Take,
+) -> Result<(Option<Vec<OsString>>, Config)> {
     let (mut command, mut matches) = (root, matches);
     while let Some((inner, given)) =
         matches.subcommand().and_then(|(name, given)| Some((command.find_subcommand(name)?, given)))
     {
         (command, matches) = (inner, given);
     }
-    let config = match read_config(root, command, matches, take) {
-        Err(error) if take == Take::ForTheRecord && error.errno.is_none() => Map::new(),
+    let (config, file) = match read_config(root, command, matches, take) {
+        Err(error) if take == Take::ForTheRecord && error.errno.is_none() => Default::default(),
         config => config?,
     };
     let (mut flags, mut positionals) = (Vec::new(), Vec::new());
@@ -87,7 +97,8 @@ pub fn complete(root: &Command, matches: &ArgMatches, words: &[OsString], take: 
         let key = key(flag);
         let is_setting = !matches!(flag.get_action(), ArgAction::Help | ArgAction::Version)
             && (!flag.is_positional() || CONFIGURED.contains(&command.get_name()))
-            && (take == Take::All || FOR_THE_RECORD.contains(&key.as_str()));
+            && !INTERNAL.contains(&key.as_str())
+            && (take != Take::ForTheRecord || FOR_THE_RECORD.contains(&key.as_str()));
         if !is_setting || matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine) {
             continue;
         }
@@ -100,16 +111,16 @@ pub fn complete(root: &Command, matches: &ArgMatches, words: &[OsString], take: 
         if flag.is_positional() { &mut positionals } else { &mut flags }.extend(added.into_iter().map(OsString::from));
     }
     if flags.is_empty() && positionals.is_empty() {
-        return Ok(None);
+        return Ok((None, file));
     }
     let (given, rest) = words.split_at(words.iter().position(|word| word == "--").unwrap_or(words.len()));
     let end = if rest.is_empty() && !positionals.is_empty() { &["--".into()] } else { rest };
-    Ok(Some([given, &flags, end, &positionals].concat()))
+    Ok((Some([given, &flags, end, &positionals].concat()), file))
 }
 
-fn read_config(root: &Command, command: &Command, matches: &ArgMatches, take: Take) -> Result<Map> {
+fn read_config(root: &Command, command: &Command, matches: &ArgMatches, take: Take) -> Result<(Map, Config)> {
     if !command.get_arguments().any(|flag| flag.get_id() == "config") {
-        return Ok(Map::new());
+        return Ok(Default::default());
     }
     let named = matches.get_one::<PathBuf>("config").cloned().or(variable("config").map(Into::into));
     let instance = matches
@@ -120,13 +131,21 @@ fn read_config(root: &Command, command: &Command, matches: &ArgMatches, take: Ta
     let root_folder = matches.try_get_one::<PathBuf>("root").ok().flatten();
     let file = root_folder.map_or(file.clone(), |folder| folder.join(file.strip_prefix("/").unwrap_or(&file)));
     let may_be_missing = named.is_none() || CONFIGURED[1..].contains(&command.get_name());
-    match Host::local().read(&file) {
-        Ok(text) => parse(root, &text, &file, take),
+    let source = match take {
+        // A file that has been deleted was most likely meant to stop the pulls.
+        Take::FromWorkingCopy => Config::find_working_copy(&file)
+            .filter(|_| file.exists())
+            .ok_or_else(|| Error::new("no config has worked yet"))?,
+        _ => file.clone(),
+    };
+    match Host::local().read(&source) {
+        Ok(text) => parse(root, &text, &source, take)
+            .map(|settings| (settings, Config { path: std::path::absolute(&file).ok(), text, ..Config::default() })),
         // The default file is root's, and says nothing of another user's runs.
         Err(error)
             if error.is_not_found() && may_be_missing || error.errno == Some(libc::EACCES) && named.is_none() =>
         {
-            Ok(Map::new())
+            Ok(Default::default())
         }
         Err(error) => Err(error),
     }
@@ -141,7 +160,7 @@ fn parse(root: &Command, text: &[u8], file: &Path, take: Take) -> Result<Map> {
     };
     let commands = CONFIGURED.iter().filter_map(|name| root.find_subcommand(name));
     let known: Vec<_> = commands.flat_map(Command::get_arguments).map(key).collect();
-    match config.iter().find(|(name, _)| take == Take::All && !known.iter().any(|key| *key == name.text())) {
+    match config.iter().find(|(name, _)| take != Take::ForTheRecord && !known.iter().any(|key| *key == name.text())) {
         Some((name, value)) => Err(Error::parse(format!("'{}' is not a setting", name.text()), value.origin())
             .hint("the keys are the long flags of `haler pull`, with `_` for `-`")
             .suggest(&name.text(), known.iter().map(String::as_str))),

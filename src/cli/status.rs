@@ -56,9 +56,12 @@ impl Status {
                 line("Message", last.message.clone());
                 line("Source", last.url.clone());
                 line("Rejected", last.rejected.clone());
+                for task in &last.suspects {
+                    line("Suspect", Some(task.clone()));
+                }
             }
         }
-        let stale = if status.last.is_some_and(|last| last.stale) { ", the last that was accepted" } else { "" };
+        let stale = if status.last.is_some_and(|last| last.stale) { ", the last good one" } else { "" };
         line("Revision", status.applied.map(|revision| format!("{revision}{stale}")));
         line("Last success", status.last_success.map(|time| format!("{time:.0}")));
         line(

@@ -24,6 +24,8 @@ pub struct Play {
     pub sections: [Vec<Step>; 3],
     pub handlers: Vec<Arc<Task>>,
     pub roles: Vec<Arc<Role>>,
+    /// Why one of its files could not be decrypted. Another kind of node may be the only one that has the key.
+    pub locked: Option<Error>,
 }
 
 impl Play {
@@ -71,7 +73,14 @@ impl Project {
                         let (name, frame) = parser.playbook_import(entry, key, target, &around)?;
                         self.read_playbook(folder, &name, &frame, plays, faults)
                     }
-                    None => parser.play(value.origin(), entry, &around).map(|play| plays.push(play)),
+                    None => {
+                        let (play, locked) =
+                            self.files.deferring_secrets(|| parser.play(value.origin(), entry, &around));
+                        // A fault may only come from a variable that the locked file would have set.
+                        let play = play.map_err(|error| locked.clone().unwrap_or(error))?;
+                        plays.push(Play { locked, ..play });
+                        Ok(())
+                    }
                 }
             });
             faults.extend(parser.faults.into_iter().chain(read.err().map(|error| error.at(value.origin()))));
@@ -220,6 +229,7 @@ impl Parser<'_> {
             sections: [before, middle, after],
             handlers: std::mem::take(&mut self.handlers),
             roles: std::mem::take(&mut self.roles),
+            locked: None,
             folder: self.folder.clone(),
             origin,
             frame,

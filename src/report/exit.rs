@@ -10,6 +10,9 @@ pub const DIFFERENT: u8 = 3;
 pub const UNREADABLE_OR_UNREACHABLE: u8 = 4;
 pub const REFUSED: u8 = 11;
 pub const LOCKED: u8 = 12;
+pub const INTERRUPTED: u8 = 13;
+/// A run cut the node off from its source, and was undone.
+pub const SEVERED: u8 = 14;
 
 pub fn of_error(error: &Error) -> u8 {
     match error.kind {
@@ -20,7 +23,7 @@ pub fn of_error(error: &Error) -> u8 {
         ErrorKind::Fetch => 10,
         ErrorKind::Refused => REFUSED,
         ErrorKind::Locked => LOCKED,
-        ErrorKind::Interrupted => 13,
+        ErrorKind::Interrupted => INTERRUPTED,
     }
 }
 

@@ -9,6 +9,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError, RwLock};
 
 use crate::value::{Error, MASK, Value};
@@ -18,6 +19,7 @@ const SHORTEST_CONCEALED: usize = 8;
 
 /// Longest first, so that a secret that holds another is removed whole.
 static CONCEALED: RwLock<BTreeSet<(Reverse<usize>, String)>> = RwLock::new(BTreeSet::new());
+static TOLD_ERROR: AtomicBool = AtomicBool::new(false);
 static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// Keeps the text in `secret` out of all later output.
@@ -62,7 +64,13 @@ pub fn warn(text: &str) {
     }
 }
 
+/// Whether an error has been written to standard error.
+pub fn has_told_error() -> bool {
+    TOLD_ERROR.load(Ordering::Relaxed)
+}
+
 pub fn error(error: &Error) {
+    TOLD_ERROR.store(true, Ordering::Relaxed);
     complain(&format!("[ERROR]: {}", describe(error)));
 }
 

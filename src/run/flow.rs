@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::execution::{Execution, Finished};
 use super::runner::{Runner, Standing};
-use super::{STACK_SIZE, View};
+use super::{View, stack_size};
 use crate::inventory::HostId;
 use crate::map;
 use crate::playbook::{Action, Block, Role, Step, Task};
@@ -136,8 +136,9 @@ impl Runner<'_> {
         };
         std::thread::scope(|scope| {
             // Where no more threads can be had, those that there are do the work.
-            (1..width.min(hosts.len()))
-                .for_each(|_| drop(std::thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, work)));
+            (1..width.min(hosts.len())).for_each(|_| {
+                drop(std::thread::Builder::new().stack_size(stack_size(width)).spawn_scoped(scope, work))
+            });
             work();
         });
         let mut finished = finished.into_inner().unwrap_or_else(PoisonError::into_inner);

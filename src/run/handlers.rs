@@ -89,7 +89,7 @@ impl Runner<'_> {
         } else {
             format!("{} on {}", handler.name.text(), topics())
         };
-        HandlerId { play: self.stage.name.clone(), role: handler.frame.role().map(|role| role.files.full_name()), name }
+        HandlerId { play: self.stage.key.clone(), role: handler.frame.role().map(|role| role.files.full_name()), name }
     }
 
     pub fn handler_ids(&self, topics: &[String]) -> Vec<HandlerId> {
@@ -128,7 +128,7 @@ impl Runner<'_> {
     pub fn notify_pending(&mut self, hosts: &[HostId], skipped_all: bool) {
         let node = self.active(hosts).into_iter().find(|&host| self.remembers(host)).filter(|_| !skipped_all);
         if node.is_none() || !self.world.options.runs_every_task() {
-            self.pending.passed_over(&self.stage.name);
+            self.pending.passed_over(&self.stage.key);
         }
         if let Some(node) = node.filter(|_| self.pending.has_any()) {
             let by_id: HashMap<_, _> =
@@ -166,6 +166,23 @@ impl Runner<'_> {
             .suggest(topic, (0..self.stage.handlers.all.len()).filter_map(|index| self.handler_name(index))))
     }
 
+    fn run_handler(&mut self, index: usize, handler: &Arc<Task>, hosts: &[HostId]) -> Result<()> {
+        let Some(node) = hosts.iter().copied().find(|&host| self.remembers(host)) else {
+            return self.task(handler, hosts);
+        };
+        let id = self.handler_id(index);
+        // A handler that was notified just now is always run, and costs no write.
+        if self.pending.has(&id) && !self.memory.handler_starts(&id)? {
+            report::warn(&format!(
+                "the handler '{}' has ended each run that started it, and is taken to be done",
+                id.name
+            ));
+            return self.pending.done(id, self.memory);
+        }
+        self.task(handler, hosts)?;
+        if self.has_stopped(node) { self.memory.handler_ended(&id, false) } else { self.pending.done(id, self.memory) }
+    }
+
     pub fn flush_handlers(&mut self, hosts: &[HostId]) -> Result<()> {
         for host in self.active(hosts) {
             let topics = self.stage.handlers.topics.remove(&host).unwrap_or_default();
@@ -180,10 +197,7 @@ impl Runner<'_> {
             if !notified.is_empty() {
                 // One that is notified from here on runs again at the next flush.
                 notified.iter().for_each(|host| _ = self.stage.handlers.due.entry(*host).or_default().remove(&index));
-                self.task(&handler, &notified)?;
-                if notified.iter().any(|&host| self.remembers(host) && !self.has_stopped(host)) {
-                    self.pending.done(self.handler_id(index), self.memory)?;
-                }
+                self.run_handler(index, &handler, &notified)?;
             }
             index += 1;
         }

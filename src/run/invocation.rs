@@ -196,7 +196,8 @@ impl<'a> Invocation<'a> {
     /// What only the run can know or do about a module's result.
     fn afterwards(&self, turn: &mut Turn, module: &ModuleRef, delegate: Option<&str>) {
         let Runner { world, connections, .. } = self.runner;
-        if turn.error.as_ref().is_some_and(|error| error.is(ErrorKind::Unreachable)) {
+        // After a timeout, the connection may still be busy with a read that is stuck.
+        if turn.error.as_ref().is_some_and(|error| error.is(ErrorKind::Unreachable) || error.is(ErrorKind::TimedOut)) {
             connections.close(delegate.unwrap_or(world.inventory.name(self.execution.host)));
         } else if turn.changed && ["ansible.builtin.user", "ansible.builtin.group"].contains(&module.name()) {
             connections.close_escalations();
@@ -249,6 +250,14 @@ impl Journal for WithSecretPaths<'_> {
 
     fn after(&self, host: &Host, intent: Intent, succeeded: bool) -> Result<()> {
         self.journal.after(host, intent, succeeded)
+    }
+
+    fn is_unfinished(&self, work: &str) -> bool {
+        self.journal.is_unfinished(work)
+    }
+
+    fn set_unfinished(&self, work: &str, is_unfinished: bool) -> Result<()> {
+        self.journal.set_unfinished(work, is_unfinished)
     }
 
     fn has_just_undone(&self, subject: &str) -> bool {

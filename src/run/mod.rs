@@ -46,8 +46,12 @@ use crate::playbook::Play;
 use crate::report::{self, Observer, Summary};
 use crate::value::{Data, Error, ErrorKind, Result};
 
-/// Includes and variables nest by recursion, up to their stated limits. Only the pages that are used count.
-pub const STACK_SIZE: usize = 256 << 20;
+/// Includes and variables nest by recursion, up to their stated limits. Only the pages that are used count as memory,
+/// but all count against a limit on the address space, of which each of `threads` gets a part.
+pub fn stack_size(threads: usize) -> usize {
+    const LARGEST: usize = 256 << 20;
+    crate::system::address_space_limit().map_or(LARGEST, |limit| LARGEST.min(limit / 6 / threads))
+}
 
 /// Playbooks, inventory and secrets, all loaded and found sound. No task has run.
 pub struct Prepared {
@@ -95,6 +99,9 @@ impl Prepared {
         let hosts = stage
             .select(world, false)
             .or_else(|error| if error.is(ErrorKind::Undefined) { Ok(Vec::new()) } else { Err(error) })?;
+        if !hosts.is_empty() {
+            stage.require_secrets()?;
+        }
         // As in Ansible, `apply` with no password at all goes on until a task reads an inline value.
         let tries_keys = world.options.pull
             || !world.project.files.keyring.sources.vault_ids.is_empty()

@@ -112,8 +112,13 @@ pub trait Memory: Sync {
         false
     }
 
-    /// The handler has run, or has vanished from the playbook.
-    fn handler_done(&self, _handler: &HandlerId) -> Result<()> {
+    /// Says whether the handler may start: not if it has ended too many runs by itself.
+    fn handler_starts(&self, _handler: &HandlerId) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// With `is_done`, the handler has run, has vanished from the playbook or has been given up. Else it has failed.
+    fn handler_ended(&self, _handler: &HandlerId, _is_done: bool) -> Result<()> {
         Ok(())
     }
 }

@@ -28,7 +28,7 @@ impl Pending {
 
     pub fn done(&mut self, handler: HandlerId, memory: &dyn Memory) -> Result<()> {
         self.waiting.remove(&handler);
-        memory.handler_done(&handler)
+        memory.handler_ended(&handler, true)
     }
 
     pub fn passed_over(&mut self, play: &str) {
@@ -44,7 +44,7 @@ impl Pending {
                 "the handler '{}' of the play '{}' was pending, but it has vanished from the playbook and is dropped",
                 handler.name, handler.play
             ));
-            memory.handler_done(handler)?;
+            memory.handler_ended(handler, true)?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Plays from first to last, each in its batches.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -73,21 +73,28 @@ impl Runner<'_> {
 
     fn plays(&mut self, plays: &[Arc<Play>]) -> Result<()> {
         let mut matched = false;
+        let mut namesakes = HashMap::new();
         for play in plays {
             self.world.enter(&play.folder);
             std::env::set_current_dir(&play.folder).map_err(Error::io("enter", &play.folder))?;
             self.stage = Stage::new(&self.world, play)?;
+            let count = *namesakes.entry(self.stage.name.clone()).and_modify(|count| *count += 1).or_insert(1);
+            self.stage.number(count);
             let hosts = self.stage.select(&self.world, true)?;
+            if !hosts.is_empty() {
+                self.stage.require_secrets()?;
+            }
             matched |= !hosts.is_empty();
             if hosts.is_empty() {
                 self.observer.notice(&Event::PlayStarted { name: &self.stage.name });
                 self.observer.notice(&Event::NoHostsMatched);
-                self.pending.passed_over(&self.stage.name);
+                self.pending.passed_over(&self.stage.key);
             }
             self.play_ended = false;
             for (index, batch) in self.stage.batches(&self.world, &hosts)?.into_iter().enumerate() {
                 if index > 0 {
                     self.stage = Stage::new(&self.world, play)?;
+                    self.stage.number(count);
                 }
                 let started = self.active(&batch);
                 (self.stage.hosts, self.stage.batch) = (hosts.clone(), batch);

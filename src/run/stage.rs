@@ -9,12 +9,16 @@ use super::{View, World};
 use crate::inventory::HostId;
 use crate::playbook::{Action, Frame, ModuleRef, Play, Role, Step};
 use crate::report;
-use crate::value::{Error, Map, Origin, Result, Value};
+use crate::value::{Error, ErrorKind, Map, Origin, Result, Value};
 use crate::vars::{Layers, Level};
 
 pub(super) struct Stage {
     pub play: Arc<Play>,
     pub name: String,
+    /// The name, with a number if an earlier play has the same. Pending handlers are stored under it.
+    pub key: String,
+    /// Why a file of the play could not be decrypted. That matters only if the play has hosts.
+    locked: Option<Error>,
     /// All the play's hosts, and those of this batch.
     pub hosts: Vec<HostId>,
     pub batch: Vec<HostId>,
@@ -36,6 +40,8 @@ impl Stage {
         let mut stage = Stage {
             play: play.clone(),
             name,
+            key: String::new(),
+            locked: play.locked.clone(),
             hosts,
             batch,
             gone,
@@ -49,12 +55,25 @@ impl Stage {
         for entry in
             play.keyword("vars_files").into_iter().flat_map(Value::one_or_many).take_while(|entry| !entry.is_lazy())
         {
-            stage.layers.add(Level::VarsFiles, &world.project.vars_file(entry, &play.folder)?);
+            match world.project.vars_file(entry, &play.folder) {
+                Err(error) if error.is(ErrorKind::Secret) => _ = stage.locked.get_or_insert(error),
+                vars => stage.layers.add(Level::VarsFiles, &vars?),
+            }
             stage.fixed_vars_files += 1;
         }
         stage.layers.add(Level::PlayImport, &prompt_defaults(world, play)?.into());
         stage.name = stage.view(world).label(&play.name);
         Ok(stage)
+    }
+
+    /// `count` is its place among the plays of its name, from 1.
+    pub fn number(&mut self, count: usize) {
+        self.key = if count == 1 { self.name.clone() } else { format!("{} #{count}", self.name) };
+    }
+
+    /// Fails if the play needs a file that no key opens.
+    pub fn require_secrets(&self) -> Result<()> {
+        self.locked.clone().map_or(Ok(()), Err)
     }
 
     /// An included role is `listed` among the play's only if it is public.

@@ -60,6 +60,27 @@ impl KeySources {
         Ok(keys)
     }
 
+    /// The files of the vault ids.
+    pub fn password_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.vault_ids.iter().map(|id| id.split_once('@').map_or(id.as_str(), |(_, file)| file).into())
+    }
+
+    /// Fails if a key file that is named by its full path is gone or holds no key. No command is run.
+    pub fn check_files(&self, needs_default_identity: bool) -> Result<()> {
+        // A pipe has been read already.
+        let is_lasting = |file: &PathBuf| file.is_absolute() && !file.starts_with("/dev") && !file.starts_with("/proc");
+        let default = self.default_identity.iter().filter(|_| needs_default_identity && !self.names_age_key());
+        for file in self.identities.iter().chain(default).filter(|file| is_lasting(file)) {
+            identity_file(file)?;
+        }
+        for file in self.password_files().filter(is_lasting) {
+            if Zeroizing::new(Host::local().read(&file)?).trim_ascii().is_empty() {
+                return Err(Error::of(ErrorKind::Secret, format!("the password file {} is empty", file.display())));
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn read_passwords(&self) -> Result<Vec<Password>> {
         self.vault_ids.iter().map(|id| password(id)).collect()
     }

@@ -1,6 +1,9 @@
 //! The folder that playbooks run from: whose it is, and the `.git` that lets them ask git where they are.
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs::{self, Permissions};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -12,6 +15,8 @@ use crate::system::{Host, own};
 use crate::value::{Error, Result};
 
 const MADE: &str = ".git/haler-made";
+/// The names of what runs have stored in the checkout, with zeros between them.
+const KEPT: &str = ".git/haler-kept";
 const ADOPTED: &str = ".git/haler-adopted";
 
 pub struct Checkout {
@@ -82,9 +87,23 @@ impl Checkout {
         is_claimed.then(|| Checkout { path: path.into(), adopted: path.join(ADOPTED).exists() })
     }
 
-    pub(super) fn is_at(&self, revision: &Revision) -> bool {
-        let head = open(&self.path).and_then(|clone| Ok(clone.head()?.peel_to_commit()?.id()));
-        head.is_ok_and(|head| head.to_string() == revision.commit)
+    pub(super) fn commit(&self) -> Option<String> {
+        open(&self.path).and_then(|clone| Ok(clone.head()?.peel_to_commit()?.id().to_string())).ok()
+    }
+
+    /// The full paths of what runs have stored here.
+    pub(super) fn kept_files(&self) -> BTreeSet<PathBuf> {
+        let list = fs::read(self.path.join(KEPT)).unwrap_or_default();
+        let names = list.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+        names.map(|name| self.path.join(OsStr::from_bytes(name))).collect()
+    }
+
+    pub(super) fn keep_files(&self, paths: &[PathBuf]) -> Result<()> {
+        if paths.iter().cloned().collect::<BTreeSet<_>>() == self.kept_files() {
+            return Ok(());
+        }
+        let names = paths.iter().filter_map(|path| Some(path.strip_prefix(&self.path).ok()?.as_os_str().as_bytes()));
+        own::write(&self.path.join(KEPT), &names.collect::<Vec<_>>().join(&0), 0o600)
     }
 
     pub fn path(&self) -> &Path {

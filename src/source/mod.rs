@@ -51,6 +51,8 @@ pub struct Access {
     pub mirror: Option<Address>,
     /// Use only what is already here.
     pub offline: bool,
+    /// Ask for the list of refs, and download nothing.
+    pub lists_only: bool,
 }
 
 /// What a ref stood for when it was fetched.
@@ -144,6 +146,15 @@ impl Source {
         .map_err(|error| web::not_fetched(self.access.mirror.as_ref().unwrap_or(&self.address), error))
     }
 
+    /// Asks the remote for its refs, only to see that it answers.
+    pub fn list(mut self) -> Result<()> {
+        self.access.lists_only = true;
+        let listed = Store::open(&self.store_path()).and_then(|store| self.download(&store, None));
+        listed
+            .map(drop)
+            .map_err(|fault| web::not_fetched(self.access.mirror.as_ref().unwrap_or(&self.address), fault.into()))
+    }
+
     /// Brings the objects of `wanted`, or of all branches and tags, into a store. Gives the refs concerned.
     fn download(&self, store: &Store, wanted: Option<&Wanted>) -> Result<Vec<wanted::Ref>, Fault> {
         if self.access.offline {
@@ -190,16 +201,26 @@ impl Source {
     pub fn check_out(&self, revision: &Revision, checkout: &Checkout) -> Result<()> {
         // Everything is fetched before the first file changes.
         let parts = submodules::parts(self, revision, false)?;
+        let kept = checkout.kept_files();
         for part in &parts {
             let inner = parts.iter().map(|other| other.path.as_str()).filter(|path| *path != part.path);
             let copy = tree::Copy {
                 root: checkout.path(),
                 submodules: inner.map(|path| checkout.path().join(path)).collect(),
                 rescue: checkout.rescue(),
+                kept: &kept,
             };
             part.source.mended(|store| copy.make(store, &part.commit, &part.path))?;
         }
         self.mended(|store| checkout.describe(store, &self.address, revision))
+    }
+
+    /// Has the files that a run has added to the checkout outlast its repairs, as a stored password must.
+    pub fn keep_new_files(&self, checkout: &Checkout) -> Result<()> {
+        let Some(commit) = checkout.commit() else { return Ok(()) };
+        let store = Store::open(&self.store_path())?;
+        let tree = store.commit(&commit).and_then(|commit| commit.tree()).map_err(Fault::from)?;
+        checkout.keep_files(&tree::strays(&store, &tree, checkout.path()).map_err(Fault::from)?)
     }
 
     /// Moves each submodule of the revision to the tip of its branch.

@@ -22,6 +22,9 @@ impl Preview {
     pub fn open(folder: &Path, live: &Path) -> Result<Preview> {
         own::remove(folder)?;
         let own = Checkout::own(folder)?;
+        if let Some(live) = Checkout::already_claimed(live) {
+            copy_kept_files(&live, &own)?;
+        }
         let (own, live) = match live.canonicalize() {
             Ok(_) if show_at(folder, live).is_ok() => (Checkout::own(live)?, None),
             Ok(_) => (own, Checkout::already_claimed(live)),
@@ -32,8 +35,27 @@ impl Preview {
 
     /// The node's checkout serves if it is at the revision already.
     pub fn checkout_for(&self, revision: &Revision) -> &Checkout {
-        self.live.as_ref().filter(|live| live.is_at(revision)).unwrap_or(&self.own)
+        self.live.as_ref().filter(|live| live.commit().as_ref() == Some(&revision.commit)).unwrap_or(&self.own)
     }
+}
+
+/// A check must see the passwords that runs have stored. It can do without what is large.
+fn copy_kept_files(live: &Checkout, preview: &Checkout) -> Result<()> {
+    const LARGEST: u64 = 1 << 20;
+    let mut copies = Vec::new();
+    let mut ahead = Vec::from_iter(live.kept_files());
+    while let Some(path) = ahead.pop() {
+        let (Ok(found), Ok(name)) = (path.symlink_metadata(), path.strip_prefix(live.path())) else { continue };
+        let copy = preview.path().join(name);
+        if found.is_dir() {
+            ahead.extend(own::list(&path));
+        } else if found.is_file() && found.len() <= LARGEST {
+            std::fs::create_dir_all(copy.parent().unwrap_or(&copy))?;
+            std::fs::copy(&path, &copy)?;
+            copies.push(copy);
+        }
+    }
+    preview.keep_files(&copies)
 }
 
 fn show_at(folder: &Path, place: &Path) -> nix::Result<()> {

@@ -95,7 +95,10 @@ pub fn within<T: Send + 'static>(
 }
 
 pub fn download(address: &Address, access: &Access, store: &Store, wanted: Option<&Wanted>) -> Result<Vec<Ref>, Fault> {
-    if let Some(refs) = address.local_path().and_then(|path| already_fetched(path, store, wanted?)) {
+    if let Some(refs) = address
+        .local_path()
+        .and_then(|path| already_fetched(path, store, wanted.filter(|wanted| wanted.prefers_tags())?))
+    {
         return Ok(refs);
     }
     let login = credentials::find(address, access)?;
@@ -158,6 +161,7 @@ impl Attempt {
         let refs = Wanted::narrow(self.wanted.as_ref(), refs, |id| store.has(id))?;
         let missing: Vec<_> = refs.iter().filter(|found| !store.has(&found.object)).collect();
         let specs = match missing[..] {
+            _ if self.access.lists_only => return Ok(refs),
             [] => return Ok(refs),
             [only] => vec![only.name.as_str()],
             _ => vec!["HEAD", "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"],

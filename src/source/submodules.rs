@@ -54,9 +54,9 @@ fn gather(part: Part, revision: &Revision, track: bool, depth: usize, parts: &mu
                 .branch
                 .as_deref()
                 .and_then(|branch| if branch == "." { revision.branch() } else { Some(branch) });
-            Some(branch.map_or(Wanted::Head, |branch| Wanted::Name(format!("refs/heads/{branch}"))))
+            Some(branch.map_or(Wanted::Head, |branch| Wanted::name(format!("refs/heads/{branch}"))))
         } else {
-            (!source.mended(|store| Ok(store.has(&commit)))?).then(|| Wanted::Name(commit.clone()))
+            (!source.mended(|store| Ok(store.has(&commit)))?).then(|| Wanted::name(commit.clone()))
         };
         if let Some(wanted) = wanted {
             commit = source.fetch(&wanted).map_err(|error| error.context(format_args!("submodule {path}")))?.commit;

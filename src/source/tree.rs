@@ -3,7 +3,7 @@
 //! Each file is hashed on each run, so neither an index nor a timestamp can hide an edit. Only what differs
 //! is written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read, Write};
@@ -26,6 +26,8 @@ pub struct Copy<'a> {
     pub submodules: Vec<PathBuf>,
     /// Where a file goes, in place of being deleted, when git does not have its content.
     pub rescue: Option<PathBuf>,
+    /// What runs have stored in the checkout. It stays, unless the commit has a file of the same name.
+    pub kept: &'a BTreeSet<PathBuf>,
 }
 
 /// Git itself makes no other names, but a server can.
@@ -43,6 +45,22 @@ fn blob_id(path: &Path, found: &Metadata) -> io::Result<String> {
     } else {
         Err(io::ErrorKind::InvalidInput.into())
     }
+}
+
+/// What is in the folder and not in the tree. A new folder stands for all that is in it.
+pub fn strays(store: &Store, tree: &Tree, folder: &Path) -> Result<Vec<PathBuf>, git2::Error> {
+    let mut found = Vec::new();
+    for path in own::list(folder) {
+        let name = path.file_name().unwrap_or_default().as_bytes();
+        match tree.get_name_bytes(name) {
+            None if name != b".git" => found.push(path),
+            Some(entry) if entry.filemode() == i32::from(FileMode::Tree) && !path.is_symlink() => {
+                found.extend(strays(store, &store.repository.find_tree(entry.id())?, &path)?);
+            }
+            _ => {}
+        }
+    }
+    Ok(found)
 }
 
 impl Copy<'_> {
@@ -68,7 +86,12 @@ impl Copy<'_> {
             }
         }
         for (name, found) in present.iter().filter(|(name, _)| !wanted.contains_key(*name)) {
-            self.clear(store, &folder.join(name), found)?;
+            let path = folder.join(name);
+            match self.kept.range(path.clone()..).next().filter(|kept| kept.starts_with(&path)) {
+                _ if path.ancestors().any(|above| self.kept.contains(above)) => {}
+                Some(_) if found.is_dir() => self.folder(store, None, &path, depth + 1)?,
+                _ => self.clear(store, &path, found)?,
+            }
         }
         for (name, (mode, id)) in wanted {
             let (path, found) = (folder.join(&name), present.get(&name));

@@ -3,6 +3,7 @@
 use semver::{Version, VersionReq};
 use serde::{Deserialize, Serialize};
 
+use super::Revision;
 use crate::value::{Error, ErrorKind, Result};
 
 /// One line of a remote's list.
@@ -25,10 +26,19 @@ impl Ref {
 pub enum Wanted {
     /// The remote's default branch.
     Head,
-    /// A tag, else a branch, else a commit.
-    Name(String),
-    /// The highest tag in a range of versions.
-    Range(String, VersionReq),
+    /// A tag or a branch, else a commit.
+    Name(String, Namesake),
+    /// The highest tag in a range of versions, but for those listed.
+    Range(String, VersionReq, Vec<String>),
+}
+
+/// What to take when a name is both a tag and a branch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Namesake {
+    Tag,
+    Branch,
+    /// The branch if it is the default one, and else neither.
+    DefaultBranch,
 }
 
 /// The version that a tag stands for: `v1.4` is 1.4.0.
@@ -48,7 +58,7 @@ impl Wanted {
             Some(text) => text,
         };
         if !text.contains('*') && !text.starts_with(['^', '~', '<', '>', '=']) {
-            return Ok(Wanted::Name(text.into()));
+            return Ok(Wanted::name(text));
         }
         let mut bounds: Vec<String> = Vec::new();
         for word in text.split([',', ' ']).filter(|word| !word.is_empty()) {
@@ -60,16 +70,43 @@ impl Wanted {
                 None => bounds.push(word),
             }
         }
-        VersionReq::parse(&bounds.join(",")).map(|range| Wanted::Range(text.into(), range)).map_err(|cause| {
-            Error::of(ErrorKind::Usage, format!("'{text}' is not a range of versions: {cause}"))
-                .hint("write it like 'v1.*', '^1.4' or '>=1.2, <2'")
-        })
+        VersionReq::parse(&bounds.join(",")).map(|range| Wanted::Range(text.into(), range, Vec::new())).map_err(
+            |cause| {
+                Error::of(ErrorKind::Usage, format!("'{text}' is not a range of versions: {cause}"))
+                    .hint("write it like 'v1.*', '^1.4' or '>=1.2, <2'")
+            },
+        )
+    }
+
+    pub fn name(name: impl Into<String>) -> Wanted {
+        Wanted::Name(name.into(), Namesake::Tag)
+    }
+
+    pub fn is_range(&self) -> bool {
+        matches!(self, Wanted::Range(..))
+    }
+
+    pub(super) fn prefers_tags(&self) -> bool {
+        matches!(self, Wanted::Range(..) | Wanted::Name(_, Namesake::Tag))
+    }
+
+    /// As a node wants it that has `followed` it to this revision, and has refused the tags in `without`.
+    pub fn for_node(&self, followed: Option<&Revision>, without: &[String]) -> Wanted {
+        match (self.clone(), followed) {
+            (Wanted::Range(text, range, _), _) => Wanted::Range(text, range, without.into()),
+            (Wanted::Name(name, _), Some(followed)) if followed.tag().is_some() => Wanted::Name(name, Namesake::Tag),
+            (Wanted::Name(name, _), Some(followed)) if followed.branch().is_some() => {
+                Wanted::Name(name, Namesake::Branch)
+            }
+            (Wanted::Name(name, _), _) => Wanted::Name(name, Namesake::DefaultBranch),
+            (Wanted::Head, _) => Wanted::Head,
+        }
     }
 
     /// The name, if it could be the start of a commit's id.
     pub fn as_commit(&self) -> Option<&str> {
         match self {
-            Wanted::Name(name)
+            Wanted::Name(name, _)
                 if (7..=64).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_hexdigit()) =>
             {
                 Some(name)
@@ -83,14 +120,24 @@ impl Wanted {
         match self {
             Wanted::Head => named("HEAD"),
             // No ref may stand in for a commit that was asked for in full.
-            Wanted::Name(_) if self.as_commit().is_some_and(|id| id.len() >= 40) => None,
-            Wanted::Name(name) if name.starts_with("refs/") => named(name),
-            Wanted::Name(name) => named(&format!("refs/tags/{name}"))
-                .or_else(|| named(&format!("refs/heads/{name}")))
-                .or_else(|| named(&format!("refs/heads/{}", name.strip_prefix("origin/")?))),
-            Wanted::Range(_, range) => {
-                let versions =
-                    refs.iter().filter_map(|tag| Some((version_of(tag.name.strip_prefix("refs/tags/")?)?, tag)));
+            Wanted::Name(..) if self.as_commit().is_some_and(|id| id.len() >= 40) => None,
+            Wanted::Name(name, _) if name.starts_with("refs/") => named(name),
+            Wanted::Name(name, namesake) => {
+                match (named(&format!("refs/tags/{name}")), named(&format!("refs/heads/{name}"))) {
+                    (Some(tag), Some(_)) if *namesake == Namesake::Tag => Some(tag),
+                    (Some(_), Some(branch)) => {
+                        let is_default = named("HEAD").is_some_and(|head| head.target.as_ref() == Some(&branch.name));
+                        (*namesake == Namesake::Branch || is_default).then_some(branch)
+                    }
+                    (tag, branch) => {
+                        tag.or(branch).or_else(|| named(&format!("refs/heads/{}", name.strip_prefix("origin/")?)))
+                    }
+                }
+            }
+            Wanted::Range(_, range, without) => {
+                let tags = refs.iter().filter_map(|tag| Some((tag.name.strip_prefix("refs/tags/")?, tag)));
+                let offered = tags.filter(|(name, _)| !without.iter().any(|refused| refused == name));
+                let versions = offered.filter_map(|(name, tag)| Some((version_of(name)?, tag)));
                 let matching = versions.filter(|(version, _)| range.matches(version));
                 matching.max_by(|(a, first), (b, second)| (a, &first.name).cmp(&(b, &second.name))).map(|(_, tag)| tag)
             }
@@ -125,8 +172,12 @@ impl Wanted {
         let hint = "push it, or name another with --checkout";
         match self {
             Wanted::Head => Error::new("it has no default branch").hint("name a branch or a tag with --checkout"),
-            Wanted::Range(text, _) => Error::new(format!("it has no tag in the range '{text}'")).hint(hint),
-            Wanted::Name(name) => {
+            Wanted::Range(text, ..) => Error::new(format!("it has no tag in the range '{text}'")).hint(hint),
+            Wanted::Name(name, _) if names.clone().filter(|known| known == name).count() > 1 => {
+                Error::new(format!("'{name}' is both a tag and a branch"))
+                    .hint(format!("choose with --checkout refs/tags/{name} or --checkout refs/heads/{name}"))
+            }
+            Wanted::Name(name, _) => {
                 Error::new(format!("it has no tag, branch or commit '{name}'")).hint(hint).suggest(name, names)
             }
         }

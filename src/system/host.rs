@@ -4,7 +4,7 @@ use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use super::{
@@ -19,6 +19,11 @@ static GENERATION: AtomicU64 = AtomicU64::new(0);
 /// Ends all that [`Host::cached`] holds. The gate calls it for every change, a `command` included.
 pub fn forget_cached_state() {
     GENERATION.fetch_add(1, Ordering::Relaxed);
+}
+
+/// A number that differs once any host may have changed.
+pub fn generation() -> u64 {
+    GENERATION.load(Ordering::Relaxed)
 }
 
 /// In the order in which `lsattr` prints them.
@@ -125,14 +130,34 @@ impl Host {
         Ok(fresh)
     }
 
+    /// Makes a read that the task's `timeout` can end. One that is stuck, on a pipe or a dead mount, is left behind.
+    fn timed<T: Send + 'static>(
+        &self,
+        path: &Path,
+        read: impl FnOnce(&dyn System, &Path) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let Some(limit) = self.time_limit else { return read(self.system(), path) };
+        let (sender, receiver) = mpsc::channel();
+        let connection = self.connection.clone();
+        let own_path = path.to_owned();
+        std::thread::Builder::new().spawn(move || drop(sender.send(read(&*connection.system, &own_path))))?;
+        loop {
+            match receiver.recv_timeout(interrupt::TICK) {
+                Ok(answer) => return answer,
+                Err(_) if Instant::now() < limit => interrupt::check()?,
+                Err(_) => return Err(Error::of(ErrorKind::TimedOut, format!("reading {} timed out", path.display()))),
+            }
+        }
+    }
+
     /// Follows links.
     pub fn stat(&self, path: impl AsRef<Path>) -> Result<Option<Stat>> {
-        self.system().stat(path.as_ref(), true)
+        self.timed(path.as_ref(), |system, path| system.stat(path, true))
     }
 
     /// Describes a link itself.
     pub fn lstat(&self, path: impl AsRef<Path>) -> Result<Option<Stat>> {
-        self.system().stat(path.as_ref(), false)
+        self.timed(path.as_ref(), |system, path| system.stat(path, false))
     }
 
     pub fn exists(&self, path: impl AsRef<Path>) -> bool {
@@ -152,7 +177,7 @@ impl Host {
     }
 
     pub fn read_range(&self, path: impl AsRef<Path>, offset: u64, limit: u64) -> Result<Vec<u8>> {
-        Ok(self.system().read(path.as_ref(), offset, limit)?.into_vec())
+        Ok(self.timed(path.as_ref(), move |system, path| system.read(path, offset, limit))?.into_vec())
     }
 
     pub fn read_if_exists(&self, path: impl AsRef<Path>) -> Result<Option<Vec<u8>>> {
@@ -165,7 +190,7 @@ impl Host {
     }
 
     pub fn hash(&self, path: impl AsRef<Path>, algorithm: Algorithm) -> Result<String> {
-        self.system().hash(path.as_ref(), algorithm)
+        self.timed(path.as_ref(), move |system, path| system.hash(path, algorithm))
     }
 
     /// The offset and length of each part of a file that is not a hole.
@@ -180,7 +205,7 @@ impl Host {
     }
 
     pub fn walk(&self, path: impl AsRef<Path>, options: Walk) -> Result<Vec<Entry>> {
-        self.system().walk(path.as_ref(), options)
+        self.timed(path.as_ref(), move |system, path| system.walk(path, options))
     }
 
     pub fn read_link(&self, path: impl AsRef<Path>) -> Result<PathBuf> {
@@ -213,7 +238,7 @@ impl Host {
     }
 
     pub fn disk_usage(&self, path: impl AsRef<Path>) -> Result<DiskUsage> {
-        self.system().disk_usage(path.as_ref())
+        self.timed(path.as_ref(), |system, path| system.disk_usage(path))
     }
 
     pub fn addresses(&self) -> Result<Vec<super::Address>> {

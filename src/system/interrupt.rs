@@ -2,7 +2,7 @@
 //!
 //! A signal only sets a flag. Whatever waits looks at it, and returns an `Interrupted` error.
 
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
@@ -15,20 +15,21 @@ pub const TICK: Duration = Duration::from_millis(50);
 static RECEIVED: AtomicI32 = AtomicI32::new(0);
 
 /// Seconds without a look at the raised flag, after which the process is taken to be stuck: in a read from a
-/// pipe or a dead mount, say. It then exits as it is, for it would otherwise hold the node's lock for ever.
+/// pipe or a dead mount, say. It must then exit as it is, for it would otherwise hold the node's lock for ever.
 const PATIENCE: u32 = 10;
-const STUCK: &str = "[ERROR]: the run had to end, and its last task is stuck in a way that cannot be interrupted\n";
+static IS_STUCK: AtomicBool = AtomicBool::new(false);
 
 extern "C" fn note(signal: i32) {
     if RECEIVED.compare_exchange(0, signal, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
         nix::unistd::alarm::set(PATIENCE);
     } else if signal == libc::SIGALRM {
-        // SAFETY: both calls are safe in a signal handler. 13 is the exit code of an interrupted run.
-        unsafe {
-            libc::write(libc::STDERR_FILENO, STUCK.as_ptr().cast(), STUCK.len());
-            libc::_exit(13);
-        }
+        IS_STUCK.store(true, Ordering::Relaxed);
     }
+}
+
+/// Whether the run has had to end for some time, and nothing has noticed. The main thread looks at this.
+pub fn is_stuck() -> bool {
+    IS_STUCK.load(Ordering::Relaxed)
 }
 
 /// Starts to listen for signals, and sets the deadline.

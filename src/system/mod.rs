@@ -7,6 +7,7 @@ mod command;
 pub mod dpkg;
 mod escalation;
 mod glob;
+pub mod guard;
 mod host;
 pub mod http;
 pub mod interrupt;
@@ -14,6 +15,7 @@ mod local;
 pub mod own;
 mod pipe;
 mod reader;
+mod restart;
 pub mod rpm;
 mod ssh;
 mod types;
@@ -23,9 +25,10 @@ use std::path::{Path, PathBuf};
 pub use self::glob::Wildcard;
 pub use command::{Command, Output, Prompt, split_words};
 pub use escalation::{Escalation, OWN_PROGRAM};
-pub use host::{Host, forget_cached_state};
-pub use local::{Local, environment, hidden_name};
+pub use host::{Host, forget_cached_state, generation};
+pub use local::{Local, address_space_limit, environment, hidden_name};
 pub use pipe::{Pipe, serve};
+pub use restart::{Invocation, Restart};
 pub use ssh::Ssh;
 pub use types::{
     Account, Address, Algorithm, DiskUsage, Entry, FileKind, Identity, LinkKind, Metadata, Staged, Stat, Time, Walk,

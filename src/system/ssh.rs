@@ -10,8 +10,8 @@ use super::{Algorithm, Host, Pipe, environment};
 use crate::value::{Error, ErrorKind, Result};
 
 /// Runs on the host. It says what machine that is, is told which binary to run, and asks for the binary
-/// only if it has no copy under that hash. Copies that have not run for a month go.
-const BOOTSTRAP: &str = r#"echo "haler-machine $(uname -m)"; read -r hash size || exit; d="${XDG_CACHE_HOME:-$HOME/.cache}/haler"; f="$d/haler-$hash"; if [ ! -x "$f" ]; then (umask 077; mkdir -p "$d" && echo haler-send && head -c "$size" >"$f.$$" && [ "$(wc -c <"$f.$$")" -eq "$size" ] && chmod 755 "$f.$$" && mv "$f.$$" "$f" && find "$d" -name "haler-*" -atime +30 -delete) || { rm -f "$f.$$"; exit 1; }; fi; exec "$f" serve"#;
+/// only if it has no copy under that hash, or one that has been written to since. Copies that have not run for a month go.
+const BOOTSTRAP: &str = r#"echo "haler-machine $(uname -m)"; read -r hash size anew || exit; d="${XDG_CACHE_HOME:-$HOME/.cache}/haler"; f="$d/haler-$hash"; if [ -n "$anew" ] || [ ! -x "$f" ] || [ ! -e "$f.sent" ] || [ "$f" -nt "$f.sent" ] || [ "$(wc -c <"$f")" -ne "$size" ]; then (umask 077; mkdir -p "$d" && echo haler-send && head -c "$size" >"$f.$$" && [ "$(wc -c <"$f.$$")" -eq "$size" ] && chmod 755 "$f.$$" && mv "$f.$$" "$f" && touch "$f.sent" && find "$d" -name "haler-*" -atime +30 -delete) || { rm -f "$f.$$"; exit 1; }; fi; exec "$f" serve"#;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Ssh {
@@ -25,6 +25,16 @@ pub struct Ssh {
 
 impl Ssh {
     pub fn connect(&self) -> Result<Host> {
+        let mut used_old_copy = false;
+        match self.start(false, &mut used_old_copy) {
+            // The copy may be damaged in a way that neither its size nor its time shows.
+            Err(_) if used_old_copy => self.start(true, &mut used_old_copy),
+            started => started,
+        }
+    }
+
+    /// With `sends_anew`, the host takes the binary even if it has a copy.
+    fn start(&self, sends_anew: bool, used_old_copy: &mut bool) -> Result<Host> {
         if self.address.starts_with('-') {
             return Err(Error::of(ErrorKind::Unreachable, "a host's address cannot start with '-'"));
         }
@@ -52,9 +62,14 @@ impl Ssh {
                 Some(_) => {
                     let hash =
                         hashing.take().and_then(|thread| thread.join().ok()).unwrap_or_else(|| fingerprint(binary))?;
-                    writeln!(input, "{hash} {}", local.stat(binary)?.map_or(0, |stat| stat.size))?;
+                    let size = local.stat(binary)?.map_or(0, |stat| stat.size);
+                    writeln!(input, "{hash} {size} {}", if sends_anew { "anew" } else { "" })?;
+                    *used_old_copy = true;
                 }
-                None if line.ends_with("haler-send") => drop(std::io::copy(&mut File::open(binary)?, input)?),
+                None if line.ends_with("haler-send") => {
+                    *used_old_copy = false;
+                    std::io::copy(&mut File::open(binary)?, input)?;
+                }
                 None => return Ok(false),
             }
             Ok(true)

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use super::{Vars, as_vars, combine};
 use crate::secrets::Keyring;
 use crate::system::{Host, Walk};
-use crate::value::{ErrorKind, Result, Value};
+use crate::value::{Error, ErrorKind, Result, Value};
 
 /// In the order in which they are tried.
 pub const VARS_EXTENSIONS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
@@ -20,6 +20,8 @@ pub struct Files {
     /// A file that no key opens reads as empty, and is noted.
     pub pass_over_secrets: bool,
     unopened: Mutex<Vec<PathBuf>>,
+    /// While [`Files::deferring_secrets`] runs: why each file could not be decrypted.
+    deferred: Mutex<Option<Vec<Error>>>,
     loaded: Mutex<HashMap<PathBuf, Value>>,
 }
 
@@ -38,10 +40,24 @@ impl Files {
                 self.unopened.lock().unwrap_or_else(PoisonError::into_inner).push(path.into());
                 Value::NULL
             }
+            Err(error) if error.is(ErrorKind::Secret) => {
+                let mut deferred = self.deferred.lock().unwrap_or_else(PoisonError::into_inner);
+                let Some(deferred) = &mut *deferred else { return Err(error) };
+                deferred.push(error);
+                return Ok(Value::NULL);
+            }
             value => value?,
         };
         loaded().insert(path.into(), value.clone());
         Ok(value)
+    }
+
+    /// Does `work`, in which a file that no key opens reads as empty. Gives the error of the first such file too.
+    pub fn deferring_secrets<T>(&self, work: impl FnOnce() -> T) -> (T, Option<Error>) {
+        let deferred = || self.deferred.lock().unwrap_or_else(PoisonError::into_inner);
+        *deferred() = Some(Vec::new());
+        let done = work();
+        (done, deferred().take().into_iter().flatten().next())
     }
 
     /// The content of each file that has been read.

@@ -38,7 +38,7 @@ fn a_second_run_names_the_first_and_the_lock_dies_with_its_process() {
     let orphan = fleet.out("pid");
     fleet.push(&versioned("next"));
     fleet.pull(&[]).ok();
-    assert!(is_running(&orphan));
+    assert!(!is_running(&orphan));
     assert_eq!(fleet.outcomes(), ["locked", "killed", "converged"]);
 }
 
@@ -199,7 +199,7 @@ fn damage_to_the_checkout_the_objects_or_the_state_is_repaired() {
         "chmod u+w git/*/objects/pack/*; truncate -s 10 git/*/objects/pack/*.idx",
         "for file in git/*/config git/*/HEAD git/*/refs/*; do echo '[[' > $file; done",
         "rm -r git",
-        "echo '{\"format\": 1, \"appl' > state.json; head -c 99 /dev/urandom | tee -a history.jsonl lock > pause.json",
+        "echo '{\"format\": 1, \"appl' > state.json; head -c 99 /dev/urandom | tee -a history.jsonl >> lock",
     ] {
         Ran::of(fleet.command("sh").args(["-ec", damage]).current_dir(fleet.path("state"))).ok();
         fleet.remove("out/version");

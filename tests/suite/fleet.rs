@@ -83,6 +83,7 @@ fn reports_wait_for_the_collector_and_never_change_the_result() {
     });
     let url = format!("http://node:collector-password@127.0.0.1:{}/reports", server.port);
     let pull = || fleet.pull(&["--report-url", &url, "--node-type", "web"]).never_says("collector-password");
+    fleet.commit_in("origin", &[("group_vars/web.yml", "")]);
     let first = fleet.release("v1");
     assert_eq!(pull().ok().says("The report waits").stderr, "");
     for old in 0..120 {

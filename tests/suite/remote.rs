@@ -74,7 +74,7 @@ fn modules_keep_their_laws_over_one_connection() {
     run(&[]).says("changed=0");
     assert_eq!(
         (std::fs::read_dir(fleet.path(".cache/haler")).unwrap().count(), fleet.mode(".cache/haler")),
-        (1, 0o700)
+        (2, 0o700)
     );
 }
 

@@ -91,7 +91,7 @@ fn nothing_of_an_unverified_tree_is_written_or_run() {
     for flags in
         [&[][..], &["-f"], &["--check"], &["--clean", "--allow-moved-tag", "--allow-downgrade", "--track-subs"]]
     {
-        pull(&fleet, "v1.*", flags).exits(11).says("v1.1").says("it is not signed").says("falling back");
+        pull(&fleet, "v1.*", flags).exits(11).says("v1.1").says("it is not signed").says("v1.0 (");
         assert_eq!((fleet.out("version"), fleet.path("state/checkout/evil").exists()), ("good".into(), false));
     }
     assert_eq!(fleet.json("status")["outcome"], "refused");
@@ -120,8 +120,8 @@ fn an_old_release_cannot_be_replayed() {
         ("update-ref refs/tags/v1.2 refs/tags/v1.0", "v1.*", "signed under the name v1.0"),
         ("update-ref refs/tags/v1.2 v1.0^{}", "v1.*", "goes back"),
         ("tag -d v1.2 v1.1", "v1.*", "goes back"),
-        ("tag main v1.0^{}", "main", "goes back"),
-        ("tag -d main; git reset -q --hard v1.0", "main", "goes back"),
+        ("tag main v1.0^{}; git branch -m main other", "main", "goes back"),
+        ("branch -m other main; git tag -d main; git reset -q --hard v1.0", "main", "goes back"),
     ] {
         fleet.sh(&format!("cd origin; git {attack}"));
         pull(&fleet, wanted, &[]).exits(11).says(complaint);

@@ -16,7 +16,10 @@ fn a_server_that_is_slow_to_come_up_is_tried_again() {
     fleet.release("v1");
     server.set(Mood::Down(3));
     assert_eq!(fleet.pull(&[]).ok().stderr, "");
-    assert_eq!((fleet.out("version"), server.connections()), ("v1".into(), 4));
+    // The last connection is the lifeline's, and a run that changes nothing makes none.
+    assert_eq!((fleet.out("version"), server.connections()), ("v1".into(), 5));
+    fleet.pull(&[]).ok();
+    assert_eq!(server.connections(), 6);
 }
 
 #[test]

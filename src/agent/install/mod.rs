@@ -36,9 +36,15 @@ pub struct Installed {
 }
 
 impl Installation {
-    pub fn install(&self, settings: &Map, every: Duration, scheduler: Option<Scheduler>) -> Result<Installed> {
+    pub fn install(
+        &self,
+        settings: &Map,
+        every: Duration,
+        scheduler: Option<Scheduler>,
+        check: bool,
+    ) -> Result<Installed> {
         let ledger = Ledger::default();
-        let gate = Gate::new(Host::local(), Policy::default(), &Unjournaled, &ledger);
+        let gate = Gate::new(Host::local(), Policy { check, ..Policy::default() }, &Unjournaled, &ledger);
         let has_systemd = match self.is_live() {
             true => gate.host().exists("/run/systemd/system"),
             false => gate.host().exists(self.place("/usr/lib/systemd/systemd")),
@@ -86,6 +92,7 @@ impl Installation {
         systemd::remove(self, &gate)?;
         cron::remove(self, &gate)?;
         gate.remove(&self.place(&self.config))?;
+        gate.remove(&self.place(super::Config::working_copy(&self.config)))?;
         for folder in ["/etc/haler/instances", "/etc/haler"].map(|folder| self.place(folder)) {
             if gate.host().list(&folder)?.is_empty() {
                 gate.remove(&folder)?;

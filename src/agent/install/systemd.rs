@@ -22,8 +22,12 @@ fn wanted(installation: &Installation, timer: &str) -> PathBuf {
     installation.place(FOLDER).join("timers.target.wants").join(timer)
 }
 
+fn needrestart_file(installation: &Installation) -> String {
+    format!("/etc/needrestart/conf.d/{}.conf", installation.name())
+}
+
 fn systemctl<'w>(installation: &Installation, gate: &Gate, words: impl IntoIterator<Item = &'w str>) -> Result<()> {
-    if installation.is_live() && gate.host().exists("/run/systemd/system") {
+    if installation.is_live() && !gate.policy().check && gate.host().exists("/run/systemd/system") {
         gate.host().probe(Command::new("systemctl").args(words))?.checked()?;
     }
     Ok(())
@@ -73,6 +77,9 @@ TimeoutStopSec=11min
     {
         changed |= installation.write(gate, Path::new(FOLDER).join(unit), &format!("{HEADER}{text}"), 0o644)?;
     }
+    // needrestart would restart the service from inside its own apt task, and each would wait for the other.
+    let exemption = format!("{HEADER}$nrconf{{override_rc}}{{qr(^\\Q{service}\\E$)}} = 0;\n");
+    installation.write(gate, needrestart_file(installation), &exemption, 0o644)?;
     for timer in [&timer, &boot_timer] {
         gate.parents(&wanted(installation, timer))?;
         changed |= gate.link(&wanted(installation, timer), &Path::new(FOLDER).join(timer), LinkKind::Symbolic)?;
@@ -87,6 +94,14 @@ TimeoutStopSec=11min
 pub fn remove(installation: &Installation, gate: &Gate) -> Result<()> {
     let [service, timers @ ..] = units(installation);
     let file = |unit: &str| installation.place(FOLDER).join(unit);
+    let exemption = installation.place(needrestart_file(installation));
+    if gate.remove(&exemption)? {
+        for folder in exemption.ancestors().skip(1).take(2) {
+            if gate.host().list(folder)?.is_empty() {
+                gate.remove(folder)?;
+            }
+        }
+    }
     let mut changed = false;
     for timer in &timers {
         if gate.host().exists(file(timer)) {
@@ -95,7 +110,7 @@ pub fn remove(installation: &Installation, gate: &Gate) -> Result<()> {
         changed |= gate.remove(&wanted(installation, timer))? | gate.remove(&file(timer))?;
     }
     if gate.remove(&file(&service))? | changed {
-        // It fails for a service that has not.
+        // `reset-failed` is an error for a service that has never failed.
         let _ = systemctl(installation, gate, ["reset-failed", &service]);
         systemctl(installation, gate, ["daemon-reload"])?;
     }

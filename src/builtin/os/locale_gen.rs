@@ -48,11 +48,15 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             text = joined(&text, &[entry, "\n"]);
         }
     }
-    if names.iter().any(|name| is_installed(name) != is_wanted) {
+    // locale-gen starts by removing every locale.
+    let steps = cx.gate.steps("locale-gen");
+    if steps.were_cut_short || names.iter().any(|name| is_installed(name) != is_wanted) {
+        steps.begin()?;
         cx.gate.write(&Write::edit(file.path, &file.bytes(text)?))?;
         let changing = names.iter().filter(|name| is_installed(name) != is_wanted);
         let undo = Undo::Parts(changing.map(|name| reversal(name, is_wanted, &supported)).collect());
         cx.gate.run(Command::new("locale-gen"), undo)?;
+        steps.finish()?;
     }
     Ok(outcome)
 }

@@ -41,11 +41,12 @@ fn set_zone(cx: &Context, name: &str, has_systemd: bool) -> Result<()> {
         _ => cx.host.read(link).is_ok_and(|now| cx.host.read(&zone).is_ok_and(|wanted| wanted == now)),
     };
     if !is_set {
-        // systemd writes the link relative, and watches it.
-        cx.gate.link(link, Path::new(&if has_systemd { format!("..{zone}") } else { zone }), LinkKind::Symbolic)?;
+        // The link comes last, since it is what the next run goes by.
         if cx.host.is_file("/etc/timezone") {
             cx.gate.write(&Write::bytes(Path::new("/etc/timezone"), &format!("{name}\n")))?;
         }
+        // systemd writes the link relative, and watches it.
+        cx.gate.link(link, Path::new(&if has_systemd { format!("..{zone}") } else { zone }), LinkKind::Symbolic)?;
     }
     Ok(())
 }

@@ -71,6 +71,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     if !edits.is_empty() {
         ppa.filter(|_| present).map(|ppa| ppa.trust(args, cx)).transpose()?;
         apply(args, cx, &edits)?;
+    } else if args.flag("update_cache") && cache::steps(cx).were_cut_short {
+        cache::update(args, cx)?;
     }
     let added = edits.iter().filter(|(file, _)| file.text.is_empty()).map(|(file, _)| file.path);
     let removed = edits.iter().filter(|(_, text)| text.is_empty()).map(|(file, _)| file.path);
@@ -114,12 +116,15 @@ fn apply(args: &Args, cx: &Context, edits: &[Edit]) -> Result<()> {
         }
         cx.gate.write(&Write { default_mode, ..Write::edit(file.path, &file.bytes(text.into())?) }).map(drop)
     };
+    if args.flag("update_cache") {
+        cache::steps(cx).begin()?;
+    }
     edits.iter().try_for_each(|(file, text)| save(file, text))?;
     if args.flag("update_cache")
         && let Err(error) = cache::update(args, cx)
     {
         edits.iter().try_for_each(|(file, _)| save(file, &file.text))?;
-        return Err(error);
+        return cache::steps(cx).finish().and(Err(error));
     }
     Ok(())
 }

@@ -32,8 +32,21 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             .option("--package", (holder != "LOCAL").then_some(holder))
             .args([verb, path])
     };
+    // A diversion is changed by removing it and adding it anew.
+    let change = cx.gate.steps(&format!("diversion of {path}"));
+    if current.is_some() && wanted.is_some() && current != wanted {
+        change.begin()?;
+    }
+    if let (Some((old, _)), Some((new, _))) = (current, wanted)
+        && cx.host.is_file(old)
+        && !cx.host.exists(new)
+    {
+        let is_there = Probe::success(Command::of(["test", "-e", old]));
+        let undo = Reversal::setting(format!("the move of {old}"), is_there, Command::of(["mv", "--", new, old]));
+        cx.gate.run(Command::of(["mv", "--", old, new]), undo)?;
+    }
     // The file moves only when the diversion comes or goes.
-    let rename = args.flag("rename") && current.is_some() != wanted.is_some();
+    let rename = args.flag("rename") && current.is_some() != wanted.is_some() && !change.were_cut_short;
     let (mut commands, mut messages) = (Vec::new(), Vec::new());
     for (diversion, [verb, opposite]) in [(current, ["--remove", "--add"]), (wanted, ["--add", "--remove"])] {
         let Some(diversion) = diversion.filter(|_| current != wanted) else { continue };
@@ -48,14 +61,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         let output = cx.gate.run(step.untranslated(), undo)?;
         messages.extend(output.map(|output| output.out().trim().to_owned()));
     }
-    if let (Some((old, _)), Some((new, _))) = (current, wanted)
-        && cx.host.is_file(old)
-        && !cx.host.exists(new)
-    {
-        let is_there = Probe::success(Command::of(["test", "-e", old]));
-        let undo = Reversal::setting(format!("the move of {old}"), is_there, Command::of(["mv", "--", new, old]));
-        cx.gate.run(Command::of(["mv", "--", old, new]), undo)?;
-    }
+    change.finish()?;
     let (place, holder) = wanted.unzip();
     let diversion = map! { "path" => path, "state" => args.str("state"), "divert" => place, "holder" => holder };
     Ok(map! { "diversion" => diversion, "commands" => commands, "messages" => messages }.into())

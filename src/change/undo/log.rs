@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::copies::Copies;
 use super::format1;
-use super::record::{self, Change, FORMAT, LOG, Line, Made, RUNNING, Run, UNDO_PENDING};
+use super::record::{self, Change, FORMAT, LOG, Line, Made, RUNNING, Run, UNCONFIRMED, UNDO_PENDING};
+use super::writer::read_made;
 use crate::system::{Host, own};
 use crate::value::Result;
 
@@ -122,6 +123,54 @@ impl Log {
     pub fn newest_first(journals: &Path) -> impl Iterator<Item = Result<Log>> + use<> {
         let logs = own::list(journals).into_iter().rev().map(|folder| Log::open(&folder, Vec::new()));
         logs.filter(|log| !log.as_ref().is_ok_and(|log| log.entries.is_empty() && log.damage.is_empty()))
+    }
+
+    /// The marks of the runs after which the source has not answered yet, newest first.
+    fn unconfirmed_marks(journals: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+        own::list(journals).into_iter().rev().map(|folder| folder.join(UNCONFIRMED)).filter(|mark| mark.exists())
+    }
+
+    pub fn has_unconfirmed(journals: &Path) -> bool {
+        Log::unconfirmed_marks(journals).next().is_some()
+    }
+
+    /// Newest first.
+    pub fn unconfirmed(journals: &Path) -> Result<Vec<Log>> {
+        Log::unconfirmed_marks(journals).map(|mark| Log::open(&mark.with_file_name(""), Vec::new())).collect()
+    }
+
+    pub fn confirm(journals: &Path) -> Result<()> {
+        Log::unconfirmed_marks(journals).try_for_each(|mark| own::remove(&mark))
+    }
+
+    /// Journals that only say how things were before a run, newest first. The first call takes all that has happened to
+    /// those things since for the run's work.
+    pub fn sealed(journals: &Path) -> Result<Vec<Log>> {
+        let mut logs = Log::newest_first(journals).collect::<Result<Vec<_>>>()?;
+        for log in &mut logs {
+            let mut entries = std::mem::take(&mut log.entries);
+            for entry in entries.iter_mut().filter(|entry| entry.made.is_none()) {
+                entry.made = read_made(&entry.change, Host::local(), &log.copies(), true).ok();
+                if let Some(made) = &entry.made {
+                    log.note(&Line::Made(made.clone()));
+                }
+            }
+            log.entries = entries;
+        }
+        Ok(logs)
+    }
+
+    /// Removes the half-written files of a run that was killed.
+    pub fn sweep(journals: &Path) -> Result<()> {
+        let Some(folder) = own::list(journals).pop().filter(|folder| folder.join(RUNNING).exists()) else {
+            return Ok(());
+        };
+        for entry in Log::open(&folder, Vec::new())?.entries.iter().filter(|entry| entry.made.is_none()) {
+            for snapshot in &entry.change.snapshots {
+                snapshot.remove_leftover();
+            }
+        }
+        Ok(())
     }
 
     /// The journal of a run whose undo a kill prevented or cut short.

@@ -17,9 +17,11 @@ mod plan;
 mod record;
 mod reverse;
 mod snapshot;
+mod trial;
 mod writer;
 
 pub use log::{Log, Undoer};
 pub use record::{Actor, Run};
 pub use reverse::{Step, Verdict};
+pub use trial::{Listed, Trial};
 pub use writer::{Ticket, Writer};

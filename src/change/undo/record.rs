@@ -24,6 +24,9 @@ pub const RUNNING: &str = "running";
 /// While this file is there, the run must not stand: the next one finishes undoing it.
 pub const UNDO_PENDING: &str = "condemned";
 
+/// This file is there until the source has answered after the run.
+pub const UNCONFIRMED: &str = "unconfirmed";
+
 /// The first line of a journal.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -35,6 +38,9 @@ pub struct Run {
     pub stand_in: bool,
     /// The commit was in force and had converged, so the run only corrected drift.
     pub is_correction: bool,
+    /// The journal starts with the mark [`UNCONFIRMED`].
+    #[serde(skip)]
+    pub is_unconfirmed: bool,
 }
 
 /// Who makes a change.

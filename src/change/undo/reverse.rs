@@ -55,13 +55,9 @@ impl Log {
         let mut finished = Vec::new();
         for entry in self.entries.iter().rev() {
             interrupt::check()?;
-            let mut undoing =
-                Undoing { log: self, entry, copies: self.copies(), previewed: check.then_some(&mut previewed) };
-            let verdicts = match undoing.run() {
-                Err(error) if error.is(ErrorKind::Interrupted) => return Err(error),
-                Err(error) => vec![(entry.subject(), Verdict::Left(error.to_string()))],
-                Ok(verdicts) => verdicts,
-            };
+            let previewed = check.then_some(&mut previewed);
+            let verdicts =
+                Undoing { log: self, entry, copies: self.copies(), previewed, is_trial: false }.verdicts()?;
             if !check && !verdicts.iter().any(|(_, verdict)| matches!(verdict, Verdict::Left(_))) {
                 if !self.note(&Line::Void(entry.change.id)) {
                     finished.push(entry.change.id);
@@ -86,10 +82,17 @@ impl Log {
         }
         Ok(())
     }
+
+    /// Undoes one change, and notes nothing of it in the journal.
+    pub(super) fn try_undo(&self, entry: &Entry) -> Result<Vec<Step>> {
+        let verdicts =
+            Undoing { log: self, entry, copies: self.copies(), previewed: None, is_trial: true }.verdicts()?;
+        Ok(verdicts.into_iter().map(|(subject, verdict)| entry.step(subject, verdict)).collect())
+    }
 }
 
 impl Entry {
-    fn subject(&self) -> String {
+    pub(super) fn subject(&self) -> String {
         match (&self.change.snapshots[..], self.change.subject.as_str()) {
             ([only], "") if only.part == Part::Attributes => format!("the attributes of {}", only.path.display()),
             ([only], "") => only.path.display().to_string(),
@@ -133,10 +136,20 @@ struct Undoing<'a> {
     copies: Copies,
     /// `None` in a real undo.
     previewed: Option<&'a mut Previewed>,
+    is_trial: bool,
 }
 
 impl Undoing<'_> {
-    /// A verdict for each subject; none when there is nothing to undo.
+    /// A verdict for each subject; none when there is nothing to undo. Only an interruption is an error.
+    fn verdicts(mut self) -> Result<Vec<(String, Verdict)>> {
+        match self.run() {
+            Err(error) if !error.is(ErrorKind::Interrupted) => {
+                Ok(vec![(self.entry.subject(), Verdict::Left(error.to_string()))])
+            }
+            verdicts => verdicts,
+        }
+    }
+
     fn run(&mut self) -> Result<Vec<(String, Verdict)>> {
         let change = &self.entry.change;
         let need = match (&change.obstacle, &change.thing) {
@@ -198,7 +211,9 @@ impl Undoing<'_> {
             }
             return Ok(Some(Verdict::Undone));
         }
-        self.log.note(&Line::Undoing(change.id));
+        if !self.is_trial {
+            self.log.note(&Line::Undoing(change.id));
+        }
         // An account goes before its home does, and a firewall is reloaded after its files are back.
         match need {
             Need::Commands => self.run_all(&change.commands)?,

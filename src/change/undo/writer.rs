@@ -10,7 +10,7 @@ use super::copies::{self, Copies};
 use super::lines::Edit;
 use super::log::{LARGEST, Log, Undoer};
 use super::node::{self, LARGEST_HASHED};
-use super::record::{self, Actor, Change, FORMAT, LOG, Line, Made, RUNNING, Run, Thing, UNDO_PENDING};
+use super::record::{self, Actor, Change, FORMAT, LOG, Line, Made, RUNNING, Run, Thing, UNCONFIRMED, UNDO_PENDING};
 use super::snapshot::{Expected, Snapshot};
 use crate::change::reversal::Way;
 use crate::change::{Intent, Part, Reversal, Undo};
@@ -79,6 +79,9 @@ impl Writer {
         own::make_folder(self.folder.parent().unwrap_or(&self.folder))?;
         own::make_folder(&self.folder)?;
         record::open(&self.folder.join(RUNNING))?;
+        if self.run.is_unconfirmed {
+            record::open(&self.folder.join(UNCONFIRMED))?;
+        }
         if self.run.atomic {
             own::write(&self.folder.join(UNDO_PENDING), Undoer::Atomic.word(), 0o600)?;
         }
@@ -302,11 +305,7 @@ impl Writer {
         }
         let copies = Copies::of(&self.folder);
         for change in ticket.changes {
-            let paths = change.snapshots.iter().map(|snapshot| snapshot.after(host, &copies)).collect();
-            let Ok(made) = read_thing(&change, host, succeeded, Made { id: change.id, paths, ..Made::default() })
-            else {
-                continue;
-            };
+            let Ok(made) = read_made(&change, host, &copies, succeeded) else { continue };
             self.track_new_file(&change, &made);
             self.unwritten.push(Line::Made(made));
         }
@@ -378,8 +377,10 @@ fn expectation(intent: Intent) -> (Part, Option<Expected>) {
     }
 }
 
-/// Adds to `made` how the change has left its setting, its listing or its packages.
-fn read_thing(change: &Change, host: &Host, succeeded: bool, mut made: Made) -> Result<Made> {
+/// Reads how a change has left its paths, and its setting, its listing or its packages.
+pub(super) fn read_made(change: &Change, host: &Host, copies: &Copies, succeeded: bool) -> Result<Made> {
+    let paths = change.snapshots.iter().map(|snapshot| snapshot.after(host, copies)).collect();
+    let mut made = Made { id: change.id, paths, ..Made::default() };
     let run = |command| host.probe(command);
     match &change.thing {
         // It is now in its other state, or on its way there.

@@ -86,7 +86,11 @@ impl Cache {
         let revision = source.fetch(wanted)?;
         own::make_folder(&path)?;
         source.mended(|store| {
-            tree::Copy { root: &path, submodules: Vec::new(), rescue: None }.make(store, &revision.commit, "")
+            tree::Copy { root: &path, submodules: Vec::new(), rescue: None, kept: &Default::default() }.make(
+                store,
+                &revision.commit,
+                "",
+            )
         })?;
         Ok((Unpacked { _scratch: scratch, path }, revision))
     }
@@ -134,7 +138,7 @@ impl Cache {
                 self.scratch()?.path(),
             )?),
             (Via::Git, _) => {
-                let (mut files, _) = self.clone_tree(url, &Wanted::Name(entry.commit.clone().unwrap_or_default()))?;
+                let (mut files, _) = self.clone_tree(url, &Wanted::name(entry.commit.clone().unwrap_or_default()))?;
                 files.path = inner_folder(&files.path, &entry.folder)?;
                 Ok(files)
             }

@@ -100,7 +100,7 @@ pub(super) fn download(
     {
         return Err(altered(INDEX).into());
     }
-    let is_done = || refs.iter().all(|found| store.has(&found.object));
+    let is_done = || access.lists_only || refs.iter().all(|found| store.has(&found.object));
     for bundle in
         bundles.iter().take_while(|_| !is_done()).filter(|bundle| !bundle.tips.iter().all(|tip| store.has(tip)))
     {

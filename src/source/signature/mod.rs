@@ -40,6 +40,21 @@ impl Signers {
         self.as_git_does || !self.files.is_empty()
     }
 
+    /// Fails if a file is gone, or if none holds anything that could be a key.
+    pub fn check_files(&self) -> Result<()> {
+        let mut has_key = self.files.is_empty();
+        for file in &self.files {
+            let bytes = Host::local().read(file)?;
+            let is_key = |word: &str| ["ssh-", "ecdsa-", "sk-"].iter().any(|kind| word.starts_with(kind));
+            let is_signer = |line: &str| !line.trim_start().starts_with('#') && line.split_whitespace().any(is_key);
+            has_key |= openpgp::is_key_file(&bytes) || String::from_utf8_lossy(&bytes).lines().any(is_signer);
+        }
+        if !has_key {
+            bail!("the allowed signers list no key");
+        }
+        Ok(())
+    }
+
     fn check(&self, signed: &Signed) -> Result<()> {
         let is_ssh = signed.signature.starts_with(SSH.as_bytes());
         if !is_ssh && !signed.signature.starts_with(PGP.as_bytes()) {

@@ -20,7 +20,7 @@ use nix::sys::statfs::{FsType, TMPFS_MAGIC, statfs};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{self, AccessFlags, Group, UnlinkatFlags, User};
 use place::Place;
-pub use process::environment;
+pub use process::{address_space_limit, environment};
 use staging::Staging;
 pub use staging::hidden_name;
 

@@ -11,9 +11,11 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{AccessFlags, Pid, access};
 
+use crate::system::guard::{self, Guarded};
 use crate::system::{Command, Output, interrupt};
 use crate::value::{Error, ErrorKind, Result};
 
@@ -45,7 +47,9 @@ pub fn environment() -> &'static BTreeMap<String, String> {
 
 pub fn run(mut command: Command) -> Result<Output> {
     interrupt::check()?;
+    guard::prepare();
     let mut child = spawn(&command)?;
+    let _guarded = Guarded::new(child.id(), command.grace);
     if let (Some(mut pipe), Some(input)) = (child.stdin.take(), command.stdin.take()) {
         std::thread::spawn(move || pipe.write_all(&input));
     }
@@ -144,4 +148,11 @@ pub fn end_group(child: &mut Child) {
     }
     let _ = killpg(group, Signal::SIGKILL);
     let _ = child.wait();
+}
+
+/// The lower of `ulimit -v` and `ulimit -d`, in bytes.
+pub fn address_space_limit() -> Option<usize> {
+    let limits =
+        [Resource::RLIMIT_AS, Resource::RLIMIT_DATA].into_iter().filter_map(|resource| getrlimit(resource).ok());
+    limits.map(|(soft, _)| soft).filter(|&soft| soft != libc::RLIM_INFINITY).min().map(|bytes| bytes as usize)
 }

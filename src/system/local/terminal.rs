@@ -12,6 +12,7 @@ use nix::sys::termios::{LocalFlags, SetArg, tcgetattr, tcsetattr};
 
 use super::process;
 use crate::bail;
+use crate::system::guard::{self, Guarded};
 use crate::system::{Command, Output, Prompt, interrupt};
 use crate::value::{Error, Result};
 
@@ -35,7 +36,9 @@ pub fn converse(command: &Command, prompts: Vec<Prompt>, echo: bool, limit: Opti
             Ok(nix::errno::Errno::result(libc::ioctl(0, libc::TIOCSCTTY, 0)).map(drop)?)
         });
     }
+    guard::prepare();
     let mut child = process.spawn().map_err(&failed)?;
+    let _guarded = Guarded::new(child.id(), command.grace);
     drop(process);
     let (mut terminal, mut said) = (File::from(terminal.master), Vec::new());
     let patience = Patience { each: command.timeout, end: limit.map(|limit| Instant::now() + limit) };

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Lookup, Query};
-use crate::system::{Host, own};
+use crate::system::{Host, forget_cached_state, own};
 use crate::template::filters::password::Scheme;
 use crate::template::limits;
 use crate::template::random::Random;
@@ -89,6 +89,7 @@ fn password(query: &Query, term: &str) -> Result<Vec<Value>> {
         let folder = path.parent().unwrap_or(&path);
         own::make_folder(folder)?;
         own::write(&path, format!("{line}\n").as_bytes(), 0o600)?;
+        forget_cached_state();
     }
     let (password, rest) = line.rsplit_once(" salt=").unwrap_or((&line, ""));
     let (salt, ident) = rest.rsplit_once(" ident=").unwrap_or((rest, "2b"));

@@ -102,7 +102,7 @@ sed -i '1i #!/bin/sh' bin/*; chmod +x bin/*"#;
 
 /// `tool` needs `library`, and `user` needs `tool`. Purging `tool` deletes its data, as a database's package does.
 pub const DEBS: &str = r#"
-rm -rf /etc/apt/sources.list* /etc/apt/apt.conf.d/* /var/lib/apt/lists/*; mkdir repo
+rm -rf /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/* /var/lib/apt/lists/*; mkdir repo
 for name in tool library other user; do
   mkdir -p -m755 debs/$name/DEBIAN; control=debs/$name/DEBIAN/control
   printf 'Package: %s\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: none\n' $name >$control
@@ -382,7 +382,7 @@ pub const CASES: &[Case] = &[
         before: "echo 'auth required a.so' >/srv/pam",
         later: "echo 'auth required later.so' >>/srv/pam",
         rival: "sed -i s/optional/requisite/ /srv/pam",
-        look: "cat /srv/pam",
+        look: "grep -v '^# Updated' /srv/pam",
         named: "/srv/pam",
         mixes: true,
     },
@@ -445,7 +445,7 @@ pub const CASES: &[Case] = &[
         before: KEY,
         later: "",
         rival: "",
-        look: "rpm -qa gpg-pubkey",
+        look: "rpm -qa gpg-pubkey | wc -l",
         named: "rpm's key",
         mixes: false,
     },

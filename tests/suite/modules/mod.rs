@@ -6,6 +6,7 @@ mod commands;
 mod edits;
 mod facts;
 mod git;
+mod kill_law;
 mod laws;
 mod modes;
 mod network;

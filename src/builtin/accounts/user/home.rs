@@ -5,7 +5,7 @@ use crate::facts::accounts::login_default;
 use crate::module::prelude::*;
 use crate::system::{Account, LinkKind, Walk};
 
-/// For a user who exists, but has none.
+/// For a user who exists, but has none or half of one. What is there stays.
 pub fn create(args: &Args, cx: &Context, user: &Account) -> Result<()> {
     let octal = |text: Option<String>| u32::from_str_radix(&text?, 8).ok();
     let umask =
@@ -18,7 +18,9 @@ pub fn create(args: &Args, cx: &Context, user: &Account) -> Result<()> {
     for entry in if cx.host.is_dir(skeleton) { cx.host.walk(skeleton, Walk::default())? } else { Vec::new() } {
         let (source, path, attributes) =
             (skeleton.join(entry.path()), user.home.join(entry.path()), owned(entry.stat.mode));
-        if entry.stat.is_dir() {
+        if cx.host.lstat(&path)?.is_some_and(|found| !found.is_link() || found.uid == user.uid) {
+            continue;
+        } else if entry.stat.is_dir() {
             cx.gate.directory(&path, &attributes)?;
         } else if entry.stat.is_link() {
             cx.gate.link(&path, &cx.host.read_link(&source)?, LinkKind::Symbolic)?;
@@ -39,7 +41,10 @@ pub fn ssh_key(args: &Args, cx: &Context, user: &Account) -> Result<Map> {
     let kind = args.str("ssh_key_type");
     let path = user.home.join(args.opt_str("ssh_key_file").unwrap_or(&format!(".ssh/id_{kind}")));
     let public_path = keygen::public_path(&path);
-    if args.flag("force") || (cx.host.lstat(&path)?.is_none() && cx.host.lstat(&public_path)?.is_none()) {
+    let steps = cx.gate.steps(&format!("ssh key {}", path.display()));
+    let is_half_made = steps.were_cut_short && cx.host.lstat(&public_path)?.is_none();
+    if args.flag("force") || is_half_made || (cx.host.lstat(&path)?.is_none() && cx.host.lstat(&public_path)?.is_none())
+    {
         if !cx.host.is_dir(&user.home) {
             cx.gate.presume(Error::new(format!("User {} home directory does not exist", user.name)))?;
         }
@@ -50,8 +55,10 @@ pub fn ssh_key(args: &Args, cx: &Context, user: &Account) -> Result<Map> {
         let options = Command::of(["-t", kind, "-C", args.opt_str("ssh_key_comment").unwrap_or(&comment)])
             .option("-b", args.int("ssh_key_bits").filter(|&bits| bits > 0).map(|bits| bits.to_string()));
         let pair = keygen::generate(cx, options, args.str("ssh_key_passphrase"))?;
+        steps.begin()?;
         pair.save(cx, &path, &Attributes::default().owned_by(user.uid, user.gid))?;
     }
+    steps.finish()?;
     // The user owns the folder, so only what parses as a public key is passed on.
     let line = cx.host.read_text(&public_path)?.unwrap_or_default();
     let described = keygen::summary(&line).map(|(size, fingerprint, kind)| {

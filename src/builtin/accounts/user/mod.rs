@@ -76,20 +76,33 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         }
         return Ok(outcome.into());
     }
+    let creation = cx.gate.steps(&format!("new user {name}"));
     match &existing {
         Some(user) => {
             account::modify(args, cx, user)?;
             outcome.extend(map! { "append" => args.flag("append"), "move_home" => args.flag("move_home") });
         }
         None => {
-            account::create(args, cx)?;
+            creation.begin()?;
+            // A name that is refused must not make a later account of that name pass for a new one.
+            if let Err(error) = account::create(args, cx) {
+                return if find(args, cx.host)?.is_none() { creation.finish().and(Err(error)) } else { Err(error) };
+            }
             outcome.extend(map! { "system" => args.flag("system"), "create_home" => args.flag("create_home") });
         }
     }
     let Some(user) = find(args, cx.host)? else { return Ok(outcome.into()) };
-    password::apply(args, cx, existing.is_none())?;
-    if args.flag("create_home") && !cx.host.exists(&user.home) {
+    password::apply(args, cx, existing.is_none() || creation.were_cut_short)?;
+    let furnishing = cx.gate.steps(&format!("home of {name}"));
+    let is_half_made = furnishing.were_cut_short || creation.were_cut_short;
+    let needs_home = args.flag("create_home") && (is_half_made || !cx.host.exists(&user.home));
+    if needs_home {
+        furnishing.begin()?;
+    }
+    creation.finish()?;
+    if needs_home {
         home::create(args, cx, &user)?;
+        furnishing.finish()?;
     }
     if args.flag("generate_ssh_key") {
         outcome.extend(home::ssh_key(args, cx, &user)?);

@@ -50,9 +50,9 @@ fn set_hash(args: &Args, cx: &Context, row: &[&str], is_new: bool) -> Result<()>
         cx.warn("`password` does not look like a hash, so no password will match it; use the password_hash filter");
     }
     let is_due = |hash: &&str| {
-        is_new
-            || (args.str("update_password") == "always"
-                && hash.trim_start_matches('!') != current.trim_start_matches('!'))
+        (is_new || args.str("update_password") == "always")
+            && (hash.trim_start_matches('!') != current.trim_start_matches('!')
+                || is_new && *hash != current && lock != Some(true))
     };
     let change = match (given.filter(is_due), lock) {
         (Some(hash), Some(true)) => chpasswd(&format!("!{hash}")),

@@ -38,7 +38,8 @@ pub static MODULE: Module = Module::new(
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let (src, dest) = (args.str("src"), args.path("dest"));
-    if let Some(path) = args.opt_str("creates").filter(|path| cx.host.exists(path)) {
+    let steps = cx.gate.steps(&format!("unarchive for {}", args.str("creates")));
+    if let Some(path) = args.opt_str("creates").filter(|path| cx.host.exists(path) && !steps.were_cut_short) {
         return Ok(Outcome::skipped(format!("skipped, since {path} exists")));
     }
     if dest.is_relative() {
@@ -71,6 +72,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         ["--strip-components", count] => count.parse().ok(),
         _ => None,
     };
+    if args.is_given("creates") {
+        steps.begin()?;
+    }
     let mut extraction = Extraction::new(args, cx, strip.unwrap_or(0), source.is_secret())?;
     let handler = match (strip, formats::is_zip(source.content())?) {
         (Some(_), false) => formats::read_tar(source.content(), &mut extraction)?,
@@ -78,6 +82,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     };
     let is_held_back = extraction.has_kept_newer && handler != "ZipArchive";
     let names = extraction.finish()?;
+    steps.finish()?;
     Ok(Outcome::from(file_params::describe(cx.host, dest)?)
         .with_all(map! { "dest" => dest, "src" => super::fetched::without_login(src), "handler" => handler })
         .with_some("files", args.flag("list_files").then_some(names))

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::builtin::packages::locks;
+use crate::change::Steps;
 use crate::module::prelude::*;
 use crate::system::Time;
 
@@ -17,6 +18,11 @@ const UPDATE: [&str; 7] = ["apt-get", "-q", "-o", "APT::Update::Error-Mode=any",
 pub fn updated_at(host: &Host) -> Time {
     let marks = ["/var/lib/apt/periodic/update-success-stamp", "/var/lib/apt/lists"];
     marks.iter().find_map(|mark| host.stat(mark).ok()?).map(|stat| stat.modified).unwrap_or_default()
+}
+
+/// The lists are owed from the moment that a source is added, or that a fetch begins: their time does not tell.
+pub fn steps<'a>(cx: &Context<'a>) -> Steps<'a> {
+    cx.gate.steps("apt's lists")
 }
 
 /// In seconds.
@@ -42,5 +48,9 @@ pub fn update(args: &Args, cx: &Context) -> Result<bool> {
             }
         }
     };
-    Ok(cx.gate.perform("apt-get update", Undo::Needless, fetch)?.is_none() || updated_at(cx.host) != before)
+    let steps = steps(cx);
+    steps.begin()?;
+    let fetched = cx.gate.perform("apt-get update", Undo::Needless, fetch)?;
+    steps.finish()?;
+    Ok(fetched.is_none() || updated_at(cx.host) != before)
 }

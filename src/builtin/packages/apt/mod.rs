@@ -1,5 +1,6 @@
 pub mod cache;
 pub mod mend;
+pub mod policy;
 mod selection;
 mod transaction;
 
@@ -65,7 +66,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         apt.change(Command::of(["apt-get", "clean"]), Undo::Needless)?;
     }
     let max_age = args.int("cache_valid_time").unwrap_or(0);
-    let is_due = (args.flag("update_cache") || max_age > 0) && cache::age(cx.host) >= max_age;
+    let is_due = (args.flag("update_cache") || max_age > 0)
+        && (cache::age(cx.host) >= max_age || cache::steps(cx).were_cut_short);
     if is_due && names.is_empty() && upgrade == "no" && !args.is_given("deb") {
         cx.gate.need_network()?;
     }

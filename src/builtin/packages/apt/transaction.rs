@@ -1,14 +1,12 @@
 //! Running apt-get: first a simulation, which tells whether anything changes and whether that can be undone.
 
-use super::mend;
+use super::{mend, policy};
 use crate::builtin::packages::locks;
 use crate::builtin::packages::undo::Transaction;
 use crate::change::PackageManager;
 use crate::module::prelude::*;
+use crate::system::Output;
 use crate::system::dpkg::unattended;
-use crate::system::{LinkKind, Output};
-
-const POLICY: &str = "/usr/sbin/policy-rc.d";
 
 pub struct AptGet<'a> {
     pub args: &'a Args,
@@ -54,7 +52,7 @@ impl AptGet<'_> {
         let shown = steps.iter().filter(|step| !step.starts_with("Conf ")).map(|step| format!("{step}\n"));
         self.cx.gate.show("packages", "", &shown.collect::<String>());
         let undo = undo(&steps);
-        let output = self.with_policy(|| self.change(command, undo))?.unwrap_or(simulated);
+        let output = self.change(command, undo)?.unwrap_or(simulated);
         Ok(Outcome::new().with("stdout", output.out()).with("stderr", output.err()).changed(true))
     }
 
@@ -62,7 +60,7 @@ impl AptGet<'_> {
     pub fn remove(&self, packages: &[String]) -> Result<Outcome> {
         let command = self.command("remove").arg("--").args(packages);
         let undo = Transaction { removed: packages.into(), ..Transaction::default() }.undo(PackageManager::Dpkg);
-        let Some(output) = self.with_policy(|| self.change(command.clone(), undo))? else {
+        let Some(output) = self.change(command.clone(), undo)? else {
             return self.transact(command);
         };
         self.cx.gate.show("packages", &(packages.join("\n") + "\n"), "");
@@ -74,29 +72,19 @@ impl AptGet<'_> {
         let Context { host, gate, .. } = self.cx;
         gate.perform(&command.program().to_string_lossy(), undo, || {
             locks::wait(self.cx, locks::DPKG, self.args.int("lock_timeout").unwrap_or(0))?;
-            if mend::is_needed(host) {
-                self.cx.warn(mend::MENDED);
-                mend::run(host)?;
+            let work = || {
+                if mend::is_needed(host) {
+                    self.cx.warn(mend::MENDED);
+                    mend::run(host)?;
+                }
+                host.probe(unattended(command.clone()))?.checked()
+            };
+            match self.args.int("policy_rc_d") {
+                Some(code) => policy::answering(host, code, work),
+                None if policy::is_left_behind(host) => policy::restore(host).and_then(|()| work()),
+                None => work(),
             }
-            host.probe(unattended(command.clone()))?.checked()
         })
-    }
-
-    fn with_policy<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (Context { host, gate, .. }, path) = (self.cx, Path::new(POLICY));
-        let Some(code) = self.args.int("policy_rc_d") else { return change() };
-        let write = |bytes: &[u8], mode| {
-            gate.write(&Write { attributes: Attributes::with_mode(mode), follow: false, ..Write::bytes(path, bytes) })
-        };
-        let (old_link, old_stat, old_bytes) = (host.read_link(path), host.stat(path)?, host.read_if_exists(path)?);
-        write(format!("#!/bin/sh\nexit {code}\n").as_bytes(), 0o755)?;
-        let outcome = change();
-        match (old_link, old_bytes.zip(old_stat)) {
-            (Ok(target), _) => gate.link(path, &target, LinkKind::Symbolic)?,
-            (_, Some((bytes, stat))) => write(&bytes, stat.mode)?.changed,
-            _ => gate.remove(path)?,
-        };
-        outcome
     }
 }
 

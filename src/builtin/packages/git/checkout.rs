@@ -2,12 +2,15 @@
 
 use super::program::{Git, Version};
 use crate::builtin::packages::openpgp;
+use crate::change::Steps;
 use crate::module::prelude::*;
+use crate::system::Walk;
 
 pub struct Checkout<'a> {
     pub args: &'a Args,
     pub cx: &'a Context<'a>,
     pub git: &'a Git<'a>,
+    pub steps: &'a Steps<'a>,
 }
 
 /// The state of a clone's working tree.
@@ -22,7 +25,7 @@ enum Tree {
 
 impl Checkout<'_> {
     pub fn create(&self) -> Result<Outcome> {
-        let Checkout { args, cx, git } = *self;
+        let Checkout { args, cx, git, .. } = *self;
         let (version, commit) = git.resolve(args.str("version"))?;
         let named = match &version {
             Version::Branch(name) | Version::Tag(name) => Some(name),
@@ -47,6 +50,7 @@ impl Checkout<'_> {
             made = made.and_path(args.path("dest"), Part::Whole);
         }
         let work = || {
+            self.steps.begin()?;
             git.run(clone)?;
             if args.is_given("refspec") {
                 self.fetch(&version)?;
@@ -57,11 +61,44 @@ impl Checkout<'_> {
         Ok(Outcome::new().with("before", Value::NULL).with("after", after.unwrap_or(commit)).changed(true))
     }
 
+    /// Clears away what a git that was killed has left: its locks, and a checkout that is half old and half new.
+    pub fn clear_wreckage(&self) -> Result<()> {
+        let Checkout { args, cx, git, .. } = *self;
+        let dest = args.path("dest");
+        let own = if args.flag("bare") { dest.to_owned() } else { dest.join(".git") };
+        let folder = args.opt_path("separate_git_dir").unwrap_or(&own);
+        if !cx.host.is_dir(folder) {
+            return Ok(());
+        }
+        let clear = || {
+            // The clone had only just begun.
+            if !["HEAD", "config", "objects", "refs"].iter().all(|name| cx.host.exists(folder.join(name))) {
+                return cx.host.system().remove(folder);
+            }
+            let entries = cx.host.walk(folder, Walk::default())?;
+            for lock in entries.iter().filter(|entry| entry.path().extension().is_some_and(|end| end == "lock")) {
+                cx.host.system().remove(&folder.join(lock.path()))?;
+            }
+            // Someone may have edited a file since, so the difference is kept as a stash.
+            if self.tree()? == Tree::Edited && !args.flag("force") {
+                let identity = ["-c", "user.name=haler", "-c", "user.email=haler@localhost"];
+                git.run(git.local(identity).args(["stash", "push", "--message", "left by an interrupted checkout"]))?;
+                cx.warn(format!(
+                    "a checkout in {} was interrupted; what differed is in `git stash list`",
+                    dest.display()
+                ));
+            }
+            Ok(())
+        };
+        cx.gate.perform("git", Undo::Needless, clear).map(drop)
+    }
+
     pub fn update(&self) -> Result<Outcome> {
-        let Checkout { args, cx, git } = *self;
+        let Checkout { args, cx, git, .. } = *self;
         let (before, remote) = (git.head(), args.str("remote"));
         let outcome = Outcome::from(self.place_git_folder()?).with("before", before.clone());
-        if !args.flag("update") {
+        let is_half_cloned = self.steps.were_cut_short && self.tree()? == Tree::Missing;
+        if !args.flag("update") && !is_half_cloned {
             return Ok(outcome.with("after", before));
         }
         let (is_relocated, tree) = (cx.gate.changed(), self.tree()?);
@@ -101,6 +138,7 @@ impl Checkout<'_> {
         }
         let undo = Undo::Parts(reversals);
         let after = cx.gate.perform("git checkout", undo, || {
+            self.steps.begin()?;
             if url_changed {
                 git.run(git.inside(["remote", if old_url.is_some() { "set-url" } else { "add" }, remote, &git.url]))?;
             }
@@ -131,7 +169,7 @@ impl Checkout<'_> {
 
     /// Moves the repository's own files to `separate_git_dir`, and gives the return values that say so.
     fn place_git_folder(&self) -> Result<Map> {
-        let Checkout { args, cx, git } = *self;
+        let Checkout { args, cx, git, .. } = *self;
         let Some(wanted) = args.opt_path("separate_git_dir") else { return Ok(Map::new()) };
         let now = PathBuf::from(git.run(git.inside(["rev-parse", "--absolute-git-dir"]))?);
         if cx.host.real_path(wanted)? == now {
@@ -145,7 +183,7 @@ impl Checkout<'_> {
     }
 
     fn tree(&self) -> Result<Tree> {
-        let Checkout { args, cx, git } = *self;
+        let Checkout { args, cx, git, .. } = *self;
         let index = args.path("dest").join(git.run(git.inside(["rev-parse", "--git-path", "index"]))?);
         let status = git.inside(["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"]);
         Ok(match () {
@@ -236,7 +274,7 @@ impl Checkout<'_> {
     }
 
     fn verify(&self, version: &Version, commit: &str) -> Result<()> {
-        let Checkout { args, cx, git } = *self;
+        let Checkout { args, cx, git, .. } = *self;
         if !args.flag("verify_commit") {
             return Ok(());
         }

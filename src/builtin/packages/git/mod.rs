@@ -55,11 +55,16 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         bail!("give a `dest`, or set `clone: false`");
     }
     let marker = args.opt_path("dest").map(|dest| dest.join(if args.flag("bare") { "config" } else { ".git" }));
-    let checkout = Checkout { args, cx, git: &git };
+    let steps = cx.gate.steps(&format!("git {}", args.str("dest")));
+    let checkout = Checkout { args, cx, git: &git, steps: &steps };
+    if steps.were_cut_short {
+        checkout.clear_wreckage()?;
+    }
     let outcome = match marker.is_some_and(|marker| cx.host.exists(marker)) {
         true => checkout.update()?,
         false => checkout.create()?,
     };
+    steps.finish()?;
     let Some(path) = args.opt_path("archive").filter(|_| git.head().is_some()) else { return Ok(outcome) };
     let name = path.to_string_lossy();
     let format = ["zip", "tar.gz", "tar", "tgz"].into_iter().find(|format| name.ends_with(&format!(".{format}")));

@@ -1,0 +1,89 @@
+//! What a node's way to its source rests on.
+
+use std::path::PathBuf;
+
+use crate::agent::Pull;
+use crate::change::{Listing, Part, Reversal, Undo};
+use crate::system::Host;
+
+const FILES: [&str; 8] = [
+    "/etc/hosts",
+    "/etc/resolv.conf",
+    "/etc/nsswitch.conf",
+    "/etc/gitconfig",
+    "/etc/ssh/ssh_config",
+    "/etc/ssh/ssh_known_hosts",
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+];
+const FILES_AT_HOME: [&str; 3] = [".gitconfig", ".ssh/config", ".ssh/known_hosts"];
+
+/// A change whose subject has one of these is tried before the others.
+const SUSPECT_WORDS: [&str; 31] = [
+    "/etc/environment",
+    "/hosts",
+    ".ssh/",
+    "ca-certificates",
+    "ca-trust",
+    "crypto-policies",
+    "dhc",
+    "dns",
+    "firewall",
+    "git-credentials",
+    "gitconfig",
+    "haler",
+    "iptables",
+    "ip6tables",
+    "net.",
+    "netplan",
+    "netrc",
+    "network",
+    "nftables",
+    "nsswitch",
+    "proxy",
+    "resolv",
+    "route",
+    "ssh_config",
+    "ssh_known_hosts",
+    "ssl",
+    "ufw",
+    "unbound",
+    "vpn",
+    "wg-quick",
+    "wireguard",
+];
+
+/// The files that this pull's own settings name.
+fn own_files(pull: &Pull) -> Vec<PathBuf> {
+    let keys = &pull.job.options.keys;
+    let access = &pull.access;
+    let named =
+        [&pull.config.path, &access.ca_file, &access.credentials_file, &access.private_key, &keys.default_identity];
+    let files = named.into_iter().flatten().chain(&keys.identities).chain(&pull.job.signers.files);
+    files.cloned().chain(keys.password_files()).filter(|file| file.is_absolute()).collect()
+}
+
+pub fn is_suspect(pull: &Pull, subject: &str) -> bool {
+    let lower = subject.to_lowercase();
+    SUSPECT_WORDS.iter().any(|word| lower.contains(word))
+        || own_files(pull).iter().any(|file| subject.contains(&*file.to_string_lossy()))
+}
+
+/// The way back from what a command may do to these files and to the firewall.
+pub fn way_back(pull: &Pull) -> Undo {
+    let host = Host::local();
+    let at_home = FILES_AT_HOME.iter().map(|name| PathBuf::from(host.expand(&format!("~/{name}"))));
+    // No copy of a key is made for this.
+    let own = [&pull.config.path, &pull.access.ca_file].into_iter().flatten().chain(&pull.job.signers.files).cloned();
+    let files = FILES.iter().map(PathBuf::from).chain(at_home).chain(own).filter(|file| !file.starts_with("/dev"));
+    let mut parts: Vec<_> = files.map(|file| Reversal::path("", file, Part::Lines)).collect();
+    for name in ["iptables", "ip6tables"] {
+        if let Some(program) = host.which(name).filter(|_| host.identity().uid == 0) {
+            parts.push(Reversal::listing(
+                format!("the rules of {name}"),
+                Listing::Firewall { program, table: "filter".into() },
+            ));
+        }
+    }
+    Undo::Parts(parts)
+}
