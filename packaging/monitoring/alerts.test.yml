@@ -17,6 +17,9 @@ tests:
       - {series: 'haler_drift{instance="healthy",kind="unknown"}', values: 3x150}
       - {series: 'haler_drift{instance="drifting",kind="unmanaged"}', values: 2x150}
       - {series: 'haler_paused{instance="paused"}', values: 1x150}
+      - {series: 'haler_held{instance="held"}', values: 1x150}
+      - {series: 'haler_severed{instance="held"}', values: 0x10 1x140}
+      - {series: 'haler_cut_off{instance="cut-off"}', values: 1x150}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -30,3 +33,6 @@ tests:
           - {labels: '{alertname="HalerRefused",instance="refusing"}', value: 1}
           - {labels: '{alertname="HalerDrifting",instance="drifting"}', value: 1}
           - {labels: '{alertname="HalerPaused",instance="paused"}', value: 1}
+          - {labels: '{alertname="HalerHeld",instance="held"}', value: 1}
+          - {labels: '{alertname="HalerSevered",instance="held"}', value: 1}
+          - {labels: '{alertname="HalerCutOff",instance="cut-off"}', value: 1}

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::job::{Purpose, Site};
 use super::session::Session;
-use super::{History, Outcome, Pull, Record};
+use super::{Pull, Record, StateFolder};
 use crate::source::Revision;
-use crate::system::Restart;
+use crate::system::{Host, Restart};
 use crate::value::{Error, ErrorKind, Result};
 
 const LONGEST: Duration = Duration::from_secs(15 * 60);
@@ -34,9 +35,12 @@ pub(super) fn supervised<T>(
             return unloadable(format!("it was not done after {}", humantime::format_duration(waited)));
         }
         Some(None) => return unloadable("haler crashed on it".into()),
-        // The kernel's killer of greedy processes gives no warning. One kill may be chance, and two are not.
-        None if session.killed.is_some() && was_killed_twice(session, revision)? => {
-            return unloadable("the last two pulls were killed while they loaded it".into());
+        // The kernel's killer of greedy processes gives no warning, so another process goes first.
+        None if !pull.job.options.check
+            && was_killed_in_loading(session, revision)
+            && kills_its_loader(pull, revision)? =>
+        {
+            return unloadable("haler is killed whenever it tries".into());
         }
         None => {}
     }
@@ -50,12 +54,26 @@ pub(super) fn supervised<T>(
     load()
 }
 
-fn was_killed_twice(session: &Session, revision: &Revision) -> Result<bool> {
-    let records = History(session.frame.folder).records()?;
-    let is_killed_in_loading = |record: &&Record| {
-        record.outcome == Outcome::Killed
-            && record.commit.is_none()
-            && record.rejected.as_ref() == Some(&revision.commit)
-    };
-    Ok(records.iter().rev().take_while(is_killed_in_loading).count() >= 2)
+fn was_killed_in_loading(session: &Session, revision: &Revision) -> bool {
+    let killed = session.killed.as_ref();
+    killed.is_some_and(|killed| killed.commit.is_none() && killed.rejected.as_ref() == Some(&revision.commit))
+}
+
+fn kills_its_loader(pull: &Pull, revision: &Revision) -> Result<bool> {
+    let trial = pull.invocation.with(&format!("--try-loading={}", serde_json::json!(revision)));
+    Ok(Host::local().probe(trial)?.rc < 0)
+}
+
+impl Pull {
+    /// The part of that other process. It takes no lock, since the pull that started it has that.
+    pub fn try_loading(&self, revision: &Revision, folder: &StateFolder) -> Result<()> {
+        let site = Site::open(
+            folder,
+            &self.job,
+            self.address.clone(),
+            self.access.clone(),
+            Purpose::Apply { clean: self.clean },
+        )?;
+        site.load(revision, self.job.options.clone()).map(drop)
+    }
 }

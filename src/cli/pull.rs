@@ -12,7 +12,7 @@ use crate::agent::{self, Config, Frame, Job, Kind, Leave, Probe, Publisher, Unlo
 use crate::report::{Console, EventFile, Observer, exit};
 use crate::run::Options;
 use crate::secrets::KeySources;
-use crate::source::Access;
+use crate::source::{Access, Revision};
 use crate::system::{Host, Invocation};
 use crate::value::{Error, Result};
 
@@ -62,6 +62,8 @@ pub struct Pull {
     pub probe: Option<Probe>,
     #[arg(long, hide = true, value_parser = from_json::<Unloadable>)]
     pub unloadable: Option<Unloadable>,
+    #[arg(long, hide = true, value_parser = from_json::<Revision>)]
+    pub try_loading: Option<Revision>,
     #[arg(skip)]
     pub invocation: Invocation,
     #[arg(skip)]
@@ -225,6 +227,9 @@ impl Pull {
         if let Some(probe) = &self.probe {
             crate::source::start();
             return probe.answer(&self.request()?, &self.session.config.folder()?).map(|()| exit::OK);
+        } else if let Some(revision) = &self.try_loading {
+            crate::source::start();
+            return self.request()?.try_loading(revision, &self.session.config.folder()?).map(|()| exit::OK);
         }
         let pulled = self.request().and_then(|request| {
             if let Some(longest) = self.sleep.filter(|_| self.unloadable.is_none()) {

@@ -21,7 +21,7 @@ const FOR_THE_RECORD: [&str; 7] =
     ["instance", "state_dir", "metrics_file", "report_url", "ca_file", "node_type", "env"];
 
 /// Flags that one haler process gives another.
-const INTERNAL: [&str; 2] = ["probe", "unloadable"];
+const INTERNAL: [&str; 3] = ["probe", "try_loading", "unloadable"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Take {

@@ -187,6 +187,8 @@ proptest! {
         }
         machine.release(&[&version(99)]);
         let last = machine.run(PULL);
-        prop_assert_eq!((last.code, machine.sh("cat /srv/version")), (0, "99".into()), "{}{}", told, last.output());
+        prop_assert_eq!(machine.sh("cat /srv/version"), "99", "{}{}", told, last.output());
+        // That pull may have started with a broken config, and have said so.
+        machine.run(PULL).ok();
     }
 }

@@ -56,8 +56,7 @@ fn a_crash_or_a_hang_in_loading_falls_back() {
     assert!(!fleet.outcomes().contains(&"killed".into()));
     inventory(&fleet, "kill -KILL $PPID");
     fleet.pull(&[]).exits(-1);
-    fleet.pull(&[]).exits(-1);
-    falls_back(&fleet, &[]).says("killed while they loaded it");
+    falls_back(&fleet, &[]).says("killed whenever it tries");
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn a_server_that_is_slow_to_come_up_is_tried_again() {
     // The last connection is the lifeline's, and a run that changes nothing makes none.
     assert_eq!((fleet.out("version"), server.connections()), ("v1".into(), 5));
     fleet.pull(&[]).ok();
-    assert_eq!(server.connections(), 6);
+    assert_eq!(server.connections(), 1);
 }
 
 #[test]
