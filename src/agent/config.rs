@@ -36,6 +36,12 @@ impl Config {
         self.fault.is_some()
     }
 
+    /// The file differs from the last one that worked.
+    pub(super) fn is_untried(&self) -> bool {
+        let working = self.path.as_deref().filter(|_| !self.is_broken()).and_then(Config::find_working_copy);
+        working.is_some_and(|copy| Host::local().read(copy).is_ok_and(|kept| kept != self.text))
+    }
+
     pub(super) fn complain(&self, record: &mut Record) {
         if let Some(fault) = &self.fault {
             let fault = fault.clone().context("using the last config that worked");

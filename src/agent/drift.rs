@@ -16,6 +16,8 @@ use crate::value::{Error, Result};
 pub struct Drift {
     /// Take unmanaged changes as the way that the node should be.
     pub accept: bool,
+    /// Show the diffs of files that other users cannot read.
+    pub shows_private_files: bool,
     /// In place of the keys that the last pull was given.
     pub keys: Option<KeySources>,
 }
@@ -58,6 +60,7 @@ impl Drift {
             let differences = session.watch().differences(self.accept)?.unwrap_or_default();
             let options = Options {
                 diff: true,
+                withholds_private_diffs: !self.shows_private_files,
                 keys: self.keys.clone().unwrap_or(job.options.keys.clone()),
                 ..job.options.clone()
             };

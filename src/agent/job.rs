@@ -130,6 +130,19 @@ impl<'a> Site<'a> {
         }
     }
 
+    /// A file that an earlier run has stored in the checkout must not keep every later commit from loading.
+    pub fn sets_aside_cause_of(&self, error: &Error) -> bool {
+        let checkout = self.live_checkout().filter(|_| error.is(ErrorKind::Parse));
+        let Some(moved) = checkout.and_then(|checkout| checkout.set_aside_kept_file(error.origin.path()?)) else {
+            return false;
+        };
+        report::warn(&format!(
+            "a file that a task has made is now {}, since it does not load: {error}",
+            moved.display()
+        ));
+        true
+    }
+
     pub fn keep_files_of_killed_run(&self, session: &Session) {
         if session.killed.as_ref().is_some_and(|killed| killed.command == Kind::Pull && killed.commit.is_some()) {
             self.keep_new_files();

@@ -9,7 +9,7 @@ use super::job::Site;
 use super::session::Session;
 use super::watch::{Work, Worked};
 use crate::change::undo::{Actor, Ticket, Writer};
-use crate::change::{Intent, Journal, Undo, is_secret_path};
+use crate::change::{Intent, Journal, Undo};
 use crate::report::{self, Event, Observer, Status, Summary, TaskResult, scrub};
 use crate::run::{HandlerId, Memory, Prepared, TaskInfo};
 use crate::source::Revision;
@@ -56,8 +56,10 @@ pub struct RunMemory<'a> {
     check: bool,
     follows_undo: bool,
     first_change: Once,
-    /// What to do before the first change that has no undo.
+    /// What to do before the first program whose work cannot be undone on trial.
     before_first_program: Option<(Once, &'a (dyn Fn() + Sync))>,
+    /// A task with `changed_when` may run at every pull, so it does not count.
+    is_correction: bool,
     notes: Mutex<Notes>,
 }
 
@@ -77,12 +79,13 @@ impl<'a> RunMemory<'a> {
             follows_undo,
             first_change: Once::new(),
             before_first_program: None,
+            is_correction: false,
             notes,
         }
     }
 
-    pub fn before_first_program(self, work: &'a (dyn Fn() + Sync)) -> RunMemory<'a> {
-        RunMemory { before_first_program: Some((Once::new(), work)), ..self }
+    pub fn before_first_program(self, work: &'a (dyn Fn() + Sync), is_correction: bool) -> RunMemory<'a> {
+        RunMemory { before_first_program: Some((Once::new(), work)), is_correction, ..self }
     }
 
     pub fn run(self, prepared: Prepared, observer: &dyn Observer) -> (Summary, Notes) {
@@ -252,7 +255,8 @@ impl Journal for TaskJournal<'_> {
         if memory.check {
             return Ok(());
         }
-        let masks_path = self.task.no_log || intent.path().is_some_and(|path| is_secret_path(path, self.task.secrets));
+        let masks_path = self.task.no_log
+            || intent.path().map(Path::to_string_lossy).is_some_and(|path| self.task.secrets.mask(&path) != path);
         let actor = Actor { masks_path, ..self.actor()? };
         memory
             .first_change
@@ -262,14 +266,15 @@ impl Journal for TaskJournal<'_> {
         if self.task.on_node {
             memory.session.watch().note(&Worked { work: self.work(host, intent), from: started, to: None });
             journaled = intent;
-            if let (Intent::Action { undo: Undo::Impossible, .. }, Some((once, work))) =
-                (intent, &memory.before_first_program)
+            if let (Intent::Action { undo, .. }, Some((once, work))) = (intent, &memory.before_first_program)
+                && undo.is_beyond_trial()
+                && !(memory.is_correction && self.task.has_changed_when)
             {
                 once.call_once(work);
             }
         }
         let ticket = match &mut memory.notes().journal {
-            Some(journal) => journal.before(&actor, host, journaled)?,
+            Some(journal) => journal.before(&actor, host, journaled, self.task.secrets)?,
             None => Ticket::default(),
         };
         self.begun.borrow_mut().push((ticket, started));

@@ -43,6 +43,6 @@ pub use pull::Pull;
 pub use record::{Kind, Outcome, Record};
 pub use rollback::{Extent, Rollback};
 pub use session::{Frame, record_stuck_run};
-pub use state::applied_options;
+pub use state::{applied_options, required_signers};
 pub use status::Status;
 pub use watch::{Difference, Watched};

@@ -1,8 +1,8 @@
 //! Whether a node may move from what it has accepted to a new revision.
 
 use super::job::Site;
-use super::state::State;
-use crate::source::{Revision, Wanted, version_of};
+use super::state::{Applied, State};
+use crate::source::{Address, Revision, Wanted, version_of};
 use crate::value::{Error, ErrorKind, Result};
 
 /// What the operator has allowed.
@@ -18,8 +18,9 @@ pub struct Leave {
 pub(super) fn admit(site: &Site, state: &State, wanted: &Wanted, new: &Revision, leave: Leave) -> Result<()> {
     let (job, is_signed) = (site.job, site.job.signers.are_required());
     let refused = |message: String, hint: &str| Err(Error::of(ErrorKind::Refused, message).hint(hint));
+    let is_here = |url: &str| Address::parse(url).is_ok_and(|other| other.is_same_repository(site.source.address()));
     // By name alone, so that a branch cannot take a deleted tag's place.
-    let pin = state.pins.iter().find(|pin| pin.url == job.url && pin.revision.tag() == new.short_name());
+    let pin = state.pins.iter().rfind(|pin| pin.revision.tag() == new.short_name() && is_here(&pin.url));
     if let Some(old) = pin.map(|pin| &pin.revision).filter(|old| old.commit != new.commit && !leave.moved_tag)
         && !if is_signed { is_newer(site, new, old) } else { leave.discards_checkout }
     {
@@ -29,8 +30,25 @@ pub(super) fn admit(site: &Site, state: &State, wanted: &Wanted, new: &Revision,
             "release a new tag, or pass --allow-moved-tag",
         );
     }
+    if is_signed
+        && pin.is_none_or(|pin| pin.revision.commit != new.commit)
+        && poses_as_release(site, state, wanted, new)
+    {
+        let hint = match new.branch() {
+            Some(name) => format!("sign a tag of this name, or ask for the branch as refs/heads/{name}"),
+            None => "sign the tag itself, with `git tag -s`, or ask for the commit by its id".into(),
+        };
+        return refused(format!("{new} is not a signed tag, so its signature names no release"), &hint);
+    }
+    // By what was applied, and not by how `--checkout` spelt it.
+    let is_same_line = |Applied { job: other, revision, .. }: &Applied| {
+        is_here(&other.url)
+            && (other.wanted == job.wanted
+                || wanted.is_range() && revision.tag().is_some_and(|tag| wanted.has_in_range(tag))
+                || new.branch().is_some() && revision.name == new.name)
+    };
     // Going back from a release that failed here is what its withdrawal is for.
-    let last = state.fallback(|other| (&other.url, &other.wanted) == (&job.url, &job.wanted));
+    let last = state.last_good(is_same_line);
     let Some(old) = last.filter(|old| is_signed && !leave.downgrade && old.commit != new.commit) else {
         return Ok(());
     };
@@ -48,6 +66,18 @@ pub(super) fn admit(site: &Site, state: &State, wanted: &Wanted, new: &Revision,
         );
     }
     Ok(())
+}
+
+/// Anyone who can push can put a branch or a plain tag with a release's name on any old signed commit.
+fn poses_as_release(site: &Site, state: &State, wanted: &Wanted, new: &Revision) -> bool {
+    let Wanted::Name(name, _) = wanted else { return false };
+    let is_release = version_of(name.strip_prefix("refs/tags/").unwrap_or(name)).is_some() && new.name.is_some();
+    let is_meant = match new.branch() {
+        Some(_) => state.applied.iter().any(|applied| applied.revision.name == new.name),
+        // `--verify-commit` asks for no more than its name says.
+        None => new.is_annotated() || site.job.signers.files.is_empty(),
+    };
+    is_release && !is_meant
 }
 
 /// By history where that tells, and else by the signed time. An annotated tag may well name an older commit.

@@ -45,7 +45,7 @@ pub fn write_report(path: &Path, document: &Document) -> Result<()> {
 }
 
 fn write(path: &Path, text: &str, mode: u32) -> Result<()> {
-    path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(Error::io("write", path))?;
+    path.parent().map_or(Ok(()), own::make_open_folder).map_err(Error::io("write", path))?;
     own::write(path, text.as_bytes(), mode)
 }
 

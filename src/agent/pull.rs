@@ -102,6 +102,7 @@ impl Run<'_> {
 
     fn converge(&mut self) -> Result<()> {
         if !self.is_check() {
+            self.remember_signers()?;
             self.site.keep_files_of_killed_run(self.session);
             self.session.mend(self.record)?;
             let lifeline = Lifeline { pull: self.pull, session: self.session };
@@ -129,6 +130,18 @@ impl Run<'_> {
                 self.note_hold(&hold, is_new_try)?;
             }
         }
+    }
+
+    /// A mistyped path does not bind later pulls.
+    fn remember_signers(&self) -> Result<()> {
+        let signers = &self.pull.job.signers;
+        let state = &self.session.state;
+        let known = state.get().signers.clone().unwrap_or_default();
+        let is_turned_off = !signers.are_required() && state.get().required_signers().are_required();
+        if is_turned_off || known != *signers && signers.check_files().is_ok() {
+            state.update(|state| state.signers = Some(signers.clone()))?;
+        }
+        Ok(())
     }
 
     fn known(&self) -> Result<Known> {
@@ -205,7 +218,11 @@ impl Run<'_> {
             Err(error) if error.is(ErrorKind::Refused) => return Ok(Event::Unsigned(self.fault(&stand_in(error)))),
             Err(error) => return Ok(Event::NotLoaded(self.fault(&stand_in(error)))),
         };
-        let prepared = match self.load(revision, &verified, role) {
+        let mut loaded = self.load(revision, &verified, role);
+        while loaded.as_ref().is_err_and(|error| self.site.sets_aside_cause_of(error)) {
+            loaded = self.load(revision, &verified, role);
+        }
+        let prepared = match loaded {
             Ok(prepared) => prepared,
             Err(error) => return Ok(Event::NotLoaded(self.fault(&stand_in(error)))),
         };
@@ -250,6 +267,7 @@ impl Run<'_> {
         if !self.is_check() {
             session.state.update(|state| state.accept(job, revision))?;
         }
+        node_type::warn_if_unnamed(job, self.site.checkout(revision).path(), self.record);
         let Some(prepared) = prepared else {
             session.say(&format!("{revision} is already applied; nothing to do"));
             self.record.end(Outcome::Unchanged, exit::OK);
@@ -258,7 +276,6 @@ impl Run<'_> {
             }
             return self.ran(revision, role);
         };
-        node_type::warn_if_unnamed(job, self.site.checkout(revision).path(), self.record);
         let is_first =
             before.applied.iter().all(|applied| !applied.proven && applied.revision.has_content_of(revision))
                 && Hold::current(session.frame.folder)?.is_none();
@@ -288,7 +305,7 @@ impl Run<'_> {
         let has_changed = !notes.changed.is_empty();
         let unprovable = notes.unprovable.clone();
         self.wind_up(&run, summary, notes)?;
-        if self.check_lifeline(revision, &run, is_first && has_changed)? == Verdict::Restored {
+        if self.check_lifeline(&run, is_first && has_changed)? == Verdict::Restored {
             *self.reboot = None;
             return Ok(Event::Severed);
         }
@@ -321,8 +338,8 @@ impl Run<'_> {
         let record_footing = || lifeline.record_footing(run);
         let journal = Box::new(Writer::new(&session.journals(), run.clone()));
         let mut memory = RunMemory::new(session, &self.site, revision, Mode::Journaled(journal));
-        if run.is_unconfirmed && !run.is_correction {
-            memory = memory.before_first_program(&record_footing);
+        if run.is_unconfirmed {
+            memory = memory.before_first_program(&record_footing, run.is_correction);
         }
         let unchanged = generation();
         let ran = memory.run(prepared, session.frame.observer);
@@ -365,7 +382,7 @@ impl Run<'_> {
     }
 
     /// Proves that the next pull can work, if this one has changed anything.
-    fn check_lifeline(&mut self, revision: &Revision, run: &undo::Run, is_first_change: bool) -> Result<Verdict> {
+    fn check_lifeline(&mut self, run: &undo::Run, is_first_change: bool) -> Result<Verdict> {
         let lifeline = Lifeline { pull: self.pull, session: self.session };
         // A run that had to end leaves the proof to the next pull.
         if !self.pull.has_lifeline || self.record.outcome == Outcome::Interrupted {
@@ -380,14 +397,6 @@ impl Run<'_> {
             // What the run did may only show after the reboot.
             Verdict::Reachable if self.reboot.is_some() => {}
             Verdict::Reachable => lifeline.confirm()?,
-            Verdict::Away if self.session.has_undone_settings() && self.record.outcome == Outcome::Converged => {
-                self.session.say("Applying the revision again, to put its settings back");
-                let prepared = self.site.load(revision, self.pull.job.options.clone())?;
-                let again = undo::Run { is_correction: true, atomic: false, ..run.clone() };
-                let (summary, notes) = self.play(revision, prepared, &again);
-                self.record.sum_up(&summary, &notes);
-                self.wind_up(&again, summary, notes)?;
-            }
             Verdict::Away | Verdict::Restored => {}
         }
         Ok(verdict)

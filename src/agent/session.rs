@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -36,8 +35,6 @@ pub(super) struct Session<'a> {
     pub state: StoredState,
     /// The subjects of what this session has undone.
     undone: Mutex<BTreeSet<String>>,
-    /// A trial has undone something that only a new run of its task puts back.
-    has_undone_settings: AtomicBool,
     /// The run before this one, if it was killed.
     pub killed: Option<Record>,
     lock: &'a Lock,
@@ -155,14 +152,7 @@ impl Frame<'_> {
         });
         // The time spent waiting is not this run's.
         interrupt::arm(self.deadline);
-        Ok(Session {
-            frame: self,
-            state,
-            lock,
-            killed,
-            undone: Mutex::default(),
-            has_undone_settings: AtomicBool::new(false),
-        })
+        Ok(Session { frame: self, state, lock, killed, undone: Mutex::default() })
     }
 }
 
@@ -186,14 +176,6 @@ impl Session<'_> {
 
     pub fn forget_undone(&self) {
         self.undone.lock().unwrap_or_else(PoisonError::into_inner).clear();
-    }
-
-    pub fn note_undone_setting(&self, is_setting: bool) {
-        self.has_undone_settings.fetch_or(is_setting, Ordering::Relaxed);
-    }
-
-    pub fn has_undone_settings(&self) -> bool {
-        self.has_undone_settings.load(Ordering::Relaxed)
     }
 
     /// Names the task that is starting, in case it gets stuck.

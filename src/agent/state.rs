@@ -11,7 +11,7 @@ use super::reboot::Reboots;
 use super::{Job, StateFolder, Watched};
 use crate::report::warn;
 use crate::run::{HandlerId, Options};
-use crate::source::Revision;
+use crate::source::{Revision, Signers};
 use crate::system::{Host, own};
 use crate::value::Result;
 
@@ -70,6 +70,9 @@ pub struct State {
     /// Each pending handler that has been started, once for each start that it did not come back from.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub handler_starts: Vec<HandlerId>,
+    /// Those that the last pull required, even if it was refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signers: Option<Signers>,
 }
 
 fn is_zero(count: &u32) -> bool {
@@ -83,9 +86,17 @@ impl State {
 
     /// The last of these that succeeded or is waiting out a reboot, or else the last that was accepted.
     pub fn fallback(&self, is_wanted: impl Fn(&Job) -> bool) -> Option<&Revision> {
-        let good =
-            self.applied.iter().rfind(|applied| is_wanted(&applied.job) && (applied.proven || applied.is_rebooting));
-        good.or(self.last(&is_wanted)).map(|applied| &applied.revision)
+        self.last_good(|applied| is_wanted(&applied.job))
+    }
+
+    pub fn last_good(&self, is_wanted: impl Fn(&Applied) -> bool) -> Option<&Revision> {
+        let wanted = || self.applied.iter().filter(|applied| is_wanted(applied));
+        let good = wanted().rfind(|applied| applied.proven || applied.is_rebooting);
+        good.or(wanted().next_back()).map(|applied| &applied.revision)
+    }
+
+    pub fn required_signers(&self) -> Signers {
+        self.signers.as_ref().or(self.applied.last().map(|last| &last.job.signers)).cloned().unwrap_or_default()
     }
 
     fn find(&self, job: &Job, revision: &Revision) -> Option<&Applied> {
@@ -114,6 +125,13 @@ impl State {
         self.applied.retain(|applied| !is_same(applied));
         let mut job = job.clone();
         (job.options.diff, job.options.verbosity) = (false, 0);
+        // An `-e` may be a token for one use, so only the last pull's is kept.
+        for Applied { job: older, .. } in &mut self.applied {
+            match older.has_playbooks_of(&job) {
+                true => older.options.extra_vars.clone_from(&job.options.extra_vars),
+                false => older.options.extra_vars.retain(|vars| vars.starts_with('@')),
+            }
+        }
         let alike: Vec<_> = (0..self.applied.len()).filter(|&index| self.applied[index].job.is_like(&job)).collect();
         // However many releases fail, the last that succeeded stays.
         let last_good = alike.iter().copied().rfind(|&index| self.applied[index].proven);
@@ -232,4 +250,10 @@ pub fn applied_options(folder: &StateFolder) -> Result<Option<Options>> {
         directory: job.directory.unwrap_or_else(|| folder.file("checkout")),
         ..job.options
     }))
+}
+
+/// Signatures stay required until a pull turns that off by name.
+pub fn required_signers(folder: &StateFolder) -> Signers {
+    // The pull itself reports a state that it cannot read, and ends there.
+    State::read(folder).map(|(state, _)| state.required_signers()).unwrap_or_default()
 }

@@ -48,14 +48,6 @@ impl<'a> Intent<'a> {
     }
 }
 
-/// Whether one of a task's `secrets` is this path, or lies above or below it.
-pub fn is_secret_path(path: &Path, secrets: &[String]) -> bool {
-    let named = secrets.iter().map(|secret| Path::new(secret.trim_start_matches("~/")));
-    named
-        .filter(|secret| secret.file_name().is_some())
-        .any(|secret| secret.starts_with(path) || path.ancestors().any(|folder| folder.ends_with(secret)))
-}
-
 /// One task's view of the run's memory. A change is not made unless `before` succeeds.
 pub trait Journal {
     fn before(&self, _host: &Host, _intent: Intent) -> Result<()> {
@@ -83,7 +75,7 @@ pub trait Journal {
         false
     }
 
-    /// Whether the file was ever written from a secret, so that its diff must be withheld.
+    /// Whether the file was ever given a credential, or written by a `no_log` task, so that its diff must be withheld.
     fn holds_secret(&self, _path: &Path) -> bool {
         false
     }

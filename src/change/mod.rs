@@ -15,10 +15,10 @@ mod steps;
 pub mod undo;
 mod write;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 
 pub use attributes::Attributes;
-pub use journal::{Intent, Journal, Unjournaled, is_secret_path};
+pub use journal::{Intent, Journal, Unjournaled};
 pub use mode::Mode;
 pub use probe::Probe;
 pub use reversal::{Listing, PackageManager, Part, Reversal, Undo};
@@ -28,15 +28,17 @@ pub use write::{Content, Write, Written};
 
 use crate::report::Diff;
 use crate::system::{Command, Host, Output, forget_cached_state, interrupt};
-use crate::value::{Error, ErrorKind, Result};
+use crate::value::{Error, ErrorKind, Result, Secrets, Value};
 
 /// How one task's changes are treated.
 #[derive(Clone, Copy, Default)]
 pub struct Policy {
     pub check: bool,
     pub diff: bool,
-    /// The task was given a secret, so whatever it writes may hold one.
-    pub secret: bool,
+    /// No diff shows a file that other users cannot read.
+    pub withholds_private_diffs: bool,
+    /// No later diff shows what this task writes.
+    pub no_log: bool,
     /// An audit, which fetches nothing.
     pub offline: bool,
 }
@@ -47,7 +49,15 @@ pub struct Ledger {
     pub changed: Cell<bool>,
     pub diffs: RefCell<Vec<Diff>>,
     pub warnings: RefCell<Vec<String>>,
+    /// What has flowed into the task's arguments and into what it writes.
+    pub secrets: RefCell<Secrets>,
     new_in_bulk: Cell<usize>,
+}
+
+impl Ledger {
+    pub fn for_task(secrets: Secrets) -> Ledger {
+        Ledger { secrets: secrets.into(), ..Ledger::default() }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -81,6 +91,15 @@ impl<'a> Gate<'a> {
         self.ledger.changed.get()
     }
 
+    pub fn secrets(&self) -> Ref<'a, Secrets> {
+        self.ledger.secrets.borrow()
+    }
+
+    /// For secrets that the task has come by other than through its arguments, as a template does.
+    pub fn note_secrets(&self, value: &Value) {
+        self.ledger.secrets.borrow_mut().add(value);
+    }
+
     pub fn warn(&self, warning: impl Into<String>) {
         self.ledger.warnings.borrow_mut().push(warning.into());
     }
@@ -107,13 +126,10 @@ impl<'a> Gate<'a> {
     /// Like [`Gate::run`], but the exit code is the module's to judge.
     pub fn attempt(&self, command: Command, undo: impl Into<Undo>) -> Result<Option<Output>> {
         let program = command.program().to_string_lossy().into_owned();
-        // What names no program may be the task's secret itself.
-        let is_plain = !self.policy.secret || self.host.which(&program).is_some();
-        self.perform(if is_plain { &program } else { crate::value::MASK }, undo, || self.host.probe(command))
+        self.perform(&program, undo, || self.host.probe(command))
     }
 
     /// A change that is neither a file nor a program, such as an HTTP request. Nothing in check mode.
-    /// `what` is stored and shown, so it holds no secret.
     pub fn perform<T>(
         &self,
         what: &str,

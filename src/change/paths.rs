@@ -88,6 +88,12 @@ impl Gate<'_> {
             .map_or(Ok(false), |parent| self.directory(parent, &Attributes::default()))
     }
 
+    /// Like [`Gate::parents`], for haler's own files: the new folders are 0755 under any umask.
+    pub fn open_parents(&self, path: &Path) -> Result<bool> {
+        let missing = path.parent().filter(|parent| !self.host.exists(parent));
+        missing.map_or(Ok(false), |parent| self.directory(parent, &Attributes::with_mode(0o755)))
+    }
+
     /// Makes `path` a link to `target`, in place of any file or link that is there.
     pub fn link(&self, path: &Path, target: &Path, kind: LinkKind) -> Result<bool> {
         let current = self.host.lstat(path)?;

@@ -19,6 +19,17 @@ pub enum Undo {
     Impossible,
 }
 
+impl Undo {
+    /// Whether the program may change files that nothing records, as a command or a package's scripts do.
+    pub fn is_beyond_trial(&self) -> bool {
+        match self {
+            Undo::Parts(parts) => parts.iter().any(|part| matches!(part.way, Way::Packages(..) | Way::None(_))),
+            Undo::Needless => false,
+            Undo::Impossible => true,
+        }
+    }
+}
+
 impl From<Reversal> for Undo {
     fn from(reversal: Reversal) -> Undo {
         Undo::Parts(vec![reversal])
@@ -57,11 +68,12 @@ pub enum PackageManager {
 /// One thing that a change sets, and the way back.
 #[derive(Clone)]
 pub struct Reversal {
-    /// What people call the thing. It is stored and shown, so it holds no secret.
+    /// What people call the thing.
     pub(super) subject: String,
     pub(super) way: Way,
     pub(super) paths: Vec<(PathBuf, Part)>,
     pub(super) commands: Vec<Command>,
+    pub(super) again: Vec<Command>,
     pub(super) owned_files: Option<Command>,
 }
 
@@ -77,7 +89,14 @@ pub(super) enum Way {
 
 impl Reversal {
     fn new(subject: impl Into<String>, way: Way) -> Reversal {
-        Reversal { subject: subject.into(), way, paths: Vec::new(), commands: Vec::new(), owned_files: None }
+        Reversal {
+            subject: subject.into(),
+            way,
+            paths: Vec::new(),
+            commands: Vec::new(),
+            again: Vec::new(),
+            owned_files: None,
+        }
     }
 
     /// `command` gives the old value back to the setting that `probe` reads.
@@ -111,6 +130,12 @@ impl Reversal {
             Way::Setting(probes) => probes.push(probe),
             _ => unreachable!("only a setting has probes"),
         }
+        self
+    }
+
+    /// `command` makes the change once more. Only then may the lifeline undo a setting on trial.
+    pub fn or_again(mut self, command: Command) -> Reversal {
+        self.again.push(command);
         self
     }
 

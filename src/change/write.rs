@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use super::diff::MAX_DIFF_SIZE;
-use super::{Attributes, Gate, Intent, Policy};
+use super::diff::{MAX_DIFF_SIZE, PRIVATE, SECRET};
+use super::{Attributes, Gate, Intent};
 use crate::bail;
 use crate::system::{Algorithm, Command, FileKind, Host, Metadata, Stat, Time, split_words};
-use crate::value::{Error, Result};
+use crate::value::{Error, Result, secrecy};
 
 /// How much of a file crosses from one host to another at a time.
 const CHUNK: u64 = 1 << 20;
@@ -68,7 +68,7 @@ pub struct Write<'a> {
     pub validate: Option<&'a str>,
     /// Write in place when the file cannot be replaced, as when it is a mount point.
     pub unsafe_writes: bool,
-    /// The content holds a secret, whether or not the task's arguments do.
+    /// The content is or holds a credential, whether or not its text shows that.
     pub secret: bool,
     /// The permissions of a new file when the attributes name none; else the umask decides.
     pub default_mode: Option<u32>,
@@ -125,9 +125,12 @@ impl Gate<'_> {
             Some(FileKind::BlockDevice | FileKind::CharDevice) => bail!("{} is a device", path.display()),
             _ => {}
         }
-        let copies_secret = matches!(write.content, Content::File(_, source) if self.journal.holds_secret(source));
-        let (current, secret) = (current.filter(Stat::is_file), write.secret || self.policy.secret || copies_secret);
-        if secret {
+        let current = current.filter(Stat::is_file);
+        let secret = write.secret || self.content_holds_credential(write.content)?;
+        if secret
+            || self.policy.no_log
+            || matches!(write.content, Content::File(_, source) if self.journal.holds_secret(source))
+        {
             self.journal.note_secret(&path)?;
         }
         if let Some(current) = &current
@@ -139,7 +142,7 @@ impl Gate<'_> {
             return Ok(Written { changed, ..Written::default() });
         }
         if self.policy.diff {
-            self.show_content(&path, current, write.content, secret || self.holds_secret(&path))?;
+            self.show_content(&path, current, write, secret)?;
         }
         let metadata = self.new_metadata(&path, current, write, secret)?;
         let mut backup = None;
@@ -149,7 +152,10 @@ impl Gate<'_> {
         let sync = !is_spared || self.ledger.new_in_bulk.get() < MANY_FILES;
         // The label and the flags come after the swap, since `immutable` would forbid it.
         let intent = Intent::Write { path: &path, content: write.content, metadata, is_edit: write.is_edit };
-        if self.apply(intent, || self.replace(&path, write, metadata, sync, &mut backup))?.is_some() {
+        if self
+            .apply(intent, || self.replace(&path, &Write { secret, ..write.clone() }, metadata, sync, &mut backup))?
+            .is_some()
+        {
             if current.is_none() && !write.in_bulk {
                 self.set_default_label(&path)?;
             }
@@ -165,25 +171,27 @@ impl Gate<'_> {
 
     /// For a file whose content the module has found to be right: the rest of what [`Gate::write`] does.
     pub fn keep(&self, path: &Path, attributes: &Attributes) -> Result<bool> {
-        if self.policy.secret {
+        if self.policy.no_log || self.secrets().has_credential() {
             self.journal.note_secret(&self.locate(path, true)?.0)?;
         }
         self.set_attributes(path, attributes, true)
     }
 
-    /// Whether the file, by this name or by its real one, was ever written from a secret.
+    /// Whether the file, by this name or by its real one, was ever given a credential or written under `no_log`.
     pub fn holds_secret(&self, path: &Path) -> bool {
         self.journal.holds_secret(path) || self.host.real_path(path).is_ok_and(|real| self.journal.holds_secret(&real))
     }
 
-    /// The gate for a file that a program keeps and several tasks fill: once one has put a secret there, it is secret to all.
-    pub fn sharing(self, path: &Path) -> Result<Self> {
-        if self.policy.secret {
-            self.journal.note_secret(path)?;
-        }
-        Ok(Gate {
-            policy: Policy { secret: self.journal.holds_secret(path) || self.policy.secret, ..self.policy },
-            ..self
+    /// A file that is large, or on another host, is not searched.
+    fn content_holds_credential(&self, content: Content) -> Result<bool> {
+        Ok(match content {
+            Content::Bytes(bytes) => self.holds_credential(bytes),
+            Content::File(host, source) => {
+                let is_searched = secrecy::is_in_use() && host.is(Host::local()) && content.size()? <= CHUNK;
+                is_searched && self.holds_credential(&content.bytes()?)
+                    || self.journal.holds_secret(source)
+                        && host.stat(source)?.is_some_and(|file| file.mode & 0o004 == 0)
+            }
         })
     }
 
@@ -209,15 +217,31 @@ impl Gate<'_> {
         Ok(true)
     }
 
-    fn show_content(&self, path: &Path, current: Option<Stat>, content: Content, secret: bool) -> Result<()> {
+    fn show_content(&self, path: &Path, current: Option<Stat>, write: &Write, secret: bool) -> Result<()> {
         let subject = path.display().to_string();
-        if secret || content.size()?.max(current.map_or(0, |current| current.size)) > MAX_DIFF_SIZE {
-            self.push(subject, secret, None);
+        let copies_secret = matches!(write.content, Content::File(_, source) if self.holds_secret(source));
+        if secret || copies_secret || self.holds_secret(path) {
+            self.withhold(subject, SECRET);
+        } else if self.policy.withholds_private_diffs && self.is_private(path, current, write)? {
+            self.withhold(subject, PRIVATE);
+        } else if write.content.size()?.max(current.map_or(0, |current| current.size)) > MAX_DIFF_SIZE {
+            self.withhold(subject, "it is too large");
         } else {
             let before = current.map(|_| self.host.read(path)).transpose()?.unwrap_or_default();
-            self.push(subject, false, Some((&before, &content.bytes()?)));
+            self.push(subject, &before, &write.content.bytes()?);
         }
         Ok(())
+    }
+
+    /// Whether other users cannot read the file, as it is or as it is meant to be.
+    fn is_private(&self, path: &Path, current: Option<Stat>, write: &Write) -> Result<bool> {
+        let now = current.map(|current| current.mode).or(write.default_mode).unwrap_or(0o644);
+        let wanted = write.attributes.mode.as_ref().map_or(now, |mode| mode.applied_to(now, false, 0));
+        let real = self.host.real_path(path)?;
+        let is_closed = |folder: &Path| {
+            self.host.stat(folder).is_ok_and(|found| found.is_some_and(|found| found.mode & 0o001 == 0))
+        };
+        Ok(now & wanted & 0o004 == 0 || real.ancestors().skip(1).any(is_closed))
     }
 
     fn new_metadata(&self, path: &Path, current: Option<Stat>, write: &Write, secret: bool) -> Result<Metadata> {
@@ -229,7 +253,7 @@ impl Gate<'_> {
             if secret && metadata.mode.is_none() {
                 let private = if metadata.gid.is_some() { 0o640 } else { 0o600 };
                 self.warn(format!(
-                    "{} is made from a secret, so its mode is {private:04o}; give the task a `mode` to choose another",
+                    "{} holds a credential, so its mode is {private:04o}; give the task a `mode` to choose another",
                     path.display()
                 ));
                 metadata.mode = Some(private);

@@ -12,6 +12,9 @@ pub struct Drift {
     /// Take the unmanaged changes as intended, and report them no more
     #[arg(long)]
     accept: bool,
+    /// Also show the diffs of files that other users cannot read
+    #[arg(long)]
+    diff: bool,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -21,7 +24,7 @@ pub struct Drift {
 
 impl Drift {
     pub fn run(self) -> Result<u8> {
-        let drift = agent::Drift { accept: self.accept, keys: self.flags.keys() };
+        let drift = agent::Drift { accept: self.accept, shows_private_files: self.diff, keys: self.flags.keys() };
         let (console, silence) = (Console::new(true), Vec::new());
         let observer: &dyn Observer = if self.json { &silence } else { &console };
         let (record, found) = self.flags.within(observer, |frame| drift.run(frame))?;

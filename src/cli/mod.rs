@@ -189,6 +189,7 @@ pub fn main() -> ExitCode {
     }
     // Reads the environment and the umask before any library or thread can touch them.
     system::Host::local();
+    system::keep_descriptors_from_children();
     match words.first().and_then(|program| Path::new(program).file_name()?.to_str()) {
         Some("ansible-pull") => words.insert(1, "pull".into()),
         Some("ansible-playbook") => words.insert(1, "apply".into()),

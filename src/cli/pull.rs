@@ -58,6 +58,9 @@ pub struct Pull {
     /// Do not check, after a run that changed something, that the next pull can still reach the source
     #[arg(long)]
     pub no_lifeline: bool,
+    /// Stop requiring the signatures that earlier pulls have required
+    #[arg(long)]
+    pub allow_unsigned: bool,
     #[arg(long, hide = true, value_parser = from_json::<Probe>)]
     pub probe: Option<Probe>,
     #[arg(long, hide = true, value_parser = from_json::<Unloadable>)]
@@ -188,6 +191,12 @@ impl Pull {
         let mut options = Options { check: self.check, ..self.flags.options(PathBuf::new(), self.playbooks.clone()) };
         anchor_options(&mut options);
         let had_default_identity = options.keys.default_identity.as_ref().is_some_and(|file| file.exists());
+        let mut signers = self.supply.signers();
+        if !signers.are_required() && !self.allow_unsigned {
+            signers = agent::required_signers(&self.session.config.folder()?);
+        }
+        let mut dependencies = self.supply.dependencies();
+        dependencies.locked |= signers.are_required();
         Ok(agent::Pull {
             has_lifeline: !self.no_lifeline,
             config: Config { had_default_identity, ..self.config_file.clone() },
@@ -199,8 +208,8 @@ impl Pull {
                 url: address.url().into(),
                 wanted: self.source.checkout.clone(),
                 directory: self.directory.as_ref().map(|directory| anchored(Host::local().expand(directory))),
-                signers: self.supply.signers(),
-                dependencies: self.supply.dependencies(),
+                signers,
+                dependencies,
                 options,
             },
             address,

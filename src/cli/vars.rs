@@ -6,7 +6,7 @@ use super::run_flags::NodeFlags;
 use super::settings::ConfigFlags;
 use crate::report::{self, exit};
 use crate::run::{Options, World};
-use crate::value::{Error, ErrorKind, Map, Result, Value, json};
+use crate::value::{Error, ErrorKind, Grade, Map, Result, Value, json};
 use crate::{agent, map};
 
 /// What makes a folder a repository's.
@@ -64,11 +64,14 @@ impl Vars {
                 Err(error) if self.reveal && error.is(ErrorKind::Secret) => return Err(error),
                 resolved => resolved.unwrap_or_else(|_| definition.clone()),
             };
-            let (value, origin) = (if self.reveal { value } else { value.masked() }, definition.origin());
+            let grade = value.grade().map(|grade| if grade == Grade::Credential { "credential" } else { "setting" });
+            let value = if self.reveal { value } else { value.masked() };
+            let origin = definition.origin();
             let place =
                 origin.path().map_or("the command line".into(), |path| format!("{}:{}", shown(path), origin.line));
-            text += &format!("{}: {}  # {place}\n", name.text(), style.write(&value));
-            all.set(name, map! { "value" => value, "from" => place });
+            let note = grade.map(|grade| format!(", {grade}")).unwrap_or_default();
+            text += &format!("{}: {}  # {place}{note}\n", name.text(), style.write(&value));
+            all.set(name, map! { "value" => value, "from" => place, "grade" => grade });
         }
         let text =
             if self.json { json::Style { indent: Some(2), ..style }.write(&Value::from(all)) + "\n" } else { text };

@@ -2,6 +2,7 @@
 
 use super::{Inventory, names};
 use crate::bail;
+use crate::value::secrecy::{Naming, grade_decrypted};
 use crate::value::{Error, Map, Result, SourceFile, Value, json, yaml};
 
 enum Section {
@@ -19,7 +20,11 @@ impl Inventory {
             let origin = file.at(index + 1, 0);
             let pair = |text: &str| {
                 text.split_once('=').map(|(key, value)| {
-                    (Value::from(key.trim()), literal(value.trim()).at(origin).trusted().secret_if(secret))
+                    let value = literal(value.trim()).at(origin).trusted();
+                    (
+                        Value::from(key.trim()),
+                        if secret { grade_decrypted(value, Naming::of(key), false) } else { value },
+                    )
                 })
             };
             let header = line.strip_prefix('[').and_then(|line| line.split_once(']'));

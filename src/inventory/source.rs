@@ -6,6 +6,7 @@ use super::{Inventory, names};
 use crate::map;
 use crate::settings::Settings;
 use crate::system::Host;
+use crate::value::secrecy::{Naming, grade_decrypted};
 use crate::value::{Error, ErrorKind, Map, Origin, Result, SourceFile, Value};
 use crate::vars::{Files, Layers, PlainScope, Vars};
 
@@ -103,14 +104,22 @@ impl Inventory {
             ("gcp_compute", Some(config)) => self.read_gcp(path, config, sources, &common),
             ("constructed", Some(config)) => self.read_constructed(config, sources),
             (_, None) => {
-                let plain = sources.files.keyring.read(path)?;
+                let plain = sources.files.keyring.read_variables(path)?;
                 let text = String::from_utf8_lossy(&plain.bytes);
                 if kind == "ini" {
                     return self.read_ini(&text, SourceFile::new(path), plain.secret, &common);
                 }
                 let groups = toml::from_str::<Value>(&text)
                     .map_err(|cause| Error::of(ErrorKind::Parse, format!("invalid TOML: {}", cause.message())))?;
-                self.read_groups(&groups.trusted().secret_if(plain.secret), "all", &common)
+                self.read_groups(
+                    &if plain.secret {
+                        grade_decrypted(groups.trusted(), Naming::Unknown, true)
+                    } else {
+                        groups.trusted()
+                    },
+                    "all",
+                    &common,
+                )
             }
             _ => Err(Error::of(ErrorKind::Parse, format!("haler has no inventory plugin '{kind}'"))
                 .hint("an inventory script that prints the same hosts works")),

@@ -176,9 +176,9 @@ impl Args {
         aliases.iter().chain([&name]).any(|name| self.given.get(*name).is_some_and(|value| !value.is_null()))
     }
 
-    /// Whether any argument is a secret.
+    /// Whether any argument holds a credential.
     pub fn hold_secret(&self) -> bool {
-        self.values.values().chain(self.given.values()).any(Value::is_secret)
+        self.values.values().chain(self.given.values()).any(Value::holds_credential)
     }
 
     pub fn values(&self) -> &Map {

@@ -149,6 +149,13 @@ impl Kind {
             }
             (Kind::Dict, _) => return None,
         };
-        Some(converted.at(value.origin()).secret_if(value.is_secret() && value.as_list().is_none()))
+        Some(
+            if value.as_list().is_some() || value.as_map().is_some() {
+                converted
+            } else {
+                converted.marked_like(value)
+            }
+            .at(value.origin()),
+        )
     }
 }

@@ -16,5 +16,7 @@ pub use event::{Counts, Diff, Event, Observer, Status, Summary, TaskResult};
 pub use event_file::EventFile;
 pub use log::log_to;
 pub use progress::waiting_for;
-pub use sink::{complain, conceal, describe, error, has_told_error, print, print_unmasked, scrub, warn};
+pub use sink::{complain, describe, error, has_told_error, print, print_unmasked, warn};
 pub use transcript::{Entry, Transcript};
+
+pub use crate::value::secrecy::scrub;

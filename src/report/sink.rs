@@ -1,46 +1,20 @@
 //! Standard output and standard error.
 //!
-//! Values are masked by their marks before they become text. The sink is the second line: it removes
-//! each decrypted secret that is long enough not to occur by chance, however it got into the text.
+//! Values are masked by their marks before they become text. The sink is the second line: it masks each
+//! credential, however it got into the text.
 
 #![expect(clippy::disallowed_methods, reason = "this is the one place that prints")]
 
-use std::borrow::Cow;
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError, RwLock};
+use std::sync::{Mutex, PoisonError};
 
-use crate::value::{Error, MASK, Value};
+use crate::value::Error;
+use crate::value::secrecy::scrub;
 
-/// Removing shorter text, such as `22`, would garble output that has nothing to do with the secret.
-const SHORTEST_CONCEALED: usize = 8;
-
-/// Longest first, so that a secret that holds another is removed whole.
-static CONCEALED: RwLock<BTreeSet<(Reverse<usize>, String)>> = RwLock::new(BTreeSet::new());
 static TOLD_ERROR: AtomicBool = AtomicBool::new(false);
 static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-
-/// Keeps the text in `secret` out of all later output.
-pub fn conceal(secret: &Value) {
-    let mut concealed = CONCEALED.write().unwrap_or_else(PoisonError::into_inner);
-    secret.each_leaf(&mut |leaf| {
-        if let Some(text) = leaf.as_str().map(str::trim).filter(|text| text.len() >= SHORTEST_CONCEALED) {
-            concealed.insert((Reverse(text.len()), text.into()));
-        }
-    });
-}
-
-/// Removes concealed secrets. All text that is stored or sent, and not printed, goes through this.
-pub fn scrub(text: &str) -> Cow<'_, str> {
-    let concealed = CONCEALED.read().unwrap_or_else(PoisonError::into_inner);
-    let fitting = concealed.range((Reverse(text.len()), String::new())..);
-    fitting.fold(
-        text.into(),
-        |text, (_, secret)| if text.contains(secret) { text.replace(secret, MASK).into() } else { text },
-    )
-}
 
 /// Writes `text` and a newline to standard output.
 pub fn print(text: &str) {

@@ -1,4 +1,4 @@
-//! For `haler check`: the tasks that would make a file from a secret and give it no mode.
+//! For `haler check`: the tasks that would write a credential to a file and give it no mode.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,24 +6,38 @@ use std::sync::Arc;
 use super::World;
 use crate::playbook::{Play, Task};
 use crate::system::Host;
+use crate::value::secrecy::Naming;
 use crate::value::{Data, Error, Map, Value};
 use crate::{builtin, secrets, template};
 
 const SECRET_LOOKUPS: [&str; 5] = ["unvault", "hashi_vault", "vault_kv2_get", "vault_kv1_get", "vault_read"];
 
-/// The names of the variables that are, or are made from, a secret.
+/// The parameters whose text a file gets.
+const CONTENT: [&str; 6] = ["content", "line", "block", "value", "values", "delimiter"];
+
+fn is_sealed_setting(name: &Value, value: &Value) -> bool {
+    matches!(value.data(), Data::Sealed(_)) && Naming::of(&name.text()) == Naming::Setting
+}
+
+/// The names of the variables that are, or are made from, a credential.
 struct Secrets(HashSet<String>);
 
 impl Secrets {
     fn gather(world: &World, definitions: &[&Map]) -> Secrets {
         let lock =
             world.inventory.targeting.as_ref().and_then(|targeting| targeting.store.lock().ok()).unwrap_or_default();
-        let locked = lock.files.into_values().flat_map(|locked| locked.variables);
+        let locked = lock
+            .files
+            .into_values()
+            .flat_map(|locked| locked.variables)
+            .filter(|name| Naming::of(name) != Naming::Setting);
         let mut secrets = Secrets(locked.chain(SECRET_LOOKUPS.map(String::from)).collect());
         loop {
             let all = definitions.iter().copied().flatten();
             let found: Vec<String> = all
-                .filter(|(name, value)| !secrets.0.contains(&*name.text()) && secrets.are_in(value))
+                .filter(|(name, value)| {
+                    !secrets.0.contains(&*name.text()) && secrets.are_in(value) && !is_sealed_setting(name, value)
+                })
                 .map(|(name, _)| name.text().into())
                 .collect();
             if found.is_empty() {
@@ -38,7 +52,7 @@ impl Secrets {
     }
 
     fn are_in(&self, value: &Value) -> bool {
-        let mut found = value.is_secret();
+        let mut found = value.holds_credential();
         value.each_leaf(&mut |leaf| {
             found |= matches!(leaf.data(), Data::Sealed(_)) || leaf.is_lazy() && self.are_named_in(&leaf.text())
         });
@@ -81,16 +95,16 @@ pub(super) fn private_files<'t>(
     let secrets = Secrets::gather(world, &definitions.collect::<Vec<_>>());
     let is_private = move |play: &Play, task: &Task| {
         let name = builtin::find(task.action.name()).map_or("", |module| module.short_name());
-        let makes_file = ["copy", "template", "assemble", "ini_file", "get_url"].contains(&name)
+        let makes_file = ["copy", "template", "assemble", "ini_file"].contains(&name)
             || ["lineinfile", "blockinfile"].contains(&name)
                 && task.args.get("create").is_some_and(|flag| flag.to_bool() != Some(false));
         makes_file
             && !task.args.contains_key("mode")
-            && (task.args.values().any(|value| secrets.are_in(value))
+            && (CONTENT.iter().filter_map(|name| task.args.get(*name)).any(|value| secrets.are_in(value))
                 || secrets.are_in_source(play, task, name == "template"))
     };
     tasks.iter().filter(move |(play, task)| is_private(play, task)).map(|(_, task)| {
-        Error::new("this task makes a file from a secret and gives no mode, so a new file will be private")
+        Error::new("this task writes a credential to a file and gives no mode, so a new file will be private")
             .at(task.origin)
             .hint("it gets 0600, or 0640 with `group`; give `mode` to choose")
     })

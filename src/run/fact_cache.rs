@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use super::World;
 use crate::inventory::HostId;
+use crate::report;
 use crate::system::{Host, Time, own};
-use crate::value::{Map, Result, Value, json};
+use crate::value::{Map, Result, Value, json, secrecy};
 
 const DEFAULT_LIFETIME: i64 = 86_400;
 
@@ -36,13 +37,23 @@ impl World {
         }
     }
 
-    /// A fact that holds a secret is not kept, and a check keeps none.
+    /// A fact that holds a credential is not kept, and a check keeps none.
     pub(super) fn store_cached_facts(&self, host: HostId) -> Result<()> {
         if self.options.check {
             return Ok(());
         }
         let Some(file) = self.cache_file(host) else { return Ok(()) };
-        let facts: Map = self.learned[host].facts().iter().filter(|(_, fact)| !fact.is_secret()).collect();
+        let mut facts = Map::new();
+        for (name, fact) in self.learned[host].facts().iter() {
+            if fact.holds_credential() || secrecy::holds_credential(json::Style::default().write(fact).as_bytes()) {
+                report::warn(&format!(
+                    "the fact '{}' holds a credential, so the fact cache does not keep it",
+                    name.text()
+                ));
+            } else {
+                facts.insert(name.clone(), fact.clone());
+            }
+        }
         file.parent().map(own::make_folder).transpose()?;
         own::write(&file, json::Style::default().write(&facts.into()).as_bytes(), 0o600)
     }

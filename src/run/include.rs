@@ -4,11 +4,10 @@ use indexmap::IndexMap;
 
 use super::execution::{Execution, Finished};
 use super::runner::Runner;
-use super::turn::masked_error;
 use crate::inventory::HostId;
 use crate::playbook::{Action, Parser, Step, Task};
 use crate::report::Event;
-use crate::value::{ErrorKind, Map, Result, Value};
+use crate::value::{ErrorKind, Map, Result, Secrets, Value};
 
 /// What one turn of an include asks for.
 #[derive(Clone)]
@@ -38,9 +37,8 @@ impl Runner<'_> {
         }
         let mut loaded = Vec::new();
         for (inclusion, hosts) in wanted.into_values() {
-            let secrets: Vec<String> =
-                inclusion.args.values().filter(|name| name.is_secret()).map(|name| name.text().into()).collect();
-            match self.load(task, inclusion, &hosts).map_err(|error| masked_error(&secrets, error)) {
+            let secrets = Secrets::of(&inclusion.args.clone().into());
+            match self.load(task, inclusion, &hosts).map_err(|error| secrets.mask_error(error)) {
                 Ok(steps) => loaded.push((steps, hosts)),
                 Err(error) if is_fatal(task, inclusion, error.kind) => {
                     return Err(error.with_kind(ErrorKind::Parse).at(task.origin));
@@ -67,7 +65,7 @@ impl Runner<'_> {
         self.stage.handlers.add(parser.handlers);
         if !self.is_rehearsal(task) {
             let hosts: Vec<&str> = hosts.iter().map(|&host| self.world.inventory.name(host)).collect();
-            let what = Value::from(what).secret_if(inclusion.args.values().any(Value::is_secret)).masked();
+            let what = Value::from(Secrets::of(&inclusion.args.clone().into()).mask(&Value::from(what).text()));
             self.observer.notice(&Event::Included {
                 what: &what.text(),
                 hosts: &hosts,

@@ -10,13 +10,13 @@ use super::include::Inclusion;
 use super::job::{self, Work};
 use super::outside::Program;
 use super::runner::Runner;
-use super::turn::{Turn, masked_error, without};
+use super::turn::Turn;
 use super::view::{Standpoint, View};
 use crate::change::{Gate, Intent, Journal, Ledger, Policy};
-use crate::module::{Context, Effect, FreeForm, Module, Outcome};
+use crate::module::{Context, Effect, FreeForm, Module, Outcome, Param};
 use crate::playbook::{ModuleRef, Task};
 use crate::system::Host;
-use crate::value::{Error, ErrorKind, Map, Result, Value};
+use crate::value::{Error, ErrorKind, Map, Result, Secrets, Value};
 use crate::{builtin, map, report};
 
 const MAX_TIMEOUT: f64 = 1e8;
@@ -35,7 +35,7 @@ impl<'a> Invocation<'a> {
 
     /// An error means that the module was never called, so `failed_when` has no say.
     pub fn run(&self) -> Result<Turn> {
-        self.attempt().map_err(|error| masked_error(&self.view.secrets_read.borrow(), error))
+        self.attempt().map_err(|error| self.view.secrets_read.borrow().mask_error(error))
     }
 
     fn attempt(&self) -> Result<Turn> {
@@ -123,11 +123,16 @@ impl<'a> Invocation<'a> {
             Some(check) => check || self.is_audit() && !only_reads,
             None => world.options.check || self.is_audit(),
         };
-        let secrets = secrets(native, &arguments, &environment);
+        let (given, logins) = secrets(native, &arguments);
+        let mut secrets = Secrets::of(&environment.clone().into());
+        secrets.extend(&given);
+        secrets.extend(&logins);
+        let no_log = view.no_log()?;
         let policy = Policy {
             check,
             diff: view.flag("diff")?.unwrap_or(world.options.diff),
-            secret: !secrets.is_empty(),
+            withholds_private_diffs: world.options.withholds_private_diffs,
+            no_log,
             offline: self.is_audit(),
         };
         let handlers =
@@ -139,10 +144,12 @@ impl<'a> Invocation<'a> {
             on_node,
             handlers: &handlers,
             secrets: &secrets,
-            no_log: view.no_log()?,
+            no_log,
+            has_changed_when: self.task.own("changed_when").is_some(),
         };
         let journal = WithSecretPaths { journal: self.runner.memory.journal(&info), runner: self.runner, on_node };
-        let (ledger, templar) = (Ledger::default(), view.templar());
+        let ledger = Ledger::for_task(given);
+        let templar = view.templar();
         let cx = Context {
             host: &host,
             gate: Gate::new(&host, policy, &journal, &ledger),
@@ -179,16 +186,19 @@ impl<'a> Invocation<'a> {
         if policy.offline && outcome.as_ref().is_err_and(|error| error.is(ErrorKind::Fetch)) {
             return Ok(unknown());
         }
-        ledger.mask_paths(&secrets);
+        let mut secrets = secrets.clone();
+        secrets.extend(&ledger.secrets.borrow());
+        ledger.mask_diffs(&secrets);
         let mut turn = Turn::of(outcome, &ledger);
         self.afterwards(&mut turn, module, delegate);
-        match (policy.secret, on_controller) {
-            (true, false) => turn.taint(&secrets),
-            (true, true) => turn.mask_quotes(&secrets),
-            (false, _) => {}
+        // What a module on the controller returns has its own marks.
+        if !on_controller || turn.error.is_some() {
+            turn.mark_quotes(&secrets);
         }
-        if !info.no_log {
-            ledger.warnings.take().iter().for_each(|warning| report::warn(&without(&secrets, warning)));
+        if !no_log {
+            for warning in ledger.warnings.take() {
+                report::warn(&secrets.mask(&warning));
+            }
         }
         Ok(turn)
     }
@@ -220,20 +230,18 @@ fn unknown() -> Turn {
     Turn { unknown: true, ..Outcome::skipped("it needs the network").into() }
 }
 
-/// The text of each secret that the task was given, the longest first.
-fn secrets(module: Option<&Module>, arguments: &Map, environment: &Map) -> Vec<String> {
-    let mut secrets = Vec::new();
-    for (name, value) in arguments.iter().chain(environment) {
-        let by_nature =
-            module.is_some_and(|module| module.all_params().any(|param| param.secret && param.is_called(&name.text())));
-        if by_nature || value.is_secret() {
-            value.each_leaf(&mut |leaf| {
-                secrets.extend(((by_nature && leaf.is_truthy()) || leaf.is_secret()).then(|| leaf.text().into_owned()))
-            });
+/// The secrets that have flowed into the arguments, and the values of the parameters that are secret by nature.
+fn secrets(module: Option<&Module>, arguments: &Map) -> (Secrets, Secrets) {
+    let mut given = Secrets::default();
+    let mut logins = Secrets::default();
+    for (name, value) in arguments {
+        given.add(value);
+        let is_login = |param: &Param| param.secret && param.is_called(&name.text());
+        if module.is_some_and(|module| module.all_params().any(is_login)) {
+            logins.add(&value.clone().secret());
         }
     }
-    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-    secrets
+    (given, logins)
 }
 
 /// Even a run with no memory withholds the diff of a file that it has itself written from a secret.

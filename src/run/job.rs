@@ -17,7 +17,7 @@ use crate::module::{Context, Outcome};
 use crate::settings::Settings;
 use crate::system::{Command, Host, OWN_PROGRAM};
 use crate::template::Templar;
-use crate::value::{Error, ErrorKind, Map, Result, Value, json};
+use crate::value::{Error, ErrorKind, Map, Result, Secrets, Value, json};
 use crate::vars::{Files, Layers, PlainScope};
 use crate::{builtin, map, report};
 
@@ -46,21 +46,24 @@ struct Job {
     environment: Value,
     lifetime: Option<Duration>,
     check: bool,
-    secret: bool,
+    /// The credentials among the arguments.
+    credentials: Vec<String>,
+    no_log: bool,
     /// Where the result goes; else to standard output.
     results: Option<PathBuf>,
 }
 
 impl Job {
     fn new(work: Work, arguments: Map, environment: Map, cx: &Context) -> Job {
-        let Policy { check, secret, .. } = cx.gate.policy();
+        let Policy { check, no_log, .. } = cx.gate.policy();
         Job {
             work,
             arguments: arguments.into(),
             environment: environment.into(),
             lifetime: None,
             check,
-            secret,
+            credentials: cx.gate.secrets().credentials().map(String::from).collect(),
+            no_log,
             results: None,
         }
     }
@@ -128,7 +131,7 @@ pub(super) fn start(work: Work, arguments: Map, environment: Map, lifetime: Dura
 }
 
 fn store(host: &Host, path: &std::path::Path, result: Value) -> Result<()> {
-    let (ledger, text) = (Ledger::default(), json::Style::default().write(&result.masked()));
+    let (ledger, text) = (Ledger::default(), json::Style::default().write(&result));
     Gate::new(host, Policy::default(), &Unjournaled, &ledger)
         .write(&Write { default_mode: Some(0o600), ..Write::bytes(path, &text) })
         .map(drop)
@@ -149,20 +152,19 @@ pub fn serve_job(detach: bool) -> Result<()> {
     let variables =
         job.environment.as_map().into_iter().flatten().map(|(name, value)| (name.text().into(), value.text().into()));
     let host = Host::local().for_task(variables.collect(), job.lifetime.map(|lifetime| Instant::now() + lifetime));
-    let (layers, files, settings, ledger) =
-        (Layers::default(), Files::default(), Settings::default(), Ledger::default());
+    let ledger = Ledger::for_task(Secrets::of(&Value::from(job.credentials).secret()));
+    let layers = Layers::default();
+    let files = Files::default();
+    let settings = Settings::default();
     let scope = PlainScope { layers: &layers, files: &files, settings: &settings, search_path: Vec::new() };
     let gate =
-        Gate::new(&host, Policy { check: job.check, secret: job.secret, ..Policy::default() }, &Unjournaled, &ledger);
+        Gate::new(&host, Policy { check: job.check, no_log: job.no_log, ..Policy::default() }, &Unjournaled, &ledger);
     let cx = Context { host: &host, gate, templar: &Templar::new(&scope), verbosity: 0, is_result_read: true };
     let outcome = job.work.run(job.arguments.into_map().unwrap_or_default(), &cx);
-    let mut turn = Turn::of(within(job.lifetime.unwrap_or_default(), outcome), &ledger);
+    let turn = Turn::of(within(job.lifetime.unwrap_or_default(), outcome), &ledger);
     let Some(results) = job.results else {
         report::print_unmasked(json::Style::default().write(&turn.value().into()).as_bytes());
         return Ok(());
     };
-    if job.secret {
-        turn.taint(&[]);
-    }
     store(Host::local(), &results, turn.value().with("finished", true).into())
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::change::{Journal, Unjournaled};
 use crate::secrets::KeySources;
-use crate::value::{Origin, Result};
+use crate::value::{Origin, Result, Secrets};
 
 /// What is not set here comes from the `ANSIBLE_*` variables and `ansible.cfg`.
 ///
@@ -32,6 +32,9 @@ pub struct Options {
     pub diff: bool,
     /// With `check`, for `haler drift`: only commands may leave check mode, and nothing reaches the network.
     pub audit: bool,
+    /// For `haler drift` without `--diff`: no diff shows a file that other users cannot read.
+    #[serde(skip)]
+    pub withholds_private_diffs: bool,
     /// Run no task, only the handlers that the memory has pending.
     pub handlers_only: bool,
     pub force_handlers: bool,
@@ -81,9 +84,9 @@ pub struct TaskInfo<'a> {
     pub on_node: bool,
     /// The handlers that a change would notify. Finding them takes work, so ask only when there is a change.
     pub handlers: &'a dyn Fn() -> Vec<HandlerId>,
-    /// The text of each secret that the task was given.
-    pub secrets: &'a [String],
+    pub secrets: &'a Secrets,
     pub no_log: bool,
+    pub has_changed_when: bool,
 }
 
 /// What outlives a run. The defaults remember nothing, as `haler apply` does.

@@ -87,12 +87,14 @@ impl Program {
         {
             return Ok(Outcome::skipped("the module does not support check mode"));
         }
+        let given = Value::from(arguments.clone());
+        let holds_secret = given.masked() != given;
         let mut arguments = arguments;
         arguments.extend(map! {
             "_ansible_check_mode" => policy.check, "_ansible_diff" => policy.diff, "_ansible_verbosity" => u32::from(cx.verbosity),
             "_ansible_module_name" => &self.name, "_ansible_version" => "2.22.1",
             // Or else the module writes its arguments to the system log.
-            "_ansible_no_log" => policy.secret,
+            "_ansible_no_log" => policy.no_log || holds_secret,
         });
         let scratch =
             if convention == Convention::Python { cx.gate.scratch()? } else { cx.gate.scratch_for_programs()? };
@@ -167,6 +169,10 @@ impl Program {
 
 /// Reads the result that a module printed.
 pub(super) fn outcome(module: &str, mut result: Map, cx: &Context) -> Result<Outcome> {
+    // The values of the parameters that the module declares `no_log`.
+    for secret in result.get("_ansible_new_secrets").into_iter().flat_map(Value::one_or_many) {
+        cx.gate.note_secrets(&secret.clone().secret());
+    }
     for warning in result.get("warnings").into_iter().flat_map(Value::one_or_many) {
         // Newer versions of ansible-core wrap the text.
         cx.warn(warning.get("event").unwrap_or(warning).get("msg").unwrap_or(warning).text());

@@ -61,7 +61,7 @@ pub(super) fn result_value(fields: &Map, status: Status, changed: bool) -> Map {
     for (text, lines) in [("stdout", "stdout_lines"), ("stderr", "stderr_lines")] {
         if let Some(text) = fields.get(text).filter(|_| !fields.contains_key(lines)) {
             let split = text.text().replace("\r\n", "\n").split_terminator(['\n', '\r']).collect::<Value>();
-            result.set(lines, split.secret_if(text.is_secret()));
+            result.set(lines, split.marked_like(text));
         }
     }
     result

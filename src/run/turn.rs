@@ -6,7 +6,7 @@ use crate::change::Ledger;
 use crate::inventory::HostId;
 use crate::module::{Effect, Outcome};
 use crate::report::{Diff, Status};
-use crate::value::{Error, ErrorKind, MASK, Map, Result, Value};
+use crate::value::{Error, ErrorKind, MASK, Map, Result, Secrets, Value};
 
 const CENSORED: &str = "the output has been hidden due to the fact that 'no_log: true' was specified for this result";
 
@@ -113,27 +113,19 @@ impl Turn {
         result_value(&self.fields, self.status(), self.changed)
     }
 
-    /// A task that was given `secrets` may have put them, in any form, into all the text that it returns.
-    pub fn taint(&mut self, secrets: &[String]) {
-        let mut mark = |leaf: Value| if leaf.as_bytes().is_some() { leaf.secret() } else { leaf };
-        self.fields.values_mut().for_each(|field| *field = std::mem::take(field).map_leaves(&mut mark));
-        for effect in &mut self.effects {
-            if let Effect::Facts(facts) = effect {
-                facts.values_mut().for_each(|fact| *fact = std::mem::take(fact).map_leaves(&mut mark));
-            }
+    /// Marks the spans of the result that quote what the task was given.
+    pub fn mark_quotes(&mut self, secrets: &Secrets) {
+        if secrets.is_empty() {
+            return;
         }
-        self.mask_quotes(secrets);
-    }
-
-    /// haler's own words may quote an argument.
-    pub fn mask_quotes(&mut self, secrets: &[String]) {
-        let quotes = |leaf: &Value| leaf.as_str().is_some_and(|text| without(secrets, text) != text);
-        let mut mark = |leaf: Value| if quotes(&leaf) { leaf.secret() } else { leaf };
-        self.fields.values_mut().for_each(|field| *field = std::mem::take(field).map_leaves(&mut mark));
-        if let Some(error) = self.error.take() {
-            self.error = Some(masked_error(secrets, error));
-            self.fields.entry("msg".into()).and_modify(|message| *message = std::mem::take(message).secret());
+        let facts = self
+            .effects
+            .iter_mut()
+            .filter_map(|effect| if let Effect::Facts(facts) = effect { Some(facts) } else { None });
+        for value in self.fields.values_mut().chain(facts.flat_map(|facts| facts.values_mut())) {
+            *value = secrets.mark_quotes(std::mem::take(value));
         }
+        self.error = self.error.take().map(|error| secrets.mask_error(error));
     }
 
     /// The return values and the error, fit to print. The values are left out unless there is a reason to show them.
@@ -148,19 +140,12 @@ impl Turn {
             fields.retain(|name, _| !["failed", "exception", "warnings"].contains(&&*name.text()));
             if let Some(error) = self.error.as_ref().filter(|error| error.secret) {
                 fields.set("msg", error.to_string());
+                for said in ["stdout", "stdout_lines", "stderr", "stderr_lines"] {
+                    fields.entry(said.into()).and_modify(|said| *said = MASK.into());
+                }
             }
             Value::from(fields).masked().into_map().unwrap_or_default()
         });
         (fields, self.error.clone())
     }
-}
-
-pub(super) fn without(secrets: &[String], text: &str) -> String {
-    secrets.iter().filter(|secret| !secret.is_empty()).fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
-}
-
-pub(super) fn masked_error(secrets: &[String], mut error: Error) -> Error {
-    let masked = |text: &str| without(secrets, text);
-    (error.message, error.hint) = (masked(&error.message), error.hint.as_deref().map(masked));
-    error.secret_if(!secrets.is_empty())
 }

@@ -10,7 +10,7 @@ use crate::inventory::HostId;
 use crate::playbook::{Frame, Task};
 use crate::secrets::Keyring;
 use crate::template::{Scope, Templar};
-use crate::value::{Error, ErrorKind, Map, Origin, Result, Value};
+use crate::value::{Error, ErrorKind, Map, Origin, Result, Secrets, Value};
 use crate::vars::{Layers, Learned, Level};
 
 /// Where a view stands. What is left out is not seen: `hostvars` has a host and no play.
@@ -33,8 +33,8 @@ pub struct View<'a> {
     pub(super) at: Standpoint<'a>,
     /// An error here, such as a wrong key, shows when the first variable is read.
     layers: Result<Layers>,
-    /// The text of each secret that a keyword or an argument has come to, which an error must not quote.
-    pub(super) secrets_read: RefCell<Vec<String>>,
+    /// What the keywords and arguments have come to, which an error must not quote.
+    pub(super) secrets_read: RefCell<Secrets>,
 }
 
 impl World {
@@ -85,7 +85,9 @@ impl<'a> View<'a> {
         } else {
             value.clone()
         };
-        self.secrets_read.borrow_mut().extend(rendered.as_str().filter(|_| rendered.is_secret()).map(String::from));
+        if rendered.as_str().is_some() {
+            self.secrets_read.borrow_mut().add(&rendered);
+        }
         Ok(rendered.at(value.origin()))
     }
 

@@ -13,6 +13,7 @@ pub use keys::{KeySources, Password};
 
 use crate::report;
 use crate::system::Host;
+use crate::value::secrecy::{self, Naming};
 use crate::value::{Data, Error, ErrorKind, Origin, Result, SourceFile, Value, json, yaml};
 
 #[derive(Default)]
@@ -24,6 +25,8 @@ pub struct Keyring {
     passwords: OnceLock<Result<Vec<Password>>>,
     /// Each `!vault` value that was opened, by its cipher text.
     opened: Mutex<HashMap<Arc<str>, Value>>,
+    /// What the name of each `!vault` value that was loaded says of it, by its cipher text.
+    namings: Mutex<HashMap<Arc<str>, Naming>>,
     /// The vault ids that have opened a value.
     proven: Mutex<HashSet<Option<String>>>,
 }
@@ -75,6 +78,15 @@ impl Keyring {
 
     /// Reads a file of the controller, and decrypts it if it is encrypted.
     pub fn read(&self, path: &Path) -> Result<Plain> {
+        let plain = self.unwrap(path, Host::local().read(path)?, false)?;
+        if plain.secret {
+            secrecy::register_content(&plain.bytes);
+        }
+        Ok(plain)
+    }
+
+    /// Like [`Keyring::read`], for a file of variables, which are graded one by one.
+    pub fn read_variables(&self, path: &Path) -> Result<Plain> {
         self.unwrap(path, Host::local().read(path)?, false)
     }
 
@@ -111,8 +123,8 @@ impl Keyring {
 
     /// Takes note of what a cipher text holds, and gives that back as a secret.
     pub fn remember(&self, sealed: Arc<str>, plain: Value) -> Value {
-        let opened = plain.secret();
-        report::conceal(&opened);
+        let naming = lock(&self.namings).get(&sealed).copied().unwrap_or(Naming::Credential);
+        let opened = secrecy::grade_decrypted(plain, naming, false);
         lock(&self.opened).insert(sealed, opened.clone());
         opened
     }
@@ -141,10 +153,24 @@ impl Keyring {
         // An emptied or mangled `.age` file must not pass for plain text.
         let plain = self.unwrap(path, bytes, path.extension().is_some_and(|extension| extension == "age"))?;
         let value = self.parse(&plain.bytes, path).map_err(|error| error.secret_if(plain.secret))?;
-        if plain.secret {
-            report::conceal(&value);
+        if memchr::memmem::find(&plain.bytes, b"!vault").is_some() {
+            self.note_namings(&value, Naming::Unknown);
         }
-        Ok(value.secret_if(plain.secret))
+        Ok(if plain.secret { secrecy::grade_decrypted(value, Naming::Unknown, true) } else { value })
+    }
+
+    fn note_namings(&self, value: &Value, naming: Naming) {
+        match value.data() {
+            Data::Sealed(text) => {
+                _ = lock(&self.namings)
+                    .entry(text.clone())
+                    .and_modify(|known| *known = naming.max(*known))
+                    .or_insert(naming)
+            }
+            Data::List(items) => items.iter().for_each(|item| self.note_namings(item, naming)),
+            Data::Map(map) => map.iter().for_each(|(key, item)| self.note_namings(item, naming.entry(key))),
+            _ => {}
+        }
     }
 
     /// Opens one of the `!vault` values in `loaded` for each vault id not yet tried, so that a wrong key

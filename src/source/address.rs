@@ -4,7 +4,7 @@ use std::path::Path;
 
 use percent_encoding::percent_decode_str;
 
-use crate::report::conceal;
+use crate::value::secrecy::register;
 use crate::value::{Error, ErrorKind, Result};
 
 #[derive(Clone, PartialEq, Eq)]
@@ -13,11 +13,17 @@ pub struct Login {
     pub password: String,
 }
 
+/// A lone word may be a token, or only a user's name.
+fn register_login(user: &str, password: &str) {
+    const SHORTEST_TOKEN: usize = 8;
+    register(if password.is_empty() && user.len() >= SHORTEST_TOKEN { user } else { password });
+}
+
 impl Login {
     /// From `user:password`, or a lone token, which hosting services take as the user.
     pub fn parse(text: &str) -> Login {
         let (user, password) = text.split_once(':').unwrap_or((text, ""));
-        conceal(&if password.is_empty() { user } else { password }.into());
+        register_login(user, password);
         Login { user: user.into(), password: password.into() }
     }
 
@@ -25,7 +31,7 @@ impl Login {
         let Login { user, password } = Login::parse(userinfo);
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let login = Login { user: decoded(&user), password: decoded(&password) };
-        conceal(&login.password.as_str().into());
+        register(&login.password);
         login
     }
 }
@@ -129,6 +135,18 @@ impl Address {
     /// The scheme, host and port of an http or https URL.
     pub(super) fn origin(&self) -> Option<url::Origin> {
         Some(url::Url::parse(&self.url).ok().filter(|_| self.is_http())?.origin())
+    }
+
+    pub(super) fn shares_login_with(&self, other: &Address) -> bool {
+        let urls = url::Url::parse(&self.url).ok().zip(url::Url::parse(&other.url).ok());
+        urls.is_some_and(|(from, to)| crate::system::http::is_same_server(&from, &to))
+    }
+
+    /// For libgit2 alone, which takes no login from a URL without a password.
+    pub(super) fn with_login(&self, login: &Login) -> Option<String> {
+        let (scheme, rest) = self.url.split_once("://").filter(|_| !login.password.is_empty())?;
+        let encoded = |text| percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC);
+        Some(format!("{scheme}://{}:{}@{rest}", encoded(&login.user), encoded(&login.password)))
     }
 
     pub fn ssh(&self) -> Option<SshTarget> {

@@ -17,6 +17,7 @@ use crate::value::{Error, Result};
 const MADE: &str = ".git/haler-made";
 /// The names of what runs have stored in the checkout, with zeros between them.
 const KEPT: &str = ".git/haler-kept";
+const RESCUED: &str = ".git/haler-rescued";
 const ADOPTED: &str = ".git/haler-adopted";
 
 pub struct Checkout {
@@ -43,7 +44,8 @@ impl Checkout {
 
     /// A folder that the operator named. With `clean`, a clone's local edits are set aside.
     pub fn claim(path: &Path, address: &Address, clean: bool) -> Result<Checkout> {
-        own::make_folder(path)?;
+        // A task under `become_user` may need a file of it.
+        own::make_open_folder(path).map_err(Error::io("create", path))?;
         let path = &fs::canonicalize(path).map_err(Error::io("find", path))?;
         let refused = |why: &str| Error::new(format!("{} {why}, and has been left as it is", path.display()));
         let folder = fs::metadata(path).map_err(Error::io("examine", path))?;
@@ -75,8 +77,9 @@ impl Checkout {
             }
             own::write(&path.join(ADOPTED), b"", 0o600)?;
         }
-        if folder.mode() & 0o077 != 0 {
-            fs::set_permissions(path, Permissions::from_mode(0o700)).map_err(Error::io("change the mode of", path))?;
+        if folder.mode() & 0o022 != 0 {
+            let unwritable = Permissions::from_mode(folder.mode() & !0o022);
+            fs::set_permissions(path, unwritable).map_err(Error::io("change the mode of", path))?;
         }
         Ok(Checkout { path: path.into(), adopted: path.join(ADOPTED).exists() })
     }
@@ -106,12 +109,21 @@ impl Checkout {
         own::write(&self.path.join(KEPT), &names.collect::<Vec<_>>().join(&0), 0o600)
     }
 
+    /// Gives its new place, if a run has stored it.
+    pub fn set_aside_kept_file(&self, file: &Path) -> Option<PathBuf> {
+        let file = self.path.join(file);
+        self.kept_files().iter().find(|kept| file.starts_with(kept))?;
+        let moved = self.path.join(RESCUED).join(file.strip_prefix(&self.path).ok()?);
+        own::make_folder(moved.parent()?).ok()?;
+        fs::rename(&file, &moved).ok().map(|()| moved)
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
 
     pub(super) fn rescue(&self) -> Option<PathBuf> {
-        self.adopted.then(|| self.path.join(".git/haler-rescued"))
+        self.adopted.then(|| self.path.join(RESCUED))
     }
 
     /// Deletes the folder, unless it was adopted.
@@ -139,7 +151,7 @@ impl Checkout {
             if fs::read(&file).is_ok_and(|present| present == text.as_bytes()) {
                 return Ok(false);
             }
-            file.parent().map_or(Ok(()), fs::create_dir_all).map_err(Error::io("create", &file))?;
+            file.parent().map_or(Ok(()), own::make_open_folder).map_err(Error::io("create", &file))?;
             own::remove(&file)?;
             own::write(&file, text.as_bytes(), 0o644).map(|()| true)
         };

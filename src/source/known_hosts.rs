@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use hmac::{Hmac, KeyInit, Mac};
@@ -57,6 +58,6 @@ pub fn check(target: &SshTarget, key: &[u8], accept_new: bool) -> Result<()> {
     file.parent().map_or(Ok(()), own::make_folder)?;
     let start = if own_text.is_empty() || own_text.ends_with('\n') { "" } else { "\n" };
     let line = format!("{start}{name} {}\n", key.to_openssh().map_err(|cause| Error::new(cause.to_string()))?);
-    let opened = File::options().create(true).append(true).open(&file);
+    let opened = File::options().create(true).append(true).mode(0o644).open(&file);
     opened.and_then(|mut known| known.write_all(line.as_bytes())).map_err(Error::io("write", &file))
 }

@@ -146,10 +146,10 @@ impl Source {
         .map_err(|error| web::not_fetched(self.access.mirror.as_ref().unwrap_or(&self.address), error))
     }
 
-    /// Asks the remote for its refs, only to see that it answers.
-    pub fn list(mut self) -> Result<()> {
+    /// Asks the remote for its refs, only to see that it answers, and has what is `wanted`.
+    pub fn list(mut self, wanted: Option<&Wanted>) -> Result<()> {
         self.access.lists_only = true;
-        let listed = Store::open(&self.store_path()).and_then(|store| self.download(&store, None));
+        let listed = Store::open(&self.store_path()).and_then(|store| self.download(&store, wanted));
         listed
             .map(drop)
             .map_err(|fault| web::not_fetched(self.access.mirror.as_ref().unwrap_or(&self.address), fault.into()))

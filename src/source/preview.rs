@@ -50,7 +50,7 @@ fn copy_kept_files(live: &Checkout, preview: &Checkout) -> Result<()> {
         if found.is_dir() {
             ahead.extend(own::list(&path));
         } else if found.is_file() && found.len() <= LARGEST {
-            std::fs::create_dir_all(copy.parent().unwrap_or(&copy))?;
+            own::make_open_folder(copy.parent().unwrap_or(&copy))?;
             std::fs::copy(&path, &copy)?;
             copies.push(copy);
         }

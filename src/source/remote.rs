@@ -12,7 +12,7 @@ use git2::{
 use super::address::Login;
 use super::store::{Fault, Store};
 use super::wanted::Ref;
-use super::{Access, Address, Wanted, credentials, known_hosts, library, ssh};
+use super::{Access, Address, Wanted, credentials, known_hosts, library, ssh, web};
 use crate::system::{Host, interrupt};
 use crate::value::{Error, Result};
 
@@ -27,7 +27,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 pub const CERTIFICATE_HINT: &str = "check the server's name and the clock; name a private authority with --ca-file";
 
 /// What servers and ssh say when trying again cannot help, and what to do about it.
-const LASTING: [(&str, &str); 10] = [
+const LASTING: [(&str, &str); 11] = [
+    ("cannot redirect from", "have the server redirect to an https URL, or name the new URL"),
     ("HOST IDENTIFICATION HAS CHANGED", "if the server's key was changed on purpose, correct known_hosts"),
     ("Host key verification failed", "add the server's key to known_hosts, or pass --accept-host-key"),
     ("Permission denied", "check --private-key, and that the server knows its public key"),
@@ -154,8 +155,12 @@ impl Attempt {
             self.ssh.serve_this_thread();
         } else if address.is_http() {
             library::trust_authorities(self.access.ca_file.as_deref())?;
+            // libgit2 forgets the login of a URL when a redirect names a server. One from the callback goes anywhere.
+            if let Some(url) = self.login.as_ref().and_then(|login| address.with_login(login)) {
+                remote = store.repository.remote_anonymous(&url).map_err(|cause| self.explain(&cause))?;
+            }
         }
-        let connected = remote.connect_auth(Direction::Fetch, Some(self.callbacks(&address)), Some(proxy()));
+        let connected = remote.connect_auth(Direction::Fetch, Some(self.callbacks(&address)), Some(proxy(&address)));
         let mut connection = connected.map_err(|cause| self.explain(&cause))?;
         let refs = connection.list().map_err(|cause| self.explain(&cause))?.iter().filter_map(listed).collect();
         let refs = Wanted::narrow(self.wanted.as_ref(), refs, |id| store.has(id))?;
@@ -172,7 +177,7 @@ impl Attempt {
             received.store(progress.received_bytes() as u64, Ordering::Relaxed);
             !self.abandoned.load(Ordering::Relaxed)
         });
-        options.remote_callbacks(callbacks).proxy_options(proxy()).download_tags(AutotagOption::None);
+        options.remote_callbacks(callbacks).proxy_options(proxy(&address)).download_tags(AutotagOption::None);
         connection.remote().download(&specs, Some(&mut options)).map_err(|cause| match cause.class() {
             ErrorClass::Net | ErrorClass::Ssl | ErrorClass::Http | ErrorClass::Ssh => self.explain(&cause),
             ErrorClass::Os if !cause.message().contains("No space") => self.explain(&cause),
@@ -186,18 +191,17 @@ impl Attempt {
         let mut callbacks = RemoteCallbacks::new();
         // libgit2 asks again after each refusal, for ever, so each credential is offered once.
         let mut offered = 0;
-        callbacks.credentials(move |url, user, kinds| {
+        callbacks.credentials(move |_, user, kinds| {
             let own_name = || Host::local().user(&Host::local().identity().uid.to_string()).ok()?.map(|user| user.name);
             let ssh_user = || user.map(String::from).or_else(own_name).unwrap_or_default();
             if kinds == CredentialType::USERNAME {
                 return Cred::username(&ssh_user());
             }
             offered += 1;
-            let credential = match &self.login {
+            let credential = match offered {
                 _ if kinds.contains(CredentialType::SSH_KEY) => self.ssh_key(&ssh_user(), offered - 1),
-                _ if offered > 1 => None,
-                Some(login) => Cred::userpass_plaintext(&login.user, &login.password).ok(),
-                None => git2::Config::open_default().and_then(|git| Cred::credential_helper(&git, url, user)).ok(),
+                1 => self.login_where_it_lands(address),
+                _ => None,
             };
             credential.ok_or(git2::Error::new(ErrorCode::Auth, ErrorClass::Net, "the server refused access"))
         });
@@ -210,6 +214,20 @@ impl Attempt {
             _ => Ok(git2::CertificateCheckStatus::CertificatePassthrough),
         });
         callbacks
+    }
+
+    fn login_where_it_lands(&self, address: &Address) -> Option<Cred> {
+        let landing = web::landing(address, &self.access).ok();
+        let elsewhere = landing.filter(|landing| !address.shares_login_with(landing));
+        let login = match &elsewhere {
+            Some(other) => credentials::find(other, &self.access).ok()?,
+            None => self.login.clone(),
+        };
+        let url = elsewhere.as_ref().unwrap_or(address).url();
+        match login {
+            Some(login) => Cred::userpass_plaintext(&login.user, &login.password).ok(),
+            None => git2::Config::open_default().and_then(|git| Cred::credential_helper(&git, url, None)).ok(),
+        }
     }
 
     /// For libssh2, on a node that has no ssh program.
@@ -248,9 +266,17 @@ impl Attempt {
 }
 
 /// From `https_proxy`, `http_proxy` and `no_proxy`, or git's `http.proxy`.
-fn proxy() -> ProxyOptions<'static> {
+fn proxy(address: &Address) -> ProxyOptions<'static> {
     let mut proxy = ProxyOptions::new();
-    proxy.auto();
+    // libgit2 would look for `http.URL.proxy` with the login in the URL.
+    let config = address.is_http().then(git2::Config::open_default).and_then(Result::ok);
+    let url = format!("{}/", address.url());
+    let mut starts = url.rmatch_indices('/').flat_map(|(end, _)| [&url[..=end], &url[..end]]);
+    match config.and_then(|config| starts.find_map(|start| config.get_string(&format!("http.{start}.proxy")).ok())) {
+        Some(named) if named.is_empty() => {}
+        Some(named) => _ = proxy.url(&named),
+        None => _ = proxy.auto(),
+    }
     proxy
 }
 

@@ -151,7 +151,7 @@ impl Copy<'_> {
             .join(path.strip_prefix(self.root).unwrap_or(path));
         warn(&format!("files that are not in the commit have been moved to {}", rescue.display()));
         kept.parent()
-            .map_or(Ok(()), fs::create_dir_all)
+            .map_or(Ok(()), own::make_open_folder)
             .and_then(|()| fs::rename(path, &kept))
             .map_err(Error::io("move", path))
     }

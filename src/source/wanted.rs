@@ -86,6 +86,10 @@ impl Wanted {
         matches!(self, Wanted::Range(..))
     }
 
+    pub fn has_in_range(&self, tag: &str) -> bool {
+        matches!(self, Wanted::Range(_, range, _) if version_of(tag).is_some_and(|version| range.matches(&version)))
+    }
+
     pub(super) fn prefers_tags(&self) -> bool {
         matches!(self, Wanted::Range(..) | Wanted::Name(_, Namesake::Tag))
     }

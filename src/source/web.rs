@@ -24,11 +24,10 @@ pub fn download(address: &Address, access: &Access, token: Option<&str>, scratch
         } else if access.offline {
             return Err(Error::new("it is not on this node").hint("run `haler pull` first"));
         }
-        let mut request = Request::get(address.url());
+        let mut request = request(address.url(), access);
         request.login = credentials::find(address, access)?.map(|login| (login.user, login.password));
         // A bucket answers a request without a login with 403 or 404, and never asks for one.
         request.eager_login = true;
-        request.trust = access.ca_file.clone().map_or(Trust::System, Trust::SystemAnd);
         if let Some(token) = token {
             request = request.header("Authorization", format!("Token {token}"));
         }
@@ -41,6 +40,18 @@ pub fn download(address: &Address, access: &Access, token: Option<&str>, scratch
         })?)
     };
     fetch().map_err(|error| not_fetched(address, error))
+}
+
+fn request(url: &str, access: &Access) -> Request {
+    let trust = access.ca_file.clone().map_or(Trust::System, Trust::SystemAnd);
+    Request { trust, stays_on_https: true, ..Request::get(url) }
+}
+
+/// The repository that the redirects of a git server lead to. libgit2 follows them, and does not say where to.
+pub fn landing(address: &Address, access: &Access) -> Result<Address> {
+    let reply =
+        Host::local().fetch(request(&format!("{}/info/refs?service=git-upload-pack", address.url()), access))?;
+    Ok(Address::parse(reply.url.split("/info/refs").next().unwrap_or_default())?.unnamed())
 }
 
 pub fn not_fetched(address: &Address, error: Error) -> Error {
@@ -61,6 +72,7 @@ pub fn require(address: &Address, access: &Access, scratch: &Path) -> Result<Fil
 fn receive(request: Request, mut file: File, received: &AtomicU64) -> Result<Option<File>, Setback> {
     let setback = |error: Error| match error.to_string().contains("certificate") {
         true => error.hint(CERTIFICATE_HINT).into(),
+        false if error.is(ErrorKind::Fetch) => error.with_kind(ErrorKind::Other).into(),
         false => Setback::Passing(error.hint("check the URL, the network and the server")),
     };
     let mut reply = Host::local().fetch(request).map_err(setback)?;

@@ -11,9 +11,11 @@ use url::Url;
 
 use super::{Algorithm, Host};
 use crate::bail;
+use crate::value::secrecy::{self, Naming};
 use crate::value::{Error, ErrorKind, Result};
 
 const MAX_REDIRECTS: usize = 10;
+const LEAVES_HTTPS: &str = "the server redirects from https to http";
 
 /// Whose signature makes a server's certificate good.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,7 +60,9 @@ pub struct Request {
     /// [`Host::fetch`] takes it from the environment.
     pub proxy: Option<String>,
     pub redirects: Redirects,
-    /// Headers that a redirect drops. One to another server also drops `Authorization` and `Cookie`.
+    /// The reply is code to run or a secret, so a redirect from https to http is an error.
+    pub stays_on_https: bool,
+    /// Headers that a redirect drops. One to another server also drops those with a credential.
     pub unredirected: Vec<String>,
     /// Leave a gzip `Content-Encoding` as it is.
     pub keep_compressed: bool,
@@ -215,8 +219,10 @@ impl Host {
                 let answer = digest(&head, &login, &request.method, &url).unwrap_or_else(|| basic(&login));
                 request = request.header("Authorization", answer);
             } else if let Some(next) = next.and_then(|next| url.join(next).ok()) {
-                login = login.filter(|_| next.origin() == url.origin());
-                prepare_redirect(&mut request, head.status, next.origin() == url.origin());
+                if !is_same_server(&url, &next) {
+                    login = None;
+                }
+                prepare_redirect(&mut request, head.status, &url, &next)?;
                 (url, redirected) = (next, true);
             } else {
                 let is_gzip = head.get("content-encoding") == Some("gzip")
@@ -287,16 +293,35 @@ fn take_login(url: &mut Url) -> Option<(String, String)> {
     Some(login).filter(|(name, password)| !name.is_empty() || !password.is_empty())
 }
 
-fn prepare_redirect(request: &mut Request, status: u16, same_server: bool) {
+/// Whether a credential for one URL may go to the other. A server may move its own traffic to https.
+pub fn is_same_server(from: &Url, to: &Url) -> bool {
+    let is_upgrade = to.scheme() == "https" && from.host() == to.host() && from.port().or(to.port()).is_none();
+    from.origin() == to.origin() || is_upgrade
+}
+
+fn prepare_redirect(request: &mut Request, status: u16, from: &Url, to: &Url) -> Result<()> {
+    if request.stays_on_https && from.scheme() == "https" && to.scheme() != "https" {
+        return Err(Error::of(ErrorKind::Fetch, LEAVES_HTTPS).hint("have the server redirect to an https URL"));
+    }
     let mut dropped = request.unredirected.clone();
-    if !same_server {
-        dropped.extend(["authorization", "cookie", "x-vault-token"].map(String::from));
+    if !is_same_server(from, to) {
+        let is_credential = |(name, value): &&(String, String)| {
+            ["authorization", "cookie"].contains(&&*name.to_lowercase())
+                || Naming::of(name) == Naming::Credential
+                || secrecy::holds_credential(value.as_bytes())
+        };
+        dropped.extend(request.headers.iter().filter(is_credential).map(|(name, _)| name.clone()));
+        if status >= 307 && request.body.as_deref().is_some_and(secrecy::holds_credential) {
+            let error = Error::new("the server redirects to another one, and the request's body holds a credential");
+            return Err(error.hint(format!("if {} may have it, name that server", to.origin().ascii_serialization())));
+        }
     }
     if status < 307 && request.method != "HEAD" {
         (request.method, request.body) = ("GET".into(), None);
         dropped.extend(["content-type", "content-length"].map(String::from));
     }
     dropped.iter().for_each(|name| request.drop_header(name));
+    Ok(())
 }
 
 fn basic((name, password): &(String, String)) -> String {

@@ -26,7 +26,7 @@ pub use self::glob::Wildcard;
 pub use command::{Command, Output, Prompt, split_words};
 pub use escalation::{Escalation, OWN_PROGRAM};
 pub use host::{Host, forget_cached_state, generation};
-pub use local::{Local, address_space_limit, environment, hidden_name};
+pub use local::{Local, address_space_limit, environment, hidden_name, keep_descriptors_from_children};
 pub use pipe::{Pipe, serve};
 pub use restart::{Invocation, Restart};
 pub use ssh::Ssh;

@@ -1,7 +1,7 @@
 //! haler's own files on the controller: state, journal, caches. They are private, whole or absent, and versioned.
 
-use std::fs::{self, DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
@@ -32,8 +32,19 @@ pub fn make_folder(path: &Path) -> Result<()> {
     if path.is_dir() {
         return Ok(());
     }
-    let parents = path.parent().map_or(Ok(()), fs::create_dir_all);
+    let parents = path.parent().map_or(Ok(()), make_open_folder);
     parents.and_then(|()| DirBuilder::new().recursive(true).mode(0o700).create(path)).map_err(Error::io("create", path))
+}
+
+/// Makes a folder and those above it as 0755, whatever the umask.
+pub fn make_open_folder(path: &Path) -> std::io::Result<()> {
+    if path.as_os_str().is_empty() || path.is_dir() {
+        return Ok(());
+    }
+    path.parent().map_or(Ok(()), make_open_folder)?;
+    DirBuilder::new().recursive(true).mode(0o755).create(path)?;
+    // A folder that hands its group down keeps doing so.
+    fs::set_permissions(path, Permissions::from_mode(path.metadata()?.mode() & 0o2000 | 0o755))
 }
 
 /// Replaces a file in one step that outlasts a loss of power.

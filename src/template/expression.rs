@@ -14,6 +14,16 @@ use crate::value::{Data, Map, Result, Value};
 impl Render<'_> {
     /// The result may be undefined, or hold what is not yet resolved, but is not itself a template.
     pub fn eval(&self, expr: &'static Expr, frame: Frame) -> Result<Value> {
+        use Expr::{And, Const, If, List, Map, Or, Tuple, Var};
+        match expr {
+            Const(_) | Var(_) | List(_) | Tuple(_) | Map(_) | And(..) | Or(..) | If { .. } => {
+                self.choosing(|| self.compute(expr, frame))
+            }
+            _ => self.traced(|| self.compute(expr, frame)),
+        }
+    }
+
+    fn compute(&self, expr: &'static Expr, frame: Frame) -> Result<Value> {
         let eval = |expr: &'static Expr| self.eval(expr, frame);
         match expr {
             Expr::Const(value) => self.force(value),
@@ -24,7 +34,10 @@ impl Render<'_> {
                 let pairs = pairs.iter().map(|(key, item)| Ok((self.key(&eval(key)?)?, eval(item)?)));
                 limits::bulk(pairs.collect::<Result<Map>>()?.into())
             }
-            Expr::Item(container, key) => self.item(&eval(container)?, &eval(key)?),
+            Expr::Item(container, key) => match eval(container)? {
+                text if text.as_bytes().is_some() => self.item(&text, &eval(key)?),
+                container => self.choosing(|| self.item(&container, &eval(key)?)),
+            },
             Expr::Slice(sequence, bounds) => self.slice(eval(sequence)?, bounds, frame),
             Expr::Not(operand) => Ok((!self.truth(&eval(operand)?)?).into()),
             Expr::Negate(operand) => operators::negate(&self.consume(&eval(operand)?)?),

@@ -7,7 +7,7 @@ use super::render::{Render, Settle};
 use super::syntax::{Dialect, Form};
 use super::{Templar, charset, limits, time};
 use crate::system::Host;
-use crate::value::{Data, Map, Origin, Result, Value};
+use crate::value::{Data, Grade, Map, Origin, Result, Value};
 
 /// Bytes that are not UTF-8 go through a render unharmed.
 pub fn text_of(value: &Value) -> Cow<'_, str> {
@@ -17,14 +17,14 @@ pub fn text_of(value: &Value) -> Cow<'_, str> {
 /// Undoes [`text_of`].
 pub fn with_raw_bytes(value: Value) -> Value {
     match value.as_str().filter(|text| charset::has_escapes(text)) {
-        Some(text) => Value::from_bytes(charset::unescape(text.into())).secret_if(value.is_secret()),
+        Some(text) => Value::from_bytes(charset::unescape(text.into())).marked_like(&value),
         None => value,
     }
 }
 
 pub fn read(render: &Render, path: &Path) -> Result<String> {
     let plain = render.templar.scope.keyring().read(path)?;
-    render.taint(plain.secret);
+    render.mark_all(plain.secret.then_some(Grade::Credential));
     limits::text_length(plain.bytes.len())?;
     let text = charset::escape(plain.bytes);
     Ok(if text.starts_with("\u{feff}#jinja2:") { text.replacen('\u{feff}', "", 1) } else { text })
@@ -58,8 +58,7 @@ impl Templar<'_> {
         let result = limits::descend(|| {
             render.run_text(&text, origin, |render, value| {
                 let value = render.settle(&value, Settle::Final)?;
-                render.taint(value.is_secret());
-                Ok(finish(value))
+                Ok(finish(value.clone()).derived_from(&[value], &[]))
             })
         });
         render

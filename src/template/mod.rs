@@ -65,7 +65,7 @@ pub trait Scope {
 
 /// Evaluates in one scope. It is cheap to make, and one is made for each task and loop item.
 ///
-/// What it returns is never lazy, and is secret when a secret was read on the way. An undefined result is
+/// What it returns is never lazy, and is marked where a secret has flowed into it. An undefined result is
 /// an error of kind `Undefined`.
 #[derive(Clone, Copy)]
 pub struct Templar<'a> {
@@ -179,7 +179,7 @@ impl<'a> Templar<'a> {
     /// Renders trusted text. What is inside the result may still be lazy.
     fn render(&self, template: &Value) -> Result<Value> {
         let mut render = Render::bare(*self);
-        render.taint(template.is_secret());
+        render.mark_all(template.grade());
         let result = limits::descend(|| render.run_text(&template.text(), template.origin(), |_, value| Ok(value)));
         let value = render.conclude(result.map(file::with_raw_bytes), template.origin())?;
         Ok(if value.origin().is_known() { value } else { value.at(template.origin()) })
@@ -193,7 +193,7 @@ impl<'a> Templar<'a> {
                 .at(source.origin()));
         }
         let render = Render::new(*self, Dialect::of(Form::Expression));
-        render.taint(source.is_secret());
+        render.mark_all(source.grade());
         let result = limits::descend(|| {
             let mut out = Output::default();
             render.run_template(render.dialect.parse(text)?, Render::TOP, &mut out)?;
@@ -250,7 +250,7 @@ pub fn faults(text: &Value, is_expression: bool) -> Vec<Error> {
         Err(error) => vec![error],
     };
     let placed = |error| below_header(locate(error, origin), origin, source.starts_with("#jinja2:"));
-    found.into_iter().map(|error| placed(error).secret_if(text.is_secret())).collect()
+    found.into_iter().map(|error| placed(error).secret_if(text.holds_credential())).collect()
 }
 
 /// The variables and the lookups that a template names, for `haler check` to follow secrets by.

@@ -10,7 +10,7 @@ use super::syntax::{Dialect, Form};
 use super::tree::{Name, Template};
 use super::{Templar, functions, limits};
 use crate::bail;
-use crate::value::{Data, Error, ErrorKind, Map, Origin, Result, SourceFile, Value};
+use crate::value::{Data, Error, ErrorKind, Grade, Map, Origin, Result, Secrets, SourceFile, Value, secrecy};
 
 pub struct Render<'a> {
     pub templar: Templar<'a>,
@@ -29,7 +29,11 @@ pub struct Render<'a> {
     /// Values never change. `append` and its kin instead note here, under the address of a list or map,
     /// the original and what it has become, so that every name for it sees the change.
     changed: RefCell<HashMap<usize, (Value, Value)>>,
-    tainted: Cell<bool>,
+    /// The grade of the template's own text, which all that it gives then has.
+    own_grade: Cell<Option<Grade>>,
+    /// The secrets that the operations under way have computed with, and all else that they were given.
+    used: RefCell<Vec<Value>>,
+    seen: RefCell<Vec<Value>>,
 }
 
 #[derive(Default)]
@@ -62,7 +66,9 @@ impl<'a> Render<'a> {
             pinned: Cell::new(0),
             globals: RefCell::default(),
             changed: RefCell::default(),
-            tainted: Cell::new(false),
+            own_grade: Cell::new(None),
+            used: RefCell::default(),
+            seen: RefCell::default(),
         }
     }
 
@@ -71,34 +77,86 @@ impl<'a> Render<'a> {
         Render::new(templar, Dialect::of(Form::Inline))
     }
 
-    /// Makes all that this render gives secret, if `secret`.
-    pub fn taint(&self, secret: bool) {
-        self.tainted.set(self.tainted.get() | secret);
+    /// For a template whose own text is a secret.
+    pub fn mark_all(&self, grade: Option<Grade>) {
+        self.own_grade.set(self.own_grade.get().max(grade));
+    }
+
+    /// Notes that the operation under way computes with all of the value.
+    pub fn taint(&self, value: &Value) {
+        if value.is_secret() {
+            self.used.borrow_mut().push(value.clone());
+        }
     }
 
     /// Only looking at the shape of a list or map uses none of the secrets in it.
     pub fn taint_by_scalar(&self, value: &Value) {
-        self.taint(value.is_secret() && identity(value).is_none());
+        if value.is_secret() && identity(value).is_none() {
+            self.taint(value);
+        }
     }
 
-    /// Marks the result, or the error, of a render that used a secret.
+    /// Does one operation, and marks what it makes of the secrets that it uses.
+    pub fn traced(&self, operation: impl FnOnce() -> Result<Value>) -> Result<Value> {
+        self.tracing(operation, |value, used, seen| value.derived_from(used, seen))
+    }
+
+    /// Does an operation that only chooses among values, or collects them. What decides its choice marks nothing.
+    pub fn choosing(&self, operation: impl FnOnce() -> Result<Value>) -> Result<Value> {
+        self.tracing(operation, |value, _, _| value)
+    }
+
+    fn tracing(
+        &self,
+        operation: impl FnOnce() -> Result<Value>,
+        mark: fn(Value, &[Value], &[Value]) -> Value,
+    ) -> Result<Value> {
+        let used_before = self.used.borrow().len();
+        let seen_before = self.seen.borrow().len();
+        let mut value = operation()?;
+        if secrecy::is_in_use() {
+            value = mark(value, &self.used.borrow()[used_before..], &self.seen.borrow()[seen_before..]);
+            self.used.borrow_mut().truncate(used_before);
+            self.seen.borrow_mut().truncate(seen_before);
+            self.taint_by_scalar(&value);
+            self.seen.borrow_mut().push(value.clone());
+        }
+        Ok(value)
+    }
+
+    /// Does a statement, whose values mark nothing but what it writes of them.
+    pub fn untraced<T>(&self, statement: impl FnOnce() -> Result<T>) -> Result<T> {
+        let used_before = self.used.borrow().len();
+        let seen_before = self.seen.borrow().len();
+        let done = statement()?;
+        self.used.borrow_mut().truncate(used_before);
+        self.seen.borrow_mut().truncate(seen_before);
+        Ok(done)
+    }
+
+    /// Marks the result of a template that is itself a secret, or the error of one that failed on a secret.
     pub fn conclude(&self, result: Result<Value>, origin: Origin) -> Result<Value> {
         let result = match result {
-            Ok(value) if self.tainted.get() || !self.changed.borrow().is_empty() => {
+            Ok(value) if self.own_grade.get().is_some() || !self.changed.borrow().is_empty() => {
                 self.settle(&value, Settle::Tolerant)
             }
             other => other,
         };
-        result.map(|value| value.secret_if(self.tainted.get())).map_err(|mut error| {
-            if self.tainted.get() && error.detail.is_none() && error.kind == ErrorKind::Other && error.hint.is_none() {
+        let marked = |value: Value| match self.own_grade.get() {
+            Some(grade) => value.marked(grade),
+            None => value,
+        };
+        result.map(marked).map_err(|mut error| {
+            if self.is_tainted() && error.detail.is_none() && error.kind == ErrorKind::Other && error.hint.is_none() {
                 error.detail = Some(std::mem::replace(&mut error.message, "Error rendering template".into()));
             }
-            error.secret_if(self.tainted.get()).at(origin)
+            let used = Secrets::of(&self.used.borrow().iter().cloned().collect());
+            used.mask_error(error).secret_if(self.is_tainted()).at(origin)
         })
     }
 
     pub fn is_tainted(&self) -> bool {
-        self.tainted.get()
+        self.own_grade.get() == Some(Grade::Credential) || self.used.borrow().iter().any(Value::holds_credential)
     }
 
     /// Runs `inner` with a new set of local variables.
@@ -280,15 +338,13 @@ impl<'a> Render<'a> {
     /// The whole of a value that is about to be computed with.
     pub fn consume(&self, value: &Value) -> Result<Value> {
         let settled = self.settle(value, Settle::Strict)?;
-        self.taint(settled.is_secret());
+        self.taint(&settled);
         Ok(settled)
     }
 
-    /// A key for a new map. Marking a map leaves its keys readable, so one that may be made from a secret is marked here.
+    /// A key for a new map.
     pub fn key(&self, value: &Value) -> Result<Value> {
-        let key = self.consume(value)?;
-        let may_be_secret = self.tainted.get() && !key.is_trusted();
-        Ok(key.secret_if(may_be_secret))
+        self.consume(value)
     }
 
     pub fn truth(&self, value: &Value) -> Result<bool> {
@@ -345,7 +401,7 @@ impl<'a> Render<'a> {
 
     /// A name for an error's message, unless it may have been made from a secret.
     pub fn shown(&self, key: &Value) -> String {
-        key.clone().secret_if(self.tainted.get() && !key.is_trusted()).masked().repr()
+        key.masked().repr()
     }
 
     /// Follows a filter's `attribute`: names and numbers joined by dots.

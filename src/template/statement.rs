@@ -8,7 +8,7 @@ use super::render::{Render, Settle, locate};
 use super::tree::{Action, Body, Expr, Loop, Name, Template};
 use super::{file, limits};
 use crate::bail;
-use crate::value::{Data, Error, Origin, Result, Value, has_template_syntax};
+use crate::value::{Data, Error, Origin, Result, Secrets, Value, has_template_syntax};
 
 /// A lone value keeps its type. Several become text.
 #[derive(Default)]
@@ -17,6 +17,8 @@ pub struct Output {
     text: Option<String>,
     /// Whether a piece was data, and not the author's own words or a number.
     holds_data: bool,
+    /// Those that the pieces hold.
+    secrets: Secrets,
     /// The file that the running template extends, which silences the rest of its output.
     parent: Option<PathBuf>,
 }
@@ -32,8 +34,8 @@ impl Output {
     /// Null when nothing was written.
     pub fn into_value(self) -> Value {
         match self.text {
-            Some(text) if self.holds_data || has_template_syntax(&text) => text.into(),
-            Some(text) => Value::from(text).trusted(),
+            Some(text) if self.holds_data || has_template_syntax(&text) => Value::from(text).with_spans(self.secrets),
+            Some(text) => Value::from(text).trusted().with_spans(self.secrets),
             None => self.lone.unwrap_or_default(),
         }
     }
@@ -43,7 +45,6 @@ impl Render<'_> {
     fn write(&self, value: Value, out: &mut Output) -> Result<()> {
         let value = if matches!(object(&value), Some(Object::Blank)) { "".into() } else { defined(value)? };
         if value.is_null() || out.parent.is_some() {
-            self.taint_by_scalar(&value);
             return Ok(());
         }
         if out.text.is_none() && out.lone.is_none() {
@@ -52,7 +53,7 @@ impl Render<'_> {
         }
         for piece in out.lone.take().into_iter().chain([value]) {
             let piece = self.settle(&piece, Settle::Final)?;
-            self.taint(piece.is_secret());
+            out.secrets.add(&piece);
             out.holds_data |= !piece.is_trusted() && piece.as_number().is_none();
             let text = out.text.get_or_insert_default();
             if !piece.is_omit() {
@@ -65,7 +66,7 @@ impl Render<'_> {
 
     pub fn captured<T>(&self, produce: impl FnOnce(&mut Output) -> Result<T>) -> Result<Value> {
         let mut out = Output::default();
-        produce(&mut out)?;
+        self.untraced(|| produce(&mut out))?;
         Ok(Some(out.into_value()).filter(|value| !value.is_null()).unwrap_or_else(|| "".into()))
     }
 
@@ -109,7 +110,7 @@ impl Render<'_> {
             Action::If(test, then, otherwise) => {
                 return self.run(if self.truth(&eval(test)?)? { then } else { otherwise }, frame, out);
             }
-            Action::For(repeated) => self.repeat(repeated, &eval(&repeated.items)?, frame, 0, out)?,
+            Action::For(repeated) => self.repeat(repeated, &letters_marked(eval(&repeated.items)?), frame, 0, out)?,
             Action::With(pairs, body) => {
                 return self.within(frame, |inner| {
                     pairs.iter().try_for_each(|(target, value)| self.assign(target, eval(value)?, inner))?;
@@ -243,5 +244,13 @@ impl Render<'_> {
             error.errno = Some(libc::ENOENT);
             error
         })
+    }
+}
+
+/// A loop over a secret text gives secret letters.
+fn letters_marked(items: Value) -> Value {
+    match items.as_str().zip(items.grade()) {
+        Some((text, grade)) => text.chars().map(|letter| Value::from(letter.to_string()).marked_whole(grade)).collect(),
+        None => items,
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Map, Origin, Value};
+use super::{Grade, Map, Origin, Value};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -119,7 +119,7 @@ impl Error {
         self
     }
 
-    /// Says that a secret was in play, so the detail may hold one.
+    /// Says that the detail may hold a credential in a form that cannot be found.
     pub fn secret_if(mut self, secret: bool) -> Error {
         self.secret |= secret;
         self
@@ -146,7 +146,7 @@ impl Error {
     pub fn to_value(&self) -> Value {
         let text =
             self.detail.as_ref().map_or_else(|| self.message.clone(), |detail| format!("{}: {detail}", self.message));
-        Value::from(text).secret_if(self.secret)
+        if self.secret { Value::from(text).marked_whole(Grade::Credential) } else { text.into() }
     }
 }
 

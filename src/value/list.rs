@@ -79,8 +79,8 @@ impl Value {
                     len: head.len + more.len(),
                     whole: OnceLock::new(),
                 };
-                let (secret, lazy) = more.iter().fold((self.secret, false), super::gather_marks);
-                Value { data: Data::List(items.into()), secret, lazy, ..Value::NULL }
+                let (grade, lazy) = more.iter().fold((self.grade, false), super::gather_marks);
+                Value { data: Data::List(items.into()), grade, lazy, ..Value::NULL }
             }
             _ => self.one_or_many().iter().chain(more).collect(),
         }

@@ -8,6 +8,7 @@ mod list;
 mod map;
 mod origin;
 mod python;
+pub mod secrecy;
 pub mod yaml;
 
 use std::cmp::Ordering;
@@ -21,9 +22,7 @@ pub use list::Items;
 pub use map::Map;
 pub use origin::{Origin, SourceFile};
 pub use python::float_text;
-
-/// What stands in output for a secret.
-pub const MASK: &str = "********";
+pub use secrecy::{Grade, MASK, Secrets};
 
 /// An immutable value; cloning one never copies its contents.
 #[derive(Clone, Default)]
@@ -32,7 +31,9 @@ pub struct Value {
     origin: Origin,
     trusted: bool,
     /// On a list or a map, this and `lazy` say that something inside has the mark.
-    secret: bool,
+    grade: Option<Grade>,
+    /// The secrets in a text of which only those are marked.
+    spans: Option<Arc<Secrets>>,
     lazy: bool,
     /// A list that a template made as a tuple.
     tuple: bool,
@@ -63,8 +64,15 @@ pub enum Data {
 }
 
 impl Value {
-    pub const NULL: Value =
-        Value { data: Data::Null, origin: Origin::UNKNOWN, trusted: false, secret: false, lazy: false, tuple: false };
+    pub const NULL: Value = Value {
+        data: Data::Null,
+        origin: Origin::UNKNOWN,
+        trusted: false,
+        grade: None,
+        spans: None,
+        lazy: false,
+        tuple: false,
+    };
 
     pub fn data(&self) -> &Data {
         &self.data
@@ -105,18 +113,9 @@ impl Value {
         self.map_leaves(&mut |leaf| Value { trusted: false, lazy: matches!(leaf.data, Data::Sealed(_)), ..leaf })
     }
 
-    /// Marks everything in the value as secret.
-    pub fn secret(self) -> Value {
-        Value { secret: true, ..self.map_leaves(&mut |leaf| Value { secret: true, ..leaf }) }
-    }
-
-    pub fn secret_if(self, secret: bool) -> Value {
-        if secret { self.secret() } else { self }
-    }
-
     /// A piece of this value's text, with its origin and marks.
     pub fn excerpt(&self, text: &str) -> Value {
-        let value = Value::from(text).at(self.origin).secret_if(self.secret);
+        let value = Value::from(text).marked_like(self).at(self.origin);
         if self.trusted { value.trusted() } else { value }
     }
 
@@ -124,28 +123,9 @@ impl Value {
         self.trusted
     }
 
-    /// Whether the value is, or holds, a secret.
-    pub fn is_secret(&self) -> bool {
-        self.secret
-    }
-
     /// Whether the value is, or holds, a template or a sealed value: something left to resolve.
     pub fn is_lazy(&self) -> bool {
         self.lazy
-    }
-
-    /// A copy that is safe to print.
-    pub fn masked(&self) -> Value {
-        if !self.secret && !self.lazy {
-            return self.clone();
-        }
-        match &self.data {
-            Data::List(items) => items.iter().map(Value::masked).collect::<Value>().at(self.origin),
-            Data::Map(map) => Value::from(map.iter().map(|(key, item)| (key.masked(), item.masked())).collect::<Map>())
-                .at(self.origin),
-            data if self.secret || matches!(data, Data::Sealed(_)) => MASK.into(),
-            _ => self.clone(),
-        }
     }
 
     /// Rebuilds the value with `change` applied to all that is neither a list nor a map.
@@ -248,20 +228,20 @@ pub fn has_template_syntax(text: &str) -> bool {
         || text.starts_with("#jinja2:")
 }
 
-/// Whether a list or a map is secret and lazy, once it also holds `item`.
-fn gather_marks((secret, lazy): (bool, bool), item: &Value) -> (bool, bool) {
-    (secret | item.secret, lazy | item.lazy | item.is_omit())
+/// The grade of a list or a map, and whether it is lazy, once it also holds `item`.
+fn gather_marks((grade, lazy): (Option<Grade>, bool), item: &Value) -> (Option<Grade>, bool) {
+    (grade.max(item.grade), lazy | item.lazy | item.is_omit())
 }
 
 impl From<Data> for Value {
     fn from(data: Data) -> Value {
-        let (secret, lazy) = match &data {
-            Data::List(items) => items.iter().fold((false, false), gather_marks),
-            Data::Map(map) => map.values().fold((map.keys().any(Value::is_secret), false), gather_marks),
-            Data::Sealed(_) | Data::Transient(_) => (false, true),
-            _ => (false, false),
+        let (grade, lazy) = match &data {
+            Data::List(items) => items.iter().fold((None, false), gather_marks),
+            Data::Map(map) => map.values().fold((map.keys().filter_map(Value::grade).max(), false), gather_marks),
+            Data::Sealed(_) | Data::Transient(_) => (None, true),
+            _ => (None, false),
         };
-        Value { data, origin: Origin::UNKNOWN, trusted: false, secret, lazy, tuple: false }
+        Value { data, origin: Origin::UNKNOWN, trusted: false, grade, spans: None, lazy, tuple: false }
     }
 }
 

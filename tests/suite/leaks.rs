@@ -165,7 +165,7 @@ fn a_path_made_from_a_secret_is_masked_in_diffs_and_in_a_rollback() {
 - {file: {path: '{{ out }}/unlogged-qzx7', state: touch}, no_log: true}
 - copy: {dest: '{{ out }}/plain', content: '{{ pin }}'}",
     ));
-    fleet.pull(&["--identity", "key", "--diff"]).ok().says("its name holds a secret").never_says("qzx7");
+    fleet.pull(&["--identity", "key", "--diff"]).ok().says("out/********.txt").never_says("qzx7");
     fleet.write("out/qzx7.txt", "edited");
     fleet.run(&["rollback"]).exits(3).says("out/plain").says("has been changed since").never_says("qzx7");
     assert!(!fleet.path("out/qzx7").exists());

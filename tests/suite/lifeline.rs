@@ -192,3 +192,76 @@ proptest! {
         machine.run(PULL).ok();
     }
 }
+
+#[test]
+fn a_config_that_keeps_the_next_pull_from_applying_anything_is_undone() {
+    for line in [
+        "checkout: mian",
+        "limit: nosuch",
+        "playbooks: [sit.yml]",
+        "directory: /etc",
+        "check: true",
+        "verify_commit: true",
+    ] {
+        let Some(machine) = node() else { return };
+        machine.sh(PULL);
+        machine
+            .release(&[&format!("{{name: Configure, lineinfile: {{path: /etc/haler/config.yml, line: '{line}'}}}}")]);
+        machine.run(PULL).exits(14).says("undid Configure");
+        machine.release(&["lineinfile: {path: /etc/haler/config.yml, line: 'checkout: main'}", &version(2)]);
+        assert_eq!(machine.sh(&format!("{PULL} >&2; haler pull >&2; cat /srv/version")), "2", "{line}");
+    }
+}
+
+/// A stand-in for systemctl with one unit. `nftables` loads its file into iptables.
+const SYSTEMCTL: &str = r#"mkdir -p bin /run/systemd/system; cat >bin/systemctl <<'END'
+#!/bin/sh
+case "$*" in
+  *show*) echo LoadState=loaded; test -e /run/on && echo ActiveState=active || echo ActiveState=inactive ;;
+  *is-active*) test -e /run/on && echo active ;;
+  *try-restart*) test ! -e /run/on || { iptables -F; sh /etc/nftables.conf; } ;;
+  *start*) touch /run/on; iptables -F; sh /etc/nftables.conf ;;
+  *stop*) rm /run/on; iptables -F ;;
+esac
+END
+chmod +x bin/systemctl; echo true >/etc/nftables.conf"#;
+
+#[test]
+fn a_firewall_file_is_undone_whichever_task_has_loaded_it() {
+    for (before, state) in [("", "started"), ("touch /run/on", "restarted")] {
+        let Some(machine) = node() else { return };
+        machine.sh(&format!("{SYSTEMCTL}\n{before}\n{PULL}"));
+        machine.release(&[
+            "{name: Filter, copy: {dest: /etc/nftables.conf, content: 'iptables -A OUTPUT -d 127.0.0.2 -j REJECT'}}",
+            &format!("systemd: {{name: nftables, state: {state}}}"),
+        ]);
+        machine.run(PULL).exits(14).says("Filter");
+        machine.sh("systemctl restart nftables; git ls-remote git://source.test/origin");
+    }
+}
+
+#[test]
+fn a_trial_in_an_outage_loses_no_write_repeats_no_command_and_leaves_services_running() {
+    let Some(machine) = node() else { return };
+    machine.sh(&format!("{SYSTEMCTL}\n{PULL}"));
+    machine.release(&[
+        "systemd: {name: dns-cache, state: started}",
+        "copy: {dest: /srv/data, content: '', force: false}",
+        "shell: 'echo once >>/srv/migrated; kill $(cat /run/server)'",
+        "shell: '(until test -e /run/go; do sleep 0.05; done; echo later; touch /run/done) >>/srv/data 2>&1 </dev/null &'",
+    ]);
+    machine.run(PULL).ok().says("so they stand");
+    machine.run(&format!("{PULL} -o")).exits(10);
+    let seen = "touch /run/go; until test -e /run/done; do sleep 0.05; done; cat /srv/data /srv/migrated /run/on";
+    assert_eq!(machine.sh(seen), "later\nonce\n");
+}
+
+#[test]
+fn a_command_that_first_runs_in_a_later_pull_is_taken_back_too() {
+    let Some(machine) = node() else { return };
+    machine.sh(PULL);
+    machine.release(&["shell: {cmd: 'sed -i /source.test/d /etc/hosts; rm /run/due', removes: /run/due}"]);
+    machine.sh(&format!("{PULL}; touch /run/due"));
+    machine.run(PULL).exits(14).says("changed /etc/hosts");
+    machine.sh(PULL);
+}

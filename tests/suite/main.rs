@@ -4,12 +4,14 @@
 
 mod arguments;
 mod check;
+mod confinement;
 mod dependencies;
 mod drift;
 mod faults;
 mod fleet;
 pub mod galaxy;
 mod gcp;
+mod grades;
 mod hashi_vault;
 mod install;
 mod inventory;

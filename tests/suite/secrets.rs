@@ -209,7 +209,7 @@ fn check_lists_files_that_will_be_private_with_no_key() {
     sandbox
         .haler(&["check"])
         .ok()
-        .says("site.yml:3:5: note: this task makes a file from a secret")
+        .says("site.yml:3:5: note: this task writes a credential to a file")
         .never_says("site.yml:4")
         .never_says("site.yml:5");
 }

@@ -170,8 +170,60 @@ fn openpgp_signatures_verify_against_a_key_file_or_the_keyring() {
     }
     fleet.pull(&["-C", "ann", "--verify-commit"]).ok();
     fleet.pull(&["-C", "old", "--verify-commit"]).exits(11);
+    fleet.sh("cat ann.asc >appended.asc; sed 's/^:-/-/' .gnupg/openpgp-revocs.d/* >>appended.asc");
+    fleet.pull(&["--allowed-signers", "appended.asc", "-C", "ann"]).exits(11).says("revoked");
     fleet.sh("sed 's/^:-/-/' .gnupg/openpgp-revocs.d/* | gpg -q --import; gpg -a --export ann >> ann.asc");
     fleet.pull(&["-C", "ann", "--allowed-signers", "ann.asc"]).exits(11).says("revoked");
     fleet.pull(&["-C", "ann", "--verify-commit"]).exits(11);
     fleet.sh("gpgconf --kill gpg-agent");
+}
+
+#[test]
+fn signatures_stay_required_until_that_is_turned_off_by_name() {
+    let fleet = signing();
+    fleet.push(&versioned("unsigned"));
+    pull(&fleet, "main", &[]).exits(11);
+    fleet.pull(&[]).exits(11).says("--allow-unsigned");
+    fleet.pull(&["--check"]).exits(11);
+    fleet.pull(&["--check", "--allow-unsigned"]).ok();
+    fleet.pull(&[]).exits(11);
+    fleet.pull(&["--allow-unsigned"]).ok();
+    fleet.pull(&[]).ok();
+}
+
+#[test]
+fn the_replay_rules_hold_however_the_checkout_is_spelt() {
+    let fleet = signing();
+    fleet.git(&["config", "commit.gpgSign", "true"]);
+    sign(&fleet, "v1.0.0", "old", 2024);
+    sign(&fleet, "v1.1.0", "new", 2025);
+    pull(&fleet, "v1.1.0", &[]).ok();
+    pull(&fleet, "main", &[]).ok();
+    fleet.sh("cd origin; git tag -d v1.1.0; git reset -q --hard v1.0.0; git branch v2.0.0; git tag v3.0.0");
+    for wanted in ["v1.*", "^1", "refs/heads/main", "origin/main", "HEAD"] {
+        pull(&fleet, wanted, &[]).exits(11).says("goes back");
+    }
+    for wanted in ["v2.0.0", "v3.0.0", "refs/tags/v3.0.0"] {
+        pull(&fleet, wanted, &[]).exits(11).says("names no release");
+    }
+    assert_eq!(fleet.out("version"), "new");
+    pull(&fleet, "refs/heads/v2.0.0", &[]).ok();
+}
+
+#[test]
+fn the_starter_role_changes_only_the_settings_that_it_names() {
+    let fleet = signing();
+    let root = fleet.root().display();
+    fleet.write("config.yml", "atomic: true\nquiet: true\n").write("haler", "#!/bin/sh\n").chmod("haler", 0o755);
+    fleet.sh(&format!(
+        "mkdir roles; cp -r {}/playbooks/roles/haler roles; sed -i 's|/var/cache/haler|{root}/cache|' roles/haler/*/*",
+        env!("CARGO_MANIFEST_DIR")
+    ));
+    let paths = format!("haler_path: {root}/haler, haler_config: {root}/config.yml, haler_signers_path: {root}/new");
+    let apply = |more: &str| {
+        fleet.play(&format!("- hosts: localhost\n  roles: [haler]\n  vars: {{{paths}, {more}}}"), &[]).ok();
+        fleet.read("config.yml")
+    };
+    assert_eq!(apply("haler_settings: {every: 5m, quiet: null}"), "atomic: true\nevery: 5m\n");
+    assert_eq!(apply("haler_signers: [a]"), format!("allowed_signers: {root}/new\natomic: true\nevery: 5m\n"));
 }

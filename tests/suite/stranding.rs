@@ -257,3 +257,16 @@ fn meeting_the_lock_does_not_replace_the_last_result() {
     fleet.remove("out/wait");
     finish(run).ok();
 }
+
+#[test]
+fn a_file_that_a_task_left_in_the_checkout_does_not_keep_later_commits_from_loading() {
+    let fleet = Fleet::new();
+    fleet.write("origin/group_vars/all/own.yml", "own: 1\n");
+    fleet.push(&play(
+        "tasks:\n- copy: {dest: '{{ playbook_dir }}/group_vars/all/made.yml', content: 'a: [', force: false}",
+    ));
+    fleet.pull(&[]).ok();
+    fleet.push(&versioned("mended"));
+    fleet.pull(&[]).ok().says("haler-rescued/group_vars/all/made.yml");
+    assert_eq!(fleet.out("version"), "mended");
+}

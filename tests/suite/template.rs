@@ -143,8 +143,8 @@ fn a_secret_spreads_to_all_that_is_made_from_it_and_no_further() {
         "a {{ token }}",
         "{{ token[0] }}{{ 1 }}",
         "{{ token | list | first }}",
-        "{% if token.startswith('h') %}yes{% endif %}",
-        "{% for letter in token %}x{% endfor %}",
+        "{% for letter in token %}{{ letter }}-{% endfor %}",
+        "{{ ('{name: ' ~ token ~ '}') | from_yaml }}",
         "{{ accounts | to_json }}",
         "{{ accounts | map(attribute='password') | join }}",
         "{{ hostvars.localhost.accounts[0].password }}",
@@ -152,9 +152,12 @@ fn a_secret_spreads_to_all_that_is_made_from_it_and_no_further() {
     ] {
         assert!(scope.render(template).unwrap().is_secret(), "{template}");
     }
-    for template in
-        ["{{ accounts[0].name }}", "{{ accounts | map(attribute='name') | join }}", "{{ token is defined }}"]
-    {
+    for template in [
+        "{{ accounts[0].name }}",
+        "{{ accounts | map(attribute='name') | join }}",
+        "{{ token is defined }}",
+        "{% if token.startswith('h') %}yes{% endif %}",
+    ] {
         assert!(!scope.render(template).unwrap().is_secret(), "{template}");
     }
     let accounts = scope.render("{{ accounts | selectattr('name', 'eq', 'al') | list }}").unwrap();

@@ -117,7 +117,7 @@ impl Installation {
     fn write(&self, gate: &Gate, path: impl AsRef<Path>, text: &str, mode: u32) -> Result<bool> {
         let path = self.place(path);
         let written = gate
-            .parents(&path)
+            .open_parents(&path)
             .and_then(|_| gate.write(&Write { attributes: Attributes::with_mode(mode), ..Write::bytes(&path, text) }));
         Ok(written
             .map_err(|error| if error.errno == Some(libc::EACCES) { error.hint("run it as root") } else { error })?

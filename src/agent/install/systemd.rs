@@ -81,7 +81,7 @@ TimeoutStopSec=11min
     let exemption = format!("{HEADER}$nrconf{{override_rc}}{{qr(^\\Q{service}\\E$)}} = 0;\n");
     installation.write(gate, needrestart_file(installation), &exemption, 0o644)?;
     for timer in [&timer, &boot_timer] {
-        gate.parents(&wanted(installation, timer))?;
+        gate.open_parents(&wanted(installation, timer))?;
         changed |= gate.link(&wanted(installation, timer), &Path::new(FOLDER).join(timer), LinkKind::Symbolic)?;
     }
     if changed {

@@ -1,10 +1,11 @@
 //! What a node's way to its source rests on.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::agent::Pull;
 use crate::change::{Listing, Part, Reversal, Undo};
-use crate::system::Host;
+use crate::system::{Command, Host};
 
 const FILES: [&str; 8] = [
     "/etc/hosts",
@@ -53,6 +54,31 @@ const SUSPECT_WORDS: [&str; 31] = [
     "wireguard",
 ];
 
+/// The starts of paths, each with the service that loads what is there.
+const SERVICES: [(&str, &str); 10] = [
+    ("/etc/NetworkManager/", "NetworkManager"),
+    ("/etc/dnsmasq.", "dnsmasq"),
+    ("/etc/firewalld/", "firewalld"),
+    ("/etc/iptables/", "netfilter-persistent"),
+    ("/etc/nftables", "nftables"),
+    ("/etc/sysconfig/iptables", "iptables"),
+    ("/etc/sysconfig/nftables", "nftables"),
+    ("/etc/systemd/network/", "systemd-networkd"),
+    ("/etc/systemd/resolved.conf", "systemd-resolved"),
+    ("/etc/unbound/", "unbound"),
+];
+
+pub fn service_of(file: &str) -> Option<&'static str> {
+    SERVICES.iter().find(|(start, _)| file.starts_with(start)).map(|(_, service)| *service)
+}
+
+/// For a file without a handler, which a later task or a reboot may have loaded. A stopped service stays so.
+pub fn reload(service: &str) {
+    let command = Command::of(["systemctl", "try-restart", service]).timeout(Duration::from_secs(90));
+    // The node may have no such service, or no systemd.
+    let _ = Host::local().probe(command);
+}
+
 /// The files that this pull's own settings name.
 fn own_files(pull: &Pull) -> Vec<PathBuf> {
     let keys = &pull.job.options.keys;
@@ -65,8 +91,10 @@ fn own_files(pull: &Pull) -> Vec<PathBuf> {
 
 pub fn is_suspect(pull: &Pull, subject: &str) -> bool {
     let lower = subject.to_lowercase();
-    SUSPECT_WORDS.iter().any(|word| lower.contains(word))
-        || own_files(pull).iter().any(|file| subject.contains(&*file.to_string_lossy()))
+    // `haproxy` and `openssl` are no part of the way out.
+    let starts_word = |at: usize| !lower[..at].ends_with(|letter: char| letter.is_ascii_alphabetic());
+    let has = |word: &&str| lower.match_indices(word).any(|(at, _)| word.starts_with(['/', '.']) || starts_word(at));
+    SUSPECT_WORDS.iter().any(has) || own_files(pull).iter().any(|file| subject.contains(&*file.to_string_lossy()))
 }
 
 /// The way back from what a command may do to these files and to the firewall.

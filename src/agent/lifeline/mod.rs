@@ -6,6 +6,7 @@
 mod footing;
 mod probe;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -48,6 +49,14 @@ struct Task<'a> {
     changes: Vec<Listed<'a>>,
 }
 
+impl Task<'_> {
+    /// Whether it has changed a file of a service that the other task has switched.
+    fn is_loaded_by(&self, other: &Task) -> bool {
+        let mut services = self.changes.iter().filter_map(|change| footing::service_of(&change.subject));
+        services.any(|name| other.changes.iter().any(|change| change.is_setting() && change.subject.contains(name)))
+    }
+}
+
 impl Lifeline<'_> {
     /// Journals of the node's footing, as it was before the first program of each unconfirmed run.
     fn footings(&self) -> PathBuf {
@@ -75,7 +84,9 @@ impl Lifeline<'_> {
         let mut writer = Writer::new(&self.footings(), Run { atomic: false, ..run.clone() });
         let actor = Actor { task: BY_A_PROGRAM.into(), ..Actor::default() };
         let intent = Intent::Action { what: "", undo: &footing::way_back(self.pull) };
-        if let Err(error) = writer.before(&actor, Host::local(), intent).and_then(|_| writer.finish()) {
+        if let Err(error) =
+            writer.before(&actor, Host::local(), intent, &Default::default()).and_then(|_| writer.finish())
+        {
             report::warn(&error.to_string());
         }
     }
@@ -132,12 +143,17 @@ impl Lifeline<'_> {
         let mut stages = vec![suspects, footings.iter().flat_map(tasks).collect()];
         // In a long outage, services are not disturbed at every pull.
         if trials.is_power_of_two() {
-            stages.push(others.into_iter().map(without_data).filter(|task| !task.changes.is_empty()).collect());
+            stages.push(others);
         }
         let mut trial = Trial::new(&self.redo());
+        let mut reloaded = BTreeSet::new();
         for group in stages.iter().flat_map(|stage| groups(stage)) {
-            let undone = self.try_without(group, &mut trial, record)?;
+            let mut undone = self.try_without(group, &mut trial, &mut reloaded, record)?;
             if !undone.is_empty() && self.fault(wait, is_lenient)?.is_none() {
+                // Stopping a service has helped, and its next start would load the same files.
+                for task in stages[0].iter().filter(|task| group.iter().any(|blamed| task.is_loaded_by(blamed))) {
+                    undone.extend(self.try_without(std::slice::from_ref(task), &mut trial, &mut reloaded, record)?);
+                }
                 trial.keep()?;
                 return self.blame(&undone, &fault, record).map(|()| Verdict::Restored);
             }
@@ -145,6 +161,7 @@ impl Lifeline<'_> {
         let handlers = trial.actors().flat_map(handlers_of).collect::<Vec<_>>();
         session.watch().explaining(|| trial.abandon())?;
         session.forget_undone();
+        reloaded.into_iter().for_each(footing::reload);
         session.state.update(|state| state.pending_handlers.extend(handlers))?;
         session.run_handlers(None, None, record)?;
         let note = format!("the source does not answer, with or without the last changes, so they stand: {fault}");
@@ -163,6 +180,7 @@ impl Lifeline<'_> {
         &self,
         group: &'t [Task<'l>],
         trial: &mut Trial<'l>,
+        reloaded: &mut BTreeSet<&'static str>,
         record: &mut Record,
     ) -> Result<Vec<(&'t Task<'l>, String)>> {
         let session = self.session;
@@ -173,10 +191,14 @@ impl Lifeline<'_> {
                 for step in session.watch().explaining(|| trial.undo(task.log, change))? {
                     session.say(&format!("undone: {}, for {}", step.subject, step.actor.task));
                     session.note_undone(&step);
-                    session.note_undone_setting(!change.can_be_put_back);
                     session.state.update(|state| state.pending_handlers.extend(handlers_of(&step.actor)))?;
                     subjects.push(step.subject);
                 }
+            }
+            if task.changes.iter().all(|change| handlers_of(change.actor).is_empty()) {
+                let services: BTreeSet<_> = subjects.iter().filter_map(|file| footing::service_of(file)).collect();
+                services.iter().copied().for_each(footing::reload);
+                reloaded.extend(services);
             }
             match task.changes.first().map(|change| change.actor.task.as_str()) {
                 _ if subjects.is_empty() => {}
@@ -220,12 +242,6 @@ fn tasks(log: &Log) -> Vec<Task<'_>> {
         }
     }
     tasks
-}
-
-/// Packages and accounts could not be put back as they were while the network is down.
-fn without_data(mut task: Task) -> Task {
-    task.changes.retain(|change| !change.is_package_or_account);
-    task
 }
 
 fn groups<'t, 'l>(mut tasks: &'t [Task<'l>]) -> Vec<&'t [Task<'l>]> {

@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::agent::{Pull, StateFolder};
-use crate::source::{Access, Source};
+use crate::agent::job::{Purpose, Site};
+use crate::agent::state::{Applied, State};
+use crate::agent::{Job, Pull, StateFolder};
+use crate::bail;
+use crate::source::{Access, Signers, Source};
 use crate::system::Host;
 use crate::value::{Error, ErrorKind, Result};
 
@@ -40,6 +43,28 @@ impl Probe {
         pull.job.options.keys.check_files(self.needs_default_identity)?;
         pull.job.signers.check_files()?;
         let access = Access { timeout: self.timeout, ..pull.access.clone() };
-        Source::new(pull.address.clone(), access, &folder.file("git")).list()
+        let source = Source::new(pull.address.clone(), access, &folder.file("git"));
+        if !pull.config.is_untried() {
+            return source.list(None);
+        } else if pull.job.options.check {
+            bail!("the config sets `check`, so no pull would apply anything");
+        }
+        let state = State::read(folder)?.0;
+        let followed = state.last(|other| other.is_like(&pull.job)).map(|last| &last.revision);
+        source.list(Some(&pull.wanted.for_node(followed, &[])))?;
+        Site::open(folder, &pull.job, pull.address.clone(), pull.access.clone(), Purpose::Apply { clean: pull.clean })?;
+        let in_force = state.applied.last();
+        let staying = in_force.filter(|last| last.job.url == pull.job.url && last.job.wanted == pull.job.wanted);
+        staying.map_or(Ok(()), |last| load_with_new_settings(pull, last, folder))
+    }
+}
+
+/// New signers and new keys may be meant for the next release, so the revision in force need not suit them.
+fn load_with_new_settings(pull: &Pull, in_force: &Applied, folder: &StateFolder) -> Result<()> {
+    // The pull that started this process has verified the revision.
+    let job = Job { signers: Signers::default(), ..pull.job.clone() };
+    match Site::offline(folder, &job, Purpose::Look)?.load(&in_force.revision, job.options.clone()) {
+        Err(error) if !error.is(ErrorKind::Secret) => Err(error),
+        _ => Ok(()),
     }
 }

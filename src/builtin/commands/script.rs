@@ -31,9 +31,5 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let Some(output) = cx.gate.attempt(running::in_chosen_folder(args, cx.host, command)?, Undo::Impossible)? else {
         return Ok(running::not_run(args, Map::new()));
     };
-    let marked = |fields: Map| Value::from(fields).secret_if(source.is_secret()).into_map().unwrap_or_default();
-    running::judge(output, false, Map::new()).map(|outcome| marked(outcome.fields).into()).map_err(|mut error| {
-        error.fields = marked(std::mem::take(&mut error.fields));
-        error
-    })
+    running::judge(output, false, Map::new())
 }

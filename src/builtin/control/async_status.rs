@@ -11,7 +11,7 @@ pub static MODULE: Module =
             Param::str("jid", "The task's `ansible_job_id`.").required(),
             Param::str("mode", "`cleanup` removes the job's result.").choices(&["status", "cleanup"]).default("status"),
         ])
-        .notes("A job's result waits in a file, so the text that a job with a secret returns is masked for good.");
+        .notes("A job's result waits in a file that only its user can read.");
 
 /// The results of the jobs that ran in check mode, by the file that each would have had.
 static PREVIEWED: Mutex<BTreeMap<PathBuf, Map>> = Mutex::new(BTreeMap::new());

@@ -10,8 +10,9 @@ pub static MODULE: Module = Module::new("ansible.builtin.group_by", "Puts the ho
 fn run(args: &Args, _: &Context) -> Result<Outcome> {
     let group = args.str("key").replace(' ', "-");
     let parents: Vec<String> = args.strs("parents").iter().map(|parent| parent.replace(' ', "-")).collect();
+    let shown = |names: Value, param| names.derived_from(args.get(param).cloned().as_slice(), &[]);
     Ok(Outcome::new()
-        .with("add_group", &group)
-        .with("parent_groups", parents.clone())
+        .with("add_group", shown(group.as_str().into(), "key"))
+        .with("parent_groups", shown(parents.clone().into(), "parents"))
         .effect(Effect::JoinGroup { group, parents }))
 }

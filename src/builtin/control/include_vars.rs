@@ -22,7 +22,7 @@ pub static MODULE: Module =
 
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     load(args, cx).map_err(|error| {
-        let message = error.to_value().secret_if(args.hold_secret());
+        let message = cx.gate.secrets().mark_quotes(error.to_value());
         error.with("message", message).with("ansible_included_var_files", Vec::<Value>::new())
     })
 }

@@ -36,7 +36,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
                 Data::Bytes(bytes) => bytes.to_vec(),
                 _ => content.text().into_owned().into_bytes(),
             };
-            return Source::Held { bytes, secret: content.is_secret() }.deliver(args, cx, dest, None);
+            return Source::Held { bytes, secret: content.holds_credential() }.deliver(args, cx, dest, None);
         }
         None => {}
     }

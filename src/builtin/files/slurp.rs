@@ -1,6 +1,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::module::prelude::*;
+use crate::value::Grade;
 
 pub static MODULE: Module = Module::new("ansible.builtin.slurp", "Reads a file of the host.", run).params(&[
     Param::path("src", "The file to read.").aliases(&["path"]).required(),
@@ -14,7 +15,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         true => (BASE64_STANDARD.encode(bytes).into(), "base64"),
         false => (Value::from_bytes(bytes), "utf-8"),
     };
-    let content = content.secret_if(cx.gate.holds_secret(path));
+    let content = if cx.gate.holds_secret(path) { content.marked_whole(Grade::Credential) } else { content };
     Ok(Outcome::new().with("content", content).with("source", path).with("encoding", encoding))
 }
 

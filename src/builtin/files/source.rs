@@ -2,6 +2,7 @@
 
 use crate::module::prelude::*;
 use crate::system::Algorithm;
+use crate::value::Grade;
 
 /// Hashing a larger file a second time, for a digest that is only there for old playbooks, would double the cost.
 const MAX_MD5_SIZE: u64 = 16 << 20;
@@ -63,8 +64,11 @@ impl<'a> Source<'a> {
         let preserved = origin.filter(|_| args.opt_str("mode") == Some("preserve"));
         let own_mode = preserved.map(|(host, path)| host.stat(path)).transpose()?.flatten().map(|stat| stat.mode);
         // A short secret can be guessed from its digest.
-        let digest =
-            |algorithm| Ok::<_, Error>(Value::from(self.content().checksum(algorithm)?).secret_if(self.is_secret()));
+        // A short credential can be guessed from its checksum.
+        let digest = |algorithm| {
+            let sum = Value::from(self.content().checksum(algorithm)?);
+            Ok::<_, Error>(if self.is_secret() { sum.marked_whole(Grade::Credential) } else { sum })
+        };
         let expected = args.values().get("checksum").filter(|expected| expected.is_truthy());
         let checksum = (cx.is_result_read || expected.is_some()).then(|| digest(Algorithm::Sha1)).transpose()?;
         if expected.is_some() && expected != checksum.as_ref() {

@@ -44,6 +44,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     )?;
     let bytes = rendered.as_bytes().map_or_else(|| rendered.text().as_bytes().into(), <[u8]>::to_vec);
     let bytes = Encoding::named(args.str("output_encoding")).encode(bytes)?;
-    let source = Source::Held { bytes, secret: rendered.is_secret() };
+    cx.gate.note_secrets(&rendered);
+    let source = Source::Held { bytes, secret: rendered.holds_credential() };
     source.deliver(args, cx, &source::destination(args, cx, &path)?, Some((Host::local(), &path)))
 }

@@ -66,10 +66,13 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     args.opt_str("default").map(|policy| firewall.set_policy(policy)).transpose()?;
     args.opt_str("rule").map(|action| firewall.set_rule(action)).transpose()?;
     args.opt_str("logging").map(|level| firewall.set_logging(level)).transpose()?;
-    let switch = |back| Reversal::setting("the state of ufw", Probe::file(SETTINGS).has("^ENABLED=yes", &[]), back);
+    let switch = |command: Command, back| {
+        let is_on = Probe::file(SETTINGS).has("^ENABLED=yes", &[]);
+        cx.gate.run(command.clone(), Reversal::setting("the state of ufw", is_on, back).or_again(command))
+    };
     match state {
-        "enabled" if !is_enabled || !firewall.is_running()? => cx.gate.run(enable, switch(disable))?,
-        "disabled" if is_enabled => cx.gate.run(disable, switch(enable))?,
+        "enabled" if !is_enabled || !firewall.is_running()? => switch(enable, disable)?,
+        "disabled" if is_enabled => switch(disable, enable)?,
         "reloaded" => cx.gate.run(firewall.command(&["reload"]), Undo::Needless)?,
         _ => None,
     };
@@ -193,7 +196,7 @@ impl Firewall<'_> {
                 let file = RULES[usize::from(added.contains("::"))];
                 let is_there = Probe::file(file).has("^### tuple ### {}$", &[added]);
                 let undo = Reversal::setting(subject(&command), is_there, self.command(&[]).args(words(true)));
-                self.cx.gate.run(command, undo).map(drop)
+                self.cx.gate.run(command.clone(), undo.or_again(command)).map(drop)
             }
             None => self.change(command),
         }

@@ -108,7 +108,8 @@ fn set(cx: &Context, name: &str, value: &str, ignore_missing: bool) -> Result<()
         cx.gate.show(name, old.as_deref().unwrap_or_default(), &format!("{value}\n"));
         let undo = old.map_or(Undo::Needless, |old| {
             let back = Command::new("tee").arg(path).stdin(old);
-            Reversal::setting(format!("the kernel parameter {name}"), Probe::file(path), back).into()
+            let again = Command::new("tee").arg(path).stdin(format!("{value}\n"));
+            Reversal::setting(format!("the kernel parameter {name}"), Probe::file(path), back).or_again(again).into()
         });
         cx.gate
             .poke(path, format!("{value}\n").as_bytes(), undo)

@@ -37,7 +37,6 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let crontab = || Command::new("crontab").option("-u", other_user);
     let spooled =
         Path::new("/var/spool/cron/crontabs").join(args.opt_str("user").or(own_name.as_deref()).unwrap_or_default());
-    let shared = cx.gate.sharing(path.as_deref().unwrap_or(&spooled))?;
     let listed;
     let table = match &file {
         Some(file) => file,
@@ -64,14 +63,14 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         let (before, after) = (table.bytes(table.text.clone())?, table.bytes(text.clone())?);
         if args.flag("backup") {
             let copy = cx.gate.temporary_folder().join(format!("crontab{:x}", getrandom::u64().unwrap_or_default()));
-            shared.write(&Write { default_mode: Some(0o600), follow: false, ..Write::bytes(&copy, &before) })?;
+            cx.gate.write(&Write { default_mode: Some(0o600), follow: false, ..Write::bytes(&copy, &before) })?;
             outcome = outcome.with_some("backup_file", cx.host.exists(&copy).then_some(copy));
         }
         match &path {
             Some(path) if text.trim().is_empty() => drop(cx.gate.remove(path)?),
             Some(path) => drop(cx.gate.write(&Write::edit(path, &after))?),
             None => {
-                shared.show("crontab", &table.text, &text);
+                cx.gate.show_kept_file(&spooled, &table.text, &text)?;
                 let owner = args.opt_str("user").or(own_name.as_deref()).unwrap_or_default();
                 let subject = format!("'{}' in the crontab of {owner}", args.str("name").trim());
                 let listing = Listing::Crontab { user: other_user.map(String::from) };

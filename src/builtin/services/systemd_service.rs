@@ -225,7 +225,7 @@ impl Systemd<'_> {
         if self.cx.gate.has_just_undone(&subject) {
             return Ok(());
         }
-        self.act(verb, Reversal::setting(subject, probe, self.for_unit(back)).into())
+        self.act(verb, Reversal::setting(subject, probe, self.for_unit(back)).or_again(self.for_unit(verb)).into())
     }
 
     fn act(&self, verb: &str, undo: Undo) -> Result<()> {

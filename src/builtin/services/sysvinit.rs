@@ -79,7 +79,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             return Ok(());
         }
         cx.gate.note_background_work();
-        cx.gate.run(action(verb), Reversal::setting(subject, probe, action(back))).map(drop)
+        cx.gate.run(action(verb), Reversal::setting(subject, probe, action(back)).or_again(action(verb))).map(drop)
     };
     match args.opt_str("state").map(|state| is_running().map(|running| (state, running))).transpose()? {
         None | Some(("started", true) | ("stopped", false)) => {}

@@ -111,7 +111,7 @@ fn convert(old: OldChange, copies: &Copies) -> Change {
             let question = if matches!(*verb, "start" | "stop") { "is-active" } else { "is-enabled" };
             let probe = Probe::success(Command::of(["systemctl", question, "--", unit]));
             let before = Probe::digest(if matches!(*verb, "start" | "enable") { "yes" } else { "" });
-            change.thing = Some(Thing::Setting { probes: vec![probe], before: vec![before] });
+            change.thing = Some(Thing::Setting { probes: vec![probe], before: vec![before], again: Vec::new() });
             change.commands = commands;
         }
         // ufw's files are the condition of its reload.

@@ -80,6 +80,9 @@ pub enum Thing {
     Setting {
         probes: Vec<Probe>,
         before: Vec<String>,
+        /// What makes the change once more, after an undo on trial.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        again: Vec<Command>,
     },
     /// `before` is in hexadecimal.
     Listing {

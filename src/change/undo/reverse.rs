@@ -155,7 +155,7 @@ impl Undoing<'_> {
         let need = match (&change.obstacle, &change.thing) {
             (Some(obstacle), _) => return Ok(vec![(self.entry.subject(), Verdict::Impossible(obstacle.clone()))]),
             (_, Some(Thing::Packages { manager, names })) => return self.remove_packages(manager, names),
-            (_, Some(Thing::Setting { probes, before })) => self.judge_setting(probes, before)?,
+            (_, Some(Thing::Setting { probes, before, .. })) => self.judge_setting(probes, before)?,
             (_, Some(Thing::Listing { listing, before })) => self.judge_listing(listing, before)?,
             (_, None) => Need::Nothing,
         };

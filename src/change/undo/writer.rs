@@ -16,7 +16,7 @@ use crate::change::reversal::Way;
 use crate::change::{Intent, Part, Reversal, Undo};
 use crate::system::own::{self, Versioned};
 use crate::system::{Algorithm, Host, Metadata, Stat};
-use crate::value::{ErrorKind, Result};
+use crate::value::{ErrorKind, Result, Secrets};
 
 const LARGEST_IN_MEMORY: u64 = 16 << 20;
 /// A copy of this size is tried however little room there is.
@@ -123,17 +123,17 @@ impl Writer {
         }
     }
 
-    /// Records how to undo a change that is about to be made.
-    pub fn before(&mut self, actor: &Actor, host: &Host, intent: Intent) -> Result<Ticket> {
+    /// Records how to undo a change that is about to be made. Its subject is stored with the task's `secrets` masked.
+    pub fn before(&mut self, actor: &Actor, host: &Host, intent: Intent, secrets: &Secrets) -> Result<Ticket> {
         let mut ticket = Ticket::default();
         match (intent, intent.path()) {
             (Intent::Action { undo: Undo::Parts(parts), .. }, _) => {
                 for part in parts {
-                    ticket.changes.extend(self.record_reversal(actor, host, part)?);
+                    ticket.changes.extend(self.record_reversal(actor, host, part, secrets)?);
                 }
             }
             (Intent::Action { what, undo: Undo::Impossible }, _) => {
-                let change = self.new_change(actor, host, what);
+                let change = self.new_change(actor, host, &secrets.mask(what));
                 self.record_obstacle(change, "it has no undo")?;
             }
             (_, None) => {}
@@ -164,15 +164,23 @@ impl Writer {
         node::read(host, path, Part::Whole).is_ok_and(|nodes| node::fingerprint(&nodes) == file.mark)
     }
 
-    fn record_reversal(&mut self, actor: &Actor, host: &Host, reversal: &Reversal) -> Result<Option<Change>> {
-        let mut change = self.new_change(actor, host, &reversal.subject);
+    fn record_reversal(
+        &mut self,
+        actor: &Actor,
+        host: &Host,
+        reversal: &Reversal,
+        secrets: &Secrets,
+    ) -> Result<Option<Change>> {
+        let mut change = self.new_change(actor, host, &secrets.mask(&reversal.subject));
         let run = |command| host.probe(command);
         let thing = match &reversal.way {
             Way::None(why) => return self.record_obstacle(change, why).map(|()| None),
             Way::Paths => Ok(None),
             Way::Setting(probes) => {
                 let before = probes.iter().map(|probe| probe.read(host, &run)).collect::<Result<_>>();
-                before.map(|before| Some(Thing::Setting { probes: probes.clone(), before }))
+                before.map(|before| {
+                    Some(Thing::Setting { probes: probes.clone(), before, again: reversal.again.clone() })
+                })
             }
             Way::Listing(listing) => listing
                 .read(&run)

@@ -88,7 +88,7 @@ impl<'a> Sealer<'a> {
 
     pub fn write(&self, path: &Path, plain: &[u8]) -> Result<()> {
         let (variables, sealed) = (variables(path, plain)?, self.seal(path, plain)?);
-        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        path.parent().map_or(Ok(()), own::make_open_folder)?;
         own::write(path, &sealed, 0o644)?;
         let Sealer::Age(readers) = self else {
             print(&format!("Encrypted {} with Ansible Vault", shown(path)));

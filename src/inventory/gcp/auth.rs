@@ -11,7 +11,7 @@ use super::ask;
 use crate::system::Host;
 use crate::system::http::Request;
 use crate::value::{Error, Map, Result, Value, json};
-use crate::{bail, map, report};
+use crate::{bail, map};
 
 const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
 const METADATA_HOST: &str = "metadata.google.internal";
@@ -49,7 +49,7 @@ pub fn token(option: &dyn Fn(&str) -> Result<Value>) -> Result<String> {
         _ => bail!("auth_kind must be application, serviceaccount, machineaccount or accesstoken"),
     };
     token
-        .inspect(|token| report::conceal(&token.into()))
+        .inspect(|token| crate::value::secrecy::register(token))
         .map_err(|error| error.context("cannot get a token from Google"))
 }
 

@@ -199,7 +199,7 @@ impl Cache {
                 next.path().join(entry.place()),
             );
             to.parent()
-                .map_or(Ok(()), fs::create_dir_all)
+                .map_or(Ok(()), own::make_open_folder)
                 .and_then(|()| fs::rename(from, &to))
                 .map_err(Error::io("install", &to))?;
         }

@@ -9,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use flate2::write::GzEncoder;
 use tar::EntryType;
 
+use crate::system::own;
 use crate::system::{Algorithm, Entry, Host, Walk};
 use crate::value::{Error, ErrorKind, Result};
 
@@ -92,7 +93,7 @@ pub fn unpack(archive: File, folder: &Path) -> Result<()> {
         let original = (kind == EntryType::Link).then(|| place(folder, &target)).transpose()?;
         let mode = if member.header().mode().map_err(damaged)? & 0o100 == 0 { 0o644 } else { 0o755 };
         let mut write = || {
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            path.parent().map_or(Ok(()), own::make_open_folder)?;
             if kind == EntryType::Symlink {
                 return symlink(&target, &path);
             }

@@ -9,10 +9,10 @@ use serde_json::Value as Json;
 use url::Url;
 
 use super::Cache;
-use crate::report::conceal;
 use crate::settings::Settings;
 use crate::source::{Address, version_of, web};
 use crate::system::Host;
+use crate::value::secrecy::register;
 use crate::value::{Error, ErrorKind, Result};
 
 const PUBLIC_SERVER: &str = "https://galaxy.ansible.com";
@@ -86,7 +86,7 @@ impl<'a> Server<'a> {
         let address = address.ok_or_else(|| {
             Error::of(ErrorKind::Parse, format!("the Galaxy server '{name}' is not an http or https URL"))
         })?;
-        token.iter().for_each(|token| conceal(&(*token).into()));
+        register(token.unwrap_or_default());
         Ok(Server { cache, name: name.into(), address, token: token.map(Into::into), api: OnceCell::new() })
     }
 

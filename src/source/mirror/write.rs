@@ -1,7 +1,7 @@
 //! Bringing a mirror up to date.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
@@ -38,7 +38,7 @@ struct Update<'a> {
 
 /// Mirrors the refs that `wanted` covers, or all branches and tags. `scratch` is a folder for the work.
 pub fn publish(source: &Source, wanted: Option<&Wanted>, folder: &Path, scratch: &Path) -> Result<Published> {
-    fs::create_dir_all(folder).map_err(Error::io("create", folder))?;
+    own::make_open_folder(folder).map_err(Error::io("create", folder))?;
     let lock = File::open(folder).map_err(Error::io("open", folder))?;
     lock.try_lock().map_err(|_| Error::of(ErrorKind::Locked, "another `haler mirror` is writing to this folder"))?;
     let old = match own::load::<Index>(&folder.join(INDEX))? {
@@ -181,7 +181,7 @@ impl Update<'_> {
         let (system, destination) = (Host::local().system(), self.folder.join(path));
         destination
             .parent()
-            .map_or(Ok(()), fs::create_dir_all)
+            .map_or(Ok(()), own::make_open_folder)
             .map_err(Error::io("create the folder of", &destination))?;
         let staged = system.stage(&destination)?;
         system.append_file(staged.id, source).or_else(|error| system.discard(staged.id).and(Err(error)))?;

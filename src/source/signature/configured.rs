@@ -20,6 +20,16 @@ fn setting(name: &str) -> Option<String> {
         .map(|value| Host::local().expand_home(&value).unwrap_or(value))
 }
 
+/// Whether git has a list of signers, or gpg a key.
+pub(super) fn has_keys() -> bool {
+    let listed = || Host::local().probe(Command::of([&gpg(), "--batch", "--list-keys"]));
+    setting("gpg.ssh.allowedSignersFile").is_some() || listed().is_ok_and(|keys| !keys.out().trim().is_empty())
+}
+
+fn gpg() -> String {
+    setting("gpg.openpgp.program").or_else(|| setting("gpg.program")).unwrap_or("gpg".into())
+}
+
 pub(super) fn check_ssh(signed: &Signed) -> Result<()> {
     let host = Host::local();
     let file = setting("gpg.ssh.allowedSignersFile").ok_or_else(|| {
@@ -48,9 +58,8 @@ pub(super) fn check_ssh(signed: &Signed) -> Result<()> {
 
 /// The keyring and its web of trust are gpg's own, so gpg is asked.
 pub(super) fn check_pgp(signed: &Signed) -> Result<()> {
-    let program = setting("gpg.openpgp.program").or_else(|| setting("gpg.program")).unwrap_or("gpg".into());
     let signature = temporary(&signed.signature)?;
-    let verify = Command::of([&program, "--batch", "--status-fd=1", "--verify"]).arg(signature.path()).arg("-");
+    let verify = Command::of([&gpg(), "--batch", "--status-fd=1", "--verify"]).arg(signature.path()).arg("-");
     let output = Host::local().probe(verify.stdin(signed.payload.clone()));
     let output = output.map_err(|error| error.hint("install gpg, or name the keys with --allowed-signers"))?;
     let status = output.out();

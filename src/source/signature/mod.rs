@@ -15,10 +15,11 @@ use crate::bail;
 use crate::system::Host;
 use crate::value::{Error, ErrorKind, Result};
 
+const HINT: &str = "sign the release with an allowed key; --allow-unsigned stops requiring that";
 const SSH: &str = "-----BEGIN SSH SIGNATURE-----";
 const PGP: &str = "-----BEGIN PGP SIGNATURE-----";
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Signers {
     /// Each holds OpenSSH's allowed signers, or OpenPGP public keys.
@@ -40,14 +41,12 @@ impl Signers {
         self.as_git_does || !self.files.is_empty()
     }
 
-    /// Fails if a file is gone, or if none holds anything that could be a key.
+    /// Fails if a file is gone, or if no key is trusted at all.
     pub fn check_files(&self) -> Result<()> {
-        let mut has_key = self.files.is_empty();
+        let mut has_key = self.files.is_empty() && (!self.as_git_does || configured::has_keys());
         for file in &self.files {
             let bytes = Host::local().read(file)?;
-            let is_key = |word: &str| ["ssh-", "ecdsa-", "sk-"].iter().any(|kind| word.starts_with(kind));
-            let is_signer = |line: &str| !line.trim_start().starts_with('#') && line.split_whitespace().any(is_key);
-            has_key |= openpgp::is_key_file(&bytes) || String::from_utf8_lossy(&bytes).lines().any(is_signer);
+            has_key |= openpgp::has_key(&bytes) || openssh::has_signer(&String::from_utf8_lossy(&bytes));
         }
         if !has_key {
             bail!("the allowed signers list no key");
@@ -93,8 +92,7 @@ impl Source {
     fn verify_object(&self, id: &str, name: Option<&str>, signers: &Signers, what: &str) -> Result<()> {
         let signed = self.mended(|store| extract(store, id, name))?;
         signed.and_then(|signed| signers.check(&signed)).map_err(|error| {
-            let hint =
-                error.hint.clone().unwrap_or("sign the release with a key that the node's allowed signers list".into());
+            let hint = error.hint.clone().unwrap_or(HINT.into());
             error.with_kind(ErrorKind::Refused).context(format_args!("{what} is refused")).hint(hint)
         })
     }

@@ -1,8 +1,11 @@
 //! OpenPGP signatures against files of public keys. Being in such a file is all the trust that a key needs.
 
+use std::io::Read;
+
+use pgp::armor::Dearmor;
 use pgp::composed::{Deserializable, DetachedSignature, SignedPublicKey, SignedPublicSubKey};
 use pgp::crypto::hash::HashAlgorithm;
-use pgp::packet::{Signature, SignatureType};
+use pgp::packet::{Packet, PacketParser, Signature, SignatureType};
 use pgp::types::{KeyDetails, Tag, Timestamp};
 
 use super::Signed;
@@ -17,15 +20,38 @@ pub fn is_key_file(file: &[u8]) -> bool {
         || memchr::memmem::find(file, ARMOUR.as_bytes()).is_some()
 }
 
+pub fn has_key(file: &[u8]) -> bool {
+    is_key_file(file) && !keys_in(file).is_empty()
+}
+
+/// Each armoured block, or else the whole file.
+fn blocks(file: &[u8]) -> Vec<&[u8]> {
+    let blocks: Vec<_> = memchr::memmem::find_iter(file, ARMOUR).map(|start| &file[start..]).collect();
+    if blocks.is_empty() { vec![file] } else { blocks }
+}
+
 fn keys_in(file: &[u8]) -> Vec<SignedPublicKey> {
-    let text = String::from_utf8_lossy(file);
-    let blocks: Vec<_> = text.match_indices(ARMOUR).map(|(start, _)| text[start..].as_bytes()).collect();
-    let blocks = if blocks.is_empty() { vec![file] } else { blocks };
-    blocks
-        .into_iter()
-        .filter_map(|block| SignedPublicKey::from_reader_many(block).ok())
-        .flat_map(|(keys, _)| keys.flatten())
-        .collect()
+    let parsed = blocks(file).into_iter().filter_map(|block| SignedPublicKey::from_reader_many(block).ok());
+    parsed.flat_map(|(keys, _)| keys.flatten()).collect()
+}
+
+/// A revocation certificate is a signature with no key before it, so it is part of none.
+fn revocations_in(file: &[u8]) -> Vec<Signature> {
+    let mut signatures = Vec::new();
+    for block in blocks(file) {
+        let mut bytes = Vec::new();
+        if !block.starts_with(ARMOUR.as_bytes()) || Dearmor::new(block).read_to_end(&mut bytes).is_err() {
+            bytes = block.into();
+        }
+        for packet in PacketParser::new(&bytes[..]).map_while(|packet| packet.ok()) {
+            if let Packet::Signature(signature) = packet
+                && signature.typ() == Some(SignatureType::KeyRevocation)
+            {
+                signatures.push(signature);
+            }
+        }
+    }
+    signatures
 }
 
 fn has_passed(start: Timestamp, seconds: Option<u32>) -> bool {
@@ -73,7 +99,10 @@ pub(super) fn check(signed: &Signed, files: &[Vec<u8>]) -> Result<()> {
         bail!("its signature has expired");
     }
     let (payload, mut verdicts) = (&signed.payload[..], Vec::new());
-    for key in files.iter().flat_map(|file| keys_in(file)) {
+    let revocations: Vec<_> = files.iter().flat_map(|file| revocations_in(file)).collect();
+    for mut key in files.iter().flat_map(|file| keys_in(file)) {
+        let own = revocations.iter().filter(|revocation| revocation.verify_key(&key.primary_key).is_ok());
+        key.details.revocation_signatures.extend(own.cloned());
         verdicts.extend(signature.verify(&key.primary_key, payload).is_ok().then(|| primary_is_live(&key, true)));
         let signing = key.public_subkeys.iter().filter(|subkey| signature.verify(&subkey.key, payload).is_ok());
         verdicts.extend(signing.map(|subkey| subkey_is_live(&key, subkey)));

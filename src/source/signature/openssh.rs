@@ -83,6 +83,11 @@ impl<'a> Signer<'a> {
 }
 
 /// The key that made a signature, if the signature is sound.
+pub(super) fn has_signer(allowed_signers: &str) -> bool {
+    let mut lines = allowed_signers.lines().filter(|line| !line.trim_start().starts_with('#'));
+    lines.any(|line| Signer::parse(line).is_some())
+}
+
 pub(super) fn signing_key(signed: &Signed) -> Result<KeyData> {
     let unsound = |_| Error::new("its signature does not match its content");
     let signature = SshSig::from_pem(signed.signature.trim_ascii_end()).map_err(unsound)?;

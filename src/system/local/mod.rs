@@ -20,7 +20,7 @@ use nix::sys::statfs::{FsType, TMPFS_MAGIC, statfs};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{self, AccessFlags, Group, UnlinkatFlags, User};
 use place::Place;
-pub use process::{address_space_limit, environment};
+pub use process::{address_space_limit, environment, keep_descriptors_from_children};
 use staging::Staging;
 pub use staging::hidden_name;
 
@@ -106,21 +106,23 @@ impl System for Local {
     }
 
     fn read(&self, path: &Path, offset: u64, limit: u64) -> Result<serde_bytes::ByteBuf> {
-        let read = || -> io::Result<Vec<u8>> {
+        let mut file = place::open_to_read(path)?;
+        let mut read = || -> io::Result<Vec<u8>> {
+            let mut bytes = Vec::new();
             if (offset, limit) == (0, u64::MAX) {
-                return fs::read(path);
+                return file.read_to_end(&mut bytes).map(|_| bytes);
             }
-            let (mut file, mut bytes) = (File::open(path)?, Vec::with_capacity(limit.min(1 << 20) as usize));
+            bytes.reserve(limit.min(1 << 20) as usize);
             if offset > 0 {
                 file.seek(SeekFrom::Start(offset))?;
             }
-            file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
+            (&file).take(limit).read_to_end(&mut bytes).map(|_| bytes)
         };
         read().map(Into::into).map_err(Error::io("read", path))
     }
 
     fn extents(&self, path: &Path) -> Result<Vec<(u64, u64)>> {
-        let file = File::open(path).map_err(Error::io("read", path))?;
+        let file = place::open_to_read(path)?;
         let mut extents = Vec::new();
         let mut end = 0;
         loop {
@@ -134,7 +136,7 @@ impl System for Local {
     }
 
     fn hash(&self, path: &Path, algorithm: Algorithm) -> Result<String> {
-        File::open(path).and_then(|file| algorithm.of_stream(file)).map_err(Error::io("read", path))
+        algorithm.of_stream(place::open_to_read(path)?).map_err(Error::io("read", path))
     }
 
     fn walk(&self, path: &Path, options: Walk) -> Result<Vec<Entry>> {
@@ -273,7 +275,7 @@ impl System for Local {
     }
 
     fn append_file(&self, staged: u64, source: &Path) -> Result<()> {
-        let mut source = Place::find(source, true)?.open(OFlag::O_RDONLY, 0).map_err(Error::io("read", source))?;
+        let mut source = place::open_to_read(source)?;
         self.fill(staged, |file| io::copy(&mut source, file).map(drop))
     }
 

@@ -1,16 +1,18 @@
 //! Finding a path without being led astray.
 //!
-//! Root often works in folders that other users can write to. A link that such a user owns is followed
-//! only to something that the same user owns. The walk goes from one open folder to the next, so that
-//! nothing can be swapped between the check and the change.
+//! Root often works in folders that other users can write to. A link that such a user could have placed is followed
+//! only to something that the same user owns or, for reading, that anyone can read. The walk goes from one open
+//! folder to the next, so that nothing can be swapped between the check and the change.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, openat, readlinkat};
-use nix::sys::stat::{Mode, fstat};
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat, openat2, readlinkat};
+use nix::sys::stat::{FileStat, Mode, fstat};
 
 use crate::value::{Error, Result};
 
@@ -34,7 +36,7 @@ impl Place {
     }
 
     /// Opens the file, and never through a link.
-    pub fn open(&self, flags: OFlag, mode: u32) -> nix::Result<std::fs::File> {
+    pub fn open(&self, flags: OFlag, mode: u32) -> nix::Result<File> {
         let flags = flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
         openat(&self.folder, self.name.as_os_str(), flags, Mode::from_bits_truncate(mode)).map(Into::into)
     }
@@ -44,6 +46,36 @@ impl Place {
         use std::os::fd::AsRawFd;
         Path::new("/proc/self/fd").join(self.folder.as_raw_fd().to_string()).join(&self.name)
     }
+}
+
+pub fn open_to_read(path: &Path) -> Result<File> {
+    let failed = Error::io::<Errno>("read", path);
+    let how = OpenHow::new().flags(OFlag::O_RDONLY | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    match openat2(AT_FDCWD, path, how) {
+        // The path has a link, or the kernel is too old to tell.
+        Err(Errno::ELOOP | Errno::ENOSYS | Errno::EPERM) => {}
+        opened => return opened.map(File::from).map_err(failed),
+    }
+    // The kernel's own links lead to open files, which may have no path.
+    let is_kernels = ["/proc", "/dev/fd", "/dev/stdin"].iter().any(|start| path.starts_with(start));
+    if is_kernels || !nix::unistd::geteuid().is_root() {
+        return File::open(path).map_err(Error::io("read", path));
+    }
+    let place = match Place::find(path, true) {
+        Err(refusal) if refusal.errno.is_none() => match resolve(path, false)? {
+            real if is_public(&real) => Place::find(&real, false),
+            _ => return Err(refusal),
+        },
+        found => found,
+    };
+    let place = place.map_err(|error| error.errno.map_or(error, |number| failed(Errno::from_raw(number))))?;
+    place.open(OFlag::O_RDONLY, 0).map_err(failed)
+}
+
+/// Whether any user can read it, or see that it is not there.
+fn is_public(real: &Path) -> bool {
+    let allows = |path: &Path, right: u32| path.symlink_metadata().map_or(true, |found| found.mode() & right != 0);
+    allows(real, 0o004) && real.ancestors().skip(1).all(|folder| allows(folder, 0o001))
 }
 
 pub fn resolve(path: &Path, guarded: bool) -> Result<PathBuf> {
@@ -120,7 +152,10 @@ impl Trail {
                 libc::S_IFLNK if links == MAX_LINKS => return Err(failed(Errno::ELOOP)),
                 libc::S_IFLNK => {
                     links += 1;
-                    if guarded && stat.st_uid != 0 && stat.st_uid != own_uid {
+                    let is_ours = |uid: u32| uid == 0 || uid == own_uid;
+                    // In a folder that only root can write to, root has made the link, whoever it was given to.
+                    let is_closed = |folder: FileStat| is_ours(folder.st_uid) && folder.st_mode & 0o022 == 0;
+                    if guarded && !is_ours(stat.st_uid) && !is_closed(fstat(&trail.folder).map_err(&failed)?) {
                         ahead.push(Step::Arrived { link: trail.reached.join(&name), owner: stat.st_uid });
                     }
                     ahead.extend(steps(Path::new(&readlinkat(&next, "").map_err(&failed)?)));

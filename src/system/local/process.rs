@@ -156,3 +156,13 @@ pub fn address_space_limit() -> Option<usize> {
         [Resource::RLIMIT_AS, Resource::RLIMIT_DATA].into_iter().filter_map(|resource| getrlimit(resource).ok());
     limits.map(|(soft, _)| soft).filter(|&soft| soft != libc::RLIM_INFINITY).min().map(|bytes| bytes as usize)
 }
+
+/// A daemon that a task starts must not keep what haler was given, such as the lock of cron's `flock`.
+pub fn keep_descriptors_from_children() {
+    let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    for number in open.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok()).filter(|&number| number > 2)
+    {
+        // SAFETY: it only sets a flag.
+        unsafe { libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
+}

@@ -73,7 +73,6 @@ const GENERAL: &[Plugin] = plugins! {
     Entries "ansible._protomatter.finalize" => |call| call.render.settle(&call.input, super::render::Settle::Final);
     Contents "register_secret" => |call| {
         if call.input.as_str().is_some_and(|text| !text.trim().is_empty()) {
-            crate::report::conceal(&call.input);
             return Ok(call.input.clone().secret());
         }
         let complaint = "only text that is not empty can be registered as a secret";

@@ -7,8 +7,9 @@ use std::time::Duration;
 use super::{Lookup, Query, url};
 use crate::system::Host;
 use crate::system::http::Request;
+use crate::value::secrecy::{self, Naming};
 use crate::value::{Error, ErrorKind, Map, Result, Value, json};
-use crate::{bail, map, report};
+use crate::{bail, map};
 
 pub const LOOKUPS: &[Lookup] = &[
     Lookup::reading("hashi_vault", |query| query.each(|term| by_term(query, term))),
@@ -79,7 +80,7 @@ impl<'q> Server<'q> {
             "approle" => {
                 let Some(role) = self.setting("role_id")? else { return Err(refusal("approle needs a role_id")) };
                 let login = map! { "role_id" => role, "secret_id" => self.setting("secret_id")?.unwrap_or_default() };
-                report::conceal(&login["secret_id"]);
+                secrecy::register(&login["secret_id"].text());
                 let path = format!("auth/{}/login", self.setting("mount_point")?.as_deref().unwrap_or("approle"));
                 let reply = self.ask(&path, None, Some(login))?;
                 reply
@@ -91,7 +92,7 @@ impl<'q> Server<'q> {
             }
             other => bail!("the auth_method '{other}' is not supported: use token, approle or none"),
         };
-        report::conceal(&token.as_str().into());
+        secrecy::register(&token);
         Ok(Some(token))
     }
 
@@ -110,9 +111,14 @@ impl<'q> Server<'q> {
 
     fn read(&self, path: &str) -> Result<Value> {
         let reply = self.ask(path, self.token()?, None)?;
-        let data = reply.get("data");
-        data.and_then(|data| data.get("metadata").and(data.get("data"))).or(data).into_iter().for_each(report::conceal);
-        Ok(reply.secret())
+        // The envelope of the reply is no secret, and its names would else be masked everywhere.
+        let mut reply = reply.into_map().unwrap_or_default();
+        for part in ["data", "auth", "wrap_info"] {
+            if let Some(secret) = reply.get_mut(part) {
+                *secret = graded(std::mem::take(secret));
+            }
+        }
+        Ok(reply.into())
     }
 
     /// A variable is looked up anew each time that it is used, so each question is put once for the run.
@@ -126,6 +132,7 @@ impl<'q> Server<'q> {
                 .into_iter()
                 .filter_map(|(name, value)| Some((name.into(), value?)))
                 .collect(),
+            stays_on_https: true,
             trust: url::trust(validates, self.setting("ca_cert")?),
             timeout: Duration::from_secs(
                 self.setting("timeout")?.and_then(|seconds| seconds.parse::<u16>().ok()).unwrap_or(30).into(),
@@ -209,4 +216,14 @@ fn from_engine(query: &Query, path: &str, is_versioned: bool) -> Result<Vec<Valu
         ),
     };
     Ok(vec![map! { "secret" => secret, "metadata" => metadata, "data" => data, "raw" => raw }.into()])
+}
+
+/// The fields of a secret are graded as variables are. The `metadata` beside a versioned secret's `data` is plain.
+fn graded(secret: Value) -> Value {
+    match (secret.get("data"), secret.get("metadata")) {
+        (Some(data), Some(metadata)) if secret.as_map().is_some_and(|fields| fields.len() == 2) => {
+            map! { "data" => graded(data.clone()), "metadata" => metadata.clone() }.into()
+        }
+        _ => secrecy::grade_decrypted(secret, Naming::Unknown, true),
+    }
 }

@@ -11,7 +11,7 @@ mod variables;
 use super::call::{Arg, Call, failed, is_named, unknown};
 use super::render::{Render, Settle};
 use crate::bail;
-use crate::value::{Error, ErrorKind, Map, Result, Value};
+use crate::value::{Error, ErrorKind, Grade, Map, Result, Value};
 
 pub struct Lookup {
     /// Its names, parted by spaces.
@@ -38,7 +38,9 @@ impl Lookup {
         // `first_found` passes over undefined terms, and a `default` may be undefined.
         let how = if self.names == "first_found" { Settle::Tolerant } else { Settle::Strict };
         let terms = render.settle(&render.view(terms)?, how)?;
-        render.taint(terms.is_secret() && !self.rearranges);
+        if !self.rearranges {
+            render.taint(&terms);
+        }
         let settled = |(name, value): (&Value, &Value)| match name.as_str() {
             Some("default" | "template_vars") => Ok((name.clone(), render.settle(value, Settle::Tolerant)?)),
             _ => Ok((name.clone(), render.consume(value)?)),
@@ -117,7 +119,9 @@ impl Query<'_> {
     fn read(&self, name: &str) -> Result<Vec<u8>> {
         let templar = self.render.templar;
         let plain = templar.scope.keyring().read(&templar.find_file("files", name)?)?;
-        self.render.taint(plain.secret);
+        if plain.secret {
+            self.render.taint(&Value::from_bytes(plain.bytes.clone()).marked_whole(Grade::Credential));
+        }
         Ok(plain.bytes)
     }
 }
@@ -145,8 +149,7 @@ pub fn call(call: &Call, wants_list: bool) -> Result<Value> {
     Ok(match &found[..] {
         [only] if !wants_list => only.clone(),
         [_, ..] if !wants_list && found.iter().all(|item| item.as_str().is_some()) => {
-            render.taint(found.iter().any(Value::is_secret));
-            super::methods::text::join(&found, ",")?.into()
+            Value::from(super::methods::text::join(&found, ",")?).derived_from(&found, &[])
         }
         _ => found.into(),
     })

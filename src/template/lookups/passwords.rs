@@ -11,7 +11,7 @@ use crate::system::{Host, forget_cached_state, own};
 use crate::template::filters::password::Scheme;
 use crate::template::limits;
 use crate::template::random::Random;
-use crate::value::{Result, Value};
+use crate::value::{Result, Value, secrecy};
 
 pub const LOOKUPS: &[Lookup] = &[
     Lookup::reading("password", |query| query.each(|term| password(query, term))),
@@ -93,7 +93,9 @@ fn password(query: &Query, term: &str) -> Result<Vec<Value>> {
     }
     let (password, rest) = line.rsplit_once(" salt=").unwrap_or((&line, ""));
     let (salt, ident) = rest.rsplit_once(" ident=").unwrap_or((rest, "2b"));
-    Ok(vec![scheme.map_or(Ok(password.into()), |scheme| scheme.hash(password, salt, None, ident))?.into()])
+    secrecy::register(password);
+    let given = scheme.map_or(Ok(password.into()), |scheme| scheme.hash(password, salt, None, ident))?;
+    Ok(vec![Value::from(given).secret()])
 }
 
 fn random_string(query: &Query) -> Result<Vec<Value>> {
@@ -119,5 +121,5 @@ fn random_string(query: &Query) -> Result<Vec<Value>> {
         random.shuffle(&mut letters)?;
     }
     let letters = String::from_iter(letters);
-    Ok(vec![if flag("base64", false) { BASE64_STANDARD.encode(letters) } else { letters }.into()])
+    Ok(vec![Value::from(if flag("base64", false) { BASE64_STANDARD.encode(letters) } else { letters }).secret()])
 }

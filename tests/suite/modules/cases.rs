@@ -93,7 +93,7 @@ chmod +x /etc/init.d/own";
 const KERNEL: &str = r#"
 mkdir -p bin proc/self /sys/fs/selinux/booleans /etc/selinux/targeted/policy /etc/modules-load.d
 : >proc/modules; echo 0 0 | tee /sys/fs/selinux/booleans/own >/sys/fs/selinux/booleans/later; echo 0 >/sys/fs/selinux/enforce
-mkdir /run/proc; mount --rbind /proc /run/proc; rmdir proc/self; ln -s /run/proc/self proc/self; mount --bind proc /proc
+mkdir /run/proc; mount --rbind /proc /run/proc; rmdir proc/self; ln -s /run/proc/self $(seq -f /run/proc/%g 3000) proc; mount --bind proc /proc
 printf 'SELINUX=permissive\nSELINUXTYPE=targeted\n' >/etc/selinux/config
 echo 'if [ $1 = -r ]; then sed -i "/^$3 /d" /proc/modules; else echo "$2 1" >>/proc/modules; fi' >bin/modprobe
 echo 'if [ $2 = on ]; then echo 1 1; else echo 0 0; fi >/sys/fs/selinux/booleans/$1' >bin/setsebool

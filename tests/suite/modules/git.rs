@@ -63,3 +63,16 @@ fn a_password_in_the_url_stays_out_of_gits_arguments() {
     assert!(sandbox.read("arguments").contains(" https://git.example.test/a.git "));
     assert!(sandbox.read("filled").contains("username=ann\npassword=p@ss\n"));
 }
+
+#[test]
+fn a_folder_that_git_refuses_is_never_taken_for_half_a_clone() {
+    for place in ["dest: '{{ out }}/data', bare: true", "dest: '{{ out }}/tree', separate_git_dir: '{{ out }}/data'"] {
+        let fleet = crate::origin::Fleet::new();
+        fleet.write("out/data/config", "own");
+        fleet.push(&crate::origin::play(&format!("tasks:\n- git: {{repo: '{}', {place}}}", fleet.url)));
+        for _ in 0..2 {
+            fleet.pull(&[]);
+            assert_eq!(fleet.out("data/config"), "own");
+        }
+    }
+}

@@ -8,6 +8,7 @@ mod facts;
 mod git;
 mod kill_law;
 mod laws;
+mod leak_law;
 mod modes;
 mod network;
 mod packages;

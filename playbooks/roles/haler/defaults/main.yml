@@ -4,10 +4,11 @@
 haler_release: {}
 haler_path: /usr/local/bin/haler
 
-# The whole config file, but for the node's type and environment: {url: "https://...", checkout: "v1.*", every: 30m}
+# The settings to change in the config file; null removes one: {checkout: "v1.*", every: 30m}
 haler_settings: {}
 haler_config: /etc/haler/config.yml
 
-# The lines of an allowed-signers file. To change keys, add the new one, sign with it, then drop the old one.
+# The lines of an allowed-signers file, which the node then requires.
+# To change keys, add the new one, sign with it, then drop the old one.
 haler_signers: []
 haler_signers_path: /etc/haler/allowed_signers

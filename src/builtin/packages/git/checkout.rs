@@ -1,10 +1,15 @@
 //! Making a clone, and moving one to another version.
 
+use std::path::{Path, PathBuf};
+
 use super::program::{Git, Version};
 use crate::builtin::packages::openpgp;
 use crate::change::Steps;
 use crate::module::prelude::*;
 use crate::system::Walk;
+
+/// What git puts in a new repository before it fetches anything.
+const FIRST_FILES: [&str; 8] = ["HEAD", "branches", "config", "description", "hooks", "info", "objects", "refs"];
 
 pub struct Checkout<'a> {
     pub args: &'a Args,
@@ -50,7 +55,10 @@ impl Checkout<'_> {
             made = made.and_path(args.path("dest"), Part::Whole);
         }
         let work = || {
-            self.steps.begin()?;
+            // git refuses a folder with files in it, and they must not pass for what is left of a clone.
+            if cx.host.list(self.git_folder()).unwrap_or_default().is_empty() {
+                self.steps.begin()?;
+            }
             git.run(clone)?;
             if args.is_given("refspec") {
                 self.fetch(&version)?;
@@ -61,19 +69,28 @@ impl Checkout<'_> {
         Ok(Outcome::new().with("before", Value::NULL).with("after", after.unwrap_or(commit)).changed(true))
     }
 
+    fn git_folder(&self) -> PathBuf {
+        match self.args.opt_path("separate_git_dir") {
+            Some(folder) => folder.into(),
+            None if self.args.flag("bare") => self.args.path("dest").into(),
+            None => self.args.path("dest").join(".git"),
+        }
+    }
+
     /// Clears away what a git that was killed has left: its locks, and a checkout that is half old and half new.
     pub fn clear_wreckage(&self) -> Result<()> {
         let Checkout { args, cx, git, .. } = *self;
         let dest = args.path("dest");
-        let own = if args.flag("bare") { dest.to_owned() } else { dest.join(".git") };
-        let folder = args.opt_path("separate_git_dir").unwrap_or(&own);
+        let folder = &self.git_folder();
         if !cx.host.is_dir(folder) {
             return Ok(());
         }
         let clear = || {
             // The clone had only just begun.
             if !["HEAD", "config", "objects", "refs"].iter().all(|name| cx.host.exists(folder.join(name))) {
-                return cx.host.system().remove(folder);
+                let is_gits = |name: &Path| FIRST_FILES.iter().any(|first| name.with_extension("") == Path::new(first));
+                let is_only_gits = cx.host.list(folder)?.iter().all(|entry| is_gits(entry.path()));
+                return if is_only_gits { cx.host.system().remove(folder) } else { Ok(()) };
             }
             let entries = cx.host.walk(folder, Walk::default())?;
             for lock in entries.iter().filter(|entry| entry.path().extension().is_some_and(|end| end == "lock")) {
@@ -254,8 +271,8 @@ impl Checkout<'_> {
             _ => git.inside(["checkout", "--force", "--detach", &commit, "--"]),
         })?;
         if self.has_submodules() {
-            git.run(git.inside(["submodule", "sync", "--recursive"]))?;
-            let update = git.inside(["submodule", "update", "--init", "--recursive"]);
+            git.run(git.submodule(["sync", "--recursive"]))?;
+            let update = git.submodule(["update", "--init", "--recursive"]);
             git.run(update.flag("--remote", args.flag("track_submodules")).flag("--force", args.flag("force")))?;
         }
         Ok(commit)
@@ -267,7 +284,7 @@ impl Checkout<'_> {
 
     fn submodules(&self) -> Result<String> {
         if self.has_submodules() {
-            self.git.run(self.git.inside(["submodule", "status", "--recursive"]))
+            self.git.run(self.git.submodule(["status", "--recursive"]))
         } else {
             Ok(String::new())
         }

@@ -5,8 +5,7 @@ use percent_encoding::percent_decode_str;
 use crate::module::prelude::*;
 
 /// It reads the environment, which only the same user can see.
-const HELPER: &str =
-    r#"credential.helper=!f() { printf 'username=%s\npassword=%s\n' "$HALER_GIT_USER" "$HALER_GIT_PASSWORD"; }; f"#;
+const HELPER: &str = r#"!f() { printf 'username=%s\npassword=%s\n' "$HALER_GIT_USER" "$HALER_GIT_PASSWORD"; }; f"#;
 
 pub struct Git<'a> {
     host: &'a Host,
@@ -42,8 +41,11 @@ impl<'a> Git<'a> {
             && (parsed.password().is_some() || (!parsed.username().is_empty() && args.hold_secret()))
         {
             let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-            base =
-                base.args(["-c", "credential.helper=", "-c", HELPER]).env("HALER_GIT_USER", decoded(parsed.username()));
+            // After a redirect, git asks for the login of the new server.
+            let helper = format!("credential.{}.helper", parsed.origin().ascii_serialization());
+            base = base
+                .args(["-c", &format!("{helper}="), "-c", &format!("{helper}={HELPER}")])
+                .env("HALER_GIT_USER", decoded(parsed.username()));
             base = base.env("HALER_GIT_PASSWORD", decoded(parsed.password().unwrap_or_default()));
             url = parsed.set_password(None).and(parsed.set_username("")).map_or(url, |()| parsed.into());
         }
@@ -72,11 +74,21 @@ impl<'a> Git<'a> {
     }
 
     pub fn outside<'w>(&self, words: impl IntoIterator<Item = &'w str>) -> Command {
-        self.base.clone().args(words)
+        self.on_https(self.base.clone()).args(words)
     }
 
     pub fn inside<'w>(&self, words: impl IntoIterator<Item = &'w str>) -> Command {
-        self.base.clone().arg("-C").arg(&self.dest).args(words)
+        self.on_https(self.base.clone()).arg("-C").arg(&self.dest).args(words)
+    }
+
+    /// Like [`Git::inside`]. A submodule may be at an http URL by the repository's own word.
+    pub fn submodule<'w>(&self, words: impl IntoIterator<Item = &'w str>) -> Command {
+        self.base.clone().arg("-C").arg(&self.dest).arg("submodule").args(words)
+    }
+
+    /// git would follow a redirect from https to http.
+    fn on_https(&self, command: Command) -> Command {
+        if self.url.starts_with("https://") { command.args(["-c", "protocol.http.allow=never"]) } else { command }
     }
 
     /// Like [`Git::inside`], for a command that does not reach the remote.

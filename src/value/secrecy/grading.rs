@@ -1,0 +1,216 @@
+//! Which grade a decrypted value has, by its name and its form.
+
+use super::Grade;
+use crate::value::{Data, Map, Value, has_template_syntax};
+
+/// A name with one of these words always means a credential.
+const CREDENTIAL_WORDS: &str = "apikey bindpw credential creds dsn key otp pass passcode passphrase passwd password pin privkey \
+    psk pw pwd salt secret seed token";
+/// These count inside a longer word too, as in `rootpassword`.
+const CREDENTIAL_STEMS: [&str; 5] = ["passw", "passphrase", "secret", "token", "apikey"];
+
+/// A name whose last word is one of these means a plain setting.
+const SETTING_WORDS: &str = "action addr address age alias algorithm allow arch architecture args backend backlog bind branch buffer \
+    cache channel charset cidr cipher class cluster collation command comment component compression conf config connection count \
+    daemon database datadir day db default delay deny depth desc description dest device dir directory disabled distribution \
+    domain driver duration edition email enable enabled encoding endpoint engine env environment expire extension facility family \
+    file filename flag folder format fqdn frequency gateway gid group handler home host hostname hour include index interface \
+    interval ip kex label lang language length level limit list listen locale location log login mac max memory method min minute \
+    mode module mount name nameserver namespace net netmask network option owner package param path period permission \
+    pidfile pkg plugin policy pool port prefix priority process profile protocol provider proxy realm region release repo \
+    repository retention retries role root runlevel schedule schema scheme server service shell site size socket source src state \
+    strategy subnet suffix tag target template threshold time timeout timezone title ttl type tz uid umask unit upstream uri url \
+    user username verbosity version vhost weight worker zone";
+
+/// Values that are settings under any name.
+const SETTING_VALUES: &str = "absent all any auto critical debug default disabled enabled error false info latest localhost no none \
+    notice off on present reloaded restarted root started stopped true warn warning yes";
+
+fn is_listed(list: &str, word: &str) -> bool {
+    let forms = [Some(word), word.strip_suffix('s'), word.strip_suffix("es")];
+    list.split_ascii_whitespace().any(|known| forms.contains(&Some(known)))
+}
+
+/// What a variable's name says of its value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Naming {
+    Setting,
+    #[default]
+    Unknown,
+    Credential,
+}
+
+impl Naming {
+    pub fn of(name: &str) -> Naming {
+        let mut spaced = String::new();
+        for (index, letter) in name.char_indices() {
+            if letter.is_uppercase() && name[..index].ends_with(char::is_lowercase) {
+                spaced.push(' ');
+            }
+            spaced.extend(letter.to_lowercase());
+        }
+        let words: Vec<&str> =
+            spaced.split(|letter: char| !letter.is_alphabetic()).filter(|word| !word.is_empty()).collect();
+        let is_credential =
+            |word: &&str| is_listed(CREDENTIAL_WORDS, word) || CREDENTIAL_STEMS.iter().any(|stem| word.contains(stem));
+        if words.iter().any(is_credential) {
+            Naming::Credential
+        } else if words.last().is_some_and(|last| is_listed(SETTING_WORDS, last)) {
+            Naming::Setting
+        } else {
+            Naming::Unknown
+        }
+    }
+
+    /// That of an entry of a map that has this naming.
+    pub fn entry(self, key: &Value) -> Naming {
+        if self == Naming::Credential { self } else { Naming::of(&key.text()) }
+    }
+
+    /// The grade of a value that is neither a list nor a map. `None` if it has nothing to hide.
+    pub fn grade(self, value: &Value) -> Option<Grade> {
+        let text = match value.data() {
+            Data::Null | Data::Sealed(_) => return None,
+            Data::Bool(_) => return Some(Grade::Setting),
+            _ => value.text(),
+        };
+        let text = text.trim();
+        match self {
+            _ if text.is_empty() => None,
+            Naming::Credential => Some(Grade::Credential),
+            // It only names other variables, which have grades of their own.
+            _ if is_bare_expression(text) => None,
+            _ if hides_credential(text) => Some(Grade::Credential),
+            Naming::Setting => Some(Grade::Setting),
+            Naming::Unknown if has_form_of_setting(text) => Some(Grade::Setting),
+            Naming::Unknown => Some(Grade::Credential),
+        }
+    }
+}
+
+fn is_bare_expression(text: &str) -> bool {
+    let inside = text.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+    inside.is_some_and(|inside| !has_template_syntax(inside) && !inside.contains(['"', '\'']))
+}
+
+/// A small number, perhaps with a unit or in a range; a common word for a state; an absolute path; an address.
+fn has_form_of_setting(text: &str) -> bool {
+    let is_quantity = |part: &str| {
+        let digits =
+            part.trim_start_matches('-').trim_end_matches(|letter: char| letter.is_ascii_alphabetic() || letter == '%');
+        digits.parse::<f64>().is_ok_and(|number| number <= 65_536.0)
+            && part.len() - digits.len() <= 3
+            && digits.len() <= 6
+    };
+    let is_path = text.starts_with('/')
+        && text
+            .chars()
+            .all(|letter| letter.is_ascii_lowercase() || letter.is_ascii_digit() || "/._-*".contains(letter));
+    text.split([' ', ':']).all(is_quantity)
+        || is_listed(SETTING_VALUES, &text.to_lowercase())
+        || is_path
+        || text.split('/').next().is_some_and(|address| address.parse::<std::net::IpAddr>().is_ok())
+}
+
+/// A long run of letters and digits, mixed as no word is.
+pub(super) fn looks_random(word: &str, shortest: usize) -> bool {
+    let has = |is_kind: fn(&u8) -> bool| word.as_bytes().iter().any(is_kind);
+    let humps =
+        word.as_bytes().windows(2).filter(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()).count();
+    word.len() >= shortest && (has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic) || humps >= 5)
+}
+
+/// Whether text that is named as a setting has a credential in it all the same, as a URL or a config file may.
+fn hides_credential(text: &str) -> bool {
+    super::known::login_ranges(text).next().is_some()
+        || text.contains("PRIVATE KEY")
+        || assigned_credentials(text).next().is_some()
+        || text.split(|letter: char| !letter.is_ascii_alphanumeric()).any(|word| looks_random(word, 20))
+}
+
+/// The values of `password = VALUE`, `token: VALUE` and `?key=VALUE`.
+pub(super) fn assigned_credentials(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['\n', '&', '?', ';', ',']).filter_map(|part| {
+        let (name, value) = part.split_once(['=', ':'])?;
+        let name = name.trim().rsplit([' ', '\t']).next()?;
+        let value = value.split_whitespace().next()?.trim_matches(['"', '\'']);
+        let is_literal = !value.is_empty() && !value.starts_with("{{") && !has_form_of_setting(value);
+        (Naming::of(name) == Naming::Credential && is_literal).then_some(value)
+    })
+}
+
+/// Marks all of a decrypted file of variables, and registers its credentials. The variables' own names stay readable.
+pub fn grade_decrypted(value: Value, naming: Naming, is_top: bool) -> Value {
+    let origin = value.origin();
+    match value.data() {
+        Data::List(items) => {
+            items.iter().map(|item| grade_decrypted(item.clone(), naming, false)).collect::<Value>().at(origin)
+        }
+        Data::Map(map) => {
+            let entry = |(key, item): (&Value, &Value)| {
+                let grade = if is_top { None } else { grade_of_key(&key.text(), naming) };
+                let key = grade.map_or(key.clone(), |grade| key.clone().marked(grade));
+                let item = grade_decrypted(item.clone(), naming.entry(&key), false);
+                (key, item)
+            };
+            Value::from(map.iter().map(entry).collect::<Map>()).at(origin)
+        }
+        _ => match naming.grade(&value) {
+            Some(Grade::Credential) if naming != Naming::Credential => value.marked_as_presumed_credential(),
+            Some(grade) => value.marked(grade),
+            None => value,
+        },
+    }
+}
+
+/// Most keys name a field. But a map of tokens may have the tokens as its keys.
+fn grade_of_key(key: &str, of_map: Naming) -> Option<Grade> {
+    let is_name = key.len() < 16 && key.chars().all(|letter| letter.is_ascii_lowercase() || letter == '_');
+    match of_map {
+        _ if key.split(|letter: char| !letter.is_ascii_alphanumeric()).any(|word| looks_random(word, 12)) => {
+            Some(Grade::Credential)
+        }
+        Naming::Credential if Naming::of(key) != Naming::Unknown && !key.contains('-') => None,
+        Naming::Credential if is_name => Some(Grade::Setting),
+        Naming::Credential => Some(Grade::Credential),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_a_credential_unless_it_is_evidently_a_setting() {
+        let grade = |name: &str, text: &str| Naming::of(name).grade(&text.into());
+        for (name, text) in [
+            ("http_port", "8081"),
+            ("site_name", "shop"),
+            ("dbHost", "db1.example.com"),
+            ("vault_db_user", "postgres"),
+            ("mirror_url", "https://mirror.example.com/debian"),
+            ("workers_per_core", "4"),
+            ("sendfile", "on"),
+            ("anything", "/etc/nginx/conf.d"),
+            ("anything", "10.0.0.0/8"),
+            ("anything", "64m"),
+        ] {
+            assert_eq!(grade(name, text), Some(Grade::Setting), "{name}: {text}");
+        }
+        for (name, text) in [
+            ("db_password", "22"),
+            ("rootpassword", "on"),
+            ("password_user", "ann"),
+            ("apiKeys", "abc"),
+            ("anything", "swordfish"),
+            ("anything", "481516234299"),
+            ("db_url", "postgres://app:swordfish@db/app"),
+            ("hook_url", "https://hooks.example.com/T0001/B0002/a1B2c3D4e5F6g7H8i9J0k1L2"),
+            ("client_config", "[client]\npassword = swordfish\n"),
+        ] {
+            assert_eq!(grade(name, text), Some(Grade::Credential), "{name}: {text}");
+        }
+        assert_eq!([grade("db_password", ""), grade("alias", "{{ other }}")], [None, None]);
+    }
+}
