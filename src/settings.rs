@@ -98,6 +98,7 @@ impl Settings {
             Some("/etc/ansible/ansible.cfg".into()),
         ];
         let file = places.into_iter().flatten().find(|path| host.is_file(path));
+        tracing::info!("ansible.cfg: {}", file.as_deref().unwrap_or(Path::new("none")).display());
         let written = file.as_deref().map(read).transpose()?.unwrap_or_default();
         let base = file.as_deref().and_then(Path::parent).unwrap_or(directory);
         let values = KNOWN.iter().filter_map(|&(name, key, variable)| {

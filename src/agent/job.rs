@@ -160,6 +160,7 @@ impl<'a> Site<'a> {
 
     /// It is the only way from a revision to a run, so nothing unverified is ever written or read.
     pub fn load_verified(&self, &Verified(revision): &Verified, mut options: Options) -> Result<Prepared> {
+        let _span = tracing::info_span!("load", %revision).entered();
         let checkout = self.checkout(revision);
         self.source.check_out(revision, checkout)?;
         let directory = checkout.path();

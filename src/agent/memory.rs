@@ -2,8 +2,10 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::Once;
 use std::thread::ThreadId;
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::job::Site;
 use super::session::Session;
@@ -91,11 +93,11 @@ impl<'a> RunMemory<'a> {
     pub fn run(self, prepared: Prepared, observer: &dyn Observer) -> (Summary, Notes) {
         let summary = prepared.run(&vec![observer, &self], &self);
         summary.error.iter().for_each(report::error);
-        (summary, self.notes.into_inner().unwrap_or_else(PoisonError::into_inner))
+        (summary, self.notes.into_inner())
     }
 
     fn notes(&self) -> MutexGuard<'_, Notes> {
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+        self.notes.lock()
     }
 
     /// A task as people know it: `name (file:line)`.

@@ -45,6 +45,8 @@ pub(super) fn admit(site: &Site, state: &State, wanted: &Wanted, new: &Revision,
         is_here(&other.url)
             && (other.wanted == job.wanted
                 || wanted.is_range() && revision.tag().is_some_and(|tag| wanted.has_in_range(tag))
+                || wanted.is_range() && !new.is_annotated()
+                || matches!(wanted, Wanted::Head) && revision.branch().is_some()
                 || new.branch().is_some() && revision.name == new.name)
     };
     // Going back from a release that failed here is what its withdrawal is for.
@@ -71,7 +73,8 @@ pub(super) fn admit(site: &Site, state: &State, wanted: &Wanted, new: &Revision,
 /// Anyone who can push can put a branch or a plain tag with a release's name on any old signed commit.
 fn poses_as_release(site: &Site, state: &State, wanted: &Wanted, new: &Revision) -> bool {
     let Wanted::Name(name, _) = wanted else { return false };
-    let is_release = version_of(name.strip_prefix("refs/tags/").unwrap_or(name)).is_some() && new.name.is_some();
+    let is_release =
+        version_of(name.trim_start_matches("refs/tags/").trim_start_matches("origin/")).is_some() && new.name.is_some();
     let is_meant = match new.branch() {
         Some(_) => state.applied.iter().any(|applied| applied.revision.name == new.name),
         // `--verify-commit` asks for no more than its name says.

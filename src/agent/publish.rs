@@ -17,6 +17,7 @@ const MOST_SPOOLED: usize = 100;
 const MOST_RESULTS_SENT: usize = 100;
 const LONGEST_MESSAGE_SENT: usize = 1000;
 /// All the sending of one run.
+const MOST_WARNINGS: usize = 100;
 const SENDING_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -96,7 +97,9 @@ impl Publisher {
             ] {
                 summary[key] = value;
             }
-            let document = Document { summary, entries: self.transcript.entries(&node) };
+            let mut warnings = report::warnings_from(0);
+            warnings.truncate(MOST_WARNINGS);
+            let document = Document { summary, entries: self.transcript.entries(&node), warnings };
             self.report_file.iter().for_each(|path| complain(write_report(path, &document)));
             // Standard error would be mailed, from each node, for as long as the collector is down.
             if let Some(Err(error)) =

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::lock::Lock;
 use super::reserve::Reserve;
@@ -50,7 +51,7 @@ struct Running {
 
 fn running() -> MutexGuard<'static, Option<Running>> {
     static RUNNING: Mutex<Option<Running>> = Mutex::new(None);
-    RUNNING.lock().unwrap_or_else(PoisonError::into_inner)
+    RUNNING.lock()
 }
 
 /// For the main thread, just before it ends a process whose run is stuck.
@@ -166,16 +167,16 @@ impl Session<'_> {
 
     pub fn note_undone(&self, step: &Step) {
         if matches!(step.verdict, Verdict::Undone) {
-            self.undone.lock().unwrap_or_else(PoisonError::into_inner).insert(step.subject.clone());
+            self.undone.lock().insert(step.subject.clone());
         }
     }
 
     pub fn has_undone(&self, subject: &str) -> bool {
-        self.undone.lock().unwrap_or_else(PoisonError::into_inner).contains(subject)
+        self.undone.lock().contains(subject)
     }
 
     pub fn forget_undone(&self) {
-        self.undone.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.undone.lock().clear();
     }
 
     /// Names the task that is starting, in case it gets stuck.

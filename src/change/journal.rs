@@ -48,6 +48,20 @@ impl<'a> Intent<'a> {
     }
 }
 
+impl std::fmt::Display for Intent<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (verb, path) = match *self {
+            Intent::Write { path, .. } => ("write", path),
+            Intent::SymbolicLink { path, .. } => ("link", path),
+            Intent::Folder(path) => ("make", path),
+            Intent::Remove(path) => ("remove", path),
+            Intent::Metadata(path, _) | Intent::Xattr(path) => ("adjust", path),
+            Intent::Action { what, .. } => return formatter.write_str(what),
+        };
+        write!(formatter, "{verb} {}", path.display())
+    }
+}
+
 /// One task's view of the run's memory. A change is not made unless `before` succeeds.
 pub trait Journal {
     fn before(&self, _host: &Host, _intent: Intent) -> Result<()> {

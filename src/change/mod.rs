@@ -170,6 +170,7 @@ impl<'a> Gate<'a> {
             return Ok(None);
         }
         interrupt::check()?;
+        let _span = tracing::debug_span!("change", what = %intent).entered();
         self.journal.before(self.host, intent)?;
         let outcome = change();
         forget_cached_state();

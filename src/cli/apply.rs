@@ -59,7 +59,7 @@ pub struct Apply {
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
     #[command(flatten)]
-    flags: RunFlags,
+    pub flags: RunFlags,
 }
 
 struct Forgetful;
@@ -112,7 +112,8 @@ impl Apply {
                 "exit_code": exit::of_summary(&summary), "started": format!("{started:.0}"), "message": message,
                 "seconds": started.duration_until(jiff::Timestamp::now()).as_millis() as f64 / 1000.0,
             });
-            let document = Document { summary: about, entries: transcript.entries(&node) };
+            let document =
+                Document { summary: about, entries: transcript.entries(&node), warnings: report::warnings_from(0) };
             agent::write_report(&path, &document).unwrap_or_else(|error| report::warn(&error.to_string()));
         }
         if let Some(reboot) = &summary.reboot {

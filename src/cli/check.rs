@@ -74,7 +74,7 @@ impl Check {
             let summary = serde_json::json!({"command": "check", "node": agent::node_name(), "exit_code": code, "started": jiff::Timestamp::now()});
             agent::write_report(
                 &directory.join(path),
-                &Document { summary, entries: findings.iter().map(entry).collect() },
+                &Document { summary, entries: findings.iter().map(entry).collect(), warnings: Vec::new() },
             )?;
         }
         Ok(code)

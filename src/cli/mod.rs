@@ -80,7 +80,24 @@ enum Command {
 }
 
 impl Command {
+    /// Starts the diagnostic log. Nobody may be there to mend a wrong filter, so it stops no run.
+    fn start_log(&self) {
+        let verbosity = match self {
+            Command::Pull(pull) => pull.flags.verbose,
+            Command::Apply(apply) => apply.flags.verbose,
+            _ => 0,
+        };
+        if let Err(error) = report::diagnostics::start(system::Host::local().env("HALER_LOG"), verbosity) {
+            report::warn(&report::describe(&error));
+        }
+        if let Command::Pull(pull) = self {
+            let config = pull.config_file.path.as_deref().filter(|path| path.exists());
+            tracing::info!("config file: {}", config.unwrap_or(Path::new("none")).display());
+        }
+    }
+
     fn run(self) -> Result<u8> {
+        self.start_log();
         match self {
             Command::Pull(command) => command.run(),
             Command::Apply(command) => command.run(),

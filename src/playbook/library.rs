@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::Arc;
 
 use indexmap::IndexSet;
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use serde::{Deserialize, Serialize};
 
 use super::FreeForm;
@@ -70,11 +71,11 @@ impl Library {
     }
 
     fn found(&self) -> RwLockReadGuard<'_, Found> {
-        self.found.read().unwrap_or_else(PoisonError::into_inner)
+        self.found.read()
     }
 
     fn found_mut(&self) -> RwLockWriteGuard<'_, Found> {
-        self.found.write().unwrap_or_else(PoisonError::into_inner)
+        self.found.write()
     }
 
     /// Takes in what lies beside a playbook.

@@ -1,7 +1,8 @@
 //! Events as text that looks like Ansible's, so that people and log scrapers feel at home.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::progress::{on_terminal, waiting_for};
 use super::{Counts, Event, Observer, Status, Summary, TaskResult, describe, print};
@@ -42,7 +43,7 @@ impl Console {
     fn banner(&self, level: usize, title: &str) {
         let banner = format!("\n{title} {}", "*".repeat((WIDTH - 1).saturating_sub(title.chars().count()).max(3)));
         match &self.held {
-            Some(held) => held.lock().unwrap_or_else(PoisonError::into_inner)[level] = banner,
+            Some(held) => held.lock()[level] = banner,
             None => print(&banner),
         }
     }
@@ -53,7 +54,7 @@ impl Console {
             if !notable {
                 return;
             }
-            let banners = std::mem::take(&mut *held.lock().unwrap_or_else(PoisonError::into_inner));
+            let banners = std::mem::take(&mut *held.lock());
             banners.iter().filter(|banner| !banner.is_empty()).for_each(|banner| print(banner));
         }
         print(text);
@@ -93,7 +94,7 @@ impl Console {
         let notable = summary.hosts.values().any(|counts| counts.changed + counts.failed + counts.unreachable > 0);
         self.banner(0, "PLAY RECAP");
         if let Some(held) = &self.held {
-            held.lock().unwrap_or_else(PoisonError::into_inner)[1].clear();
+            held.lock()[1].clear();
         }
         for (host, counts) in &summary.hosts {
             let Counts { ok, changed, unreachable, failed, skipped, rescued, ignored } = counts;
@@ -110,7 +111,7 @@ impl Console {
             self.say(notable, &self.paint(colour, &line));
         }
         self.say(false, "");
-        let mut slow = std::mem::take(&mut *self.slow.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut slow = std::mem::take(&mut *self.slow.lock());
         slow.sort_by(|a, b| b.cmp(a));
         let lines: String =
             slow.iter().take(MOST_SLOW).map(|(time, task)| format!("{:>7.1}s  {task}\n", time.as_secs_f64())).collect();
@@ -121,7 +122,7 @@ impl Console {
 
     fn finished(&self, result: &TaskResult) {
         if on_terminal() && result.duration >= SLOW {
-            self.slow.lock().unwrap_or_else(PoisonError::into_inner).push((result.duration, result.task.clone()));
+            self.slow.lock().push((result.duration, result.task.clone()));
         }
         self.result(result, None);
     }

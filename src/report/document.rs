@@ -29,6 +29,7 @@ pub struct Document {
     /// An object with at least `command`, `node` and `exit_code`.
     pub summary: Value,
     pub entries: Vec<Entry>,
+    pub warnings: Vec<String>,
 }
 
 /// Text for XML and HTML. XML 1.0 has no way to write most control characters.
@@ -62,6 +63,9 @@ impl Document {
     pub fn to_json(&self) -> Value {
         let mut json = self.summary.clone();
         json["results"] = json!(self.entries);
+        if !self.warnings.is_empty() {
+            json["warnings"] = json!(self.warnings);
+        }
         json
     }
 
@@ -121,6 +125,8 @@ impl Document {
         let facts = FACTS.iter().filter(|(key, _)| !self.fact(key).is_empty());
         let facts: String =
             facts.map(|(key, label)| format!("<dt>{label}</dt><dd>{}</dd>\n", self.fact(key))).collect();
+        let warnings = self.warnings.iter().map(|warning| format!("<dt>Warning</dt><dd>{}</dd>\n", escaped(warning)));
+        let facts = facts + &warnings.collect::<String>();
         let total = |status: &&str| {
             format!("<a class=\"{status}\" href=\"#{status}\"><b>{}</b> {status}</a>\n", count(&self.entries, status))
         };

@@ -5,21 +5,47 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use parking_lot::Mutex;
 use serde_json::json;
 
-use super::{Event, Observer, scrub, warn};
+use super::{Event, Observer, scrub, warn, warnings_from};
 use crate::value::{Error, Result};
 
-pub struct EventFile(File);
+pub struct EventFile {
+    file: File,
+    warnings_written: Mutex<usize>,
+}
 
 impl EventFile {
     pub fn open(path: &Path) -> Result<EventFile> {
-        File::options().create(true).append(true).mode(0o600).open(path).map(EventFile).map_err(Error::io("open", path))
+        let file = File::options().create(true).append(true).mode(0o600).open(path).map_err(Error::io("open", path))?;
+        Ok(EventFile { file, warnings_written: Mutex::new(0) })
+    }
+
+    fn write(&self, object: &serde_json::Value) {
+        if let Err(cause) = (&self.file).write_all(format!("{object}\n").as_bytes()) {
+            warn(&format!("cannot write to the events file: {cause}"));
+        }
+    }
+
+    fn write_new_warnings(&self) {
+        let mut written = self.warnings_written.lock();
+        for warning in warnings_from(*written) {
+            self.write(&json!({"event": "warning", "msg": warning}));
+            *written += 1;
+        }
+    }
+}
+
+impl Drop for EventFile {
+    fn drop(&mut self) {
+        self.write_new_warnings();
     }
 }
 
 impl Observer for EventFile {
     fn notice(&self, event: &Event) {
+        self.write_new_warnings();
         let object = match event {
             Event::PlayStarted { name } => json!({"event": "play", "name": scrub(name)}),
             Event::Finished(summary) => json!({"event": "recap", "hosts": summary.hosts}),
@@ -43,8 +69,6 @@ impl Observer for EventFile {
             }
             _ => return,
         };
-        if let Err(cause) = (&self.0).write_all(format!("{object}\n").as_bytes()) {
-            warn(&format!("cannot write to the events file: {cause}"));
-        }
+        self.write(&object);
     }
 }

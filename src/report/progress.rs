@@ -3,8 +3,10 @@
 #![expect(clippy::disallowed_methods, reason = "it is a part of the one place that prints")]
 
 use std::io::IsTerminal;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{print_unmasked, scrub};
 
@@ -26,7 +28,7 @@ pub(super) fn on_terminal() -> bool {
 
 /// Takes the line away. It stays away while the guard is held.
 pub(super) fn cleared() -> MutexGuard<'static, Line> {
-    let mut line = LINE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut line = LINE.lock();
     if std::mem::take(&mut line.is_shown) {
         print_unmasked(b"\r\x1b[K");
     }

@@ -5,16 +5,18 @@
 
 #![expect(clippy::disallowed_methods, reason = "this is the one place that prints")]
 
-use std::collections::BTreeSet;
 use std::io::{self, Write};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
+
+use indexmap::IndexSet;
+use parking_lot::Mutex;
 
 use crate::value::Error;
 use crate::value::secrecy::scrub;
 
 static TOLD_ERROR: AtomicBool = AtomicBool::new(false);
-static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+static WARNED: LazyLock<Mutex<IndexSet<String>>> = LazyLock::new(Mutex::default);
 
 /// Writes `text` and a newline to standard output.
 pub fn print(text: &str) {
@@ -33,9 +35,15 @@ pub fn print_unmasked(bytes: &[u8]) {
 
 /// Writes a warning to standard error, once.
 pub fn warn(text: &str) {
-    if WARNED.lock().unwrap_or_else(PoisonError::into_inner).insert(text.into()) {
+    if WARNED.lock().insert(text.into()) {
         complain(&format!("[WARNING]: {text}"));
     }
+}
+
+/// The warnings so far, masked and in order, without the first `skipped`.
+pub fn warnings_from(skipped: usize) -> Vec<String> {
+    let warned = WARNED.lock();
+    warned.iter().skip(skipped).map(|text| scrub(text).into_owned()).collect()
 }
 
 /// Whether an error has been written to standard error.

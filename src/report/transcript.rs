@@ -1,8 +1,8 @@
 //! A run's results, kept to be written as a report when it has ended.
 
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::{Diff, Event, Observer, Status, TaskResult, describe, scrub};
@@ -52,7 +52,7 @@ pub struct Transcript {
 impl Transcript {
     /// `localhost` goes by the node's name.
     pub fn entries(&self, node: &str) -> Vec<Entry> {
-        let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let mut entries = self.entries.lock().clone();
         entries.iter_mut().filter(|entry| entry.host == "localhost").for_each(|entry| entry.host = node.into());
         entries
     }
@@ -60,13 +60,13 @@ impl Transcript {
 
 impl Observer for Transcript {
     fn notice(&self, event: &Event) {
-        let mut items = self.items.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut items = self.items.lock();
         match *event {
             Event::Item(item, _) if item.error.is_some() || !item.diffs.is_empty() => items.push(item.clone()),
             Event::Result(result) => {
                 let parts: Vec<_> =
                     items.extract_if(.., |item| item.host == result.host).chain([result.clone()]).collect();
-                self.entries.lock().unwrap_or_else(PoisonError::into_inner).push(entry(result, &parts));
+                self.entries.lock().push(entry(result, &parts));
             }
             _ => {}
         }

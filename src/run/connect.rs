@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
 
 use super::View;
 use crate::report;
@@ -39,22 +41,19 @@ impl Connections {
     }
 
     fn kept(&self, name: &str, route: Route, open: impl FnOnce() -> Result<Host>) -> Result<Host> {
-        let slots = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let slots = || self.0.lock();
         let slot = slots().entry(route.clone()).or_insert_with(|| (name.into(), Slot::default())).1.clone();
         slot.get_or_init(open).clone().inspect_err(|_| drop(slots().remove(&route)))
     }
 
     /// The next task connects anew.
     pub fn close(&self, name: &str) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).retain(|_, (opened_for, _)| opened_for != name);
+        self.0.lock().retain(|_, (opened_for, _)| opened_for != name);
     }
 
     /// A process keeps the groups that it started with, where each of Ansible's tasks would get them anew.
     pub fn close_escalations(&self) {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .retain(|(_, escalation), _| escalation.as_ref().is_none_or(|other| other.user == "root"));
+        self.0.lock().retain(|(_, escalation), _| escalation.as_ref().is_none_or(|other| other.user == "root"));
     }
 }
 

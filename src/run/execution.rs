@@ -92,7 +92,10 @@ impl<'a> Execution<'a> {
     }
 
     pub fn run(mut self) -> Finished {
-        let (mut effects, mut inclusions) = (Vec::new(), Vec::new());
+        let host = self.runner.world.inventory.name(self.host);
+        let _span = tracing::info_span!("task", name = %self.name, %host).entered();
+        let mut effects = Vec::new();
+        let mut inclusions = Vec::new();
         let mut whole = match self.look(|view| Loop::of(self.task, view)) {
             Ok(Some(items)) => self.run_loop(&items, &mut effects, &mut inclusions),
             Ok(None) => self.turn(),

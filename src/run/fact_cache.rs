@@ -45,7 +45,7 @@ impl World {
         let Some(file) = self.cache_file(host) else { return Ok(()) };
         let mut facts = Map::new();
         for (name, fact) in self.learned[host].facts().iter() {
-            if fact.holds_credential() || secrecy::holds_credential(json::Style::default().write(fact).as_bytes()) {
+            if fact.holds_credential() || secrecy::may_hold_credential(json::Style::default().write(fact).as_bytes()) {
                 report::warn(&format!(
                     "the fact '{}' holds a credential, so the fact cache does not keep it",
                     name.text()

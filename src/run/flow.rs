@@ -1,6 +1,8 @@
 //! Steps in order, all hosts in step with each other: blocks, roles, and what a task's result sets off.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::execution::{Execution, Finished};
 use super::runner::{Runner, Standing};
@@ -127,11 +129,11 @@ impl Runner<'_> {
             return hosts.iter().map(run).collect();
         }
         let (queue, finished) = (Mutex::new(hosts.iter().enumerate()), Mutex::new(Vec::new()));
-        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let next = || queue.lock().next();
         let work = || {
             while let Some((index, host)) = next() {
                 let done = run(host);
-                finished.lock().unwrap_or_else(PoisonError::into_inner).push((index, done));
+                finished.lock().push((index, done));
             }
         };
         std::thread::scope(|scope| {
@@ -141,7 +143,7 @@ impl Runner<'_> {
             });
             work();
         });
-        let mut finished = finished.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let mut finished = finished.into_inner();
         finished.sort_by_key(|(index, _)| *index);
         finished.into_iter().map(|(_, done)| done).collect()
     }

@@ -1,7 +1,6 @@
 //! One call of a task's module: on which host, as whom, with what, and under which policy.
 
 use std::path::Path;
-use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use super::TaskInfo;
@@ -128,6 +127,7 @@ impl<'a> Invocation<'a> {
         secrets.extend(&given);
         secrets.extend(&logins);
         let no_log = view.no_log()?;
+        let _mask = report::diagnostics::TaskMask::new(&secrets, no_log);
         let policy = Policy {
             check,
             diff: view.flag("diff")?.unwrap_or(world.options.diff),
@@ -277,12 +277,11 @@ impl Journal for WithSecretPaths<'_> {
     }
 
     fn holds_secret(&self, path: &Path) -> bool {
-        self.runner.secret_paths.lock().unwrap_or_else(PoisonError::into_inner).contains(path)
-            || self.journal.holds_secret(path)
+        self.runner.secret_paths.lock().contains(path) || self.journal.holds_secret(path)
     }
 
     fn note_secret(&self, path: &Path) -> Result<()> {
-        self.runner.secret_paths.lock().unwrap_or_else(PoisonError::into_inner).insert(path.into());
+        self.runner.secret_paths.lock().insert(path.into());
         self.journal.note_secret(path)
     }
 

@@ -7,9 +7,11 @@ pub mod vault;
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 pub use keys::{KeySources, Password};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::report;
 use crate::system::Host;
@@ -217,7 +219,7 @@ pub fn parse(bytes: &[u8], path: &Path) -> Result<Value> {
 }
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
+    shared.lock()
 }
 
 /// Without the byte-order mark and the blank space that editors leave.

@@ -142,13 +142,6 @@ impl Address {
         urls.is_some_and(|(from, to)| crate::system::http::is_same_server(&from, &to))
     }
 
-    /// For libgit2 alone, which takes no login from a URL without a password.
-    pub(super) fn with_login(&self, login: &Login) -> Option<String> {
-        let (scheme, rest) = self.url.split_once("://").filter(|_| !login.password.is_empty())?;
-        let encoded = |text| percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC);
-        Some(format!("{scheme}://{}:{}@{rest}", encoded(&login.user), encoded(&login.password)))
-    }
-
     pub fn ssh(&self) -> Option<SshTarget> {
         let (authority, path, has_port) = match self.url.strip_prefix("ssh://") {
             Some(rest) => {

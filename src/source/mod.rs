@@ -160,6 +160,7 @@ impl Source {
         if self.access.offline {
             return Err(Error::new("it is not on this node").hint("run `haler pull` first").into());
         }
+        let _span = tracing::info_span!("fetch", url = %self.address.url()).entered();
         match &self.access.mirror {
             Some(mirror) => mirror::download(mirror, &self.key, &self.access, store, wanted),
             None => remote::download(&self.address, &self.access, store, wanted),

@@ -1,5 +1,6 @@
 //! Talking to a git server: one list of refs, a pack if need be, and retries within a time limit.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
@@ -12,7 +13,7 @@ use git2::{
 use super::address::Login;
 use super::store::{Fault, Store};
 use super::wanted::Ref;
-use super::{Access, Address, Wanted, credentials, known_hosts, library, ssh, web};
+use super::{Access, Address, Wanted, credentials, known_hosts, library, ssh};
 use crate::system::{Host, interrupt};
 use crate::value::{Error, Result};
 
@@ -155,12 +156,8 @@ impl Attempt {
             self.ssh.serve_this_thread();
         } else if address.is_http() {
             library::trust_authorities(self.access.ca_file.as_deref())?;
-            // libgit2 forgets the login of a URL when a redirect names a server. One from the callback goes anywhere.
-            if let Some(url) = self.login.as_ref().and_then(|login| address.with_login(login)) {
-                remote = store.repository.remote_anonymous(&url).map_err(|cause| self.explain(&cause))?;
-            }
         }
-        let connected = remote.connect_auth(Direction::Fetch, Some(self.callbacks(&address)), Some(proxy(&address)));
+        let connected = remote.connect_auth(Direction::Fetch, Some(self.callbacks(&address)), Some(proxy()));
         let mut connection = connected.map_err(|cause| self.explain(&cause))?;
         let refs = connection.list().map_err(|cause| self.explain(&cause))?.iter().filter_map(listed).collect();
         let refs = Wanted::narrow(self.wanted.as_ref(), refs, |id| store.has(id))?;
@@ -177,7 +174,7 @@ impl Attempt {
             received.store(progress.received_bytes() as u64, Ordering::Relaxed);
             !self.abandoned.load(Ordering::Relaxed)
         });
-        options.remote_callbacks(callbacks).proxy_options(proxy(&address)).download_tags(AutotagOption::None);
+        options.remote_callbacks(callbacks).proxy_options(proxy()).download_tags(AutotagOption::None);
         connection.remote().download(&specs, Some(&mut options)).map_err(|cause| match cause.class() {
             ErrorClass::Net | ErrorClass::Ssl | ErrorClass::Http | ErrorClass::Ssh => self.explain(&cause),
             ErrorClass::Os if !cause.message().contains("No space") => self.explain(&cause),
@@ -191,17 +188,20 @@ impl Attempt {
         let mut callbacks = RemoteCallbacks::new();
         // libgit2 asks again after each refusal, for ever, so each credential is offered once.
         let mut offered = 0;
-        callbacks.credentials(move |_, user, kinds| {
+        let mut asked_by = HashSet::new();
+        callbacks.credentials(move |url, user, kinds| {
             let own_name = || Host::local().user(&Host::local().identity().uid.to_string()).ok()?.map(|user| user.name);
             let ssh_user = || user.map(String::from).or_else(own_name).unwrap_or_default();
             if kinds == CredentialType::USERNAME {
                 return Cred::username(&ssh_user());
             }
             offered += 1;
-            let credential = match offered {
-                _ if kinds.contains(CredentialType::SSH_KEY) => self.ssh_key(&ssh_user(), offered - 1),
-                1 => self.login_where_it_lands(address),
-                _ => None,
+            let credential = if kinds.contains(CredentialType::SSH_KEY) {
+                self.ssh_key(&ssh_user(), offered - 1)
+            } else if asked_by.insert(url.to_owned()) {
+                self.login_for(address, url, user)
+            } else {
+                None
             };
             credential.ok_or(git2::Error::new(ErrorCode::Auth, ErrorClass::Net, "the server refused access"))
         });
@@ -216,17 +216,17 @@ impl Attempt {
         callbacks
     }
 
-    fn login_where_it_lands(&self, address: &Address) -> Option<Cred> {
-        let landing = web::landing(address, &self.access).ok();
-        let elsewhere = landing.filter(|landing| !address.shares_login_with(landing));
-        let login = match &elsewhere {
-            Some(other) => credentials::find(other, &self.access).ok()?,
-            None => self.login.clone(),
+    /// `url` is that of the server which asks. After a redirect, it is not the one at `address`.
+    fn login_for(&self, address: &Address, url: &str, user: Option<&str>) -> Option<Cred> {
+        let asking = Address::parse(url).ok()?.unnamed();
+        let login = if address.shares_login_with(&asking) {
+            self.login.clone()
+        } else {
+            credentials::find(&asking, &self.access).ok()?
         };
-        let url = elsewhere.as_ref().unwrap_or(address).url();
         match login {
             Some(login) => Cred::userpass_plaintext(&login.user, &login.password).ok(),
-            None => git2::Config::open_default().and_then(|git| Cred::credential_helper(&git, url, None)).ok(),
+            None => git2::Config::open_default().and_then(|git| Cred::credential_helper(&git, url, user)).ok(),
         }
     }
 
@@ -266,17 +266,9 @@ impl Attempt {
 }
 
 /// From `https_proxy`, `http_proxy` and `no_proxy`, or git's `http.proxy`.
-fn proxy(address: &Address) -> ProxyOptions<'static> {
+fn proxy() -> ProxyOptions<'static> {
     let mut proxy = ProxyOptions::new();
-    // libgit2 would look for `http.URL.proxy` with the login in the URL.
-    let config = address.is_http().then(git2::Config::open_default).and_then(Result::ok);
-    let url = format!("{}/", address.url());
-    let mut starts = url.rmatch_indices('/').flat_map(|(end, _)| [&url[..=end], &url[..end]]);
-    match config.and_then(|config| starts.find_map(|start| config.get_string(&format!("http.{start}.proxy")).ok())) {
-        Some(named) if named.is_empty() => {}
-        Some(named) => _ = proxy.url(&named),
-        None => _ = proxy.auto(),
-    }
+    proxy.auto();
     proxy
 }
 

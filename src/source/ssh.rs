@@ -4,13 +4,14 @@ use std::cell::RefCell;
 use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
-use std::sync::{Arc, Mutex, Once, PoisonError};
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use git2::transport::{Service, SmartSubtransport, SmartSubtransportStream, Transport};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use parking_lot::Mutex;
 
 use super::{Access, Address};
 use crate::system::{Host, environment};
@@ -75,13 +76,13 @@ impl Session {
         command.env_clear().envs(environment()).process_group(0);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take());
-        *self.child.lock().unwrap_or_else(PoisonError::into_inner) = Some(child);
+        *self.child.lock() = Some(child);
         pipes.map(|(input, output)| Stream { input, output }).ok_or_else(|| io::ErrorKind::BrokenPipe.into())
     }
 
     /// Ends ssh, and gives what it complained of.
     pub fn end(&self) -> Option<String> {
-        let mut child = self.child.lock().unwrap_or_else(PoisonError::into_inner).take()?;
+        let mut child = self.child.lock().take()?;
         // Its last words, and the server's, may be a moment behind the end of its output.
         for _ in 0..200 {
             if !matches!(child.try_wait(), Ok(None)) {

@@ -24,7 +24,8 @@ pub fn download(address: &Address, access: &Access, token: Option<&str>, scratch
         } else if access.offline {
             return Err(Error::new("it is not on this node").hint("run `haler pull` first"));
         }
-        let mut request = request(address.url(), access);
+        let trust = access.ca_file.clone().map_or(Trust::System, Trust::SystemAnd);
+        let mut request = Request { trust, stays_on_https: true, ..Request::get(address.url()) };
         request.login = credentials::find(address, access)?.map(|login| (login.user, login.password));
         // A bucket answers a request without a login with 403 or 404, and never asks for one.
         request.eager_login = true;
@@ -40,18 +41,6 @@ pub fn download(address: &Address, access: &Access, token: Option<&str>, scratch
         })?)
     };
     fetch().map_err(|error| not_fetched(address, error))
-}
-
-fn request(url: &str, access: &Access) -> Request {
-    let trust = access.ca_file.clone().map_or(Trust::System, Trust::SystemAnd);
-    Request { trust, stays_on_https: true, ..Request::get(url) }
-}
-
-/// The repository that the redirects of a git server lead to. libgit2 follows them, and does not say where to.
-pub fn landing(address: &Address, access: &Access) -> Result<Address> {
-    let reply =
-        Host::local().fetch(request(&format!("{}/info/refs?service=git-upload-pack", address.url()), access))?;
-    Ok(Address::parse(reply.url.split("/info/refs").next().unwrap_or_default())?.unnamed())
 }
 
 pub fn not_fetched(address: &Address, error: Error) -> Error {

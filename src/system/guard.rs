@@ -8,11 +8,11 @@ use std::fs::File;
 use std::io::{BufRead, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{ChildStdin, Stdio};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use parking_lot::Mutex;
 
 use super::OWN_PROGRAM;
 
@@ -31,12 +31,12 @@ static GUARD: Mutex<Guard> = Mutex::new(Guard::Off);
 
 /// The guard shares the lock on `file` until the last program has ended, so that no new run meets an old one's task.
 pub fn enable(file: Option<File>) {
-    *GUARD.lock().unwrap_or_else(PoisonError::into_inner) = Guard::Ready(file);
+    *GUARD.lock() = Guard::Ready(file);
 }
 
 /// Starts the guard, so that it is there before a program is.
 pub(super) fn prepare() {
-    let mut guard = GUARD.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut guard = GUARD.lock();
     if let Guard::Ready(file) = &mut *guard {
         let mut command = std::process::Command::new(OWN_PROGRAM);
         command.arg0("haler").arg(COMMAND).process_group(0).current_dir("/");
@@ -46,7 +46,7 @@ pub(super) fn prepare() {
 }
 
 fn tell(line: &str) {
-    if let Guard::Running(input) = &mut *GUARD.lock().unwrap_or_else(PoisonError::into_inner) {
+    if let Guard::Running(input) = &mut *GUARD.lock() {
         let _ = input.write_all(line.as_bytes());
     }
 }

@@ -4,8 +4,10 @@ use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, LazyLock, mpsc};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::{
     Account, Algorithm, Command, DiskUsage, Entry, Escalation, Identity, Local, Output, Pipe, Stat, System, Walk,
@@ -119,7 +121,7 @@ impl Host {
     /// What `read` gives, kept under its type and `key` until anything may have changed the host.
     pub fn cached<T: Send + Sync + 'static>(&self, key: &str, read: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
         let (key, generation) = ((TypeId::of::<T>(), key.to_owned()), GENERATION.load(Ordering::Relaxed));
-        let cache = || self.connection.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let cache = || self.connection.cache.lock();
         let kept =
             cache().get(&key).filter(|(age, _)| *age == generation).and_then(|(_, kept)| kept.clone().downcast().ok());
         if let Some(kept) = kept {
@@ -276,7 +278,10 @@ impl Host {
     pub fn probe(&self, mut command: Command) -> Result<Output> {
         command.environment.splice(..0, self.environment.iter().cloned());
         command.timeout = [command.timeout, self.time_left()].into_iter().flatten().min();
-        self.system().run(command)
+        let span = tracing::debug_span!("program", command = %command.argv.join(" ".as_ref()).display(), rc = tracing::field::Empty);
+        let output = span.in_scope(|| self.system().run(command))?;
+        span.record("rc", output.rc);
+        Ok(output)
     }
 
     /// Runs a program on a terminal. It is for the gate to allow.

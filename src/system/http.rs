@@ -7,6 +7,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
+use tracing::field::Empty;
 use url::Url;
 
 use super::{Algorithm, Host};
@@ -243,7 +244,10 @@ impl Host {
         let proxy = self.proxy_for(url).filter(|_| !request.direct && request.unix_socket.is_none());
         let sent =
             Request { url: url.as_str().into(), proxy, timeout: self.within_time(request.timeout)?, ..request.clone() };
+        // A query may be a signed link.
+        let span = tracing::debug_span!("request", url = %&url[..url::Position::AfterPath], status = Empty).entered();
         let (head, id) = self.system().request(sent)?;
+        span.record("status", head.status);
         Ok((head, Stream { host: self, id, piece: Cursor::default() }))
     }
 
@@ -306,12 +310,12 @@ fn prepare_redirect(request: &mut Request, status: u16, from: &Url, to: &Url) ->
     let mut dropped = request.unredirected.clone();
     if !is_same_server(from, to) {
         let is_credential = |(name, value): &&(String, String)| {
-            ["authorization", "cookie"].contains(&&*name.to_lowercase())
-                || Naming::of(name) == Naming::Credential
-                || secrecy::holds_credential(value.as_bytes())
+            ["auth", "cookie", "session"].iter().any(|word| name.to_lowercase().contains(word))
+                || Naming::of(name) >= Naming::AboutCredential
+                || secrecy::may_hold_credential(value.as_bytes())
         };
         dropped.extend(request.headers.iter().filter(is_credential).map(|(name, _)| name.clone()));
-        if status >= 307 && request.body.as_deref().is_some_and(secrecy::holds_credential) {
+        if status >= 307 && request.body.as_deref().is_some_and(secrecy::may_hold_credential) {
             let error = Error::new("the server redirects to another one, and the request's body holds a credential");
             return Err(error.hint(format!("if {} may have it, name that server", to.origin().ascii_serialization())));
         }

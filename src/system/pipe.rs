@@ -3,9 +3,9 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdin, ChildStdout, Stdio};
-use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
 
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -81,7 +81,7 @@ impl Pipe {
 
     pub(super) fn exchange(&self, request: &[u8]) -> Result<Vec<u8>> {
         let mut line = match self {
-            Pipe::Direct(line) => line.lock().unwrap_or_else(PoisonError::into_inner),
+            Pipe::Direct(line) => line.lock(),
             Pipe::Relayed(host, peer) => return Ok(host.system().relay(*peer, request)?.into_vec()),
         };
         let sent = line.requests.as_mut().is_some_and(|requests| write_frame(requests, request).is_ok());

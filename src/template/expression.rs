@@ -1,6 +1,5 @@
 //! Evaluating expressions.
 
-use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::call::Arguments;
@@ -195,7 +194,7 @@ impl Render<'_> {
             (Some(Object::Loop(iteration)), "cycle") => Ok(nth(&arguments.positional, iteration.index)),
             (Some(Object::Loop(iteration)), "changed") => {
                 let now = arguments.positional.iter().map(|value| self.consume(value)).collect::<Result<Vec<_>>>()?;
-                let mut seen = iteration.seen.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut seen = iteration.seen.lock();
                 Ok((seen.replace(now.clone()) != Some(now)).into())
             }
             (Some(Object::Cycler(values, turn)), "next") => Ok(nth(values, turn.fetch_add(1, Relaxed))),

@@ -1,7 +1,9 @@
 //! Values that exist only while a template renders.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Mutex};
+
+use parking_lot::Mutex;
 
 use super::call::Plugin;
 use super::tree::{Loop, Macro, Name};

@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 use std::fmt::Write;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use fancy_regex::{Captures, Regex, RegexBuilder};
+use parking_lot::Mutex;
 
 use crate::value::{Error, Result};
 
 /// A regular expression in Python's dialect, compiled once for the process. Flags go first: `(?m)^a`.
 pub fn regex(pattern: &str) -> Result<Arc<Regex>> {
     static COMPILED: LazyLock<Mutex<HashMap<String, Arc<Regex>>>> = LazyLock::new(Mutex::default);
-    let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut compiled = COMPILED.lock();
     if let Some(regex) = compiled.get(pattern) {
         return Ok(regex.clone());
     }

@@ -1,10 +1,10 @@
 //! From text to a tree, once for the process. minijinja parses; `lower` takes over from there.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Mutex, PoisonError};
 
 use minijinja::machinery;
 use minijinja::syntax::SyntaxConfig;
+use parking_lot::Mutex;
 
 use super::lower::Lowering;
 use super::tree::Template;
@@ -109,7 +109,7 @@ impl Dialect {
     pub fn parse(&self, text: &str) -> Result<&'static Template> {
         type Parsed = HashMap<Box<str>, &'static Template, foldhash::fast::RandomState>;
         static PARSED: Mutex<Vec<(Dialect, Parsed)>> = Mutex::new(Vec::new());
-        let mut dialects = PARSED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut dialects = PARSED.lock();
         let index = dialects.iter().position(|(dialect, _)| dialect == self).unwrap_or_else(|| {
             dialects.push((self.clone(), Parsed::default()));
             dialects.len() - 1

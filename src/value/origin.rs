@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::{LazyLock, PoisonError, RwLock};
+use std::sync::LazyLock;
 
 use indexmap::IndexSet;
+use parking_lot::RwLock;
 
 /// Paths live as long as the process, so that every value can name its file in four bytes.
 static FILES: LazyLock<RwLock<IndexSet<&'static Path>>> = LazyLock::new(RwLock::default);
@@ -17,14 +18,14 @@ impl SourceFile {
     pub const NONE: SourceFile = SourceFile(0);
 
     pub fn new(path: &Path) -> SourceFile {
-        let mut files = FILES.write().unwrap_or_else(PoisonError::into_inner);
+        let mut files = FILES.write();
         let index = files.get_index_of(path).unwrap_or_else(|| files.insert_full(Box::leak(path.into())).0);
         SourceFile(index as u32 + 1)
     }
 
     pub fn path(self) -> Option<&'static Path> {
         let index = (self.0 as usize).checked_sub(1)?;
-        FILES.read().unwrap_or_else(PoisonError::into_inner).get_index(index).copied()
+        FILES.read().get_index(index).copied()
     }
 
     /// Lines and columns count from 1; 0 means unknown.

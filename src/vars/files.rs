@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 use super::{Vars, as_vars, combine};
 use crate::secrets::Keyring;
@@ -31,17 +32,17 @@ impl Files {
     }
 
     pub fn load(&self, path: &Path) -> Result<Value> {
-        let loaded = || self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        let loaded = || self.loaded.lock();
         if let Some(value) = loaded().get(path) {
             return Ok(value.clone());
         }
         let value = match self.keyring.load(path) {
             Err(error) if self.pass_over_secrets && error.is(ErrorKind::Secret) => {
-                self.unopened.lock().unwrap_or_else(PoisonError::into_inner).push(path.into());
+                self.unopened.lock().push(path.into());
                 Value::NULL
             }
             Err(error) if error.is(ErrorKind::Secret) => {
-                let mut deferred = self.deferred.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut deferred = self.deferred.lock();
                 let Some(deferred) = &mut *deferred else { return Err(error) };
                 deferred.push(error);
                 return Ok(Value::NULL);
@@ -54,7 +55,7 @@ impl Files {
 
     /// Does `work`, in which a file that no key opens reads as empty. Gives the error of the first such file too.
     pub fn deferring_secrets<T>(&self, work: impl FnOnce() -> T) -> (T, Option<Error>) {
-        let deferred = || self.deferred.lock().unwrap_or_else(PoisonError::into_inner);
+        let deferred = || self.deferred.lock();
         *deferred() = Some(Vec::new());
         let done = work();
         (done, deferred().take().into_iter().flatten().next())
@@ -62,16 +63,16 @@ impl Files {
 
     /// The content of each file that has been read.
     pub fn all_loaded(&self) -> Vec<Value> {
-        self.loaded.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+        self.loaded.lock().values().cloned().collect()
     }
 
     pub fn unopened(&self) -> Vec<PathBuf> {
-        self.unopened.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.unopened.lock().clone()
     }
 
     /// For a file that a task may have written since it was last read.
     pub fn forget(&self, path: &Path) {
-        self.loaded.lock().unwrap_or_else(PoisonError::into_inner).remove(path);
+        self.loaded.lock().remove(path);
     }
 
     pub fn vars(&self, path: &Path) -> Result<Vars> {

@@ -8,12 +8,16 @@ use crate::origin::{Fleet, play, versioned};
 use crate::sandbox::{HALER, has_machines};
 use crate::servers::{Request, Server, respond};
 
-/// Sends each request on to the same path under `target`.
+/// Sends each request on to the same path under `target`. Under `/private` it first asks for a login.
 fn redirector(target: String, status: &'static str) -> Server {
     Server::start(move |stream| {
         let mut stream = BufReader::new(stream);
         while let Some(request) = Request::read(&mut stream) {
-            respond(stream.get_mut(), status, &format!("Location: {target}{}\r\n", request.target), b"");
+            if request.target.starts_with("/private") && request.header("authorization").is_empty() {
+                respond(stream.get_mut(), "401 Unauthorized", "WWW-Authenticate: Basic realm=\"x\"\r\n", b"");
+            } else {
+                respond(stream.get_mut(), status, &format!("Location: {target}{}\r\n", request.target), b"");
+            }
         }
     })
 }
@@ -25,7 +29,8 @@ fn stranger() -> (Server, Arc<Mutex<String>>) {
     let server = Server::start(move |stream| {
         let mut stream = BufReader::new(stream);
         while let Some(request) = Request::read(&mut stream) {
-            let headers = ["authorization", "private-token", "x-own"].map(|name| request.header(name)).concat();
+            let headers =
+                ["authorization", "private-token", "x-auth", "x-own"].map(|name| request.header(name)).concat();
             *notes.lock().unwrap() += &(headers + &String::from_utf8_lossy(&request.body));
             respond(stream.get_mut(), "401 Unauthorized", "WWW-Authenticate: Basic realm=\"x\"\r\n", b"");
         }
@@ -44,6 +49,8 @@ fn no_client_takes_a_credential_to_another_server() {
         (url.clone(), &[][..]),
         (url.replace("ann:", ""), &[]),
         (url.replace("ann:Made4UpToken@", ""), &["--credentials-file", "token"]),
+        (url.replace("/origin", "/private"), &[]),
+        (url.replace("/origin", "/private").replace("ann:", ""), &[]),
         (url.clone(), &["--mirror", &url]),
     ] {
         fleet.url = place;
@@ -53,7 +60,7 @@ fn no_client_takes_a_credential_to_another_server() {
     for task in [
         "git: {repo: URL, dest: clone}",
         "get_url: {url: URL, dest: file, force_basic_auth: true}",
-        "uri: {url: URL, headers: {Private-Token: abc, X-Own: Made4UpToken}, url_password: Made4UpToken}",
+        "uri: {url: URL, headers: {Private-Token: abc, X-Auth: abc, X-Own: Made4UpToken}, url_password: Made4UpToken}",
         "uri: {url: URL, method: POST, body: Made4UpToken, url_password: Made4UpToken, follow_redirects: all}",
         "debug: {msg: \"{{ lookup('community.hashi_vault.vault_read', 'a', url='URL', token='Made4UpToken') }}\"}",
     ] {

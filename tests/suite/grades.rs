@@ -7,6 +7,8 @@ const VARIABLES: &str = r#"
 site_port: 8080
 site_name: example
 site_tls: true
+token_ttl: 3600
+admin_password: admin
 db_password: "Zq81's \"pass\""
 api_token: 73914628
 tls_key: "-----BEGIN PRIVATE KEY-----\nZq82AAAABBBBCCCCDDDD\nZq83AAAABBBBCCCCDDDD\n-----END PRIVATE KEY-----\n"
@@ -31,7 +33,8 @@ fn pull(fleet: &Fleet, flags: &[&str]) -> Ran {
 
 #[test]
 fn a_vault_changes_only_the_mode_of_a_file_that_holds_a_credential() {
-    let tasks = "- copy: {dest: '{{ out }}/site', content: 'listen {{ site_port }}; name {{ site_name }}'}
+    let tasks = "- copy: {dest: '{{ out }}/site', content: 'listen {{ site_port }}; name {{ site_name }}; {{ token_ttl }} /admin'}
+- copy: {dest: '{{ out }}/word', content: '{{ admin_password }}'}
 - {copy: {dest: '{{ out }}/chosen', content: '{% if db_password %}yes{% endif %}'}, when: site_tls}
 - {shell: 'echo plain >{{ out }}/by-shell', environment: {KEY: '{{ db_password }}'}}
 - {command: 'echo {{ api_token }}', async: 10, poll: 0, register: job}
@@ -43,9 +46,9 @@ fn a_vault_changes_only_the_mode_of_a_file_that_holds_a_credential() {
     let [plain, vaulted] = [false, true].map(|is_vaulted| fleet(is_vaulted, tasks));
     plain.pull(&[]).ok();
     pull(&vaulted, &["--diff", "-v"]).ok().says("an example of plain words").says("+yes");
-    for name in ["site", "chosen", "by-shell", "token", "json", "encoded"] {
+    for name in ["site", "chosen", "by-shell", "word", "token", "json", "encoded"] {
         let path = format!("out/{name}");
-        let mode = if ["token", "json", "encoded"].contains(&name) { 0o600 } else { plain.mode(&path) };
+        let mode = if ["word", "token", "json", "encoded"].contains(&name) { 0o600 } else { plain.mode(&path) };
         assert_eq!((vaulted.out(name), vaulted.mode(&path)), (plain.out(name), mode), "{name}");
     }
 }

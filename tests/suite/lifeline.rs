@@ -219,7 +219,7 @@ const SYSTEMCTL: &str = r#"mkdir -p bin /run/systemd/system; cat >bin/systemctl 
 case "$*" in
   *show*) echo LoadState=loaded; test -e /run/on && echo ActiveState=active || echo ActiveState=inactive ;;
   *is-active*) test -e /run/on && echo active ;;
-  *try-restart*) test ! -e /run/on || { iptables -F; sh /etc/nftables.conf; } ;;
+  *try-reload*) test ! -e /run/on || { iptables -F; sh /etc/nftables.conf; } ;;
   *start*) touch /run/on; iptables -F; sh /etc/nftables.conf ;;
   *stop*) rm /run/on; iptables -F ;;
 esac

@@ -6,6 +6,7 @@ mod arguments;
 mod check;
 mod confinement;
 mod dependencies;
+mod diagnostics;
 mod drift;
 mod faults;
 mod fleet;

@@ -171,7 +171,11 @@ fn openpgp_signatures_verify_against_a_key_file_or_the_keyring() {
     fleet.pull(&["-C", "ann", "--verify-commit"]).ok();
     fleet.pull(&["-C", "old", "--verify-commit"]).exits(11);
     fleet.sh("cat ann.asc >appended.asc; sed 's/^:-/-/' .gnupg/openpgp-revocs.d/* >>appended.asc");
-    fleet.pull(&["--allowed-signers", "appended.asc", "-C", "ann"]).exits(11).says("revoked");
+    fleet.sh("sed 's/^:-/-/' .gnupg/openpgp-revocs.d/* >revoked; { gpg --export ann; cat revoked; } >binary-first
+        { cat ann.asc; for one in .gnupg/openpgp-revocs.d/*; do sed -n 's/^:-/-/; /^-----BEGIN/,$p' $one | gpg --dearmor; done; } >binary-last");
+    for keys in ["appended.asc", "binary-first", "binary-last"] {
+        fleet.pull(&["--allowed-signers", keys, "-C", "ann"]).exits(11).says("revoked");
+    }
     fleet.sh("sed 's/^:-/-/' .gnupg/openpgp-revocs.d/* | gpg -q --import; gpg -a --export ann >> ann.asc");
     fleet.pull(&["-C", "ann", "--allowed-signers", "ann.asc"]).exits(11).says("revoked");
     fleet.pull(&["-C", "ann", "--verify-commit"]).exits(11);
@@ -200,10 +204,10 @@ fn the_replay_rules_hold_however_the_checkout_is_spelt() {
     pull(&fleet, "v1.1.0", &[]).ok();
     pull(&fleet, "main", &[]).ok();
     fleet.sh("cd origin; git tag -d v1.1.0; git reset -q --hard v1.0.0; git branch v2.0.0; git tag v3.0.0");
-    for wanted in ["v1.*", "^1", "refs/heads/main", "origin/main", "HEAD"] {
+    for wanted in ["v1.*", "^1", "v3.*", "refs/heads/main", "origin/main", "HEAD"] {
         pull(&fleet, wanted, &[]).exits(11).says("goes back");
     }
-    for wanted in ["v2.0.0", "v3.0.0", "refs/tags/v3.0.0"] {
+    for wanted in ["v2.0.0", "origin/v2.0.0", "v3.0.0", "refs/tags/v3.0.0"] {
         pull(&fleet, wanted, &[]).exits(11).says("names no release");
     }
     assert_eq!(fleet.out("version"), "new");

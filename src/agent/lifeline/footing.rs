@@ -3,9 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nix::time::{ClockId, clock_gettime};
+
 use crate::agent::Pull;
 use crate::change::{Listing, Part, Reversal, Undo};
+use crate::report;
 use crate::system::{Command, Host};
+use crate::value::Result;
 
 const FILES: [&str; 8] = [
     "/etc/hosts",
@@ -72,11 +76,30 @@ pub fn service_of(file: &str) -> Option<&'static str> {
     SERVICES.iter().find(|(start, _)| file.starts_with(start)).map(|(_, service)| *service)
 }
 
-/// For a file without a handler, which a later task or a reboot may have loaded. A stopped service stays so.
+/// Whether the service runs, and has been started or reloaded since the file changed: by a later task, or a reboot.
+pub fn has_loaded(service: &str, file: &str) -> bool {
+    let Ok(shown) = systemctl(&["show", "-p", "ActiveState", "-p", "StateChangeTimestampMonotonic", service]) else {
+        return false;
+    };
+    let property = |name| shown.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+    let since_boot = property("StateChangeTimestampMonotonic").and_then(|micros| micros.parse().ok());
+    let uptime = clock_gettime(ClockId::CLOCK_MONOTONIC).map(Duration::from).unwrap_or_default();
+    let loaded_ago = uptime.saturating_sub(since_boot.map_or(uptime, Duration::from_micros));
+    let changed_ago =
+        std::fs::metadata(file).and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
+    property("ActiveState") == Some("active") && changed_ago.is_none_or(|changed_ago| loaded_ago <= changed_ago)
+}
+
 pub fn reload(service: &str) {
-    let command = Command::of(["systemctl", "try-restart", service]).timeout(Duration::from_secs(90));
-    // The node may have no such service, or no systemd.
-    let _ = Host::local().probe(command);
+    if let Err(error) = systemctl(&["try-reload-or-restart", service]) {
+        report::warn(&format!("the service {service} did not take its files back, and is started anew: {error}"));
+        let _ = systemctl(&["reset-failed", service]).and_then(|_| systemctl(&["start", service]));
+    }
+}
+
+fn systemctl(words: &[&str]) -> Result<String> {
+    let command = Command::new("systemctl").args(words).timeout(Duration::from_secs(90));
+    Ok(Host::local().probe(command)?.checked()?.out())
 }
 
 /// The files that this pull's own settings name.
@@ -90,11 +113,10 @@ fn own_files(pull: &Pull) -> Vec<PathBuf> {
 }
 
 pub fn is_suspect(pull: &Pull, subject: &str) -> bool {
-    let lower = subject.to_lowercase();
-    // `haproxy` and `openssl` are no part of the way out.
-    let starts_word = |at: usize| !lower[..at].ends_with(|letter: char| letter.is_ascii_alphabetic());
-    let has = |word: &&str| lower.match_indices(word).any(|(at, _)| word.starts_with(['/', '.']) || starts_word(at));
-    SUSPECT_WORDS.iter().any(has) || own_files(pull).iter().any(|file| subject.contains(&*file.to_string_lossy()))
+    // These only sound like a part of the way out.
+    let lower = subject.to_lowercase().replace("haproxy", "").replace("proxysql", "");
+    SUSPECT_WORDS.iter().any(|word| lower.contains(word))
+        || own_files(pull).iter().any(|file| subject.contains(&*file.to_string_lossy()))
 }
 
 /// The way back from what a command may do to these files and to the firewall.

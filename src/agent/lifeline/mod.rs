@@ -50,6 +50,16 @@ struct Task<'a> {
 }
 
 impl Task<'_> {
+    /// A task with handlers has those to tell its services.
+    fn services_that_have_loaded_it(&self) -> BTreeSet<&'static str> {
+        let mut services = BTreeSet::new();
+        for change in self.changes.iter().filter(|change| handlers_of(change.actor).is_empty()) {
+            let service = footing::service_of(&change.subject);
+            services.extend(service.filter(|service| footing::has_loaded(service, &change.subject)));
+        }
+        services
+    }
+
     /// Whether it has changed a file of a service that the other task has switched.
     fn is_loaded_by(&self, other: &Task) -> bool {
         let mut services = self.changes.iter().filter_map(|change| footing::service_of(&change.subject));
@@ -186,6 +196,7 @@ impl Lifeline<'_> {
         let session = self.session;
         let mut undone = Vec::new();
         for task in group {
+            let loaded = task.services_that_have_loaded_it();
             let mut subjects = Vec::new();
             for change in &task.changes {
                 for step in session.watch().explaining(|| trial.undo(task.log, change))? {
@@ -195,10 +206,11 @@ impl Lifeline<'_> {
                     subjects.push(step.subject);
                 }
             }
-            if task.changes.iter().all(|change| handlers_of(change.actor).is_empty()) {
-                let services: BTreeSet<_> = subjects.iter().filter_map(|file| footing::service_of(file)).collect();
-                services.iter().copied().for_each(footing::reload);
-                reloaded.extend(services);
+            if !subjects.is_empty() {
+                for service in loaded {
+                    footing::reload(service);
+                    reloaded.insert(service);
+                }
             }
             match task.changes.first().map(|change| change.actor.task.as_str()) {
                 _ if subjects.is_empty() => {}

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::{Mutex};
 
 use crate::change::{Gate, Ledger, Policy, Unjournaled};
 use crate::module::prelude::*;
@@ -17,7 +18,7 @@ pub static MODULE: Module =
 static PREVIEWED: Mutex<BTreeMap<PathBuf, Map>> = Mutex::new(BTreeMap::new());
 
 pub fn remember(results_file: PathBuf, result: Map) {
-    PREVIEWED.lock().unwrap_or_else(PoisonError::into_inner).insert(results_file, result);
+    PREVIEWED.lock().insert(results_file, result);
 }
 
 pub fn results_file(cx: &Context, id: &str) -> Result<PathBuf> {
@@ -28,7 +29,7 @@ pub fn results_file(cx: &Context, id: &str) -> Result<PathBuf> {
 fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let path = results_file(cx, args.str("jid"))?;
     let mut fields = map! { "ansible_job_id" => args.str("jid"), "results_file" => &path, "started" => true, "finished" => true, "stdout" => "", "stderr" => "" };
-    let previewed = PREVIEWED.lock().unwrap_or_else(PoisonError::into_inner).get(&path).cloned();
+    let previewed = PREVIEWED.lock().get(&path).cloned();
     let result = match (previewed, cx.host.read_text(&path)?) {
         (Some(result), _) => result,
         (None, Some(stored)) => json::parse(&stored)?.into_map().unwrap_or_default(),

@@ -107,11 +107,20 @@ fn is_wanted(host: &Host, unit: &str) -> Result<bool> {
 
 /// A package's unit that has no way to be enabled counts as enabled.
 fn is_static(host: &Host, unit: &str) -> bool {
-    let is_overridden = [OWN_UNITS, "/run/systemd/system"]
-        .iter()
-        .any(|folder| ["", ".d"].iter().any(|end| host.exists(format!("{folder}/{unit}{end}"))));
-    let text = host.read_text(Path::new("/usr/lib/systemd/system").join(unit)).ok().flatten();
-    !is_overridden && text.is_some_and(|text| !text.contains("[Install]"))
+    const VENDOR_UNITS: &str = "/usr/lib/systemd/system";
+    // A drop-in can be for one unit, for all whose names start alike, or for a whole kind.
+    let stem = unit.split(['-', '.', '@']).next().unwrap_or(unit);
+    let kind = unit.rsplit('.').next().unwrap_or_default();
+    let is_about_it = |name: &str| name == format!("{kind}.d") || name.starts_with(stem) && name.ends_with(".d");
+    for folder in [OWN_UNITS, "/run/systemd/system", "/usr/local/lib/systemd/system", VENDOR_UNITS] {
+        let Ok(entries) = host.cached(folder, || host.list(folder)) else { continue };
+        let mut names = entries.iter().filter_map(|entry| entry.path().to_str());
+        if names.any(|name| is_about_it(name) || name == unit && folder != VENDOR_UNITS) {
+            return false;
+        }
+    }
+    let text = host.read_text(Path::new(VENDOR_UNITS).join(unit)).ok().flatten();
+    text.is_some_and(|text| !text.contains("[Install]"))
 }
 
 /// For each unit that systemd has loaded: its load, active and sub states.

@@ -13,6 +13,7 @@ use crate::bail;
 use crate::value::{Error, Result};
 
 const ARMOUR: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
+const ARMOUR_END: &str = "-----END PGP PUBLIC KEY BLOCK-----";
 
 /// Armoured, or binary: a packet starts with a byte that no text does.
 pub fn is_key_file(file: &[u8]) -> bool {
@@ -24,10 +25,17 @@ pub fn has_key(file: &[u8]) -> bool {
     is_key_file(file) && !keys_in(file).is_empty()
 }
 
-/// Each armoured block, or else the whole file.
-fn blocks(file: &[u8]) -> Vec<&[u8]> {
-    let blocks: Vec<_> = memchr::memmem::find_iter(file, ARMOUR).map(|start| &file[start..]).collect();
-    if blocks.is_empty() { vec![file] } else { blocks }
+/// Each armoured block, and each run of binary packets around those.
+fn blocks(mut file: &[u8]) -> Vec<&[u8]> {
+    let mut blocks = Vec::new();
+    while let Some(start) = memchr::memmem::find(file, ARMOUR.as_bytes()) {
+        let (before, rest) = file.split_at(start);
+        let end = memchr::memmem::find(rest, ARMOUR_END.as_bytes()).map_or(rest.len(), |at| at + ARMOUR_END.len());
+        blocks.extend([before, &rest[..end]]);
+        file = rest[end..].trim_ascii_start();
+    }
+    blocks.push(file);
+    blocks
 }
 
 fn keys_in(file: &[u8]) -> Vec<SignedPublicKey> {

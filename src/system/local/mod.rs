@@ -12,13 +12,14 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use nix::fcntl::{AtFlags, FallocateFlags, OFlag, fallocate, renameat};
 use nix::sys::stat::{FchmodatFlags, Mode, UtimensatFlags, fchmodat, mkdirat, utimensat};
 use nix::sys::statfs::{FsType, TMPFS_MAGIC, statfs};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{self, AccessFlags, Group, UnlinkatFlags, User};
+use parking_lot::{Mutex, MutexGuard};
 use place::Place;
 pub use process::{address_space_limit, environment, keep_descriptors_from_children};
 use staging::Staging;
@@ -68,7 +69,7 @@ impl Local {
     }
 
     fn staged(&self) -> MutexGuard<'_, HashMap<u64, Staging>> {
-        self.staged.lock().unwrap_or_else(PoisonError::into_inner)
+        self.staged.lock()
     }
 
     fn finish(&self, id: u64, metadata: Metadata, sync: bool) -> Result<()> {
@@ -230,13 +231,13 @@ impl System for Local {
 
     fn open_peer(&self, escalation: Escalation) -> Result<u64> {
         let peer = Arc::new(escalation.open()?);
-        let mut peers = self.peers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut peers = self.peers.lock();
         peers.push(peer);
         Ok(peers.len() as u64 - 1)
     }
 
     fn relay(&self, peer: u64, request: &[u8]) -> Result<serde_bytes::ByteBuf> {
-        let peer = self.peers.lock().unwrap_or_else(PoisonError::into_inner).get(peer as usize).cloned();
+        let peer = self.peers.lock().get(peer as usize).cloned();
         peer.ok_or_else(|| Error::new("the other user's process is gone"))?.exchange(request).map(Into::into)
     }
 

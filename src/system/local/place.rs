@@ -57,7 +57,8 @@ pub fn open_to_read(path: &Path) -> Result<File> {
         opened => return opened.map(File::from).map_err(failed),
     }
     // The kernel's own links lead to open files, which may have no path.
-    let is_kernels = ["/proc", "/dev/fd", "/dev/stdin"].iter().any(|start| path.starts_with(start));
+    let is_kernels = ["/proc", "/dev/fd", "/dev/stdin"].iter().any(|start| path.starts_with(start))
+        && !path.iter().any(|name| name == "root" || name == "cwd");
     if is_kernels || !nix::unistd::geteuid().is_root() {
         return File::open(path).map_err(Error::io("read", path));
     }

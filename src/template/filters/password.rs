@@ -1,9 +1,10 @@
 //! `password_hash`: the formats of crypt(3).
 
 use std::collections::HashMap;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 
 use md5::{Digest, Md5};
+use parking_lot::Mutex;
 
 use crate::bail;
 use crate::template::call::{Plugin, plugins};
@@ -68,7 +69,7 @@ impl Scheme {
             _ => {}
         }
         let key = format!("{:?}", (self, password, salt, rounds, ident));
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = KNOWN.lock();
         if let Some(hash) = known.get(&key) {
             return Ok(hash.clone());
         }

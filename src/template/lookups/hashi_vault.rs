@@ -1,8 +1,10 @@
 //! Secrets from HashiCorp Vault, under the names of the community.hashi_vault collection.
 
 use std::collections::HashMap;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::{Lookup, Query, url};
 use crate::system::Host;
@@ -139,10 +141,7 @@ impl<'q> Server<'q> {
             ),
             ..Request::get(&format!("{}/v1/{}", self.address.trim_end_matches('/'), path.trim_start_matches('/')))
         };
-        let (key, mut answers) = (
-            format!("{:?}", (&request.url, &request.headers, &request.body)),
-            ANSWERS.lock().unwrap_or_else(PoisonError::into_inner),
-        );
+        let (key, mut answers) = (format!("{:?}", (&request.url, &request.headers, &request.body)), ANSWERS.lock());
         if let Some(answer) = answers.get(&key) {
             return Ok(answer.clone());
         }

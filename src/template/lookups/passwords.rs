@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::Mutex;
 
 use super::{Lookup, Query};
 use crate::system::{Host, forget_cached_state, own};
@@ -61,7 +61,7 @@ fn password(query: &Query, term: &str) -> Result<Vec<Value>> {
     let (host, scope) = (Host::local(), query.render.templar.scope);
     let path = scope.search_path().pop().unwrap_or_default().join(host.expand_home(&name).unwrap_or(name));
     let is_kept = path != Path::new("/dev/null");
-    let mut previewed = PREVIEWED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut previewed = PREVIEWED.lock();
     let stored = match previewed.get(&path) {
         Some(line) => Some(line.clone()),
         None if is_kept => host.read_text(&path)?,

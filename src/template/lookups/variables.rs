@@ -64,8 +64,8 @@ fn merged(query: &Query, pattern: &str) -> Result<Vec<Value>> {
     let mut names = matching_names(
         query,
         &match &*query.option("pattern_type").text_or("regex") {
-            "prefix" => format!("^{}", regex::escape(pattern)),
-            "suffix" => format!("{}$", regex::escape(pattern)),
+            "prefix" => format!("^{}", fancy_regex::escape(pattern)),
+            "suffix" => format!("{}$", fancy_regex::escape(pattern)),
             _ => pattern.into(),
         },
     )?;

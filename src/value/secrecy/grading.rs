@@ -14,13 +14,20 @@ const SETTING_WORDS: &str = "action addr address age alias algorithm allow arch 
     cache channel charset cidr cipher class cluster collation command comment component compression conf config connection count \
     daemon database datadir day db default delay deny depth desc description dest device dir directory disabled distribution \
     domain driver duration edition email enable enabled encoding endpoint engine env environment expire extension facility family \
-    file filename flag folder format fqdn frequency gateway gid group handler home host hostname hour include index interface \
-    interval ip kex label lang language length level limit list listen locale location log login mac max memory method min minute \
+    file filename flag folder format fqdn fsync frequency gateway gid group handler home host hostname hour include index interface \
+    interval ip kex label lang language length level library limit list listen locale location log mac max memory method min minute \
     mode module mount name nameserver namespace net netmask network option owner package param path period permission \
     pidfile pkg plugin policy pool port prefix priority process profile protocol provider proxy realm region release repo \
     repository retention retries role root runlevel schedule schema scheme server service shell site size socket source src state \
     strategy subnet suffix tag target template threshold time timeout timezone title ttl type tz uid umask unit upstream uri url \
-    user username verbosity version vhost weight worker zone";
+    user username verbosity vhost weight worker zone";
+
+const PUBLIC_WORDS: &str = "checksum commit digest fingerprint revision sha version";
+
+/// These count at the end of a longer word too, as in `dbfilename`.
+const SETTING_ENDINGS: [&str; 9] = ["file", "level", "mode", "name", "path", "repo", "size", "timeout", "type"];
+
+const SWITCHES: [&str; 6] = ["false", "no", "off", "on", "true", "yes"];
 
 /// Values that are settings under any name.
 const SETTING_VALUES: &str = "absent all any auto critical debug default disabled enabled error false info latest localhost no none \
@@ -34,9 +41,13 @@ fn is_listed(list: &str, word: &str) -> bool {
 /// What a variable's name says of its value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Naming {
+    /// A version, a checksum or a public key: it looks random, and is no secret.
+    Public,
     Setting,
     #[default]
     Unknown,
+    /// `token_ttl` or `ssl_key_path`: a setting if it has the form of one.
+    AboutCredential,
     Credential,
 }
 
@@ -53,9 +64,15 @@ impl Naming {
             spaced.split(|letter: char| !letter.is_alphabetic()).filter(|word| !word.is_empty()).collect();
         let is_credential =
             |word: &&str| is_listed(CREDENTIAL_WORDS, word) || CREDENTIAL_STEMS.iter().any(|stem| word.contains(stem));
-        if words.iter().any(is_credential) {
-            Naming::Credential
-        } else if words.last().is_some_and(|last| is_listed(SETTING_WORDS, last)) {
+        let last = words.last().copied().unwrap_or_default();
+        let is_setting = is_listed(SETTING_WORDS, last) || SETTING_ENDINGS.iter().any(|end| last.ends_with(end));
+        if words.ends_with(&["public", "key"]) || last == "pubkey" {
+            Naming::Public
+        } else if words.iter().any(is_credential) {
+            if is_setting && !is_credential(&last) { Naming::AboutCredential } else { Naming::Credential }
+        } else if is_listed(PUBLIC_WORDS, last) {
+            Naming::Public
+        } else if is_setting {
             Naming::Setting
         } else {
             Naming::Unknown
@@ -64,7 +81,11 @@ impl Naming {
 
     /// That of an entry of a map that has this naming.
     pub fn entry(self, key: &Value) -> Naming {
-        if self == Naming::Credential { self } else { Naming::of(&key.text()) }
+        match Naming::of(&key.text()) {
+            own if self != Naming::Credential => own,
+            Naming::Public | Naming::Setting | Naming::AboutCredential => Naming::AboutCredential,
+            Naming::Unknown | Naming::Credential => Naming::Credential,
+        }
     }
 
     /// The grade of a value that is neither a list nor a map. `None` if it has nothing to hide.
@@ -77,11 +98,16 @@ impl Naming {
         let text = text.trim();
         match self {
             _ if text.is_empty() => None,
+            // `server_tokens: "on"` is a boolean in all but type.
+            _ if SWITCHES.contains(&&*text.to_lowercase()) => Some(Grade::Setting),
             Naming::Credential => Some(Grade::Credential),
             // It only names other variables, which have grades of their own.
             _ if is_bare_expression(text) => None,
+            Naming::Public if !text.contains("PRIVATE KEY") && !has_login(text) => Some(Grade::Setting),
             _ if hides_credential(text) => Some(Grade::Credential),
-            Naming::Setting => Some(Grade::Setting),
+            Naming::Public | Naming::Setting => Some(Grade::Setting),
+            Naming::AboutCredential if has_form_of_setting(text) || text.contains("://") => Some(Grade::Setting),
+            Naming::AboutCredential => Some(Grade::Credential),
             Naming::Unknown if has_form_of_setting(text) => Some(Grade::Setting),
             Naming::Unknown => Some(Grade::Credential),
         }
@@ -103,9 +129,8 @@ fn has_form_of_setting(text: &str) -> bool {
             && digits.len() <= 6
     };
     let is_path = text.starts_with('/')
-        && text
-            .chars()
-            .all(|letter| letter.is_ascii_lowercase() || letter.is_ascii_digit() || "/._-*".contains(letter));
+        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-*".contains(letter))
+        && !text.split('/').any(|part| looks_random(part, 8) && part.contains(char::is_uppercase));
     text.split([' ', ':']).all(is_quantity)
         || is_listed(SETTING_VALUES, &text.to_lowercase())
         || is_path
@@ -122,10 +147,20 @@ pub(super) fn looks_random(word: &str, shortest: usize) -> bool {
 
 /// Whether text that is named as a setting has a credential in it all the same, as a URL or a config file may.
 fn hides_credential(text: &str) -> bool {
-    super::known::login_ranges(text).next().is_some()
+    has_login(text)
         || text.contains("PRIVATE KEY")
         || assigned_credentials(text).next().is_some()
         || text.split(|letter: char| !letter.is_ascii_alphanumeric()).any(|word| looks_random(word, 20))
+}
+
+/// `user:password@host`, however the password is written; `--password WORD`; and MySQL's `-pWORD`.
+fn has_login(text: &str) -> bool {
+    text.split_whitespace().any(|word| {
+        let login = word.rsplit_once('@').map_or("", |(before, _)| before);
+        login.contains(':') && !login.ends_with("://git") && !login.starts_with("mailto:")
+            || word.strip_prefix("--").is_some_and(|flag| Naming::of(flag) == Naming::Credential)
+            || word.strip_prefix("-p").is_some_and(|rest| rest.len() >= 4)
+    })
 }
 
 /// The values of `password = VALUE`, `token: VALUE` and `?key=VALUE`.
@@ -156,7 +191,7 @@ pub fn grade_decrypted(value: Value, naming: Naming, is_top: bool) -> Value {
             Value::from(map.iter().map(entry).collect::<Map>()).at(origin)
         }
         _ => match naming.grade(&value) {
-            Some(Grade::Credential) if naming != Naming::Credential => value.marked_as_presumed_credential(),
+            Some(Grade::Credential) if naming < Naming::AboutCredential => value.marked_as_presumed_credential(),
             Some(grade) => value.marked(grade),
             None => value,
         },
@@ -192,6 +227,14 @@ mod tests {
             ("mirror_url", "https://mirror.example.com/debian"),
             ("workers_per_core", "4"),
             ("sendfile", "on"),
+            ("token_ttl", "3600"),
+            ("key_buffer_size", "256M"),
+            ("ssl_key_path", "/etc/ssl/MySite.key"),
+            ("apt_key_url", "https://example.com/key.asc"),
+            ("app_version", "3f2a9c0e1b7d4a6f8e5c2b1a0d9f8e7c6b5a4d3e"),
+            ("deploy_public_key", "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIGd4"),
+            ("server_tokens", "off"),
+            ("dbfilename", "dump.rdb"),
             ("anything", "/etc/nginx/conf.d"),
             ("anything", "10.0.0.0/8"),
             ("anything", "64m"),
@@ -199,6 +242,13 @@ mod tests {
             assert_eq!(grade(name, text), Some(Grade::Setting), "{name}: {text}");
         }
         for (name, text) in [
+            ("mysql_args", "-u root -pHunterTwo"),
+            ("backup_command", "restic --password hunter backup"),
+            ("smtp_login", "bob:hunter"),
+            ("jdbc_url", "jdbc:oracle:thin:scott/hunter@db:1521/x"),
+            ("hook_url", "https://short@example.com/x"),
+            ("db_url", "postgres://app:pa/ss#word@db/app"),
+            ("password_file", "hunter2"),
             ("db_password", "22"),
             ("rootpassword", "on"),
             ("password_user", "ann"),

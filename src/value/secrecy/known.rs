@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{LazyLock, PoisonError, RwLock};
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use parking_lot::RwLock;
 
 use super::grading::{assigned_credentials, looks_random};
 use super::{masked, stands_alone};
@@ -56,7 +57,9 @@ impl Known {
         if text.len() == SHORTEST && (text.iter().all(u8::is_ascii_alphabetic) || text.iter().all(u8::is_ascii_digit)) {
             return;
         }
-        let weight = if text.len() == SHORTEST { Weight::Masked } else { weight };
+        // A password such as `admin` or `3600` makes only those files private that it flows into.
+        let is_ordinary = text.len() < SHORTEST_ENCODED || text.len() < 12 && text.iter().all(u8::is_ascii_lowercase);
+        let weight = if is_ordinary { Weight::Masked } else { weight };
         self.starts.resize(1 << 16, false);
         self.starts[pair(text)] = true;
         let known = self.texts.entry(*start).or_default().entry(text.into()).or_insert(weight);
@@ -125,8 +128,8 @@ pub(super) fn forms(text: &str) -> Vec<String> {
     forms
 }
 
-fn known() -> std::sync::RwLockWriteGuard<'static, Known> {
-    KNOWN.write().unwrap_or_else(PoisonError::into_inner)
+fn known() -> parking_lot::RwLockWriteGuard<'static, Known> {
+    KNOWN.write()
 }
 
 /// Has a credential masked from now on, wherever it turns up: whole, line by line, or by its telling words.
@@ -178,24 +181,32 @@ pub fn register_content(bytes: &[u8]) {
 
 /// Whether the bytes hold a credential that would not be there by chance.
 pub fn holds_credential(bytes: &[u8]) -> bool {
-    KNOWN.read().unwrap_or_else(PoisonError::into_inner).find(bytes).any(|(_, weight)| weight == Weight::Private)
+    KNOWN.read().find(bytes).any(|(_, weight)| weight == Weight::Private)
 }
 
-/// The password of each `scheme://user:password@host`.
+/// Whether the bytes hold a credential's text, if only by chance.
+pub fn may_hold_credential(bytes: &[u8]) -> bool {
+    KNOWN.read().find(bytes).next().is_some()
+}
+
+/// The lone token or the password of each `scheme://user:password@host`.
 pub(super) fn login_ranges(text: &str) -> impl Iterator<Item = Range<usize>> {
     memchr::memmem::find_iter(text.as_bytes(), "://").filter_map(|at| {
         let start = at + 3;
         let authority =
             text[start..].split(|letter: char| letter.is_whitespace() || "/?#\"'<>".contains(letter)).next()?;
         let end = authority.rfind('@')?;
-        let colon = authority[..end].find(':')?;
+        let Some(colon) = authority[..end].find(':') else {
+            let is_token = text[..at].ends_with("https") && (end >= 14 || looks_random(&authority[..end], 10));
+            return is_token.then_some(start..start + end);
+        };
         (colon + 1 < end).then_some(start + colon + 1..start + end)
     })
 }
 
 /// Masks each known credential, and each password in a URL. All text that is printed, stored or sent goes through this.
 pub fn scrub(text: &str) -> Cow<'_, str> {
-    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
+    let known = KNOWN.read();
     let ranges: Vec<_> = known.find(text.as_bytes()).map(|(range, _)| range).chain(login_ranges(text)).collect();
     if ranges.is_empty() { text.into() } else { masked(text, ranges).into() }
 }

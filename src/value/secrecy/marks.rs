@@ -32,7 +32,8 @@ impl Value {
     /// private that it flows into.
     pub(super) fn marked_as_presumed_credential(self) -> Value {
         let text = self.text();
-        let is_wordy = text.chars().all(|letter| letter.is_ascii_lowercase() || " -_.".contains(letter));
+        let is_word = |word: &str| word.len() < 12 && word.chars().all(|letter| letter.is_ascii_lowercase());
+        let is_wordy = text.split([' ', '-', '_', '.']).all(is_word);
         if !self.is_lazy() {
             known::register_as(&text, if is_wordy || text.len() < 6 { Weight::Masked } else { Weight::Private });
         }

@@ -1,5 +1,9 @@
 nginx_vhosts:
-  - {listen: "8080", server_name: shop.example.test, root: /srv/shop}
+  - listen: "8080"
+    server_name: shop.example.test
+    root: /srv/shop
+    extra_parameters: 'proxy_set_header X-Api-Key "{{ shop_api_key }}";'
+shop_api_key: Planted-for-nginx
 redis_requirepass: Planted-for-redis
-postgresql_databases: [{name: shop}]
-postgresql_users: [{name: shop, password: Planted-for-postgresql}]
+postgresql_global_config_options:
+  - {option: primary_conninfo, value: "host=db1 user=replica password=Planted-for-postgresql"}
