@@ -2,14 +2,6 @@
 
 #![deny(clippy::disallowed_types)]
 
-/// Lists a family's modules. Each name is a file that declares a `MODULE`.
-macro_rules! family {
-    ($($name:ident,)*) => {
-        $(pub mod $name;)*
-        pub static MODULES: &[&crate::module::Module] = &[$(&$name::MODULE),*];
-    };
-}
-
 pub mod accounts;
 pub mod commands;
 pub mod control;

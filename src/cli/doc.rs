@@ -90,7 +90,7 @@ fn params(module: &Module) -> Vec<(String, &'static Param)> {
     let inner = |outer: &'static Param| {
         outer.options.iter().map(move |option| (format!("{}.{}", outer.name, option.name), option))
     };
-    module.all_params().flat_map(|param| [(param.name.to_owned(), param)].into_iter().chain(inner(param))).collect()
+    module.params.iter().flat_map(|param| [(param.name.to_owned(), param)].into_iter().chain(inner(param))).collect()
 }
 
 fn quoted(names: &[&str]) -> String {

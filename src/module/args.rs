@@ -1,7 +1,5 @@
 //! A task's arguments, checked against its module's declaration.
 
-use std::path::Path;
-
 use super::{FreeForm, Kind, Module, Param, Rule};
 use crate::bail;
 use crate::playbook::FREE_FORM;
@@ -20,7 +18,7 @@ impl Module {
         if let Some(unknown) = self.unknown_parameters(&given).next() {
             return Err(unknown);
         }
-        let values = bind(self.all_params(), &given, expand)?;
+        let values = bind(self.params.iter(), &given, expand)?;
         let args = Args { module: self, values, given };
         self.rules.iter().try_for_each(|rule| args.obey(rule))?;
         Ok(args)
@@ -36,7 +34,7 @@ impl Module {
                 (complete && param.required).then(|| Error::new(format!("missing required arguments: {}", param.name)))
             }
         };
-        self.unknown_parameters(given).chain(self.all_params().filter_map(fault)).collect()
+        self.unknown_parameters(given).chain(self.params.iter().filter_map(fault)).collect()
     }
 
     /// An error for each parameter that the module does not take.
@@ -44,7 +42,7 @@ impl Module {
         let takes = |name: &str| {
             self.open
                 || (name == FREE_FORM && self.free_form != FreeForm::None)
-                || self.all_params().any(|param| param.is_called(name))
+                || self.params.iter().any(|param| param.is_called(name))
         };
         given.keys().filter(move |key| !takes(&key.text())).map(|key| match key.as_str() {
             Some(FREE_FORM) => Error::new(format!("{} takes no free-form argument", self.name))
@@ -56,7 +54,7 @@ impl Module {
             ))
             .at(key.origin())
             .hint(format!("`haler doc {}` lists its parameters", self.short_name()))
-            .suggest(&key.text(), self.all_params().map(|param| param.name)),
+            .suggest(&key.text(), self.params.iter().map(|param| param.name)),
         })
     }
 }
@@ -166,13 +164,13 @@ impl Args {
     pub fn undeclared(&self) -> Map {
         self.given
             .iter()
-            .filter(|(name, _)| !self.module.all_params().any(|param| param.is_called(&name.text())))
+            .filter(|(name, _)| !self.module.params.iter().any(|param| param.is_called(&name.text())))
             .collect()
     }
 
     /// Whether the task itself set the parameter, under any of its names.
     pub fn is_given(&self, name: &str) -> bool {
-        let aliases = self.module.all_params().find(|param| param.name == name).map_or(&[][..], |param| param.aliases);
+        let aliases = self.module.params.iter().find(|param| param.name == name).map_or(&[][..], |param| param.aliases);
         aliases.iter().chain([&name]).any(|name| self.given.get(*name).is_some_and(|value| !value.is_null()))
     }
 
@@ -185,9 +183,10 @@ impl Args {
         &self.values
     }
 
+    /// Modules read their struct instead, but for the parameters of a table.
     pub fn get(&self, name: &str) -> Option<&Value> {
         debug_assert!(
-            self.module.all_params().any(|param| param.name == name),
+            self.module.params.iter().any(|param| param.name == name),
             "{} does not declare {name}",
             self.module.name
         );
@@ -197,52 +196,5 @@ impl Args {
     /// The words that were not `key=value`.
     pub fn free_form(&self) -> Option<&Value> {
         self.given.get(FREE_FORM)
-    }
-
-    /// For a parameter that is required or has a default; else it is empty when not given.
-    pub fn str(&self, name: &str) -> &str {
-        self.opt_str(name).unwrap_or_default()
-    }
-
-    pub fn opt_str(&self, name: &str) -> Option<&str> {
-        self.get(name)?.as_str()
-    }
-
-    pub fn path(&self, name: &str) -> &Path {
-        Path::new(self.str(name))
-    }
-
-    pub fn opt_path(&self, name: &str) -> Option<&Path> {
-        self.opt_str(name).map(Path::new)
-    }
-
-    /// False when it is not given.
-    pub fn flag(&self, name: &str) -> bool {
-        self.opt_flag(name) == Some(true)
-    }
-
-    pub fn opt_flag(&self, name: &str) -> Option<bool> {
-        self.get(name)?.as_bool()
-    }
-
-    pub fn int(&self, name: &str) -> Option<i64> {
-        self.get(name)?.as_int()
-    }
-
-    pub fn float(&self, name: &str) -> Option<f64> {
-        self.get(name)?.as_number()
-    }
-
-    /// Empty when it is not given.
-    pub fn list(&self, name: &str) -> &[Value] {
-        self.get(name).map_or(&[], Value::one_or_many)
-    }
-
-    pub fn strs(&self, name: &str) -> Vec<&str> {
-        self.list(name).iter().filter_map(Value::as_str).collect()
-    }
-
-    pub fn map(&self, name: &str) -> Option<&Map> {
-        self.get(name)?.as_map()
     }
 }

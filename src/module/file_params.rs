@@ -2,52 +2,71 @@
 
 use std::path::Path;
 
-use super::{Args, Param};
 use crate::change::{Attributes, Content, Mode, Write};
-use crate::map;
 use crate::system::{Host, Stat};
-use crate::value::{Map, Result};
+use crate::value::{Map, Result, Value};
+use crate::{map, params};
 
-pub const ATTRIBUTES: &[Param] = &[
-    Param::raw("mode", "Permissions: octal, as in `'0644'`, or symbolic, as in `u=rw,go=r`."),
-    Param::str("owner", "The owner's name or number."),
-    Param::str("group", "The group's name or number."),
-    Param::str("seuser", "The user of the SELinux label, or `_default`."),
-    Param::str("serole", "The role of the SELinux label, or `_default`."),
-    Param::str("setype", "The type of the SELinux label, or `_default`."),
-    Param::str("selevel", "The level of the SELinux label, or `_default`."),
-    Param::str("attributes", "`chattr` flags, after `+`, `-` or `=`.").aliases(&["attr"]),
-    Param::bool("unsafe_writes", "Write in place when the file cannot be replaced in one step.").default("false"),
-];
+params! {
+    struct FileParams<'a> {
+        /// Permissions: octal, as in `'0644'`, or symbolic, as in `u=rw,go=r`.
+        mode: Option<&'a Value>,
+        /// The owner's name or number.
+        owner: Option<&'a str>,
+        /// The group's name or number.
+        group: Option<&'a str>,
+        /// The user of the SELinux label, or `_default`.
+        seuser: Option<&'a str>,
+        /// The role of the SELinux label, or `_default`.
+        serole: Option<&'a str>,
+        /// The type of the SELinux label, or `_default`.
+        setype: Option<&'a str>,
+        /// The level of the SELinux label, or `_default`.
+        selevel: Option<&'a str>,
+        /// `chattr` flags, after `+`, `-` or `=`.
+        attributes: Option<&'a str> => aliases(&["attr"]),
+        /// Write in place when the file cannot be replaced in one step.
+        unsafe_writes: bool = "false",
+    }
+}
 
-pub const BACKUP: Param = Param::bool("backup", "Keep a dated copy of the old file beside it.").default("false");
-pub const VALIDATE: Param =
-    Param::str("validate", "A command that must accept the new content first; `%s` stands for its path.");
+params! {
+    /// For a module that replaces a file.
+    struct Safeguards<'a> {
+        /// Keep a dated copy of the old file beside it.
+        backup: bool = "false",
+        /// A command that must accept the new content first; `%s` stands for its path.
+        validate: Option<&'a str>,
+    }
+}
 
-impl Args {
-    /// Reads [`ATTRIBUTES`]. `mode: preserve` gives no mode: only the module knows its source.
+impl FileParams<'_> {
+    /// With `mode: preserve`, the mode is that of the module's source.
+    pub fn preserves_mode(&self) -> bool {
+        self.mode.and_then(Value::as_str) == Some("preserve")
+    }
+
     pub fn attributes(&self) -> Result<Attributes> {
-        let text = |name| self.opt_str(name).filter(|text| !text.is_empty()).map(String::from);
-        let mode = self.get("mode").filter(|mode| !matches!(mode.as_str(), Some("preserve" | "")));
+        let text = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(String::from);
+        let mode = self.mode.filter(|mode| !matches!(mode.as_str(), Some("preserve" | "")));
         Ok(Attributes {
-            owner: text("owner"),
-            group: text("group"),
+            owner: text(self.owner),
+            group: text(self.group),
             mode: mode.map(Mode::parse).transpose()?,
-            label: ["seuser", "serole", "setype", "selevel"].map(text),
-            flags: text("attributes"),
+            label: [self.seuser, self.serole, self.setype, self.selevel].map(text),
+            flags: text(self.attributes),
         })
     }
 
-    /// A write with [`ATTRIBUTES`], and with [`BACKUP`] and [`VALIDATE`] where the module takes them.
-    pub fn write<'a>(&'a self, path: &'a Path, content: Content<'a>) -> Result<Write<'a>> {
-        let optional = |param: Param| self.values().get(param.name);
-        Ok(Write {
-            attributes: self.attributes()?,
-            backup: optional(BACKUP).is_some_and(|backup| backup.is_truthy()),
-            validate: optional(VALIDATE).and_then(|command| command.as_str()).filter(|command| !command.is_empty()),
-            unsafe_writes: self.flag("unsafe_writes"),
-            ..Write::new(path, content)
-        })
+    /// A write with these attributes.
+    pub fn write<'w>(&self, path: &'w Path, content: Content<'w>) -> Result<Write<'w>> {
+        Ok(Write { attributes: self.attributes()?, unsafe_writes: self.unsafe_writes, ..Write::new(path, content) })
+    }
+}
+
+impl<'a> Safeguards<'a> {
+    pub fn guard(&self, write: Write<'a>) -> Write<'a> {
+        Write { backup: self.backup, validate: self.validate.filter(|command| !command.is_empty()), ..write }
     }
 }
 

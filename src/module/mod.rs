@@ -5,6 +5,7 @@ mod context;
 pub mod file_params;
 mod outcome;
 mod param;
+pub mod typed;
 
 pub use args::Args;
 pub use context::Context;
@@ -18,11 +19,18 @@ use crate::value::Result;
 pub mod prelude {
     pub use std::path::{Path, PathBuf};
 
-    pub use super::{Args, Context, Effect, FreeForm, Kind, Module, Outcome, Param, Rule, file_params};
+    pub(crate) use super::file_params::FileParams;
+    pub use super::typed::Presence;
+    pub use super::{Context, Effect, FreeForm, Kind, Module, Outcome, Param, Rule, file_params};
     pub use crate::change::{Attributes, Content, Mode, Part, Probe, Reversal, Undo, Write};
     pub use crate::system::{Command, Host};
     pub use crate::value::{Error, Map, Result, Value};
-    pub use crate::{bail, map};
+    pub use crate::{bail, choices, map, module, params};
+
+    /// A path from the arguments, which are all text.
+    pub fn text_of(path: &Path) -> &str {
+        path.to_str().unwrap_or_default()
+    }
 }
 
 /// A module's one declaration. Coercion, aliases, errors, `haler check` and the reference come from it.
@@ -35,8 +43,6 @@ pub struct Module {
     /// For the reference: limits, and how it differs from Ansible's.
     pub notes: &'static str,
     pub params: &'static [Param],
-    /// Groups of parameters that several modules share.
-    pub shared: &'static [&'static [Param]],
     pub rules: &'static [Rule],
     pub free_form: FreeForm,
     /// It takes parameters beyond those declared: `set_fact`, `add_host`.
@@ -51,15 +57,19 @@ pub struct Module {
 }
 
 impl Module {
-    pub const fn new(name: &'static str, summary: &'static str, run: fn(&Args, &Context) -> Result<Outcome>) -> Module {
+    pub const fn new(
+        name: &'static str,
+        summary: &'static str,
+        params: &'static [Param],
+        run: fn(&Args, &Context) -> Result<Outcome>,
+    ) -> Module {
         let free_form = FreeForm::None;
         Module {
             name,
             aliases: &[],
             summary,
             notes: "",
-            params: &[],
-            shared: &[],
+            params,
             rules: &[],
             free_form,
             open: false,
@@ -76,14 +86,6 @@ impl Module {
 
     pub const fn notes(self, notes: &'static str) -> Module {
         Module { notes, ..self }
-    }
-
-    pub const fn params(self, params: &'static [Param]) -> Module {
-        Module { params, ..self }
-    }
-
-    pub const fn shared(self, shared: &'static [&'static [Param]]) -> Module {
-        Module { shared, ..self }
     }
 
     pub const fn rules(self, rules: &'static [Rule]) -> Module {
@@ -108,10 +110,6 @@ impl Module {
 
     pub const fn surveys(self) -> Module {
         Module { surveys: true, ..self }
-    }
-
-    pub fn all_params(&self) -> impl Iterator<Item = &'static Param> + Clone + use<> {
-        self.params.iter().chain(self.shared.iter().copied().flatten())
     }
 
     /// Whether the argument is handed over untemplated.

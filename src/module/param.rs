@@ -81,6 +81,10 @@ impl Param {
         Param { aliases, ..self }
     }
 
+    pub const fn kind(self, kind: Kind) -> Param {
+        Param { kind, ..self }
+    }
+
     pub const fn required(self) -> Param {
         Param { required: true, ..self }
     }

@@ -237,7 +237,7 @@ fn secrets(module: Option<&Module>, arguments: &Map) -> (Secrets, Secrets) {
     for (name, value) in arguments {
         given.add(value);
         let is_login = |param: &Param| param.secret && param.is_called(&name.text());
-        if module.is_some_and(|module| module.all_params().any(is_login)) {
+        if module.is_some_and(|module| module.params.iter().any(is_login)) {
             logins.add(&value.clone().secret());
         }
     }

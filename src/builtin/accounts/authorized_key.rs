@@ -4,18 +4,32 @@ use crate::builtin::files::{Document, Encoding, Fetched, joined};
 use crate::module::prelude::*;
 
 pub static MODULE: Module =
-    Module::new("ansible.posix.authorized_key", "Lets SSH keys log in as a user, or bars them.", run).params(&[
-        Param::str("user", "The user.").required(),
-        Param::str("key", "The public keys, one a line; or an `https://` or `file://` URL of them.").required(),
-        Param::str("state", "Whether they should be there.").choices(&["absent", "present"]).default("present"),
-        Param::bool("exclusive", "Remove all other keys.").default("false"),
-        Param::str("key_options", "The options to put before each key."),
-        Param::str("comment", "The comment to put after each key."),
-        Param::path("path", "The file, in place of `~/.ssh/authorized_keys`."),
-        Param::bool("manage_dir", "Make the file's folder, and give it to the user alone.").default("true"),
-        Param::bool("follow", "Write through a link; else replace the link.").default("false"),
-        Param::bool("validate_certs", "Check the server's certificate.").default("true"),
-    ]);
+    module!("ansible.posix.authorized_key", "Lets SSH keys log in as a user, or bars them.", Params, run);
+
+params! {
+    struct Params<'a> {
+        /// The user.
+        user: &'a str,
+        /// The public keys, one a line; or an `https://` or `file://` URL of them.
+        key: &'a str,
+        /// Whether they should be there.
+        state: Presence = "present",
+        /// Remove all other keys.
+        exclusive: bool = "false",
+        /// The options to put before each key.
+        key_options: Option<&'a str>,
+        /// The comment to put after each key.
+        comment: Option<&'a str>,
+        /// The file, in place of `~/.ssh/authorized_keys`.
+        path: Option<&'a Path>,
+        /// Make the file's folder, and give it to the user alone.
+        manage_dir: bool = "true",
+        /// Write through a link; else replace the link.
+        follow: bool = "false",
+        /// Check the server's certificate.
+        validate_certs: bool = "true",
+    }
+}
 
 struct Key<'a> {
     options: &'a str,
@@ -60,13 +74,15 @@ impl<'a> Key<'a> {
     }
 }
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    if let Some(name) = ["key_options", "comment"].iter().find(|name| args.str(name).trim().contains(['\r', '\n'])) {
-        bail!("{name} has a line break, which would add a line to the file");
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    for (name, text) in [("key_options", args.key_options), ("comment", args.comment)] {
+        if text.is_some_and(|text| text.trim().contains(['\r', '\n'])) {
+            bail!("{name} has a line break, which would add a line to the file");
+        }
     }
-    let given = match args.str("key").trim() {
+    let given = match args.key.trim() {
         url if url.starts_with("http") || url.starts_with("file://") => {
-            let fetched = Fetched::of(cx, url.trim_start_matches("file://"), args.flag("validate_certs"))?;
+            let fetched = Fetched::of(cx, url.trim_start_matches("file://"), args.validate_certs)?;
             String::from_utf8_lossy(&cx.host.read(&fetched.path)?).into_owned()
         }
         keys => keys.into(),
@@ -74,24 +90,24 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let keys = given.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).map(|line| {
         let key = Key::parse(line)
             .ok_or_else(|| Error::new("invalid key specified").hint("give the content of a .pub file"))?;
-        let chosen = |name, own| args.opt_str(name).map_or(own, str::trim);
-        Ok(Key { options: chosen("key_options", key.options), comment: chosen("comment", key.comment), ..key })
+        let options = args.key_options.map_or(key.options, str::trim);
+        Ok(Key { options, comment: args.comment.map_or(key.comment, str::trim), ..key })
     });
-    let (keys, present) = (keys.collect::<Result<Vec<Key>>>()?, args.str("state") == "present");
-    let outcome = args.values().clone();
-    let Some(user) = cx.host.user(args.str("user"))? else {
-        cx.gate.presume(Error::new(format!("Failed to lookup user {}", args.str("user"))))?;
+    let (keys, present) = (keys.collect::<Result<Vec<Key>>>()?, args.state == Presence::Present);
+    let outcome = args.bound.values().clone();
+    let Some(user) = cx.host.user(args.user)? else {
+        cx.gate.presume(Error::new(format!("Failed to lookup user {}", args.user)))?;
         return Ok(Outcome::from(outcome).changed(present));
     };
-    let path = args.opt_path("path").map_or_else(|| user.home.join(".ssh/authorized_keys"), PathBuf::from);
+    let path = args.path.map_or_else(|| user.home.join(".ssh/authorized_keys"), PathBuf::from);
     // The user must not get to read another's file by linking to it.
     let source = cx.gate.follow(&path)?;
     let file = Document::read(cx.host, &source, Encoding::default())?;
     let (mut text, mut kept) = (String::new(), BTreeSet::new());
     for line in file.text.split_inclusive('\n') {
         let stays = Key::parse(line).is_none_or(|old| match keys.iter().rfind(|key| key.blob == old.blob) {
-            Some(key) => present && key.is_same(&old) && (kept.insert(key.blob) || !args.flag("exclusive")),
-            None => !(present && args.flag("exclusive")),
+            Some(key) => present && key.is_same(&old) && (kept.insert(key.blob) || !args.exclusive),
+            None => !(present && args.exclusive),
         });
         text.push_str(if stays { line } else { "" });
     }
@@ -100,16 +116,12 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     }
     if text != file.text {
         let owned = |mode| Attributes::with_mode(mode).owned_by(user.uid, user.gid);
-        if let Some(folder) = path.parent().filter(|_| args.flag("manage_dir")) {
+        if let Some(folder) = path.parent().filter(|_| args.manage_dir) {
             cx.gate.parents(folder)?;
             cx.gate.directory(folder, &owned(0o700))?;
         }
         let bytes = file.bytes(text)?;
-        cx.gate.write(&Write {
-            attributes: owned(0o600),
-            follow: args.flag("follow"),
-            ..Write::edit(&path, &bytes)
-        })?;
+        cx.gate.write(&Write { attributes: owned(0o600), follow: args.follow, ..Write::edit(&path, &bytes) })?;
     }
     Ok(outcome.with("keyfile", path).into())
 }

@@ -1,28 +1,36 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.builtin.getent", "Sets `getent_DATABASE` from the name service.", run)
-    .params(&[
-        Param::str("database", "`passwd`, `group`, `hosts` or another.").required(),
-        Param::str("key", "The one entry to get."),
-        Param::str("service", "The one source to ask, such as `files`."),
-        Param::str("split", "What separates the fields; by default `:` for accounts, else white space."),
-        Param::bool("fail_key", "Fail when there is no such entry.").default("true"),
-    ]);
+pub static MODULE: Module =
+    module!("ansible.builtin.getent", "Sets `getent_DATABASE` from the name service.", Params, run);
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (database, key) = (args.str("database"), args.opt_str("key"));
-    let separator = match args.opt_str("split") {
+params! {
+    struct Params<'a> {
+        /// `passwd`, `group`, `hosts` or another.
+        database: &'a str,
+        /// The one entry to get.
+        key: Option<&'a str>,
+        /// The one source to ask, such as `files`.
+        service: Option<&'a str>,
+        /// What separates the fields; by default `:` for accounts, else white space.
+        split: Option<&'a str>,
+        /// Fail when there is no such entry.
+        fail_key: bool = "true",
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (database, key) = (args.database, args.key);
+    let separator = match args.split {
         Some("") => bail!("Invalid split value. The value must be a non-empty string"),
         None if ["passwd", "shadow", "group", "gshadow"].contains(&database) => Some(":"),
         separator => separator,
     };
-    let output =
-        cx.host.probe(Command::new("getent").option("-s", args.opt_str("service")).args(["--", database]).args(key))?;
+    let output = cx.host.probe(Command::new("getent").option("-s", args.service).args(["--", database]).args(key))?;
     let facts = |entries: Map| Outcome::facts(map! { format!("getent_{database}") => entries });
     let missing = "the key could not be found in the database";
     match output.rc {
         1 => bail!("getent knows no database called {database}"),
-        2 if args.flag("fail_key") => bail!("{missing}"),
+        2 if args.fail_key => bail!("{missing}"),
         2 => return Ok(facts(map! { key => Value::NULL }).with("msg", missing)),
         3 => bail!("{database} cannot be listed whole; give a `key`"),
         _ => {}

@@ -1,27 +1,39 @@
 use super::keygen;
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("community.crypto.openssh_keypair", "Makes an SSH key pair.", run)
-    .params(&[
-        Param::path("path", "The private key; the public one gets `.pub` added.").required(),
-        Param::str("state", "Whether the pair should exist.").choices(&["absent", "present"]).default("present"),
-        Param::str("type", "The algorithm.").choices(&["dsa", "ecdsa", "ed25519", "rsa"]).default("rsa"),
-        Param::int("size", "The bits; by default 4096 for RSA and 256 for ECDSA."),
-        Param::str("comment", "The public key's comment."),
-        Param::str("passphrase", "What the private key is encrypted with.").secret(),
-        Param::str("private_key_format", "How the private key is written.")
-            .choices(&["auto", "pkcs1", "pkcs8", "ssh"])
-            .default("auto"),
-        Param::str("regenerate", "When a key that exists may be replaced.")
-            .choices(&["always", "fail", "full_idempotence", "never", "partial_idempotence"])
-            .default("partial_idempotence"),
-        Param::bool("force", "The same as `regenerate: always`.").default("false"),
-        Param::str("backend", "haler always uses `ssh-keygen`.")
-            .choices(&["auto", "cryptography", "opensshbin"])
-            .default("auto"),
-    ])
-    .shared(&[file_params::ATTRIBUTES])
+pub static MODULE: Module = module!("community.crypto.openssh_keypair", "Makes an SSH key pair.", Params, run)
     .notes("A new `comment` is written to the public key alone.");
+
+choices! {
+    pub(crate) enum KeyType { Dsa = "dsa", Ecdsa = "ecdsa", Ed25519 = "ed25519", Rsa = "rsa" }
+}
+
+params! {
+    struct Params<'a> {
+        /// The private key; the public one gets `.pub` added.
+        path: &'a Path,
+        /// Whether the pair should exist.
+        state: Presence = "present",
+        /// The algorithm.
+        r#type: KeyType = "rsa",
+        /// The bits; by default 4096 for RSA and 256 for ECDSA.
+        size: Option<i64>,
+        /// The public key's comment.
+        comment: Option<&'a str>,
+        /// What the private key is encrypted with.
+        passphrase: Option<&'a str> => secret(),
+        /// How the private key is written.
+        private_key_format: &'a str = "auto" => choices(&["auto", "pkcs1", "pkcs8", "ssh"]),
+        /// When a key that exists may be replaced.
+        regenerate: &'a str = "partial_idempotence"
+            => choices(&["always", "fail", "full_idempotence", "never", "partial_idempotence"]),
+        /// The same as `regenerate: always`.
+        force: bool = "false",
+        /// haler always uses `ssh-keygen`.
+        _backend: &'a str = "auto" => choices(&["auto", "cryptography", "opensshbin"]),
+        ..file: FileParams,
+    }
+}
 
 /// A format's name, its `-m` for `ssh-keygen`, and how its files start.
 type Format = (&'static str, Option<&'static str>, &'static [&'static str]);
@@ -32,29 +44,38 @@ const FORMATS: [Format; 3] = [
     ("pkcs8", Some("PKCS8"), &["PRIVATE", "ENCRYPTED"]),
 ];
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (path, attributes) = (args.path("path"), args.attributes()?);
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (path, attributes) = (args.path, args.file.attributes()?);
     let public_path = keygen::public_path(path);
-    if args.str("state") == "absent" {
+    if args.state == Presence::Absent {
         cx.gate.remove(path).and_then(|_| cx.gate.remove(&public_path))?;
         return Ok(Outcome::new().with("filename", path));
     }
     let public = match kept_key(args, cx)? {
         Some(key) => {
             let old = cx.host.read_text(&public_path)?.unwrap_or_default();
-            let (old_comment, comment) = (old.trim_end().strip_prefix(&key).map(str::trim), args.opt_str("comment"));
+            let (old_comment, comment) = (old.trim_end().strip_prefix(&key).map(str::trim), args.comment);
             let is_right = old_comment.is_some() && (comment.is_none() || comment == old_comment);
-            let line =
-                if is_right { old } else { format!("{key} {}", args.str("comment")).trim_end().to_owned() + "\n" };
+            let line = if is_right {
+                old
+            } else {
+                format!("{key} {}", args.comment.unwrap_or_default()).trim_end().to_owned() + "\n"
+            };
             cx.gate.set_attributes(path, &attributes, true)?;
             cx.gate.write(&Write { attributes, default_mode: Some(0o644), ..Write::bytes(&public_path, &line) })?;
             line
         }
         None => {
-            let options =
-                Command::of(["-t", args.str("type"), "-b", &size(args).to_string(), "-C", args.str("comment")]);
+            let options = Command::of([
+                "-t",
+                args.r#type.as_str(),
+                "-b",
+                &size(args).to_string(),
+                "-C",
+                args.comment.unwrap_or_default(),
+            ]);
             let options = options.option("-m", format(args).and_then(|(_, option, _)| option));
-            let pair = keygen::generate(cx, options, args.str("passphrase"))?;
+            let pair = keygen::generate(cx, options, args.passphrase.unwrap_or_default())?;
             pair.save(cx, path, &attributes)?;
             pair.public
         }
@@ -66,29 +87,30 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     }))
 }
 
-fn size(args: &Args) -> i64 {
-    match (args.str("type"), args.int("size")) {
-        ("ed25519", _) | ("ecdsa", None) => 256,
-        ("dsa", None) => 1024,
+fn size(args: &Params) -> i64 {
+    match (args.r#type, args.size) {
+        (KeyType::Ed25519, _) | (KeyType::Ecdsa, None) => 256,
+        (KeyType::Dsa, None) => 1024,
         (_, size) => size.unwrap_or(4096),
     }
 }
 
-fn format(args: &Args) -> Option<Format> {
-    FORMATS.into_iter().find(|(name, ..)| *name == args.str("private_key_format"))
+fn format(args: &Params) -> Option<Format> {
+    FORMATS.into_iter().find(|(name, ..)| *name == args.private_key_format)
 }
 
 /// The public half of the key that is there; nothing when a new one is due.
-fn kept_key(args: &Args, cx: &Context) -> Result<Option<String>> {
-    let regenerate = if args.flag("force") { "always" } else { args.str("regenerate") };
-    let Some(private) = cx.host.read_text(args.path("path"))?.filter(|_| regenerate != "always") else {
+fn kept_key(args: &Params, cx: &Context) -> Result<Option<String>> {
+    let regenerate = if args.force { "always" } else { args.regenerate };
+    let Some(private) = cx.host.read_text(args.path)?.filter(|_| regenerate != "always") else {
         return Ok(None);
     };
-    let public = public_of(cx, &private, args.str("passphrase"))?;
+    let public = public_of(cx, &private, args.passphrase.unwrap_or_default())?;
     let has_format = format(args)
         .is_none_or(|(.., starts)| starts.iter().any(|start| private.starts_with(&format!("-----BEGIN {start} "))));
     let summary = public.as_deref().and_then(keygen::summary);
-    let fits = summary.map(|(bits, _, kind)| i64::from(bits) == size(args) && kind == args.str("type") && has_format);
+    let fits =
+        summary.map(|(bits, _, kind)| i64::from(bits) == size(args) && kind == args.r#type.as_str() && has_format);
     let hint = "set `regenerate: full_idempotence` to replace it";
     match (fits, regenerate) {
         (Some(true), _) | (Some(false), "never") => Ok(public),

@@ -1,28 +1,38 @@
 use super::running;
+use super::running::Place;
+use super::running::Streams;
 use crate::module::prelude::*;
 use crate::system::split_words;
 
-pub static MODULE: Module = Module::new("ansible.builtin.command", "Runs a program, without a shell.", run)
-    .params(&[
-        Param::str("cmd", "The command line, when it is not given free-form."),
-        Param::list("argv", "The program and its arguments, as a list."),
-        Param::bool("expand_argument_vars", "Expand `~` and `$NAME` in the arguments.").default("true"),
-        Param::str("executable", "Left from old versions of Ansible; it only brings a warning."),
-    ])
-    .shared(&[running::PLACE, running::STREAMS])
+pub static MODULE: Module = module!("ansible.builtin.command", "Runs a program, without a shell.", Params, run)
     .free_form(FreeForm::Command)
     .notes("What a command does cannot be undone.");
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let words = match (running::command_line(args)?, args.strs("argv")) {
-        (None, argv) if argv.is_empty() => return Err(running::no_command()),
-        (None, argv) => argv.into_iter().map(String::from).collect(),
-        (Some(line), argv) if argv.is_empty() => split_words(&line.text())?,
+params! {
+    struct Params<'a> {
+        /// The command line, when it is not given free-form.
+        cmd: Option<&'a Value> => kind(Kind::Str),
+        /// The program and its arguments, as a list.
+        argv: Vec<&'a str>,
+        /// Expand `~` and `$NAME` in the arguments.
+        expand_argument_vars: bool = "true",
+        /// Left from old versions of Ansible; it only brings a warning.
+        executable: Option<&'a str>,
+        ..place: Place,
+        ..streams: Streams,
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let words = match (running::command_line(args.bound.free_form(), args.cmd)?, &args.argv[..]) {
+        (None, []) => return Err(running::no_command()),
+        (None, argv) => argv.iter().map(|word| word.to_string()).collect(),
+        (Some(line), []) => split_words(&line.text())?,
         _ => bail!("parameters are mutually exclusive: free-form|cmd|argv"),
     };
-    if args.is_given("executable") {
+    if args.executable.is_some() {
         cx.warn("the parameter 'executable' is no longer supported with the 'command' module; use 'shell'");
     }
-    let expand = |word: &String| if args.flag("expand_argument_vars") { cx.host.expand(word) } else { word.clone() };
-    running::execute_with_input(args, cx, Command::of(words.iter().map(expand)), words.into())
+    let expand = |word: &String| if args.expand_argument_vars { cx.host.expand(word) } else { word.clone() };
+    running::execute_with_input(&args.place, &args.streams, cx, Command::of(words.iter().map(expand)), words.into())
 }

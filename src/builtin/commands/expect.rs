@@ -1,29 +1,35 @@
 use std::time::Duration;
 
 use super::running;
+use super::running::Place;
 use crate::module::prelude::*;
 use crate::system::{Prompt, split_words};
 use crate::template::regex;
 
 pub static MODULE: Module =
-    Module::new("ansible.builtin.expect", "Runs a program on a terminal, and answers its prompts.", run)
-        .params(&[
-            Param::str("command", "The command line; no shell reads it.").required(),
-            Param::dict("responses", "For each prompt's pattern, its answer, or a list of answers for each time.")
-                .required(),
-            Param::raw("timeout", "The seconds to wait for a prompt, or for the end; null waits for ever.")
-                .default("30"),
-            Param::bool("echo", "Show the answers in the output.").default("false"),
-        ])
-        .shared(&[running::PLACE])
+    module!("ansible.builtin.expect", "Runs a program on a terminal, and answers its prompts.", Params, run)
         .notes("It needs no pexpect. What a command does cannot be undone.");
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let mut command = Command::of(split_words(args.str("command"))?);
+params! {
+    struct Params<'a> {
+        /// The command line; no shell reads it.
+        command: &'a str,
+        /// For each prompt's pattern, its answer, or a list of answers for each time.
+        responses: &'a Map,
+        /// The seconds to wait for a prompt, or for the end; null waits for ever.
+        timeout: &'a Value = "30",
+        /// Show the answers in the output.
+        echo: bool = "false",
+        ..place: Place,
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let mut command = Command::of(split_words(args.command)?);
     if command.argv.is_empty() {
         return Err(running::no_command());
     }
-    let prompts = args.map("responses").into_iter().flatten().map(|(pattern, answers)| {
+    let prompts = args.responses.iter().map(|(pattern, answers)| {
         Ok(Prompt {
             pattern: regex(&format!("(?s){}", pattern.text()))?.as_str().into(),
             repeats: answers.as_list().is_none(),
@@ -35,13 +41,12 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         })
     });
     let prompts = prompts.collect::<Result<Vec<_>>>()?;
-    if !args.given().get("timeout").is_some_and(Value::is_null) {
-        let seconds =
-            args.get("timeout").and_then(Value::to_float).and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    if !args.bound.given().get("timeout").is_some_and(Value::is_null) {
+        let seconds = args.timeout.to_float().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         command = command.timeout(seconds.ok_or_else(|| Error::new("timeout must be a number of seconds, or null"))?);
     }
-    running::execute(args, cx, command, args.str("command").into(), |command| {
+    running::execute(&args.place, true, cx, command, args.command.into(), |command| {
         let program = command.program().to_string_lossy().into_owned();
-        cx.gate.perform(&program, Undo::Impossible, || cx.host.converse(command, prompts, args.flag("echo")))
+        cx.gate.perform(&program, Undo::Impossible, || cx.host.converse(command, prompts, args.echo))
     })
 }

@@ -1,10 +1,16 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.builtin.ping", "Shows that the host can be reached.", run)
-    .params(&[Param::str("data", "What to answer; `crash` makes the task fail.").default("pong")]);
+pub static MODULE: Module = module!("ansible.builtin.ping", "Shows that the host can be reached.", Params, run);
 
-fn run(args: &Args, _: &Context) -> Result<Outcome> {
-    match args.str("data") {
+params! {
+    struct Params<'a> {
+        /// What to answer; `crash` makes the task fail.
+        data: &'a str = "pong",
+    }
+}
+
+fn run(args: &Params, _: &Context) -> Result<Outcome> {
+    match args.data {
         "crash" => bail!("Task failed: Module failed: boom"),
         data => Ok(Outcome::new().with("ping", data)),
     }

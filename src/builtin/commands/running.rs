@@ -5,22 +5,33 @@ use jiff::ZonedDateTime;
 use crate::module::prelude::*;
 use crate::system::Output;
 
-pub const PLACE: &[Param] = &[
-    Param::path("chdir", "The folder to run in."),
-    Param::path("creates", "Do nothing when this path, or glob, exists."),
-    Param::path("removes", "Do nothing unless this path, or glob, exists."),
-];
+params! {
+    struct Place<'a> {
+        /// The folder to run in.
+        chdir: Option<&'a Path>,
+        /// Do nothing when this path, or glob, exists.
+        creates: Option<&'a Path>,
+        /// Do nothing unless this path, or glob, exists.
+        removes: Option<&'a Path>,
+    }
+}
 
-pub const STREAMS: &[Param] = &[
-    Param::str("stdin", "The program's standard input."),
-    Param::bool("stdin_add_newline", "End `stdin` with a newline.").default("true"),
-    Param::bool("strip_empty_ends", "Drop the newlines that end the output.").default("true"),
-    Param::bool("warn", "Left from old versions of Ansible, whose advice it silenced; haler gives none."),
-];
+params! {
+    struct Streams<'a> {
+        /// The program's standard input.
+        stdin: Option<&'a Value> => kind(Kind::Str),
+        /// End `stdin` with a newline.
+        stdin_add_newline: bool = "true",
+        /// Drop the newlines that end the output.
+        strip_empty_ends: bool = "true",
+        /// Left from old versions of Ansible, whose advice it silenced; haler gives none.
+         _warn: Option<bool>,
+    }
+}
 
 /// The command as it was written: free-form, or under `cmd`.
-pub fn command_line(args: &Args) -> Result<Option<&Value>> {
-    match (args.free_form(), args.get("cmd")) {
+pub fn command_line<'a>(free_form: Option<&'a Value>, cmd: Option<&'a Value>) -> Result<Option<&'a Value>> {
+    match (free_form, cmd) {
         (Some(_), Some(_)) => bail!("parameters are mutually exclusive: free-form|cmd"),
         (line, cmd) => Ok(line.or(cmd).filter(|line| !line.text().trim().is_empty())),
     }
@@ -31,31 +42,31 @@ pub fn no_command() -> Error {
 }
 
 /// The user's choice of shell, or the inventory's.
-pub fn shell(args: &Args, cx: &Context) -> Result<Command> {
-    let program = match args.get("executable").filter(|program| program.is_truthy()) {
-        Some(program) => program.clone(),
+pub fn shell(executable: Option<&str>, cx: &Context) -> Result<Command> {
+    let program = match executable.filter(|program| !program.is_empty()) {
+        Some(program) => program.into(),
         None => cx.templar.var("ansible_shell_executable")?.unwrap_or_else(|| "/bin/sh".into()),
     };
     Ok(Command::of([&*program.text(), "-c"]))
 }
 
 /// When there is nothing to do: the path, what is so with it, and whether `creates` or `removes` names it.
-pub fn already_done<'a>(args: &'a Args, host: &Host) -> Option<[&'a str; 3]> {
-    let given = |name| args.opt_str(name).filter(|path| !path.is_empty());
-    let exists = |path: &str| !host.glob(args.path("chdir").join(path)).is_empty();
-    let created = given("creates").filter(|path| exists(path)).map(|path| [path, "exists", "creates"]);
-    created.or_else(|| given("removes").filter(|path| !exists(path)).map(|path| [path, "does not exist", "removes"]))
+pub(super) fn already_done<'a>(args: &Place<'a>, host: &Host) -> Option<[&'a str; 3]> {
+    let given = |path: Option<&'a Path>| path.map(text_of).filter(|path| !path.is_empty());
+    let exists = |path: &str| !host.glob(args.chdir.unwrap_or(Path::new("")).join(path)).is_empty();
+    let created = given(args.creates).filter(|path| exists(path)).map(|path| [path, "exists", "creates"]);
+    created.or_else(|| given(args.removes).filter(|path| !exists(path)).map(|path| [path, "does not exist", "removes"]))
 }
 
 /// Check mode can only tell that a command would change something when it says what it creates or removes.
-pub fn not_run(args: &Args, fields: Map) -> Outcome {
-    let is_known = ["creates", "removes"].iter().any(|name| args.values().contains_key(*name));
+pub(super) fn not_run(place: Option<&Place>, fields: Map) -> Outcome {
+    let is_known = place.is_some_and(|place| place.creates.is_some() || place.removes.is_some());
     let outcome = Outcome::from(fields).with("msg", "Command would have run if not in check mode");
     Outcome { skipped: !is_known, ..outcome }.changed(is_known)
 }
 
-pub fn in_chosen_folder(args: &Args, host: &Host, command: Command) -> Result<Command> {
-    match args.opt_path("chdir").filter(|folder| *folder != Path::new("")) {
+pub(super) fn in_chosen_folder(args: &Place, host: &Host, command: Command) -> Result<Command> {
+    match args.chdir.filter(|folder| *folder != Path::new("")) {
         Some(folder) if host.is_dir(folder) => Ok(command.in_directory(folder)),
         Some(folder) => bail!("Unable to change directory before execution: {} is not a folder", folder.display()),
         None => Ok(command),
@@ -81,9 +92,10 @@ fn with_fields(mut error: Error, mut fields: Map) -> Error {
     error
 }
 
-/// Runs `command` as [`PLACE`] says, by way of `launch`. `shown` is the result's `cmd`.
-pub fn execute(
-    args: &Args,
+/// Runs `command` as [`Place`] says, by way of `launch`. `shown` is the result's `cmd`.
+pub(super) fn execute(
+    args: &Place,
+    strips_ends: bool,
     cx: &Context,
     command: Command,
     shown: Value,
@@ -104,7 +116,7 @@ pub fn execute(
         Some(errno) => with_fields(error.context("Error executing command"), fields.clone().with("rc", errno)),
         None => error,
     })?;
-    let Some(output) = output else { return Ok(not_run(args, fields)) };
+    let Some(output) = output else { return Ok(not_run(Some(args), fields)) };
     let end = ZonedDateTime::now();
     let (micros, clock) = (end.duration_since(&start).as_micros(), "%Y-%m-%d %H:%M:%S.%6f");
     let seconds = micros / 1_000_000;
@@ -113,13 +125,19 @@ pub fn execute(
         "end" => end.strftime(clock).to_string(),
         "delta" => format!("{}:{:02}:{:02}.{:06}", seconds / 3600, seconds / 60 % 60, seconds % 60, micros % 1_000_000),
     });
-    judge(output, args.values().get("strip_empty_ends").is_none_or(Value::is_truthy), fields)
+    judge(output, strips_ends, fields)
 }
 
-/// [`execute`], for the modules that also take [`STREAMS`].
-pub fn execute_with_input(args: &Args, cx: &Context, mut command: Command, shown: Value) -> Result<Outcome> {
-    if let Some(input) = args.get("stdin").and_then(Value::as_bytes).filter(|input| !input.is_empty()) {
-        command = command.stdin([input, if args.flag("stdin_add_newline") { b"\n" } else { b"" }].concat());
+/// [`execute`], for the modules that also take [`Streams`].
+pub(super) fn execute_with_input(
+    place: &Place,
+    args: &Streams,
+    cx: &Context,
+    mut command: Command,
+    shown: Value,
+) -> Result<Outcome> {
+    if let Some(input) = args.stdin.and_then(Value::as_bytes).filter(|input| !input.is_empty()) {
+        command = command.stdin([input, if args.stdin_add_newline { b"\n" } else { b"" }].concat());
     }
-    execute(args, cx, command, shown, |command| cx.gate.attempt(command, Undo::Impossible))
+    execute(place, args.strip_empty_ends, cx, command, shown, |command| cx.gate.attempt(command, Undo::Impossible))
 }

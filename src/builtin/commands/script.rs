@@ -1,20 +1,28 @@
 use super::running;
+use super::running::Place;
 use crate::module::prelude::*;
 use crate::system::split_words;
 
-pub static MODULE: Module = Module::new("ansible.builtin.script", "Runs a script of the playbook on the host.", run)
-    .params(&[
-        Param::str("cmd", "The script and its arguments, when they are not given free-form."),
-        Param::str("executable", "The interpreter to hand the script to."),
-        Param::bool("decrypt", "Decrypt the script if it is encrypted.").default("true"),
-    ])
-    .shared(&[running::PLACE])
-    .free_form(FreeForm::Command)
-    .notes("The script is put in the first temporary folder that is not mounted noexec.");
+pub static MODULE: Module =
+    module!("ansible.builtin.script", "Runs a script of the playbook on the host.", Params, run)
+        .free_form(FreeForm::Command)
+        .notes("The script is put in the first temporary folder that is not mounted noexec.");
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let line = running::command_line(args)?.ok_or_else(running::no_command)?.text();
-    if let Some([path, reason, option]) = running::already_done(args, cx.host) {
+params! {
+    struct Params<'a> {
+        /// The script and its arguments, when they are not given free-form.
+        cmd: Option<&'a Value> => kind(Kind::Str),
+        /// The interpreter to hand the script to.
+        executable: Option<&'a str>,
+        /// Decrypt the script if it is encrypted.
+        decrypt: bool = "true",
+        ..place: Place,
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let line = running::command_line(args.bound.free_form(), args.cmd)?.ok_or_else(running::no_command)?.text();
+    if let Some([path, reason, option]) = running::already_done(&args.place, cx.host) {
         return Ok(Outcome::skipped(format!("{path} {reason}, matching {option} option")));
     }
     // The first word may be quoted. The rest is for the shell, as it stands.
@@ -24,12 +32,14 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         .find_map(|end| Some((split_words(&line[..end]).ok()?.pop()?, &line[end..])))
         .ok_or_else(|| Error::new("the script's name has an unclosed quote"))?;
     let path = cx.templar.find_file("files", &name)?;
-    let source = crate::builtin::files::Source::of_controller(cx, &path, args.flag("decrypt"))?;
+    let source = crate::builtin::files::Source::of_controller(cx, &path, args.decrypt)?;
     let scratch = cx.gate.scratch_for_programs()?;
     let script = scratch.file(&path.file_name().unwrap_or_default().to_string_lossy(), source.content(), 0o700)?;
-    let command = Command::of(["/bin/sh", "-c", &format!("{} \"$0\"{arguments}", args.str("executable"))]).arg(script);
-    let Some(output) = cx.gate.attempt(running::in_chosen_folder(args, cx.host, command)?, Undo::Impossible)? else {
-        return Ok(running::not_run(args, Map::new()));
+    let command = Command::of(["/bin/sh", "-c", &format!("{} \"$0\"{arguments}", args.executable.unwrap_or_default())])
+        .arg(script);
+    let Some(output) = cx.gate.attempt(running::in_chosen_folder(&args.place, cx.host, command)?, Undo::Impossible)?
+    else {
+        return Ok(running::not_run(Some(&args.place), Map::new()));
     };
     running::judge(output, false, Map::new())
 }

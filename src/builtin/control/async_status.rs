@@ -1,18 +1,27 @@
 use std::collections::BTreeMap;
 
-use parking_lot::{Mutex};
+use parking_lot::Mutex;
 
 use crate::change::{Gate, Ledger, Policy, Unjournaled};
 use crate::module::prelude::*;
 use crate::value::json;
 
 pub static MODULE: Module =
-    Module::new("ansible.builtin.async_status", "Says how a task with `poll: 0` is doing.", run)
-        .params(&[
-            Param::str("jid", "The task's `ansible_job_id`.").required(),
-            Param::str("mode", "`cleanup` removes the job's result.").choices(&["status", "cleanup"]).default("status"),
-        ])
+    module!("ansible.builtin.async_status", "Says how a task with `poll: 0` is doing.", Params, run)
         .notes("A job's result waits in a file that only its user can read.");
+
+choices! {
+    pub(crate) enum ModeChoice { Status = "status", Cleanup = "cleanup" }
+}
+
+params! {
+    struct Params<'a> {
+        /// The task's `ansible_job_id`.
+        jid: &'a str,
+        /// `cleanup` removes the job's result.
+        mode: ModeChoice = "status",
+    }
+}
 
 /// The results of the jobs that ran in check mode, by the file that each would have had.
 static PREVIEWED: Mutex<BTreeMap<PathBuf, Map>> = Mutex::new(BTreeMap::new());
@@ -26,20 +35,20 @@ pub fn results_file(cx: &Context, id: &str) -> Result<PathBuf> {
     Ok(Path::new(&cx.host.expand(&folder.text())).join(id.replace('/', "_")))
 }
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let path = results_file(cx, args.str("jid"))?;
-    let mut fields = map! { "ansible_job_id" => args.str("jid"), "results_file" => &path, "started" => true, "finished" => true, "stdout" => "", "stderr" => "" };
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let path = results_file(cx, args.jid)?;
+    let mut fields = map! { "ansible_job_id" => args.jid, "results_file" => &path, "started" => true, "finished" => true, "stdout" => "", "stderr" => "" };
     let previewed = PREVIEWED.lock().get(&path).cloned();
     let result = match (previewed, cx.host.read_text(&path)?) {
         (Some(result), _) => result,
         (None, Some(stored)) => json::parse(&stored)?.into_map().unwrap_or_default(),
         (None, None) => return Err(failure("could not find job", fields)),
     };
-    if args.str("mode") == "cleanup" {
+    if args.mode == ModeChoice::Cleanup {
         // haler's own note is no part of the host's state.
         let policy = Policy { check: cx.gate.policy().check, ..Policy::default() };
         Gate::new(cx.host, policy, &Unjournaled, &Ledger::default()).remove(&path)?;
-        return Ok(Outcome::new().with("ansible_job_id", args.str("jid")).with("erased", path));
+        return Ok(Outcome::new().with("ansible_job_id", args.jid).with("erased", path));
     }
     fields.extend(result);
     let is_set = |name| fields.get(name).is_some_and(Value::is_truthy);

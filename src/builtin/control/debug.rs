@@ -1,23 +1,29 @@
 use crate::module::prelude::*;
 use crate::value::ErrorKind;
 
-pub static MODULE: Module = Module::new("ansible.builtin.debug", "Prints a message or a variable.", run)
-    .params(&[
-        Param::raw("msg", "What to print."),
-        Param::expression("var", "A variable or an expression to print, without `{{ }}`."),
-        Param::int("verbosity", "Print only with at least this many `-v`.").default("0"),
-    ])
+pub static MODULE: Module = module!("ansible.builtin.debug", "Prints a message or a variable.", Params, run)
     .rules(&[Rule::Exclusive(&["msg", "var"])])
     .notes("A secret prints as `********`.")
     .on_controller();
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    if args.int("verbosity") > Some(cx.verbosity.into()) {
+params! {
+    struct Params<'a> {
+        /// What to print.
+        _msg: Option<&'a Value>,
+        /// A variable or an expression to print, without `{{ }}`.
+        var: Option<&'a Value> => kind(Kind::Expression),
+        /// Print only with at least this many `-v`.
+        verbosity: i64 = "0",
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    if args.verbosity > cx.verbosity.into() {
         return Ok(Outcome { skipped: true, ..Outcome::new().with("skipped_reason", "Verbosity threshold not met.") });
     }
-    let var = args.get("var").map(|var| cx.templar.resolve(var)).transpose()?;
+    let var = args.var.map(|var| cx.templar.resolve(var)).transpose()?;
     let Some(expression) = var.filter(|var| !var.is_omit()) else {
-        let message = args.given().get("msg").cloned().unwrap_or("Hello world!".into());
+        let message = args.bound.given().get("msg").cloned().unwrap_or("Hello world!".into());
         return Ok(Outcome::new().with_some("msg", Some(message).filter(|message| !message.is_null())).shown());
     };
     if expression.as_map().is_some() || expression.is_list() {

@@ -1,11 +1,16 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.builtin.fail", "Fails the task.", run)
-    .params(&[Param::raw("msg", "What to say.").default("Failed as requested from task")])
-    .on_controller();
+pub static MODULE: Module = module!("ansible.builtin.fail", "Fails the task.", Params, run).on_controller();
 
-fn run(args: &Args, _: &Context) -> Result<Outcome> {
-    Err(saying(args.get("msg")))
+params! {
+    struct Params<'a> {
+        /// What to say.
+        msg: &'a Value = "Failed as requested from task",
+    }
+}
+
+fn run(args: &Params, _: &Context) -> Result<Outcome> {
+    Err(saying(Some(args.msg)))
 }
 
 /// A failure in the playbook's own words, which may be a list, and may hold a secret.

@@ -1,18 +1,24 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.builtin.group_by", "Puts the host into a group, for this run.", run)
-    .params(&[
-        Param::str("key", "The group's name.").required(),
-        Param::list("parents", "The groups that it is inside.").default("all"),
-    ])
-    .on_controller();
+pub static MODULE: Module =
+    module!("ansible.builtin.group_by", "Puts the host into a group, for this run.", Params, run).on_controller();
 
-fn run(args: &Args, _: &Context) -> Result<Outcome> {
-    let group = args.str("key").replace(' ', "-");
-    let parents: Vec<String> = args.strs("parents").iter().map(|parent| parent.replace(' ', "-")).collect();
-    let shown = |names: Value, param| names.derived_from(args.get(param).cloned().as_slice(), &[]);
+params! {
+    struct Params<'a> {
+        /// The group's name.
+        key: &'a str,
+        /// The groups that it is inside.
+        parents: Vec<&'a str> = "all",
+    }
+}
+
+fn run(args: &Params, _: &Context) -> Result<Outcome> {
+    let group = args.key.replace(' ', "-");
+    let parents: Vec<String> = args.parents.iter().map(|parent| parent.replace(' ', "-")).collect();
+    let given: Vec<Value> = args.bound.values().values().cloned().collect();
+    let shown = |names: Value| names.derived_from(&given, &[]);
     Ok(Outcome::new()
-        .with("add_group", shown(group.as_str().into(), "key"))
-        .with("parent_groups", shown(parents.clone().into(), "parents"))
+        .with("add_group", shown(group.as_str().into()))
+        .with("parent_groups", shown(parents.clone().into()))
         .effect(Effect::JoinGroup { group, parents }))
 }

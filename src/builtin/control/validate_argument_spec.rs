@@ -1,28 +1,33 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new(
+pub static MODULE: Module = module!(
     "ansible.builtin.validate_argument_spec",
     "Checks variables against a specification, as roles do with theirs.",
-    run,
+    Params,
+    run
 )
-.params(&[
-    Param::dict("argument_spec", "For each variable: `type`, `required`, `default`, `choices`, `elements`, `options`.")
-        .required(),
-    Param::dict("provided_arguments", "Values to check, in place of the variables of the same names."),
-    Param::dict("validate_args_context", "Returned as it is, to say whose specification this is."),
-])
 .on_controller();
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (spec, mut values, mut errors) =
-        (args.map("argument_spec").cloned().unwrap_or_default(), Map::new(), Vec::new());
+params! {
+    struct Params<'a> {
+        /// For each variable: `type`, `required`, `default`, `choices`, `elements`, `options`.
+        argument_spec: &'a Map,
+        /// Values to check, in place of the variables of the same names.
+        provided_arguments: Option<&'a Map>,
+        /// Returned as it is, to say whose specification this is.
+        validate_args_context: Option<&'a Map>,
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (spec, mut values, mut errors) = (args.argument_spec.clone(), Map::new(), Vec::new());
     for name in spec.keys() {
         values
             .extend(cx.templar.var(&name.text())?.filter(|value| !value.is_omit()).map(|value| (name.clone(), value)));
     }
-    args.map("provided_arguments").into_iter().for_each(|provided| values.update(provided));
+    args.provided_arguments.into_iter().for_each(|provided| values.update(provided));
     check_all(&spec, &values, "", &mut errors);
-    let context = args.map("validate_args_context").cloned().unwrap_or_default();
+    let context = args.validate_args_context.cloned().unwrap_or_default();
     if errors.is_empty() {
         return Ok(Outcome::new().with("msg", "The arg spec validation passed").with("validate_args_context", context));
     }

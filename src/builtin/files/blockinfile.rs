@@ -1,53 +1,67 @@
-use super::document::{self, Document, joined, lines};
+use super::document::{self, Document, DocumentParams, joined, lines};
 use super::pattern::LinePattern;
 use crate::module::prelude::*;
 use crate::template::regex;
 
-pub static MODULE: Module = Module::new("ansible.builtin.blockinfile", "Keeps a marked block of lines in a file.", run)
-    .params(&[
-        document::PATH,
-        Param::str("state", "Whether the block should be there.").choices(&["absent", "present"]).default("present"),
-        Param::str("block", "The lines between the markers; none removes the block.").aliases(&["content"]).default(""),
-        Param::str("marker", "The line before and after the block.").default("# {mark} ANSIBLE MANAGED BLOCK"),
-        Param::str("marker_begin", "What `{mark}` is before the block.").default("BEGIN"),
-        Param::str("marker_end", "What `{mark}` is after the block.").default("END"),
-        Param::str("insertafter", "A new block goes after the last line that matches, or at `EOF`, the default."),
-        Param::str("insertbefore", "A new block goes before the last line that matches, or at `BOF`."),
-        Param::bool("prepend_newline", "Keep a blank line before the block.").default("false"),
-        Param::bool("append_newline", "Keep a blank line after the block.").default("false"),
-        document::CREATE,
-    ])
-    .shared(&[document::SHARED, file_params::ATTRIBUTES])
-    .rules(&[Rule::Exclusive(&["insertbefore", "insertafter"])])
-    .notes(super::Encoding::NOTE);
+pub static MODULE: Module =
+    module!("ansible.builtin.blockinfile", "Keeps a marked block of lines in a file.", Params, run)
+        .rules(&[Rule::Exclusive(&["insertbefore", "insertafter"])])
+        .notes(super::Encoding::NOTE);
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (file, present) = (Document::of_task(args, cx)?, args.str("state") == "present");
-    match (file.exists, args.flag("create"), present) {
+params! {
+    struct Params<'a> {
+        /// Whether the block should be there.
+        state: Presence = "present",
+        /// The lines between the markers; none removes the block.
+        block: &'a str = "" => aliases(&["content"]),
+        /// The line before and after the block.
+        marker: &'a str = "# {mark} ANSIBLE MANAGED BLOCK",
+        /// What `{mark}` is before the block.
+        marker_begin: &'a str = "BEGIN",
+        /// What `{mark}` is after the block.
+        marker_end: &'a str = "END",
+        /// A new block goes after the last line that matches, or at `EOF`, the default.
+        insertafter: Option<&'a str>,
+        /// A new block goes before the last line that matches, or at `BOF`.
+        insertbefore: Option<&'a str>,
+        /// Keep a blank line before the block.
+        prepend_newline: bool = "false",
+        /// Keep a blank line after the block.
+        append_newline: bool = "false",
+        /// Make the file, and its folders, if it is missing.
+        create: bool = "false",
+        ..document: DocumentParams,
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (file, present) = (Document::of_task(&args.document, cx)?, args.state == Presence::Present);
+    match (file.exists, args.create, present) {
         (false, false, _) => return Err(file.missing("Path")),
-        (false, true, false) => return Ok(Outcome::new().with("msg", format!("File {} not present", args.str("path")))),
+        (false, true, false) => {
+            return Ok(Outcome::new().with("msg", format!("File {} not present", file.path.display())));
+        }
         _ => {}
     }
     let text = &file.text;
-    let [begin, end] =
-        ["marker_begin", "marker_end"].map(|mark| args.str("marker").replace("{mark}", args.str(mark)) + "\n");
+    let [begin, end] = [args.marker_begin, args.marker_end].map(|mark| args.marker.replace("{mark}", mark) + "\n");
     let last =
         |marker: &str| lines(text).filter(|(_, line)| *line == marker).last().map(|(at, line)| (at, at + line.len()));
     let (before, after) = match last(&begin).zip(last(&end)) {
         Some((begin, end)) => (&text[..begin.0.min(end.0)], &text[begin.1.max(end.1)..]),
         None => text.split_at(place(args, text)?),
     };
-    let block = match args.str("block") {
+    let block = match args.block {
         block if present && !block.is_empty() => begin + &joined(block, &[&end]),
         _ => String::new(),
     };
-    let blank = |name, neighbour: Option<&str>| {
-        if present && args.flag(name) && neighbour.is_some_and(|line| line != "\n") { "\n" } else { "" }
+    let blank = |is_wanted, neighbour: Option<&str>| {
+        if present && is_wanted && neighbour.is_some_and(|line| line != "\n") { "\n" } else { "" }
     };
-    let above = blank("prepend_newline", before.split_inclusive('\n').next_back());
-    let below = blank("append_newline", after.split_inclusive('\n').next());
+    let above = blank(args.prepend_newline, before.split_inclusive('\n').next_back());
+    let below = blank(args.append_newline, after.split_inclusive('\n').next());
     let edited = joined(before, &[above, &block, below, after]);
-    let written = file.save(args, cx, (!file.exists || edited != *text).then_some(edited))?;
+    let written = file.save(&args.document, cx, (!file.exists || edited != *text).then_some(edited))?;
     let done = match (file.exists, block.is_empty()) {
         (false, _) => "File created",
         (true, true) => "Block removed",
@@ -57,8 +71,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
 }
 
 /// The offset at which a new block goes.
-fn place(args: &Args, text: &str) -> Result<usize> {
-    let (anchor, after) = match (args.opt_str("insertafter"), args.opt_str("insertbefore")) {
+fn place(args: &Params, text: &str) -> Result<usize> {
+    let (anchor, after) = match (args.insertafter, args.insertbefore) {
         (_, Some("BOF")) => return Ok(0),
         (Some("EOF") | None, None) => return Ok(text.len()),
         (after, before) => (after.or(before).unwrap_or_default(), after.is_some()),

@@ -1,33 +1,40 @@
-use super::source::{self, Source};
+use super::source::{Delivery, Order, Placement, Source};
 use crate::module::prelude::*;
 use crate::system::{Entry, LinkKind, Walk};
 use crate::value::{Data, json};
 
-pub static MODULE: Module = Module::new("ansible.builtin.copy", "Copies a file or a folder to the host.", run)
-    .params(&[
-        Param::path("src", "The file or folder to copy. A folder's name that ends in `/` stands for its contents."),
-        Param::raw("content", "The file's content, in place of `src`. A list or a mapping is written as JSON."),
-        Param::path("dest", "Where to put it."),
-        Param::bool("remote_src", "`src` is on the host, not in the playbook.").default("false"),
-        Param::raw("directory_mode", "The permissions of the folders that are made."),
-        Param::bool("local_follow", "Copy what the links in a folder point to. The default, but for `remote_src`."),
-        Param::str("checksum", "The SHA-1 that the content must have."),
-        source::DECRYPT,
-        source::FOLLOW,
-        source::FORCE,
-        file_params::BACKUP,
-        file_params::VALIDATE,
-    ])
-    .shared(&[file_params::ATTRIBUTES])
+pub static MODULE: Module = module!("ansible.builtin.copy", "Copies a file or a folder to the host.", Params, run)
     .notes("`md5sum` is only returned for files of up to 16 MiB.");
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (src, dest) = (args.str("src"), args.path("dest"));
-    match args.get("content") {
+params! {
+    struct Params<'a> {
+        /// The file or folder to copy. A folder's name that ends in `/` stands for its contents.
+        src: Option<&'a str> => kind(Kind::Path),
+        /// The file's content, in place of `src`. A list or a mapping is written as JSON.
+        content: Option<&'a Value>,
+        /// Where to put it.
+        dest: Option<&'a Path>,
+        /// `src` is on the host, not in the playbook.
+        remote_src: bool = "false",
+        /// Copy what the links in a folder point to. The default, but for `remote_src`.
+        local_follow: Option<bool>,
+        /// The SHA-1 that the content must have.
+        checksum: Option<&'a str>,
+        /// Decrypt a source that is encrypted.
+        decrypt: bool = "true",
+        ..placement: Placement,
+        ..delivery: Delivery,
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (src, dest) = (args.src.unwrap_or_default(), args.dest.unwrap_or(Path::new("")));
+    let order = Order { dest, origin: None, replaces: args.placement.force, checksum: args.checksum };
+    match args.content {
         None if src.is_empty() => bail!("src (or content) is required"),
-        _ if args.str("dest").is_empty() => bail!("dest is required"),
+        _ if text_of(dest).is_empty() => bail!("dest is required"),
         Some(_) if !src.is_empty() => bail!("src and content are mutually exclusive"),
-        Some(_) if args.str("dest").ends_with('/') || cx.host.is_dir(dest) => {
+        Some(_) if text_of(dest).ends_with('/') || cx.host.is_dir(dest) => {
             bail!("can not use content with a dir as dest")
         }
         Some(content) => {
@@ -36,12 +43,12 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
                 Data::Bytes(bytes) => bytes.to_vec(),
                 _ => content.text().into_owned().into_bytes(),
             };
-            return Source::Held { bytes, secret: content.holds_credential() }.deliver(args, cx, dest, None);
+            return Source::Held { bytes, secret: content.holds_credential() }.deliver(&args.delivery, cx, order);
         }
         None => {}
     }
-    let copying = Copying { args, cx, from: if args.flag("remote_src") { cx.host } else { Host::local() } };
-    let path = if args.flag("remote_src") { src.into() } else { cx.templar.find_file("files", src)? };
+    let copying = Copying { args, cx, from: if args.remote_src { cx.host } else { Host::local() } };
+    let path = if args.remote_src { src.into() } else { cx.templar.find_file("files", src)? };
     match copying.from.stat(&path)? {
         None => bail!("Source {src} not found"),
         Some(stat) if stat.is_dir() => {
@@ -51,29 +58,30 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         Some(stat) if !stat.is_file() => bail!("Cannot copy invalid source '{src}': not a file"),
         Some(_) => {
             let source = copying.source(&path)?;
-            source.deliver(args, cx, &source::destination(args, cx, &path)?, Some((copying.from, &path)))
+            let dest = &args.placement.destination(&args.delivery.file, cx, dest, &path)?;
+            source.deliver(&args.delivery, cx, Order { dest, origin: Some((copying.from, &path)), ..order })
         }
     }
 }
 
 struct Copying<'a> {
-    args: &'a Args,
+    args: &'a Params<'a>,
     cx: &'a Context<'a>,
     from: &'a Host,
 }
 
 impl<'a> Copying<'a> {
     fn source(&self, path: &'a Path) -> Result<Source<'a>> {
-        match self.args.flag("remote_src") {
+        match self.args.remote_src {
             true => Ok(Source::Streamed(self.from, path)),
-            false => Source::of_controller(self.cx, path, self.args.flag("decrypt")),
+            false => Source::of_controller(self.cx, path, self.args.decrypt),
         }
     }
 
     fn tree(&self, root: &Path, dest: &Path) -> Result<Outcome> {
         let Copying { args, cx, from } = *self;
-        let remote = args.flag("remote_src");
-        let follow = args.opt_flag("local_follow").unwrap_or(!remote);
+        let remote = args.remote_src;
+        let follow = args.local_follow.unwrap_or(!remote);
         let entries = from.walk(root, Walk { follow, ..Walk::default() })?;
         self.folder(dest, from.stat(root)?.map_or(0o755, |stat| stat.mode))?;
         let mut files = Vec::new();
@@ -88,15 +96,15 @@ impl<'a> Copying<'a> {
             let stat = followed.filter(|stat| !stat.is_dir() || was_entered()).unwrap_or(entry.stat);
             if stat.is_dir() {
                 self.folder(&target, stat.mode)?;
-            } else if !args.flag("force") && cx.host.lstat(&target)?.is_some() {
+            } else if !args.placement.force && cx.host.lstat(&target)?.is_some() {
                 continue;
             } else if stat.is_link() {
                 cx.gate.link(&target, &from.read_link(&path)?, LinkKind::Symbolic)?;
-                cx.gate.set_attributes(&target, &args.attributes()?, false)?;
+                cx.gate.set_attributes(&target, &args.delivery.file.attributes()?, false)?;
             } else if stat.is_file() {
                 let source = self.source(&path)?;
-                let mut write = source.write(args, &target, Some(stat.mode))?;
-                if remote && args.opt_str("mode") != Some("preserve") {
+                let mut write = source.write(&args.delivery, &target, Some(stat.mode))?;
+                if remote && !args.delivery.file.preserves_mode() {
                     (write.attributes.mode, write.default_mode) = (None, Some(stat.mode));
                 }
                 cx.gate.write(&Write { in_bulk: true, ..write })?;
@@ -107,10 +115,10 @@ impl<'a> Copying<'a> {
         }
         cx.gate.end_bulk(dest)?;
         // As in Ansible, the `mode` of a copy within the host is that of `dest` alone.
-        if remote && !args.is_given("directory_mode") {
+        if remote && args.placement.directory_mode.is_none() {
             cx.gate.set_attributes(
-                args.path("dest"),
-                &Attributes { mode: args.attributes()?.mode, ..Attributes::default() },
+                args.dest.unwrap_or(Path::new("")),
+                &Attributes { mode: args.delivery.file.attributes()?.mode, ..Attributes::default() },
                 true,
             )?;
         }
@@ -122,12 +130,14 @@ impl<'a> Copying<'a> {
                 .with("src", root.join(only))
                 .into());
         }
-        Ok(Outcome::new().with("dest", format!("{}/", args.str("dest").trim_end_matches('/'))).with("src", root))
+        Ok(Outcome::new()
+            .with("dest", format!("{}/", args.dest.map_or("", text_of).trim_end_matches('/')))
+            .with("src", root))
     }
 
     /// A folder that exists keeps its mode. A copy within the host takes over the modes of its source.
     fn folder(&self, path: &Path, own_mode: u32) -> Result<bool> {
-        let (wanted, remote) = (source::folder_attributes(self.args)?, self.args.flag("remote_src"));
+        let (wanted, remote) = (self.args.placement.folder_attributes(&self.args.delivery.file)?, self.args.remote_src);
         let attributes = match (self.cx.host.is_dir(path), remote) {
             (true, false) => return Ok(false),
             (true, true) => Attributes { mode: None, ..wanted },

@@ -1,13 +1,20 @@
 //! A text file that is edited in place. Bytes that are not UTF-8 come through unharmed.
 
 use crate::change::Written;
+use crate::module::file_params::Safeguards;
 use crate::module::prelude::*;
 use crate::template::charset::{self, escape, unescape};
 
-pub const PATH: Param = Param::path("path", "The file to edit.").aliases(&["dest", "destfile", "name"]).required();
-pub const CREATE: Param = Param::bool("create", "Make the file, and its folders, if it is missing.").default("false");
-pub const SHARED: &[Param] =
-    &[Param::str("encoding", "The file's character set.").default("utf-8"), file_params::BACKUP, file_params::VALIDATE];
+params! {
+    struct DocumentParams<'a> {
+        /// The file to edit.
+        path: &'a Path => aliases(&["dest", "destfile", "name"]),
+        /// The file's character set.
+        encoding: &'a str = "utf-8",
+        ..safeguards: Safeguards,
+        ..file: FileParams,
+    }
+}
 
 /// A character set, by its name in Python. Nothing stands for UTF-8.
 #[derive(Clone, Copy, Default)]
@@ -65,9 +72,8 @@ impl<'a> Document<'a> {
         Document::read(host, path, Encoding::default())
     }
 
-    /// The file that [`PATH`] and [`SHARED`] name.
-    pub(super) fn of_task(args: &'a Args, cx: &Context) -> Result<Document<'a>> {
-        Document::read(cx.host, args.path("path"), Encoding::named(args.str("encoding")))
+    pub(super) fn of_task(args: &DocumentParams<'a>, cx: &Context) -> Result<Document<'a>> {
+        Document::read(cx.host, args.path, Encoding::named(args.encoding))
     }
 
     pub(super) fn missing(&self, noun: &str) -> Error {
@@ -80,16 +86,28 @@ impl<'a> Document<'a> {
     }
 
     /// Gives the file the task's attributes, and the `edited` text if there is one.
-    pub fn save(&self, args: &Args, cx: &Context, edited: Option<String>) -> Result<Written> {
+    pub(super) fn save(&self, args: &DocumentParams, cx: &Context, edited: Option<String>) -> Result<Written> {
+        self.save_with(&args.file, args.safeguards.backup, args.safeguards.validate, cx, edited)
+    }
+
+    pub(super) fn save_with(
+        &self,
+        file: &FileParams,
+        backup: bool,
+        validate: Option<&str>,
+        cx: &Context,
+        edited: Option<String>,
+    ) -> Result<Written> {
         let Some(edited) = edited else {
-            let changed = self.exists && cx.gate.keep(self.path, &args.attributes()?)?;
+            let changed = self.exists && cx.gate.keep(self.path, &file.attributes()?)?;
             return Ok(Written { changed, ..Written::default() });
         };
         if !self.exists {
             cx.gate.parents(self.path)?;
         }
         let bytes = self.bytes(edited)?;
-        cx.gate.write(&Write { is_edit: true, ..args.write(self.path, Content::Bytes(&bytes))? })
+        let validate = validate.filter(|command| !command.is_empty());
+        cx.gate.write(&Write { is_edit: true, backup, validate, ..file.write(self.path, Content::Bytes(&bytes))? })
     }
 }
 

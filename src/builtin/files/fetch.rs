@@ -1,22 +1,31 @@
 use crate::module::prelude::*;
 use crate::system::Algorithm;
 
-pub static MODULE: Module = Module::new("ansible.builtin.fetch", "Copies a file from the host to the controller.", run)
-    .params(&[
-        Param::raw("src", "The file on the host."),
-        Param::str("dest", "The folder in which it becomes `HOST/PATH`."),
-        Param::bool("flat", "`dest` is the file itself, or its folder if it ends in `/`.").default("false"),
-        Param::bool("fail_on_missing", "Fail when the file cannot be read.").default("true"),
-        Param::bool("validate_checksum", "Fail when the copy differs from the file.").default("true"),
-    ])
-    .shared(&[file_params::ATTRIBUTES])
-    .notes("`mode` and the other attributes apply to the copy; Ansible accepts and ignores them.");
+pub static MODULE: Module =
+    module!("ansible.builtin.fetch", "Copies a file from the host to the controller.", Params, run)
+        .notes("`mode` and the other attributes apply to the copy; Ansible accepts and ignores them.");
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+params! {
+    struct Params<'a> {
+        /// The file on the host.
+        src: Option<&'a Value>,
+        /// The folder in which it becomes `HOST/PATH`.
+        dest: Option<&'a str>,
+        /// `dest` is the file itself, or its folder if it ends in `/`.
+        flat: bool = "false",
+        /// Fail when the file cannot be read.
+        fail_on_missing: bool = "true",
+        /// Fail when the copy differs from the file.
+        validate_checksum: bool = "true",
+        ..file: FileParams,
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     if cx.gate.policy().check {
         return Ok(Outcome::skipped("check mode not (yet) supported for this module"));
     }
-    let src = match args.get("src").filter(|_| args.is_given("dest")).map(Value::as_str) {
+    let src = match args.src.filter(|_| args.dest.is_some()).map(Value::as_str) {
         None => bail!("src and dest are required"),
         Some(None) => bail!("Invalid type supplied for source option, it must be a string"),
         Some(Some(src)) => PathBuf::from(cx.host.expand(src)),
@@ -28,7 +37,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
                 Some(libc::ENOENT) => Error::new("the remote file does not exist, not transferring"),
                 _ => super::slurp::unreadable(&src, error),
             };
-            return match args.flag("fail_on_missing") {
+            return match args.fail_on_missing {
                 true => Err(error.with("file", src)),
                 false => Ok(Outcome::new().with("msg", format!("{error}, ignored")).with("file", src)),
             };
@@ -36,10 +45,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     };
     let (dest, controller) = (destination(args, cx, &src)?, cx.gate.to(Host::local()));
     controller.parents(&dest)?;
-    let write = args.write(&dest, Content::File(cx.host, &src))?;
+    let write = args.file.write(&dest, Content::File(cx.host, &src))?;
     controller.write(&Write { secret: cx.gate.holds_secret(&src), ..write })?;
     let copied = Host::local().hash(&dest, Algorithm::Sha1)?;
-    if args.flag("validate_checksum") && copied != checksum {
+    if args.validate_checksum && copied != checksum {
         bail!("checksum mismatch: {} changed while it was fetched", src.display());
     }
     let md5 = Host::local().hash(&dest, Algorithm::Md5)?;
@@ -47,12 +56,12 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         .into())
 }
 
-fn destination(args: &Args, cx: &Context, src: &Path) -> Result<PathBuf> {
+fn destination(args: &Params, cx: &Context, src: &Path) -> Result<PathBuf> {
     let variable = |name| Ok::<_, Error>(cx.templar.var(name)?.unwrap_or_default().text().into_owned());
-    let given = args.str("dest");
+    let given = args.dest.unwrap_or_default();
     let mut dest =
         Path::new(&variable("playbook_dir")?).join(Host::local().expand_home(given).as_deref().unwrap_or(given));
-    if !args.flag("flat") {
+    if !args.flat {
         let inside = Path::new(&variable("inventory_hostname")?).join(src.strip_prefix("/").unwrap_or(src));
         // The host's answers must not choose a place outside `dest`.
         dest.extend(inside.components().filter(|part| matches!(part, std::path::Component::Normal(_))));

@@ -4,35 +4,51 @@ use crate::module::prelude::*;
 use crate::system::{LinkKind, Stat, Time, Walk};
 
 pub static MODULE: Module =
-    Module::new("ansible.builtin.file", "Makes, removes or adjusts a file, folder or link.", run)
-        .params(&[
-            Param::path("path", "The path to manage.").aliases(&["dest", "name"]).required(),
-            Param::str("state", "What should be there; by default, what is there now.").choices(&[
-                "absent",
-                "directory",
-                "file",
-                "hard",
-                "link",
-                "touch",
-            ]),
-            Param::path("src", "What a link points to."),
-            Param::bool("recurse", "Set the attributes on all that a folder holds, too.").default("false"),
-            Param::bool("force", "Link to what is missing, or in place of a file or an empty folder.").default("false"),
-            Param::bool("follow", "Set the attributes on what a link points to.").default("true"),
-            Param::str("access_time", "A time, `now` or `preserve`."),
-            Param::str("access_time_format", "How `access_time` is written.").default("%Y%m%d%H%M.%S"),
-            Param::str("modification_time", "A time, `now` or `preserve`."),
-            Param::str("modification_time_format", "How `modification_time` is written.").default("%Y%m%d%H%M.%S"),
-        ])
-        .shared(&[file_params::ATTRIBUTES])
-        .notes(
-            "A link that another user owns is only followed to what that user owns. `recurse` passes over any other \
+    module!("ansible.builtin.file", "Makes, removes or adjusts a file, folder or link.", Params, run).notes(
+        "A link that another user owns is only followed to what that user owns. `recurse` passes over any other \
          with a warning.",
-        );
+    );
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (mut path, src) = (args.path("path").to_owned(), args.opt_path("src").filter(|src| *src != Path::new("")));
-    if args.opt_str("state") == Some("hard") && cx.host.is_dir(&path) {
+choices! {
+    pub(crate) enum State {
+        Absent = "absent",
+        Directory = "directory",
+        File = "file",
+        Hard = "hard",
+        Link = "link",
+        Touch = "touch",
+    }
+}
+
+params! {
+    struct Params<'a> {
+        /// The path to manage.
+        path: &'a Path => aliases(&["dest", "name"]),
+        /// What should be there; by default, what is there now.
+        state: Option<State>,
+        /// What a link points to.
+        src: Option<&'a Path>,
+        /// Set the attributes on all that a folder holds, too.
+        recurse: bool = "false",
+        /// Link to what is missing, or in place of a file or an empty folder.
+        force: bool = "false",
+        /// Set the attributes on what a link points to.
+        follow: bool = "true",
+        /// A time, `now` or `preserve`.
+        access_time: Option<&'a str>,
+        /// How `access_time` is written.
+        access_time_format: &'a str = "%Y%m%d%H%M.%S",
+        /// A time, `now` or `preserve`.
+        modification_time: Option<&'a str>,
+        /// How `modification_time` is written.
+        modification_time_format: &'a str = "%Y%m%d%H%M.%S",
+        ..file: FileParams,
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (mut path, src) = (args.path.to_owned(), args.src.filter(|src| *src != Path::new("")));
+    if args.state == Some(State::Hard) && cx.host.is_dir(&path) {
         path.extend(src.and_then(Path::file_name));
     }
     let current = match cx.host.lstat(&path) {
@@ -42,31 +58,35 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         }
         current => current?,
     };
-    let state = args.opt_str("state").unwrap_or(match current {
-        Some(_) => file_params::state(current),
-        None if args.flag("recurse") => "directory",
-        None => "file",
+    let state = args.state.unwrap_or(match current {
+        Some(stat) if stat.is_link() => State::Link,
+        Some(stat) if stat.is_dir() => State::Directory,
+        Some(stat) if stat.links > 1 => State::Hard,
+        None if args.recurse => State::Directory,
+        Some(_) | None => State::File,
     });
-    if args.flag("recurse") && state != "directory" {
+    if args.recurse && state != State::Directory {
         bail!("recurse option requires state to be 'directory'");
-    } else if src.is_some() && !matches!(state, "link" | "hard") {
+    } else if src.is_some() && !matches!(state, State::Link | State::Hard) {
         bail!("src option requires state to be 'link' or 'hard'.");
     }
-    let time = |name| time(args, name, if state == "touch" { "now" } else { "preserve" });
-    let (attributes, times) = (args.attributes()?, (time("access_time")?, time("modification_time")?));
-    let task = Task { cx, attributes, times, follow: args.flag("follow"), force: args.flag("force") };
+    let usual = if state == State::Touch { "now" } else { "preserve" };
+    let accessed = time("access_time", args.access_time.unwrap_or(usual), args.access_time_format)?;
+    let modified = time("modification_time", args.modification_time.unwrap_or(usual), args.modification_time_format)?;
+    let attributes = args.file.attributes()?;
+    let task = Task { cx, attributes, times: (accessed, modified), follow: args.follow, force: args.force };
     let outcome = match state {
-        "absent" => {
+        State::Absent => {
             current.map(|_| cx.gate.remove(&path)).transpose()?;
             return Ok(Outcome::new().with("path", path).with("state", "absent"));
         }
-        "directory" => task.directory(&path, current, args.flag("recurse")),
-        "link" => task.symbolic_link(&path, src, current),
-        "hard" => task.hard_link(&path, src, current),
-        "touch" => task.touch(&path, current),
-        _ => task.file(&path, current),
+        State::Directory => task.directory(&path, current, args.recurse),
+        State::Link => task.symbolic_link(&path, src, current),
+        State::Hard => task.hard_link(&path, src, current),
+        State::Touch => task.touch(&path, current),
+        State::File => task.file(&path, current),
     };
-    let key = if matches!(state, "file" | "directory") { "path" } else { "dest" };
+    let key = if matches!(state, State::File | State::Directory) { "path" } else { "dest" };
     let outcome = outcome.map_err(|error| error.with(key, &path).with("src", src))?;
     if key == "path" && task.follow && current.is_some_and(|stat| stat.is_link()) {
         path = cx.host.real_path(&path)?;
@@ -74,12 +94,12 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     Ok(outcome.with_all(file_params::describe(cx.host, &path)?).with(key, path))
 }
 
-fn time(args: &Args, name: &str, default: &str) -> Result<Option<Time>> {
-    let (text, format) = match args.opt_str(name).unwrap_or(default) {
+fn time(name: &str, text: &str, format: &str) -> Result<Option<Time>> {
+    match text {
         "preserve" => return Ok(None),
         "now" => return Ok(Some(Time::now())),
-        text => (text, args.str(&format!("{name}_format"))),
-    };
+        _ => {}
+    }
     let parsed =
         jiff::civil::DateTime::strptime(format, text).and_then(|time| jiff::tz::TimeZone::system().to_timestamp(time));
     let wrong = |cause: jiff::Error| Error::new(format!("{name} is not written as {format}")).detail(cause.to_string());

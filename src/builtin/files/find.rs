@@ -5,30 +5,63 @@ use crate::module::prelude::*;
 use crate::system::{Stat, Time, Wildcard};
 use crate::template::regex;
 
-pub static MODULE: Module = Module::new("ansible.builtin.find", "Lists the paths that meet all the given tests.", run)
-    .params(&[
-        Param::new("paths", Kind::List(&Kind::Path), "The folders to look in.").aliases(&["name", "path"]).required(),
-        Param::list("patterns", "The name must match one of these.").aliases(&["pattern"]),
-        Param::list("excludes", "The name must match none of these.").aliases(&["exclude"]),
-        Param::bool("use_regex", "The patterns are regular expressions, not globs.").default("false"),
-        Param::str("file_type", "The kind of path.").choices(&["any", "directory", "file", "link"]).default("file"),
-        Param::str("contains", "A line of the file must start with a match of this."),
-        Param::bool("read_whole_file", "Look for `contains` anywhere in the file.").default("false"),
-        Param::str("encoding", "The character set of the files, for `contains`."),
-        Param::str("age", "At least this old, as in `2d`; with `-`, at most."),
-        Param::str("age_stamp", "The time that `age` goes by.").choices(&["atime", "ctime", "mtime"]).default("mtime"),
-        Param::str("size", "At least this large, as in `10m`; with `-`, at most."),
-        Param::raw("mode", "The permissions, octal or symbolic."),
-        Param::bool("exact_mode", "Just these permissions, and not any of them.").default("true"),
-        Param::bool("recurse", "Look in the folders within, too.").default("false"),
-        Param::int("depth", "How many levels to go down."),
-        Param::bool("follow", "Enter links to folders.").default("false"),
-        Param::bool("hidden", "Also list names that start with a dot.").default("false"),
-        Param::int("limit", "Stop after this many."),
-        Param::bool("get_checksum", "Hash each file.").default("false"),
-        stat::ALGORITHM,
-    ])
-    .notes("Each folder's files come in the order of their names, not in that of the disk.");
+pub static MODULE: Module =
+    module!("ansible.builtin.find", "Lists the paths that meet all the given tests.", Params, run)
+        .notes("Each folder's files come in the order of their names, not in that of the disk.");
+
+choices! {
+    pub(crate) enum FileType { Any = "any", Directory = "directory", File = "file", Link = "link" }
+}
+
+choices! {
+    pub(crate) enum AgeStamp { Atime = "atime", Ctime = "ctime", Mtime = "mtime" }
+}
+
+params! {
+    struct Params<'a> {
+        /// The folders to look in.
+        paths: Vec<&'a Path> => aliases(&["name", "path"]).required(),
+        /// The name must match one of these.
+        patterns: Vec<&'a str> => aliases(&["pattern"]),
+        /// The name must match none of these.
+        excludes: Vec<&'a str> => aliases(&["exclude"]),
+        /// The patterns are regular expressions, not globs.
+        use_regex: bool = "false",
+        /// The kind of path.
+        file_type: FileType = "file",
+        /// A line of the file must start with a match of this.
+        contains: Option<&'a str>,
+        /// Look for `contains` anywhere in the file.
+        read_whole_file: bool = "false",
+        /// The character set of the files, for `contains`.
+        encoding: Option<&'a str>,
+        /// At least this old, as in `2d`; with `-`, at most.
+        age: Option<&'a str>,
+        /// The time that `age` goes by.
+        age_stamp: AgeStamp = "mtime",
+        /// At least this large, as in `10m`; with `-`, at most.
+        size: Option<&'a str>,
+        /// The permissions, octal or symbolic.
+        mode: Option<&'a Value>,
+        /// Just these permissions, and not any of them.
+        exact_mode: bool = "true",
+        /// Look in the folders within, too.
+        recurse: bool = "false",
+        /// How many levels to go down.
+        depth: Option<i64>,
+        /// Enter links to folders.
+        follow: bool = "false",
+        /// Also list names that start with a dot.
+        hidden: bool = "false",
+        /// Stop after this many.
+        limit: Option<i64>,
+        /// Hash each file.
+        get_checksum: bool = "false",
+        /// The hash to use.
+        checksum_algorithm: &'a str = "sha1"
+            => choices(&["md5", "sha1", "sha224", "sha256", "sha384", "sha512"]).aliases(&["checksum", "checksum_algo"]),
+    }
+}
 
 const AGES: [(char, i64); 5] = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)];
 const SIZES: [(char, i64); 5] = [('b', 1), ('k', 1 << 10), ('m', 1 << 20), ('g', 1 << 30), ('t', 1 << 40)];
@@ -36,7 +69,7 @@ const SIZES: [(char, i64); 5] = [('b', 1), ('k', 1 << 10), ('m', 1 << 20), ('g',
 type NameTest = Box<dyn Fn(&str) -> bool>;
 
 struct Search<'a> {
-    args: &'a Args,
+    args: &'a Params<'a>,
     host: &'a Host,
     patterns: Vec<NameTest>,
     excludes: Vec<NameTest>,
@@ -48,24 +81,24 @@ struct Search<'a> {
     skipped: Map,
 }
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    if let Some(limit @ ..=0) = args.int("limit") {
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    if let Some(limit @ ..=0) = args.limit {
         bail!("limit cannot be {limit} (use None for unlimited)");
     }
-    let tests = |name| args.strs(name).into_iter().map(|pattern| name_test(args, pattern)).collect::<Result<_>>();
+    let tests = |patterns: &[&str]| patterns.iter().map(|pattern| name_test(args, pattern)).collect::<Result<_>>();
     let mut search = Search {
         args,
         host: cx.host,
-        patterns: tests("patterns")?,
-        excludes: tests("excludes")?,
-        age: amount(args, "age", AGES)?,
-        size: amount(args, "size", SIZES)?,
-        mode: args.get("mode").map(Mode::parse).transpose()?.map(|mode| mode.applied_to(0, false, 0)),
+        patterns: tests(&args.patterns)?,
+        excludes: tests(&args.excludes)?,
+        age: amount(args.age, "age", AGES)?,
+        size: amount(args.size, "size", SIZES)?,
+        mode: args.mode.map(Mode::parse).transpose()?.map(|mode| mode.applied_to(0, false, 0)),
         files: Vec::new(),
         examined: 0,
         skipped: Map::new(),
     };
-    for root in args.strs("paths") {
+    for root in args.paths.iter().copied().map(text_of) {
         let searched = match cx.host.is_dir(root) {
             true => search.folder(Path::new(root), &mut Vec::new()),
             false => Err(Error::new(format!("'{root}' is not a directory"))),
@@ -87,8 +120,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     }))
 }
 
-fn name_test(args: &Args, pattern: &str) -> Result<NameTest> {
-    if args.flag("use_regex") {
+fn name_test(args: &Params, pattern: &str) -> Result<NameTest> {
+    if args.use_regex {
         let regex = regex(pattern)?;
         return Ok(Box::new(move |name| {
             regex.find(name).is_ok_and(|found| found.is_some_and(|found| found.start() == 0))
@@ -98,8 +131,8 @@ fn name_test(args: &Args, pattern: &str) -> Result<NameTest> {
     Ok(Box::new(move |name| wildcard.matches(name)))
 }
 
-fn amount(args: &Args, name: &str, units: [(char, i64); 5]) -> Result<Option<i64>> {
-    let Some(text) = args.opt_str(name).map(str::to_lowercase) else { return Ok(None) };
+fn amount(given: Option<&str>, name: &str, units: [(char, i64); 5]) -> Result<Option<i64>> {
+    let Some(text) = given.map(str::to_lowercase) else { return Ok(None) };
     let unit = units.iter().find_map(|&(unit, factor)| Some((text.strip_suffix(unit)?, factor)));
     let (number, factor) = unit.unwrap_or((&text, 1));
     let amount = number.parse::<i64>().ok().and_then(|number| number.checked_mul(factor));
@@ -113,7 +146,7 @@ fn within(bound: Option<i64>, value: i64) -> bool {
 
 impl Search<'_> {
     fn is_full(&self) -> bool {
-        self.args.int("limit") == Some(self.files.len() as i64)
+        self.args.limit == Some(self.files.len() as i64)
     }
 
     /// `trail` has the folders above, to tell the depth and to see a circle of links.
@@ -130,7 +163,7 @@ impl Search<'_> {
             }
         };
         self.examined += entries.len();
-        if self.args.int("depth").is_some_and(|depth| depth > 0 && trail.len() as i64 >= depth) {
+        if self.args.depth.is_some_and(|depth| depth > 0 && trail.len() as i64 >= depth) {
             return Ok(());
         }
         entries.sort_by_key(|entry| entry.stat.is_dir());
@@ -143,8 +176,8 @@ impl Search<'_> {
                         details.set(name, "");
                     }
                 }
-                if self.args.flag("get_checksum") && entry.stat.is_file() {
-                    details.set("checksum", stat::checksum(self.args, self.host, &path)?);
+                if self.args.get_checksum && entry.stat.is_file() {
+                    details.set("checksum", stat::checksum(self.args.checksum_algorithm, self.host, &path)?);
                 }
                 // A long list is mostly keys and spare room, so each entry shares the first one's keys, and has none.
                 let shared = |key: Value| {
@@ -155,9 +188,9 @@ impl Search<'_> {
             }
         }
         trail.push(own);
-        for entry in entries.iter().filter(|_| self.args.flag("recurse")) {
+        for entry in entries.iter().filter(|_| self.args.recurse) {
             let is_followed =
-                || entry.stat.is_link() && self.args.flag("follow") && self.host.is_dir(folder.join(entry.path()));
+                || entry.stat.is_link() && self.args.follow && self.host.is_dir(folder.join(entry.path()));
             if entry.stat.is_dir() || is_followed() {
                 self.folder(&folder.join(entry.path()), trail)?;
             }
@@ -168,35 +201,32 @@ impl Search<'_> {
 
     fn accepts(&self, name: &str, path: &Path, stat: &Stat) -> Result<bool> {
         let args = self.args;
-        let is_kind = match args.str("file_type") {
-            "file" => stat.is_file(),
-            "directory" => stat.is_dir(),
-            "link" => stat.is_link(),
+        let is_kind = match args.file_type {
+            FileType::File => stat.is_file(),
+            FileType::Directory => stat.is_dir(),
+            FileType::Link => stat.is_link(),
             _ => true,
         };
-        let stamp = match args.str("age_stamp") {
-            "atime" => stat.accessed,
-            "ctime" => stat.status_changed,
+        let stamp = match args.age_stamp {
+            AgeStamp::Atime => stat.accessed,
+            AgeStamp::Ctime => stat.status_changed,
             _ => stat.modified,
         };
         let passes = is_kind
-            && (args.flag("hidden") || !name.starts_with('.'))
+            && (args.hidden || !name.starts_with('.'))
             && (self.patterns.is_empty() || self.patterns.iter().any(|test| test(name)))
             && !self.excludes.iter().any(|test| test(name))
             && within(self.age, Time::now().seconds - stamp.seconds)
             && (!stat.is_file() || within(self.size, stat.size as i64))
-            && self
-                .mode
-                .is_none_or(|mode| if args.flag("exact_mode") { stat.mode == mode } else { stat.mode & mode != 0 });
-        match args.opt_str("contains") {
-            Some(pattern) if passes && args.str("file_type") == "file" => self.contains(path, pattern),
+            && self.mode.is_none_or(|mode| if args.exact_mode { stat.mode == mode } else { stat.mode & mode != 0 });
+        match args.contains {
+            Some(pattern) if passes && args.file_type == FileType::File => self.contains(path, pattern),
             _ => Ok(passes),
         }
     }
 
     fn contains(&self, path: &Path, pattern: &str) -> Result<bool> {
-        let (regex, whole, encoding) =
-            (regex(pattern)?, self.args.flag("read_whole_file"), self.args.opt_str("encoding"));
+        let (regex, whole, encoding) = (regex(pattern)?, self.args.read_whole_file, self.args.encoding);
         let mut stream: Box<dyn BufRead> = match encoding {
             Some(name) => Box::new(std::io::Cursor::new(Encoding::named(name).decode(self.host.read(path)?)?)),
             None => Box::new(self.host.open(path)?),

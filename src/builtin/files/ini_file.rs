@@ -6,44 +6,59 @@ use crate::module::prelude::*;
 const VALUE: Param = Param::str("value", "The option's value.");
 const VALUES: Param = Param::list("values", "Its values, for an option that stands several times.");
 
-pub static MODULE: Module = Module::new("community.general.ini_file", "Sets or removes an option in an INI file.", run)
-    .params(&[
-        Param::path("path", "The file to edit.").aliases(&["dest"]).required(),
-        Param::str("section", "The section; without one, the lines before the first."),
-        Param::new(
-            "section_has_values",
-            Kind::List(&Kind::Dict),
-            "Of sections with the same name, take the first that has these options.",
-        )
-        .options(&[Param::str("option", "The option's name.").required(), VALUE, VALUES]),
-        Param::str("option", "The option's name. Without one, `state: absent` removes the section."),
-        VALUE,
-        VALUES,
-        Param::str("state", "Whether the option is there.").choices(&["present", "absent"]).default("present"),
-        Param::bool("exclusive", "Other lines of the option go too, whatever their values.").default("true"),
-        Param::bool("allow_no_value", "An option may stand without `=` and a value.").default("false"),
-        Param::bool("no_extra_spaces", "Write no spaces around `=`.").default("false"),
-        Param::bool("ignore_spaces", "Leave a line that differs only in those spaces.").default("false"),
-        Param::bool("modify_inactive_option", "Replace a line of the option that is commented out.").default("true"),
-        Param::bool("create", "Make the file if it is missing.").default("true"),
-        Param::bool("follow", "Edit the file that a link points to, and keep the link.").default("false"),
-        file_params::BACKUP,
-    ])
-    .shared(&[file_params::ATTRIBUTES])
-    .rules(&[Rule::Exclusive(&["value", "values"])]);
+pub static MODULE: Module =
+    module!("community.general.ini_file", "Sets or removes an option in an INI file.", Params, run)
+        .rules(&[Rule::Exclusive(&["value", "values"])]);
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (file, is_wanted) = (Document::utf8(cx.host, args.path("path"))?, args.str("state") == "present");
-    let values = values_of(args.values());
-    if is_wanted && values.is_empty() && !args.flag("allow_no_value") {
+params! {
+    struct Params<'a> {
+        /// The file to edit.
+        path: &'a Path => aliases(&["dest"]),
+        /// The section; without one, the lines before the first.
+        section: Option<&'a str>,
+        /// Of sections with the same name, take the first that has these options.
+        section_has_values: Vec<&'a Map>
+            => options(&[Param::str("option", "The option's name.").required(), VALUE, VALUES]),
+        /// The option's name. Without one, `state: absent` removes the section.
+        option: Option<&'a str>,
+        /// The option's value.
+        value: Option<&'a str>,
+        /// Its values, for an option that stands several times.
+        values: Vec<&'a str>,
+        /// Whether the option is there.
+        state: Presence = "present",
+        /// Other lines of the option go too, whatever their values.
+        exclusive: bool = "true",
+        /// An option may stand without `=` and a value.
+        allow_no_value: bool = "false",
+        /// Write no spaces around `=`.
+        no_extra_spaces: bool = "false",
+        /// Leave a line that differs only in those spaces.
+        ignore_spaces: bool = "false",
+        /// Replace a line of the option that is commented out.
+        modify_inactive_option: bool = "true",
+        /// Make the file if it is missing.
+        create: bool = "true",
+        /// Edit the file that a link points to, and keep the link.
+        follow: bool = "false",
+        /// Keep a dated copy of the old file beside it.
+        backup: bool = "false",
+        ..file: FileParams,
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (file, is_wanted) = (Document::utf8(cx.host, args.path)?, args.state == Presence::Present);
+    let values = distinct(args.value.into_iter().chain(args.values.iter().copied()));
+    if is_wanted && values.is_empty() && !args.allow_no_value {
         bail!("Parameter 'value(s)' must be defined if state=present and allow_no_value=False.");
-    } else if !file.exists && !args.flag("create") {
+    } else if !file.exists && !args.create {
         return Err(file.missing("Destination"));
     }
     let old = file.text.strip_prefix('\u{feff}').unwrap_or(&file.text);
     let lines =
         if old.is_empty() { vec![String::new()] } else { old.split_terminator('\n').map(String::from).collect() };
-    let mut ini = Ini { args, option: args.str("option"), values, lines };
+    let mut ini = Ini { args, option: args.option.unwrap_or_default(), values, lines };
     let message = match (ini.section(), is_wanted) {
         (None, true) => Some(ini.add_section()),
         (None, false) => None,
@@ -54,13 +69,14 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         let bytes = file.bytes(ini.lines.iter().flat_map(|line| [line, "\n"]).collect())?;
         cx.gate.parents(file.path)?;
         let written = cx.gate.write(&Write {
-            follow: args.flag("follow"),
+            follow: args.follow,
+            backup: args.backup,
             is_edit: true,
-            ..args.write(file.path, Content::Bytes(&bytes))?
+            ..args.file.write(file.path, Content::Bytes(&bytes))?
         })?;
         return outcome(cx, file.path, message).map(|outcome| outcome.with_some("backup_file", written.backup));
     }
-    file.save(args, cx, None)?;
+    file.save_with(&args.file, args.backup, None, cx, None)?;
     outcome(cx, file.path, None)
 }
 
@@ -70,7 +86,11 @@ fn outcome(cx: &Context, path: &Path, message: Option<&str>) -> Result<Outcome> 
 
 fn values_of(parameters: &Map) -> Vec<&str> {
     let given = ["value", "values"].into_iter().filter_map(|name| parameters.get(name)).flat_map(Value::one_or_many);
-    given.filter_map(Value::as_str).collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    distinct(given.filter_map(Value::as_str))
+}
+
+fn distinct<'a>(values: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    values.collect::<indexmap::IndexSet<_>>().into_iter().collect()
 }
 
 /// The value in a line of the option: none within if the option stands alone.
@@ -88,7 +108,7 @@ fn header(line: &str) -> Option<&str> {
 }
 
 struct Ini<'a> {
-    args: &'a Args,
+    args: &'a Params<'a>,
     option: &'a str,
     values: Vec<&'a str>,
     lines: Vec<String>,
@@ -96,10 +116,7 @@ struct Ini<'a> {
 
 impl Ini<'_> {
     fn conditions(&self) -> impl Iterator<Item = (&str, Vec<&str>)> {
-        self.args
-            .list("section_has_values")
-            .iter()
-            .filter_map(|one| Some((one.get("option")?.as_str()?, values_of(one.as_map()?))))
+        self.args.section_has_values.iter().filter_map(|one| Some((one.get("option")?.as_str()?, values_of(one))))
     }
 
     /// The lines of the section, after its header.
@@ -111,7 +128,7 @@ impl Ini<'_> {
                     .position(|line| header(line).is_some())
                     .map_or(self.lines.len(), |length| start + length)
         };
-        let name = self.args.str("section").trim();
+        let name = self.args.section.unwrap_or_default().trim();
         if name.is_empty() {
             return Some(body(0));
         }
@@ -128,7 +145,7 @@ impl Ini<'_> {
     }
 
     fn line(&self, option: &str, value: Option<&str>) -> String {
-        let sign = if self.args.flag("no_extra_spaces") { "=" } else { " = " };
+        let sign = if self.args.no_extra_spaces { "=" } else { " = " };
         value.map_or(option.into(), |value| [option, sign, value].concat())
     }
 
@@ -143,7 +160,7 @@ impl Ini<'_> {
         let lines =
             options.flat_map(|(option, values)| Ini::wanted(&values).into_iter().map(move |value| (option, value)));
         let lines: Vec<_> = lines.map(|(option, value)| self.line(option, value)).collect();
-        self.lines.push(format!("[{}]", self.args.str("section")));
+        self.lines.push(format!("[{}]", self.args.section.unwrap_or_default()));
         self.lines.extend(lines);
         if self.option.is_empty() { "only section added" } else { "section and option added" }
     }
@@ -152,14 +169,14 @@ impl Ini<'_> {
         if self.option.is_empty() {
             return None;
         }
-        let (also_commented, exclusive) = (self.args.flag("modify_inactive_option"), self.args.flag("exclusive"));
+        let (also_commented, exclusive) = (self.args.modify_inactive_option, self.args.exclusive);
         let (old, mut missing) = (self.lines[body.clone()].to_vec(), Ini::wanted(&self.values));
         let (mut new, mut others): (Vec<_>, _) = (old.iter().cloned().map(Some).collect(), Vec::new());
         // A line that has a wanted value keeps it. The other lines take the remaining values, or go.
         for (index, line) in old.iter().enumerate() {
             let Some(value) = value_in(line, self.option, also_commented) else { continue };
             match missing.iter().position(|wanted| *wanted == value).map(|place| missing.remove(place)) {
-                Some(_) if self.args.flag("ignore_spaces") && value_in(line, self.option, false).is_some() => {}
+                Some(_) if self.args.ignore_spaces && value_in(line, self.option, false).is_some() => {}
                 Some(value) => new[index] = Some(self.line(self.option, value)),
                 None => others.push(index),
             }
@@ -183,8 +200,7 @@ impl Ini<'_> {
         if self.option.is_empty() {
             return (self.lines.drain(body.start.saturating_sub(1)..body.end).count() > 0).then_some("section removed");
         }
-        let goes =
-            |value: Option<&str>| self.args.flag("exclusive") || self.values.contains(&value.unwrap_or_default());
+        let goes = |value: Option<&str>| self.args.exclusive || self.values.contains(&value.unwrap_or_default());
         let removed = self.lines.extract_if(body, |line| value_in(line, self.option, false).is_some_and(goes)).count();
         (removed > 0).then_some("option changed")
     }

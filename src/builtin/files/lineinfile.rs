@@ -1,27 +1,12 @@
 use std::ops::Range;
 
-use super::document::{self, Document, joined, lines};
+use super::document::{self, Document, DocumentParams, joined, lines};
 use super::pattern::LinePattern;
 use crate::module::prelude::*;
 use crate::template::{expand_replacement, regex};
 
 pub static MODULE: Module =
-    Module::new("ansible.builtin.lineinfile", "Puts one line in a file, or takes lines out.", run)
-        .params(&[
-            document::PATH,
-            Param::str("state", "Whether the line should be there.").choices(&["absent", "present"]).default("present"),
-            Param::str("line", "The line.").aliases(&["value"]),
-            Param::str("regexp", "The last line that matches is replaced; or all that match are removed.")
-                .aliases(&["regex"]),
-            Param::str("search_string", "Like `regexp`, but plain text."),
-            Param::bool("backrefs", "Fill in `regexp`'s groups in `line`, and do nothing without a match.")
-                .default("false"),
-            Param::str("insertafter", "A new line goes after the last that matches this, or at `EOF`, the default."),
-            Param::str("insertbefore", "A new line goes before the last that matches this, or at `BOF`."),
-            Param::bool("firstmatch", "Go by the first match, not the last.").default("false"),
-            document::CREATE,
-        ])
-        .shared(&[document::SHARED, file_params::ATTRIBUTES])
+    module!("ansible.builtin.lineinfile", "Puts one line in a file, or takes lines out.", Params, run)
         .rules(&[
             Rule::Exclusive(&["insertbefore", "insertafter"]),
             Rule::Exclusive(&["regexp", "search_string"]),
@@ -29,18 +14,43 @@ pub static MODULE: Module =
         ])
         .notes(super::Encoding::NOTE);
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    if let Some(name) = ["regexp", "search_string"].iter().find(|name| args.opt_str(name) == Some("")) {
-        cx.warn(format!("{name} is empty, so every line matches it; leave it out to match none"));
+params! {
+    struct Params<'a> {
+        /// Whether the line should be there.
+        state: Presence = "present",
+        /// The line.
+        line: Option<&'a str> => aliases(&["value"]),
+        /// The last line that matches is replaced; or all that match are removed.
+        regexp: Option<&'a str> => aliases(&["regex"]),
+        /// Like `regexp`, but plain text.
+        search_string: Option<&'a str>,
+        /// Fill in `regexp`'s groups in `line`, and do nothing without a match.
+        backrefs: bool = "false",
+        /// A new line goes after the last that matches this, or at `EOF`, the default.
+        insertafter: Option<&'a str>,
+        /// A new line goes before the last that matches this, or at `BOF`.
+        insertbefore: Option<&'a str>,
+        /// Go by the first match, not the last.
+        firstmatch: bool = "false",
+        /// Make the file, and its folders, if it is missing.
+        create: bool = "false",
+        ..document: DocumentParams,
     }
-    let wanted =
-        args.opt_str("regexp").map(LinePattern::regex).or(args.opt_str("search_string").map(LinePattern::plain));
-    let file = Document::of_task(args, cx)?;
-    let (outcome, edited, message) = match (args.str("state"), args.opt_str("line")) {
-        ("present", None) => bail!("line is required with state=present"),
-        ("present", _) if args.flag("backrefs") && wanted.is_none() => bail!("regexp is required with backrefs=true"),
-        ("present", _) if !file.exists && !args.flag("create") => return Err(file.missing("Destination")),
-        ("present", Some(line)) => {
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    for (name, pattern) in [("regexp", args.regexp), ("search_string", args.search_string)] {
+        if pattern == Some("") {
+            cx.warn(format!("{name} is empty, so every line matches it; leave it out to match none"));
+        }
+    }
+    let wanted = args.regexp.map(LinePattern::regex).or(args.search_string.map(LinePattern::plain));
+    let file = Document::of_task(&args.document, cx)?;
+    let (outcome, edited, message) = match (args.state, args.line) {
+        (Presence::Present, None) => bail!("line is required with state=present"),
+        (Presence::Present, _) if args.backrefs && wanted.is_none() => bail!("regexp is required with backrefs=true"),
+        (Presence::Present, _) if !file.exists && !args.create => return Err(file.missing("Destination")),
+        (Presence::Present, Some(line)) => {
             let (edited, message) = with_line(args, &file.text, line, wanted.as_ref())?.unzip();
             (Outcome::new(), edited, message.unwrap_or_default().to_owned())
         }
@@ -57,7 +67,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             (Outcome::new().with("found", found), (found > 0).then_some(kept), format!("{found} line(s) removed"))
         }
     };
-    let written = file.save(args, cx, edited)?;
+    let written = file.save(&args.document, cx, edited)?;
     Ok(outcome.with("msg", document::summary(&message, &written)).with("backup", written.backup.unwrap_or_default()))
 }
 
@@ -71,12 +81,12 @@ fn ended(line: &str) -> String {
 
 /// The text with the line in it, and what was done; nothing when it is there already.
 fn with_line(
-    args: &Args,
+    args: &Params,
     text: &str,
     line: &str,
     wanted: Option<&LinePattern>,
 ) -> Result<Option<(String, &'static str)>> {
-    let (first, backrefs) = (args.flag("firstmatch"), args.flag("backrefs"));
+    let (first, backrefs) = (args.firstmatch, args.backrefs);
     let replaced = |old: Range<usize>, new: &str| {
         let new = ended(new);
         (text[old.clone()] != new).then(|| ([&text[..old.start], &new, &text[old.end..]].concat(), "line replaced"))
@@ -89,12 +99,13 @@ fn with_line(
             return Ok(None);
         }
         if let Some(old) = wanted.find(text, first)? {
-            let captures = backrefs.then(|| Ok::<_, Error>(regex(args.str("regexp"))?.captures(&text[old.clone()])?));
+            let captures =
+                backrefs.then(|| Ok::<_, Error>(regex(args.regexp.unwrap_or_default())?.captures(&text[old.clone()])?));
             let expanded = captures.transpose()?.flatten().map(|captures| expand_replacement(&captures, line));
             return Ok(replaced(old, expanded.transpose()?.as_deref().unwrap_or(line)));
         }
     }
-    let anchor = args.opt_str("insertafter").or(args.opt_str("insertbefore")).unwrap_or("EOF");
+    let anchor = args.insertafter.or(args.insertbefore).unwrap_or("EOF");
     let find_anchor = || match anchor {
         "BOF" | "EOF" => Ok(None),
         anchor => LinePattern::regex(anchor).find(text, first),
@@ -106,7 +117,7 @@ fn with_line(
     }
     let place = match find_anchor()? {
         _ if backrefs => return Ok(None),
-        Some(anchor) if !args.is_given("insertafter") => anchor.start,
+        Some(anchor) if args.insertafter.is_none() => anchor.start,
         Some(anchor) if text[anchor.end..].lines().next() == Some(line) => return Ok(None),
         Some(anchor) => anchor.end,
         None if anchor == "BOF" => 0,

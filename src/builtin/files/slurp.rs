@@ -3,15 +3,21 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use crate::module::prelude::*;
 use crate::value::Grade;
 
-pub static MODULE: Module = Module::new("ansible.builtin.slurp", "Reads a file of the host.", run).params(&[
-    Param::path("src", "The file to read.").aliases(&["path"]).required(),
-    Param::bool("armor", "Return the content in base64.").default("true"),
-]);
+pub static MODULE: Module = module!("ansible.builtin.slurp", "Reads a file of the host.", Params, run);
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let path = args.path("src");
+params! {
+    struct Params<'a> {
+        /// The file to read.
+        src: &'a Path => aliases(&["path"]),
+        /// Return the content in base64.
+        armor: bool = "true",
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let path = args.src;
     let bytes = cx.host.read(path).map_err(|error| unreadable(path, error))?;
-    let (content, encoding) = match args.flag("armor") {
+    let (content, encoding) = match args.armor {
         true => (BASE64_STANDARD.encode(bytes).into(), "base64"),
         false => (Value::from_bytes(bytes), "utf-8"),
     };

@@ -1,5 +1,6 @@
 //! Content on its way to a file.
 
+use crate::module::file_params::Safeguards;
 use crate::module::prelude::*;
 use crate::system::Algorithm;
 use crate::value::Grade;
@@ -7,11 +8,25 @@ use crate::value::Grade;
 /// Hashing a larger file a second time, for a digest that is only there for old playbooks, would double the cost.
 const MAX_MD5_SIZE: u64 = 16 << 20;
 
-pub const DECRYPT: Param = Param::bool("decrypt", "Decrypt a source that is encrypted.").default("true");
-pub const FORCE: Param =
-    Param::bool("force", "Replace a file that differs; else only make a missing one.").default("true");
-pub const FOLLOW: Param =
-    Param::bool("follow", "Write through a link at the destination; else replace the link.").default("false");
+params! {
+    /// How the content of `copy`, `template` and `assemble` lands.
+    struct Delivery<'a> {
+        /// Write through a link at the destination; else replace the link.
+        follow: bool = "false",
+        ..safeguards: Safeguards,
+        ..file: FileParams,
+    }
+}
+
+params! {
+    /// For a module whose `dest` may be a folder, or a file that is to stay.
+    struct Placement<'a> {
+        /// The permissions of the folders that are made.
+        directory_mode: Option<&'a Value>,
+        /// Replace a file that differs; else only make a missing one.
+        force: bool = "true",
+    }
+}
 
 pub enum Source<'a> {
     Held { bytes: Vec<u8>, secret: bool },
@@ -46,35 +61,36 @@ impl<'a> Source<'a> {
     }
 
     /// A write with the task's attributes. `own_mode` is the source's, for `mode: preserve`.
-    pub fn write<'w>(&'w self, args: &'w Args, dest: &'w Path, own_mode: Option<u32>) -> Result<Write<'w>> {
-        let mut write = args.write(dest, self.content())?;
-        if args.opt_str("mode") == Some("preserve") {
+    pub(super) fn write<'w>(&'w self, how: &Delivery<'w>, dest: &'w Path, own_mode: Option<u32>) -> Result<Write<'w>> {
+        let mut write = how.safeguards.guard(how.file.write(dest, self.content())?);
+        if how.file.preserves_mode() {
             write.attributes.mode = own_mode.map(Mode::Exact);
         }
-        let follow = args.values().get(FOLLOW.name).is_some_and(Value::is_truthy);
-        Ok(Write { follow, secret: self.is_secret(), ..write })
+        Ok(Write { follow: how.follow, secret: self.is_secret(), ..write })
     }
 
-    /// Writes one file, and gives the return values of `copy` and its kin. `origin` is where the content came from.
-    pub fn deliver(&self, args: &Args, cx: &Context, dest: &Path, origin: Option<(&Host, &Path)>) -> Result<Outcome> {
+    /// Writes one file, and gives the return values of `copy` and its kin.
+    pub(super) fn deliver(&self, how: &Delivery, cx: &Context, order: Order) -> Result<Outcome> {
+        let Order { dest, origin, .. } = order;
         let outcome = Outcome::new().with("dest", dest).with("src", origin.map_or(Path::new(""), |(_, path)| path));
-        if args.values().get(FORCE.name).is_some_and(|force| !force.is_truthy()) && cx.host.lstat(dest)?.is_some() {
+        if !order.replaces && cx.host.lstat(dest)?.is_some() {
             return Ok(outcome);
         }
-        let preserved = origin.filter(|_| args.opt_str("mode") == Some("preserve"));
-        let own_mode = preserved.map(|(host, path)| host.stat(path)).transpose()?.flatten().map(|stat| stat.mode);
-        // A short secret can be guessed from its digest.
+        let own_mode = match origin {
+            Some((host, path)) if how.file.preserves_mode() => host.stat(path)?.map(|stat| stat.mode),
+            _ => None,
+        };
         // A short credential can be guessed from its checksum.
         let digest = |algorithm| {
             let sum = Value::from(self.content().checksum(algorithm)?);
             Ok::<_, Error>(if self.is_secret() { sum.marked_whole(Grade::Credential) } else { sum })
         };
-        let expected = args.values().get("checksum").filter(|expected| expected.is_truthy());
+        let expected = order.checksum.filter(|expected| !expected.is_empty());
         let checksum = (cx.is_result_read || expected.is_some()).then(|| digest(Algorithm::Sha1)).transpose()?;
-        if expected.is_some() && expected != checksum.as_ref() {
+        if expected.is_some() && expected != checksum.as_ref().and_then(Value::as_str) {
             bail!("the content does not match the expected checksum");
         }
-        let written = cx.gate.write(&self.write(args, dest, own_mode)?)?;
+        let written = cx.gate.write(&self.write(how, dest, own_mode)?)?;
         if !cx.is_result_read {
             return Ok(outcome);
         }
@@ -88,20 +104,33 @@ impl<'a> Source<'a> {
     }
 }
 
-/// The attributes of the folders that a copy makes.
-pub fn folder_attributes(args: &Args) -> Result<Attributes> {
-    let mode = args.values().get("directory_mode").filter(|mode| mode.as_str() != Some("preserve"));
-    Ok(Attributes { mode: mode.map(Mode::parse).transpose()?, ..args.attributes()? })
+/// One file to write.
+#[derive(Clone, Copy)]
+pub(super) struct Order<'a> {
+    pub dest: &'a Path,
+    /// Where the content came from.
+    pub origin: Option<(&'a Host, &'a Path)>,
+    /// Whether a file that exists is replaced.
+    pub replaces: bool,
+    /// The SHA-1 that the content must have.
+    pub checksum: Option<&'a str>,
 }
 
-/// Where a file goes: `dest` itself, or under its own name when `dest` is a folder or ends like one.
-pub fn destination(args: &Args, cx: &Context, source: &Path) -> Result<PathBuf> {
-    let dest = args.path("dest");
-    if !cx.host.is_dir(dest) {
-        if !args.str("dest").ends_with('/') {
-            return Ok(dest.into());
-        }
-        cx.gate.directory(dest, &folder_attributes(args)?)?;
+impl Placement<'_> {
+    /// The attributes of the folders that a copy makes.
+    pub fn folder_attributes(&self, file: &FileParams) -> Result<Attributes> {
+        let mode = self.directory_mode.filter(|mode| mode.as_str() != Some("preserve"));
+        Ok(Attributes { mode: mode.map(Mode::parse).transpose()?, ..file.attributes()? })
     }
-    Ok(dest.join(source.file_name().unwrap_or_default()))
+
+    /// Where a file goes: `dest` itself, or under its own name when `dest` is a folder or ends like one.
+    pub fn destination(&self, file: &FileParams, cx: &Context, dest: &Path, source: &Path) -> Result<PathBuf> {
+        if !cx.host.is_dir(dest) {
+            if !text_of(dest).ends_with('/') {
+                return Ok(dest.into());
+            }
+            cx.gate.directory(dest, &self.folder_attributes(file)?)?;
+        }
+        Ok(dest.join(source.file_name().unwrap_or_default()))
+    }
 }

@@ -1,28 +1,33 @@
 use crate::module::prelude::*;
 use crate::system::{Algorithm, FileKind, Stat};
 
-pub static MODULE: Module = Module::new("ansible.builtin.stat", "Describes a path.", run)
-    .params(&[
-        Param::path("path", "The path to describe.").aliases(&["dest", "name"]).required(),
-        Param::bool("follow", "Describe what a link points to.").default("false"),
-        Param::bool("get_checksum", "Hash a file's content.").default("true"),
-        ALGORITHM,
-        Param::bool("get_mime", "Ask the `file` program for the media type and the character set.")
-            .aliases(&["mime", "mime_type", "mime-type"])
-            .default("true"),
-        Param::bool("get_attributes", "Read the `chattr` flags.").aliases(&["attr", "attributes"]).default("true"),
-        Param::bool("get_selinux_context", "Read the SELinux label.").default("false"),
-        Param::bool("get_md5", "Left from old versions of Ansible: also return `md5`.").default("false"),
-    ])
+pub static MODULE: Module = module!("ansible.builtin.stat", "Describes a path.", Params, run)
     .notes("`get_mime: false` saves starting a program, which is most of what the task costs.");
 
-pub const ALGORITHM: Param = Param::str("checksum_algorithm", "The hash to use.")
-    .aliases(&["checksum", "checksum_algo"])
-    .choices(&["md5", "sha1", "sha224", "sha256", "sha384", "sha512"])
-    .default("sha1");
+params! {
+    struct Params<'a> {
+        /// The path to describe.
+        path: &'a Path => aliases(&["dest", "name"]),
+        /// Describe what a link points to.
+        follow: bool = "false",
+        /// Hash a file's content.
+        get_checksum: bool = "true",
+        /// The hash to use.
+        checksum_algorithm: &'a str = "sha1"
+            => choices(&["md5", "sha1", "sha224", "sha256", "sha384", "sha512"]).aliases(&["checksum", "checksum_algo"]),
+        /// Ask the `file` program for the media type and the character set.
+        get_mime: bool = "true" => aliases(&["mime", "mime_type", "mime-type"]),
+        /// Read the `chattr` flags.
+        get_attributes: bool = "true" => aliases(&["attr", "attributes"]),
+        /// Read the SELinux label.
+        get_selinux_context: bool = "false",
+        /// Left from old versions of Ansible: also return `md5`.
+        get_md5: bool = "false",
+    }
+}
 
-pub fn checksum(args: &Args, host: &Host, path: &Path) -> Result<String> {
-    host.hash(path, Algorithm::named(args.str(ALGORITHM.name)).unwrap_or(Algorithm::Sha1))
+pub fn checksum(algorithm: &str, host: &Host, path: &Path) -> Result<String> {
+    host.hash(path, Algorithm::named(algorithm).unwrap_or(Algorithm::Sha1))
 }
 
 /// What `stat` and `find` both say of a path.
@@ -46,9 +51,9 @@ pub fn details(host: &Host, path: &Path, stat: &Stat) -> Result<Map> {
     Ok(details)
 }
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (host, path) = (cx.host, args.path("path"));
-    let Some(stat) = (if args.flag("follow") { host.stat(path) } else { host.lstat(path) })? else {
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (host, path) = (cx.host, args.path);
+    let Some(stat) = (if args.follow { host.stat(path) } else { host.lstat(path) })? else {
         return Ok(Outcome::new().with("stat", map! { "exists" => false }));
     };
     let readable = host.can_access(path, libc::R_OK)?;
@@ -62,25 +67,25 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             map! { "lnk_source" => host.real_path(path).unwrap_or(path.into()), "lnk_target" => host.read_link(path)? },
         );
     }
-    if stat.is_file() && readable && args.flag("get_checksum") {
-        found.set("checksum", checksum(args, host, path)?);
+    if stat.is_file() && readable && args.get_checksum {
+        found.set("checksum", checksum(args.checksum_algorithm, host, path)?);
     }
-    if stat.is_file() && readable && args.flag("get_md5") {
+    if stat.is_file() && readable && args.get_md5 {
         found.set("md5", host.hash(path, Algorithm::Md5)?);
     }
-    if args.flag("get_mime") {
+    if args.get_mime {
         let said = media_type(host, path, &stat).unwrap_or_default();
         let (kind, charset) = said.trim().split_once("; charset=").unwrap_or(("unknown", "unknown"));
         found.extend(map! { "mimetype" => kind, "charset" => charset });
     }
-    if args.flag("get_attributes") {
+    if args.get_attributes {
         let (flags, version) =
             if stat.is_file() || stat.is_dir() { host.inode_flags(path)? } else { Default::default() };
         let (letters, names): (String, Vec<_>) = flags.into_iter().unzip();
         let version = version.map(|version| version.to_string());
         found.extend(map! { "version" => version, "attributes" => names, "attr_flags" => letters });
     }
-    if args.flag("get_selinux_context") {
+    if args.get_selinux_context {
         let label = host.selinux_label(path)?;
         let part = |index| label.as_ref().and_then(|label| label.splitn(4, ':').nth(index));
         found.set("selinux_context", (0..4).map(part).collect::<Value>());

@@ -1,44 +1,49 @@
 use std::time::Instant;
 
 use super::request;
+use super::request::HttpParams;
 use crate::builtin::files::without_login;
 use crate::module::prelude::*;
 use crate::system::Algorithm;
 use crate::system::http::Request;
 
-pub static MODULE: Module = Module::new("ansible.builtin.get_url", "Downloads a file.", run)
-    .params(&[
-        Param::path("dest", "The file to write, or a folder to put it in.").required(),
-        Param::str(
-            "checksum",
-            "`ALGORITHM:DIGEST`, or `ALGORITHM:URL` of a list of digests. A file that has it is not fetched again.",
-        )
-        .default(""),
-        Param::int("timeout", "Seconds to wait for the server, each time.").default("10"),
-        Param::path("tmp_dest", "A folder for the download, until it is whole."),
-        file_params::BACKUP,
-    ])
-    .shared(&[request::PARAMS, file_params::ATTRIBUTES])
-    .notes(request::NOTES)
-    .networked();
+pub static MODULE: Module =
+    module!("ansible.builtin.get_url", "Downloads a file.", Params, run).notes(request::NOTES).networked();
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (start, url) = (Instant::now(), without_login(args.str("url")));
-    let outcome = download(args, cx).map_err(|error| {
-        error.with("url", &url).with("dest", args.path("dest")).with("elapsed", start.elapsed().as_secs())
-    })?;
+params! {
+    struct Params<'a> {
+        /// The file to write, or a folder to put it in.
+        dest: &'a Path,
+        /// `ALGORITHM:DIGEST`, or `ALGORITHM:URL` of a list of digests. A file that has it is not
+        /// fetched again.
+        checksum: &'a str = "",
+        /// Seconds to wait for the server, each time.
+        timeout: i64 = "10",
+        /// A folder for the download, until it is whole.
+        tmp_dest: Option<&'a Path>,
+        /// Keep a dated copy of the old file beside it.
+        backup: bool = "false",
+        ..http: HttpParams,
+        ..file: FileParams,
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (start, url) = (Instant::now(), without_login(args.http.url));
+    let outcome = download(args, cx)
+        .map_err(|error| error.with("url", &url).with("dest", args.dest).with("elapsed", start.elapsed().as_secs()))?;
     Ok(outcome.with("url", url).with("elapsed", start.elapsed().as_secs()))
 }
 
-fn download(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (host, dest, mut request) = (cx.host, args.path("dest"), request::of_task(args)?);
+fn download(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (host, dest, mut request) = (cx.host, args.dest, request::of_task(&args.http, args.timeout)?);
     let checksum = checksum(args, cx, &request)?;
     let kept = |message: &str| {
-        cx.gate.keep(dest, &args.attributes()?)?;
+        cx.gate.keep(dest, &args.file.attributes()?)?;
         Ok(Outcome::from(file_params::describe(host, dest)?).with("dest", dest).with("msg", message))
     };
     match &checksum {
-        _ if args.flag("force") => {}
+        _ if args.http.force => {}
         Some((algorithm, digest)) if host.is_file(dest) && host.hash(dest, *algorithm)? == *digest => {
             return kept("file already exists");
         }
@@ -54,9 +59,8 @@ fn download(args: &Args, cx: &Context) -> Result<Outcome> {
         error.clone().context("Request failed").with("response", error.to_value()).with("status_code", status)
     })?;
     let dest = request::destination(host, dest, &reply);
-    let scratch = args
-        .opt_path("tmp_dest")
-        .map_or_else(|| cx.gate.scratch_for_large_files(), |folder| cx.gate.scratch_in(folder))?;
+    let scratch =
+        args.tmp_dest.map_or_else(|| cx.gate.scratch_for_large_files(), |folder| cx.gate.scratch_in(folder))?;
     let file = scratch.spool("download", reply).map_err(|error| error.context("the download broke off"))?;
     if let Some((algorithm, expected)) = checksum
         && let found = host.hash(&file, algorithm)?
@@ -75,15 +79,18 @@ fn download(args: &Args, cx: &Context) -> Result<Outcome> {
             .with("md5sum", content.checksum(Algorithm::Md5)?);
         outcome = outcome.with("checksum_dest", host.hash(&dest, Algorithm::Sha1).ok());
     }
-    let written = cx.gate.write(&args.write(&dest, content)?)?;
+    let written = cx.gate.write(&Write { backup: args.backup, ..args.file.write(&dest, content)? })?;
     Ok(outcome
         .with_all(file_params::describe(host, &dest)?)
         .with("dest", dest)
         .with_some("backup_file", written.backup))
 }
 
-fn checksum(args: &Args, cx: &Context, request: &Request) -> Result<Option<(Algorithm, String)>> {
-    let Some(given) = args.opt_str("checksum").filter(|given| !given.is_empty()) else { return Ok(None) };
+fn checksum(args: &Params, cx: &Context, request: &Request) -> Result<Option<(Algorithm, String)>> {
+    let given = args.checksum;
+    if given.is_empty() {
+        return Ok(None);
+    }
     let Some((name, digest)) = given.split_once(':') else {
         bail!("The checksum parameter has to be in format <algorithm>:<checksum>")
     };

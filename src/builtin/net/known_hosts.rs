@@ -4,18 +4,24 @@ use hmac::{Hmac, KeyInit, Mac};
 use crate::builtin::files::{Document, joined};
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.builtin.known_hosts", "Adds or removes a host's SSH key.", run)
-    .params(&[
-        Param::str("name", "The host; with another port than 22, `[host]:port`.").aliases(&["host"]).required(),
-        Param::str(
-            "key",
-            "The line for the file, host name first. Without it, `state: absent` removes all the host's keys.",
-        ),
-        Param::path("path", "The file.").default("~/.ssh/known_hosts"),
-        Param::bool("hash_host", "Write the name hashed.").default("false"),
-        Param::str("state", "Whether the key is there.").choices(&["present", "absent"]).default("present"),
-    ])
+pub static MODULE: Module = module!("ansible.builtin.known_hosts", "Adds or removes a host's SSH key.", Params, run)
     .rules(&[Rule::RequiredIf("state", "present", &["key"])]);
+
+params! {
+    struct Params<'a> {
+        /// The host; with another port than 22, `[host]:port`.
+        name: &'a str => aliases(&["host"]),
+        /// The line for the file, host name first. Without it, `state: absent` removes all the
+        /// host's keys.
+        key: Option<&'a str>,
+        /// The file.
+        path: &'a Path = "~/.ssh/known_hosts",
+        /// Write the name hashed.
+        hash_host: bool = "false",
+        /// Whether the key is there.
+        state: Presence = "present",
+    }
+}
 
 struct Entry<'l> {
     /// `@cert-authority` or `@revoked`.
@@ -51,16 +57,17 @@ fn hashed(name: &str, salt: &[u8]) -> String {
     format!("|1|{}|{}", BASE64_STANDARD.encode(salt), BASE64_STANDARD.encode(digest.unwrap_or_default()))
 }
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (name, file) = (args.str("name").to_lowercase(), Document::utf8(cx.host, args.path("path"))?);
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (name, file) = (args.name.to_lowercase(), Document::utf8(cx.host, args.path)?);
     if name.contains(',') {
         bail!(
             "Comma separated list of names is not supported. Please pass a single name to lookup in the known_hosts file."
         );
     }
-    let keys: Vec<_> = args.str("key").lines().filter_map(|line| Some((line.trim(), Entry::parse(line)?))).collect();
+    let keys: Vec<_> =
+        args.key.unwrap_or_default().lines().filter_map(|line| Some((line.trim(), Entry::parse(line)?))).collect();
     let is_covered = |entry: &Entry| entry.is_for(&name) || entry.hosts.contains(['*', '?']);
-    if args.get("key").is_some_and(Value::is_truthy) && !keys.iter().any(|(_, entry)| is_covered(entry)) {
+    if args.key.is_some_and(|key| !key.is_empty()) && !keys.iter().any(|(_, entry)| is_covered(entry)) {
         return Err(Error::new("Host parameter does not match hashed host field in supplied key").with("rc", 1));
     }
     let without = |text: &str, goes: &dyn Fn(&Entry) -> bool| -> String {
@@ -75,11 +82,11 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         let is_rival = |old: &Entry| {
             (old.is_for(&name) || old.hosts == new.hosts) && old.marker == new.marker && old.kind == new.kind
         };
-        let is_hashed = args.flag("hash_host") && new.marker.is_none() || new.hosts.starts_with('|');
+        let is_hashed = args.hash_host && new.marker.is_none() || new.hosts.starts_with('|');
         let is_same = |old: &Entry| is_rival(old) && old.key == new.key;
         let is_right =
             |old: Entry| is_same(&old) && if is_hashed { old.hosts.starts_with('|') } else { old.hosts == new.hosts };
-        if args.str("state") == "absent" {
+        if args.state == Presence::Absent {
             text = without(&text, &is_same);
         } else if !text.lines().filter_map(Entry::parse).any(is_right) {
             let mut salt = [0; 20];
@@ -97,5 +104,5 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     }
     let diff =
         map! { "before_header" => file.path, "after_header" => file.path, "before" => &file.text, "after" => text };
-    Ok(Outcome::from(args.values().clone()).with("diff", diff))
+    Ok(Outcome::from(args.bound.values().clone()).with("diff", diff))
 }

@@ -7,50 +7,68 @@ use percent_encoding::percent_decode_str;
 use crate::module::prelude::*;
 use crate::system::http::{Reply, Request, Trust};
 
-pub const PARAMS: &[Param] = &[
-    Param::str("url", "An `http`, `https` or `file` URL.").required(),
-    Param::dict("headers", "More headers to send."),
-    Param::str("url_username", "A name to log in with.").aliases(&["user", "username"]),
-    Param::str("url_password", "Its password.").aliases(&["password"]).secret(),
-    Param::bool("force_basic_auth", "Send the login before the server asks for it.").default("false"),
-    Param::bool("use_netrc", "Look for a login in `~/.netrc`.").default("true"),
-    Param::bool("use_proxy", "Use the proxy that the environment names.").default("true"),
-    Param::bool("validate_certs", "Check the server's certificate.").default("true"),
-    Param::path("client_cert", "A certificate to present, in PEM form."),
-    Param::path("client_key", "Its key, unless that is in the same file."),
-    Param::str("http_agent", "The `User-Agent`.").default("ansible-httpget"),
-    Param::list("unredirected_headers", "Headers that a redirect drops."),
-    Param::bool("decompress", "Undo a gzip `Content-Encoding`.").default("true"),
-    Param::bool("force", "Ask for a fresh copy, even if the file at `dest` is newer.").default("false"),
-    Param::list("ciphers", "Not supported."),
-    Param::bool("use_gssapi", "Not supported, so it must be false.").default("false"),
-];
+params! {
+    struct HttpParams<'a> {
+        /// An `http`, `https` or `file` URL.
+        url: &'a str,
+        /// More headers to send.
+        headers: Option<&'a Map>,
+        /// A name to log in with.
+        url_username: Option<&'a str> => aliases(&["user", "username"]),
+        /// Its password.
+        url_password: Option<&'a str> => aliases(&["password"]).secret(),
+        /// Send the login before the server asks for it.
+        force_basic_auth: bool = "false",
+        /// Look for a login in `~/.netrc`.
+        use_netrc: bool = "true",
+        /// Use the proxy that the environment names.
+        use_proxy: bool = "true",
+        /// Check the server's certificate.
+        validate_certs: bool = "true",
+        /// A certificate to present, in PEM form.
+        client_cert: Option<&'a Path>,
+        /// Its key, unless that is in the same file.
+        client_key: Option<&'a Path>,
+        /// The `User-Agent`.
+        http_agent: &'a str = "ansible-httpget",
+        /// Headers that a redirect drops.
+        unredirected_headers: Vec<&'a str>,
+        /// Undo a gzip `Content-Encoding`.
+        decompress: bool = "true",
+        /// Ask for a fresh copy, even if the file at `dest` is newer.
+        force: bool = "false",
+        /// Not supported.
+        ciphers: Vec<&'a str>,
+        /// Not supported, so it must be false.
+        use_gssapi: bool = "false",
+    }
+}
 
 pub const NOTES: &str = "FTP, GSSAPI and the choice of ciphers are not supported. A redirect to another server drops the login and the cookies.";
 
-pub fn of_task(args: &Args) -> Result<Request> {
-    if args.flag("use_gssapi") || !args.list("ciphers").is_empty() {
+pub(super) fn of_task(args: &HttpParams, timeout: i64) -> Result<Request> {
+    if args.use_gssapi || !args.ciphers.is_empty() {
         bail!("use_gssapi and ciphers are not supported");
     }
-    let key = |certificate: &Path| (certificate.into(), args.opt_path("client_key").unwrap_or(certificate).into());
+    let key = |certificate: &Path| (certificate.into(), args.client_key.unwrap_or(certificate).into());
     let request = Request {
-        timeout: Duration::from_secs(args.int("timeout").unwrap_or(0).clamp(1, i32::MAX.into()) as u64),
-        trust: if args.flag("validate_certs") { Trust::System } else { Trust::Anyone },
-        client_certificate: args.opt_path("client_cert").map(key),
+        timeout: Duration::from_secs(timeout.clamp(1, i32::MAX.into()) as u64),
+        trust: if args.validate_certs { Trust::System } else { Trust::Anyone },
+        client_certificate: args.client_cert.map(key),
         login: args
-            .opt_str("url_username")
+            .url_username
             .filter(|name| !name.is_empty())
-            .map(|name| (name.into(), args.str("url_password").into())),
-        eager_login: args.flag("force_basic_auth"),
-        use_netrc: args.flag("use_netrc"),
-        direct: !args.flag("use_proxy"),
-        unredirected: args.strs("unredirected_headers").into_iter().map(String::from).collect(),
-        keep_compressed: !args.flag("decompress"),
-        ..Request::get(args.str("url")).header("User-Agent", args.str("http_agent"))
+            .map(|name| (name.into(), args.url_password.unwrap_or_default().into())),
+        eager_login: args.force_basic_auth,
+        use_netrc: args.use_netrc,
+        direct: !args.use_proxy,
+        unredirected: args.unredirected_headers.iter().map(|name| name.to_string()).collect(),
+        keep_compressed: !args.decompress,
+        ..Request::get(args.url).header("User-Agent", args.http_agent)
     };
-    let request = if args.flag("force") { request.header("Cache-Control", "no-cache") } else { request };
+    let request = if args.force { request.header("Cache-Control", "no-cache") } else { request };
     Ok(args
-        .map("headers")
+        .headers
         .into_iter()
         .flatten()
         .fold(request, |request, (name, value)| request.header(&name.text(), value.text())))

@@ -1,30 +1,6 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("community.general.ufw", "Manages the rules and the state of the ufw firewall.", run)
-    .params(&[
-        Param::str("state", "Switch the firewall on or off, reload it, or reset it.").choices(&["enabled", "disabled", "reloaded", "reset"]),
-        Param::str("default", "The policy for `direction`.").aliases(&["policy"]).choices(&["allow", "deny", "reject"]),
-        Param::str("logging", "How much is logged.").choices(&["on", "off", "low", "medium", "high", "full", "True", "False"]),
-        Param::str("rule", "What a rule does.").choices(&["allow", "deny", "limit", "reject"]),
-        Param::str("direction", "For a rule or a policy.").choices(&["in", "incoming", "out", "outgoing", "routed"]),
-        Param::bool("delete", "Remove the rule.").default("false"),
-        Param::bool("route", "The rule is for forwarded packets.").default("false"),
-        Param::bool("log", "Log new connections that match.").default("false"),
-        Param::int("insert", "The rule's number, from 1."),
-        Param::str("insert_relative_to", "What `insert` counts from.")
-            .choices(&["zero", "first-ipv4", "last-ipv4", "first-ipv6", "last-ipv6"])
-            .default("zero"),
-        Param::str("interface", "The interface in `direction`.").aliases(&["if"]),
-        Param::str("interface_in", "The interface that packets come in on.").aliases(&["if_in"]),
-        Param::str("interface_out", "The interface that packets go out on.").aliases(&["if_out"]),
-        Param::str("from_ip", "The source address.").aliases(&["from", "src"]).default("any"),
-        Param::str("from_port", "The source port."),
-        Param::str("to_ip", "The destination address.").aliases(&["dest", "to"]).default("any"),
-        Param::str("to_port", "The destination port.").aliases(&["port"]),
-        Param::str("proto", "The protocol.").aliases(&["protocol"]).choices(&["any", "tcp", "udp", "ipv6", "esp", "ah", "gre", "igmp", "vrrp"]),
-        Param::str("name", "An application's profile.").aliases(&["app"]),
-        Param::str("comment", "A comment on the rule."),
-    ])
+pub static MODULE: Module = module!("community.general.ufw", "Manages the rules and the state of the ufw firewall.", Params, run)
     .rules(&[
         Rule::OneOf(&["state", "default", "rule", "logging"]),
         Rule::Exclusive(&["name", "proto", "logging"]),
@@ -34,17 +10,82 @@ pub static MODULE: Module = Module::new("community.general.ufw", "Manages the ru
     ])
     .notes("A task's rule and policy are set before it enables the firewall. As in Ansible, a policy that is set on its own while the firewall is off is not reported as a change.");
 
+choices! {
+    pub(crate) enum State { Enabled = "enabled", Disabled = "disabled", Reloaded = "reloaded", Reset = "reset" }
+}
+
+choices! {
+    pub(crate) enum Direction { In = "in", Incoming = "incoming", Out = "out", Outgoing = "outgoing", Routed = "routed" }
+}
+
+choices! {
+    pub(crate) enum InsertRelativeTo {
+        Zero = "zero",
+        FirstIpv4 = "first-ipv4",
+        LastIpv4 = "last-ipv4",
+        FirstIpv6 = "first-ipv6",
+        LastIpv6 = "last-ipv6",
+    }
+}
+
+params! {
+    struct Params<'a> {
+        /// Switch the firewall on or off, reload it, or reset it.
+        state: Option<State>,
+        /// The policy for `direction`.
+        default: Option<&'a str> => choices(&["allow", "deny", "reject"]).aliases(&["policy"]),
+        /// How much is logged.
+        logging: Option<&'a str>
+            => choices(&["on", "off", "low", "medium", "high", "full", "True", "False"]),
+        /// What a rule does.
+        rule: Option<&'a str> => choices(&["allow", "deny", "limit", "reject"]),
+        /// For a rule or a policy.
+        direction: Option<Direction>,
+        /// Remove the rule.
+        delete: bool = "false",
+        /// The rule is for forwarded packets.
+        route: bool = "false",
+        /// Log new connections that match.
+        log: bool = "false",
+        /// The rule's number, from 1.
+        insert: Option<i64>,
+        /// What `insert` counts from.
+        insert_relative_to: InsertRelativeTo = "zero",
+        /// The interface in `direction`.
+        interface: Option<&'a str> => aliases(&["if"]),
+        /// The interface that packets come in on.
+        interface_in: Option<&'a str> => aliases(&["if_in"]),
+        /// The interface that packets go out on.
+        interface_out: Option<&'a str> => aliases(&["if_out"]),
+        /// The source address.
+        from_ip: &'a str = "any" => aliases(&["from", "src"]),
+        /// The source port.
+        from_port: Option<&'a str>,
+        /// The destination address.
+        to_ip: &'a str = "any" => aliases(&["dest", "to"]),
+        /// The destination port.
+        to_port: Option<&'a str> => aliases(&["port"]),
+        /// The protocol.
+        proto: Option<&'a str>
+            => choices(&["any", "tcp", "udp", "ipv6", "esp", "ah", "gre", "igmp", "vrrp"]).aliases(&["protocol"]),
+        /// An application's profile.
+        name: Option<&'a str> => aliases(&["app"]),
+        /// A comment on the rule.
+        comment: Option<&'a str>,
+    }
+}
+
 const RULES: [&str; 2] = ["/etc/ufw/user.rules", "/etc/ufw/user6.rules"];
 const SETTINGS: &str = "/etc/ufw/ufw.conf";
 const DEFAULTS: &str = "/etc/default/ufw";
 
 struct Firewall<'a> {
-    args: &'a Args,
+    args: &'a Params<'a>,
     cx: &'a Context<'a>,
     program: PathBuf,
 }
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let Some(program) = cx.host.which("ufw") else {
         return cx
             .host
@@ -53,31 +94,31 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             .or_else(|lack| cx.gate.presume(lack))
             .map(|()| Outcome::new().changed(true));
     };
-    let (firewall, state) = (Firewall { args, cx, program }, args.str("state"));
+    let (firewall, state) = (Firewall { args, cx, program }, args.state);
     let (enable, disable) = (firewall.command(&["--force", "enable"]), firewall.command(&["disable"]));
     let is_enabled = firewall.setting(SETTINGS, "ENABLED")? == "yes";
-    if state == "reset" {
+    if state == Some(State::Reset) {
         let mut undo = Reversal::path("the reset of ufw", "/etc/ufw", Part::Whole).and_path(DEFAULTS, Part::Whole);
         if is_enabled {
             undo = undo.then(enable.clone());
         }
         cx.gate.run(firewall.command(&["--force", "reset"]), undo)?;
     }
-    args.opt_str("default").map(|policy| firewall.set_policy(policy)).transpose()?;
-    args.opt_str("rule").map(|action| firewall.set_rule(action)).transpose()?;
-    args.opt_str("logging").map(|level| firewall.set_logging(level)).transpose()?;
+    args.default.map(|policy| firewall.set_policy(policy)).transpose()?;
+    args.rule.map(|action| firewall.set_rule(action)).transpose()?;
+    args.logging.map(|level| firewall.set_logging(level)).transpose()?;
     let switch = |command: Command, back| {
         let is_on = Probe::file(SETTINGS).has("^ENABLED=yes", &[]);
         cx.gate.run(command.clone(), Reversal::setting("the state of ufw", is_on, back).or_again(command))
     };
     match state {
-        "enabled" if !is_enabled || !firewall.is_running()? => switch(enable, disable)?,
-        "disabled" if is_enabled => switch(disable, enable)?,
-        "reloaded" => cx.gate.run(firewall.command(&["reload"]), Undo::Needless)?,
+        Some(State::Enabled) if !is_enabled || !firewall.is_running()? => switch(enable, disable)?,
+        Some(State::Disabled) if is_enabled => switch(disable, enable)?,
+        Some(State::Reloaded) => cx.gate.run(firewall.command(&["reload"]), Undo::Needless)?,
         _ => None,
     };
     let status = cx.is_result_read.then(|| cx.host.probe(firewall.command(&["status", "verbose"]))).transpose()?;
-    let is_dormant_policy = !is_enabled && ["state", "rule", "logging"].iter().all(|name| !args.is_given(name));
+    let is_dormant_policy = !is_enabled && args.state.is_none() && args.rule.is_none() && args.logging.is_none();
     let outcome = Outcome::new().changed(cx.gate.changed() && !is_dormant_policy);
     Ok(outcome.with_some("msg", status.map(|status| status.out().trim_end().to_owned())))
 }
@@ -120,10 +161,10 @@ impl Firewall<'_> {
     }
 
     fn set_policy(&self, policy: &str) -> Result<()> {
-        let (direction, key) = match self.args.str("direction") {
-            "" | "incoming" => ("incoming", "DEFAULT_INPUT_POLICY"),
-            "outgoing" => ("outgoing", "DEFAULT_OUTPUT_POLICY"),
-            "routed" => ("routed", "DEFAULT_FORWARD_POLICY"),
+        let (direction, key) = match self.args.direction {
+            None | Some(Direction::Incoming) => ("incoming", "DEFAULT_INPUT_POLICY"),
+            Some(Direction::Outgoing) => ("outgoing", "DEFAULT_OUTPUT_POLICY"),
+            Some(Direction::Routed) => ("routed", "DEFAULT_FORWARD_POLICY"),
             _ => bail!(
                 "For default, direction must be one of \"outgoing\", \"incoming\" and \"routed\", or direction must not be specified."
             ),
@@ -143,11 +184,11 @@ impl Firewall<'_> {
     }
 
     fn set_rule(&self, action: &str) -> Result<()> {
-        let (args, deletes) = (self.args, self.args.flag("delete"));
-        let given = |name| args.opt_str(name).filter(|value| !value.is_empty());
-        if !matches!(given("direction"), None | Some("in" | "out")) {
+        let (args, deletes) = (self.args, self.args.delete);
+
+        if !matches!(args.direction, None | Some(Direction::In | Direction::Out)) {
             bail!("For rules, direction must be one of \"in\" and \"out\", or direction must not be specified.");
-        } else if !args.flag("route") && given("interface_in").and(given("interface_out")).is_some() {
+        } else if !args.route && given(args.interface_in).and(given(args.interface_out)).is_some() {
             bail!("Only route rules can combine interface_in and interface_out");
         }
         let files = [
@@ -159,24 +200,24 @@ impl Firewall<'_> {
             return Ok(());
         }
         let mut rule = Command::new(action);
-        rule = rule.args(given("direction")).option("on", given("interface"));
-        for (direction, name) in [("in", "interface_in"), ("out", "interface_out")] {
+        rule = rule.args(args.direction.map(Direction::as_str)).option("on", given(args.interface));
+        for (direction, name) in [("in", args.interface_in), ("out", args.interface_out)] {
             rule = rule.flag(direction, given(name).is_some()).option("on", given(name));
         }
         let parts = [
-            ("from", "from_ip"),
-            ("port", "from_port"),
-            ("to", "to_ip"),
-            ("port", "to_port"),
-            ("proto", "proto"),
-            ("app", "name"),
-            ("comment", "comment"),
+            ("from", Some(args.from_ip)),
+            ("port", args.from_port),
+            ("to", Some(args.to_ip)),
+            ("port", args.to_port),
+            ("proto", args.proto),
+            ("app", args.name),
+            ("comment", args.comment),
         ];
         let rule =
-            parts.iter().fold(rule.flag("log", args.flag("log")), |rule, (word, name)| rule.option(word, given(name)));
+            parts.iter().fold(rule.flag("log", args.log), |rule, &(word, value)| rule.option(word, given(value)));
         let words = |deletes: bool| {
             let position = self.position(&old).filter(|_| !deletes).map(|number| number.to_string());
-            let start = Command::default().flag("route", args.flag("route")).flag("delete", deletes);
+            let start = Command::default().flag("route", args.route).flag("delete", deletes);
             start.option("insert", position).args(&rule.argv).argv
         };
         // A trial prints each table that the rule is for, as it would be.
@@ -205,31 +246,28 @@ impl Firewall<'_> {
     /// Whether the files plainly have the rule, which spares starting ufw. When in doubt it says no.
     fn is_stored(&self, action: &str, stored: &[Vec<&str>; 2]) -> Result<bool> {
         let args = self.args;
-        let any = |name| args.opt_str(name).filter(|value| !value.is_empty()).unwrap_or("any");
-        let direction = args.opt_str("direction").unwrap_or("in").to_owned()
-            + &args.opt_str("interface").map(|name| format!("_{name}")).unwrap_or_default();
-        let comment = args.opt_str("comment").map(|text| format!(" comment={}", hex::encode(text))).unwrap_or_default();
-        let action = format!(
-            "{}{action}{}",
-            if args.flag("route") { "route:" } else { "" },
-            if args.flag("log") { "_log" } else { "" }
-        );
+
+        let direction = args.direction.unwrap_or(Direction::In).to_string()
+            + &args.interface.map(|name| format!("_{name}")).unwrap_or_default();
+        let comment = args.comment.map(|text| format!(" comment={}", hex::encode(text))).unwrap_or_default();
+        let action =
+            format!("{}{action}{}", if args.route { "route:" } else { "" }, if args.log { "_log" } else { "" });
         let has = |family: usize| {
-            let address = |name| if any(name) == "any" { ["0.0.0.0/0", "::/0"][family] } else { any(name) };
+            let address = |ip| if any(ip) == "any" { ["0.0.0.0/0", "::/0"][family] } else { any(ip) };
             let fields = [
                 &action,
-                any("proto"),
-                any("to_port"),
-                address("to_ip"),
-                any("from_port"),
-                address("from_ip"),
+                any(args.proto),
+                any(args.to_port),
+                address(Some(args.to_ip)),
+                any(args.from_port),
+                address(Some(args.from_ip)),
                 &direction,
             ];
             stored[family].contains(&&*(fields.join(" ") + &comment))
         };
-        let is_plain = ["name", "interface_in", "interface_out"].iter().all(|name| args.get(name).is_none());
+        let is_plain = args.name.or(args.interface_in).or(args.interface_out).is_none();
         Ok(is_plain
-            && match [any("from_ip"), any("to_ip")].iter().find(|address| **address != "any") {
+            && match [any(Some(args.from_ip)), any(Some(args.to_ip))].iter().find(|address| **address != "any") {
                 Some(address) => has(usize::from(address.contains(':'))),
                 None => has(0) && (has(1) || self.setting(DEFAULTS, "IPV6")? != "yes"),
             })
@@ -238,13 +276,21 @@ impl Firewall<'_> {
     /// Nothing when the rule goes at the end, where ufw takes no number.
     fn position(&self, stored: &[Vec<&str>; 2]) -> Option<i64> {
         let (old, all) = (stored[0].len() as i64, (stored[0].len() + stored[1].len()) as i64);
-        let base = match self.args.str("insert_relative_to") {
-            "first-ipv4" => 1,
-            "last-ipv4" => old.max(1),
-            "first-ipv6" => old + 1,
-            "last-ipv6" => all.max(old + 1),
+        let base = match self.args.insert_relative_to {
+            InsertRelativeTo::FirstIpv4 => 1,
+            InsertRelativeTo::LastIpv4 => old.max(1),
+            InsertRelativeTo::FirstIpv6 => old + 1,
+            InsertRelativeTo::LastIpv6 => all.max(old + 1),
             _ => 0,
         };
-        Some(self.args.int("insert")?.saturating_add(base)).filter(|&number| number <= all)
+        Some(self.args.insert?.saturating_add(base)).filter(|&number| number <= all)
     }
+}
+
+fn given(value: Option<&str>) -> Option<&str> {
+    value.filter(|value| !value.is_empty())
+}
+
+fn any(value: Option<&str>) -> &str {
+    given(value).unwrap_or("any")
 }

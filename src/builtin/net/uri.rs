@@ -1,6 +1,7 @@
 use std::time::Instant;
 
 use super::request;
+use super::request::HttpParams;
 use crate::builtin::files::without_login;
 use crate::module::prelude::*;
 use crate::system::http::{Redirects, Reply, Request, Trust};
@@ -9,36 +10,71 @@ use crate::value::json;
 /// A reply that goes into the result, and not into a file, is held in memory.
 const MAX_CONTENT: u64 = 256 << 20;
 
-pub static MODULE: Module = Module::new("ansible.builtin.uri", "Sends an HTTP request.", run)
-    .params(&[
-        Param::str("method", "The method.").default("GET"),
-        Param::raw("body", "What to send."),
-        Param::str("body_format", "How `body` is written.")
-            .choices(&["raw", "json", "form-urlencoded", "form-multipart"])
-            .default("raw"),
-        Param::path("src", "A file to send as the body."),
-        Param::bool("remote_src", "That file is on the host, and not beside the playbook.").default("false"),
-        Param::new("status_code", Kind::List(&Kind::Int), "The statuses that mean success.").default("200"),
-        Param::bool("return_content", "Return the body as `content`. JSON is always returned as `json`.")
-            .default("false"),
-        Param::path("dest", "A file for the body, or a folder to put it in."),
-        Param::str("follow_redirects", "Which redirects to follow; `safe` is those of GET and HEAD.")
-            .choices(&["all", "none", "safe", "urllib2", "yes", "no", "True", "False"])
-            .default("safe"),
-        Param::int("timeout", "Seconds to wait for the server, each time.").default("30"),
-        Param::path("ca_path", "The only authorities to trust, in PEM form."),
-        Param::path("unix_socket", "A socket to send the request to."),
-        Param::path("creates", "Do nothing if this exists."),
-        Param::path("removes", "Do nothing unless this exists."),
-    ])
-    .shared(&[request::PARAMS, file_params::ATTRIBUTES])
+pub static MODULE: Module = module!("ansible.builtin.uri", "Sends an HTTP request.", Params, run)
     .rules(&[Rule::Exclusive(&["body", "src"])])
     .notes(request::NOTES)
     .networked();
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    for (name, must_exist, why) in [("creates", false, "exists"), ("removes", true, "does not exist")] {
-        if let Some(path) = args.opt_path(name).filter(|path| cx.host.exists(path) != must_exist) {
+choices! {
+    pub(crate) enum BodyFormat {
+        Raw = "raw",
+        Json = "json",
+        FormUrlencoded = "form-urlencoded",
+        FormMultipart = "form-multipart",
+    }
+}
+
+choices! {
+    pub(crate) enum FollowRedirects {
+        All = "all",
+        None = "none",
+        Safe = "safe",
+        Urllib2 = "urllib2",
+        Yes = "yes",
+        No = "no",
+        True = "True",
+        False = "False",
+    }
+}
+
+params! {
+    struct Params<'a> {
+        /// The method.
+        method: &'a str = "GET",
+        /// What to send.
+        body: Option<&'a Value>,
+        /// How `body` is written.
+        body_format: BodyFormat = "raw",
+        /// A file to send as the body.
+        src: Option<&'a str> => kind(Kind::Path),
+        /// That file is on the host, and not beside the playbook.
+        remote_src: bool = "false",
+        /// The statuses that mean success.
+        status_code: Vec<i64> = "200",
+        /// Return the body as `content`. JSON is always returned as `json`.
+        return_content: bool = "false",
+        /// A file for the body, or a folder to put it in.
+        dest: Option<&'a Path>,
+        /// Which redirects to follow; `safe` is those of GET and HEAD.
+        follow_redirects: FollowRedirects = "safe",
+        /// Seconds to wait for the server, each time.
+        timeout: i64 = "30",
+        /// The only authorities to trust, in PEM form.
+        ca_path: Option<&'a Path>,
+        /// A socket to send the request to.
+        unix_socket: Option<&'a Path>,
+        /// Do nothing if this exists.
+        creates: Option<&'a Path>,
+        /// Do nothing unless this exists.
+        removes: Option<&'a Path>,
+        ..http: HttpParams,
+        ..file: FileParams,
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    for (path, must_exist, why) in [(args.creates, false, "exists"), (args.removes, true, "does not exist")] {
+        if let Some(path) = path.filter(|path| cx.host.exists(path) != must_exist) {
             return Ok(Outcome::new().with("stdout", format!("skipped, since '{}' {why}", path.display())));
         }
     }
@@ -50,7 +86,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     };
     let Some(sent) = sent else { return Ok(Outcome::skipped("check mode sends no request").changed(false)) };
     let (mut fields, mut changed) =
-        (map! { "url" => without_login(args.str("url")), "status" => -1, "redirected" => false }, false);
+        (map! { "url" => without_login(args.http.url), "status" => -1, "redirected" => false }, false);
     let complaint = match sent {
         Ok(reply) => {
             let complaint = if reply.head.status < 300 { "OK".into() } else { reply.head.complaint() };
@@ -61,7 +97,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         Err(error) => return Err(error),
     };
     fields.set("elapsed", start.elapsed().as_secs());
-    if args.list("status_code").contains(&fields["status"]) {
+    if fields["status"].as_int().is_some_and(|status| args.status_code.contains(&status)) {
         let size = fields.get("content_length").map_or("unknown".into(), Value::text).into_owned();
         return Ok(Outcome::from(fields)
             .with("msg", if complaint == "OK" { format!("OK ({size} bytes)") } else { complaint })
@@ -70,43 +106,45 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let mut error = Error::new(format!(
         "Status code was {} and not {}: {complaint}",
         fields["status"].text(),
-        Value::from(args.list("status_code").to_vec()).repr()
+        Value::from(args.status_code.to_vec()).repr()
     ));
     error.fields = fields.with("changed", false);
     Err(error)
 }
 
-fn build(args: &Args, cx: &Context) -> Result<Request> {
+fn build(args: &Params, cx: &Context) -> Result<Request> {
     let mut request = Request {
-        method: args.str("method").to_uppercase(),
-        unix_socket: args.opt_path("unix_socket").map(Into::into),
-        redirects: match args.str("follow_redirects") {
-            "safe" => Redirects::Safe,
-            "none" | "no" | "False" => Redirects::None,
+        method: args.method.to_uppercase(),
+        unix_socket: args.unix_socket.map(Into::into),
+        redirects: match args.follow_redirects {
+            FollowRedirects::Safe => Redirects::Safe,
+            FollowRedirects::None | FollowRedirects::No | FollowRedirects::False => Redirects::None,
             _ => Redirects::All,
         },
-        ..request::of_task(args)?
+        ..request::of_task(&args.http, args.timeout)?
     };
-    if let Some(path) = args.opt_path("ca_path").filter(|_| request.trust == Trust::System) {
+    if let Some(path) = args.ca_path.filter(|_| request.trust == Trust::System) {
         request.trust = Trust::Only(path.into());
     }
-    if let Some(dest) = args.opt_path("dest").filter(|_| !args.flag("force")) {
+    if let Some(dest) = args.dest.filter(|_| !args.http.force) {
         request = request::unless_older(request, cx.host, dest)?;
     }
-    let (kind, body) = match (args.get("body"), args.str("body_format")) {
-        (None, "json") => {
-            (Some("application/json".into()), args.opt_str("src").map(|name| file(args, cx, name)).transpose()?)
+    let (kind, body) = match (args.body, args.body_format) {
+        (None, BodyFormat::Json) => {
+            (Some("application/json".into()), args.src.map(|name| file(args, cx, name)).transpose()?)
         }
-        (None, _) => (None, args.opt_str("src").map(|name| file(args, cx, name)).transpose()?),
-        (Some(body), "json") => (
+        (None, _) => (None, args.src.map(|name| file(args, cx, name)).transpose()?),
+        (Some(body), BodyFormat::Json) => (
             Some("application/json".into()),
             Some(body.as_bytes().map_or_else(|| json::Style::default().write(body).into(), Into::into)),
         ),
-        (Some(body), "form-urlencoded") => (
+        (Some(body), BodyFormat::FormUrlencoded) => (
             Some("application/x-www-form-urlencoded".into()),
             Some(body.as_bytes().map_or_else(|| form(body).into(), Into::into)),
         ),
-        (Some(body), "form-multipart") => multipart(args, cx, body).map(|(kind, body)| (Some(kind), Some(body)))?,
+        (Some(body), BodyFormat::FormMultipart) => {
+            multipart(args, cx, body).map(|(kind, body)| (Some(kind), Some(body)))?
+        }
         (Some(body), _) => (None, Some(body.as_bytes().map_or_else(|| body.text().as_bytes().into(), Into::into))),
     };
     request.body = body;
@@ -114,8 +152,8 @@ fn build(args: &Args, cx: &Context) -> Result<Request> {
     Ok(kind.into_iter().fold(request, |request, kind| request.header("Content-Type", kind)))
 }
 
-fn file(args: &Args, cx: &Context, name: &str) -> Result<Vec<u8>> {
-    match args.flag("remote_src") {
+fn file(args: &Params, cx: &Context, name: &str) -> Result<Vec<u8>> {
+    match args.remote_src {
         true => cx.host.read(name),
         false => Ok(cx.templar.scope().keyring().read(&cx.templar.find_file("files", name)?)?.bytes),
     }
@@ -139,7 +177,7 @@ fn form(body: &Value) -> String {
 }
 
 /// The content type, and the body.
-fn multipart(args: &Args, cx: &Context, body: &Value) -> Result<(String, Vec<u8>)> {
+fn multipart(args: &Params, cx: &Context, body: &Value) -> Result<(String, Vec<u8>)> {
     let boundary = format!("haler-{:016x}", getrandom::u64().map_err(|cause| Error::new(cause.to_string()))?);
     let quoted = |text: &str| text.replace('"', "%22").replace('\r', "%0D").replace('\n', "%0A");
     let mut out = Vec::new();
@@ -167,7 +205,7 @@ fn multipart(args: &Args, cx: &Context, body: &Value) -> Result<(String, Vec<u8>
 }
 
 /// Puts the reply into `fields`, and into `dest`. It says whether that changed the file.
-fn read(args: &Args, cx: &Context, mut reply: Reply, fields: &mut Map) -> Result<bool> {
+fn read(args: &Params, cx: &Context, mut reply: Reply, fields: &mut Map) -> Result<bool> {
     let mut headers = Map::new();
     for (name, value) in &reply.head.headers {
         let key = name.replace('-', "_");
@@ -191,17 +229,17 @@ fn read(args: &Args, cx: &Context, mut reply: Reply, fields: &mut Map) -> Result
         .get("content-type")
         .and_then(|kind| kind.split(';').next())
         .is_some_and(|kind| kind.trim().to_lowercase().ends_with("json"));
-    let is_good = args.list("status_code").contains(&status) && reply.head.status != 304;
-    let dest = args.opt_path("dest").map(|dest| request::destination(cx.host, dest, &reply));
-    let bytes = (is_json || args.flag("return_content")).then(|| reply.bytes(MAX_CONTENT)).transpose()?;
+    let is_good = args.status_code.contains(&reply.head.status.into()) && reply.head.status != 304;
+    let dest = args.dest.map(|dest| request::destination(cx.host, dest, &reply));
+    let bytes = (is_json || args.return_content).then(|| reply.bytes(MAX_CONTENT)).transpose()?;
     if let Some(text) = bytes.as_deref().map(String::from_utf8_lossy) {
         fields.extend(is_json.then(|| json::parse(&text).ok()).flatten().map(|parsed| ("json".into(), parsed)));
-        fields.extend(args.flag("return_content").then(|| ("content".into(), text.into())));
+        fields.extend(args.return_content.then(|| ("content".into(), text.into())));
     }
     let Some(dest) = dest.filter(|_| is_good) else { return Ok(false) };
     let scratch = cx.gate.scratch_for_large_files()?;
     let body = scratch.spool("body", std::io::Read::chain(bytes.as_deref().unwrap_or_default(), reply))?;
-    let changed = cx.gate.write(&args.write(&dest, Content::File(cx.host, &body))?)?.changed;
+    let changed = cx.gate.write(&args.file.write(&dest, Content::File(cx.host, &body))?)?.changed;
     fields.extend(file_params::describe(cx.host, &dest)?.with("path", dest));
     Ok(changed)
 }

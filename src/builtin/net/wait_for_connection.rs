@@ -1,12 +1,21 @@
-use super::wait_for::{CONNECT_TIMEOUT, DELAY, SLEEP, poll};
+use super::wait_for::{Pace, poll};
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.builtin.wait_for_connection", "Waits until the host answers.", run)
-    .params(&[Param::int("timeout", "Seconds to wait in all.").default("600"), DELAY, SLEEP, CONNECT_TIMEOUT])
-    .notes("The node itself always answers. Over ssh it does not connect anew, so a host that is down is unreachable.");
+pub static MODULE: Module =
+    module!("ansible.builtin.wait_for_connection", "Waits until the host answers.", Params, run).notes(
+        "The node itself always answers. Over ssh it does not connect anew, so a host that is down is unreachable.",
+    );
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    poll(args, cx, "timed out waiting for the host to answer", |_| {
+params! {
+    struct Params<'a> {
+        /// Seconds to wait in all.
+        timeout: i64 = "600",
+        ..pace: Pace,
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    poll(&args.pace, args.timeout, cx, "timed out waiting for the host to answer", |_| {
         Ok(cx.host.system().identity().ok().map(|_| Map::new()))
     })
 }

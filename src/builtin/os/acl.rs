@@ -1,52 +1,70 @@
 use crate::module::prelude::*;
 
 pub static MODULE: Module =
-    Module::new("ansible.posix.acl", "Sets, removes or lists the entries of a file's ACL.", run)
-        .params(&[
-            Param::path("path", "The file or folder.").aliases(&["name"]).required(),
-            Param::str("state", "What to do with the entry.").choices(&["query", "present", "absent"]).default("query"),
-            Param::str("etype", "The kind of entry.").choices(&["user", "group", "mask", "other"]),
-            Param::str("entity", "The user or group.").default(""),
-            Param::str("permissions", "Any of `r`, `w`, `x` and `X`."),
-            Param::str("entry", "The last three as one: `user:bob:rw`."),
-            Param::bool("default", "Work on the ACL that a folder hands down.").default("false"),
-            Param::bool("recursive", "Also all that is in the folder.").aliases(&["recurse"]).default("false"),
-            Param::bool("follow", "Follow links.").default("true"),
-            Param::str("recalculate_mask", "Whether the mask is worked out anew.")
-                .choices(&["default", "mask", "no_mask"])
-                .default("default"),
-            Param::bool("use_nfsv4_acls", "Not supported, so it must be false.").default("false"),
-        ])
+    module!("ansible.posix.acl", "Sets, removes or lists the entries of a file's ACL.", Params, run)
         .rules(&[Rule::Exclusive(&["entry", "etype"]), Rule::Exclusive(&["entry", "permissions"])])
         .notes("It needs `getfacl` and `setfacl`. NFSv4 ACLs are not supported.");
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (path, state) = (args.path("path"), args.str("state"));
-    if args.flag("use_nfsv4_acls") {
+choices! {
+    pub(crate) enum State { Query = "query", Present = "present", Absent = "absent" }
+}
+
+choices! {
+    pub(crate) enum RecalculateMask { Default = "default", Mask = "mask", NoMask = "no_mask" }
+}
+
+params! {
+    struct Params<'a> {
+        /// The file or folder.
+        path: &'a Path => aliases(&["name"]),
+        /// What to do with the entry.
+        state: State = "query",
+        /// The kind of entry.
+        etype: Option<&'a str> => choices(&["user", "group", "mask", "other"]),
+        /// The user or group.
+        entity: &'a str = "",
+        /// Any of `r`, `w`, `x` and `X`.
+        permissions: Option<&'a str>,
+        /// The last three as one: `user:bob:rw`.
+        entry: Option<&'a str>,
+        /// Work on the ACL that a folder hands down.
+        default: bool = "false",
+        /// Also all that is in the folder.
+        recursive: bool = "false" => aliases(&["recurse"]),
+        /// Follow links.
+        follow: bool = "true",
+        /// Whether the mask is worked out anew.
+        recalculate_mask: RecalculateMask = "default",
+        /// Not supported, so it must be false.
+        use_nfsv4_acls: bool = "false",
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (path, state) = (args.path, args.state);
+    if args.use_nfsv4_acls {
         bail!("use_nfsv4_acls is not supported");
     } else if !cx.host.exists(path) {
         cx.gate.presume(Error::new("Path not found or not accessible."))?;
-        return Ok(Outcome::new().changed(state != "query"));
-    } else if state == "query" && (args.flag("recursive") || args.str("recalculate_mask") != "default") {
+        return Ok(Outcome::new().changed(state != State::Query));
+    } else if state == State::Query && (args.recursive || args.recalculate_mask != RecalculateMask::Default) {
         bail!("'recursive' and 'recalculate_mask' MUST NOT be set when 'state=query'.");
     }
-    let path = if args.flag("follow") { cx.gate.follow(path)? } else { path.into() };
+    let path = if args.follow { cx.gate.follow(path)? } else { path.into() };
     let tool = |name| {
         Ok::<_, Error>(
-            Command::new(cx.host.require(name)?)
-                .flag("--recursive", args.flag("recursive"))
-                .flag("--physical", !args.flag("follow")),
+            Command::new(cx.host.require(name)?).flag("--recursive", args.recursive).flag("--physical", !args.follow),
         )
     };
     let output = |command: Command| Ok::<_, Error>(cx.host.probe(command.arg("--").arg(&path))?.checked()?.out());
     let mut message = "current acl".into();
-    if state != "query" {
+    if state != State::Query {
         let entry = entry(args)?;
         let change = tool("setfacl")?
-            .flag("--default", args.flag("default"))
-            .flag("--mask", args.str("recalculate_mask") == "mask")
-            .flag("--no-mask", args.str("recalculate_mask") == "no_mask");
-        let edit = [if state == "present" { "--modify" } else { "--remove" }, &entry];
+            .flag("--default", args.default)
+            .flag("--mask", args.recalculate_mask == RecalculateMask::Mask)
+            .flag("--no-mask", args.recalculate_mask == RecalculateMask::NoMask);
+        let edit = [if state == State::Present { "--modify" } else { "--remove" }, &entry];
         // A trial marks each file that would stay as it is.
         let trial = output(change.clone().arg("--test").args(edit))?;
         let changing = trial.lines().filter(|line| !line.ends_with("*,*")).filter_map(|line| line.rsplit_once(": "));
@@ -56,18 +74,15 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         }
         message = format!("{entry} is {state}");
     }
-    let listing =
-        output(tool("getfacl")?.flag("--default", args.flag("default")).args(["--absolute-names", "--omit-header"]))?;
+    let listing = output(tool("getfacl")?.flag("--default", args.default).args(["--absolute-names", "--omit-header"]))?;
     Ok(Outcome::new().with("msg", message).with("acl", listing.trim_end().lines().collect::<Value>()))
 }
 
-fn entry(args: &Args) -> Result<String> {
-    let is_wanted = args.str("state") == "present";
-    let parts: Vec<&str> = match args.opt_str("entry") {
+fn entry(args: &Params) -> Result<String> {
+    let is_wanted = args.state == State::Present;
+    let parts: Vec<&str> = match args.entry {
         Some(entry) => entry.split(':').collect(),
-        None => {
-            [args.opt_str("etype"), args.opt_str("entity"), args.opt_str("permissions")].into_iter().flatten().collect()
-        }
+        None => [args.etype, Some(args.entity), args.permissions].into_iter().flatten().collect(),
     };
     let own = parts.len() - usize::from(matches!(parts[0], "d" | "default"));
     match own {

@@ -1,28 +1,32 @@
 use crate::module::prelude::*;
 
 pub static MODULE: Module =
-    Module::new("community.general.alternatives", "Installs or chooses an alternative for a command.", run)
-        .params(&[
-            Param::str("name", "The name of the group: `editor`.").required(),
-            Param::path("path", "The real program."),
-            Param::str("family", "The family of the alternative, on Red Hat systems."),
-            Param::path("link", "The link that the group manages. A new group needs it."),
-            Param::int("priority", "The priority; 50 for a new alternative."),
-            Param::str(
-                "state",
-                "`present` installs it, `selected` also chooses it, and `auto` lets priorities choose.",
-            )
-            .choices(&["present", "selected", "auto", "absent"])
-            .default("selected"),
-            Param::new("subcommands", Kind::List(&Kind::Dict), "Links that follow the main one.")
-                .aliases(&["slaves"])
-                .options(&[
-                    Param::str("name", "Its name.").required(),
-                    Param::path("link", "Its link.").required(),
-                    Param::path("path", "What the link points to.").required(),
-                ]),
-        ])
+    module!("community.general.alternatives", "Installs or chooses an alternative for a command.", Params, run)
         .rules(&[Rule::OneOf(&["path", "family"])]);
+
+choices! {
+    pub(crate) enum State { Present = "present", Selected = "selected", Auto = "auto", Absent = "absent" }
+}
+
+params! {
+    struct Params<'a> {
+        /// The name of the group: `editor`.
+        name: &'a str,
+        /// The real program.
+        path: Option<&'a str> => kind(Kind::Path),
+        /// The family of the alternative, on Red Hat systems.
+        family: Option<&'a str>,
+        /// The link that the group manages. A new group needs it.
+        link: Option<&'a str> => kind(Kind::Path),
+        /// The priority; 50 for a new alternative.
+        priority: Option<i64>,
+        /// `present` installs it, `selected` also chooses it, and `auto` lets priorities choose.
+        state: State = "selected",
+        /// Links that follow the main one.
+        subcommands: Vec<&'a Map>
+            => aliases(&["slaves"]).options(&[Param::str("name", "Its name.").required(), Param::path("link", "Its link.").required(), Param::path("path", "What the link points to.").required()]),
+    }
+}
 
 /// Finds in `--display` the path that was chosen by hand.
 const CHOSEN: &str = r"(?s)manual(?: mode|\.).*?currently points to ([^\n]*)";
@@ -77,16 +81,15 @@ impl Group {
     }
 }
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (name, state, family) = (args.str("name"), args.str("state"), args.opt_str("family"));
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (name, state, family) = (args.name, args.state, args.family);
     let program = cx.host.require("update-alternatives")?;
     let command = |words: &[&str]| Command::new(&program).args(words);
     let group = Group::parse(&cx.host.probe(command(&["--display", name]).untranslated())?.out());
-    let is_meant =
-        |choice: &&Choice| args.opt_str("path").map_or(choice.family.as_deref() == family, |path| choice.path == path);
+    let is_meant = |choice: &&Choice| args.path.map_or(choice.family.as_deref() == family, |path| choice.path == path);
     let known = group.choices.iter().find(is_meant);
-    let path = args.opt_str("path").or(known.map(|choice| choice.path.as_str())).unwrap_or_default();
-    let link = args.opt_str("link").unwrap_or(&group.link);
+    let path = args.path.or(known.map(|choice| choice.path.as_str())).unwrap_or_default();
+    let link = args.link.unwrap_or(&group.link);
     let install = |priority: i64, followers: &[[&str; 3]]| {
         let main = command(&["--install", link, name, path, &priority.to_string()]).option("--family", family);
         followers.iter().fold(main, |command, follower| command.arg("--slave").args(follower))
@@ -96,7 +99,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let subject = format!("{path} in the alternatives for {name}");
     let choice = display().matching(r"^{} - .*\n(?:\s+(?:slave|follower) .*\n)*", &[path]);
     let as_it_was = match known {
-        Some(known) if !group.is_auto && group.current == path && state == "absent" => {
+        Some(known) if !group.is_auto && group.current == path && state == State::Absent => {
             Reversal::setting(subject, choice, install(known.priority, &group.followers(known)))
                 .and_while(display().matching(CHOSEN, &[]))
                 .then(mode.clone())
@@ -105,18 +108,18 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         None => Reversal::setting(subject, choice, command(&["--remove", name, path]))
             .and_while(display().has(r"(?s)manual(?: mode|\.).*?currently points to {}$", &[path])),
     };
-    if state == "absent" {
+    if state == State::Absent {
         known.map(|_| cx.gate.run(command(&["--remove", name, path]), as_it_was)).transpose()?;
         return Ok(Outcome::new());
     }
     let followers = args
-        .list("subcommands")
+        .subcommands
         .iter()
         .map(|one| ["link", "name", "path"].map(|key| one.get(key).and_then(Value::as_str).unwrap_or_default()));
     let followers: Vec<_> = followers.collect();
     let differs = |choice: &Choice| {
         let has = |[_, name, path]: &[&str; 3]| choice.followers.iter().any(|(a, b)| a == name && b == path);
-        args.int("priority").is_some_and(|priority| priority != choice.priority)
+        args.priority.is_some_and(|priority| priority != choice.priority)
             || !followers.is_empty() && (followers.len() != choice.followers.len() || !followers.iter().all(has))
     };
     if known.is_none_or(differs) {
@@ -126,7 +129,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             bail!("Needed to install the alternative, but unable to do so as we are missing the link");
         }
         let kept = known.filter(|_| followers.is_empty()).map(|choice| group.followers(choice));
-        let priority = args.int("priority").or(known.map(|choice| choice.priority)).unwrap_or(50);
+        let priority = args.priority.or(known.map(|choice| choice.priority)).unwrap_or(50);
         cx.gate.run(install(priority, &kept.unwrap_or(followers)), as_it_was)?;
     }
     let back = if group.choices.is_empty() { command(&["--auto", name]) } else { mode };
@@ -135,9 +138,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         display().matching(CHOSEN, &[]),
         back,
     );
-    if state == "selected" && group.current != path {
+    if state == State::Selected && group.current != path {
         cx.gate.run(command(&["--set", name, path]), undo)?;
-    } else if state == "auto" && !group.is_auto && !group.choices.is_empty() {
+    } else if state == State::Auto && !group.is_auto && !group.choices.is_empty() {
         cx.gate.run(command(&["--auto", name]), undo)?;
     }
     Ok(Outcome::new())

@@ -3,13 +3,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::module::prelude::*;
 
 pub static MODULE: Module =
-    Module::new("community.general.capabilities", "Grants or removes a capability of a program file.", run).params(&[
-        Param::path("path", "The file.").aliases(&["key"]).required(),
-        Param::str("capability", "As `setcap` takes it: `cap_net_raw+ep`. To remove one, its name is enough.")
-            .aliases(&["cap"])
-            .required(),
-        Param::str("state", "Whether the file has it.").choices(&["present", "absent"]).default("present"),
-    ]);
+    module!("community.general.capabilities", "Grants or removes a capability of a program file.", Params, run);
+
+params! {
+    struct Params<'a> {
+        /// The file.
+        path: &'a Path => aliases(&["key"]),
+        /// As `setcap` takes it: `cap_net_raw+ep`. To remove one, its name is enough.
+        capability: &'a str => aliases(&["cap"]),
+        /// Whether the file has it.
+        state: Presence = "present",
+    }
+}
 
 /// The flags of each capability.
 type Set = BTreeMap<String, BTreeSet<char>>;
@@ -24,10 +29,10 @@ fn parse(text: &str) -> Set {
     set
 }
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let (path, is_wanted, asked) =
-        (cx.gate.follow(args.path("path"))?, args.str("state") == "present", parse(args.str("capability")));
-    if is_wanted && !args.str("capability").contains(['=', '+', '-']) {
+        (cx.gate.follow(args.path)?, args.state == Presence::Present, parse(args.capability));
+    if is_wanted && !args.capability.contains(['=', '+', '-']) {
         bail!("Couldn't find operator (one of: =, +, -)");
     } else if !cx.host.exists(&path) {
         cx.gate.presume(Error::new(format!("Unable to get capabilities of {}: it does not exist", path.display())))?;
@@ -47,5 +52,5 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         cx.gate.show(&path.to_string_lossy(), &(text(&old) + "\n"), &(text(&new) + "\n"));
         cx.gate.run(set(&new), Reversal::path("", &path, Part::Attributes))?;
     }
-    Ok(Outcome::new().with("state", args.str("state")).with_some("msg", (new != old).then_some("capabilities changed")))
+    Ok(Outcome::new().with("state", args.state).with_some("msg", (new != old).then_some("capabilities changed")))
 }

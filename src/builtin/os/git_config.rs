@@ -1,35 +1,51 @@
 use crate::builtin::files::Document;
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("community.general.git_config", "Sets or removes a setting of git.", run)
-    .params(&[
-        Param::str("name", "The setting: `user.name`.").required(),
-        Param::str("value", "Its value."),
-        Param::str("state", "Whether it is set.").choices(&["present", "absent"]).default("present"),
-        Param::str("add_mode", "Replace its other values, or add to them.")
-            .choices(&["add", "replace-all"])
-            .default("replace-all"),
-        Param::str("scope", "Which configuration.").choices(&["file", "local", "global", "system"]).default("system"),
-        Param::path("repo", "The repository, for the `local` scope."),
-        Param::path("file", "The file, for the `file` scope."),
-    ])
+pub static MODULE: Module = module!("community.general.git_config", "Sets or removes a setting of git.", Params, run)
     .rules(&[
         Rule::RequiredIf("scope", "local", &["repo"]),
         Rule::RequiredIf("scope", "file", &["file"]),
         Rule::RequiredIf("state", "present", &["value"]),
     ]);
 
+choices! {
+    pub(crate) enum AddMode { Add = "add", ReplaceAll = "replace-all" }
+}
+
+choices! {
+    pub(crate) enum Scope { File = "file", Local = "local", Global = "global", System = "system" }
+}
+
+params! {
+    struct Params<'a> {
+        /// The setting: `user.name`.
+        name: &'a str,
+        /// Its value.
+        value: Option<&'a str>,
+        /// Whether it is set.
+        state: Presence = "present",
+        /// Replace its other values, or add to them.
+        add_mode: AddMode = "replace-all",
+        /// Which configuration.
+        scope: Scope = "system",
+        /// The repository, for the `local` scope.
+        repo: Option<&'a str> => kind(Kind::Path),
+        /// The file, for the `file` scope.
+        file: Option<&'a Path>,
+    }
+}
+
 /// The file is edited here, since `git config` takes the name and the value, either of which may hold a token,
 /// only as arguments.
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (key, value, path) = (Key::parse(args.str("name"))?, args.str("value"), location(args, cx.host)?);
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (key, value, path) = (Key::parse(args.name)?, args.value.unwrap_or_default(), location(args, cx.host)?);
     let file = Document::utf8(cx.host, &path)?;
     let list = Command::new(cx.host.require("git")?).args(["config", "--null", "--list", "--file"]).arg(&path);
     let listing = if file.exists { cx.host.probe(list.in_directory("/"))?.checked()?.out() } else { String::new() };
     let settings = listing.split_terminator('\0').map(|setting| setting.split_once('\n').unwrap_or((setting, "")));
     let old: Vec<&str> =
         settings.filter(|(name, _)| Key::parse(name).is_ok_and(|own| own.is(&key))).map(|(_, value)| value).collect();
-    let (is_wanted, adds) = (args.str("state") == "present", args.str("add_mode") == "add");
+    let (is_wanted, adds) = (args.state == Presence::Present, args.add_mode == AddMode::Add);
     if !is_wanted && old.is_empty() {
         return Ok(Outcome::new().with("msg", "no setting to unset"));
     } else if is_wanted && (old == [value] || adds && old.contains(&value)) {
@@ -40,17 +56,17 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     Ok(Outcome::new().with("msg", "setting changed"))
 }
 
-fn location(args: &Args, host: &Host) -> Result<PathBuf> {
+fn location(args: &Params, host: &Host) -> Result<PathBuf> {
     let ask = |words: &[&str], folder: &str| {
         let answer = host.probe(Command::new(host.require("git")?).args(words).in_directory(folder))?.checked()?;
         Ok::<_, Error>(Path::new(folder).join(answer.out().trim_end()))
     };
-    match (args.str("scope"), host.env(&format!("GIT_CONFIG_{}", args.str("scope").to_uppercase()))) {
-        ("file", _) => host.real_path(args.path("file")),
-        ("local", _) => ask(&["rev-parse", "--git-path", "config"], args.str("repo")),
+    match (args.scope, host.env(&format!("GIT_CONFIG_{}", args.scope.as_str().to_uppercase()))) {
+        (Scope::File, _) => host.real_path(args.file.unwrap_or(Path::new(""))),
+        (Scope::Local, _) => ask(&["rev-parse", "--git-path", "config"], args.repo.unwrap_or_default()),
         (_, Some(path)) => Ok(path.into()),
         // Only a newer git can say where it was built to look.
-        ("system", None) => Ok(ask(&["var", "GIT_CONFIG_SYSTEM"], "/").unwrap_or("/etc/gitconfig".into())),
+        (Scope::System, None) => Ok(ask(&["var", "GIT_CONFIG_SYSTEM"], "/").unwrap_or("/etc/gitconfig".into())),
         _ => {
             let usual = PathBuf::from(host.expand("~/.gitconfig"));
             let other = Path::new(&host.expand(host.env("XDG_CONFIG_HOME").unwrap_or("~/.config"))).join("git/config");

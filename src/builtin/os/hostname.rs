@@ -1,16 +1,32 @@
 use crate::module::prelude::*;
 
 pub static MODULE: Module =
-    Module::new("ansible.builtin.hostname", "Sets the host name, now and for the next boot.", run)
-        .params(&[
-            Param::str("name", "The name.").required(),
-            Param::str("use", "The system's way of keeping it; by default systemd where that runs.")
-                .choices(&["alpine", "debian", "generic", "openrc", "redhat", "sles", "systemd"]),
-        ])
+    module!("ansible.builtin.hostname", "Sets the host name, now and for the next boot.", Params, run)
         .notes("It does not touch `/etc/hosts`. The ways of systems other than Linux are refused.");
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let name = args.str("name");
+choices! {
+    pub(crate) enum Use {
+        Alpine = "alpine",
+        Debian = "debian",
+        Generic = "generic",
+        Openrc = "openrc",
+        Redhat = "redhat",
+        Sles = "sles",
+        Systemd = "systemd",
+    }
+}
+
+params! {
+    struct Params<'a> {
+        /// The name.
+        name: &'a str,
+        /// The system's way of keeping it; by default systemd where that runs.
+        r#use: Option<Use>,
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let name = args.name;
     if name.is_empty()
         || name.len() > 64
         || name.starts_with('-')
@@ -19,10 +35,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         bail!("a host name has 1 to 64 letters, digits, hyphens and dots");
     }
     let has_systemd = cx.host.is_dir("/run/systemd/system") && cx.host.which("hostnamectl").is_some();
-    let (file, setting) = match args.str("use") {
-        "redhat" => ("/etc/sysconfig/network", "HOSTNAME="),
-        "openrc" => ("/etc/conf.d/hostname", "hostname="),
-        "sles" => ("/etc/HOSTNAME", ""),
+    let (file, setting) = match args.r#use {
+        Some(Use::Redhat) => ("/etc/sysconfig/network", "HOSTNAME="),
+        Some(Use::Openrc) => ("/etc/conf.d/hostname", "hostname="),
+        Some(Use::Sles) => ("/etc/HOSTNAME", ""),
         _ => ("/etc/hostname", ""),
     };
     let old = cx.host.read_text(file)?.unwrap_or_default();

@@ -1,11 +1,16 @@
 use crate::builtin::files::{Document, joined};
 use crate::module::prelude::*;
 
-pub static MODULE: Module =
-    Module::new("community.general.locale_gen", "Generates or removes locales.", run).params(&[
-        Param::list("name", "The locales: `en_GB.UTF-8`.").required(),
-        Param::str("state", "Whether they exist.").choices(&["present", "absent"]).default("present"),
-    ]);
+pub static MODULE: Module = module!("community.general.locale_gen", "Generates or removes locales.", Params, run);
+
+params! {
+    struct Params<'a> {
+        /// The locales: `en_GB.UTF-8`.
+        name: Vec<&'a str> => required(),
+        /// Whether they exist.
+        state: Presence = "present",
+    }
+}
 
 /// `locale -a` writes `UTF-8` as `utf8`.
 fn normal(name: &str) -> String {
@@ -20,8 +25,8 @@ fn named(line: &str) -> Option<&str> {
     (words.len() == 2).then(|| words[0])
 }
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (names, is_wanted) = (args.strs("name"), args.str("state") == "present");
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (names, is_wanted) = (&args.name, args.state == Presence::Present);
     let outcome = Outcome::from(map! { "name" => names.clone(), "mechanism" => "glibc", "ubuntu_mode" => false });
     let file = Document::utf8(cx.host, Path::new("/etc/locale.gen"))?;
     if !file.exists {
@@ -34,7 +39,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let supported = ["/usr/share/i18n/SUPPORTED", "/usr/local/share/i18n/SUPPORTED"]
         .map(|list| cx.host.read_text(list).ok().flatten().unwrap_or_default())
         .join("\n");
-    for name in &names {
+    for name in names {
         let entry = supported.lines().find(|line| named(line) == Some(name));
         if entry.is_none() && !is_installed(name) {
             bail!("The following locales you have entered are not available on your system: {name}");

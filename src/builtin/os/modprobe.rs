@@ -2,22 +2,31 @@ use crate::builtin::files::Document;
 use crate::module::prelude::*;
 use crate::system::split_words;
 
-pub static MODULE: Module = Module::new("community.general.modprobe", "Loads or unloads a kernel module.", run)
-    .params(&[
-        Param::str("name", "The kernel module.").required(),
-        Param::str("params", "Its parameters.").default(""),
-        Param::str("state", "Whether it is loaded.").choices(&["present", "absent"]).default("present"),
-        Param::str("persistent", "Whether it is loaded at boot; `disabled` leaves that as it is.")
-            .choices(&["disabled", "present", "absent"])
-            .default("disabled"),
-    ])
+pub static MODULE: Module = module!("community.general.modprobe", "Loads or unloads a kernel module.", Params, run)
     .notes("Loading is tested only against a stand-in for `modprobe`, since a container cannot load a kernel module.");
+
+choices! {
+    pub(crate) enum Persistent { Disabled = "disabled", Present = "present", Absent = "absent" }
+}
+
+params! {
+    struct Params<'a> {
+        /// The kernel module.
+        name: &'a str,
+        /// Its parameters.
+        params: &'a str = "",
+        /// Whether it is loaded.
+        state: Presence = "present",
+        /// Whether it is loaded at boot; `disabled` leaves that as it is.
+        persistent: Persistent = "disabled",
+    }
+}
 
 const AT_BOOT: &str = "/etc/modules-load.d";
 const OPTIONS: &str = "/etc/modprobe.d";
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (name, parameters) = (args.str("name"), split_words(args.str("params"))?);
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (name, parameters) = (args.name, split_words(args.params)?);
     if name.is_empty() || name.contains(|letter: char| letter == '/' || letter.is_whitespace()) {
         bail!("the name of a kernel module is one word");
     }
@@ -26,18 +35,18 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         let is_loaded = Probe::file("/proc/modules").has("^{} ", &[&name.replace('-', "_")]);
         Reversal::setting(format!("the kernel module {name}"), is_loaded, back)
     };
-    match (is_loaded(cx.host, name)?, args.str("state")) {
-        (false, "present") => drop(cx.gate.run(load.args(&parameters), undo(unload))?),
-        (true, "absent") => drop(cx.gate.run(unload, undo(load))?),
+    match (is_loaded(cx.host, name)?, args.state) {
+        (false, Presence::Present) => drop(cx.gate.run(load.args(&parameters), undo(unload))?),
+        (true, Presence::Absent) => drop(cx.gate.run(unload, undo(load))?),
         _ => {}
     }
-    if args.str("persistent") != "disabled" {
-        let is_wanted = args.str("persistent") == "present";
+    if args.persistent != Persistent::Disabled {
+        let is_wanted = args.persistent == Persistent::Present;
         let options = parameters.iter().map(|parameter| format!("options {name} {parameter}"));
         persist(cx, AT_BOOT, name, &[name], is_wanted.then(|| name.to_owned()).into_iter().collect())?;
         persist(cx, OPTIONS, name, &["options", name], options.filter(|_| is_wanted).collect())?;
     }
-    Ok(map! { "name" => name, "params" => args.str("params"), "state" => args.str("state") }.into())
+    Ok(map! { "name" => name, "params" => args.params, "state" => args.state }.into())
 }
 
 fn is_loaded(host: &Host, name: &str) -> Result<bool> {

@@ -2,30 +2,55 @@ use crate::builtin::files::Document;
 use crate::facts::mounts::{Mount, parse_table};
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.posix.mount", "Mounts a file system, and keeps it in `fstab`.", run)
-    .params(&[
-        Param::path("path", "The mount point.").aliases(&["name"]).required(),
-        Param::path("src", "The device, or whatever else is mounted."),
-        Param::str("fstype", "The type of the file system."),
-        Param::str("opts", "The mount options; `defaults` when not given."),
-        Param::bool("opts_no_log", "Treat the options as a secret.").default("false"),
-        Param::str("dump", "The fifth field of `fstab`.").default("0"),
-        Param::str("passno", "The sixth field of `fstab`.").default("0"),
-        Param::bool("boot", "Mount it at boot; if not, `noauto` is added.").default("true"),
-        Param::str("fstab", "Another file than `/etc/fstab`.").default("/etc/fstab"),
-        file_params::BACKUP,
-        Param::str("state", "`present` and `absent_from_fstab` touch only the file; `ephemeral`, `remounted` and `unmounted` only the mount.")
-            .choices(&["absent", "absent_from_fstab", "mounted", "present", "unmounted", "remounted", "ephemeral"])
-            .required(),
-    ])
-    .rules(&[
+pub static MODULE: Module =
+    module!("ansible.posix.mount", "Mounts a file system, and keeps it in `fstab`.", Params, run).rules(&[
         Rule::RequiredIf("state", "present", &["src", "fstype"]),
         Rule::RequiredIf("state", "mounted", &["src", "fstype"]),
         Rule::RequiredIf("state", "ephemeral", &["src", "fstype"]),
     ]);
 
+choices! {
+    pub(crate) enum State {
+        Absent = "absent",
+        AbsentFromFstab = "absent_from_fstab",
+        Mounted = "mounted",
+        Present = "present",
+        Unmounted = "unmounted",
+        Remounted = "remounted",
+        Ephemeral = "ephemeral",
+    }
+}
+
+params! {
+    struct Params<'a> {
+        /// The mount point.
+        path: &'a Path => aliases(&["name"]),
+        /// The device, or whatever else is mounted.
+        src: Option<&'a Path>,
+        /// The type of the file system.
+        fstype: Option<&'a str>,
+        /// The mount options; `defaults` when not given.
+        opts: Option<&'a str>,
+        /// Treat the options as a secret.
+        opts_no_log: bool = "false",
+        /// The fifth field of `fstab`.
+        dump: &'a str = "0",
+        /// The sixth field of `fstab`.
+        passno: &'a str = "0",
+        /// Mount it at boot; if not, `noauto` is added.
+        boot: bool = "true",
+        /// Another file than `/etc/fstab`.
+        fstab: &'a str = "/etc/fstab",
+        /// Keep a dated copy of the old file beside it.
+        backup: bool = "false",
+        /// `present` and `absent_from_fstab` touch only the file; `ephemeral`, `remounted` and
+        /// `unmounted` only the mount.
+        state: State,
+    }
+}
+
 struct Task<'a> {
-    args: &'a Args,
+    args: &'a Params<'a>,
     cx: &'a Context<'a>,
     path: &'a Path,
     options: String,
@@ -33,13 +58,13 @@ struct Task<'a> {
     live: Option<Mount>,
 }
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (path, state) = (args.path("path"), args.str("state"));
-    let mut options = args.opt_str("opts").filter(|options| !options.is_empty()).unwrap_or("defaults").to_owned();
-    if !args.flag("boot") && state != "ephemeral" && !options.split(',').any(|option| option == "noauto") {
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (path, state) = (args.path, args.state);
+    let mut options = args.opts.filter(|options| !options.is_empty()).unwrap_or("defaults").to_owned();
+    if !args.boot && state != State::Ephemeral && !options.split(',').any(|option| option == "noauto") {
         options += ",noauto";
     }
-    let is_secret = args.flag("opts_no_log");
+    let is_secret = args.opts_no_log;
     let (table, real) =
         (parse_table(&cx.host.read_text("/proc/self/mounts")?.unwrap_or_default()), cx.host.real_path(path)?);
     let task = Task { args, cx, path, options, live: table.into_iter().rfind(|mount| Path::new(&mount.point) == real) };
@@ -47,37 +72,37 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     Ok(Outcome::from(map! {
         "name" => path,
         "opts" => Value::from(&task.options).secret_if(is_secret),
-        "dump" => args.str("dump"),
-        "passno" => args.str("passno"),
-        "fstab" => args.str("fstab"),
-        "boot" => if args.flag("boot") { "yes" } else { "no" },
+        "dump" => args.dump,
+        "passno" => args.passno,
+        "fstab" => args.fstab,
+        "boot" => if args.boot { "yes" } else { "no" },
         "backup_file" => backup.unwrap_or_default(),
     })
-    .with_some("src", args.get("src"))
-    .with_some("fstype", args.get("fstype")))
+    .with_some("src", args.src)
+    .with_some("fstype", args.fstype))
 }
 
 impl Task<'_> {
-    fn converge(&self, state: &str) -> Result<Option<PathBuf>> {
-        let fstab = Document::utf8(self.cx.host, self.args.path("fstab"))?;
+    fn converge(&self, state: State) -> Result<Option<PathBuf>> {
+        let fstab = Document::utf8(self.cx.host, Path::new(self.args.fstab))?;
         let edited = match state {
-            "present" | "mounted" => self.edit(&fstab.text, Some(self.entry())),
-            "absent" | "absent_from_fstab" => self.edit(&fstab.text, None),
+            State::Present | State::Mounted => self.edit(&fstab.text, Some(self.entry())),
+            State::Absent | State::AbsentFromFstab => self.edit(&fstab.text, None),
             _ => None,
         };
         // The mount comes first, so that an entry which does not work never reaches the next boot.
         match (state, &self.live) {
-            ("mounted" | "ephemeral", None) => self.mount_fresh()?,
-            ("mounted", Some(_)) if edited.is_some() => {
+            (State::Mounted | State::Ephemeral, None) => self.mount_fresh()?,
+            (State::Mounted, Some(_)) if edited.is_some() => {
                 self.remount(Some(&self.options)).or_else(|_| self.unmount().and_then(|()| self.mount()))?
             }
-            ("ephemeral", Some(live)) if !self.is_from_source(live) => {
+            (State::Ephemeral, Some(live)) if !self.is_from_source(live) => {
                 bail!("Ephemeral mount point is already mounted with a different source than the specified one.")
             }
-            ("ephemeral", Some(_)) => self.remount(Some(&self.options))?,
-            ("remounted", _) => self.refresh()?,
-            ("unmounted", _) => self.unmount()?,
-            ("absent", _) if edited.is_some() => {
+            (State::Ephemeral, Some(_)) => self.remount(Some(&self.options))?,
+            (State::Remounted, _) => self.refresh()?,
+            (State::Unmounted, _) => self.unmount()?,
+            (State::Absent, _) if edited.is_some() => {
                 self.unmount()?;
                 self.remove_mount_point()?;
             }
@@ -86,17 +111,14 @@ impl Task<'_> {
         let Some(edited) = edited else { return Ok(None) };
         let bytes = fstab.bytes(edited)?;
         self.cx.gate.parents(fstab.path)?;
-        let write = Write {
-            backup: self.args.flag("backup"),
-            secret: self.args.flag("opts_no_log"),
-            ..Write::edit(fstab.path, &bytes)
-        };
+        let write =
+            Write { backup: self.args.backup, secret: self.args.opts_no_log, ..Write::edit(fstab.path, &bytes) };
         Ok(self.cx.gate.write(&write)?.backup)
     }
 
     fn entry(&self) -> [String; 6] {
-        let field = |name| self.args.str(name);
-        [field("src"), field("path"), field("fstype"), &self.options, field("dump"), field("passno")].map(escaped)
+        let Params { src, path, fstype, dump, passno, .. } = *self.args;
+        [src.map_or("", text_of), text_of(path), fstype.unwrap_or_default(), &self.options, dump, passno].map(escaped)
     }
 
     /// The table with this entry in place of the old one, or without it; nothing when it is so already.
@@ -122,11 +144,12 @@ impl Task<'_> {
     }
 
     fn is_from_source(&self, live: &Mount) -> bool {
-        let (host, source) = (self.cx.host, self.args.path("src"));
+        let (host, source) = (self.cx.host, self.args.src.unwrap_or(Path::new("")));
         let inode = |path: &Path| host.stat(path).ok().flatten().map(|stat| (stat.device, stat.inode));
         let by_tag = self
             .args
-            .str("src")
+            .src
+            .map_or("", text_of)
             .split_once('=')
             .map(|(tag, name)| PathBuf::from(format!("/dev/disk/by-{}/{name}", tag.to_lowercase())));
         let source_inode = inode(by_tag.as_deref().unwrap_or(source));
@@ -176,7 +199,7 @@ impl Task<'_> {
     /// A file system in memory loses its files when it is unmounted, so it must have gained none.
     fn unmounting(&self) -> Result<Reversal> {
         let reversal = self.reversal(Command::new("umount").arg(self.path))?;
-        if matches!(self.args.str("fstype"), "tmpfs" | "ramfs" | "") {
+        if matches!(self.args.fstype.unwrap_or_default(), "tmpfs" | "ramfs" | "") {
             let files = Command::of(["find", "-H"]).arg(std::path::absolute(self.path)?);
             let files =
                 files.args(["-mindepth", "1", "(", "-fstype", "tmpfs", "-o", "-fstype", "ramfs", "-o", "-quit", ")"]);
@@ -204,12 +227,10 @@ impl Task<'_> {
             }
             None => Undo::Needless,
         };
-        match self.args.str("state") {
-            "remounted" if !self.args.hold_secret() && !self.args.flag("opts_no_log") => self.change(
-                "remounting",
-                remount(Command::of(["mount", "--fstab", self.args.str("fstab")]), options),
-                undo,
-            ),
+        match self.args.state {
+            State::Remounted if !self.args.bound.hold_secret() && !self.args.opts_no_log => {
+                self.change("remounting", remount(Command::of(["mount", "--fstab", self.args.fstab]), options), undo)
+            }
             _ => self.with_table(|mount| self.change("remounting", remount(mount, None), undo)),
         }
     }
@@ -221,7 +242,7 @@ impl Task<'_> {
             Some(_) => Err(error.hint("use `state: mounted` to change the options")),
             None => {
                 self.unmount()?;
-                let mount = Command::of(["mount", "--fstab", self.args.str("fstab"), "--target"]).arg(self.path);
+                let mount = Command::of(["mount", "--fstab", self.args.fstab, "--target"]).arg(self.path);
                 self.change("remounting", mount, self.unmounting()?)
             }
         })

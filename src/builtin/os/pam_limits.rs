@@ -1,38 +1,32 @@
 use crate::builtin::files::Document;
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("community.general.pam_limits", "Sets a resource limit in `limits.conf`.", run)
-    .params(&[
-        Param::str("domain", "A user, `@group`, a range of ids or `*`.").required(),
-        Param::str("limit_type", "Which limit; `-` is both.").choices(&["hard", "soft", "-"]).required(),
-        Param::str("limit_item", "What is limited.").required().choices(&[
-            "core",
-            "data",
-            "fsize",
-            "memlock",
-            "nofile",
-            "rss",
-            "stack",
-            "cpu",
-            "nproc",
-            "as",
-            "maxlogins",
-            "maxsyslogins",
-            "priority",
-            "locks",
-            "sigpending",
-            "msgqueue",
-            "nice",
-            "rtprio",
-            "chroot",
-        ]),
-        Param::str("value", "A number, or `unlimited`, `infinity` or `-1`.").required(),
-        Param::bool("use_max", "Keep the file's value if that is higher.").default("false"),
-        Param::bool("use_min", "Keep the file's value if that is lower.").default("false"),
-        Param::str("comment", "A comment for the end of the line.").default(""),
-        Param::path("dest", "The file.").default("/etc/security/limits.conf"),
-        file_params::BACKUP,
-    ]);
+pub static MODULE: Module =
+    module!("community.general.pam_limits", "Sets a resource limit in `limits.conf`.", Params, run);
+
+params! {
+    struct Params<'a> {
+        /// A user, `@group`, a range of ids or `*`.
+        domain: &'a str,
+        /// Which limit; `-` is both.
+        limit_type: &'a str => choices(&["hard", "soft", "-"]),
+        /// What is limited.
+        limit_item: &'a str
+            => choices(&["core", "data", "fsize", "memlock", "nofile", "rss", "stack", "cpu", "nproc", "as", "maxlogins", "maxsyslogins", "priority", "locks", "sigpending", "msgqueue", "nice", "rtprio", "chroot"]),
+        /// A number, or `unlimited`, `infinity` or `-1`.
+        value: &'a str,
+        /// Keep the file's value if that is higher.
+        use_max: bool = "false",
+        /// Keep the file's value if that is lower.
+        use_min: bool = "false",
+        /// A comment for the end of the line.
+        comment: &'a str = "",
+        /// The file.
+        dest: &'a Path = "/etc/security/limits.conf",
+        /// Keep a dated copy of the old file beside it.
+        backup: bool = "false",
+    }
+}
 
 fn size(value: &str, item: &str) -> Result<i64> {
     let is_priority = matches!(item, "nice" | "priority");
@@ -49,13 +43,12 @@ fn size(value: &str, item: &str) -> Result<i64> {
     }
 }
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let [domain, kind, item, value, comment] =
-        ["domain", "limit_type", "limit_item", "value", "comment"].map(|name| args.str(name));
-    if args.flag("use_max") && args.flag("use_min") {
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let Params { domain, limit_type: kind, limit_item: item, value, comment, .. } = *args;
+    if args.use_max && args.use_min {
         bail!("Cannot use use_min and use_max at the same time.");
     }
-    let (wanted, file) = (size(value, item)?, Document::utf8(cx.host, args.path("dest"))?);
+    let (wanted, file) = (size(value, item)?, Document::utf8(cx.host, args.dest)?);
     let new_line = |old_comment: &str| {
         let comment = if comment.is_empty() { old_comment } else { comment }.replace('\n', " ");
         format!("{domain}\t{kind}\t{item}\t{value}{}{comment}\n", if comment.is_empty() { "" } else { "\t#" })
@@ -66,8 +59,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         match setting.split_whitespace().collect::<Vec<_>>()[..] {
             [a, b, c, old] if [a, b, c] == [domain, kind, item] => {
                 let stays = old == value
-                    || args.flag("use_max") && size(old, item)? >= wanted
-                    || args.flag("use_min") && size(old, item)? <= wanted;
+                    || args.use_max && size(old, item)? >= wanted
+                    || args.use_min && size(old, item)? <= wanted;
                 text += result.insert(if stays { line.into() } else { new_line(old_comment) });
             }
             _ => text += line,
@@ -77,6 +70,6 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         text = crate::builtin::files::joined(&text, &[result.insert(new_line(""))]);
     }
     let bytes = file.bytes(text)?;
-    let written = cx.gate.write(&Write { backup: args.flag("backup"), ..Write::edit(file.path, &bytes) })?;
+    let written = cx.gate.write(&Write { backup: args.backup, ..Write::edit(file.path, &bytes) })?;
     Ok(Outcome::new().with("msg", result).with_some("backup_file", written.backup))
 }

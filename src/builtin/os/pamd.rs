@@ -6,28 +6,50 @@ const NEW_RULE: &[&str] = &["new_type", "new_control", "new_module_path"];
 const STAMP: &str = "# Updated by Ansible - ";
 
 pub static MODULE: Module =
-    Module::new("community.general.pamd", "Changes, adds or removes a rule of a PAM service.", run)
-        .params(&[
-            Param::str("name", "The service: a file in `path`.").required(),
-            Param::path("path", "The folder of the services.").default("/etc/pam.d"),
-            Param::str("type", "The type of the rule to look for.").choices(TYPES).required(),
-            Param::str("control", "Its control.").required(),
-            Param::str("module_path", "Its module.").required(),
-            Param::str("new_type", "The type of the changed or added rule.").choices(TYPES),
-            Param::str("new_control", "Its control."),
-            Param::str("new_module_path", "Its module."),
-            Param::list("module_arguments", "The arguments to set, add or remove."),
-            Param::str("state", "What to do with each rule that is found.")
-                .choices(&["absent", "before", "after", "args_absent", "args_present", "updated"])
-                .default("updated"),
-            file_params::BACKUP,
-        ])
-        .rules(&[
-            Rule::RequiredIf("state", "before", NEW_RULE),
-            Rule::RequiredIf("state", "after", NEW_RULE),
-            Rule::RequiredIf("state", "args_present", &["module_arguments"]),
-            Rule::RequiredIf("state", "args_absent", &["module_arguments"]),
-        ]);
+    module!("community.general.pamd", "Changes, adds or removes a rule of a PAM service.", Params, run).rules(&[
+        Rule::RequiredIf("state", "before", NEW_RULE),
+        Rule::RequiredIf("state", "after", NEW_RULE),
+        Rule::RequiredIf("state", "args_present", &["module_arguments"]),
+        Rule::RequiredIf("state", "args_absent", &["module_arguments"]),
+    ]);
+
+choices! {
+    pub(crate) enum State {
+        Absent = "absent",
+        Before = "before",
+        After = "after",
+        ArgsAbsent = "args_absent",
+        ArgsPresent = "args_present",
+        Updated = "updated",
+    }
+}
+
+params! {
+    struct Params<'a> {
+        /// The service: a file in `path`.
+        name: &'a str,
+        /// The folder of the services.
+        path: &'a Path = "/etc/pam.d",
+        /// The type of the rule to look for.
+        r#type: &'a str => choices(TYPES),
+        /// Its control.
+        control: &'a str,
+        /// Its module.
+        module_path: &'a str,
+        /// The type of the changed or added rule.
+        new_type: Option<&'a str> => choices(TYPES),
+        /// Its control.
+        new_control: Option<&'a str>,
+        /// Its module.
+        new_module_path: Option<&'a str>,
+        /// The arguments to set, add or remove.
+        module_arguments: Vec<&'a str>,
+        /// What to do with each rule that is found.
+        state: State = "updated",
+        /// Keep a dated copy of the old file beside it.
+        backup: bool = "false",
+    }
+}
 
 #[derive(Clone, PartialEq)]
 enum Line {
@@ -70,18 +92,18 @@ impl Line {
     }
 }
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let path = args.path("path").join(args.str("name"));
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let path = args.path.join(args.name);
     let file = Document::utf8(cx.host, &path)?;
     if !file.exists {
         bail!("Unable to open/read PAM module file {}", path.display());
     }
     let old: Vec<Line> = file.text.lines().map(Line::parse).collect();
-    let field = |name| words(args.str(name)).join(" ");
-    let (sought, new_head) =
-        (["type", "control", "module_path"].map(field), ["new_type", "new_control", "new_module_path"].map(field));
+    let field = |text| words(text).join(" ");
+    let sought = [args.r#type, args.control, args.module_path].map(field);
+    let new_head = [args.new_type, args.new_control, args.new_module_path].map(Option::unwrap_or_default).map(field);
     check_control(&new_head[1])?;
-    let arguments = words(&args.strs("module_arguments").join(" ").replace(" = ", "="));
+    let arguments = words(&args.module_arguments.join(" ").replace(" = ", "="));
     let (mut lines, mut count) = (Vec::new(), 0);
     for (index, line) in old.iter().enumerate() {
         let replacement = match line {
@@ -89,22 +111,22 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
                 let (before, after) =
                     (old[..index].iter().rev().find_map(Line::head), old[index + 1..].iter().find_map(Line::head));
                 let added = Line::Rule(new_head.clone(), arguments.clone());
-                match args.str("state") {
-                    "absent" => Vec::new(),
-                    "before" if before != Some(&new_head) => vec![added, line.clone()],
-                    "after" if after != Some(&new_head) => vec![line.clone(), added],
-                    "args_present" => vec![Line::Rule(sought.clone(), with_arguments(own, &arguments))],
-                    "args_absent" => vec![Line::Rule(
+                match args.state {
+                    State::Absent => Vec::new(),
+                    State::Before if before != Some(&new_head) => vec![added, line.clone()],
+                    State::After if after != Some(&new_head) => vec![line.clone(), added],
+                    State::ArgsPresent => vec![Line::Rule(sought.clone(), with_arguments(own, &arguments))],
+                    State::ArgsAbsent => vec![Line::Rule(
                         sought.clone(),
                         own.iter().filter(|one| !arguments.contains(one)).cloned().collect(),
                     )],
-                    "updated" => {
+                    State::Updated => {
                         let head = std::array::from_fn(|part| {
                             if new_head[part].is_empty() { &head[part] } else { &new_head[part] }.clone()
                         });
                         vec![Line::Rule(
                             head,
-                            if args.get("module_arguments").is_some() { &arguments } else { own }.clone(),
+                            if Some(&args.module_arguments).is_some() { &arguments } else { own }.clone(),
                         )]
                     }
                     _ => vec![line.clone()],
@@ -124,7 +146,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             [format!("{STAMP}{:.6}", jiff::ZonedDateTime::now().datetime())],
         );
         let bytes = file.bytes(lines.join("\n") + "\n")?;
-        backup = cx.gate.write(&Write { backup: args.flag("backup"), ..Write::edit(&path, &bytes) })?.backup;
+        backup = cx.gate.write(&Write { backup: args.backup, ..Write::edit(&path, &bytes) })?.backup;
     }
     Ok(Outcome::new().with("change_count", count).with("backupdest", backup.unwrap_or_default()))
 }

@@ -1,20 +1,29 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.posix.seboolean", "Switches a boolean of the SELinux policy.", run)
-    .params(&[
-        Param::str("name", "The boolean.").required(),
-        Param::bool("state", "Its value.").required(),
-        Param::bool("persistent", "Keep it over a reboot.").default("false"),
-        Param::bool("ignore_selinux_state", "Go on when SELinux is not running, as in a chroot.").default("false"),
-    ])
-    .notes("It needs `setsebool`, and is tested against a stand-in for it, not on a kernel that enforces a policy.");
+pub static MODULE: Module =
+    module!("ansible.posix.seboolean", "Switches a boolean of the SELinux policy.", Params, run).notes(
+        "It needs `setsebool`, and is tested against a stand-in for it, not on a kernel that enforces a policy.",
+    );
+
+params! {
+    struct Params<'a> {
+        /// The boolean.
+        name: &'a str,
+        /// Its value.
+        state: bool,
+        /// Keep it over a reboot.
+        persistent: bool = "false",
+        /// Go on when SELinux is not running, as in a chroot.
+        ignore_selinux_state: bool = "false",
+    }
+}
 
 const STORES: &str = "/var/lib/selinux";
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (name, wanted, persistent) = (args.str("name"), args.flag("state"), args.flag("persistent"));
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (name, wanted, persistent) = (args.name, args.state, args.persistent);
     let is_running = cx.host.exists(super::selinux::ENFORCE);
-    if !is_running && !args.flag("ignore_selinux_state") {
+    if !is_running && !args.ignore_selinux_state {
         bail!("SELinux is disabled on this host.");
     }
     let running = cx.host.read_text(format!("/sys/fs/selinux/booleans/{name}"))?.map(|text| text.starts_with('1'));

@@ -1,22 +1,31 @@
 use crate::builtin::files::{Document, joined};
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.posix.selinux", "Sets SELinux's mode and policy.", run)
-    .params(&[
-        Param::str("state", "The mode.").choices(&["enforcing", "permissive", "disabled"]).required(),
-        Param::str("policy", "The policy: `targeted`. It is needed unless the mode is `disabled`."),
-        Param::path("configfile", "The file that keeps them.")
-            .aliases(&["conf", "file"])
-            .default("/etc/selinux/config"),
-        Param::bool("update_kernel_param", "Also add or remove `selinux=0` at boot, with `grubby`.").default("false"),
-    ])
+pub static MODULE: Module = module!("ansible.posix.selinux", "Sets SELinux's mode and policy.", Params, run)
     .rules(&[Rule::RequiredIf("state", "enforcing", &["policy"]), Rule::RequiredIf("state", "permissive", &["policy"])])
     .notes("It is tested against stand-ins for SELinux's files, and not on a kernel that enforces a policy.");
 
+choices! {
+    pub(crate) enum State { Enforcing = "enforcing", Permissive = "permissive", Disabled = "disabled" }
+}
+
+params! {
+    struct Params<'a> {
+        /// The mode.
+        state: State,
+        /// The policy: `targeted`. It is needed unless the mode is `disabled`.
+        policy: Option<&'a str>,
+        /// The file that keeps them.
+        configfile: &'a Path = "/etc/selinux/config" => aliases(&["conf", "file"]),
+        /// Also add or remove `selinux=0` at boot, with `grubby`.
+        update_kernel_param: bool = "false",
+    }
+}
+
 pub const ENFORCE: &str = "/sys/fs/selinux/enforce";
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (file, state) = (Document::utf8(cx.host, args.path("configfile"))?, args.str("state"));
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (file, state) = (Document::utf8(cx.host, args.configfile)?, args.state);
     if !file.exists {
         let error = Error::new(format!("Unable to find file {}", file.path.display()));
         return cx
@@ -24,7 +33,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             .presume(error.hint("install the SELinux policy package"))
             .map(|()| Outcome::new().changed(true));
     }
-    let policy = args.opt_str("policy").or(setting(&file.text, "SELINUXTYPE")).unwrap_or_default();
+    let policy = args.policy.or(setting(&file.text, "SELINUXTYPE")).unwrap_or_default();
     let (mut text, mut messages) = (file.text.clone(), Vec::new());
     // A policy that is not installed would stop the next boot.
     if setting(&text, "SELINUXTYPE").unwrap_or_default() != policy
@@ -32,14 +41,14 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     {
         cx.gate.presume(Error::new(format!("Policy {policy} does not exist in /etc/selinux/")))?;
     }
-    for (key, noun, value) in [("SELINUXTYPE", "policy", policy), ("SELINUX", "state", state)] {
+    for (key, noun, value) in [("SELINUXTYPE", "policy", policy), ("SELINUX", "state", state.as_str())] {
         let old = setting(&file.text, key).unwrap_or_default();
         if old != value {
             messages.push(format!("Config SELinux {noun} changed from '{old}' to '{value}'"));
             text = with_setting(&text, key, value);
         }
     }
-    let (running, wanted) = (cx.host.read_text(ENFORCE)?, if state == "enforcing" { "1" } else { "0" });
+    let (running, wanted) = (cx.host.read_text(ENFORCE)?, if state == State::Enforcing { "1" } else { "0" });
     if let Some(old) = running.as_deref().map(str::trim).filter(|old| *old != wanted) {
         let undo = Reversal::setting(
             "the state of SELinux",
@@ -50,10 +59,10 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         messages.push(format!("SELinux state changed to '{}'", if wanted == "1" { "enforcing" } else { "permissive" }));
     }
     cx.gate.write(&Write::edit(file.path, &file.bytes(text)?))?;
-    if args.flag("update_kernel_param") && cx.host.which("grubby").is_some() {
-        set_kernel_parameter(cx, state == "disabled")?;
+    if args.update_kernel_param && cx.host.which("grubby").is_some() {
+        set_kernel_parameter(cx, state == State::Disabled)?;
     }
-    let reboot_required = running.is_some() == (state == "disabled");
+    let reboot_required = running.is_some() == (state == State::Disabled);
     if reboot_required {
         cx.warn(format!("Reboot is required to set SELinux state to '{state}'"));
     }

@@ -1,56 +1,67 @@
 use crate::builtin::files::Document;
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.posix.sysctl", "Sets a kernel parameter, now and at boot.", run)
-    .params(&[
-        Param::str("name", "The parameter, with dots: `vm.swappiness`.").aliases(&["key"]).required(),
-        Param::str("value", "Its value.").aliases(&["val"]),
-        Param::str("state", "Whether the file has the entry.").choices(&["present", "absent"]).default("present"),
-        Param::path("sysctl_file", "The file that keeps it.").default("/etc/sysctl.conf"),
-        Param::bool("reload", "Apply the whole file when it, or the running value, is not as wanted.").default("true"),
-        Param::bool("sysctl_set", "Set the running value first.").default("false"),
-        Param::bool("ignoreerrors", "Pass over parameters that this kernel does not have.").default("false"),
-    ])
+pub static MODULE: Module = module!("ansible.posix.sysctl", "Sets a kernel parameter, now and at boot.", Params, run)
     .rules(&[Rule::RequiredIf("state", "present", &["value"])])
     .notes("It writes to `/proc/sys` itself, and needs no `sysctl` program.");
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let name = args.str("name").trim();
-    let wanted = (args.str("state") == "present").then(|| match Value::from(args.str("value")).to_bool() {
-        Some(flag) => {
-            if flag {
-                "1"
-            } else {
-                "0"
+params! {
+    struct Params<'a> {
+        /// The parameter, with dots: `vm.swappiness`.
+        name: &'a str => aliases(&["key"]),
+        /// Its value.
+        value: Option<&'a str> => aliases(&["val"]),
+        /// Whether the file has the entry.
+        state: Presence = "present",
+        /// The file that keeps it.
+        sysctl_file: &'a Path = "/etc/sysctl.conf",
+        /// Apply the whole file when it, or the running value, is not as wanted.
+        reload: bool = "true",
+        /// Set the running value first.
+        sysctl_set: bool = "false",
+        /// Pass over parameters that this kernel does not have.
+        ignoreerrors: bool = "false",
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let name = args.name.trim();
+    let wanted =
+        (args.state == Presence::Present).then(|| match Value::from(args.value.unwrap_or_default()).to_bool() {
+            Some(flag) => {
+                if flag {
+                    "1"
+                } else {
+                    "0"
+                }
             }
-        }
-        None => args.str("value").trim(),
-    });
+            None => args.value.unwrap_or_default().trim(),
+        });
     if name.is_empty() || wanted == Some("") || [name, wanted.unwrap_or_default()].concat().contains('\n') {
         bail!("name and value must each be one line, and not blank");
     }
-    let file = Document::utf8(cx.host, args.path("sysctl_file"))?;
+    let file = Document::utf8(cx.host, args.sysctl_file)?;
     let is_in_file =
         file.text.lines().filter_map(entry).rfind(|(key, _)| *key == name).map(|(_, value)| value) == wanted;
     let is_running = wanted.is_none_or(|wanted| has_value(cx.host, &proc_path(name), wanted));
-    let set_first = wanted.filter(|_| args.flag("sysctl_set") && !is_running);
+    let set_first = wanted.filter(|_| args.sysctl_set && !is_running);
     if let Some(wanted) = set_first {
-        set(cx, name, wanted, args.flag("ignoreerrors"))?;
+        set(cx, name, wanted, args.ignoreerrors)?;
     }
     let text = if is_in_file { file.text.clone() } else { rewritten(&file.text, name, wanted) };
     if !is_in_file {
         cx.gate.write(&Write::edit(file.path, &file.bytes(text.clone())?))?;
     }
-    if args.flag("reload") && !(is_in_file && is_running) {
+    if args.reload && !(is_in_file && is_running) {
         let last_of_each: indexmap::IndexMap<_, _> = text.lines().filter_map(entry).collect();
         for (key, value) in last_of_each.into_iter().filter(|(key, _)| *key != name || set_first.is_none()) {
-            let lenient = args.flag("ignoreerrors") || key.starts_with('-');
+            let lenient = args.ignoreerrors || key.starts_with('-');
             set(cx, key.trim_start_matches('-'), value, lenient)
                 .map_err(|error| error.context("Failed to reload sysctl"))?;
         }
     }
     // A parameter that the kernel lacks is never as wanted.
-    Ok(Outcome::new().changed(cx.gate.changed() || !is_running && (args.flag("reload") || args.flag("sysctl_set"))))
+    Ok(Outcome::new().changed(cx.gate.changed() || !is_running && (args.reload || args.sysctl_set)))
 }
 
 fn entry(line: &str) -> Option<(&str, &str)> {

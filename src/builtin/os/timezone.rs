@@ -1,21 +1,26 @@
 use crate::module::prelude::*;
 use crate::system::LinkKind;
 
-pub static MODULE: Module = Module::new("community.general.timezone", "Sets the time zone.", run)
-    .params(&[
-        Param::str("name", "The zone: `Europe/Paris`."),
-        Param::str("hwclock", "The zone that the hardware clock keeps.").aliases(&["rtc"]).choices(&["local", "UTC"]),
-    ])
+pub static MODULE: Module = module!("community.general.timezone", "Sets the time zone.", Params, run)
     .rules(&[Rule::OneOf(&["name", "hwclock"])]);
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+params! {
+    struct Params<'a> {
+        /// The zone: `Europe/Paris`.
+        name: Option<&'a str>,
+        /// The zone that the hardware clock keeps.
+        hwclock: Option<&'a str> => choices(&["local", "UTC"]).aliases(&["rtc"]),
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let has_systemd = cx.host.is_dir("/run/systemd/system");
-    if let Some(name) = args.opt_str("name") {
+    if let Some(name) = args.name {
         set_zone(cx, name, has_systemd)?;
     }
     let is_local =
         || Ok::<_, Error>(cx.host.read_text("/etc/adjtime")?.is_some_and(|text| text.lines().nth(2) == Some("LOCAL")));
-    if let Some(local) = args.opt_str("hwclock").map(|zone| zone == "local")
+    if let Some(local) = args.hwclock.map(|zone| zone == "local")
         && local != is_local()?
     {
         let set = |local: bool| match has_systemd {

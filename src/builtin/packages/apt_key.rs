@@ -1,30 +1,40 @@
 use super::openpgp::{self, PublicKey};
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.builtin.apt_key", "Has apt trust a key, or stop trusting it.", run)
-    .params(&[
-        Param::str("id", "The key's id or fingerprint. With it, a key that is there is not fetched again."),
-        Param::str("state", "Whether it should be trusted.").choices(&["absent", "present"]).default("present"),
-        Param::str("data", "The key itself."),
-        Param::path("file", "The key's file on the host."),
-        Param::str("url", "The key's URL."),
-        Param::str("keyserver", "The key server to ask for `id`."),
-        Param::path("keyring", "The keyring, in place of `/etc/apt/trusted.gpg`."),
-        Param::bool("validate_certs", "Check the server's certificate.").default("true"),
-    ])
-    .rules(&[Rule::Exclusive(&["data", "file", "keyserver", "url"]), Rule::RequiredBy("keyserver", &["id"])])
-    .notes("haler edits the keyrings itself, so it needs neither `apt-key` nor `gpg`.");
+pub static MODULE: Module =
+    module!("ansible.builtin.apt_key", "Has apt trust a key, or stop trusting it.", Params, run)
+        .rules(&[Rule::Exclusive(&["data", "file", "keyserver", "url"]), Rule::RequiredBy("keyserver", &["id"])])
+        .notes("haler edits the keyrings itself, so it needs neither `apt-key` nor `gpg`.");
+
+params! {
+    struct Params<'a> {
+        /// The key's id or fingerprint. With it, a key that is there is not fetched again.
+        id: Option<&'a str>,
+        /// Whether it should be trusted.
+        state: Presence = "present",
+        /// The key itself.
+        data: Option<&'a str>,
+        /// The key's file on the host.
+        file: Option<&'a str> => kind(Kind::Path),
+        /// The key's URL.
+        url: Option<&'a str>,
+        /// The key server to ask for `id`.
+        keyserver: Option<&'a str>,
+        /// The keyring, in place of `/etc/apt/trusted.gpg`.
+        keyring: Option<&'a Path>,
+        /// Check the server's certificate.
+        validate_certs: bool = "true",
+    }
+}
 
 const DEFAULT: &str = "/etc/apt/trusted.gpg";
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let id = args
-        .opt_str("id")
-        .map(|id| openpgp::id(id).ok_or_else(|| Error::new("Invalid key_id").with("id", id)))
-        .transpose()?;
-    let target = args.opt_path("keyring").unwrap_or(Path::new(DEFAULT));
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let id =
+        args.id.map(|id| openpgp::id(id).ok_or_else(|| Error::new("Invalid key_id").with("id", id))).transpose()?;
+    let target = args.keyring.unwrap_or(Path::new(DEFAULT));
     let others =
-        if args.is_given("keyring") { Vec::new() } else { cx.host.glob("/etc/apt/trusted.gpg.d/*.[ga][ps][gc]") };
+        if args.keyring.is_some() { Vec::new() } else { cx.host.glob("/etc/apt/trusted.gpg.d/*.[ga][ps][gc]") };
     let read = |path: &Path| {
         openpgp::parse(&cx.host.read_if_exists(path)?.unwrap_or_default())
             .map_err(|error| error.context(path.display()))
@@ -33,7 +43,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     rings.extend(others.into_iter().filter_map(|path| Some((path.clone(), read(&path).ok()?))));
     let trusted = || rings.iter().flat_map(|(_, keys)| keys);
     let is_trusted = |id: &str| trusted().any(|key| key.is(id));
-    let present = args.str("state") == "present";
+    let present = args.state == Presence::Present;
     let offered = if id.as_ref().is_some_and(|id| !present || is_trusted(id)) {
         Vec::new()
     } else {
@@ -78,10 +88,10 @@ fn save(cx: &Context, keyring: &Path, keys: &[&PublicKey]) -> Result<()> {
     cx.gate.write(&Write { default_mode: Some(0o644), ..Write::bytes(keyring, &bytes) }).map(drop)
 }
 
-fn offered(args: &Args, cx: &Context, id: Option<&str>) -> Result<Vec<PublicKey>> {
-    match (args.opt_str("data"), args.opt_str("file").or(args.opt_str("url")), args.opt_str("keyserver").zip(id)) {
+fn offered(args: &Params, cx: &Context, id: Option<&str>) -> Result<Vec<PublicKey>> {
+    match (args.data, args.file.or(args.url), args.keyserver.zip(id)) {
         (Some(data), ..) => openpgp::parse(data.as_bytes()),
-        (_, Some(place), _) => openpgp::parse(&openpgp::fetch(cx, place, args.flag("validate_certs"))?),
+        (_, Some(place), _) => openpgp::parse(&openpgp::fetch(cx, place, args.validate_certs)?),
         (.., Some((server, id))) => openpgp::receive(cx, server, id),
         _ => bail!("No key to add: give one of data, file, keyserver or url"),
     }

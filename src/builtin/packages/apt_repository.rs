@@ -1,4 +1,5 @@
 use super::apt::cache;
+use super::apt::cache::Retries;
 use super::openpgp;
 use crate::builtin::files::{Document, Encoding, joined};
 use crate::facts::distribution::code_name;
@@ -6,24 +7,32 @@ use crate::module::prelude::*;
 use crate::value::json;
 
 pub static MODULE: Module =
-    Module::new("ansible.builtin.apt_repository", "Adds or removes a line of apt's sources.", run)
-        .params(&[
-            Param::str("repo", "The line, or `ppa:OWNER/NAME`.").required(),
-            Param::str("state", "Whether it should be there.").choices(&["absent", "present"]).default("present"),
-            Param::str("filename", "The file in `sources.list.d`, without `.list`; by default from the URL."),
-            Param::raw("mode", "The permissions of a new file.").default("0644"),
-            Param::bool("update_cache", "Fetch the lists of packages after a change.")
-                .aliases(&["update-cache"])
-                .default("true"),
-            Param::str("codename", "The release to take a PPA for, in place of the host's."),
-            Param::bool("validate_certs", "Check Launchpad's certificate.").default("true"),
-            Param::bool("install_python_apt", "haler needs no python3-apt, so it never installs it.").default("true"),
-        ])
-        .shared(&[cache::RETRIES])
-        .notes(
-            "If the lists cannot be fetched after a change, the change is taken back, so that apt keeps working. \
+    module!("ansible.builtin.apt_repository", "Adds or removes a line of apt's sources.", Params, run).notes(
+        "If the lists cannot be fetched after a change, the change is taken back, so that apt keeps working. \
              `ppa:` has not been tried against Launchpad.",
-        );
+    );
+
+params! {
+    struct Params<'a> {
+        /// The line, or `ppa:OWNER/NAME`.
+        repo: &'a str,
+        /// Whether it should be there.
+        state: Presence = "present",
+        /// The file in `sources.list.d`, without `.list`; by default from the URL.
+        filename: Option<&'a str>,
+        /// The permissions of a new file.
+        mode: &'a Value = "0644",
+        /// Fetch the lists of packages after a change.
+        update_cache: bool = "true" => aliases(&["update-cache"]),
+        /// The release to take a PPA for, in place of the host's.
+        codename: Option<&'a str>,
+        /// Check Launchpad's certificate.
+        validate_certs: bool = "true",
+        /// haler needs no python3-apt, so it never installs it.
+        _install_python_apt: bool = "true",
+        ..retries: Retries,
+    }
+}
 
 const FOLDER: &str = "/etc/apt/sources.list.d";
 
@@ -50,8 +59,8 @@ fn slug(text: &str) -> String {
         .join("_")
 }
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (repo, present) = (args.str("repo").trim(), args.str("state") == "present");
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (repo, present) = (args.repo.trim(), args.state == Presence::Present);
     let ppa = Ppa::named(args, cx.host);
     let line = ppa.as_ref().map_or(repo.into(), Ppa::line);
     let Some((true, words)) = parse(&line).filter(|_| !line.contains('\n')) else {
@@ -60,7 +69,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let url = without_options(&words)[0];
     let address = url.rsplit("://").next().and_then(|rest| rest.rsplit('@').next()).unwrap_or(url);
     let usual_name = slug(&ppa.as_ref().map_or(address.into(), |ppa| format!("{repo} {}", ppa.release)));
-    let own = Path::new(FOLDER).join(format!("{}.list", args.opt_str("filename").unwrap_or(&usual_name)));
+    let own = Path::new(FOLDER).join(format!("{}.list", args.filename.unwrap_or(&usual_name)));
 
     let mut paths = cx.host.glob(format!("{FOLDER}/*.list"));
     paths.retain(|path| *path != own);
@@ -71,12 +80,12 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     if !edits.is_empty() {
         ppa.filter(|_| present).map(|ppa| ppa.trust(args, cx)).transpose()?;
         apply(args, cx, &edits)?;
-    } else if args.flag("update_cache") && cache::steps(cx).were_cut_short {
-        cache::update(args, cx)?;
+    } else if args.update_cache && cache::steps(cx).were_cut_short {
+        cache::update(&args.retries, super::locks::PATIENCE, cx)?;
     }
     let added = edits.iter().filter(|(file, _)| file.text.is_empty()).map(|(file, _)| file.path);
     let removed = edits.iter().filter(|(_, text)| text.is_empty()).map(|(file, _)| file.path);
-    let outcome = Outcome::new().with("repo", args.str("repo")).with("state", args.str("state"));
+    let outcome = Outcome::new().with("repo", args.repo).with("state", args.state);
     Ok(outcome.with("sources_added", added.collect::<Value>()).with("sources_removed", removed.collect::<Value>()))
 }
 
@@ -108,20 +117,20 @@ fn edits<'a>(files: &'a [Document], line: &str, words: &[&str], present: bool) -
     edits
 }
 
-fn apply(args: &Args, cx: &Context, edits: &[Edit]) -> Result<()> {
-    let default_mode = source_mode(args)?.map(|mode| mode.applied_to(0o644, false, 0));
+fn apply(args: &Params, cx: &Context, edits: &[Edit]) -> Result<()> {
+    let default_mode = source_mode(args.mode, args.bound)?.map(|mode| mode.applied_to(0o644, false, 0));
     let save = |file: &Document, text: &str| {
         if text.is_empty() {
             return cx.gate.remove(file.path).map(drop);
         }
         cx.gate.write(&Write { default_mode, ..Write::edit(file.path, &file.bytes(text.into())?) }).map(drop)
     };
-    if args.flag("update_cache") {
+    if args.update_cache {
         cache::steps(cx).begin()?;
     }
     edits.iter().try_for_each(|(file, text)| save(file, text))?;
-    if args.flag("update_cache")
-        && let Err(error) = cache::update(args, cx)
+    if args.update_cache
+        && let Err(error) = cache::update(&args.retries, super::locks::PATIENCE, cx)
     {
         edits.iter().try_for_each(|(file, _)| save(file, &file.text))?;
         return cache::steps(cx).finish().and(Err(error));
@@ -130,8 +139,8 @@ fn apply(args: &Args, cx: &Context, edits: &[Edit]) -> Result<()> {
 }
 
 /// A source with a secret in it only gets the usual mode when the task asks for it.
-pub(super) fn source_mode(args: &Args) -> Result<Option<Mode>> {
-    args.get("mode").filter(|_| args.is_given("mode") || !args.hold_secret()).map(Mode::parse).transpose()
+pub(super) fn source_mode(mode: &Value, args: &crate::module::Args) -> Result<Option<Mode>> {
+    if args.is_given("mode") || !args.hold_secret() { Mode::parse(mode).map(Some) } else { Ok(None) }
 }
 
 /// An archive on Launchpad.
@@ -142,20 +151,20 @@ struct Ppa<'a> {
 }
 
 impl<'a> Ppa<'a> {
-    fn named(args: &'a Args, host: &Host) -> Option<Ppa<'a>> {
-        let path = args.str("repo").trim().strip_prefix("ppa:")?;
+    fn named(args: &'a Params<'a>, host: &Host) -> Option<Ppa<'a>> {
+        let path = args.repo.trim().strip_prefix("ppa:")?;
         let (owner, name) = path.split_once('/').unwrap_or((path, "ppa"));
-        Some(Ppa { owner, name, release: args.opt_str("codename").map_or_else(|| code_name(host), String::from) })
+        Some(Ppa { owner, name, release: args.codename.map_or_else(|| code_name(host), String::from) })
     }
 
     fn line(&self) -> String {
         format!("deb https://ppa.launchpadcontent.net/{}/{}/ubuntu {} main", self.owner, self.name, self.release)
     }
 
-    fn trust(&self, args: &Args, cx: &Context) -> Result<()> {
+    fn trust(&self, args: &Params, cx: &Context) -> Result<()> {
         let Ppa { owner, name, .. } = self;
         let url = format!("https://api.launchpad.net/1.0/~{owner}/+archive/{name}");
-        let about = json::parse(&String::from_utf8_lossy(&openpgp::fetch(cx, &url, args.flag("validate_certs"))?))?;
+        let about = json::parse(&String::from_utf8_lossy(&openpgp::fetch(cx, &url, args.validate_certs)?))?;
         let id = about.get("signing_key_fingerprint").and_then(|id| openpgp::id(id.as_str()?));
         let id = id.ok_or_else(|| Error::new("the PPA has no signing key yet"))?;
         let keys = openpgp::receive(cx, "hkps://keyserver.ubuntu.com", &id)?;

@@ -2,15 +2,20 @@ use super::openpgp;
 use crate::module::prelude::*;
 
 pub static MODULE: Module =
-    Module::new("ansible.builtin.deb822_repository", "Writes or removes a `.sources` file of apt.", run)
-        .params(&[
-            Param::str("state", "Whether it should be there.").choices(&["absent", "present"]).default("present"),
-            Param::raw("mode", "The file's permissions.").default("0644"),
-            Param::bool("install_python_debian", "haler needs no python3-debian, so it never installs it.")
-                .default("false"),
-        ])
-        .shared(&[FIELDS])
+    module!("ansible.builtin.deb822_repository", "Writes or removes a `.sources` file of apt.", Params, run)
         .rules(&[Rule::Exclusive(&["exclude", "include"])]);
+
+params! {
+    struct Params<'a> {
+        /// Whether it should be there.
+        state: Presence = "present",
+        /// The file's permissions.
+        mode: &'a Value = "0644",
+        /// haler needs no python3-debian, so it never installs it.
+         _install_python_debian: bool = "false",
+        + FIELDS,
+    }
+}
 
 /// In the order in which they are written. sources.list(5) describes each.
 const FIELDS: &[Param] = &[
@@ -38,19 +43,22 @@ const FIELDS: &[Param] = &[
     Param::list("uris", "The archives' URLs."),
 ];
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let slug = args
-        .str("name")
+        .bound
+        .get("name")
+        .map(Value::text)
+        .unwrap_or_default()
         .replace(char::is_whitespace, "-")
         .replace(|letter: char| !letter.is_alphanumeric() && !"_.-".contains(letter), "");
     let path = PathBuf::from(format!("/etc/apt/sources.list.d/{slug}.sources"));
     let key_path = |extension| PathBuf::from(format!("/etc/apt/keyrings/{slug}.{extension}"));
     let (mut text, mut key_file) = (String::new(), None);
-    if args.str("state") == "absent" {
+    if args.state == Presence::Absent {
         [path.clone(), key_path("asc"), key_path("gpg")].iter().try_for_each(|path| cx.gate.remove(path).map(drop))?;
         return Ok(map! { "dest" => path, "repo" => Value::NULL, "key_filename" => Value::NULL }.into());
     }
-    for (name, value) in FIELDS.iter().filter_map(|param| Some((param.name, args.get(param.name)?))) {
+    for (name, value) in FIELDS.iter().filter_map(|param| Some((param.name, args.bound.get(param.name)?))) {
         let mut value = match value.as_bool() {
             Some(flag) => if flag { "yes" } else { "no" }.to_owned(),
             None => value.one_or_many().iter().map(Value::text).collect::<Vec<_>>().join(" "),
@@ -76,7 +84,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         let value = if value.trim().contains('\n') { folded.collect() } else { format!(" {}", value.trim()) };
         text.extend([&field, ":", &value, "\n"]);
     }
-    let attributes = Attributes { mode: super::apt_repository::source_mode(args)?, ..Attributes::default() };
+    let attributes =
+        Attributes { mode: super::apt_repository::source_mode(args.mode, args.bound)?, ..Attributes::default() };
     cx.gate.write(&Write { attributes, ..Write::bytes(&path, &text) })?;
     Ok(map! { "dest" => path, "repo" => text, "key_filename" => key_file }.into())
 }

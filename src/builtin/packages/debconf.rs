@@ -1,33 +1,31 @@
 use crate::module::prelude::*;
 
 pub static MODULE: Module =
-    Module::new("ansible.builtin.debconf", "Answers a question of a Debian package, or lists its answers.", run)
-        .params(&[
-            Param::str("name", "The package.").aliases(&["pkg"]).required(),
-            Param::str("question", "The question.").aliases(&["selection", "setting"]),
-            Param::raw("value", "The answer; for `multiselect`, also a list.").aliases(&["answer"]),
-            Param::str("vtype", "The question's type.").choices(&[
-                "boolean",
-                "error",
-                "multiselect",
-                "note",
-                "password",
-                "seen",
-                "select",
-                "string",
-                "text",
-                "title",
-            ]),
-            Param::bool("unseen", "Leave the question marked as not yet asked.").default("false"),
-        ])
+    module!("ansible.builtin.debconf", "Answers a question of a Debian package, or lists its answers.", Params, run)
         .rules(&[Rule::Together(&["question", "vtype", "value"])]);
+
+params! {
+    struct Params<'a> {
+        /// The package.
+        name: &'a str => aliases(&["pkg"]),
+        /// The question.
+        question: Option<&'a str> => aliases(&["selection", "setting"]),
+        /// The answer; for `multiselect`, also a list.
+        value: Option<&'a Value> => aliases(&["answer"]),
+        /// The question's type.
+        vtype: Option<&'a str>
+            => choices(&["boolean", "error", "multiselect", "note", "password", "seen", "select", "string", "text", "title"]),
+        /// Leave the question marked as not yet asked.
+        unseen: bool = "false",
+    }
+}
 
 const ANSWERS: &str = "/var/cache/debconf/config.dat";
 const PASSWORDS: &str = "/var/cache/debconf/passwords.dat";
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (package, kind) = (args.str("name"), args.str("vtype"));
-    let Some((question, value)) = args.opt_str("question").zip(args.get("value")) else {
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (package, kind) = (args.name, args.vtype.unwrap_or_default());
+    let Some((question, value)) = args.question.zip(args.value) else {
         return Ok(Outcome::new().with("current", shown_answers(cx.host, package)?).with("msg", ""));
     };
     let answer = match value.as_list() {
@@ -57,7 +55,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         cx.gate.show(question, &format!("{}\n", previous.as_deref().unwrap_or_default()), &format!("{answer}\n"));
     }
     let set = Command::new("debconf-set-selections")
-        .flag("-u", args.flag("unseen"))
+        .flag("-u", args.unseen)
         .stdin(format!("{package} {question} {kind} {answer}\n"));
     let undo = reversal(cx.host, if is_password { PASSWORDS } else { ANSWERS }, package, question)?;
     cx.gate.run(set, undo).map_err(|error| error.secret_if(is_password))?;

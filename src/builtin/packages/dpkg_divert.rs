@@ -1,30 +1,40 @@
 use crate::module::prelude::*;
 
 pub static MODULE: Module =
-    Module::new("community.general.dpkg_divert", "Has dpkg put a package's file elsewhere.", run).params(&[
-        Param::path("path", "The file that packages should leave alone.").required(),
-        Param::str("state", "Whether the diversion should exist.").choices(&["absent", "present"]).default("present"),
-        Param::path("divert", "Where their version goes; by default the path with `.distrib`."),
-        Param::str("holder", "The one package that is exempt; by default none, `LOCAL`."),
-        Param::bool("rename", "Also move the file aside, or back.").default("false"),
-        Param::bool("force", "With `rename`, replace a file that is in the way.").default("false"),
-    ]);
+    module!("community.general.dpkg_divert", "Has dpkg put a package's file elsewhere.", Params, run);
+
+params! {
+    struct Params<'a> {
+        /// The file that packages should leave alone.
+        path: &'a str => kind(Kind::Path),
+        /// Whether the diversion should exist.
+        state: Presence = "present",
+        /// Where their version goes; by default the path with `.distrib`.
+        divert: Option<&'a str> => kind(Kind::Path),
+        /// The one package that is exempt; by default none, `LOCAL`.
+        holder: Option<&'a str>,
+        /// Also move the file aside, or back.
+        rename: bool = "false",
+        /// With `rename`, replace a file that is in the way.
+        force: bool = "false",
+    }
+}
 
 const DIVERSIONS: &str = "/var/lib/dpkg/diversions";
 
 /// Where the file goes, and who holds the diversion.
 type Diversion<'a> = (&'a str, &'a str);
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (path, table) = (args.str("path"), cx.host.read_text(DIVERSIONS)?.unwrap_or_default());
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (path, table) = (args.path, cx.host.read_text(DIVERSIONS)?.unwrap_or_default());
     let rows: Vec<&str> = table.lines().collect();
     let current = rows
         .chunks_exact(3)
         .find(|row| row[0] == path)
         .map(|row| (row[1], if row[2] == ":" { "LOCAL" } else { row[2] }));
     let usual = format!("{path}.distrib");
-    let wanted = (args.str("state") == "present")
-        .then(|| (args.opt_str("divert").unwrap_or(&usual), args.opt_str("holder").unwrap_or("LOCAL")));
+    let wanted =
+        (args.state == Presence::Present).then(|| (args.divert.unwrap_or(&usual), args.holder.unwrap_or("LOCAL")));
     let command = |verb: &str, (place, holder): Diversion, rename: bool| {
         let command = Command::of(["dpkg-divert", if rename { "--rename" } else { "--no-rename" }, "--divert", place]);
         command
@@ -46,12 +56,12 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         cx.gate.run(Command::of(["mv", "--", old, new]), undo)?;
     }
     // The file moves only when the diversion comes or goes.
-    let rename = args.flag("rename") && current.is_some() != wanted.is_some() && !change.were_cut_short;
+    let rename = args.rename && current.is_some() != wanted.is_some() && !change.were_cut_short;
     let (mut commands, mut messages) = (Vec::new(), Vec::new());
     for (diversion, [verb, opposite]) in [(current, ["--remove", "--add"]), (wanted, ["--add", "--remove"])] {
         let Some(diversion) = diversion.filter(|_| current != wanted) else { continue };
         let (from, to) = if verb == "--add" { (path, diversion.0) } else { (diversion.0, path) };
-        if rename && args.flag("force") && cx.host.exists(from) {
+        if rename && args.force && cx.host.exists(from) {
             cx.gate.remove(Path::new(to))?;
         }
         let step = command(verb, diversion, rename);
@@ -63,6 +73,6 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     }
     change.finish()?;
     let (place, holder) = wanted.unzip();
-    let diversion = map! { "path" => path, "state" => args.str("state"), "divert" => place, "holder" => holder };
+    let diversion = map! { "path" => path, "state" => args.state, "divert" => place, "holder" => holder };
     Ok(map! { "diversion" => diversion, "commands" => commands, "messages" => messages }.into())
 }

@@ -3,15 +3,19 @@ use crate::module::prelude::*;
 use crate::system::dpkg::Database;
 
 pub static MODULE: Module =
-    Module::new("ansible.builtin.dpkg_selections", "Puts a Debian package on hold, or takes it off.", run).params(&[
-        Param::str("name", "The package.").required(),
-        Param::str("selection", "What should become of it.")
-            .choices(&["deinstall", "hold", "install", "purge"])
-            .required(),
-    ]);
+    module!("ansible.builtin.dpkg_selections", "Puts a Debian package on hold, or takes it off.", Params, run);
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (name, wanted, database) = (args.str("name"), args.str("selection"), Database::read(cx.host)?);
+params! {
+    struct Params<'a> {
+        /// The package.
+        name: &'a str,
+        /// What should become of it.
+        selection: &'a str => choices(&["deinstall", "hold", "install", "purge"]),
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (name, wanted, database) = (args.name, args.selection, Database::read(cx.host)?);
     let Some(current) = database.find(name).map(|package| package.selection()) else {
         cx.gate.presume(Error::new(format!("Failed to find package '{name}' to perform selection '{wanted}'")))?;
         return Ok(Outcome::new().changed(true));

@@ -2,18 +2,23 @@ use crate::facts::distribution::package_manager;
 use crate::module::prelude::*;
 
 pub static MODULE: Module =
-    Module::new("ansible.builtin.package", "Manages packages with the host's own manager.", run)
-        .params(&[
-            Param::raw("name", "The packages."),
-            Param::str("state", "`present`, `absent`, or another state that the manager's module takes."),
-            Param::str("use", "The module to hand the work to; else `ansible_package_use`, else the host's.")
-                .default("auto"),
-        ])
+    module!("ansible.builtin.package", "Manages packages with the host's own manager.", Params, run)
         .open()
         .notes("It hands all other parameters to `apt` or `dnf`. For any other manager, name its module in the task.");
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let manager = match args.str("use") {
+params! {
+    struct Params<'a> {
+        /// The packages.
+        _name: Option<&'a Value>,
+        /// `present`, `absent`, or another state that the manager's module takes.
+        _state: Option<&'a str>,
+        /// The module to hand the work to; else `ansible_package_use`, else the host's.
+        r#use: &'a str = "auto",
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let manager = match args.r#use {
         "auto" => cx.templar.var("ansible_package_use")?.unwrap_or_else(|| package_manager(cx.host).into()),
         chosen => chosen.into(),
     };
@@ -26,7 +31,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             return Err(error.hint("haler has apt and dnf; name any other manager's module in the task"));
         }
     };
-    let mut arguments = args.given().clone();
+    let mut arguments = args.bound.given().clone();
     arguments.take("use");
     cx.call(module, arguments)
 }

@@ -4,26 +4,32 @@ use crate::module::prelude::*;
 use crate::system::{dpkg, rpm};
 
 pub static MODULE: Module =
-    Module::new("ansible.builtin.package_facts", "Sets `packages`: all that are installed.", run)
-        .params(&[
-            Param::list("manager", "Whose packages.")
-                .choices(&["apt", "auto", "dnf", "dnf5", "rpm", "yum", "zypper"])
-                .default("auto"),
-            Param::str("strategy", "Stop at the first manager that has packages, or ask all.")
-                .choices(&["all", "first"])
-                .default("first"),
-        ])
+    module!("ansible.builtin.package_facts", "Sets `packages`: all that are installed.", Params, run)
         .notes("A Debian package's `origin` is empty, since only apt's lists of packages could tell it.");
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+choices! {
+    pub(crate) enum Strategy { All = "all", First = "first" }
+}
+
+params! {
+    struct Params<'a> {
+        /// Whose packages.
+        manager: Vec<&'a str> = "auto"
+            => choices(&["apt", "auto", "dnf", "dnf5", "rpm", "yum", "zypper"]),
+        /// Stop at the first manager that has packages, or ask all.
+        strategy: Strategy = "first",
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let mut asked = Vec::new();
     let mut packages = BTreeMap::<String, Vec<Map>>::new();
-    for manager in args.strs("manager").into_iter().flat_map(|manager| match manager {
+    for manager in args.manager.iter().copied().flat_map(|manager| match manager {
         "auto" => &["apt", "rpm"][..],
         "apt" => &["apt"],
         _ => &["rpm"],
     }) {
-        if asked.contains(manager) || (args.str("strategy") == "first" && !packages.is_empty()) {
+        if asked.contains(manager) || (args.strategy == Strategy::First && !packages.is_empty()) {
             continue;
         }
         asked.push(*manager);

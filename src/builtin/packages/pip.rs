@@ -2,25 +2,7 @@ use crate::change::Scratch;
 use crate::module::prelude::*;
 use crate::system::split_words;
 
-pub static MODULE: Module = Module::new("ansible.builtin.pip", "Installs or removes Python packages.", run)
-    .params(&[
-        Param::list("name", "The packages, each with any version specifiers; or URLs."),
-        Param::str("version", "The version of the one package."),
-        Param::str("requirements", "A requirements file on the host."),
-        Param::str("state", "What to make of them.")
-            .choices(&["absent", "forcereinstall", "latest", "present"])
-            .default("present"),
-        Param::path("virtualenv", "The environment to install into; it is made if it is missing."),
-        Param::path("virtualenv_command", "The command that makes the environment.").default("virtualenv"),
-        Param::str("virtualenv_python", "The Python of a new environment."),
-        Param::bool("virtualenv_site_packages", "A new environment sees the system's packages.").default("false"),
-        Param::path("executable", "The pip to run."),
-        Param::str("extra_args", "More arguments for pip."),
-        Param::bool("editable", "Install with `-e`.").default("false"),
-        Param::bool("break_system_packages", "Change a Python that the distribution manages.").default("false"),
-        Param::path("chdir", "The folder to run in."),
-        Param::str("umask", "The mask of the new files' permissions, in octal."),
-    ])
+pub static MODULE: Module = module!("ansible.builtin.pip", "Installs or removes Python packages.", Params, run)
     .rules(&[
         Rule::OneOf(&["name", "requirements"]),
         Rule::Exclusive(&["name", "requirements"]),
@@ -28,36 +10,73 @@ pub static MODULE: Module = Module::new("ansible.builtin.pip", "Installs or remo
     ])
     .notes("With a pip older than 22.2, check mode always predicts a change. What pip does cannot be undone.");
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (state, packages) = (args.str("state"), packages(args)?);
+choices! {
+    pub(crate) enum State { Absent = "absent", Forcereinstall = "forcereinstall", Latest = "latest", Present = "present" }
+}
+
+params! {
+    struct Params<'a> {
+        /// The packages, each with any version specifiers; or URLs.
+        name: Vec<&'a str>,
+        /// The version of the one package.
+        version: Option<&'a str>,
+        /// A requirements file on the host.
+        requirements: Option<&'a str>,
+        /// What to make of them.
+        state: State = "present",
+        /// The environment to install into; it is made if it is missing.
+        virtualenv: Option<&'a Path>,
+        /// The command that makes the environment.
+        virtualenv_command: &'a str = "virtualenv" => kind(Kind::Path),
+        /// The Python of a new environment.
+        virtualenv_python: Option<&'a str>,
+        /// A new environment sees the system's packages.
+        virtualenv_site_packages: bool = "false",
+        /// The pip to run.
+        executable: Option<&'a str> => kind(Kind::Path),
+        /// More arguments for pip.
+        extra_args: Option<&'a str>,
+        /// Install with `-e`.
+        editable: bool = "false",
+        /// Change a Python that the distribution manages.
+        break_system_packages: bool = "false",
+        /// The folder to run in.
+        chdir: Option<&'a Path>,
+        /// The mask of the new files' permissions, in octal.
+        umask: Option<&'a str>,
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (state, packages) = (args.state, packages(args)?);
     let outcome = ["name", "version", "state", "requirements", "virtualenv"]
         .into_iter()
-        .map(|name| (name, args.get(name)))
+        .map(|name| (name, args.bound.get(name)))
         .collect::<Map>();
-    if packages.is_empty() && !args.is_given("requirements") {
+    if packages.is_empty() && args.requirements.is_none() {
         cx.warn("the list of packages is empty, so nothing was done");
         return Ok(outcome.into());
     }
-    let environment = args.opt_path("virtualenv").map(|folder| args.path("chdir").join(folder));
+    let environment = args.virtualenv.map(|folder| args.chdir.unwrap_or(Path::new("")).join(folder));
     let is_new = environment.as_ref().is_some_and(|folder| !cx.host.exists(folder.join("bin/activate")));
     if let Some(folder) = environment.as_ref().filter(|_| is_new) {
-        let make = Command::of(split_words(args.str("virtualenv_command"))?)
-            .flag("--system-site-packages", args.flag("virtualenv_site_packages"))
-            .option("-p", args.opt_str("virtualenv_python"));
+        let make = Command::of(split_words(args.virtualenv_command)?)
+            .flag("--system-site-packages", args.virtualenv_site_packages)
+            .option("-p", args.virtualenv_python);
         cx.gate.run(prepared(args, make.arg(folder))?, Reversal::path("", folder, Part::Whole))?;
     }
-    let pip = match (&environment, args.opt_str("executable")) {
+    let pip = match (&environment, args.executable) {
         (Some(folder), _) => Command::new(folder.join("bin/pip")),
         (None, Some(executable)) => Command::new(executable),
         (None, None) => cx.host.which("pip3").map_or(Command::of(["python3", "-m", "pip"]), Command::new),
     };
     let verb: &[&str] = match state {
-        "absent" => &["uninstall", "-y"],
-        "latest" => &["install", "-U"],
-        "forcereinstall" => &["install", "-U", "--force-reinstall"],
+        State::Absent => &["uninstall", "-y"],
+        State::Latest => &["install", "-U"],
+        State::Forcereinstall => &["install", "-U", "--force-reinstall"],
         _ => &["install"],
     };
-    let scratch = args.hold_secret().then(|| cx.gate.scratch()).transpose()?;
+    let scratch = args.bound.hold_secret().then(|| cx.gate.scratch()).transpose()?;
     let command = requesting(args, pip.clone().args(verb), &packages, scratch.as_ref())?;
     let shown: Value = command.argv.iter().map(|word| word.to_string_lossy()).collect();
     let (outcome, command) = (Outcome::from(outcome).with("cmd", shown), prepared(args, command)?);
@@ -69,15 +88,15 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let has_url = packages.iter().any(|package| package.contains("://"));
     let is_settled = match state {
         _ if is_new || has_url => false,
-        "absent" => {
+        State::Absent => {
             !packages.is_empty() && cx.host.probe(prepared(args, pip.arg("show").args(&packages))?)?.stdout.is_empty()
         }
-        "present" => would_rest(command.clone().arg("--no-index")),
+        State::Present => would_rest(command.clone().arg("--no-index")),
         _ => false,
     };
     if is_settled {
         return Ok(outcome.with("stdout", "").with("stderr", ""));
-    } else if state != "absent" {
+    } else if state != State::Absent {
         cx.gate.need_network()?;
     }
     let Some(output) = cx.gate.run(command.clone(), Undo::Impossible)? else {
@@ -90,9 +109,9 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
 
 /// Adds the task's options and packages. With `private`, any URL among them goes by a file there or by the
 /// environment, since other users can read a program's arguments.
-fn requesting(args: &Args, mut command: Command, packages: &[String], private: Option<&Scratch>) -> Result<Command> {
+fn requesting(args: &Params, mut command: Command, packages: &[String], private: Option<&Scratch>) -> Result<Command> {
     let is_hidden = |word: &str| private.is_some() && word.contains("://");
-    let mut words = split_words(args.str("extra_args"))?.into_iter().peekable();
+    let mut words = split_words(args.extra_args.unwrap_or_default())?.into_iter().peekable();
     while let Some(word) = words.next() {
         let joined =
             word.split_once('=').filter(|(_, url)| is_hidden(url)).map(|(option, url)| (option, url.to_owned()));
@@ -112,20 +131,20 @@ fn requesting(args: &Args, mut command: Command, packages: &[String], private: O
         };
     }
     for (index, package) in packages.iter().enumerate() {
-        let line = format!("{}{package}\n", if args.flag("editable") { "-e " } else { "" });
+        let line = format!("{}{package}\n", if args.editable { "-e " } else { "" });
         command = match private.filter(|_| is_hidden(package)) {
             Some(scratch) => {
                 command.arg("-r").arg(scratch.file(&format!("{index}.txt"), Content::Bytes(line.as_bytes()), 0o600)?)
             }
-            None => command.flag("-e", args.flag("editable")).arg(package),
+            None => command.flag("-e", args.editable).arg(package),
         };
     }
-    Ok(command.option("-r", args.opt_str("requirements")))
+    Ok(command.option("-r", args.requirements))
 }
 
-fn packages(args: &Args) -> Result<Vec<String>> {
+fn packages(args: &Params) -> Result<Vec<String>> {
     let mut packages: Vec<String> = Vec::new();
-    for piece in args.strs("name").into_iter().map(str::trim).filter(|piece| !piece.is_empty()) {
+    for piece in args.name.iter().copied().map(str::trim).filter(|piece| !piece.is_empty()) {
         // The commas of `a>1,<2` and `a[b,c]` were taken for those of a list.
         match packages.last_mut() {
             Some(last)
@@ -137,9 +156,9 @@ fn packages(args: &Args) -> Result<Vec<String>> {
             _ => packages.push(piece.into()),
         }
     }
-    match (args.opt_str("version").filter(|version| !version.is_empty()), &mut packages[..]) {
+    match (args.version.filter(|version| !version.is_empty()), &mut packages[..]) {
         (None, _) => {}
-        (Some(_), _) if args.str("state") == "latest" => bail!("give either `version` or `state: latest`"),
+        (Some(_), _) if args.state == State::Latest => bail!("give either `version` or `state: latest`"),
         (Some(version), [only]) if !only.contains(['<', '>', '=']) => {
             only.extend([if version.starts_with(['<', '>', '=', '!', '~']) { "" } else { "==" }, version])
         }
@@ -148,15 +167,15 @@ fn packages(args: &Args) -> Result<Vec<String>> {
     Ok(packages)
 }
 
-fn prepared(args: &Args, mut command: Command) -> Result<Command> {
-    if let Some(umask) = args.opt_str("umask") {
+fn prepared(args: &Params, mut command: Command) -> Result<Command> {
+    if let Some(umask) = args.umask {
         u32::from_str_radix(umask, 8).map_err(|_| Error::new("umask must be an octal integer"))?;
         command = command.under_umask(umask);
     }
-    if args.flag("break_system_packages") {
+    if args.break_system_packages {
         command = command.env("PIP_BREAK_SYSTEM_PACKAGES", "1");
     }
     let command =
         command.untranslated().env("PIP_DISABLE_PIP_VERSION_CHECK", "1").grace(Command::PACKAGE_MANAGER_GRACE);
-    Ok(command.in_directory(args.opt_path("chdir").unwrap_or(Path::new("/"))))
+    Ok(command.in_directory(args.chdir.unwrap_or(Path::new("/"))))
 }

@@ -2,16 +2,24 @@ use super::openpgp;
 use crate::module::prelude::*;
 use crate::system::rpm;
 
-pub static MODULE: Module = Module::new("ansible.builtin.rpm_key", "Has rpm trust a key, or stop trusting it.", run)
-    .params(&[
-        Param::str("key", "The key's file on the host, or its URL; or the id of one that rpm has.").required(),
-        Param::str("state", "Whether it should be trusted.").choices(&["absent", "present"]).default("present"),
-        Param::list("fingerprint", "The key must have one of these."),
-        Param::bool("validate_certs", "Check the server's certificate.").default("true"),
-    ]);
+pub static MODULE: Module =
+    module!("ansible.builtin.rpm_key", "Has rpm trust a key, or stop trusting it.", Params, run);
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (place, installed) = (args.str("key"), rpm::installed(cx.host, "/")?);
+params! {
+    struct Params<'a> {
+        /// The key's file on the host, or its URL; or the id of one that rpm has.
+        key: &'a str,
+        /// Whether it should be trusted.
+        state: Presence = "present",
+        /// The key must have one of these.
+        fingerprint: Vec<&'a str>,
+        /// Check the server's certificate.
+        validate_certs: bool = "true",
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (place, installed) = (args.key, rpm::installed(cx.host, "/")?);
     // rpm names a key by the end of its fingerprint, or from version 6 on by all of it.
     let known = |id: &str| {
         let versions = installed.iter().filter(|package| package.name == "gpg-pubkey").map(|package| &package.version);
@@ -24,11 +32,12 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     };
     let keys = match openpgp::id(place) {
         Some(id) => vec![openpgp::PublicKey { fingerprints: vec![id], bytes: Vec::new() }],
-        None => openpgp::parse(&openpgp::fetch(cx, place, args.flag("validate_certs"))?)?,
+        None => openpgp::parse(&openpgp::fetch(cx, place, args.validate_certs)?)?,
     };
     let expected: Vec<String> = args
-        .strs("fingerprint")
-        .into_iter()
+        .fingerprint
+        .iter()
+        .copied()
         .filter(|text| !text.is_empty())
         .map(|text| openpgp::id(text).unwrap_or(text.into()))
         .collect();
@@ -36,15 +45,17 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         bail!("Not a public key: {place}");
     }
     for key in keys {
-        match (args.str("state"), known(key.fingerprint())) {
-            ("absent", Some(version)) => drop(cx.gate.run(erase(version), Undo::Impossible)?),
-            ("present", None) if key.bytes.is_empty() => {
+        match (args.state, known(key.fingerprint())) {
+            (Presence::Absent, Some(version)) => drop(cx.gate.run(erase(version), Undo::Impossible)?),
+            (Presence::Present, None) if key.bytes.is_empty() => {
                 bail!("rpm does not have that key; to import it, give its file or URL")
             }
-            ("present", None) if !expected.is_empty() && !key.fingerprints.iter().any(|own| expected.contains(own)) => {
+            (Presence::Present, None)
+                if !expected.is_empty() && !key.fingerprints.iter().any(|own| expected.contains(own)) =>
+            {
                 bail!("`fingerprint` does not match the key's, which is {}", key.fingerprint())
             }
-            ("present", None) => {
+            (Presence::Present, None) => {
                 let (scratch, fingerprint) = (cx.gate.scratch()?, key.fingerprint());
                 let file = scratch.file("key.asc", Content::Bytes(&openpgp::armored(&key.bytes)?), 0o600)?;
                 let id = fingerprint[fingerprint.len().saturating_sub(8)..].to_lowercase();

@@ -3,16 +3,25 @@ use std::collections::BTreeMap;
 use crate::builtin::files::{Document, Encoding, joined};
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.builtin.yum_repository", "Keeps a repository in a `.repo` file.", run)
-    .params(&[
-        Param::str("name", "The repository's id.").required(),
-        Param::str("state", "Whether it should be there.").choices(&["absent", "present"]).default("present"),
-        Param::str("file", "The file's name without `.repo`; by default `name`."),
-        Param::path("reposdir", "The file's folder.").default("/etc/yum.repos.d"),
-    ])
-    .shared(&[SETTINGS, file_params::ATTRIBUTES])
-    .rules(&[Rule::RequiredIf("state", "present", &["description"])])
-    .notes("The file's other sections, and its comments, are left as they are.");
+pub static MODULE: Module =
+    module!("ansible.builtin.yum_repository", "Keeps a repository in a `.repo` file.", Params, run)
+        .rules(&[Rule::RequiredIf("state", "present", &["description"])])
+        .notes("The file's other sections, and its comments, are left as they are.");
+
+params! {
+    struct Params<'a> {
+        /// The repository's id.
+        name: &'a str,
+        /// Whether it should be there.
+        state: Presence = "present",
+        /// The file's name without `.repo`; by default `name`.
+        file: Option<&'a str>,
+        /// The file's folder.
+        reposdir: &'a Path = "/etc/yum.repos.d",
+        ..attributes: FileParams,
+        + SETTINGS,
+    }
+}
 
 /// dnf.conf(5) describes each.
 const SETTINGS: &[Param] = &[
@@ -53,14 +62,14 @@ const SETTINGS: &[Param] = &[
     Param::str("sslclientkey", "The client's key.").aliases(&["client_key"]),
 ];
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (name, present) = (args.str("name"), args.str("state") == "present");
-    if present && !["baseurl", "metalink", "mirrorlist"].iter().any(|source| args.is_given(source)) {
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (name, present) = (args.name, args.state == Presence::Present);
+    if present && !["baseurl", "metalink", "mirrorlist"].iter().any(|source| args.bound.is_given(source)) {
         bail!("state is present but any of the following are missing: baseurl, mirrorlist, metalink");
     } else if name.contains(['\n', '[', ']']) {
         bail!("a repository's id cannot have a bracket or a line break");
     }
-    let path = args.path("reposdir").join(format!("{}.repo", args.opt_str("file").unwrap_or(name)));
+    let path = args.reposdir.join(format!("{}.repo", args.file.unwrap_or(name)));
     let (file, header) = (Document::read(cx.host, &path, Encoding::default())?, format!("[{name}]"));
     let lines: Vec<&str> = file.text.split_inclusive('\n').collect();
     let start = lines.iter().position(|line| line.trim_end() == header).unwrap_or(lines.len());
@@ -70,23 +79,29 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     match joined(&before, &[&section, &lines[end..].concat()]) {
         _ if !present && start == lines.len() => {}
         text if text.trim().is_empty() => drop(cx.gate.remove(&path)?),
-        text => {
-            drop(cx.gate.write(&Write { is_edit: true, ..args.write(&path, Content::Bytes(&file.bytes(text)?))? })?)
-        }
+        text => drop(
+            cx.gate
+                .write(&Write { is_edit: true, ..args.attributes.write(&path, Content::Bytes(&file.bytes(text)?))? })?,
+        ),
     }
-    Ok(Outcome::new().with("repo", name).with("state", args.str("state")))
+    Ok(Outcome::new().with("repo", name).with("state", args.state))
 }
 
-fn settings(args: &Args) -> String {
+fn settings(args: &Params) -> String {
     let given = SETTINGS.iter().filter_map(|param| {
-        let (name, value) = (param.name, args.get(param.name)?);
+        let (name, value) = (param.name, args.bound.get(param.name)?);
         let text = match value.as_bool() {
             Some(flag) => u8::from(flag).to_string(),
-            None => args.strs(name).join(if matches!(name, "baseurl" | "gpgkey") { "\n" } else { " " }),
+            None => value
+                .one_or_many()
+                .iter()
+                .map(Value::text)
+                .collect::<Vec<_>>()
+                .join(if matches!(name, "baseurl" | "gpgkey") { "\n" } else { " " }),
         };
         let key = match name {
             "description" => "name",
-            "exclude" if args.given().contains_key("excludepkgs") => "excludepkgs",
+            "exclude" if args.bound.given().contains_key("excludepkgs") => "excludepkgs",
             name => name,
         };
         Some((key, text))

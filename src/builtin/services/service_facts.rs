@@ -3,10 +3,15 @@ use std::collections::BTreeMap;
 use super::systemd_service::Units;
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new("ansible.builtin.service_facts", "Sets `services`: each one's state.", run)
+pub static MODULE: Module = module!("ansible.builtin.service_facts", "Sets `services`: each one's state.", Params, run)
     .notes("It knows systemd and init scripts. Under systemd, a script's state is that of its unit.");
 
-fn run(_: &Args, cx: &Context) -> Result<Outcome> {
+params! {
+    struct Params<'a> {
+    }
+}
+
+fn run(_: &Params, cx: &Context) -> Result<Outcome> {
     let (host, mut services) = (cx.host, BTreeMap::new());
     let units = host.exists("/run/systemd/system").then(|| Units::read(host)).transpose()?;
     for script in host.list("/etc/init.d")?.iter().filter(|script| script.stat.mode & 0o111 != 0) {

@@ -1,49 +1,71 @@
 use std::collections::{HashMap, HashSet};
 
-use super::service::{self, not_found};
+use super::service::not_found;
 use crate::facts::platform::is_chroot;
 use crate::module::prelude::*;
 use crate::system::Walk;
 
-pub static MODULE: Module = Module::new("ansible.builtin.systemd_service", "Manages a unit of systemd.", run)
+pub static MODULE: Module = module!("ansible.builtin.systemd_service", "Manages a unit of systemd.", Params, run)
     .aliases(&["ansible.builtin.systemd"])
-    .params(&[
-        Param::str("name", "The unit; `.service` can be left out.").aliases(&["service", "unit"]),
-        service::STATE,
-        service::ENABLED,
-    ])
-    .shared(&[OPTIONS])
     .rules(&[
         Rule::RequiredBy("state", &["name"]),
         Rule::RequiredBy("enabled", &["name"]),
         Rule::RequiredBy("masked", &["name"]),
     ]);
 
-pub const OPTIONS: &[Param] = &[
-    Param::bool("masked", "Whether the unit is barred from starting."),
-    Param::bool("daemon_reload", "First have systemd read its units again.")
-        .aliases(&["daemon-reload"])
-        .default("false"),
-    Param::bool("daemon_reexec", "First have systemd start itself anew.").aliases(&["daemon-reexec"]).default("false"),
-    Param::bool("force", "Replace links that are in the way."),
-    Param::bool("no_block", "Do not wait for the unit to start or stop.").default("false"),
-    Param::str("scope", "Whose units.").choices(&["system", "user", "global"]).default("system"),
-];
+choices! {
+    pub(crate) enum State { Reloaded = "reloaded", Restarted = "restarted", Started = "started", Stopped = "stopped" }
+}
+
+params! {
+    struct Params<'a> {
+        /// The unit; `.service` can be left out.
+        name: Option<&'a str> => aliases(&["service", "unit"]),
+        /// What to make of it now.
+        state: Option<State>,
+        /// Whether it starts at boot.
+        enabled: Option<bool>,
+        ..options: SystemdOptions,
+    }
+}
+
+choices! {
+    pub(crate) enum Scope { System = "system", User = "user", Global = "global" }
+}
+
+params! {
+    struct SystemdOptions<'a> {
+        /// Whether the unit is barred from starting.
+        masked: Option<bool>,
+        /// First have systemd read its units again.
+        daemon_reload: bool = "false" => aliases(&["daemon-reload"]),
+        /// First have systemd start itself anew.
+        daemon_reexec: bool = "false" => aliases(&["daemon-reexec"]),
+        /// Replace links that are in the way.
+        force: Option<bool>,
+        /// Do not wait for the unit to start or stop.
+        no_block: bool = "false",
+        /// Whose units.
+        scope: Scope = "system",
+    }
+}
 
 const OWN_UNITS: &str = "/etc/systemd/system";
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (name, systemd) = (args.str("name"), Systemd { args, cx });
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (name, systemd) = (args.name.unwrap_or_default(), Systemd { args, cx });
     if name.contains(['*', '?', '[']) {
         bail!("{name} is a pattern; name one unit, or loop over several");
     }
     let mut changed = false;
-    for (flag, verb) in [("daemon_reload", "daemon-reload"), ("daemon_reexec", "daemon-reexec")] {
-        if args.flag(flag) && !systemd.is_offline() {
+    for (is_wanted, verb) in
+        [(args.options.daemon_reload, "daemon-reload"), (args.options.daemon_reexec, "daemon-reexec")]
+    {
+        if is_wanted && !systemd.is_offline() {
             cx.gate.run(systemd.command(verb), Undo::Needless)?;
         }
     }
-    let outcome = Outcome::new().with("name", args.get("name")).with("status", Map::new());
+    let outcome = Outcome::new().with("name", args.name).with("status", Map::new());
     if name.is_empty() || (!cx.is_result_read && systemd.is_plainly_settled()?) {
         return Ok(outcome.changed(false));
     }
@@ -55,41 +77,37 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         |state| state != "not-found",
     );
     let require = || if is_known || cx.host.exists(&script) { Ok(()) } else { Err(not_found(name)) };
-    if let Some(masked) = args.opt_flag("masked")
+    if let Some(masked) = args.options.masked
         && masked != (systemd.enablement()?.1 == "masked")
     {
         systemd.switch(["mask", "unmask"], masked).or_else(|error| require().and(Err(error)))?;
         changed = true;
     }
-    if let Some(enabled) = args.opt_flag("enabled") {
+    if let Some(enabled) = args.enabled {
         require()?;
         if enabled != systemd.enablement()?.0 {
             systemd.switch(["enable", "disable"], enabled)?;
             changed = true;
         }
     }
-    if let Some(state) = args.opt_str("state") {
+    if let Some(state) = args.state {
         require()?;
         changed |= match (state, property("ActiveState").map(is_running)) {
             (_, None) => {
                 cx.warn("systemd is not running here, so the unit is neither started nor stopped.");
                 false
             }
-            ("started", Some(true)) => false,
-            ("stopped", Some(false)) if property("ActiveState") != Some("deactivating") => false,
-            ("stopped", _) | (_, Some(false)) => {
-                systemd.switch(["start", "stop"], state != "stopped").map(|()| true)?
+            (State::Started, Some(true)) => false,
+            (State::Stopped, Some(false)) if property("ActiveState") != Some("deactivating") => false,
+            (State::Stopped, _) | (_, Some(false)) => {
+                systemd.switch(["start", "stop"], state != State::Stopped).map(|()| true)?
             }
-            ("restarted", _) => systemd.act("restart", Undo::Needless).map(|()| true)?,
+            (State::Restarted, _) => systemd.act("restart", Undo::Needless).map(|()| true)?,
             _ => systemd.act("reload", Undo::Needless).map(|()| true)?,
         };
     }
-    let state = args.opt_str("state").map(|state| if state == "stopped" { state } else { "started" });
-    Ok(outcome
-        .with("status", status)
-        .with_some("enabled", args.opt_flag("enabled"))
-        .with_some("state", state)
-        .changed(changed))
+    let state = args.state.map(|state| if state == State::Stopped { state } else { State::Started });
+    Ok(outcome.with("status", status).with_some("enabled", args.enabled).with_some("state", state).changed(changed))
 }
 
 fn is_running(active_state: &str) -> bool {
@@ -153,7 +171,7 @@ impl Units {
 }
 
 struct Systemd<'a> {
-    args: &'a Args,
+    args: &'a Params<'a>,
     cx: &'a Context<'a>,
 }
 
@@ -161,16 +179,16 @@ impl Systemd<'_> {
     fn command(&self, verb: &str) -> Command {
         let (args, host) = (self.args, self.cx.host);
         let mut command = Command::new("systemctl").untranslated();
-        if args.str("scope") != "system" {
+        if args.options.scope != Scope::System {
             let own_folder = format!("/run/user/{}", host.identity().uid);
-            command = command.arg(format!("--{}", args.str("scope")));
+            command = command.arg(format!("--{}", args.options.scope));
             command = command.env("XDG_RUNTIME_DIR", host.env("XDG_RUNTIME_DIR").unwrap_or(&own_folder));
         }
-        command.flag("--no-block", args.flag("no_block")).flag("--force", args.flag("force")).arg(verb)
+        command.flag("--no-block", args.options.no_block).flag("--force", args.options.force.unwrap_or(false)).arg(verb)
     }
 
     fn for_unit(&self, verb: &str) -> Command {
-        self.command(verb).args(["--", self.args.str("name")])
+        self.command(verb).args(["--", self.args.name.unwrap_or_default()])
     }
 
     fn is_offline(&self) -> bool {
@@ -180,11 +198,14 @@ impl Systemd<'_> {
 
     /// Whether the unit's files and one listing, which all tasks share, show that there is nothing to do.
     fn is_plainly_settled(&self) -> Result<bool> {
-        let (args, host, state) = (self.args, self.cx.host, self.args.opt_str("state"));
-        if args.str("scope") != "system" || matches!(state, Some("restarted" | "reloaded")) || self.is_offline() {
+        let (args, host, state) = (self.args, self.cx.host, self.args.state);
+        if args.options.scope != Scope::System
+            || matches!(state, Some(State::Restarted | State::Reloaded))
+            || self.is_offline()
+        {
             return Ok(false);
         }
-        let (units, name) = (Units::read(host)?, args.str("name"));
+        let (units, name) = (Units::read(host)?, args.name.unwrap_or_default());
         let name = if Units::KINDS.iter().any(|kind| name.ends_with(&format!(".{kind}"))) {
             name.into()
         } else {
@@ -196,9 +217,9 @@ impl Systemd<'_> {
             host.read_link(Path::new(OWN_UNITS).join(&name)).is_ok_and(|target| target == Path::new("/dev/null"));
         Ok((is_masked || load == "loaded")
             && active != "deactivating"
-            && state.is_none_or(|state| (state == "started") == is_running(active))
-            && args.opt_flag("masked").is_none_or(|masked| masked == is_masked)
-            && match args.opt_flag("enabled") {
+            && state.is_none_or(|state| (state == State::Started) == is_running(active))
+            && args.options.masked.is_none_or(|masked| masked == is_masked)
+            && match args.enabled {
                 Some(true) => !is_masked && (is_wanted(host, &name)? || is_static(host, &name)),
                 Some(false) => is_masked,
                 None => true,
@@ -209,14 +230,18 @@ impl Systemd<'_> {
     fn status(&self) -> Result<Map> {
         let output = self.cx.host.probe(self.for_unit("show"))?;
         // A template has no state, but can be enabled.
-        let needs_answer = self.args.is_given("state") && !self.is_offline();
+        let needs_answer = self.args.state.is_some() && !self.is_offline();
         let listing = if needs_answer { output.checked()?.out() } else { output.out() };
         Ok(listing.lines().filter_map(|line| line.split_once('=')).collect())
     }
 
     /// Whether the unit starts at boot, and systemd's word for that.
     fn enablement(&self) -> Result<(bool, String)> {
-        let output = self.cx.host.probe(self.command("is-enabled").args(["--full", "--", self.args.str("name")]))?;
+        let output = self.cx.host.probe(self.command("is-enabled").args([
+            "--full",
+            "--",
+            self.args.name.unwrap_or_default(),
+        ]))?;
         // After the word come the lasting links that enabling has made, if there are any.
         let said = output.out();
         let is_enabled = output.succeeded() && !matches!(said.trim(), "enabled-runtime" | "indirect" | "alias");
@@ -230,7 +255,7 @@ impl Systemd<'_> {
             "start" => Probe::output(self.for_unit("is-active")).has("^(?:active|activating|reloading)$", &[]),
             _ => Probe::output(self.for_unit("is-enabled")),
         };
-        let subject = format!("`systemctl {verb} {}`", self.args.str("name").trim_end_matches(".service"));
+        let subject = format!("`systemctl {verb} {}`", self.args.name.unwrap_or_default().trim_end_matches(".service"));
         if self.cx.gate.has_just_undone(&subject) {
             return Ok(());
         }
@@ -242,10 +267,12 @@ impl Systemd<'_> {
             self.cx.gate.note_background_work();
         }
         let start = if verb.ends_with("mask") { "Failed" } else { "Unable" };
-        let done = self.cx.gate.perform(&format!("systemctl {verb} {}", self.args.str("name")), undo, || {
-            self.cx.host.probe(self.for_unit(verb))?.checked()
-        });
-        done.map(drop)
-            .map_err(|error| error.context(format_args!("{start} to {verb} service {}", self.args.str("name"))))
+        let done =
+            self.cx.gate.perform(&format!("systemctl {verb} {}", self.args.name.unwrap_or_default()), undo, || {
+                self.cx.host.probe(self.for_unit(verb))?.checked()
+            });
+        done.map(drop).map_err(|error| {
+            error.context(format_args!("{start} to {verb} service {}", self.args.name.unwrap_or_default()))
+        })
     }
 }

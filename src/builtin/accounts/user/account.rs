@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::Params;
 use crate::builtin::accounts::group::{overrides, program};
 use crate::facts::accounts::Table;
 use crate::module::prelude::*;
@@ -15,8 +16,8 @@ fn group(cx: &Context, name: &str) -> Result<(String, u32)> {
     }
 }
 
-fn wanted_groups(args: &Args, cx: &Context) -> Result<BTreeSet<String>> {
-    let names = args.strs("groups").into_iter().flat_map(|names| names.split(',')).map(str::trim);
+fn wanted_groups(args: &Params, cx: &Context) -> Result<BTreeSet<String>> {
+    let names = args.groups.iter().copied().flat_map(|names| names.split(',')).map(str::trim);
     names.filter(|name| !name.is_empty()).map(|name| Ok(group(cx, name)?.0)).collect()
 }
 
@@ -24,30 +25,37 @@ fn listed(groups: &BTreeSet<String>) -> String {
     groups.iter().map(String::as_str).collect::<Vec<_>>().join(",")
 }
 
-pub fn create(args: &Args, cx: &Context) -> Result<()> {
-    let (name, local, with_home) = (args.str("name"), args.flag("local"), args.flag("create_home"));
-    let (groups, primary) = (wanted_groups(args, cx)?, args.opt_str("group").map(|name| group(cx, name)).transpose()?);
+fn login_overrides(args: &Params) -> Result<Vec<String>> {
+    overrides(
+        args.local,
+        &[("uid_min", args.uid_min.into()), ("uid_max", args.uid_max.into()), ("umask", args.umask.into())],
+    )
+}
+
+pub fn create(args: &Params, cx: &Context) -> Result<()> {
+    let (name, local, with_home) = (args.name, args.local, args.create_home);
+    let (groups, primary) = (wanted_groups(args, cx)?, args.group.map(|name| group(cx, name)).transpose()?);
     let has_namesake = primary.is_none() && cx.host.group(name)?.is_some();
-    let has_selinux = args.is_given("seuser") && cx.host.exists("/sys/fs/selinux/enforce");
-    if args.is_given("seuser") && !has_selinux {
+    let has_selinux = args.seuser.is_some() && cx.host.exists("/sys/fs/selinux/enforce");
+    if args.seuser.is_some() && !has_selinux {
         cx.warn("'seuser' is ignored, since SELinux is not enabled");
     }
-    let add = program(args, "useradd")
-        .option("-u", args.int("uid").map(|uid| uid.to_string()))
-        .flag("-o", args.is_given("uid") && args.flag("non_unique"))
+    let add = program(args.local, "useradd")
+        .option("-u", args.uid.map(|uid| uid.to_string()))
+        .flag("-o", args.uid.is_some() && args.non_unique)
         .option("-g", primary.map(|(name, _)| name))
         .flag(if local { "-n" } else { "-N" }, has_namesake)
         .option("-G", (!local && !groups.is_empty()).then(|| listed(&groups)))
-        .option("-c", args.opt_str("comment"))
-        .option("-d", args.opt_str("home"))
-        .option("-s", args.opt_str("shell"))
-        .option("-Z", args.opt_str("seuser").filter(|_| has_selinux))
-        .option("-k", args.opt_str("skeleton").filter(|_| with_home))
+        .option("-c", args.comment)
+        .option("-d", args.home.map(text_of))
+        .option("-s", args.shell)
+        .option("-Z", args.seuser.filter(|_| has_selinux))
+        .option("-k", args.skeleton.filter(|_| with_home))
         .flag("-m", with_home && !local)
         .flag("-M", !with_home)
-        .flag("-r", args.flag("system"))
-        .args(overrides(args, &["uid_min", "uid_max", "umask"])?);
-    let home = args.opt_path("home").map_or_else(|| Path::new("/home").join(name), PathBuf::from);
+        .flag("-r", args.system)
+        .args(login_overrides(args)?);
+    let home = args.home.map_or_else(|| Path::new("/home").join(name), PathBuf::from);
     if with_home {
         cx.gate.parents(&home)?;
     }
@@ -62,15 +70,18 @@ pub fn create(args: &Args, cx: &Context) -> Result<()> {
 }
 
 /// Takes a new account away, unless anyone has changed it, or has given it a group or a crontab.
-fn removal(args: &Args, cx: &Context) -> Result<Reversal> {
-    let name = args.str("name");
+fn removal(args: &Params, cx: &Context) -> Result<Reversal> {
+    let name = args.name;
     let row = |table| Probe::file(table).matching("^{}:.*", &[name]);
-    let reversal =
-        Reversal::setting(format!("the user {name}"), row("/etc/passwd"), program(args, "userdel").args(["--", name]))
-            .and_while(row("/etc/shadow"))
-            .and_while(Probe::file("/etc/group").matching(r"^([^:\n]*):.*[:,]{}(?:,.*)?$", &[name]))
-            .and_while(Probe::file(Path::new("/var/spool/cron/crontabs").join(name)))
-            .and_while(Probe::file(Path::new("/var/spool/cron").join(name)));
+    let reversal = Reversal::setting(
+        format!("the user {name}"),
+        row("/etc/passwd"),
+        program(args.local, "userdel").args(["--", name]),
+    )
+    .and_while(row("/etc/shadow"))
+    .and_while(Probe::file("/etc/group").matching(r"^([^:\n]*):.*[:,]{}(?:,.*)?$", &[name]))
+    .and_while(Probe::file(Path::new("/var/spool/cron/crontabs").join(name)))
+    .and_while(Probe::file(Path::new("/var/spool/cron").join(name)));
     // userdel also takes a group of the same name that was there before the user.
     Ok(match Table::read(cx.host, "/etc/group")?.row(name).and_then(|row| row.get(2).copied()) {
         Some(gid) => reversal.then(Command::of(["groupadd", "-f", "-o", "-g", gid, "--", name])),
@@ -78,44 +89,40 @@ fn removal(args: &Args, cx: &Context) -> Result<Reversal> {
     })
 }
 
-pub fn modify(args: &Args, cx: &Context, user: &Account) -> Result<()> {
-    overrides(args, &["uid_min", "uid_max", "umask"])?;
-    let (name, local) = (user.name.as_str(), args.flag("local"));
-    let text = |parameter| args.get(parameter).map(|value| value.text().into_owned());
-    let primary = args.opt_str("group").map(|name| group(cx, name)).transpose()?.map(|(_, gid)| gid.to_string());
+pub fn modify(args: &Params, cx: &Context, user: &Account) -> Result<()> {
+    login_overrides(args)?;
+    let (name, local) = (user.name.as_str(), args.local);
+    let primary = args.group.map(|name| group(cx, name)).transpose()?.map(|(_, gid)| gid.to_string());
     // Each with usermod's flag, and its place in the user's row.
     let fields = [
-        ("uid", "-u", 2, user.uid.to_string(), text("uid")),
+        ("uid", "-u", 2, user.uid.to_string(), args.uid.map(|uid| uid.to_string())),
         ("gid", "-g", 3, user.gid.to_string(), primary),
-        ("comment", "-c", 4, user.comment.clone(), text("comment")),
-        ("home", "-d", 5, user.home.to_string_lossy().into(), text("home")),
-        ("shell", "-s", 6, user.shell.to_string_lossy().into(), text("shell")),
+        ("comment", "-c", 4, user.comment.clone(), args.comment.map(String::from)),
+        ("home", "-d", 5, user.home.to_string_lossy().into(), args.home.map(|home| text_of(home).into())),
+        ("shell", "-s", 6, user.shell.to_string_lossy().into(), args.shell.map(String::from)),
     ];
-    let mut usermod = program(args, "usermod");
+    let mut usermod = program(args.local, "usermod");
     let mut reversals = Vec::new();
     for (field, flag, index, old, new) in fields {
         let Some(new) = new.filter(|new| *new != old) else { continue };
         cx.gate.show(&format!("{field} of {name}"), &format!("{old}\n"), &format!("{new}\n"));
-        let moves = flag == "-d" && args.flag("move_home");
+        let moves = flag == "-d" && args.move_home;
         let is_stuck = moves && local && !cx.host.exists(&user.home);
         if is_stuck {
             cx.warn(format!("Ignoring move_home since the home folder {old} does not exist"));
         }
         let set = |command: Command, value: &str| {
-            command
-                .args([flag, value])
-                .flag("-m", moves && !is_stuck)
-                .flag("-o", flag == "-u" && args.flag("non_unique"))
+            command.args([flag, value]).flag("-m", moves && !is_stuck).flag("-o", flag == "-u" && args.non_unique)
         };
         usermod = set(usermod, &new);
-        let back = set(program(args, "usermod"), &old).args(["--", name]);
+        let back = set(program(args.local, "usermod"), &old).args(["--", name]);
         let subject = format!("the {field} of the user {name}");
         reversals.push(Reversal::setting(subject, Probe::field("/etc/passwd", name, index), back));
     }
-    if args.is_given("groups") {
+    if args.bound.is_given("groups") {
         let current: BTreeSet<String> = Table::read(cx.host, "/etc/group")?.groups_of(name).map(String::from).collect();
         let mut wanted = wanted_groups(args, cx)?;
-        if args.flag("append") {
+        if args.append {
             wanted.extend(current.iter().cloned());
         }
         if local {
@@ -129,7 +136,7 @@ pub fn modify(args: &Args, cx: &Context, user: &Account) -> Result<()> {
                 reversals.push(membership(name, group, back));
             }
         }
-    } else if args.flag("append") {
+    } else if args.append {
         cx.warn("'append' is set, but no 'groups' are given, so it does nothing");
     }
     if !reversals.is_empty() {
@@ -152,9 +159,8 @@ fn move_between(cx: &Context, user: &str, current: &BTreeSet<String>, wanted: &B
     Ok(())
 }
 
-pub fn remove(args: &Args, cx: &Context) -> Result<()> {
-    let userdel =
-        program(args, "userdel").flag("-f", args.flag("force") && !args.flag("local")).flag("-r", args.flag("remove"));
-    let undo = Reversal::none(format!("the user {}", args.str("name")), "its removal has no undo");
-    cx.gate.run(userdel.args(["--", args.str("name")]), undo).map(drop)
+pub fn remove(args: &Params, cx: &Context) -> Result<()> {
+    let userdel = program(args.local, "userdel").flag("-f", args.force && !args.local).flag("-r", args.remove);
+    let undo = Reversal::none(format!("the user {}", args.name), "its removal has no undo");
+    cx.gate.run(userdel.args(["--", args.name]), undo).map(drop)
 }

@@ -1,20 +1,20 @@
 //! The user's home folder and SSH key.
 
+use super::Params;
 use crate::builtin::accounts::keygen;
 use crate::facts::accounts::login_default;
 use crate::module::prelude::*;
 use crate::system::{Account, LinkKind, Walk};
 
 /// For a user who exists, but has none or half of one. What is there stays.
-pub fn create(args: &Args, cx: &Context, user: &Account) -> Result<()> {
+pub fn create(args: &Params, cx: &Context, user: &Account) -> Result<()> {
     let octal = |text: Option<String>| u32::from_str_radix(&text?, 8).ok();
-    let umask =
-        || octal(args.opt_str("umask").map(String::from).or_else(|| login_default(cx.host, "UMASK"))).unwrap_or(0o22);
+    let umask = || octal(args.umask.map(String::from).or_else(|| login_default(cx.host, "UMASK"))).unwrap_or(0o22);
     let mode = octal(login_default(cx.host, "HOME_MODE")).unwrap_or_else(|| 0o777 & !umask());
     let owned = |mode| Attributes::with_mode(mode).owned_by(user.uid, user.gid);
     cx.gate.parents(&user.home)?;
     cx.gate.directory(&user.home, &owned(mode))?;
-    let skeleton = Path::new(args.opt_str("skeleton").unwrap_or("/etc/skel"));
+    let skeleton = Path::new(args.skeleton.unwrap_or("/etc/skel"));
     for entry in if cx.host.is_dir(skeleton) { cx.host.walk(skeleton, Walk::default())? } else { Vec::new() } {
         let (source, path, attributes) =
             (skeleton.join(entry.path()), user.home.join(entry.path()), owned(entry.stat.mode));
@@ -37,14 +37,13 @@ pub fn create(args: &Args, cx: &Context, user: &Account) -> Result<()> {
 }
 
 /// Makes the key unless there is one, and gives its return values.
-pub fn ssh_key(args: &Args, cx: &Context, user: &Account) -> Result<Map> {
-    let kind = args.str("ssh_key_type");
-    let path = user.home.join(args.opt_str("ssh_key_file").unwrap_or(&format!(".ssh/id_{kind}")));
+pub fn ssh_key(args: &Params, cx: &Context, user: &Account) -> Result<Map> {
+    let kind = args.ssh_key_type;
+    let path = user.home.join(args.ssh_key_file.unwrap_or(&format!(".ssh/id_{kind}")));
     let public_path = keygen::public_path(&path);
     let steps = cx.gate.steps(&format!("ssh key {}", path.display()));
     let is_half_made = steps.were_cut_short && cx.host.lstat(&public_path)?.is_none();
-    if args.flag("force") || is_half_made || (cx.host.lstat(&path)?.is_none() && cx.host.lstat(&public_path)?.is_none())
-    {
+    if args.force || is_half_made || (cx.host.lstat(&path)?.is_none() && cx.host.lstat(&public_path)?.is_none()) {
         if !cx.host.is_dir(&user.home) {
             cx.gate.presume(Error::new(format!("User {} home directory does not exist", user.name)))?;
         }
@@ -52,9 +51,9 @@ pub fn ssh_key(args: &Args, cx: &Context, user: &Account) -> Result<Map> {
             cx.gate.directory(folder, &Attributes::with_mode(0o700).owned_by(user.uid, user.gid))?;
         }
         let comment = format!("ansible-generated on {}", cx.host.identity().node_name);
-        let options = Command::of(["-t", kind, "-C", args.opt_str("ssh_key_comment").unwrap_or(&comment)])
-            .option("-b", args.int("ssh_key_bits").filter(|&bits| bits > 0).map(|bits| bits.to_string()));
-        let pair = keygen::generate(cx, options, args.str("ssh_key_passphrase"))?;
+        let options = Command::of(["-t", kind, "-C", args.ssh_key_comment.unwrap_or(&comment)])
+            .option("-b", args.ssh_key_bits.filter(|&bits| bits > 0).map(|bits| bits.to_string()));
+        let pair = keygen::generate(cx, options, args.ssh_key_passphrase.unwrap_or_default())?;
         steps.begin()?;
         pair.save(cx, &path, &Attributes::default().owned_by(user.uid, user.gid))?;
     }

@@ -1,30 +1,29 @@
 //! The user's row in `/etc/shadow`.
 
+use super::{Params, UpdatePassword};
 use crate::facts::accounts::Table;
 use crate::module::prelude::*;
 
-/// Each parameter that counts days, with its field of the row and its flag of `chage`.
-const AGEING: [(&str, usize, &str); 5] = [
-    ("password_expire_min", 3, "-m"),
-    ("password_expire_max", 4, "-M"),
-    ("password_expire_warn", 5, "-W"),
-    ("password_expire_account_disable", 6, "-I"),
-    ("expires", 7, "-E"),
-];
-
-pub fn apply(args: &Args, cx: &Context, is_new: bool) -> Result<()> {
+pub fn apply(args: &Params, cx: &Context, is_new: bool) -> Result<()> {
+    // Each in days, with its field of the shadow file and chage's flag.
+    let ageing = [
+        ("password_expire_min", args.password_expire_min, 3, "-m"),
+        ("password_expire_max", args.password_expire_max, 4, "-M"),
+        ("password_expire_warn", args.password_expire_warn, 5, "-W"),
+        ("password_expire_account_disable", args.password_expire_account_disable, 6, "-I"),
+        ("expires", args.expires.map(|seconds| (seconds / 86_400.0).floor() as i64), 7, "-E"),
+    ];
     // Only root can read the file, so it is left alone unless the task is about it.
-    if !AGEING.iter().map(|(name, ..)| name).chain(&["password", "password_lock"]).any(|name| args.is_given(name)) {
+    if args.password.is_none() && args.password_lock.is_none() && ageing.iter().all(|(_, days, ..)| days.is_none()) {
         return Ok(());
     }
-    let (name, shadow) = (args.str("name"), Table::read(cx.host, "/etc/shadow")?);
+    let (name, shadow) = (args.name, Table::read(cx.host, "/etc/shadow")?);
     let row = shadow.row(name).unwrap_or_default();
     set_hash(args, cx, &row, is_new)?;
     let mut chage = Command::new("chage");
     let mut reversals = Vec::new();
-    for (parameter, field, flag) in AGEING {
-        let unit = if parameter == "expires" { 86_400.0 } else { 1.0 };
-        let Some(wanted) = args.float(parameter).map(|amount| ((amount / unit).floor() as i64).max(-1)) else {
+    for (parameter, days, field, flag) in ageing {
+        let Some(wanted) = days.map(|days| days.max(-1)) else {
             continue;
         };
         let current = row.get(field).and_then(|days| days.parse().ok()).unwrap_or(-1);
@@ -41,16 +40,16 @@ pub fn apply(args: &Args, cx: &Context, is_new: bool) -> Result<()> {
     Ok(())
 }
 
-fn set_hash(args: &Args, cx: &Context, row: &[&str], is_new: bool) -> Result<()> {
+fn set_hash(args: &Params, cx: &Context, row: &[&str], is_new: bool) -> Result<()> {
     let current = row.get(1).copied().unwrap_or_default();
-    let (name, lock) = (args.str("name"), args.opt_flag("password_lock"));
+    let (name, lock) = (args.name, args.password_lock);
     let chpasswd = |hash: &str| Command::of(["chpasswd", "-e"]).stdin(format!("{name}:{hash}\n"));
-    let given = args.opt_str("password");
+    let given = args.password;
     if given.is_some_and(|given| !looks_hashed(given)) {
         cx.warn("`password` does not look like a hash, so no password will match it; use the password_hash filter");
     }
     let is_due = |hash: &&str| {
-        (is_new || args.str("update_password") == "always")
+        (is_new || args.update_password == UpdatePassword::Always)
             && (hash.trim_start_matches('!') != current.trim_start_matches('!')
                 || is_new && *hash != current && lock != Some(true))
     };

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::io::Read;
 use std::path::Component;
 
+use super::Params;
 use crate::module::prelude::*;
 use crate::system::{LinkKind, Time, Wildcard};
 
@@ -31,7 +32,7 @@ pub struct Member {
 }
 
 pub struct Extraction<'a> {
-    args: &'a Args,
+    args: &'a Params<'a>,
     cx: &'a Context<'a>,
     /// Without links.
     dest: PathBuf,
@@ -53,18 +54,18 @@ pub struct Extraction<'a> {
 }
 
 impl<'a> Extraction<'a> {
-    pub fn new(args: &'a Args, cx: &'a Context<'a>, strip: usize, secret: bool) -> Result<Extraction<'a>> {
+    pub fn new(args: &'a Params<'a>, cx: &'a Context<'a>, strip: usize, secret: bool) -> Result<Extraction<'a>> {
         let wildcards =
-            |name| args.strs(name).into_iter().map(|pattern| Wildcard::new(pattern.trim_end_matches('/'))).collect();
+            |patterns: &[&str]| patterns.iter().map(|pattern| Wildcard::new(pattern.trim_end_matches('/'))).collect();
         Ok(Extraction {
             args,
             cx,
-            dest: cx.gate.follow(args.path("dest"))?,
-            asked: cx.gate.numbered(&args.attributes()?)?,
+            dest: cx.gate.follow(args.dest)?,
+            asked: cx.gate.numbered(&args.file.attributes()?)?,
             strip,
             secret,
-            include: wildcards("include"),
-            exclude: wildcards("exclude"),
+            include: wildcards(&args.include),
+            exclude: wildcards(&args.exclude),
             checked: HashSet::new(),
             folders: Vec::new(),
             implied: HashSet::new(),
@@ -95,7 +96,7 @@ impl<'a> Extraction<'a> {
         }
         self.enter(path.parent().unwrap_or(&path))?;
         let modified = member.modified.map(|seconds| Time { seconds, nanoseconds: 0 });
-        if self.args.flag("keep_newer")
+        if self.args.keep_newer
             && host.lstat(&path)?.is_some_and(|old| !old.is_link() && Some(old.modified.seconds) > member.modified)
         {
             self.has_kept_newer = true;

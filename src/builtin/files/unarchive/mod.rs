@@ -3,30 +3,15 @@ mod formats;
 
 use extraction::Extraction;
 
-use super::{Fetched, Source, source};
+use super::{Fetched, Source};
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new(
+pub static MODULE: Module = module!(
     "ansible.builtin.unarchive",
     "Unpacks a tar or zip archive into a folder.",
-    run,
+    Params,
+    run
 )
-.params(&[
-    Param::path("src", "The archive; with `remote_src`, also a URL.").required(),
-    Param::path("dest", "The folder, which must exist.").required(),
-    Param::bool("remote_src", "`src` is on the host, not in the playbook.").default("false"),
-    Param::bool("copy", "The opposite of `remote_src`.").default("true"),
-    Param::path("creates", "Do nothing when this path exists."),
-    Param::list("include", "Unpack only the members that match one of these globs."),
-    Param::list("exclude", "Leave out the members that match one of these globs."),
-    Param::bool("keep_newer", "Leave alone the files that are newer than the archive's.").default("false"),
-    Param::bool("list_files", "Return the members' names as `files`.").default("false"),
-    Param::list("extra_opts", "Options of `tar` or `unzip`."),
-    Param::bool("validate_certs", "Check the server's certificate.").default("true"),
-    Param::int("io_buffer_size", "The size of Ansible's buffer; haler chooses its own.").default("65536"),
-    source::DECRYPT,
-])
-.shared(&[file_params::ATTRIBUTES])
 .rules(&[Rule::Exclusive(&["include", "exclude"]), Rule::Exclusive(&["copy", "remote_src"])])
 .notes(
     "haler reads tar, also under gzip, bzip2, xz or zstd, by itself. A zip archive needs the `unzip` program, as in \
@@ -36,10 +21,42 @@ pub static MODULE: Module = Module::new(
          reported as changed for as long as `keep_newer` holds a member back.",
 );
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
-    let (src, dest) = (args.str("src"), args.path("dest"));
-    let steps = cx.gate.steps(&format!("unarchive for {}", args.str("creates")));
-    if let Some(path) = args.opt_str("creates").filter(|path| cx.host.exists(path) && !steps.were_cut_short) {
+params! {
+    struct Params<'a> {
+        /// The archive; with `remote_src`, also a URL.
+        src: &'a str => kind(Kind::Path),
+        /// The folder, which must exist.
+        dest: &'a Path,
+        /// `src` is on the host, not in the playbook.
+        remote_src: bool = "false",
+        /// The opposite of `remote_src`.
+        copy: bool = "true",
+        /// Do nothing when this path exists.
+        creates: Option<&'a str> => kind(Kind::Path),
+        /// Unpack only the members that match one of these globs.
+        include: Vec<&'a str>,
+        /// Leave out the members that match one of these globs.
+        exclude: Vec<&'a str>,
+        /// Leave alone the files that are newer than the archive's.
+        keep_newer: bool = "false",
+        /// Return the members' names as `files`.
+        list_files: bool = "false",
+        /// Options of `tar` or `unzip`.
+        extra_opts: Vec<&'a str>,
+        /// Check the server's certificate.
+        validate_certs: bool = "true",
+        /// The size of Ansible's buffer; haler chooses its own.
+        _io_buffer_size: i64 = "65536",
+        /// Decrypt a source that is encrypted.
+        decrypt: bool = "true",
+        ..file: FileParams,
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
+    let (src, dest) = (args.src, args.dest);
+    let steps = cx.gate.steps(&format!("unarchive for {}", args.creates.unwrap_or_default()));
+    if let Some(path) = args.creates.filter(|path| cx.host.exists(path) && !steps.were_cut_short) {
         return Ok(Outcome::skipped(format!("skipped, since {path} exists")));
     }
     if dest.is_relative() {
@@ -52,8 +69,8 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         cx.gate.presume(Error::new(format!("dest '{}' must be an existing dir", dest.display())))?;
     }
     let (fetched, found);
-    let source = if args.flag("remote_src") || !args.flag("copy") {
-        fetched = Fetched::of(cx, src, args.flag("validate_certs"))?;
+    let source = if args.remote_src || !args.copy {
+        fetched = Fetched::of(cx, src, args.validate_certs)?;
         if !cx.host.is_file(&fetched.path) {
             bail!("Source '{src}' does not exist");
         }
@@ -63,16 +80,16 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             return Err(Error::new("src is a URL, which only the host can fetch").hint("add `remote_src: true`"));
         }
         found = cx.templar.find_file("files", src)?;
-        Source::of_controller(cx, &found, args.flag("decrypt"))?
+        Source::of_controller(cx, &found, args.decrypt)?
     };
-    let options: Vec<&str> = args.strs("extra_opts").into_iter().filter(|option| !option.is_empty()).collect();
+    let options: Vec<&str> = args.extra_opts.iter().copied().filter(|option| !option.is_empty()).collect();
     let strip = match options[..] {
         [] => Some(0),
         [option] => option.strip_prefix("--strip-components=").and_then(|count| count.parse().ok()),
         ["--strip-components", count] => count.parse().ok(),
         _ => None,
     };
-    if args.is_given("creates") {
+    if args.creates.is_some() {
         steps.begin()?;
     }
     let mut extraction = Extraction::new(args, cx, strip.unwrap_or(0), source.is_secret())?;
@@ -85,6 +102,6 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     steps.finish()?;
     Ok(Outcome::from(file_params::describe(cx.host, dest)?)
         .with_all(map! { "dest" => dest, "src" => super::fetched::without_login(src), "handler" => handler })
-        .with_some("files", args.flag("list_files").then_some(names))
+        .with_some("files", args.list_files.then_some(names))
         .changed(cx.gate.changed() || is_held_back))
 }

@@ -7,10 +7,14 @@ use crate::change::Steps;
 use crate::module::prelude::*;
 use crate::system::Time;
 
-pub const RETRIES: &[Param] = &[
-    Param::int("update_cache_retries", "How often to try fetching the lists.").default("5"),
-    Param::int("update_cache_retry_max_delay", "The most seconds between two tries.").default("12"),
-];
+params! {
+    struct Retries<'a> {
+        /// How often to try fetching the lists.
+        update_cache_retries: i64 = "5",
+        /// The most seconds between two tries.
+        update_cache_retry_max_delay: i64 = "12",
+    }
+}
 
 /// A source that cannot be reached is an error, and it is haler that tries again.
 const UPDATE: [&str; 7] = ["apt-get", "-q", "-o", "APT::Update::Error-Mode=any", "-o", "Acquire::Retries=0", "update"];
@@ -30,17 +34,16 @@ pub fn age(host: &Host) -> i64 {
     (Time::now().seconds - updated_at(host).seconds).max(0)
 }
 
-/// Whether the lists are new now. It reads [`RETRIES`].
-pub fn update(args: &Args, cx: &Context) -> Result<bool> {
-    let (before, tries) = (updated_at(cx.host), args.int("update_cache_retries").unwrap_or(1));
-    let patience = args.values().get("lock_timeout").and_then(Value::as_int).unwrap_or(locks::PATIENCE);
+/// Whether the lists are new now. `patience` is how many seconds to wait for apt's lock.
+pub(crate) fn update(retries: &Retries, patience: i64, cx: &Context) -> Result<bool> {
+    let before = updated_at(cx.host);
     let fetch = || {
         let mut attempt = 1;
         loop {
             locks::wait(cx, &["/var/lib/apt/lists/lock"], patience)?;
             match cx.host.probe(Command::of(UPDATE).untranslated())?.checked() {
-                Err(_) if attempt < tries && cx.host.identity().uid == 0 => {
-                    let delay = (1 << (attempt - 1).min(20)).min(args.int("update_cache_retry_max_delay").unwrap_or(0));
+                Err(_) if attempt < retries.update_cache_retries && cx.host.identity().uid == 0 => {
+                    let delay = (1 << (attempt - 1).min(20)).min(retries.update_cache_retry_max_delay);
                     cx.host.sleep(Duration::from_secs(delay.max(0) as u64))?;
                     attempt += 1;
                 }

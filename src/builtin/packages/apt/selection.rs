@@ -52,8 +52,7 @@ fn offered_names(host: &Host, pattern: &str) -> Result<Vec<String>> {
 
 /// The newest version that matches a pattern; else the one that the pins prefer.
 fn best_version(apt: &AptGet, name: &str, wanted: Version) -> Result<String> {
-    let policy =
-        Command::new("apt-cache").option("-t", apt.args.opt_str("default_release")).args(["policy", "--", name]);
+    let policy = Command::new("apt-cache").option("-t", apt.args.default_release).args(["policy", "--", name]);
     let said = apt.cx.host.probe(policy.untranslated())?.checked()?.out();
     // They come newest first.
     let offered = said.lines().filter_map(|line| {
@@ -83,7 +82,7 @@ pub fn install(apt: &AptGet, specs: &[&str], latest: bool) -> Result<Outcome> {
         for name in if is_glob(name) { offered_names(host, name)? } else { vec![name.into()] } {
             let installed = database.installed(&name).map(|package| package.version());
             let is_settled = match (installed, wanted) {
-                (None, _) => apt.args.flag("only_upgrade"),
+                (None, _) => apt.args.only_upgrade,
                 _ if latest => false,
                 (Some(_), Version::Any) => true,
                 (Some(version), Version::Matching(pattern)) => Wildcard::new(pattern).matches(version),
@@ -131,7 +130,7 @@ pub fn remove(apt: &AptGet, specs: &[&str]) -> Result<Outcome> {
                 Version::Matching(pattern) => Wildcard::new(pattern).matches(package.version()),
                 Version::AtLeast(least) => is_at_least(apt.cx.host, package.version(), least)?,
             };
-            if is_meant && (package.is_unpacked() || (apt.args.flag("purge") && package.state() == "config-files")) {
+            if is_meant && (package.is_unpacked() || (apt.args.purge && package.state() == "config-files")) {
                 present.push(format!("{}:{}", package.name(), package.architecture()));
             }
         }
@@ -156,11 +155,9 @@ pub fn install_file(apt: &AptGet, place: &str) -> Result<Outcome> {
         let package =
             control.all().next().ok_or_else(|| Error::new(format!("{} names no package", fetched.path.display())))?;
         match database.installed(&format!("{}:{}", package.name(), package.architecture())).map(|old| old.version()) {
-            Some(version) if version == package.version() && !args.flag("force") => continue,
+            Some(version) if version == package.version() && !args.force => continue,
             Some(version)
-                if !args.flag("force")
-                    && !args.flag("allow_downgrade")
-                    && is_at_least(cx.host, version, package.version())? =>
+                if !args.force && !args.allow_downgrade && is_at_least(cx.host, version, package.version())? =>
             {
                 bail!("A later version is already installed")
             }
@@ -173,7 +170,7 @@ pub fn install_file(apt: &AptGet, place: &str) -> Result<Outcome> {
     }
     let install = apt
         .command("install")
-        .flag("--reinstall", args.flag("force"))
-        .flag("--no-install-recommends", !args.flag("install_recommends"));
+        .flag("--reinstall", args.force)
+        .flag("--no-install-recommends", !args.install_recommends.unwrap_or(false));
     apt.transact(install.arg("--").args(files))
 }

@@ -1,5 +1,6 @@
 //! Running apt-get: first a simulation, which tells whether anything changes and whether that can be undone.
 
+use super::Params;
 use super::{mend, policy};
 use crate::builtin::packages::locks;
 use crate::builtin::packages::undo::Transaction;
@@ -9,7 +10,7 @@ use crate::system::Output;
 use crate::system::dpkg::unattended;
 
 pub struct AptGet<'a> {
-    pub args: &'a Args,
+    pub args: &'a Params<'a>,
     pub cx: &'a Context<'a>,
 }
 
@@ -17,24 +18,24 @@ impl AptGet<'_> {
     /// `verb`, with the task's options.
     pub fn command(&self, verb: &str) -> Command {
         let args = self.args;
-        let for_dpkg = args.str("dpkg_options").split(',').map(str::trim).filter(|option| !option.is_empty());
+        let for_dpkg = args.dpkg_options.split(',').map(str::trim).filter(|option| !option.is_empty());
         let settings = for_dpkg
             .map(|option| format!("Dpkg::Options::=--{option}"))
-            .chain(args.opt_flag("install_recommends").map(|wanted| format!("APT::Install-Recommends={wanted}")))
-            .chain(args.int("lock_timeout").map(|seconds| format!("DPkg::Lock::Timeout={seconds}")))
+            .chain(args.install_recommends.map(|wanted| format!("APT::Install-Recommends={wanted}")))
+            .chain([format!("DPkg::Lock::Timeout={}", args.lock_timeout)])
             // Else a name that is unknown is taken for a regular expression.
             .chain(["APT::Cmd::Pattern-Only=true".into()]);
         Command::of(["apt-get", "-y", "-q"])
             .args(settings.flat_map(|setting| ["-o".into(), setting]))
-            .option("-t", args.opt_str("default_release").filter(|release| !release.is_empty()))
-            .flag("--force-yes", args.flag("force"))
-            .flag("--auto-remove", args.flag("autoremove"))
-            .flag("--purge", args.flag("purge") && (args.flag("autoremove") || verb == "remove"))
-            .flag("--no-remove", args.flag("fail_on_autoremove") && verb != "remove")
-            .flag("--only-upgrade", args.flag("only_upgrade") && verb == "install")
-            .flag("--allow-unauthenticated", args.flag("allow_unauthenticated"))
-            .flag("--allow-downgrades", args.flag("allow_downgrade"))
-            .flag("--allow-change-held-packages", args.flag("allow_change_held_packages"))
+            .option("-t", args.default_release.filter(|release| !release.is_empty()))
+            .flag("--force-yes", args.force)
+            .flag("--auto-remove", args.autoremove)
+            .flag("--purge", args.purge && (args.autoremove || verb == "remove"))
+            .flag("--no-remove", args.fail_on_autoremove && verb != "remove")
+            .flag("--only-upgrade", args.only_upgrade && verb == "install")
+            .flag("--allow-unauthenticated", args.allow_unauthenticated)
+            .flag("--allow-downgrades", args.allow_downgrade)
+            .flag("--allow-change-held-packages", args.allow_change_held_packages)
             .arg(verb)
     }
 
@@ -71,7 +72,7 @@ impl AptGet<'_> {
     pub fn change(&self, command: Command, undo: Undo) -> Result<Option<Output>> {
         let Context { host, gate, .. } = self.cx;
         gate.perform(&command.program().to_string_lossy(), undo, || {
-            locks::wait(self.cx, locks::DPKG, self.args.int("lock_timeout").unwrap_or(0))?;
+            locks::wait(self.cx, locks::DPKG, self.args.lock_timeout)?;
             let work = || {
                 if mend::is_needed(host) {
                     self.cx.warn(mend::MENDED);
@@ -79,7 +80,7 @@ impl AptGet<'_> {
                 }
                 host.probe(unattended(command.clone()))?.checked()
             };
-            match self.args.int("policy_rc_d") {
+            match self.args.policy_rc_d {
                 Some(code) => policy::answering(host, code, work),
                 None if policy::is_left_behind(host) => policy::restore(host).and_then(|()| work()),
                 None => work(),

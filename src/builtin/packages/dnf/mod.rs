@@ -7,70 +7,99 @@ use crate::module::prelude::*;
 use crate::system::Wildcard;
 use crate::system::rpm;
 
-pub static MODULE: Module = Module::new("ansible.builtin.dnf", "Installs, upgrades or removes RPM packages.", run)
+pub static MODULE: Module = module!("ansible.builtin.dnf", "Installs, upgrades or removes RPM packages.", Params, run)
     .aliases(&["ansible.builtin.dnf5", "ansible.builtin.yum"])
-    .params(&[
-        Param::list("name", "The packages: names, versions, globs, `@groups`, files or URLs.").aliases(&["pkg"]),
-        Param::str("state", "What to make of them; by default `present`.").choices(&[
-            "absent",
-            "installed",
-            "latest",
-            "present",
-            "removed",
-        ]),
-        Param::str("list", "Only list `installed`, `available`, `updates`, `repos`, or the packages of this name."),
-        Param::list("enablerepo", "Repositories to use this once."),
-        Param::list("disablerepo", "Repositories to pass over this once."),
-        Param::list("enable_plugin", "Plugins to use this once."),
-        Param::list("disable_plugin", "Plugins to pass over this once."),
-        Param::list("exclude", "Packages to leave alone."),
-        Param::str("disable_excludes", "Ignore the configured excludes: `all`, `main` or a repository's."),
-        Param::str("conf_file", "dnf's configuration file."),
-        Param::str("installroot", "The root of the system to change.").default("/"),
-        Param::str("releasever", "The release to take packages for."),
-        Param::bool("update_cache", "First fetch the repositories' metadata.")
-            .aliases(&["expire-cache"])
-            .default("false"),
-        Param::bool("cacheonly", "Fetch no metadata.").default("false"),
-        Param::bool("update_only", "Pass over the packages that are not installed.").default("false"),
-        Param::bool("security", "Take only security updates.").default("false"),
-        Param::bool("bugfix", "Take only bug fixes.").default("false"),
-        Param::bool("autoremove", "Remove the packages that nothing needs any more.").default("false"),
-        Param::bool("allow_downgrade", "Accept an older version.").default("false"),
-        Param::bool("allowerasing", "Remove packages that are in the way.").default("false"),
-        Param::bool("best", "Take the newest version, or fail."),
-        Param::bool("nobest", "The opposite of `best`."),
-        Param::bool("skip_broken", "Pass over packages that cannot be installed.").default("false"),
-        Param::bool("install_weak_deps", "Also install what is only recommended.").default("true"),
-        Param::bool("download_only", "Download, and install nothing.").default("false"),
-        Param::str("download_dir", "Where `download_only` puts the packages."),
-        Param::bool("disable_gpg_check", "Accept unsigned packages.").default("false"),
-        Param::bool("sslverify", "Check the repositories' certificates.").default("true"),
-        Param::bool("validate_certs", "Check the certificate of a package's URL.").default("true"),
-        Param::int("lock_timeout", "How many seconds to wait for another package manager.").default("30"),
-        Param::str("use_backend", "haler runs the host's `dnf` program, whichever it is.")
-            .choices(&["auto", "dnf", "dnf4", "dnf5", "yum", "yum4"])
-            .default("auto"),
-        Param::bool("auto_install_module_deps", "haler needs no Python bindings, so it never installs them.")
-            .default("true"),
-    ])
     .rules(&[Rule::Exclusive(&["name", "list"]), Rule::Exclusive(&["best", "nobest"])])
     .notes("Installing new packages can be undone; upgrading and removing cannot. It is tested against dnf 4 only.");
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+choices! {
+    pub(crate) enum State {
+        Absent = "absent",
+        Installed = "installed",
+        Latest = "latest",
+        Present = "present",
+        Removed = "removed",
+    }
+}
+
+params! {
+    struct Params<'a> {
+        /// The packages: names, versions, globs, `@groups`, files or URLs.
+        name: Vec<&'a str> => aliases(&["pkg"]),
+        /// What to make of them; by default `present`.
+        state: Option<State>,
+        /// Only list `installed`, `available`, `updates`, `repos`, or the packages of this name.
+        list: Option<&'a str>,
+        /// Repositories to use this once.
+        enablerepo: Vec<&'a str>,
+        /// Repositories to pass over this once.
+        disablerepo: Vec<&'a str>,
+        /// Plugins to use this once.
+        enable_plugin: Vec<&'a str>,
+        /// Plugins to pass over this once.
+        disable_plugin: Vec<&'a str>,
+        /// Packages to leave alone.
+        exclude: Vec<&'a str>,
+        /// Ignore the configured excludes: `all`, `main` or a repository's.
+        disable_excludes: Option<&'a str>,
+        /// dnf's configuration file.
+        conf_file: Option<&'a str>,
+        /// The root of the system to change.
+        installroot: &'a str = "/",
+        /// The release to take packages for.
+        releasever: Option<&'a str>,
+        /// First fetch the repositories' metadata.
+        update_cache: bool = "false" => aliases(&["expire-cache"]),
+        /// Fetch no metadata.
+        cacheonly: bool = "false",
+        /// Pass over the packages that are not installed.
+        update_only: bool = "false",
+        /// Take only security updates.
+        security: bool = "false",
+        /// Take only bug fixes.
+        bugfix: bool = "false",
+        /// Remove the packages that nothing needs any more.
+        autoremove: bool = "false",
+        /// Accept an older version.
+        allow_downgrade: bool = "false",
+        /// Remove packages that are in the way.
+        allowerasing: bool = "false",
+        /// Take the newest version, or fail.
+        best: Option<bool>,
+        /// The opposite of `best`.
+        nobest: Option<bool>,
+        /// Pass over packages that cannot be installed.
+        skip_broken: bool = "false",
+        /// Also install what is only recommended.
+        install_weak_deps: bool = "true",
+        /// Download, and install nothing.
+        download_only: bool = "false",
+        /// Where `download_only` puts the packages.
+        download_dir: Option<&'a str>,
+        /// Accept unsigned packages.
+        disable_gpg_check: bool = "false",
+        /// Check the repositories' certificates.
+        sslverify: bool = "true",
+        /// Check the certificate of a package's URL.
+        validate_certs: bool = "true",
+        /// How many seconds to wait for another package manager.
+        lock_timeout: i64 = "30",
+        /// haler runs the host's `dnf` program, whichever it is.
+        _use_backend: &'a str = "auto" => choices(&["auto", "dnf", "dnf4", "dnf5", "yum", "yum4"]),
+        /// haler needs no Python bindings, so it never installs them.
+        _auto_install_module_deps: bool = "true",
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let dnf = Dnf::new(args, cx)?;
-    let names: Vec<&str> = args
-        .strs("name")
-        .into_iter()
-        .flat_map(|names| names.split(','))
-        .map(str::trim)
-        .filter(|name| !name.is_empty())
-        .collect();
-    let state = args.opt_str("state").unwrap_or(if args.flag("autoremove") { "absent" } else { "present" });
-    if let Some(subject) = args.opt_str("list") {
+    let names: Vec<&str> =
+        args.name.iter().flat_map(|names| names.split(',')).map(str::trim).filter(|name| !name.is_empty()).collect();
+    let state = args.state.unwrap_or(if args.autoremove { State::Absent } else { State::Present });
+    if let Some(subject) = args.list {
         return Ok(Outcome::new().with("results", dnf.list(subject)?).with("msg", ""));
     }
-    if args.flag("update_cache") && names.is_empty() {
+    if args.update_cache && names.is_empty() {
         cx.gate.need_network()?;
         cx.gate.run(dnf.command("makecache"), Undo::Needless)?;
         return Ok(Outcome::new()
@@ -79,11 +108,11 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
             .with("results", Vec::<Value>::new())
             .changed(false));
     }
-    let is_removal = matches!(state, "absent" | "removed");
+    let is_removal = matches!(state, State::Absent | State::Removed);
     let (mut there, mut missing, mut files) = (Vec::new(), Vec::new(), Vec::new());
     for name in names {
         let (is_there, spec) = if name.ends_with(".rpm") || name.contains("://") {
-            let file = files.push_mut(Fetched::of(cx, name, args.flag("validate_certs"))?);
+            let file = files.push_mut(Fetched::of(cx, name, args.validate_certs)?);
             let installed = installed_from(cx.host, dnf.root, &file.path)?;
             (installed.is_some(), installed.unwrap_or(file.path.to_string_lossy().into()))
         } else if name.starts_with('@') {
@@ -97,14 +126,14 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     let mut results = Vec::new();
     for (verb, specs, is_due) in [
         ("remove", &there, is_removal),
-        ("upgrade", &there, state == "latest"),
-        ("install", &missing, !is_removal && !args.flag("update_only")),
+        ("upgrade", &there, state == State::Latest),
+        ("install", &missing, !is_removal && !args.update_only),
     ] {
         if is_due && !specs.is_empty() {
             results.extend(dnf.transact(verb, specs.clone())?);
         }
     }
-    if args.flag("autoremove") {
+    if args.autoremove {
         results.extend(dnf.transact("autoremove", Vec::new())?);
     }
     let message = if results.is_empty() { "Nothing to do" } else { "" };

@@ -1,5 +1,6 @@
 //! Running dnf: first refusing its proposal, which tells whether anything changes and whether that can be undone.
 
+use super::Params;
 use crate::builtin::packages::locks;
 use crate::builtin::packages::undo::Transaction;
 use crate::change::PackageManager;
@@ -8,7 +9,7 @@ use crate::module::prelude::*;
 const LOCKS: &[&str] = &["/var/lib/dnf/rpmdb_lock.pid", "/var/cache/dnf/metadata_lock.pid", "/var/lib/rpm/.rpm.lock"];
 
 pub struct Dnf<'a> {
-    args: &'a Args,
+    args: &'a Params<'a>,
     cx: &'a Context<'a>,
     pub root: &'a str,
     is_fifth: bool,
@@ -24,58 +25,58 @@ struct Step {
 }
 
 impl<'a> Dnf<'a> {
-    pub fn new(args: &'a Args, cx: &'a Context<'a>) -> Result<Dnf<'a>> {
+    pub fn new(args: &'a Params<'a>, cx: &'a Context<'a>) -> Result<Dnf<'a>> {
         let is_fifth = cx.host.real_path(cx.host.require("dnf")?)?.ends_with("dnf5");
-        Ok(Dnf { args, cx, root: args.str("installroot"), is_fifth })
+        Ok(Dnf { args, cx, root: args.installroot, is_fifth })
     }
 
     /// `verb`, with the task's options.
     pub fn command(&self, verb: &str) -> Command {
         let args = self.args;
         let lists = [
-            ("disablerepo", "disablerepo"),
-            ("enablerepo", "enablerepo"),
-            ("disable_plugin", "disableplugin"),
-            ("enable_plugin", "enableplugin"),
-            ("exclude", "exclude"),
+            (args.disablerepo.as_slice(), "disablerepo"),
+            (args.enablerepo.as_slice(), "enablerepo"),
+            (args.disable_plugin.as_slice(), "disableplugin"),
+            (args.enable_plugin.as_slice(), "enableplugin"),
+            (args.exclude.as_slice(), "exclude"),
         ];
         let texts = [
-            ("conf_file", "config"),
-            ("releasever", "releasever"),
-            ("disable_excludes", if self.is_fifth { "setopt=disable_excludes" } else { "disableexcludes" }),
+            (args.conf_file.as_slice(), "config"),
+            (args.releasever.as_slice(), "releasever"),
+            (
+                args.disable_excludes.as_slice(),
+                if self.is_fifth { "setopt=disable_excludes" } else { "disableexcludes" },
+            ),
         ];
-        let values = lists.into_iter().chain(texts).flat_map(|(name, option)| {
-            args.strs(name)
-                .into_iter()
-                .filter(|value| !value.is_empty())
-                .map(move |value| format!("--{option}={}", value.trim()))
+        let values = lists.into_iter().chain(texts).flat_map(|(values, option)| {
+            values.iter().filter(|value| !value.is_empty()).map(move |value| format!("--{option}={}", value.trim()))
         });
-        let (is_checked, is_offline) = (!args.flag("disable_gpg_check"), self.cx.gate.policy().offline);
+        let (is_checked, is_offline) = (!args.disable_gpg_check, self.cx.gate.policy().offline);
         let settings = [
-            ("best", args.opt_flag("best").or(args.opt_flag("nobest").map(|no| !no))),
-            ("install_weak_deps", Some(args.flag("install_weak_deps"))),
-            ("clean_requirements_on_remove", Some(args.flag("autoremove"))),
+            ("best", args.best.or(args.nobest.map(|no| !no))),
+            ("install_weak_deps", Some(args.install_weak_deps)),
+            ("clean_requirements_on_remove", Some(args.autoremove)),
             ("localpkg_gpgcheck", Some(is_checked)),
-            ("sslverify", (!args.flag("sslverify")).then_some(false)),
-            ("*.sslverify", (!args.flag("sslverify")).then_some(false)),
+            ("sslverify", (!args.sslverify).then_some(false)),
+            ("*.sslverify", (!args.sslverify).then_some(false)),
         ];
         let (installs, upgrades) = (verb == "install", verb == "upgrade");
-        let only_downloads = args.flag("download_only") && (installs || upgrades);
+        let only_downloads = args.download_only && (installs || upgrades);
         Command::new("dnf")
             .args(values)
             .args(settings.into_iter().filter_map(|(name, value)| Some(format!("--setopt={name}={}", value?))))
             .option("--installroot", Some(self.root).filter(|root| *root != "/"))
-            .flag("--refresh", args.flag("update_cache") && !is_offline)
-            .flag("--cacheonly", args.flag("cacheonly") || is_offline)
+            .flag("--refresh", args.update_cache && !is_offline)
+            .flag("--cacheonly", args.cacheonly || is_offline)
             .flag("--nogpgcheck", !is_checked)
             .arg(verb)
-            .flag("--allowerasing", args.flag("allowerasing") && (installs || upgrades))
-            .flag("--skip-broken", args.flag("skip_broken") && (installs || (upgrades && !self.is_fifth)))
-            .flag("--skip-unavailable", args.flag("skip_broken") && self.is_fifth && (installs || upgrades))
-            .flag("--security", args.flag("security") && upgrades)
-            .flag("--bugfix", args.flag("bugfix") && upgrades)
+            .flag("--allowerasing", args.allowerasing && (installs || upgrades))
+            .flag("--skip-broken", args.skip_broken && (installs || (upgrades && !self.is_fifth)))
+            .flag("--skip-unavailable", args.skip_broken && self.is_fifth && (installs || upgrades))
+            .flag("--security", args.security && upgrades)
+            .flag("--bugfix", args.bugfix && upgrades)
             .flag("--downloadonly", only_downloads)
-            .option("--destdir", args.opt_str("download_dir").filter(|_| only_downloads))
+            .option("--destdir", args.download_dir.filter(|_| only_downloads))
             .untranslated()
     }
 
@@ -84,10 +85,10 @@ impl<'a> Dnf<'a> {
         if let Some(spec) = specs.iter().find(|spec| spec.starts_with('-')) {
             bail!("invalid package spec: {spec}");
         }
-        locks::wait(self.cx, LOCKS, self.args.int("lock_timeout").unwrap_or(0))?;
+        locks::wait(self.cx, LOCKS, self.args.lock_timeout)?;
         let mut steps = self.propose(verb, &specs)?;
         // dnf goes back to an older version whenever one is named, and Ansible only when that is allowed.
-        if steps.iter().any(|step| step.verb == "Downgrading") && !self.args.flag("allow_downgrade") {
+        if steps.iter().any(|step| step.verb == "Downgrading") && !self.args.allow_downgrade {
             let is_older = |spec: &str| {
                 steps.iter().any(|step| step.verb == "Downgrading" && spec.contains(&format!("{}-", step.name)))
             };
@@ -97,13 +98,13 @@ impl<'a> Dnf<'a> {
         if steps.is_empty() {
             return Ok(Vec::new());
         }
-        let undo = if self.args.flag("download_only") { Undo::Needless } else { self.undo(&steps) };
+        let undo = if self.args.download_only { Undo::Needless } else { self.undo(&steps) };
         let results: Vec<String> = steps
             .iter()
             .map(|step| {
                 let done = if step.verb == "Removing" {
                     "Removed"
-                } else if self.args.flag("download_only") {
+                } else if self.args.download_only {
                     "Downloaded"
                 } else {
                     "Installed"

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Params;
 use super::program::{Git, Version};
 use crate::builtin::packages::openpgp;
 use crate::change::Steps;
@@ -12,7 +13,7 @@ use crate::system::Walk;
 const FIRST_FILES: [&str; 8] = ["HEAD", "branches", "config", "description", "hooks", "info", "objects", "refs"];
 
 pub struct Checkout<'a> {
-    pub args: &'a Args,
+    pub args: &'a Params<'a>,
     pub cx: &'a Context<'a>,
     pub git: &'a Git<'a>,
     pub steps: &'a Steps<'a>,
@@ -31,28 +32,24 @@ enum Tree {
 impl Checkout<'_> {
     pub fn create(&self) -> Result<Outcome> {
         let Checkout { args, cx, git, .. } = *self;
-        let (version, commit) = git.resolve(args.str("version"))?;
+        let (version, commit) = git.resolve(args.version)?;
         let named = match &version {
             Version::Branch(name) | Version::Tag(name) => Some(name),
             Version::Commit(_) => None,
         };
         let clone = git
             .outside(["clone"])
-            .args(if args.flag("bare") {
-                vec!["--bare"]
-            } else {
-                vec!["--no-checkout", "--origin", args.str("remote")]
-            })
+            .args(if args.bare { vec!["--bare"] } else { vec!["--no-checkout", "--origin", args.remote] })
             .option("--depth", self.depth(&version))
-            .option("--branch", named.filter(|_| args.flag("single_branch") || self.depth(&version).is_some()))
-            .flag("--single-branch", args.flag("single_branch"))
-            .option("--reference", args.opt_str("reference"))
-            .option("--separate-git-dir", args.opt_str("separate_git_dir"))
-            .args(["--", &git.url, args.str("dest")]);
-        let mut made = Reversal::path("", args.path("dest"), Part::Whole);
-        if let Some(folder) = args.opt_path("separate_git_dir") {
-            made = Reversal::path(format!("the clone {}", args.str("dest")), folder, Part::Whole);
-            made = made.and_path(args.path("dest"), Part::Whole);
+            .option("--branch", named.filter(|_| args.single_branch || self.depth(&version).is_some()))
+            .flag("--single-branch", args.single_branch)
+            .option("--reference", args.reference)
+            .option("--separate-git-dir", args.separate_git_dir.map(text_of))
+            .args(["--", &git.url, args.dest.map_or("", text_of)]);
+        let mut made = Reversal::path("", args.dest.unwrap_or(Path::new("")), Part::Whole);
+        if let Some(folder) = args.separate_git_dir {
+            made = Reversal::path(format!("the clone {}", args.dest.map_or("", text_of)), folder, Part::Whole);
+            made = made.and_path(args.dest.unwrap_or(Path::new("")), Part::Whole);
         }
         let work = || {
             // git refuses a folder with files in it, and they must not pass for what is left of a clone.
@@ -60,27 +57,27 @@ impl Checkout<'_> {
                 self.steps.begin()?;
             }
             git.run(clone)?;
-            if args.is_given("refspec") {
+            if args.refspec.is_some() {
                 self.fetch(&version)?;
             }
             self.switch(&version)
         };
-        let after = if args.flag("clone") { cx.gate.perform("git clone", made, work)? } else { None };
+        let after = if args.clone { cx.gate.perform("git clone", made, work)? } else { None };
         Ok(Outcome::new().with("before", Value::NULL).with("after", after.unwrap_or(commit)).changed(true))
     }
 
     fn git_folder(&self) -> PathBuf {
-        match self.args.opt_path("separate_git_dir") {
+        match self.args.separate_git_dir {
             Some(folder) => folder.into(),
-            None if self.args.flag("bare") => self.args.path("dest").into(),
-            None => self.args.path("dest").join(".git"),
+            None if self.args.bare => self.args.dest.unwrap_or(Path::new("")).into(),
+            None => self.args.dest.unwrap_or(Path::new("")).join(".git"),
         }
     }
 
     /// Clears away what a git that was killed has left: its locks, and a checkout that is half old and half new.
     pub fn clear_wreckage(&self) -> Result<()> {
         let Checkout { args, cx, git, .. } = *self;
-        let dest = args.path("dest");
+        let dest = args.dest.unwrap_or(Path::new(""));
         let folder = &self.git_folder();
         if !cx.host.is_dir(folder) {
             return Ok(());
@@ -97,7 +94,7 @@ impl Checkout<'_> {
                 cx.host.system().remove(&folder.join(lock.path()))?;
             }
             // Someone may have edited a file since, so the difference is kept as a stash.
-            if self.tree()? == Tree::Edited && !args.flag("force") {
+            if self.tree()? == Tree::Edited && !args.force {
                 let identity = ["-c", "user.name=haler", "-c", "user.email=haler@localhost"];
                 git.run(git.local(identity).args(["stash", "push", "--message", "left by an interrupted checkout"]))?;
                 cx.warn(format!(
@@ -112,18 +109,19 @@ impl Checkout<'_> {
 
     pub fn update(&self) -> Result<Outcome> {
         let Checkout { args, cx, git, .. } = *self;
-        let (before, remote) = (git.head(), args.str("remote"));
+        let (before, remote) = (git.head(), args.remote);
         let outcome = Outcome::from(self.place_git_folder()?).with("before", before.clone());
         let is_half_cloned = self.steps.were_cut_short && self.tree()? == Tree::Missing;
-        if !args.flag("update") && !is_half_cloned {
+        if !args.update && !is_half_cloned {
             return Ok(outcome.with("after", before));
         }
         let (is_relocated, tree) = (cx.gate.changed(), self.tree()?);
-        if tree == Tree::Edited && !args.flag("force") {
-            let error = Error::new(format!("Local modifications exist in the destination: {}", args.str("dest")));
+        if tree == Tree::Edited && !args.force {
+            let error =
+                Error::new(format!("Local modifications exist in the destination: {}", args.dest.map_or("", text_of)));
             return Err(error.hint("set `force: true` to discard them"));
         }
-        let (version, commit) = git.resolve(args.str("version"))?;
+        let (version, commit) = git.resolve(args.version)?;
         let is_there = before.as_ref().is_some_and(|before| before.starts_with(&commit));
         let is_on_branch = match &version {
             Version::Branch(branch) if tree != Tree::Bare => self.may_take_over(branch, is_there)?,
@@ -133,7 +131,7 @@ impl Checkout<'_> {
         let plain = |url: &str| url.trim_start_matches("file://").trim_end_matches('/').to_owned();
         let url_changed = old_url.as_deref().map(plain) != Some(plain(&git.url));
         let (outcome, modules) = (outcome.with("remote_url_changed", url_changed), self.submodules()?);
-        let are_modules_there = modules.lines().all(|line| line.starts_with(' ') && !args.flag("track_submodules"));
+        let are_modules_there = modules.lines().all(|line| line.starts_with(' ') && !args.track_submodules);
         if is_there && is_on_branch && are_modules_there && tree == Tree::Clean && !url_changed {
             self.verify(&version, "HEAD")?;
             return Ok(outcome.with("after", before));
@@ -143,10 +141,10 @@ impl Checkout<'_> {
         if let Some(old_url) = old_url.as_deref().filter(|url| url_changed && !has_password(url)) {
             let setting = format!("remote.{remote}.url");
             let url = Probe::output(git.local(["config", "--get", &setting]));
-            let subject = format!("the remote of the clone {}", args.str("dest"));
+            let subject = format!("the remote of the clone {}", args.dest.map_or("", text_of));
             reversals.push(Reversal::setting(subject, url, git.local(["config", &setting, old_url])));
         }
-        let subject = format!("the version of the clone {}", args.str("dest"));
+        let subject = format!("the version of the clone {}", args.dest.map_or("", text_of));
         match (tree, &before) {
             // A bare clone is a cache of its remote.
             (Tree::Bare, _) => {}
@@ -187,24 +185,25 @@ impl Checkout<'_> {
     /// Moves the repository's own files to `separate_git_dir`, and gives the return values that say so.
     fn place_git_folder(&self) -> Result<Map> {
         let Checkout { args, cx, git, .. } = *self;
-        let Some(wanted) = args.opt_path("separate_git_dir") else { return Ok(Map::new()) };
+        let Some(wanted) = args.separate_git_dir else { return Ok(Map::new()) };
         let now = PathBuf::from(git.run(git.inside(["rev-parse", "--absolute-git-dir"]))?);
         if cx.host.real_path(wanted)? == now {
             return Ok(Map::new());
         }
         let relocate = |to: &Path| git.local(["init", "--separate-git-dir"]).arg(to);
         let place = Probe::output(git.local(["rev-parse", "--absolute-git-dir"]));
-        let subject = format!("the git folder of the clone {}", args.str("dest"));
+        let subject = format!("the git folder of the clone {}", args.dest.map_or("", text_of));
         cx.gate.run(relocate(wanted), Reversal::setting(subject, place, relocate(&now)))?;
         Ok(map! { "git_dir_before" => now, "git_dir_now" => wanted })
     }
 
     fn tree(&self) -> Result<Tree> {
         let Checkout { args, cx, git, .. } = *self;
-        let index = args.path("dest").join(git.run(git.inside(["rev-parse", "--git-path", "index"]))?);
+        let index =
+            args.dest.unwrap_or(Path::new("")).join(git.run(git.inside(["rev-parse", "--git-path", "index"]))?);
         let status = git.inside(["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"]);
         Ok(match () {
-            _ if args.flag("bare") => Tree::Bare,
+            _ if args.bare => Tree::Bare,
             _ if !cx.host.exists(index) => Tree::Missing,
             _ if git.run(status)?.is_empty() => Tree::Clean,
             _ => Tree::Edited,
@@ -215,7 +214,7 @@ impl Checkout<'_> {
     fn may_take_over(&self, branch: &str, is_there: bool) -> Result<bool> {
         let Checkout { args, git, .. } = *self;
         let own = git.run(git.inside(["rev-list", "--count", &format!("refs/heads/{branch}"), "--not", "--remotes"]));
-        if own.is_ok_and(|count| count != "0") && !is_there && !args.flag("force") {
+        if own.is_ok_and(|count| count != "0") && !is_there && !args.force {
             let error = Error::new(format!("cannot move the branch {branch}: local commits will be lost"));
             return Err(error.hint("push them, or set `force: true` to discard them"));
         }
@@ -224,46 +223,43 @@ impl Checkout<'_> {
 
     /// A commit can only be found in a shallow history if a refspec leads to it.
     fn depth(&self, version: &Version) -> Option<String> {
-        let is_reachable = !matches!(version, Version::Commit(_)) || self.args.is_given("refspec");
-        self.args.int("depth").filter(|&depth| depth > 0 && is_reachable).map(|depth| depth.to_string())
+        let is_reachable = !matches!(version, Version::Commit(_)) || self.args.refspec.is_some();
+        self.args.depth.filter(|&depth| depth > 0 && is_reachable).map(|depth| depth.to_string())
     }
 
     fn fetch(&self, version: &Version) -> Result<()> {
         let Checkout { args, git, .. } = *self;
-        let (remote, depth) = (args.str("remote"), self.depth(version));
-        let is_narrow = depth.is_some() || args.flag("single_branch");
-        let heads = |name: &str| match args.flag("bare") {
+        let (remote, depth) = (args.remote, self.depth(version));
+        let is_narrow = depth.is_some() || args.single_branch;
+        let heads = |name: &str| match args.bare {
             true => format!("+refs/heads/{name}:refs/heads/{name}"),
             false => format!("+refs/heads/{name}:refs/remotes/{remote}/{name}"),
         };
         let refspec = match version {
             Version::Branch(name) if is_narrow => Some(heads(name)),
             Version::Tag(name) if is_narrow => Some(format!("+refs/tags/{name}:refs/tags/{name}")),
-            Version::Commit(_) if is_narrow && args.is_given("refspec") => None,
+            Version::Commit(_) if is_narrow && args.refspec.is_some() => None,
             _ => Some(heads("*")),
         };
-        let fetch = git
-            .inside(["fetch"])
-            .option("--depth", depth)
-            .flag("--tags", !is_narrow)
-            .flag("--force", args.flag("force"));
-        git.run(fetch.arg(remote).args(refspec).args(args.opt_str("refspec"))).map(drop)
+        let fetch =
+            git.inside(["fetch"]).option("--depth", depth).flag("--tags", !is_narrow).flag("--force", args.force);
+        git.run(fetch.arg(remote).args(refspec).args(args.refspec)).map(drop)
     }
 
     /// Returns the commit.
     fn switch(&self, version: &Version) -> Result<String> {
         let Checkout { args, git, .. } = *self;
         let name = match version {
-            Version::Branch(name) if args.flag("bare") => format!("refs/heads/{name}"),
-            Version::Branch(name) => format!("refs/remotes/{}/{name}", args.str("remote")),
+            Version::Branch(name) if args.bare => format!("refs/heads/{name}"),
+            Version::Branch(name) => format!("refs/remotes/{}/{name}", args.remote),
             Version::Tag(name) => format!("refs/tags/{name}"),
             Version::Commit(id) => id.clone(),
         };
         let commit = git
             .commit(&name)
-            .ok_or_else(|| Error::new(format!("Failed to checkout {}: it was not fetched", args.str("version"))))?;
+            .ok_or_else(|| Error::new(format!("Failed to checkout {}: it was not fetched", args.version)))?;
         self.verify(version, &commit)?;
-        if args.flag("bare") {
+        if args.bare {
             return Ok(git.head().unwrap_or(commit));
         }
         git.run(match version {
@@ -273,13 +269,13 @@ impl Checkout<'_> {
         if self.has_submodules() {
             git.run(git.submodule(["sync", "--recursive"]))?;
             let update = git.submodule(["update", "--init", "--recursive"]);
-            git.run(update.flag("--remote", args.flag("track_submodules")).flag("--force", args.flag("force")))?;
+            git.run(update.flag("--remote", args.track_submodules).flag("--force", args.force))?;
         }
         Ok(commit)
     }
 
     fn has_submodules(&self) -> bool {
-        self.args.flag("recursive") && self.cx.host.exists(self.args.path("dest").join(".gitmodules"))
+        self.args.recursive && self.cx.host.exists(self.args.dest.unwrap_or(Path::new("")).join(".gitmodules"))
     }
 
     fn submodules(&self) -> Result<String> {
@@ -292,7 +288,7 @@ impl Checkout<'_> {
 
     fn verify(&self, version: &Version, commit: &str) -> Result<()> {
         let Checkout { args, cx, git, .. } = *self;
-        if !args.flag("verify_commit") {
+        if !args.verify_commit {
             return Ok(());
         }
         let annotated = match version {
@@ -303,7 +299,7 @@ impl Checkout<'_> {
         };
         let check = annotated.as_deref().map_or(["verify-commit", "--raw", commit], |tag| ["verify-tag", "--raw", tag]);
         let failed = |error: Error| {
-            error.context(format_args!("Failed to verify GPG signature of commit/tag \"{}\"", args.str("version")))
+            error.context(format_args!("Failed to verify GPG signature of commit/tag \"{}\"", args.version))
         };
         let report = cx.host.probe(git.inside(check))?.checked().map_err(failed)?.err();
         // That line has the signing key's fingerprint first, and its primary key's last.
@@ -313,7 +309,7 @@ impl Checkout<'_> {
             .flat_map(|line| [line.split(' ').next(), line.rsplit(' ').next()])
             .flatten()
             .collect();
-        let allowed = args.strs("gpg_allowlist");
+        let allowed = &args.gpg_allowlist;
         if !allowed.is_empty() && !allowed.iter().filter_map(|text| openpgp::id(text)).any(|id| signers.contains(&&*id))
         {
             bail!("it is signed by the key {}, which is not in gpg_allowlist", signers.last().unwrap_or(&"none"));

@@ -6,38 +6,12 @@ use program::Git;
 
 use crate::module::prelude::*;
 
-pub static MODULE: Module = Module::new(
+pub static MODULE: Module = module!(
     "ansible.builtin.git",
     "Clones a git repository, and keeps it at a version.",
-    run,
+    Params,
+    run
 )
-.params(&[
-    Param::str("repo", "The repository's URL.").aliases(&["name"]).required(),
-    Param::path("dest", "The folder of the clone."),
-    Param::str("version", "A branch, a tag, a commit or `HEAD`.").default("HEAD"),
-    Param::str("remote", "The remote's name.").default("origin"),
-    Param::str("refspec", "One more refspec to fetch."),
-    Param::bool("clone", "Clone if there is no clone yet.").default("true"),
-    Param::bool("update", "Bring a clone up to date.").default("true"),
-    Param::bool("force", "Discard local changes and commits.").default("false"),
-    Param::int("depth", "How many commits of history to fetch."),
-    Param::bool("single_branch", "Fetch only the branch of `version`.").default("false"),
-    Param::bool("bare", "Make a clone without a working tree.").default("false"),
-    Param::str("reference", "A local repository to borrow objects from."),
-    Param::path("separate_git_dir", "Where the repository's own files go."),
-    Param::bool("recursive", "Check out the submodules too.").default("true"),
-    Param::bool("track_submodules", "Take each submodule's newest commit.").default("false"),
-    Param::bool("verify_commit", "Demand a good signature on the commit or the tag.").default("false"),
-    Param::list("gpg_allowlist", "The fingerprints that may have signed it.").aliases(&["gpg_whitelist"]),
-    Param::path("archive", "Also write the tree to this `.zip`, `.tar`, `.tar.gz` or `.tgz` file."),
-    Param::str("archive_prefix", "What each name in `archive` starts with."),
-    Param::bool("accept_hostkey", "Accept any SSH host key.").default("false"),
-    Param::bool("accept_newhostkey", "Accept the SSH key of a host not seen before.").default("false"),
-    Param::path("key_file", "The SSH key to log in with."),
-    Param::str("ssh_opts", "More options for ssh."),
-    Param::path("executable", "The git program."),
-    Param::raw("umask", "The mask of the new files' permissions, in octal."),
-])
 .rules(&[
     Rule::Exclusive(&["separate_git_dir", "bare"]),
     Rule::Exclusive(&["accept_hostkey", "accept_newhostkey"]),
@@ -49,13 +23,68 @@ pub static MODULE: Module = Module::new(
          reaches git through a credential helper, and is not stored in the clone.",
 );
 
-fn run(args: &Args, cx: &Context) -> Result<Outcome> {
+params! {
+    struct Params<'a> {
+        /// The repository's URL.
+        repo: &'a str => aliases(&["name"]),
+        /// The folder of the clone.
+        dest: Option<&'a Path>,
+        /// A branch, a tag, a commit or `HEAD`.
+        version: &'a str = "HEAD",
+        /// The remote's name.
+        remote: &'a str = "origin",
+        /// One more refspec to fetch.
+        refspec: Option<&'a str>,
+        /// Clone if there is no clone yet.
+        clone: bool = "true",
+        /// Bring a clone up to date.
+        update: bool = "true",
+        /// Discard local changes and commits.
+        force: bool = "false",
+        /// How many commits of history to fetch.
+        depth: Option<i64>,
+        /// Fetch only the branch of `version`.
+        single_branch: bool = "false",
+        /// Make a clone without a working tree.
+        bare: bool = "false",
+        /// A local repository to borrow objects from.
+        reference: Option<&'a str>,
+        /// Where the repository's own files go.
+        separate_git_dir: Option<&'a Path>,
+        /// Check out the submodules too.
+        recursive: bool = "true",
+        /// Take each submodule's newest commit.
+        track_submodules: bool = "false",
+        /// Demand a good signature on the commit or the tag.
+        verify_commit: bool = "false",
+        /// The fingerprints that may have signed it.
+        gpg_allowlist: Vec<&'a str> => aliases(&["gpg_whitelist"]),
+        /// Also write the tree to this `.zip`, `.tar`, `.tar.gz` or `.tgz` file.
+        archive: Option<&'a Path>,
+        /// What each name in `archive` starts with.
+        archive_prefix: Option<&'a str>,
+        /// Accept any SSH host key.
+        accept_hostkey: bool = "false",
+        /// Accept the SSH key of a host not seen before.
+        accept_newhostkey: bool = "false",
+        /// The SSH key to log in with.
+        key_file: Option<&'a str> => kind(Kind::Path),
+        /// More options for ssh.
+        ssh_opts: Option<&'a str>,
+        /// The git program.
+        executable: Option<&'a Path>,
+        /// The mask of the new files' permissions, in octal.
+        umask: Option<&'a Value>,
+    }
+}
+
+fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let git = Git::new(args, cx)?;
-    if !args.is_given("dest") && args.flag("clone") {
+    if args.dest.is_none() && args.clone {
         bail!("give a `dest`, or set `clone: false`");
     }
-    let marker = args.opt_path("dest").map(|dest| dest.join(if args.flag("bare") { "config" } else { ".git" }));
-    let steps = cx.gate.steps(&format!("git {}", args.str("dest")));
+    let marker = args.dest.map(|dest| dest.join(if args.bare { "config" } else { ".git" }));
+    let steps = cx.gate.steps(&format!("git {}", args.dest.map_or("", text_of)));
     let checkout = Checkout { args, cx, git: &git, steps: &steps };
     if steps.were_cut_short {
         checkout.clear_wreckage()?;
@@ -65,7 +94,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
         false => checkout.create()?,
     };
     steps.finish()?;
-    let Some(path) = args.opt_path("archive").filter(|_| git.head().is_some()) else { return Ok(outcome) };
+    let Some(path) = args.archive.filter(|_| git.head().is_some()) else { return Ok(outcome) };
     let name = path.to_string_lossy();
     let format = ["zip", "tar.gz", "tar", "tgz"].into_iter().find(|format| name.ends_with(&format!(".{format}")));
     let format = format.ok_or_else(|| Error::new("the archive's name must end in .zip, .tar, .tar.gz or .tgz"))?;
@@ -74,7 +103,7 @@ fn run(args: &Args, cx: &Context) -> Result<Outcome> {
     git.run(
         git.inside(["archive", "--format", format, "--output"])
             .arg(&packed)
-            .option("--prefix", args.opt_str("archive_prefix"))
+            .option("--prefix", args.archive_prefix)
             .arg("HEAD"),
     )?;
     let written = cx.gate.write(&Write::new(path, Content::File(cx.host, &packed)))?;

@@ -2,6 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 
+use super::Params;
 use crate::module::prelude::*;
 
 /// It reads the environment, which only the same user can see.
@@ -24,21 +25,25 @@ pub enum Version {
 }
 
 impl<'a> Git<'a> {
-    pub fn new(args: &Args, cx: &Context<'a>) -> Result<Git<'a>> {
-        if let Some(name) = ["repo", "version", "remote", "refspec"].iter().find(|name| args.str(name).starts_with('-'))
+    pub fn new(args: &Params, cx: &Context<'a>) -> Result<Git<'a>> {
+        let refspec = args.refspec.unwrap_or_default();
+        for (name, text) in
+            [("repo", args.repo), ("version", args.version), ("remote", args.remote), ("refspec", refspec)]
         {
-            bail!("{name} starts with a dash, so git would take it for an option");
+            if text.starts_with('-') {
+                bail!("{name} starts with a dash, so git would take it for an option");
+            }
         }
-        let program = args.opt_path("executable").map_or_else(|| cx.host.require("git"), |path| Ok(path.into()))?;
+        let program = args.executable.map_or_else(|| cx.host.require("git"), |path| Ok(path.into()))?;
         let mut base = Command::new(program).untranslated().env("GIT_TERMINAL_PROMPT", "0");
         let mut offline = base.clone();
-        let mut url = cx.host.expand_home(args.str("repo")).unwrap_or(args.str("repo").into());
+        let mut url = cx.host.expand_home(args.repo).unwrap_or(args.repo.into());
         if url.starts_with('/') {
             // git ignores `depth` for a plain path.
             url.insert_str(0, "file://");
         } else if let Ok(mut parsed) = url::Url::parse(&url)
             && parsed.scheme().starts_with("http")
-            && (parsed.password().is_some() || (!parsed.username().is_empty() && args.hold_secret()))
+            && (parsed.password().is_some() || (!parsed.username().is_empty() && args.bound.hold_secret()))
         {
             let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
             // After a redirect, git asks for the login of the new server.
@@ -50,14 +55,14 @@ impl<'a> Git<'a> {
             url = parsed.set_password(None).and(parsed.set_username("")).map_or(url, |()| parsed.into());
         }
         let key = args
-            .opt_str("key_file")
+            .key_file
             .and_then(|path| shlex::try_quote(path).ok())
             .map(|path| format!("-i {path} -o IdentitiesOnly=yes"));
         let options = [
-            args.opt_str("ssh_opts"),
+            args.ssh_opts,
             key.as_deref(),
-            args.flag("accept_hostkey").then_some("-o StrictHostKeyChecking=no"),
-            args.flag("accept_newhostkey").then_some("-o StrictHostKeyChecking=accept-new"),
+            args.accept_hostkey.then_some("-o StrictHostKeyChecking=no"),
+            args.accept_newhostkey.then_some("-o StrictHostKeyChecking=accept-new"),
         ];
         if options.iter().any(Option::is_some) || cx.host.env("GIT_SSH").is_none() {
             let ssh = cx.host.env("GIT_SSH_COMMAND").or(cx.host.env("GIT_SSH")).unwrap_or("ssh");
@@ -65,12 +70,12 @@ impl<'a> Git<'a> {
                 [ssh].into_iter().chain(options.into_iter().flatten()).chain(["-o BatchMode=yes"]).collect();
             base = base.env("GIT_SSH_COMMAND", words.join(" "));
         }
-        if let Some(umask) = args.get("umask") {
+        if let Some(umask) = args.umask {
             let Mode::Exact(bits) = Mode::parse(umask)? else { bail!("umask must be an octal integer") };
             base = base.under_umask(&format!("{bits:o}"));
             offline = offline.under_umask(&format!("{bits:o}"));
         }
-        Ok(Git { host: cx.host, base, offline, dest: args.path("dest").into(), url })
+        Ok(Git { host: cx.host, base, offline, dest: args.dest.unwrap_or(Path::new("")).into(), url })
     }
 
     pub fn outside<'w>(&self, words: impl IntoIterator<Item = &'w str>) -> Command {
