@@ -3,20 +3,21 @@
 //! The library exists for the binary and its tests, and is no stable interface. `docs/architecture.md`
 //! has the layers; imports point down its list, never up.
 
-pub mod agent;
+mod agent;
 pub mod builtin;
 pub mod change;
+mod check;
 pub mod cli;
-pub mod facts;
+mod facts;
 pub mod inventory;
 pub mod module;
 pub mod playbook;
 pub mod report;
-pub mod run;
+mod run;
 pub mod secrets;
-pub mod settings;
-pub mod source;
+mod settings;
+mod source;
 pub mod system;
 pub mod template;
 pub mod value;
-pub mod vars;
+mod vars;

@@ -6,79 +6,138 @@ use std::path::{Path, PathBuf};
 use crate::system::Host;
 use crate::value::{Error, Result, SourceFile, Value};
 
-/// The name in Ansible's reference, the place in the file, and the variable without its `ANSIBLE_`.
-const KNOWN: &[(&str, &str, &str)] = &[
-    ("ANY_ERRORS_FATAL", "defaults.any_errors_fatal", "ANY_ERRORS_FATAL"),
-    ("BECOME_ALLOW_SAME_USER", "privilege_escalation.become_allow_same_user", "BECOME_ALLOW_SAME_USER"),
-    ("BECOME_PASSWORD_FILE", "defaults.become_password_file", "BECOME_PASSWORD_FILE"),
-    ("CACHE_PLUGIN", "defaults.fact_caching", "CACHE_PLUGIN"),
-    ("CACHE_PLUGIN_CONNECTION", "defaults.fact_caching_connection", "CACHE_PLUGIN_CONNECTION"),
-    ("CACHE_PLUGIN_PREFIX", "defaults.fact_caching_prefix", "CACHE_PLUGIN_PREFIX"),
-    ("CACHE_PLUGIN_TIMEOUT", "defaults.fact_caching_timeout", "CACHE_PLUGIN_TIMEOUT"),
-    ("COLLECTIONS_PATHS", "defaults.collections_path", "COLLECTIONS_PATH"),
-    ("COLLECTIONS_PATHS", "defaults.collections_paths", "COLLECTIONS_PATHS"),
-    ("DEFAULT_BECOME", "privilege_escalation.become", "BECOME"),
-    ("DEFAULT_BECOME_EXE", "privilege_escalation.become_exe", "BECOME_EXE"),
-    ("DEFAULT_BECOME_FLAGS", "privilege_escalation.become_flags", "BECOME_FLAGS"),
-    ("DEFAULT_BECOME_METHOD", "privilege_escalation.become_method", "BECOME_METHOD"),
-    ("DEFAULT_BECOME_USER", "privilege_escalation.become_user", "BECOME_USER"),
-    ("DEFAULT_FORCE_HANDLERS", "defaults.force_handlers", "FORCE_HANDLERS"),
-    ("DEFAULT_FORKS", "defaults.forks", "FORKS"),
-    ("DEFAULT_GATHERING", "defaults.gathering", "GATHERING"),
-    ("DEFAULT_HASH_BEHAVIOUR", "defaults.hash_behaviour", "HASH_BEHAVIOUR"),
-    ("DEFAULT_HOST_LIST", "defaults.inventory", "INVENTORY"),
-    ("DEFAULT_LOG_PATH", "defaults.log_path", "LOG_PATH"),
-    ("DEFAULT_MANAGED_STR", "defaults.ansible_managed", "MANAGED"),
-    ("DEFAULT_MODULE_PATH", "defaults.library", "LIBRARY"),
-    ("DEFAULT_NO_LOG", "defaults.no_log", "NO_LOG"),
-    ("DEFAULT_PRIVATE_KEY_FILE", "defaults.private_key_file", "PRIVATE_KEY_FILE"),
-    ("DEFAULT_PRIVATE_ROLE_VARS", "defaults.private_role_vars", "PRIVATE_ROLE_VARS"),
-    ("DEFAULT_REMOTE_PORT", "defaults.remote_port", "REMOTE_PORT"),
-    ("DEFAULT_REMOTE_USER", "defaults.remote_user", "REMOTE_USER"),
-    ("DEFAULT_ROLES_PATH", "defaults.roles_path", "ROLES_PATH"),
-    ("DEFAULT_TIMEOUT", "defaults.timeout", "TIMEOUT"),
-    ("DEFAULT_TRANSPORT", "defaults.transport", "TRANSPORT"),
-    ("DEFAULT_VAULT_IDENTITY_LIST", "defaults.vault_identity_list", "VAULT_IDENTITY_LIST"),
-    ("DEFAULT_VAULT_PASSWORD_FILE", "defaults.vault_password_file", "VAULT_PASSWORD_FILE"),
-    ("DEFAULT_VERBOSITY", "defaults.verbosity", "VERBOSITY"),
-    ("DIFF_ALWAYS", "diff.always", "DIFF_ALWAYS"),
-    ("DUPLICATE_YAML_DICT_KEY", "defaults.duplicate_dict_key", "DUPLICATE_YAML_DICT_KEY"),
-    ("ERROR_ON_MISSING_HANDLER", "defaults.error_on_missing_handler", "ERROR_ON_MISSING_HANDLER"),
-    ("GALAXY_SERVER", "galaxy.server", "GALAXY_SERVER"),
-    ("GALAXY_SERVER_LIST", "galaxy.server_list", "GALAXY_SERVER_LIST"),
-    ("HOST_KEY_CHECKING", "defaults.host_key_checking", "HOST_KEY_CHECKING"),
-    ("HOST_PATTERN_MISMATCH", "inventory.host_pattern_mismatch", "HOST_PATTERN_MISMATCH"),
-    ("INJECT_FACTS_AS_VARS", "defaults.inject_facts_as_vars", "INJECT_FACT_VARS"),
-    ("INVENTORY_ENABLED", "inventory.enable_plugins", "INVENTORY_ENABLED"),
-    ("SSH_ARGS", "ssh_connection.ssh_args", "SSH_ARGS"),
-    ("SSH_COMMON_ARGS", "ssh_connection.ssh_common_args", "SSH_COMMON_ARGS"),
-    ("SSH_EXECUTABLE", "ssh_connection.ssh_executable", "SSH_EXECUTABLE"),
-    ("SSH_EXTRA_ARGS", "ssh_connection.ssh_extra_args", "SSH_EXTRA_ARGS"),
-    ("TAGS_RUN", "tags.run", "RUN_TAGS"),
-    ("TAGS_SKIP", "tags.skip", "SKIP_TAGS"),
-    ("TASK_TIMEOUT", "defaults.task_timeout", "TASK_TIMEOUT"),
-];
+macro_rules! settings {
+    ($($variant:ident = $name:literal: $($key:literal, $variable:literal)or+;)*) => {
+        /// The settings that haler reads. A test holds that each is read somewhere.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Setting {
+            $($variant,)*
+        }
 
-/// What the switches are when nothing sets them. The first is how haler always is.
-const SWITCHES: &[(&str, bool)] = &[
-    ("ALLOW_BROKEN_CONDITIONALS", true),
-    ("ANY_ERRORS_FATAL", false),
-    ("BECOME_ALLOW_SAME_USER", false),
-    ("DEFAULT_BECOME", false),
-    ("DEFAULT_FORCE_HANDLERS", false),
-    ("DEFAULT_NO_LOG", false),
-    ("DEFAULT_PRIVATE_ROLE_VARS", false),
-    ("DIFF_ALWAYS", false),
-    ("ERROR_ON_MISSING_HANDLER", true),
-    ("HOST_KEY_CHECKING", true),
-    ("INJECT_FACTS_AS_VARS", true),
+        const KNOWN: &[(Setting, &str, &str, &str)] = &[$($((Setting::$variant, $name, $key, $variable),)+)*];
+    };
+}
+
+// The name in Ansible's reference, the place in the file, and the variable without its `ANSIBLE_`.
+settings! {
+    AnyErrorsFatal = "ANY_ERRORS_FATAL":
+        "defaults.any_errors_fatal", "ANY_ERRORS_FATAL";
+    BecomeAllowSameUser = "BECOME_ALLOW_SAME_USER":
+        "privilege_escalation.become_allow_same_user", "BECOME_ALLOW_SAME_USER";
+    BecomePasswordFile = "BECOME_PASSWORD_FILE":
+        "defaults.become_password_file", "BECOME_PASSWORD_FILE";
+    CachePlugin = "CACHE_PLUGIN":
+        "defaults.fact_caching", "CACHE_PLUGIN";
+    CachePluginConnection = "CACHE_PLUGIN_CONNECTION":
+        "defaults.fact_caching_connection", "CACHE_PLUGIN_CONNECTION";
+    CachePluginPrefix = "CACHE_PLUGIN_PREFIX":
+        "defaults.fact_caching_prefix", "CACHE_PLUGIN_PREFIX";
+    CachePluginTimeout = "CACHE_PLUGIN_TIMEOUT":
+        "defaults.fact_caching_timeout", "CACHE_PLUGIN_TIMEOUT";
+    CollectionsPaths = "COLLECTIONS_PATHS":
+        "defaults.collections_path", "COLLECTIONS_PATH"
+        or "defaults.collections_paths", "COLLECTIONS_PATHS";
+    Become = "DEFAULT_BECOME":
+        "privilege_escalation.become", "BECOME";
+    BecomeExe = "DEFAULT_BECOME_EXE":
+        "privilege_escalation.become_exe", "BECOME_EXE";
+    BecomeFlags = "DEFAULT_BECOME_FLAGS":
+        "privilege_escalation.become_flags", "BECOME_FLAGS";
+    BecomeMethod = "DEFAULT_BECOME_METHOD":
+        "privilege_escalation.become_method", "BECOME_METHOD";
+    BecomeUser = "DEFAULT_BECOME_USER":
+        "privilege_escalation.become_user", "BECOME_USER";
+    ForceHandlers = "DEFAULT_FORCE_HANDLERS":
+        "defaults.force_handlers", "FORCE_HANDLERS";
+    Forks = "DEFAULT_FORKS":
+        "defaults.forks", "FORKS";
+    Gathering = "DEFAULT_GATHERING":
+        "defaults.gathering", "GATHERING";
+    HashBehaviour = "DEFAULT_HASH_BEHAVIOUR":
+        "defaults.hash_behaviour", "HASH_BEHAVIOUR";
+    HostList = "DEFAULT_HOST_LIST":
+        "defaults.inventory", "INVENTORY";
+    LogPath = "DEFAULT_LOG_PATH":
+        "defaults.log_path", "LOG_PATH";
+    ManagedStr = "DEFAULT_MANAGED_STR":
+        "defaults.ansible_managed", "MANAGED";
+    ModulePath = "DEFAULT_MODULE_PATH":
+        "defaults.library", "LIBRARY";
+    NoLog = "DEFAULT_NO_LOG":
+        "defaults.no_log", "NO_LOG";
+    PrivateKeyFile = "DEFAULT_PRIVATE_KEY_FILE":
+        "defaults.private_key_file", "PRIVATE_KEY_FILE";
+    PrivateRoleVars = "DEFAULT_PRIVATE_ROLE_VARS":
+        "defaults.private_role_vars", "PRIVATE_ROLE_VARS";
+    RemotePort = "DEFAULT_REMOTE_PORT":
+        "defaults.remote_port", "REMOTE_PORT";
+    RemoteUser = "DEFAULT_REMOTE_USER":
+        "defaults.remote_user", "REMOTE_USER";
+    RolesPath = "DEFAULT_ROLES_PATH":
+        "defaults.roles_path", "ROLES_PATH";
+    Timeout = "DEFAULT_TIMEOUT":
+        "defaults.timeout", "TIMEOUT";
+    Transport = "DEFAULT_TRANSPORT":
+        "defaults.transport", "TRANSPORT";
+    VaultIdentityList = "DEFAULT_VAULT_IDENTITY_LIST":
+        "defaults.vault_identity_list", "VAULT_IDENTITY_LIST";
+    VaultPasswordFile = "DEFAULT_VAULT_PASSWORD_FILE":
+        "defaults.vault_password_file", "VAULT_PASSWORD_FILE";
+    Verbosity = "DEFAULT_VERBOSITY":
+        "defaults.verbosity", "VERBOSITY";
+    DiffAlways = "DIFF_ALWAYS":
+        "diff.always", "DIFF_ALWAYS";
+    DuplicateYamlDictKey = "DUPLICATE_YAML_DICT_KEY":
+        "defaults.duplicate_dict_key", "DUPLICATE_YAML_DICT_KEY";
+    ErrorOnMissingHandler = "ERROR_ON_MISSING_HANDLER":
+        "defaults.error_on_missing_handler", "ERROR_ON_MISSING_HANDLER";
+    GalaxyServer = "GALAXY_SERVER":
+        "galaxy.server", "GALAXY_SERVER";
+    GalaxyServerList = "GALAXY_SERVER_LIST":
+        "galaxy.server_list", "GALAXY_SERVER_LIST";
+    HostKeyChecking = "HOST_KEY_CHECKING":
+        "defaults.host_key_checking", "HOST_KEY_CHECKING";
+    HostPatternMismatch = "HOST_PATTERN_MISMATCH":
+        "inventory.host_pattern_mismatch", "HOST_PATTERN_MISMATCH";
+    InjectFactsAsVars = "INJECT_FACTS_AS_VARS":
+        "defaults.inject_facts_as_vars", "INJECT_FACT_VARS";
+    InventoryEnabled = "INVENTORY_ENABLED":
+        "inventory.enable_plugins", "INVENTORY_ENABLED";
+    SshArgs = "SSH_ARGS":
+        "ssh_connection.ssh_args", "SSH_ARGS";
+    SshCommonArgs = "SSH_COMMON_ARGS":
+        "ssh_connection.ssh_common_args", "SSH_COMMON_ARGS";
+    SshExecutable = "SSH_EXECUTABLE":
+        "ssh_connection.ssh_executable", "SSH_EXECUTABLE";
+    SshExtraArgs = "SSH_EXTRA_ARGS":
+        "ssh_connection.ssh_extra_args", "SSH_EXTRA_ARGS";
+    TagsRun = "TAGS_RUN":
+        "tags.run", "RUN_TAGS";
+    TagsSkip = "TAGS_SKIP":
+        "tags.skip", "SKIP_TAGS";
+    TaskTimeout = "TASK_TIMEOUT":
+        "defaults.task_timeout", "TASK_TIMEOUT";
+}
+
+/// What the switches are when nothing sets them.
+const SWITCHES: &[(Setting, bool)] = &[
+    (Setting::AnyErrorsFatal, false),
+    (Setting::BecomeAllowSameUser, false),
+    (Setting::Become, false),
+    (Setting::ForceHandlers, false),
+    (Setting::NoLog, false),
+    (Setting::PrivateRoleVars, false),
+    (Setting::DiffAlways, false),
+    (Setting::ErrorOnMissingHandler, true),
+    (Setting::HostKeyChecking, true),
+    (Setting::InjectFactsAsVars, true),
 ];
 
 #[derive(Default)]
 pub struct Settings {
     pub file: Option<PathBuf>,
     /// Each value with the folder that its relative paths start from.
-    values: HashMap<&'static str, (Value, PathBuf)>,
+    values: HashMap<Setting, (Value, PathBuf)>,
     written: HashMap<String, Value>,
 }
 
@@ -101,7 +160,7 @@ impl Settings {
         tracing::info!("ansible.cfg: {}", file.as_deref().unwrap_or(Path::new("none")).display());
         let written = file.as_deref().map(read).transpose()?.unwrap_or_default();
         let base = file.as_deref().and_then(Path::parent).unwrap_or(directory);
-        let values = KNOWN.iter().filter_map(|&(name, key, variable)| {
+        let values = KNOWN.iter().filter_map(|&(name, _, key, variable)| {
             let from_variable = host.env(&format!("ANSIBLE_{variable}")).map(|text| (text.into(), directory.into()));
             Some((name, from_variable.or_else(|| Some((written.get(key)?.clone(), base.into())))?))
         });
@@ -113,20 +172,24 @@ impl Settings {
         self.written.get(key)?.as_str()
     }
 
-    pub fn get(&self, name: &str) -> Option<&Value> {
-        self.values.get(name).map(|(value, _)| value).filter(|value| value.is_truthy())
+    pub fn get(&self, name: Setting) -> Option<&Value> {
+        self.values.get(&name).map(|(value, _)| value).filter(|value| value.is_truthy())
     }
 
-    pub fn text(&self, name: &str) -> Option<&str> {
+    pub fn text(&self, name: Setting) -> Option<&str> {
         self.get(name)?.as_str()
     }
 
-    pub fn is_on(&self, name: &str) -> bool {
+    pub fn is_on(&self, name: Setting) -> bool {
         self.get(name).and_then(Value::to_bool).unwrap_or_else(|| SWITCHES.contains(&(name, true)))
     }
 
     /// As the `config` lookup gives it.
     pub fn typed(&self, name: &str) -> Option<Value> {
+        if name == "ALLOW_BROKEN_CONDITIONALS" {
+            return Some(true.into());
+        }
+        let &(name, ..) = KNOWN.iter().find(|(_, known, ..)| *known == name)?;
         if SWITCHES.iter().any(|(switch, _)| *switch == name) {
             Some(self.is_on(name).into())
         } else {
@@ -134,16 +197,16 @@ impl Settings {
         }
     }
 
-    pub fn list(&self, name: &str, separator: char) -> impl Iterator<Item = &str> {
+    pub fn list(&self, name: Setting, separator: char) -> impl Iterator<Item = &str> {
         self.text(name).unwrap_or_default().split(separator).map(str::trim).filter(|item| !item.is_empty())
     }
 
     /// `item`, which is part of the setting `name`, as an absolute path.
-    pub fn path(&self, name: &str, item: &str) -> PathBuf {
-        self.values.get(name).map_or(Path::new(""), |(_, base)| base).join(Host::local().expand(item))
+    pub fn path(&self, name: Setting, item: &str) -> PathBuf {
+        self.values.get(&name).map_or(Path::new(""), |(_, base)| base).join(Host::local().expand(item))
     }
 
-    pub fn paths(&self, name: &str, default: &[&str]) -> Vec<PathBuf> {
+    pub fn paths(&self, name: Setting, default: &[&str]) -> Vec<PathBuf> {
         let given: Vec<_> = self.list(name, ':').collect();
         if given.is_empty() { default } else { &given }.iter().map(|item| self.path(name, item)).collect()
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::session::Session;
+use super::stored_options::StoredOptions;
 use super::{Kind, StateFolder};
 use crate::facts::platform::fqdn;
 use crate::report;
@@ -25,6 +26,7 @@ pub struct Job {
     pub directory: Option<PathBuf>,
     pub signers: Signers,
     pub dependencies: dependencies::Policy,
+    #[serde(with = "StoredOptions")]
     pub options: Options,
 }
 

@@ -3,7 +3,6 @@
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
-use std::thread::ThreadId;
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -12,14 +11,11 @@ use super::session::Session;
 use super::watch::{Work, Worked};
 use crate::change::undo::{Actor, Ticket, Writer};
 use crate::change::{Intent, Journal, Undo};
-use crate::report::{self, Event, Observer, Status, Summary, TaskResult, scrub};
-use crate::run::{HandlerId, Memory, Prepared, TaskInfo};
+use crate::report::{self, Observer, Status, Summary, TaskResult, scrub};
+use crate::run::{HandlerId, Memory, ModuleCall, Prepared, TaskRecord, TaskStart};
 use crate::source::Revision;
 use crate::system::{Host, Time};
 use crate::value::{Origin, Result};
-
-/// Modules that give a file all of its content.
-const REWRITING: [&str; 3] = ["ansible.builtin.copy", "ansible.builtin.template", "ansible.builtin.assemble"];
 
 /// A handler that ends its own run, by restarting haler or the node, would otherwise be started for ever.
 const MOST_UNENDED_STARTS: usize = 3;
@@ -45,9 +41,6 @@ pub struct Notes {
     pub journal: Option<Box<Writer>>,
     /// Some task has started.
     pub has_begun: bool,
-    in_handler: bool,
-    /// Handlers that are pending only because a running task may yet notify them.
-    provisional: Vec<(ThreadId, HandlerId)>,
 }
 
 pub struct RunMemory<'a> {
@@ -91,7 +84,7 @@ impl<'a> RunMemory<'a> {
     }
 
     pub fn run(self, prepared: Prepared, observer: &dyn Observer) -> (Summary, Notes) {
-        let summary = prepared.run(&vec![observer, &self], &self);
+        let summary = prepared.run(observer, &self);
         summary.error.iter().for_each(report::error);
         (summary, self.notes.into_inner())
     }
@@ -105,69 +98,19 @@ impl<'a> RunMemory<'a> {
         let file = origin.path().map_or(Path::new(""), |file| file.strip_prefix(self.checkout).unwrap_or(file));
         format!("{:.120} ({}:{})", scrub(name), file.display(), origin.line)
     }
-
-    fn finished(&self, result: &TaskResult) {
-        let (mut notes, label) = (self.notes(), || self.label(&result.task, result.origin));
-        if let Some(Err(error)) = notes
-            .journal
-            .as_mut()
-            .map(|journal| journal.verdict(!matches!(result.status, Status::Ok | Status::Skipped)))
-        {
-            report::warn(&error.to_string());
-        }
-        match result.status {
-            _ if result.unknown => notes.unknown.push(label()),
-            Status::Changed => {
-                notes.changed.push(label());
-                match (notes.in_handler, result.unprovable) {
-                    (true, _) => {}
-                    (false, true) => notes.unprovable.push(label()),
-                    (false, false) => notes.predicted.push(label()),
-                }
-            }
-            Status::Failed | Status::Unreachable => {
-                // It may have changed something before it failed, so its handlers stay pending.
-                notes.provisional.retain(|(thread, _)| *thread != std::thread::current().id());
-                if !result.ignored {
-                    let cause = result.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
-                    notes.last_failure = Some(format!("{} failed{cause}", label()));
-                }
-            }
-            _ => {}
-        }
-    }
-}
-
-impl Observer for RunMemory<'_> {
-    fn notice(&self, event: &Event) {
-        match event {
-            Event::TaskStarted { name, is_handler, .. } => {
-                self.session.note_task(name);
-                let mut notes = self.notes();
-                notes.has_begun = true;
-                notes.in_handler = *is_handler;
-            }
-            Event::Result(result) => self.finished(result),
-            _ => {}
-        }
-    }
 }
 
 impl Memory for RunMemory<'_> {
-    fn journal<'a>(&'a self, task: &'a TaskInfo<'a>) -> Box<dyn Journal + 'a> {
-        Box::new(TaskJournal { memory: self, task, actor: OnceCell::new(), begun: RefCell::default() })
-    }
-
-    fn task_done(&self, notified: &[HandlerId]) -> Result<()> {
-        let (mut notes, state) = (self.notes(), &self.session.state);
-        let own = notes.provisional.extract_if(.., |(thread, _)| *thread == std::thread::current().id());
-        let idle: Vec<_> = own.map(|(_, handler)| handler).filter(|handler| !notified.contains(handler)).collect();
-        if self.check || idle.is_empty() && notified.iter().all(|due| state.get().pending_handlers.contains(due)) {
-            return Ok(());
-        }
-        state.update(|state| {
-            state.pending_handlers.retain(|handler| !idle.contains(handler));
-            state.notify(notified, self.playbooks);
+    fn begin(&self, task: TaskStart) -> Box<dyn TaskRecord + '_> {
+        self.session.note_task(task.name);
+        self.notes().has_begun = true;
+        Box::new(RunningTask {
+            memory: self,
+            name: task.name.into(),
+            origin: task.origin,
+            is_handler: task.is_handler,
+            has_changed_when: task.has_changed_when,
+            provisional: RefCell::default(),
         })
     }
 
@@ -209,9 +152,77 @@ impl Memory for RunMemory<'_> {
     }
 }
 
+struct RunningTask<'a> {
+    memory: &'a RunMemory<'a>,
+    name: String,
+    origin: Origin,
+    is_handler: bool,
+    has_changed_when: bool,
+    /// Handlers that are pending only because this task may yet notify them.
+    provisional: RefCell<Vec<HandlerId>>,
+}
+
+impl RunningTask<'_> {
+    fn label(&self) -> String {
+        self.memory.label(&self.name, self.origin)
+    }
+}
+
+impl TaskRecord for RunningTask<'_> {
+    fn journal<'a>(&'a self, call: &'a ModuleCall<'a>) -> Box<dyn Journal + 'a> {
+        Box::new(TaskJournal {
+            memory: self.memory,
+            task: self,
+            call,
+            actor: OnceCell::new(),
+            begun: RefCell::default(),
+        })
+    }
+
+    fn finish(&self, result: &TaskResult) {
+        let mut notes = self.memory.notes();
+        if let Some(journal) = &mut notes.journal
+            && let Err(error) = journal.verdict(!matches!(result.status, Status::Ok | Status::Skipped))
+        {
+            report::warn(&error.to_string());
+        }
+        match result.status {
+            _ if result.unknown => notes.unknown.push(self.label()),
+            Status::Changed => {
+                notes.changed.push(self.label());
+                match (self.is_handler, result.unprovable) {
+                    (true, _) => {}
+                    (false, true) => notes.unprovable.push(self.label()),
+                    (false, false) => notes.predicted.push(self.label()),
+                }
+            }
+            Status::Failed | Status::Unreachable if !result.ignored => {
+                let cause = result.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+                notes.last_failure = Some(format!("{} failed{cause}", self.label()));
+            }
+            _ => {}
+        }
+    }
+
+    fn settle_handlers(&self, notified: &[HandlerId]) -> Result<()> {
+        let state = &self.memory.session.state;
+        let mut idle = self.provisional.take();
+        idle.retain(|handler| !notified.contains(handler));
+        let is_stored = |due| state.get().pending_handlers.contains(due);
+        if self.memory.check || idle.is_empty() && notified.iter().all(is_stored) {
+            return Ok(());
+        }
+        state.update(|state| {
+            state.pending_handlers.retain(|handler| !idle.contains(handler));
+            state.notify(notified, self.memory.playbooks);
+        })
+    }
+}
+
 struct TaskJournal<'a> {
     memory: &'a RunMemory<'a>,
-    task: &'a TaskInfo<'a>,
+    task: &'a RunningTask<'a>,
+    call: &'a ModuleCall<'a>,
     actor: OnceCell<Actor>,
     /// The changes being made, each with its start: one can hold another, as a write holds its backup.
     begun: RefCell<Vec<(Ticket, Time)>>,
@@ -224,16 +235,12 @@ impl TaskJournal<'_> {
             return Ok(actor.clone());
         }
         let (memory, task, state) = (self.memory, self.task, &self.memory.session.state);
-        let mut handlers = if task.on_node { (task.handlers)() } else { Vec::new() };
-        let actor = Actor {
-            task: memory.label(task.name, task.origin),
-            handlers: serde_json::json!(handlers),
-            masks_path: false,
-        };
+        let mut handlers = if self.call.on_node { (self.call.handlers)() } else { Vec::new() };
+        let actor = Actor { task: task.label(), handlers: serde_json::json!(handlers), masks_path: false };
         handlers.retain(|handler| !state.get().pending_handlers.contains(handler));
         if !handlers.is_empty() {
             state.update(|state| state.notify(&handlers, memory.playbooks))?;
-            memory.notes().provisional.extend(handlers.into_iter().map(|new| (std::thread::current().id(), new)));
+            task.provisional.borrow_mut().extend(handlers);
         }
         Ok(self.actor.get_or_init(|| actor).clone())
     }
@@ -244,7 +251,7 @@ impl TaskJournal<'_> {
         let real = host.real_path(folder).unwrap_or(folder.into()).join(path.file_name().unwrap_or_default());
         let real = real.to_string_lossy().into_owned();
         match intent {
-            Intent::Write { .. } if REWRITING.contains(&self.task.module) => Work::Rewrite(real),
+            Intent::Write { .. } if self.call.rewrites_file => Work::Rewrite(real),
             Intent::Remove(_) => Work::Remove(real),
             _ => Work::Change(real),
         }
@@ -257,15 +264,15 @@ impl Journal for TaskJournal<'_> {
         if memory.check {
             return Ok(());
         }
-        let masks_path = self.task.no_log
-            || intent.path().map(Path::to_string_lossy).is_some_and(|path| self.task.secrets.mask(&path) != path);
+        let masks_path = self.call.no_log
+            || intent.path().map(Path::to_string_lossy).is_some_and(|path| self.call.secrets.mask(&path) != path);
         let actor = Actor { masks_path, ..self.actor()? };
         memory
             .first_change
             .call_once(|| memory.session.watch().begin().unwrap_or_else(|error| report::warn(&error.to_string())));
         let started = Time::now();
         let mut journaled = Intent::Action { what: "a change on another host", undo: &Undo::Impossible };
-        if self.task.on_node {
+        if self.call.on_node {
             memory.session.watch().note(&Worked { work: self.work(host, intent), from: started, to: None });
             journaled = intent;
             if let (Intent::Action { undo, .. }, Some((once, work))) = (intent, &memory.before_first_program)
@@ -276,7 +283,7 @@ impl Journal for TaskJournal<'_> {
             }
         }
         let ticket = match &mut memory.notes().journal {
-            Some(journal) => journal.before(&actor, host, journaled, self.task.secrets)?,
+            Some(journal) => journal.before(&actor, host, journaled, self.call.secrets)?,
             None => Ticket::default(),
         };
         self.begun.borrow_mut().push((ticket, started));
@@ -285,18 +292,18 @@ impl Journal for TaskJournal<'_> {
 
     fn after(&self, host: &Host, intent: Intent, succeeded: bool) -> Result<()> {
         let Some((ticket, from)) = self.begun.borrow_mut().pop() else { return Ok(()) };
-        if self.task.on_node {
+        if self.call.on_node {
             self.memory.session.watch().note(&Worked { work: self.work(host, intent), from, to: Some(Time::now()) });
         }
         self.memory.notes().journal.as_mut().map_or(Ok(()), |journal| journal.after(ticket, host, succeeded))
     }
 
     fn is_unfinished(&self, work: &str) -> bool {
-        self.task.on_node && self.memory.session.state.get().unfinished.contains(work)
+        self.call.on_node && self.memory.session.state.get().unfinished.contains(work)
     }
 
     fn set_unfinished(&self, work: &str, is_unfinished: bool) -> Result<()> {
-        if self.memory.check || !self.task.on_node || self.is_unfinished(work) == is_unfinished {
+        if self.memory.check || !self.call.on_node || self.is_unfinished(work) == is_unfinished {
             return Ok(());
         }
         self.memory.session.state.update(|state| match is_unfinished {
@@ -310,7 +317,7 @@ impl Journal for TaskJournal<'_> {
     }
 
     fn note_background_work(&self) {
-        if self.task.on_node && !self.memory.check {
+        if self.call.on_node && !self.memory.check {
             let watch = self.memory.session.watch();
             watch.begin().unwrap_or_else(|error| report::warn(&error.to_string()));
             watch.note(&Worked { work: Work::Program, from: Time::now(), to: None });

@@ -26,6 +26,7 @@ mod rollback;
 mod session;
 mod state;
 mod status;
+mod stored_options;
 mod watch;
 
 pub use config::Config;

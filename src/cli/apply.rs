@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use super::pull::anchored;
 use super::run_flags::RunFlags;
 use crate::agent;
+use crate::check::Listing;
 use crate::report::{self, Console, Document, EventFile, Observer, Summary, Transcript, exit};
-use crate::run::{self, Listing, Memory, Options};
+use crate::run::{self, Memory, Options};
 use crate::system::{Command, Host, interrupt};
 use crate::value::Result;
 

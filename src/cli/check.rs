@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use super::run_flags::NodeFlags;
 use super::source_flags::AccessFlags;
 use crate::agent;
+use crate::check::{self, Findings, Severity};
 use crate::report::{self, Document, Entry, exit};
-use crate::run::{self, Findings, Options, Severity};
+use crate::run::Options;
 use crate::source::dependencies::{self, Installed, REQUIREMENT_FILES};
 use crate::source::{Address, Source};
 use crate::system::Host;
@@ -45,7 +46,7 @@ impl Check {
             let source = Source::new(Address::parse(".")?, self.access.access(None), scratch.path());
             dependencies::install(&source, &directory, scratch.path(), &Default::default())
         })?;
-        let mut findings = run::check(Options {
+        let mut findings = check::check(Options {
             ansible_python: self.ansible_python,
             roles_path: installed.roles,
             collections_path: installed.collections,

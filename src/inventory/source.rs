@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{Inventory, names};
 use crate::map;
-use crate::settings::Settings;
+use crate::settings::{Setting, Settings};
 use crate::system::Host;
 use crate::value::secrecy::{Naming, grade_decrypted};
 use crate::value::{Error, ErrorKind, Map, Origin, Result, SourceFile, Value};
@@ -29,7 +29,7 @@ impl Sources<'_> {
     }
 
     fn enables(&self, plugin: &str) -> bool {
-        let mut enabled = self.settings.list("INVENTORY_ENABLED", ',').peekable();
+        let mut enabled = self.settings.list(Setting::InventoryEnabled, ',').peekable();
         enabled.peek().is_none() || enabled.any(|name| name.rsplit('.').next() == Some(plugin))
     }
 }

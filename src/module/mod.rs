@@ -21,7 +21,7 @@ pub mod prelude {
 
     pub(crate) use super::file_params::FileParams;
     pub use super::typed::Presence;
-    pub use super::{Context, Effect, FreeForm, Kind, Module, Outcome, Param, Rule, file_params};
+    pub use super::{Context, Effect, FileWork, FreeForm, Kind, Module, Outcome, Param, Rule, file_params};
     pub use crate::change::{Attributes, Content, Mode, Part, Probe, Reversal, Undo, Write};
     pub use crate::system::{Command, Host};
     pub use crate::value::{Error, Map, Result, Value};
@@ -31,6 +31,18 @@ pub mod prelude {
     pub fn text_of(path: &Path) -> &str {
         path.to_str().unwrap_or_default()
     }
+}
+
+/// What a module does with the content of the file that its task names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FileWork {
+    None,
+    /// It gives the file all of its content.
+    Rewrites,
+    /// It changes some lines, and makes a missing file.
+    Edits,
+    /// It changes some lines, and makes a missing file only with `create`.
+    EditsExisting,
 }
 
 /// A module's one declaration. Coercion, aliases, errors, `haler check` and the reference come from it.
@@ -53,6 +65,17 @@ pub struct Module {
     pub networked: bool,
     /// It makes many small reads and no change, so over ssh it runs at the far end, in one round trip.
     pub surveys: bool,
+    /// It runs for the first host of a play only.
+    pub runs_once: bool,
+    /// After a change, the processes of `become_user` must start anew, to get their groups.
+    pub changes_accounts: bool,
+    /// It gathers the facts that the play's `environment` may use.
+    pub gathers_facts: bool,
+    /// It hands its work to the host's package manager, and shares the `module_defaults` of that module.
+    pub uses_package_manager: bool,
+    /// Its `src` is a template.
+    pub renders_source: bool,
+    pub file_work: FileWork,
     pub run: fn(&Args, &Context) -> Result<Outcome>,
 }
 
@@ -76,6 +99,12 @@ impl Module {
             on_controller: false,
             networked: false,
             surveys: false,
+            runs_once: false,
+            changes_accounts: false,
+            gathers_facts: false,
+            uses_package_manager: false,
+            renders_source: false,
+            file_work: FileWork::None,
             run,
         }
     }
@@ -110,6 +139,30 @@ impl Module {
 
     pub const fn surveys(self) -> Module {
         Module { surveys: true, ..self }
+    }
+
+    pub const fn runs_once(self) -> Module {
+        Module { runs_once: true, ..self }
+    }
+
+    pub const fn changes_accounts(self) -> Module {
+        Module { changes_accounts: true, ..self }
+    }
+
+    pub const fn gathers_facts(self) -> Module {
+        Module { gathers_facts: true, ..self }
+    }
+
+    pub const fn uses_package_manager(self) -> Module {
+        Module { uses_package_manager: true, ..self }
+    }
+
+    pub const fn renders_source(self) -> Module {
+        Module { renders_source: true, ..self }
+    }
+
+    pub const fn file_work(self, file_work: FileWork) -> Module {
+        Module { file_work, ..self }
     }
 
     /// Whether the argument is handed over untemplated.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::Keyword;
 use super::{Role, keywords};
 use crate::value::{Map, Origin, Result, Value};
 use crate::vars::{self, Layers, Level, Vars};
@@ -34,12 +35,12 @@ impl Frame {
     }
 
     /// Each frame's value for a keyword, innermost first.
-    pub fn inherited<'a>(&'a self, keyword: &'a str) -> impl Iterator<Item = &'a Value> {
-        self.chain().filter_map(move |frame| frame.keywords.get(keyword))
+    pub fn inherited(&self, keyword: Keyword) -> impl Iterator<Item = &Value> {
+        self.chain().filter_map(move |frame| frame.keywords.get(keyword.as_str()))
     }
 
     /// The items of a keyword that adds up, such as `when`, outermost first.
-    pub fn gathered<'a>(&'a self, keyword: &'a str) -> Vec<&'a Value> {
+    pub fn gathered(&self, keyword: Keyword) -> Vec<&Value> {
         let mut items: Vec<&Value> =
             self.inherited(keyword).flat_map(|value| value.one_or_many().iter().rev()).collect();
         items.reverse();

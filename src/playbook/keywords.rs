@@ -2,6 +2,80 @@
 
 use crate::value::{Error, Map, Result, Value};
 
+macro_rules! keywords {
+    ($($variant:ident = $text:literal,)*) => {
+        /// The keywords that a run reads.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Keyword {
+            $($variant,)*
+        }
+
+        impl Keyword {
+            #[cfg(test)]
+            const NAMES: &[&str] = &[$($text),*];
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Keyword::$variant => $text,)*
+                }
+            }
+        }
+    };
+}
+
+keywords! {
+    AnyErrorsFatal = "any_errors_fatal",
+    Args = "args",
+    Async = "async",
+    Become = "become",
+    BecomeExe = "become_exe",
+    BecomeFlags = "become_flags",
+    BecomeMethod = "become_method",
+    BecomeUser = "become_user",
+    ChangedWhen = "changed_when",
+    CheckMode = "check_mode",
+    Connection = "connection",
+    Delay = "delay",
+    DelegateFacts = "delegate_facts",
+    DelegateTo = "delegate_to",
+    Diff = "diff",
+    Environment = "environment",
+    FailedWhen = "failed_when",
+    ForceHandlers = "force_handlers",
+    GatherFacts = "gather_facts",
+    Hosts = "hosts",
+    IgnoreErrors = "ignore_errors",
+    IgnoreUnreachable = "ignore_unreachable",
+    Listen = "listen",
+    Loop = "loop",
+    LoopControl = "loop_control",
+    MaxFailPercentage = "max_fail_percentage",
+    ModuleDefaults = "module_defaults",
+    NoLog = "no_log",
+    Notify = "notify",
+    Order = "order",
+    Poll = "poll",
+    Port = "port",
+    Register = "register",
+    RemoteUser = "remote_user",
+    Retries = "retries",
+    RunOnce = "run_once",
+    Serial = "serial",
+    Tags = "tags",
+    Throttle = "throttle",
+    Timeout = "timeout",
+    Until = "until",
+    VarsFiles = "vars_files",
+    VarsPrompt = "vars_prompt",
+    When = "when",
+}
+
+impl std::fmt::Display for Keyword {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(self.as_str())
+    }
+}
+
 /// Plays, roles, blocks and tasks all take these, and hand them down.
 pub const COMMON: &[&str] = &[
     "any_errors_fatal",
@@ -127,4 +201,31 @@ pub fn list<'a>(value: Option<&'a Value>, what: &str) -> Result<&'a [Value]> {
     let Some(value) = value.filter(|value| !value.is_null()) else { return Ok(&[]) };
     let error = || Error::parse(format!("{what} must be a list, not a {}", value.type_name()), value.origin());
     value.as_list().ok_or_else(|| error().hint("start each entry with '- '"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The parser reads these from the text itself.
+    const PARSED: &[&str] = &[
+        "action",
+        "collections",
+        "fact_path",
+        "gather_subset",
+        "gather_timeout",
+        "local_action",
+        "role",
+        "user",
+        "validate_argspec",
+    ];
+    /// `docs/compatibility.md` says that these do nothing.
+    const IGNORED: &[&str] = &["debugger", "strategy"];
+
+    #[test]
+    fn each_keyword_that_is_accepted_is_read() {
+        for keyword in [COMMON, PLAY, ROLE, BLOCK, TASK, INCLUDE].concat() {
+            assert!([Keyword::NAMES, STRUCTURAL, PARSED, IGNORED].concat().contains(&keyword), "{keyword}");
+        }
+    }
 }

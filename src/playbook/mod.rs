@@ -16,6 +16,7 @@ use std::sync::Arc;
 pub use action::{Action, Meta};
 pub use arguments::{FREE_FORM, FreeForm, key_values};
 pub use frame::Frame;
+pub use keywords::Keyword;
 pub use library::{Catalogue, Library, ModuleRef, Outside};
 pub use play::Play;
 pub use role::{Role, RoleFiles};

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::Keyword;
 use super::action::plain;
 use super::{FREE_FORM, Frame, FreeForm, Parser, Project, Role, Step, Task, key_values, keywords, library};
 use crate::map;
@@ -29,8 +30,8 @@ pub struct Play {
 }
 
 impl Play {
-    pub fn keyword(&self, name: &str) -> Option<&Value> {
-        self.frame.keywords.get(name)
+    pub fn keyword(&self, keyword: Keyword) -> Option<&Value> {
+        self.frame.keywords.get(keyword.as_str())
     }
 
     pub fn each_task(&self, visit: &mut dyn FnMut(&Arc<Task>)) {

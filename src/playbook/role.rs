@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::task::subject;
 use super::{Action, Frame, Parser, Step, Task, keywords, library};
 use crate::map;
+use crate::settings::Setting;
 use crate::system::Host;
 use crate::value::{Error, Map, Origin, Result, Value};
 use crate::vars::{self, Layers, Level, Vars};
@@ -194,7 +195,7 @@ impl Parser<'_> {
         let params: Map = written.iter().filter(|(key, _)| !keywords::is_among(key, &sets)).collect();
         let mut frame = Frame::of(&written, &sets, Level::RoleVars, parent)?;
         let flag = |key| options.get(key).and_then(Value::to_bool);
-        let private = self.project.settings.get("DEFAULT_PRIVATE_ROLE_VARS").and_then(Value::to_bool);
+        let private = self.project.settings.get(Setting::PrivateRoleVars).and_then(Value::to_bool);
         let is_call = matches!(used, Use::Imported | Use::Included);
         let from: Map = options.iter().filter(|(key, _)| key.text().ends_with("_from")).collect();
         let traits = ["when", "tags", "vars"]

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Keyword;
 use super::action::{Call, plain};
 use super::{Action, FREE_FORM, Frame, FreeForm, Meta, Parser, keywords};
 use crate::template;
@@ -37,12 +38,12 @@ pub struct Task {
 
 impl Task {
     /// A keyword on the task itself.
-    pub fn own(&self, keyword: &str) -> Option<&Value> {
-        self.frame.keywords.get(keyword)
+    pub fn own(&self, keyword: Keyword) -> Option<&Value> {
+        self.frame.keywords.get(keyword.as_str())
     }
 
     pub fn loop_control(&self, key: &str) -> Option<&Value> {
-        self.own("loop_control")?.get(key).filter(|value| !value.is_null())
+        self.own(Keyword::LoopControl)?.get(key).filter(|value| !value.is_null())
     }
 
     /// `name` with the task's role before it.
@@ -70,18 +71,18 @@ impl Task {
     /// A command with nothing to say when it has no work to do.
     pub fn is_unprovable(&self, free_form: FreeForm, arguments: &Map) -> bool {
         let is_guarded = ["creates", "removes"].iter().any(|guard| arguments.contains_key(*guard));
-        free_form == FreeForm::Command && !is_guarded && self.own("changed_when").is_none()
+        free_form == FreeForm::Command && !is_guarded && self.own(Keyword::ChangedWhen).is_none()
     }
 
     /// Whether it says `changed_when: false`.
     pub fn never_changes(&self) -> bool {
         let is_false = |condition: &Value| condition.to_bool() == Some(false);
-        self.own("changed_when").is_some_and(|conditions| conditions.one_or_many().iter().any(is_false))
+        self.own(Keyword::ChangedWhen).is_some_and(|conditions| conditions.one_or_many().iter().any(is_false))
     }
 
     /// Whether it runs whenever it is reached.
     pub fn is_unconditional(&self) -> bool {
-        self.frame.inherited("when").next().is_none() && self.own("loop").is_none() && !self.is_handler
+        self.frame.inherited(Keyword::When).next().is_none() && self.own(Keyword::Loop).is_none() && !self.is_handler
     }
 }
 
@@ -145,24 +146,24 @@ impl Task {
     }
 
     fn check_keywords(&self) -> Result<()> {
-        if let Some(control) = self.own("loop_control") {
+        if let Some(control) = self.own(Keyword::LoopControl) {
             keywords::refuse_unknown(
                 keywords::mapping(control, "loop_control")?.keys(),
                 &[keywords::LOOP_CONTROL],
                 "loop_control",
             )?;
         }
-        match self.own("register") {
+        match self.own(Keyword::Register) {
             Some(names) if names.as_map().is_some() => {
                 names.as_map().into_iter().flat_map(|names| names.keys()).try_for_each(vars::check_name)?
             }
             name => name.into_iter().try_for_each(vars::check_name)?,
         }
-        if self.own("listen").is_some() && !self.is_handler {
+        if self.own(Keyword::Listen).is_some() && !self.is_handler {
             return self.refuse("'listen' is not a valid attribute for a Task: only a handler listens");
         }
         match self.lookup.as_deref() {
-            Some(lookup) if !template::has_lookup(lookup) && self.frame.inherited("when").next().is_none() => {
+            Some(lookup) if !template::has_lookup(lookup) && self.frame.inherited(Keyword::When).next().is_none() => {
                 self.refuse(format!("with_{lookup} names no lookup"))
             }
             _ => Ok(()),
@@ -175,7 +176,7 @@ impl Task {
         let options: &[&[&str]] = match self.action {
             Action::Module(_) | Action::Templated(_) => return Ok(()),
             Action::Meta => return self.check_meta(),
-            Action::ImportTasks | Action::ImportRole if self.own("loop").is_some() => {
+            Action::ImportTasks | Action::ImportRole if self.own(Keyword::Loop).is_some() => {
                 return self.refuse(format!(
                     "You cannot use loops on '{name}' statements. You should use '{}' instead.",
                     name.replace("import", "include")

@@ -1,49 +1,26 @@
 //! Runs plays: blocks, loops, handlers and includes. It emits events and prints nothing.
 //!
-//! A [`Runner`] walks the steps with all hosts in step, and alone changes the run's state. An
-//! `Execution` takes one task through its loop on one host, and an `Invocation` calls the module once.
+//! `docs/architecture.md` has the order of its parts, and the life of a task.
 
-mod arguments;
-mod check;
-mod connect;
-mod effects;
-mod execution;
-mod exposure;
-mod fact_cache;
-mod flow;
-mod handlers;
-mod include;
-mod invocation;
-mod job;
-mod listing;
-mod looping;
-mod magic;
-mod meta;
-mod options;
-mod outside;
-mod pending;
-mod register;
-mod runner;
-mod stage;
-mod tags;
-mod turn;
-mod view;
-mod world;
+pub(crate) mod external;
+mod item_result;
+mod memory;
+mod play;
+mod project;
+pub(crate) mod scope;
+mod target;
+mod task;
 
 use std::sync::Arc;
 
-pub use check::{Findings, Severity, check};
-pub use job::serve_job;
-pub use listing::Listing;
-pub use options::{HandlerId, Memory, Options, TaskInfo};
-use pending::Pending;
-use runner::Runner;
-use stage::Stage;
-pub use view::View;
-pub use world::World;
+pub use external::job::serve_job;
+pub use memory::{HandlerId, Memory, ModuleCall, TaskRecord, TaskStart};
+pub use project::{Options, World};
+use scope::PlayState;
 
 use crate::playbook::Play;
 use crate::report::{self, Observer, Summary};
+use crate::settings::Setting;
 use crate::value::{Data, Error, ErrorKind, Result};
 
 /// Includes and variables nest by recursion, up to their stated limits. Only the pages that are used count as memory,
@@ -55,15 +32,15 @@ pub fn stack_size(threads: usize) -> usize {
 
 /// Playbooks, inventory and secrets, all loaded and found sound. No task has run.
 pub struct Prepared {
-    world: World,
-    plays: Vec<Arc<Play>>,
+    pub(crate) world: World,
+    pub(crate) plays: Vec<Arc<Play>>,
 }
 
 /// Parses all that is static, finds every module that is used unconditionally, and tries the keys on the
 /// secrets that the hosts of the run load. It changes nothing.
 pub fn prepare(options: Options) -> Result<Prepared> {
     let mut prepared = Prepared::sound(options)?;
-    prepared.world.project.settings.paths("DEFAULT_LOG_PATH", &[]).iter().for_each(|path| report::log_to(path));
+    prepared.world.project.settings.paths(Setting::LogPath, &[]).iter().for_each(|path| report::log_to(path));
     if prepared.world.limit()?.is_some_and(|limit| limit.is_empty()) {
         return Err(Error::new("the limit leaves no host to run on")
             .hint("`haler inventory --graph` shows the hosts and their groups"));
@@ -73,7 +50,7 @@ pub fn prepare(options: Options) -> Result<Prepared> {
 }
 
 impl Prepared {
-    fn read(options: Options, faults: &mut Vec<Error>) -> Result<Prepared> {
+    pub(crate) fn read(options: Options, faults: &mut Vec<Error>) -> Result<Prepared> {
         let world = World::new(options)?;
         let plays = world
             .options
@@ -86,15 +63,15 @@ impl Prepared {
     }
 
     /// Stops at the first fault.
-    fn sound(options: Options) -> Result<Prepared> {
+    pub(crate) fn sound(options: Options) -> Result<Prepared> {
         let mut faults = Vec::new();
         let prepared = Prepared::read(options, &mut faults)?;
         faults.into_iter().next().map_or(Ok(prepared), Err)
     }
 
-    fn try_out(&mut self, play: &Arc<Play>) -> Result<()> {
+    pub(crate) fn try_out(&mut self, play: &Arc<Play>) -> Result<()> {
         self.world.enter(&play.folder);
-        let (world, stage) = (&self.world, Stage::new(&self.world, play)?);
+        let (world, stage) = (&self.world, PlayState::new(&self.world, play)?);
         // A pattern may use what an earlier play sets or adds, so only the run judges it.
         let hosts = stage
             .select(world, false)
@@ -113,33 +90,22 @@ impl Prepared {
                 .filter(|_| tries_keys)
                 .try_for_each(|vars| world.project.files.keyring.try_keys(&Data::Map(vars.clone()).into()))?;
         }
-        play.sections.iter().filter(|_| !hosts.is_empty()).try_for_each(|steps| stage.find_modules(world, steps))
+        if !hosts.is_empty() {
+            for steps in &play.sections {
+                stage.find_modules(world, steps)?;
+            }
+        }
+        Ok(())
     }
 
     /// A fault in the middle of the run is in the summary, beside what had been done by then.
     pub fn run(self, observer: &dyn Observer, memory: &dyn Memory) -> Summary {
         let Prepared { world, plays } = self;
         let first = plays.first().ok_or_else(|| Error::of(ErrorKind::NothingToRun, "there is no play to run"));
-        let stage = match first.and_then(|play| Stage::new(&world, play)) {
+        let stage = match first.and_then(|play| PlayState::new(&world, play)) {
             Ok(stage) => stage,
             Err(error) => return Summary { error: Some(error), ..Summary::default() },
         };
-        let mut runner = Runner {
-            pending: Pending::new(if world.options.check { Vec::new() } else { memory.pending_handlers() }),
-            start_at: world.options.start_at_task.clone(),
-            connections: Default::default(),
-            records: Vec::new(),
-            secret_paths: Default::default(),
-            additions: Vec::new(),
-            rescuable: false,
-            play_ended: false,
-            reboot: None,
-            world,
-            stage,
-            observer,
-            memory,
-        };
-        runner.make_room();
-        runner.run(&plays)
+        play::run(world, stage, &plays, observer, memory)
     }
 }

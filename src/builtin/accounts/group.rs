@@ -2,6 +2,7 @@ use crate::facts::accounts::Table;
 use crate::module::prelude::*;
 
 pub static MODULE: Module = module!("ansible.builtin.group", "Makes, changes or removes a group.", Params, run)
+    .changes_accounts()
     .rules(&[Rule::RequiredIf("non_unique", "true", &["gid"])]);
 
 params! {

@@ -3,6 +3,7 @@ use crate::module::prelude::*;
 
 pub static MODULE: Module =
     module!("ansible.builtin.add_host", "Adds a host to the inventory, for this run.", Params, run)
+        .runs_once()
         .notes("Any other parameter becomes a variable of the host.")
         .open()
         .on_controller();

@@ -3,6 +3,7 @@ use std::time::{Duration, Instant};
 use crate::module::prelude::*;
 
 pub static MODULE: Module = module!("ansible.builtin.pause", "Waits for a time.", Params, run)
+    .runs_once()
     .rules(&[Rule::Exclusive(&["minutes", "seconds"])])
     .notes("It never waits for input: with no time given it warns and goes on, as Ansible does without a terminal.")
     .on_controller();

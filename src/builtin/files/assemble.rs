@@ -2,7 +2,8 @@ use super::source::{Delivery, Order, Source};
 use crate::module::prelude::*;
 use crate::template::regex_matches;
 
-pub static MODULE: Module = module!("ansible.builtin.assemble", "Joins a folder's files into one.", Params, run);
+pub static MODULE: Module =
+    module!("ansible.builtin.assemble", "Joins a folder's files into one.", Params, run).file_work(FileWork::Rewrites);
 
 params! {
     struct Params<'a> {

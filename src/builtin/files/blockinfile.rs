@@ -5,6 +5,7 @@ use crate::template::regex;
 
 pub static MODULE: Module =
     module!("ansible.builtin.blockinfile", "Keeps a marked block of lines in a file.", Params, run)
+        .file_work(FileWork::EditsExisting)
         .rules(&[Rule::Exclusive(&["insertbefore", "insertafter"])])
         .notes(super::Encoding::NOTE);
 

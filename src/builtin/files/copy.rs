@@ -4,6 +4,7 @@ use crate::system::{Entry, LinkKind, Walk};
 use crate::value::{Data, json};
 
 pub static MODULE: Module = module!("ansible.builtin.copy", "Copies a file or a folder to the host.", Params, run)
+    .file_work(FileWork::Rewrites)
     .notes("`md5sum` is only returned for files of up to 16 MiB.");
 
 params! {

@@ -8,6 +8,7 @@ const VALUES: Param = Param::list("values", "Its values, for an option that stan
 
 pub static MODULE: Module =
     module!("community.general.ini_file", "Sets or removes an option in an INI file.", Params, run)
+        .file_work(FileWork::Edits)
         .rules(&[Rule::Exclusive(&["value", "values"])]);
 
 params! {

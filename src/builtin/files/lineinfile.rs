@@ -7,6 +7,7 @@ use crate::template::{expand_replacement, regex};
 
 pub static MODULE: Module =
     module!("ansible.builtin.lineinfile", "Puts one line in a file, or takes lines out.", Params, run)
+        .file_work(FileWork::EditsExisting)
         .rules(&[
             Rule::Exclusive(&["insertbefore", "insertafter"]),
             Rule::Exclusive(&["regexp", "search_string"]),

@@ -4,6 +4,8 @@ use crate::module::prelude::*;
 
 pub static MODULE: Module =
     module!("ansible.builtin.template", "Renders a template into a file of the host.", Params, run)
+        .renders_source()
+        .file_work(FileWork::Rewrites)
         .notes(Encoding::NOTE);
 
 params! {

@@ -4,6 +4,7 @@ use crate::facts::{Gathering, gather};
 use crate::module::prelude::*;
 
 pub static MODULE: Module = module!("ansible.builtin.setup", "Gathers facts about the host.", Params, run)
+    .gathers_facts()
     .aliases(&["ansible.builtin.gather_facts"])
     .notes(
         "There are no `facter`, `ohai` or `lvm` facts, and interfaces have no `features`. `ansible_python` describes \

@@ -3,6 +3,7 @@ use crate::module::prelude::*;
 
 pub static MODULE: Module =
     module!("ansible.builtin.package", "Manages packages with the host's own manager.", Params, run)
+        .uses_package_manager()
         .open()
         .notes("It hands all other parameters to `apt` or `dnf`. For any other manager, name its module in the task.");
 

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use url::Url;
 
 use super::Cache;
-use crate::settings::Settings;
+use crate::settings::{Setting, Settings};
 use crate::source::{Address, version_of, web};
 use crate::system::Host;
 use crate::value::secrecy::register;
@@ -41,7 +41,7 @@ pub struct Release {
 /// In order of preference: the one that was named, else those of `ansible.cfg`, else the public one.
 pub fn servers<'a>(cache: &'a Cache, named: Option<&str>, folder: &Path) -> Result<Vec<Server<'a>>> {
     let settings = Settings::load(folder)?;
-    let listed = settings.list("GALAXY_SERVER_LIST", ',').map(|name| {
+    let listed = settings.list(Setting::GalaxyServerList, ',').map(|name| {
         let setting = |key: &str| {
             let variable = Host::local().env(&format!("ANSIBLE_GALAXY_SERVER_{name}_{key}").to_uppercase());
             variable.or(settings.written(&format!("galaxy_server.{name}.{key}")))
@@ -59,7 +59,7 @@ pub fn servers<'a>(cache: &'a Cache, named: Option<&str>, folder: &Path) -> Resu
                 .map_or_else(|| Server::new(cache, named, named, None), Ok)?,
         ]),
         None if listed.is_empty() => {
-            Ok(vec![Server::new(cache, "", settings.text("GALAXY_SERVER").unwrap_or(PUBLIC_SERVER), None)?])
+            Ok(vec![Server::new(cache, "", settings.text(Setting::GalaxyServer).unwrap_or(PUBLIC_SERVER), None)?])
         }
         None => Ok(listed),
     }

@@ -6,10 +6,11 @@ use crate::facts::accounts::Table;
 use crate::module::prelude::*;
 use crate::system::Account;
 
-pub static MODULE: Module = module!("ansible.builtin.user", "Makes, changes or removes a user.", Params, run).notes(
-    "It needs shadow's programs, not BusyBox's. The hash goes to `chpasswd` on its standard input, so that no \
+pub static MODULE: Module =
+    module!("ansible.builtin.user", "Makes, changes or removes a user.", Params, run).changes_accounts().notes(
+        "It needs shadow's programs, not BusyBox's. The hash goes to `chpasswd` on its standard input, so that no \
          other user can see it. Removing a user cannot be undone.",
-);
+    );
 
 choices! {
     pub(crate) enum UpdatePassword { Always = "always", OnCreate = "on_create" }

@@ -1,0 +1,210 @@
+//! Modules that are not native, run as processes by Ansible's documented calling conventions.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::change::{Content, Scratch, Undo};
+use crate::map;
+use crate::module::{Context, Effect, Outcome};
+use crate::playbook::Outside;
+use crate::run::project::{World, python_behind_ansible};
+use crate::system::{Command, Host};
+use crate::value::{Error, Map, Result, Value, json};
+
+/// Lets the module find the repository's collections and `module_utils`, then runs it as the main program.
+const LAUNCHER: &str = "\
+import os, runpy, sys
+_, target, roots, utils = sys.argv
+sys.argv[:] = [target]
+sys.path[:1] = filter(None, roots.split(os.pathsep))
+import ansible.module_utils
+ansible.module_utils.__path__[:0] = filter(None, utils.split(os.pathsep))
+(runpy.run_path if os.sep in target else runpy.run_module)(target, run_name='__main__')
+";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Convention {
+    /// It imports `ansible.module_utils`, and reads JSON from standard input.
+    Python,
+    /// It is given a file of JSON: a binary, or a script that says `WANT_JSON`.
+    JsonFile,
+    /// Its text has a placeholder for the JSON.
+    JsonInline,
+    /// It is given a file of `key=value` pairs.
+    OldStyle,
+}
+
+const PLACEHOLDER: &str = "<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>";
+
+impl Convention {
+    pub fn of(source: &[u8]) -> Convention {
+        let has = |text: &str| memchr::memmem::find(source, text.as_bytes()).is_some();
+        match () {
+            () if source.contains(&0) => Convention::JsonFile,
+            () if has("ansible.module_utils") || has("plugins.module_utils") || has("..module_utils") => {
+                Convention::Python
+            }
+            () if has(PLACEHOLDER) => Convention::JsonInline,
+            () if has("WANT_JSON") => Convention::JsonFile,
+            () => Convention::OldStyle,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Program {
+    name: String,
+    source: Vec<u8>,
+    python: Option<PathBuf>,
+    collection_roots: Vec<PathBuf>,
+    module_utils: Vec<PathBuf>,
+}
+
+pub(crate) fn needs_python(name: &str) -> Error {
+    Error::new(format!("the module {name} is not native, and needs a Python with ansible-core"))
+        .hint("install ansible-core on the node, for instance with `apt install ansible-core`, or name its Python with --ansible-python")
+}
+
+impl Program {
+    pub fn new(world: &World, module: &Outside, host: &Host, on_node: bool) -> Result<Program> {
+        let library = &world.project.library;
+        Ok(Program {
+            name: module.name.clone(),
+            source: Host::local().read(&module.path)?,
+            // An earlier task may have installed it.
+            python: world.python().filter(|_| on_node).map(PathBuf::from).or_else(|| python_behind_ansible(host)),
+            collection_roots: library.collection_roots(),
+            module_utils: library.module_utils(),
+        })
+    }
+
+    pub fn run(&self, arguments: Map, cx: &Context) -> Result<Outcome> {
+        let (convention, policy) = (Convention::of(&self.source), cx.gate.policy());
+        if policy.check
+            && convention != Convention::Python
+            && memchr::memmem::find(&self.source, b"_ansible_check_mode").is_none()
+        {
+            return Ok(Outcome::skipped("the module does not support check mode"));
+        }
+        let given = Value::from(arguments.clone());
+        let holds_secret = given.masked() != given;
+        let mut arguments = arguments;
+        arguments.extend(map! {
+            "_ansible_check_mode" => policy.check, "_ansible_diff" => policy.diff, "_ansible_verbosity" => u32::from(cx.verbosity),
+            "_ansible_module_name" => &self.name, "_ansible_version" => "2.22.1",
+            // Or else the module writes its arguments to the system log.
+            "_ansible_no_log" => policy.no_log || holds_secret,
+        });
+        let scratch =
+            if convention == Convention::Python { cx.gate.scratch()? } else { cx.gate.scratch_for_programs()? };
+        let command = self.command(convention, arguments, &scratch)?;
+        let output = match cx.gate.perform(&self.name, Undo::Impossible, || cx.host.probe(command.clone()))? {
+            Some(output) => output,
+            None => cx.host.probe(command)?,
+        };
+        let printed = output.out();
+        let start = printed.match_indices('{').map(|(at, _)| at).find(|&at| at == 0 || printed[..at].ends_with('\n'));
+        let mut values = serde_json::Deserializer::from_str(&printed[start.unwrap_or(0)..]).into_iter::<Value>();
+        match values.next().and_then(|value| value.ok()?.into_map()) {
+            Some(mut result) => {
+                if !printed[start.unwrap_or(0) + values.byte_offset()..].trim().is_empty() {
+                    cx.warn(format!("{} printed trailing junk after module output", self.name));
+                }
+                if !output.stderr.is_empty() {
+                    result.entry("stderr".into()).or_insert_with(|| output.err().into());
+                }
+                outcome(&self.name, result, cx)
+            }
+            None => {
+                let said =
+                    output.err().lines().chain(printed.lines()).rfind(|line| !line.trim().is_empty()).map(String::from);
+                let error =
+                    Error::new(format!("the module {} printed no result", self.name)).detail(said.unwrap_or_default());
+                Err(error
+                    .with("rc", output.rc)
+                    .with("module_stdout", printed.as_str())
+                    .with("module_stderr", output.err()))
+            }
+        }
+    }
+
+    fn command(&self, convention: Convention, arguments: Map, scratch: &Scratch) -> Result<Command> {
+        let as_json = |arguments: Map| json::Style::default().write(&arguments.into());
+        let program = |source: &[u8]| scratch.file("module", Content::Bytes(source), 0o700);
+        let with_file = |text: String| {
+            Ok(Command::new(program(&self.source)?).arg(scratch.file(
+                "arguments",
+                Content::Bytes(text.as_bytes()),
+                0o600,
+            )?))
+        };
+        match convention {
+            Convention::JsonFile => with_file(as_json(arguments)),
+            Convention::JsonInline => Ok(Command::new(program(
+                String::from_utf8_lossy(&self.source).replace(PLACEHOLDER, &as_json(arguments)).as_bytes(),
+            )?)),
+            Convention::OldStyle => {
+                let pair = |(name, value): (&Value, &Value)| {
+                    format!("{}={} ", name.text(), shlex::try_quote(&value.text()).unwrap_or_default())
+                };
+                with_file(arguments.iter().map(pair).collect())
+            }
+            Convention::Python => {
+                let target = match self.name.splitn(3, '.').collect::<Vec<_>>()[..] {
+                    [namespace, collection, name] => {
+                        format!("ansible_collections.{namespace}.{collection}.plugins.modules.{name}").into()
+                    }
+                    _ => scratch.file("module.py", Content::Bytes(&self.source), 0o600)?,
+                };
+                let joined = |folders| std::env::join_paths(folders).unwrap_or_default();
+                let python = Command::new(self.python.as_ref().ok_or_else(|| needs_python(&self.name))?)
+                    .args(["-B", "-c", LAUNCHER]);
+                let python = python.arg(target).args([joined(&self.collection_roots), joined(&self.module_utils)]);
+                Ok(python.stdin(as_json(map! { "ANSIBLE_MODULE_ARGS" => arguments })))
+            }
+        }
+    }
+}
+
+/// Reads the result that a module printed.
+pub(crate) fn outcome(module: &str, mut result: Map, cx: &Context) -> Result<Outcome> {
+    // The values of the parameters that the module declares `no_log`.
+    for secret in result.get("_ansible_new_secrets").into_iter().flat_map(Value::one_or_many) {
+        cx.gate.note_secrets(&secret.clone().secret());
+    }
+    for warning in result.get("warnings").into_iter().flat_map(Value::one_or_many) {
+        // Newer versions of ansible-core wrap the text.
+        cx.warn(warning.get("event").unwrap_or(warning).get("msg").unwrap_or(warning).text());
+    }
+    for diff in result.take("diff").iter().flat_map(Value::one_or_many) {
+        let side = |name| diff.get(name).map(|side: &Value| side.text().into_owned()).unwrap_or_default();
+        cx.gate.show(module, &side("before"), &(side("after") + &side("prepared")));
+    }
+    result.retain(|name, _| {
+        !["invocation", "exception", "deprecations"].contains(&&*name.text()) && !name.text().starts_with("_ansible")
+    });
+    let is_set = |name| result.get(name).map(Value::is_truthy);
+    if is_set("failed").or(result.get("rc").and_then(Value::to_int).map(|rc| rc != 0)) == Some(true) {
+        let mut error =
+            Error::new(format!("{module} failed")).detail(result.get("msg").map(Value::text).unwrap_or_default());
+        error.fields = result;
+        return Err(error);
+    }
+    // A host must not be able to redirect the connection, or choose the programs that are run.
+    let steers = |name: &str| {
+        ["connection", "host", "port", "user", "ssh_", "become", "sudo_", "su_", "private_key"]
+            .iter()
+            .any(|word| name == *word || (word.ends_with('_') || word.len() > 5) && name.starts_with(word))
+    };
+    let is_harmless = |name: &str| {
+        name != "haler_binary"
+            && !name.strip_prefix("ansible_").is_some_and(|name| steers(name) && !name.starts_with("ssh_host_key_"))
+    };
+    let facts = result
+        .get("ansible_facts")
+        .and_then(Value::as_map)
+        .map(|facts| facts.iter().filter(|(name, _)| is_harmless(&name.text())).collect());
+    let (changed, skipped) = (Some(is_set("changed") == Some(true)), is_set("skipped") == Some(true));
+    Ok(Outcome { changed, skipped, effects: facts.map(Effect::Facts).into_iter().collect(), ..result.into() })
+}

@@ -1,0 +1,300 @@
+//! One call of a task's module: on which host, as whom, with what, and under which policy.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::Services;
+use super::execution::Execution;
+use crate::change::{Gate, Intent, Journal, Ledger, Policy};
+use crate::module::{Context, Effect, FileWork, FreeForm, Module, Outcome, Param};
+use crate::playbook::{Keyword, ModuleRef, Task};
+use crate::run::external::job::{self, Work};
+use crate::run::external::outside::Program;
+use crate::run::item_result::{Inclusion, ItemResult};
+use crate::run::memory::ModuleCall;
+use crate::run::scope::{Position, View};
+use crate::settings::Setting;
+use crate::system::Host;
+use crate::value::{Error, ErrorKind, Map, Result, Secrets, Value};
+use crate::{builtin, map, report};
+
+const MAX_TIMEOUT: f64 = 1e8;
+
+pub(super) struct Invocation<'a> {
+    execution: &'a Execution<'a>,
+    services: &'a Services<'a, 'a>,
+    task: &'a Task,
+    view: &'a View<'a>,
+}
+
+impl<'a> Invocation<'a> {
+    pub fn new(execution: &'a Execution<'a>, view: &'a View<'a>) -> Invocation<'a> {
+        Invocation { execution, services: execution.services, task: execution.task, view }
+    }
+
+    /// An error means that the module was never called, so `failed_when` has no say.
+    pub fn run(&self) -> Result<ItemResult> {
+        self.attempt().map_err(|error| self.view.secrets_read.borrow().mask_error(error))
+    }
+
+    fn attempt(&self) -> Result<ItemResult> {
+        let (view, task) = (self.view, self.task);
+        if task.action.is_include() {
+            let mut args = Map::new();
+            view.add_rendered(
+                &mut args,
+                &task.args.iter().filter(|(name, _)| name.as_str() != Some("apply")).collect(),
+                None,
+            )?;
+            return Ok(ItemResult {
+                inclusion: Some(Inclusion { args, locals: Map::new(), label: None }),
+                ..ItemResult::default()
+            });
+        }
+        let module = view.module(task)?;
+        let (native, arguments) = (builtin::find(module.name()), view.arguments(task, &module)?);
+        let delegate = view.keyword(Keyword::DelegateTo)?.filter(Value::is_truthy);
+        let mut topics = Vec::new();
+        // A topic that cannot be rendered only matters if there is a change.
+        view.keyword(Keyword::Notify)
+            .unwrap_or_else(|_| task.frame.inherited(Keyword::Notify).next().cloned())
+            .iter()
+            .for_each(|all| all.each_leaf(&mut |topic| topics.push(topic.text().into_owned())));
+        let unprovable = native.is_some_and(|module| task.is_unprovable(module.free_form, &arguments));
+        let item = match native {
+            Some(module) if module.networked && self.is_audit() => unknown(),
+            _ => self.call(&module, native, arguments, delegate.as_ref().map(Value::text).as_deref(), &topics)?,
+        };
+        let inventory = &self.services.world.inventory;
+        let facts_go_to = delegate
+            .as_ref()
+            .filter(|_| matches!(view.flag(Keyword::DelegateFacts), Ok(Some(true))))
+            .and_then(|name| inventory.find(&name.text()));
+        let delegate = delegate
+            .map(|name| name.masked().text().into_owned())
+            .filter(|name| name != inventory.name(self.execution.host));
+        Ok(ItemResult { topics, delegate, facts_go_to, unprovable, external: native.is_none(), ..item })
+    }
+
+    fn is_audit(&self) -> bool {
+        self.services.world.options.audit || self.services.world.is_rehearsal(self.task)
+    }
+
+    fn target(&self, delegate: Option<&str>) -> Result<(Host, bool)> {
+        let world = self.services.world;
+        let delegated = delegate
+            .map(|name| View::new(world, Position { host: world.inventory.find(name), learned: None, ..self.view.at }));
+        let (name, view) =
+            (delegate.unwrap_or(world.inventory.name(self.execution.host)), delegated.as_ref().unwrap_or(self.view));
+        view.check_implicit_local(
+            name,
+            delegate.is_some_and(|name| name != world.inventory.name(self.execution.host)),
+        )?;
+        self.services.connections.open(name, view)
+    }
+
+    fn call(
+        &self,
+        module: &ModuleRef,
+        native: Option<&'static Module>,
+        arguments: Map,
+        delegate: Option<&str>,
+        topics: &[String],
+    ) -> Result<ItemResult> {
+        let (view, world) = (self.view, self.services.world);
+        let on_controller = native.is_some_and(|module| module.on_controller);
+        let (host, on_node) = if on_controller { (Host::local().clone(), true) } else { self.target(delegate)? };
+        let environment = if on_controller { Map::new() } else { view.environment(self.task)? };
+        let seconds = |number: Option<f64>| number.filter(|seconds| *seconds > 0.0).map(Duration::from_secs_f64);
+        let timeout = view.number(Keyword::Timeout)?.or(world
+            .project
+            .settings
+            .get(Setting::TaskTimeout)
+            .and_then(Value::to_float));
+        if let Some(wrong) = timeout.filter(|seconds| !(0.0..=MAX_TIMEOUT).contains(seconds)) {
+            crate::bail!("Timeout {wrong} is invalid: it must be between 0 and {MAX_TIMEOUT} seconds");
+        }
+        let timeout = seconds(timeout);
+        let lifetime = seconds(view.number(Keyword::Async)?).filter(|_| !on_controller);
+        let variables =
+            environment.iter().map(|(name, value)| (name.text().into_owned(), value.text().into_owned())).collect();
+        let host =
+            host.for_task(variables, timeout.into_iter().chain(lifetime).min().map(|limit| Instant::now() + limit));
+
+        // An audit runs only a command that says both that it should, and that it changes nothing.
+        let only_reads =
+            native.is_some_and(|module| module.free_form == FreeForm::Command) && self.task.never_changes();
+        let check = match view.flag(Keyword::CheckMode)? {
+            Some(check) => check || self.is_audit() && !only_reads,
+            None => world.options.check || self.is_audit(),
+        };
+        let (given, logins) = secrets(native, &arguments);
+        let mut secrets = Secrets::of(&environment.clone().into());
+        secrets.extend(&given);
+        secrets.extend(&logins);
+        let no_log = view.no_log()?;
+        let _mask = report::diagnostics::TaskMask::new(&secrets, no_log);
+        let policy = Policy {
+            check,
+            diff: view.flag(Keyword::Diff)?.unwrap_or(world.options.diff),
+            withholds_private_diffs: world.options.withholds_private_diffs,
+            no_log,
+            offline: self.is_audit(),
+        };
+        let call = ModuleCall {
+            rewrites_file: native.is_some_and(|module| module.file_work == FileWork::Rewrites),
+            on_node,
+            handlers: &|| (self.execution.request.handlers)(topics),
+            secrets: &secrets,
+            no_log,
+        };
+        let journal = self.execution.record.journal(&call);
+        let journal = WithSecretPaths { journal, paths: self.services.secret_paths, on_node };
+        let ledger = Ledger::for_task(given);
+        let templar = view.templar();
+        let cx = Context {
+            host: &host,
+            gate: Gate::new(&host, policy, &journal, &ledger),
+            templar: &templar,
+            verbosity: world.options.verbosity,
+            is_result_read: world.options.verbosity > 0
+                || [Keyword::Register, Keyword::ChangedWhen, Keyword::FailedWhen, Keyword::Until, Keyword::LoopControl]
+                    .iter()
+                    .any(|&keyword| self.task.own(keyword).is_some()),
+        };
+
+        let work = match module {
+            ModuleRef::Outside(module) => Work::Outside(Program::new(world, module, &host, on_node)?),
+            module => Work::Native(module.name().into()),
+        };
+        let outcome = match lifetime {
+            Some(lifetime) if view.number(Keyword::Poll)? == Some(0.0) => {
+                job::start(work, arguments, environment, lifetime, &cx)
+            }
+            Some(lifetime) => job::await_here(&work, arguments, lifetime, &cx),
+            None if !on_node && native.is_some_and(|module| module.surveys) => {
+                job::run_there(work, arguments, environment, &cx)
+            }
+            None => work.run(arguments, &cx),
+        };
+        let outcome = outcome.map_err(|error| match timeout.map(|timeout| timeout.as_secs()) {
+            Some(period) if error.is(ErrorKind::TimedOut) => {
+                Error::of(ErrorKind::TimedOut, format!("Task failed: Timed out after {period} second(s)."))
+                    .with("timedout", map! { "period" => period })
+            }
+            _ if error.is(ErrorKind::TimedOut) => error.with_kind(ErrorKind::Other),
+            _ => error,
+        });
+        if policy.offline && outcome.as_ref().is_err_and(|error| error.is(ErrorKind::Fetch)) {
+            return Ok(unknown());
+        }
+        let mut secrets = secrets.clone();
+        secrets.extend(&ledger.secrets.borrow());
+        ledger.mask_diffs(&secrets);
+        let mut item = ItemResult::of(outcome, &ledger);
+        self.afterwards(&mut item, native, delegate);
+        // What a module on the controller returns has its own marks.
+        if !on_controller || item.error.is_some() {
+            item.mark_quotes(&secrets);
+        }
+        if !no_log {
+            for warning in ledger.warnings.take() {
+                report::warn(&secrets.mask(&warning));
+            }
+        }
+        Ok(item)
+    }
+
+    /// What only the run can know or do about a module's result.
+    fn afterwards(&self, item: &mut ItemResult, native: Option<&Module>, delegate: Option<&str>) {
+        let Services { world, connections, .. } = self.services;
+        // After a timeout, the connection may still be busy with a read that is stuck.
+        if item.error.as_ref().is_some_and(|error| error.is(ErrorKind::Unreachable) || error.is(ErrorKind::TimedOut)) {
+            connections.close(delegate.unwrap_or(world.inventory.name(self.execution.host)));
+        } else if item.changed && native.is_some_and(|module| module.changes_accounts) {
+            connections.close_escalations();
+        }
+        let is_in = |host, group: &String| world.inventory.groups_of(host).contains(&group.as_str());
+        item.changed |= item.effects.iter().any(|effect| match effect {
+            Effect::JoinGroup { group, parents } => {
+                !parents.iter().chain([group]).all(|group| group == "all" || is_in(self.execution.host, group))
+            }
+            Effect::AddHost { name, groups, vars } => !world.inventory.find(name).is_some_and(|host| {
+                groups.iter().all(|group| is_in(host, group))
+                    && vars.iter().all(|(name, value)| world.inventory.own_vars(host).get(name) == Some(value))
+            }),
+            _ => false,
+        });
+    }
+}
+
+fn unknown() -> ItemResult {
+    ItemResult { unknown: true, ..Outcome::skipped("it needs the network").into() }
+}
+
+/// The secrets that have flowed into the arguments, and the values of the parameters that are secret by nature.
+fn secrets(module: Option<&Module>, arguments: &Map) -> (Secrets, Secrets) {
+    let mut given = Secrets::default();
+    let mut logins = Secrets::default();
+    for (name, value) in arguments {
+        given.add(value);
+        let is_login = |param: &Param| param.secret && param.is_called(&name.text());
+        if module.is_some_and(|module| module.params.iter().any(is_login)) {
+            logins.add(&value.clone().secret());
+        }
+    }
+    (given, logins)
+}
+
+/// Even a run with no memory withholds the diff of a file that it has itself written from a secret.
+struct WithSecretPaths<'a> {
+    journal: Box<dyn Journal + 'a>,
+    paths: &'a Mutex<HashSet<PathBuf>>,
+    on_node: bool,
+}
+
+impl Journal for WithSecretPaths<'_> {
+    fn before(&self, host: &Host, intent: Intent) -> Result<()> {
+        self.journal.before(host, intent)
+    }
+
+    fn after(&self, host: &Host, intent: Intent, succeeded: bool) -> Result<()> {
+        self.journal.after(host, intent, succeeded)
+    }
+
+    fn is_unfinished(&self, work: &str) -> bool {
+        self.journal.is_unfinished(work)
+    }
+
+    fn set_unfinished(&self, work: &str, is_unfinished: bool) -> Result<()> {
+        self.journal.set_unfinished(work, is_unfinished)
+    }
+
+    fn has_just_undone(&self, subject: &str) -> bool {
+        self.journal.has_just_undone(subject)
+    }
+
+    fn note_background_work(&self) {
+        self.journal.note_background_work();
+    }
+
+    fn holds_secret(&self, path: &Path) -> bool {
+        self.paths.lock().contains(path) || self.journal.holds_secret(path)
+    }
+
+    fn note_secret(&self, path: &Path) -> Result<()> {
+        self.paths.lock().insert(path.into());
+        self.journal.note_secret(path)
+    }
+
+    fn claim_reboot(&self, check: bool) -> Result<bool> {
+        if !self.on_node {
+            return Err(Error::new("haler reboots only the node that it runs on")
+                .hint("use `command` to reboot a host over ssh"));
+        }
+        self.journal.claim_reboot(check)
+    }
+}
