@@ -72,14 +72,21 @@ fn obeys_the_laws(sandbox: &Sandbox, task: &str) {
             [flags, &["-vvv", "--diff", "--events=events", "--vault-password-file=password", "-e@secret.yml"]].concat();
         sandbox.tasks(&format!("- {task}\n  register: result\n- debug: var=result"), &flags).ok().never_says(SECRET)
     };
+    // With no `register` and no `-v`, a module takes its shortcuts.
+    let apply_unread = |flags: &[&str]| {
+        let flags = [flags, &["--vault-password-file=password", "-e@secret.yml"]].concat();
+        sandbox.tasks(&format!("- {task}"), &flags).ok().never_says(SECRET)
+    };
     let start = snapshot(sandbox);
     apply(&["--check"]).says("changed=1");
+    apply_unread(&["--check"]).says("changed=1");
     assert_eq!(snapshot(sandbox), start, "check mode changed something: {task}");
     apply(&[]).says("changed=1");
     let end = snapshot(sandbox);
     assert!(end != start && !end.contains(".haler-"), "{task}\n{end}");
     apply(&["--check"]).says("changed=0");
     apply(&[]).says("changed=0");
+    apply_unread(&[]).says("changed=0");
     assert_eq!(snapshot(sandbox), end, "a second run changed something: {task}");
     assert!(!sandbox.read("events").contains(SECRET), "{task}");
 }

@@ -13,6 +13,7 @@ mod modes;
 mod network;
 mod packages;
 mod safety;
+mod services;
 mod system;
 mod undo_law;
 
