@@ -90,7 +90,7 @@ impl Param {
     }
 
     pub const fn default(self, default: &'static str) -> Param {
-        Param { default: Some(default), ..self }
+        Param { default: Some(default), required: false, ..self }
     }
 
     pub const fn choices(self, choices: &'static [&'static str]) -> Param {
