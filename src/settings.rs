@@ -219,10 +219,14 @@ pub fn plain_lines(text: &str) -> String {
 
 /// The entries by `section.key`.
 fn read(path: &Path) -> Result<HashMap<String, Value>> {
-    let (text, file) = (plain_lines(&Host::local().read_text(path)?.unwrap_or_default()), SourceFile::new(path));
-    let (mut entries, mut section, mut last) = (HashMap::<String, Value>::new(), "", None::<(String, usize)>);
+    let text = plain_lines(&Host::local().read_text(path)?.unwrap_or_default());
+    let file = SourceFile::new(path);
+    let mut entries = HashMap::<String, Value>::new();
+    let mut section = "";
+    let mut last = None::<(String, usize)>;
     for (index, raw) in text.lines().enumerate() {
-        let (line, origin) = (raw.split(" ;").next().unwrap_or(raw).trim(), file.at(index + 1, 0));
+        let line = raw.split(" ;").next().unwrap_or(raw).trim();
+        let origin = file.at(index + 1, 0);
         let indent = raw.len() - raw.trim_start().len();
         if line.is_empty() || line.starts_with(['#', ';']) {
             continue;
@@ -232,8 +236,11 @@ fn read(path: &Path) -> Result<HashMap<String, Value>> {
             *value = value.excerpt(&format!("{}\n{line}", value.text()));
         } else if let Some((name, _)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
             (section, last) = (name, None);
-        } else if let Some((key, value)) = line.split_once(['=', ':']).filter(|_| !section.is_empty()) {
-            let (key, value) = (format!("{section}.{}", key.trim().to_lowercase()), value.trim());
+        } else if let Some((key, value)) = line.split_once(['=', ':'])
+            && !section.is_empty()
+        {
+            let key = format!("{section}.{}", key.trim().to_lowercase());
+            let value = value.trim();
             let bare = ['"', '\''].iter().find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote));
             entries.insert(key.clone(), Value::from(bare.unwrap_or(value)).at(origin).trusted());
             last = Some((key, indent));

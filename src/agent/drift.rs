@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::job::{Purpose, Site};
+use super::job::{Purpose, Workspace};
 use super::memory::{Mode, Notes, RunMemory};
 use super::session::Session;
 use super::watch::Difference;
@@ -36,13 +36,13 @@ impl Session<'_> {
     /// A pass in which nothing changes and nothing reaches the network.
     pub(super) fn audit(
         &self,
-        site: &Site,
+        workspace: &Workspace,
         revision: &Revision,
         options: Options,
         observer: &dyn Observer,
     ) -> Result<(Summary, Notes)> {
-        let prepared = site.load(revision, Options { check: true, audit: true, ..options })?;
-        Ok(RunMemory::new(self, site, revision, Mode::Check).run(prepared, observer))
+        let prepared = workspace.load(revision, Options { check: true, audit: true, ..options })?;
+        Ok(RunMemory::new(self, workspace, revision, Mode::Check).run(prepared, observer))
     }
 }
 
@@ -50,11 +50,12 @@ impl Drift {
     /// Nothing is found when the record says that it came to no answer.
     pub fn run(&self, frame: Frame) -> (Record, Option<Drifted>) {
         let mut found = None;
-        let record = frame.conduct(Kind::Drift, |session, record| {
+        let record = frame.with_session(Kind::Drift, |session, record| {
             let applied = session.state.get().applied.last().cloned();
             let applied = applied
                 .ok_or_else(|| Error::new("no revision is in force on this node").hint("run `haler pull` first"))?;
-            let (job, revision) = (&applied.job, &applied.revision);
+            let job = &applied.job;
+            let revision = &applied.revision;
             record.url = Some(job.url.clone());
             record.about(revision);
             let differences = session.watch().differences(self.accept)?.unwrap_or_default();
@@ -64,8 +65,12 @@ impl Drift {
                 keys: self.keys.clone().unwrap_or(job.options.keys.clone()),
                 ..job.options.clone()
             };
-            let (summary, notes) =
-                session.audit(&Site::offline(frame.folder, job, Purpose::Look)?, revision, options, frame.observer)?;
+            let (summary, notes) = session.audit(
+                &Workspace::offline(frame.folder, job, Purpose::Look)?,
+                revision,
+                options,
+                frame.observer,
+            )?;
             record.sum_up(&summary, &notes);
             let (unmanaged, accepted) = if self.accept { (Vec::new(), differences) } else { (differences, Vec::new()) };
             let counts =

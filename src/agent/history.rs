@@ -37,10 +37,12 @@ impl History<'_> {
 
     /// It is not synced: nothing but the record itself is lost with the power.
     pub(super) fn append(&self, record: &Record) -> Result<()> {
-        let (path, mut line) = (self.path(), own::encode(record)?);
+        let path = self.path();
+        let mut line = own::encode(record)?;
         let mut append = || {
             let mut file = File::options().read(true).append(true).create(true).mode(0o600).open(&path)?;
-            let (size, mut last) = (file.metadata()?.len(), [b'\n']);
+            let size = file.metadata()?.len();
+            let mut last = [b'\n'];
             file.read_at(&mut last, size.saturating_sub(1))?;
             if last != *b"\n" {
                 line.insert(0, b'\n');
@@ -57,7 +59,8 @@ impl History<'_> {
             records.iter().rposition(Record::is_success),
             records.iter().rposition(|record| record.command == Kind::Drift),
         ];
-        let (mut lines, mut size) = (Vec::new(), 0);
+        let mut lines = Vec::new();
+        let mut size = 0;
         for (index, record) in records.iter().enumerate().rev() {
             let line = own::encode(record)?;
             size += line.len() as u64;

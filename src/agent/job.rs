@@ -57,7 +57,7 @@ impl Job {
 }
 
 /// A job with its source and its checkout: all that it takes to load a revision.
-pub(super) struct Site<'a> {
+pub(super) struct Workspace<'a> {
     pub job: &'a Job,
     pub source: Source,
     files: Files,
@@ -83,14 +83,14 @@ pub(super) enum Purpose {
     Look,
 }
 
-impl<'a> Site<'a> {
+impl<'a> Workspace<'a> {
     pub fn open(
         folder: &StateFolder,
         job: &'a Job,
         address: Address,
         access: Access,
         purpose: Purpose,
-    ) -> Result<Site<'a>> {
+    ) -> Result<Workspace<'a>> {
         let own = folder.file("checkout");
         let named = job.directory.as_ref().filter(|directory| **directory != own);
         let files = match (purpose, named) {
@@ -102,12 +102,12 @@ impl<'a> Site<'a> {
             (Purpose::Apply { .. }, None) => Files::Live(Checkout::own(&own)?),
         };
         let source = Source::new(address, access, &folder.file("git"));
-        Ok(Site { job, source, files, dependencies: folder.file("dependencies") })
+        Ok(Workspace { job, source, files, dependencies: folder.file("dependencies") })
     }
 
     /// For work on a revision that a pull has already fetched.
-    pub fn offline(folder: &StateFolder, job: &'a Job, purpose: Purpose) -> Result<Site<'a>> {
-        Site::open(folder, job, Address::parse(&job.url)?, Access { offline: true, ..Access::default() }, purpose)
+    pub fn offline(folder: &StateFolder, job: &'a Job, purpose: Purpose) -> Result<Workspace<'a>> {
+        Workspace::open(folder, job, Address::parse(&job.url)?, Access { offline: true, ..Access::default() }, purpose)
     }
 
     pub fn checkout(&self, revision: &Revision) -> &Checkout {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::job::{Purpose, Site};
+use super::job::{Purpose, Workspace};
 use super::session::Session;
 use super::{Pull, Record, StateFolder};
 use crate::source::Revision;
@@ -67,13 +67,13 @@ fn kills_its_loader(pull: &Pull, revision: &Revision) -> Result<bool> {
 impl Pull {
     /// The part of that other process. It takes no lock, since the pull that started it has that.
     pub fn try_loading(&self, revision: &Revision, folder: &StateFolder) -> Result<()> {
-        let site = Site::open(
+        let workspace = Workspace::open(
             folder,
             &self.job,
             self.address.clone(),
             self.access.clone(),
             Purpose::Apply { clean: self.clean },
         )?;
-        site.load(revision, self.job.options.clone()).map(drop)
+        workspace.load(revision, self.job.options.clone()).map(drop)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Once;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::job::Site;
+use super::job::Workspace;
 use super::session::Session;
 use super::watch::{Work, Worked};
 use crate::change::undo::{Actor, Ticket, Writer};
@@ -59,17 +59,18 @@ pub struct RunMemory<'a> {
 }
 
 impl<'a> RunMemory<'a> {
-    pub fn new(session: &'a Session, site: &'a Site, revision: &'a Revision, mode: Mode) -> RunMemory<'a> {
+    pub fn new(session: &'a Session, workspace: &'a Workspace, revision: &'a Revision, mode: Mode) -> RunMemory<'a> {
         let check = matches!(mode, Mode::Check);
         let follows_undo = matches!(mode, Mode::AfterUndo);
         let journal = if let Mode::Journaled(journal) = mode { Some(journal) } else { None };
-        let (commit, checkout, notes) =
-            (&revision.commit, site.checkout(revision).path(), Notes { journal, ..Notes::default() }.into());
+        let commit = &revision.commit;
+        let checkout = workspace.checkout(revision).path();
+        let notes = Notes { journal, ..Notes::default() }.into();
         RunMemory {
             session,
             commit,
             checkout,
-            playbooks: &site.job.options.playbooks,
+            playbooks: &workspace.job.options.playbooks,
             check,
             follows_undo,
             first_change: Once::new(),
@@ -234,7 +235,9 @@ impl TaskJournal<'_> {
         if let Some(actor) = self.actor.get() {
             return Ok(actor.clone());
         }
-        let (memory, task, state) = (self.memory, self.task, &self.memory.session.state);
+        let memory = self.memory;
+        let task = self.task;
+        let state = &self.memory.session.state;
         let mut handlers = if self.call.on_node { (self.call.handlers)() } else { Vec::new() };
         let actor = Actor { task: task.label(), handlers: serde_json::json!(handlers), masks_path: false };
         handlers.retain(|handler| !state.get().pending_handlers.contains(handler));
@@ -306,9 +309,12 @@ impl Journal for TaskJournal<'_> {
         if self.memory.check || !self.call.on_node || self.is_unfinished(work) == is_unfinished {
             return Ok(());
         }
-        self.memory.session.state.update(|state| match is_unfinished {
-            true => drop(state.unfinished.insert(work.into())),
-            false => drop(state.unfinished.remove(work)),
+        self.memory.session.state.update(|state| {
+            if is_unfinished {
+                state.unfinished.insert(work.into());
+            } else {
+                state.unfinished.remove(work);
+            }
         })
     }
 
@@ -342,14 +348,16 @@ impl Journal for TaskJournal<'_> {
     }
 
     fn claim_reboot(&self, check: bool) -> Result<bool> {
-        let (memory, state, task) = (self.memory, &self.memory.session.state, self.task.origin.to_string());
+        let memory = self.memory;
+        let state = &self.memory.session.state;
+        let task = self.task.origin.to_string();
         memory.notes().reboot_tasks.push(task.clone());
-        match check || memory.check {
-            true => state.get().reboots.clone().claim(memory.commit, &task),
-            // A claim that is not on the disk would let the node reboot for ever.
-            false => state
+        if check || memory.check {
+            state.get().reboots.clone().claim(memory.commit, &task)
+        } else {
+            state
                 .update(|state| state.reboots.claim(memory.commit, &task))?
-                .and_then(|is_due| state.flush().map(|()| is_due)),
+                .and_then(|is_due| state.flush().map(|()| is_due))
         }
     }
 }

@@ -38,10 +38,8 @@ impl Page<'_> {
 
 /// `identity` is the node's type and environment. `fallback` is the run to describe if history has none.
 pub fn render(status: &Status, fallback: &Record, instance: Option<&str>, identity: [&str; 2]) -> String {
-    let (mut page, last) = (
-        Page { text: String::new(), instance: instance.unwrap_or("default") },
-        status.last.as_ref().unwrap_or(fallback),
-    );
+    let mut page = Page { text: String::new(), instance: instance.unwrap_or("default") };
+    let last = status.last.as_ref().unwrap_or(fallback);
     let seconds = |time: Option<jiff::Timestamp>| time.map_or(0.0, |time| time.as_second() as f64);
     let (commit, name) = status.applied.as_ref().map_or(("", None), |applied| (&*applied.commit, applied.short_name()));
     let info = vec![

@@ -38,7 +38,7 @@ pub use job::Job;
 pub use lifeline::Probe;
 pub use loading::Unloadable;
 pub use pause::{Hold, Pause};
-pub use policy::Leave;
+pub use policy::Permissions;
 pub use publish::{Publisher, node_name, write_report};
 pub use pull::Pull;
 pub use record::{Kind, Outcome, Record};

@@ -34,7 +34,8 @@ pub struct Publisher {
 
 /// The name that people know the machine by.
 pub fn node_name() -> String {
-    let (host, is_real) = (Host::local(), |name: &String| !name.is_empty() && !name.starts_with("localhost"));
+    let host = Host::local();
+    let is_real = |name: &String| !name.is_empty() && !name.starts_with("localhost");
     let machine_id = || host.read_text("/etc/machine-id").ok().flatten().map(|id| id.trim().to_owned());
     let names = [fqdn(host, Duration::from_secs(2)), host.identity().node_name.clone()];
     names.into_iter().find(is_real).or_else(machine_id).filter(is_real).unwrap_or_else(|| "unnamed".into())
@@ -79,14 +80,13 @@ impl Publisher {
         let identity = [self.node_type.clone().or(applied.node_type), self.env.clone().or(applied.env)];
         let complain = |done: Result<()>| done.unwrap_or_else(|error| report::warn(&error.to_string()));
         if let Some(path) = &self.metrics_file {
-            let (status, names) = (
-                Status::read(folder).unwrap_or_default(),
-                identity.each_ref().map(|name| name.as_deref().unwrap_or_default()),
-            );
+            let status = Status::read(folder).unwrap_or_default();
+            let names = identity.each_ref().map(|name| name.as_deref().unwrap_or_default());
             complain(write(path, &metrics::render(&status, record, folder.instance.as_deref(), names), 0o644));
         }
         if self.wants_results() {
-            let (node, mut summary) = (node_name(), record.to_json());
+            let node = node_name();
+            let mut summary = record.to_json();
             let id = format!("{}-{}", record.started.as_microsecond(), record.pid);
             for (key, value) in [
                 ("id", json!(id)),
@@ -100,7 +100,9 @@ impl Publisher {
             let mut warnings = report::warnings_from(0);
             warnings.truncate(MOST_WARNINGS);
             let document = Document { summary, entries: self.transcript.entries(&node), warnings };
-            self.report_file.iter().for_each(|path| complain(write_report(path, &document)));
+            if let Some(path) = &self.report_file {
+                complain(write_report(path, &document));
+            }
             // Standard error would be mailed, from each node, for as long as the collector is down.
             if let Some(Err(error)) =
                 self.report_url.as_ref().map(|url| self.send(url, &folder.file("reports"), &id, document))
@@ -129,7 +131,9 @@ impl Publisher {
         let waiting: Vec<_> =
             own::list(spool).into_iter().filter(|path| path.extension() == Some("json".as_ref())).collect();
         let (surplus, kept) = waiting.split_at(waiting.len().saturating_sub(MOST_SPOOLED));
-        surplus.iter().try_for_each(|path| own::remove(path))?;
+        for path in surplus {
+            own::remove(path)?;
+        }
         kept.iter().try_for_each(|path| self.post(url, Host::local().read(path)?).and_then(|()| own::remove(path)))
     }
 

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use super::choice::{Choice, Ending, Event, Known, Role, Step};
 use super::config::Config;
-use super::job::{Purpose, Site, Verified};
+use super::job::{Purpose, Verified, Workspace};
 use super::lifeline::{Lifeline, Verdict};
 use super::loading::{self, Unloadable};
 use super::memory::{Mode, Notes, RunMemory};
 use super::reserve::Reserve;
 use super::session::Session;
 use super::state::State;
-use super::{Frame, Hold, Job, Kind, Leave, Outcome, Pause, Record, Watched, node_type, policy, reboot};
+use super::{Frame, Hold, Job, Kind, Outcome, Pause, Permissions, Record, Watched, node_type, policy, reboot};
 use crate::change::undo::{self, Log, Writer};
 use crate::report::{self, Summary, exit};
 use crate::run::Prepared;
@@ -25,7 +25,7 @@ pub struct Pull {
     pub address: Address,
     pub wanted: Wanted,
     pub access: Access,
-    pub leave: Leave,
+    pub permissions: Permissions,
     pub only_if_changed: bool,
     pub force: bool,
     pub clean: bool,
@@ -46,7 +46,7 @@ pub struct Pull {
 struct Run<'a> {
     pull: &'a Pull,
     session: &'a Session<'a>,
-    site: Site<'a>,
+    workspace: Workspace<'a>,
     record: &'a mut Record,
     reboot: &'a mut Option<Vec<OsString>>,
     /// How long the source took to answer; `None` if it has not.
@@ -58,9 +58,11 @@ impl Pull {
     pub fn run(&self, frame: Frame) -> Record {
         let kind = if self.job.options.check { Kind::Check } else { Kind::Pull };
         let mut reboot = None;
-        let record = frame.conduct(kind, |session, record| {
+        let record = frame.with_session(kind, |session, record| {
             record.url = Some(self.job.url.clone());
-            if let Some(pause) = Pause::current(frame.folder)?.filter(|_| kind == Kind::Pull) {
+            if let Some(pause) = Pause::current(frame.folder)?
+                && kind == Kind::Pull
+            {
                 session.say(&format!("Paused {pause}"));
                 record.say(&pause.reason);
                 record.end(Outcome::Paused, exit::OK);
@@ -68,10 +70,11 @@ impl Pull {
             }
             self.config.complain(record);
             let purpose = if kind == Kind::Check { Purpose::Look } else { Purpose::Apply { clean: self.clean } };
-            let site = Site::open(frame.folder, &self.job, self.address.clone(), self.access.clone(), purpose)?;
-            let mut run = Run { pull: self, session, site, record, reboot: &mut reboot, answered_in: None };
+            let workspace =
+                Workspace::open(frame.folder, &self.job, self.address.clone(), self.access.clone(), purpose)?;
+            let mut run = Run { pull: self, session, workspace, record, reboot: &mut reboot, answered_in: None };
             let done = run.converge();
-            if let Some(checkout) = run.site.live_checkout()
+            if let Some(checkout) = run.workspace.live_checkout()
                 && self.purge
                 && !checkout.purge()?
             {
@@ -84,7 +87,7 @@ impl Pull {
         });
 
         let Some(Err(error)) = reboot.map(|command| reboot::perform(&command)) else { return record };
-        frame.conduct(kind, |session, failed| {
+        frame.with_session(kind, |session, failed| {
             *failed = record;
             session.state.update(|state| state.reboots.withdraw()).and(Err(error))
         })
@@ -103,7 +106,7 @@ impl Run<'_> {
     fn converge(&mut self) -> Result<()> {
         if !self.is_check() {
             self.remember_signers()?;
-            self.site.keep_files_of_killed_run(self.session);
+            self.workspace.keep_files_of_killed_run(self.session);
             self.session.mend(self.record)?;
             let lifeline = Lifeline { pull: self.pull, session: self.session };
             if self.pull.has_lifeline && lifeline.is_unconfirmed() {
@@ -126,7 +129,10 @@ impl Run<'_> {
             let names_commit = is_new_try || matches!(event, Event::Severed);
             step = choice.next(&step, event, &known);
             self.record.rejected = choice.rejected.clone();
-            if let Some(hold) = known.hold.filter(|_| names_commit && !matches!(step, Step::Run(_, Role::Asked))) {
+            if let Some(hold) = known.hold
+                && names_commit
+                && !matches!(step, Step::Run(_, Role::Asked))
+            {
                 self.note_hold(&hold, is_new_try)?;
             }
         }
@@ -197,12 +203,12 @@ impl Run<'_> {
         let wanted = self.pull.wanted.for_node(followed.as_ref(), without);
         let start = Instant::now();
         report::waiting_for((!self.session.frame.quiet).then_some("Fetching"));
-        let fetched = self.site.source.fetch(&wanted);
+        let fetched = self.workspace.source.fetch(&wanted);
         report::waiting_for(None);
         let mut revision = fetched?;
         self.answered_in = Some(start.elapsed());
-        if self.pull.track_submodules && self.site.source.verify(&revision, &job.signers).is_ok() {
-            self.site.source.track_submodules(&mut revision)?;
+        if self.pull.track_submodules && self.workspace.source.verify(&revision, &job.signers).is_ok() {
+            self.workspace.source.track_submodules(&mut revision)?;
         }
         Ok(revision)
     }
@@ -213,13 +219,13 @@ impl Run<'_> {
             _ if error.is(ErrorKind::Interrupted) => error,
             _ => error.context(format_args!("the last good revision, {revision}, cannot run either")),
         };
-        let verified = match self.site.verify(revision) {
+        let verified = match self.workspace.verify(revision) {
             Ok(verified) => verified,
             Err(error) if error.is(ErrorKind::Refused) => return Ok(Event::Unsigned(self.fault(&stand_in(error)))),
             Err(error) => return Ok(Event::NotLoaded(self.fault(&stand_in(error)))),
         };
         let mut loaded = self.load(revision, &verified, role);
-        while loaded.as_ref().is_err_and(|error| self.site.sets_aside_cause_of(error)) {
+        while loaded.as_ref().is_err_and(|error| self.workspace.sets_aside_cause_of(error)) {
             loaded = self.load(revision, &verified, role);
         }
         let prepared = match loaded {
@@ -237,11 +243,11 @@ impl Run<'_> {
 
     /// `None` when `--only-if-changed` finds the revision applied.
     fn load(&self, revision: &Revision, verified: &Verified, role: Role) -> Result<Option<Prepared>> {
-        let Run { pull, session, site, .. } = self;
+        let Run { pull, session, workspace, .. } = self;
         let job = &pull.job;
         let state = session.state.get().clone();
         if role == Role::Asked {
-            policy::admit(site, &state, &pull.wanted, revision, pull.leave)?;
+            policy::admit(workspace, &state, &pull.wanted, revision, pull.permissions)?;
         }
         let last = state.last(|other| other.has_playbooks_of(job));
         let is_applied = last
@@ -249,7 +255,7 @@ impl Run<'_> {
         if pull.only_if_changed && is_applied && !pull.force {
             return Ok(None);
         }
-        let load = || site.load_verified(verified, job.options.clone());
+        let load = || workspace.load_verified(verified, job.options.clone());
         let has_fallback = state.fallback(|other| other.is_like(job)).is_some_and(|fallback| fallback != revision);
         let prepared = match role {
             Role::Asked if has_fallback => loading::supervised(pull, session, self.record, revision, load)?,
@@ -267,7 +273,7 @@ impl Run<'_> {
         if !self.is_check() {
             session.state.update(|state| state.accept(job, revision))?;
         }
-        node_type::warn_if_unnamed(job, self.site.checkout(revision).path(), self.record);
+        node_type::warn_if_unnamed(job, self.workspace.checkout(revision).path(), self.record);
         let Some(prepared) = prepared else {
             session.say(&format!("{revision} is already applied; nothing to do"));
             self.record.end(Outcome::Unchanged, exit::OK);
@@ -330,14 +336,15 @@ impl Run<'_> {
         let url = &self.pull.job.url;
         if self.is_check() {
             session.say(&format!("Checking {revision} from {url}"));
-            return RunMemory::new(session, &self.site, revision, Mode::Check).run(prepared, session.frame.observer);
+            return RunMemory::new(session, &self.workspace, revision, Mode::Check)
+                .run(prepared, session.frame.observer);
         }
         session.checkpoint(self.record);
         session.say(&format!("Applying {revision} from {url}"));
         let lifeline = self.lifeline();
         let record_footing = || lifeline.record_footing(run);
         let journal = Box::new(Writer::new(&session.journals(), run.clone()));
-        let mut memory = RunMemory::new(session, &self.site, revision, Mode::Journaled(journal));
+        let mut memory = RunMemory::new(session, &self.workspace, revision, Mode::Journaled(journal));
         if run.is_unconfirmed {
             memory = memory.before_first_program(&record_footing, run.is_correction);
         }
@@ -345,7 +352,7 @@ impl Run<'_> {
         let ran = memory.run(prepared, session.frame.observer);
         Reserve(session.frame.folder).release_if_needed();
         if generation() != unchanged {
-            self.site.keep_new_files();
+            self.workspace.keep_new_files();
         }
         ran
     }
@@ -403,7 +410,8 @@ impl Run<'_> {
     }
 
     fn verify_idempotent(&mut self, revision: &Revision, unprovable: &[String]) -> Result<()> {
-        let (summary, notes) = self.session.audit(&self.site, revision, self.pull.job.options.clone(), &Vec::new())?;
+        let (summary, notes) =
+            self.session.audit(&self.workspace, revision, self.pull.job.options.clone(), &Vec::new())?;
         interrupt::check()?;
         let failure = notes.last_failure.or(summary.error.as_ref().map(Error::to_string));
         let found: Vec<_> = (notes.predicted.iter().map(|task| format!("would change again: {task}")))
@@ -414,11 +422,12 @@ impl Run<'_> {
                     .map(|failure| format!("in the second pass: {failure}")),
             )
             .collect();
-        notes
-            .unknown
-            .iter()
-            .for_each(|task| self.session.say(&format!("not verified, since it needs the network: {task}")));
-        found.iter().for_each(|finding| report::print(finding));
+        for task in &notes.unknown {
+            self.session.say(&format!("not verified, since it needs the network: {task}"));
+        }
+        for finding in &found {
+            report::print(finding);
+        }
         self.record.findings.insert("not_idempotent".into(), found.len());
         if found.is_empty() {
             self.session.say("Idempotent: the second pass found nothing to change");

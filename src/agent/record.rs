@@ -170,7 +170,9 @@ impl Record {
             (exit::OK, _) => self.end(Outcome::Converged, exit::OK),
             (_, Some(error)) => self.fail(error),
             (code, None) => {
-                notes.last_failure.iter().for_each(|failure| self.say(failure));
+                if let Some(failure) = &notes.last_failure {
+                    self.say(failure);
+                }
                 self.end(Outcome::Failed, code);
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::job::{Purpose, Site};
+use super::job::{Purpose, Workspace};
 use super::memory::{Mode, RunMemory};
 use super::session::{Session, TIME_TO_TIDY};
 use super::state::{Applied, State};
@@ -33,7 +33,7 @@ pub enum Extent {
 
 impl Rollback {
     pub fn run(&self, frame: Frame) -> Record {
-        frame.conduct(if self.check { Kind::Check } else { Kind::Rollback }, |session, record| {
+        frame.with_session(if self.check { Kind::Check } else { Kind::Rollback }, |session, record| {
             let logs = self.choose(session)?;
             let Some(run) = logs.first().map(|log| log.run.clone()) else {
                 record.end(Outcome::RolledBack, exit::OK);
@@ -54,9 +54,10 @@ impl Rollback {
             for log in logs {
                 let verb = if self.check { "Would undo" } else { "Undoing" };
                 session.say(&format!("{verb} the run of {:.10} from {:.0}", log.run.commit, log.run.started));
-                left += match self.check {
-                    true => session.preview_undo(&log)?,
-                    false => session.undo(log, Undoer::Rollback, withdraws)?,
+                left += if self.check {
+                    session.preview_undo(&log)?
+                } else {
+                    session.undo(log, Undoer::Rollback, withdraws)?
                 };
             }
             if !self.check {
@@ -110,7 +111,9 @@ impl Rollback {
     /// `state` is as the rollback leaves it.
     fn say_what_follows(&self, session: &Session, state: &State, withdraws: bool) -> Result<()> {
         let hold = Hold::current(session.frame.folder)?;
-        if let Some(hold) = hold.as_ref().filter(|_| !self.check) {
+        if let Some(hold) = hold.as_ref()
+            && !self.check
+        {
             session.say(&format!("Held back: {hold}"));
         }
         let verb = if self.check { "would" } else { "will" };
@@ -249,7 +252,9 @@ impl Session<'_> {
             return Ok(1);
         }
         let is_other = |undone: &&Applied| in_force.as_ref().is_none_or(|applied| applied.revision != undone.revision);
-        if let Some(undone) = undone.filter(is_other).filter(|_| !self.state.get().pending_handlers.is_empty()) {
+        if let Some(undone) = undone.filter(is_other)
+            && !self.state.get().pending_handlers.is_empty()
+        {
             // The undo may well have removed the service that such a handler speaks to, and no later run has it.
             self.run_handlers_of(undone, keys, record)?;
             let own = &undone.job.options.playbooks;
@@ -258,8 +263,8 @@ impl Session<'_> {
                     .retain(|handler| playbooks_of_plays.get(&handler.play).is_some_and(|others| others != own));
             })?;
             if let Some(Applied { job, revision, .. }) = &in_force {
-                let site = Site::offline(self.frame.folder, job, Purpose::Apply { clean: false })?;
-                site.source.check_out(revision, site.checkout(revision))?;
+                let workspace = Workspace::offline(self.frame.folder, job, Purpose::Apply { clean: false })?;
+                workspace.source.check_out(revision, workspace.checkout(revision))?;
             }
         }
         Ok(0)
@@ -273,20 +278,21 @@ impl Session<'_> {
         let Applied { job, revision, .. } = applied;
         let keys = keys.unwrap_or(&job.options.keys).clone();
         let options = Options { handlers_only: true, keys, ..job.options.clone() };
-        let site = Site::offline(self.frame.folder, job, Purpose::Apply { clean: false });
-        let (prepared, site) = match site.and_then(|site| Ok((site.load(revision, options)?, site))) {
-            Ok(loaded) => loaded,
-            Err(error) if error.is(ErrorKind::Interrupted) => return Err(error),
-            // The files are back, and the record must say so. The handlers stay pending.
-            Err(error) => {
-                let error = error.context(format_args!("the handlers of {revision} have not run"));
-                report::error(&error);
-                record.say(&error.to_string());
-                return Ok(false);
-            }
-        };
+        let workspace = Workspace::offline(self.frame.folder, job, Purpose::Apply { clean: false });
+        let (prepared, workspace) =
+            match workspace.and_then(|workspace| Ok((workspace.load(revision, options)?, workspace))) {
+                Ok(loaded) => loaded,
+                Err(error) if error.is(ErrorKind::Interrupted) => return Err(error),
+                // The files are back, and the record must say so. The handlers stay pending.
+                Err(error) => {
+                    let error = error.context(format_args!("the handlers of {revision} have not run"));
+                    report::error(&error);
+                    record.say(&error.to_string());
+                    return Ok(false);
+                }
+            };
         let (summary, notes) =
-            RunMemory::new(self, &site, revision, Mode::AfterUndo).run(prepared, self.frame.observer);
+            RunMemory::new(self, &workspace, revision, Mode::AfterUndo).run(prepared, self.frame.observer);
         if let Some(failure) = &notes.last_failure {
             record.say(failure);
         }

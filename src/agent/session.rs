@@ -74,8 +74,9 @@ pub fn record_stuck_run() {
 
 impl Frame<'_> {
     /// Does `work` under the lock. Its error has been printed when this returns, and is in the record.
-    pub(super) fn conduct(self, kind: Kind, work: impl FnOnce(&Session, &mut Record) -> Result<()>) -> Record {
-        let (mut record, start) = (Record::begin(kind), Instant::now());
+    pub(super) fn with_session(self, kind: Kind, work: impl FnOnce(&Session, &mut Record) -> Result<()>) -> Record {
+        let mut record = Record::begin(kind);
+        let start = Instant::now();
         interrupt::arm(self.deadline);
         let made = self.folder.make();
         let lock = made.clone().and_then(|()| Lock::take(self.folder));
@@ -108,7 +109,9 @@ impl Frame<'_> {
         if made.is_ok() {
             History(self.folder).append(&record).unwrap_or_else(|error| report::warn(&error.to_string()));
         }
-        lock.iter().for_each(|lock| lock.note(None));
+        if let Ok(lock) = &lock {
+            lock.note(None);
+        }
         // The run that has the lock will tell how the node is.
         if record.outcome != Outcome::Locked {
             self.publisher.publish(self.folder, &record, self.quiet);
@@ -121,7 +124,7 @@ impl Frame<'_> {
 
     /// The record of a pull that could not even start.
     pub fn record_bad_setting(self, kind: Kind, error: Error) -> Record {
-        self.conduct(kind, |_, _| Err(error))
+        self.with_session(kind, |_, _| Err(error))
     }
 
     fn begin<'s>(self, lock: &'s Lock, record: &Record) -> Result<Session<'s>>

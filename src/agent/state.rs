@@ -127,9 +127,10 @@ impl State {
         (job.options.diff, job.options.verbosity) = (false, 0);
         // An `-e` may be a token for one use, so only the last pull's is kept.
         for Applied { job: older, .. } in &mut self.applied {
-            match older.has_playbooks_of(&job) {
-                true => older.options.extra_vars.clone_from(&job.options.extra_vars),
-                false => older.options.extra_vars.retain(|vars| vars.starts_with('@')),
+            if older.has_playbooks_of(&job) {
+                older.options.extra_vars.clone_from(&job.options.extra_vars)
+            } else {
+                older.options.extra_vars.retain(|vars| vars.starts_with('@'))
             }
         }
         let alike: Vec<_> = (0..self.applied.len()).filter(|&index| self.applied[index].job.is_like(&job)).collect();

@@ -31,7 +31,8 @@ pub struct Status {
 
 impl Status {
     pub fn read(folder: &StateFolder) -> Result<Status> {
-        let ((mut state, _), records) = (State::read(folder)?, History(folder).records()?);
+        let (mut state, _) = State::read(folder)?;
+        let records = History(folder).records()?;
         let last = |is_wanted: fn(&Record) -> bool| records.iter().rfind(|record| is_wanted(record));
         Ok(Status {
             last: last(|record| {
@@ -54,7 +55,9 @@ impl Status {
     pub fn to_json(&self) -> serde_json::Value {
         let mut json =
             self.last.as_ref().map_or(json!({"commit": null, "result": null, "exit_code": null}), Record::to_json);
-        if let Some(applied) = self.applied.as_ref().filter(|_| json["commit"].is_null()) {
+        if let Some(applied) = self.applied.as_ref()
+            && json["commit"].is_null()
+        {
             (json["commit"], json["ref"]) = (json!(applied.commit), json!(applied.short_name()));
         }
         json["last_success"] = json!(self.last_success);

@@ -48,7 +48,8 @@ impl Gate<'_> {
     /// For a path whose state was just read, as in a walk.
     pub fn set_attributes_of(&self, path: &Path, stat: &Stat, attributes: &Attributes) -> Result<bool> {
         let wanted = self.metadata(attributes, stat.mode, stat.is_dir())?;
-        let (uid, gid) = (wanted.uid.filter(|&uid| uid != stat.uid), wanted.gid.filter(|&gid| gid != stat.gid));
+        let uid = wanted.uid.filter(|&uid| uid != stat.uid);
+        let gid = wanted.gid.filter(|&gid| gid != stat.gid);
         // A new owner clears the set-id bits, so a mode that was asked for is set again.
         let mode = wanted.mode.filter(|&mode| !stat.is_link() && (mode != stat.mode || uid.or(gid).is_some()));
         let change = Metadata { uid, gid, mode, ..Metadata::default() };
@@ -85,7 +86,7 @@ impl Gate<'_> {
                 // Any other number predicts a change.
                 None => {
                     let lack = Error::new(format!("{problem} {name}")).hint("create the account in an earlier task");
-                    self.presume(lack).map(|()| Some(u32::MAX))
+                    self.fail_unless_check_mode(lack).map(|()| Some(u32::MAX))
                 }
                 number => Ok(number),
             }
@@ -120,9 +121,10 @@ impl Gate<'_> {
     fn set_label(&self, path: &Path, wanted: &[Option<String>; 4]) -> Result<bool> {
         let label = self.host.selinux_label(path)?;
         let Some(current) = label.filter(|_| self.host.exists("/sys/fs/selinux/enforce")) else { return Ok(false) };
-        let default = match wanted.iter().flatten().any(|part| part == "_default") {
-            true => self.host.probe(Command::of(["matchpathcon", "-n", "--"]).arg(path))?.checked()?.out(),
-            false => current.clone(),
+        let default = if wanted.iter().flatten().any(|part| part == "_default") {
+            self.host.probe(Command::of(["matchpathcon", "-n", "--"]).arg(path))?.checked()?.out()
+        } else {
+            current.clone()
         };
         // The policy has no label for some places, such as /tmp.
         let default = if default.contains(':') { &default } else { &current };

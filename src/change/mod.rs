@@ -110,7 +110,7 @@ impl<'a> Gate<'a> {
     }
 
     /// Fails for want of something, except in check mode, where an earlier task may be the one that makes it.
-    pub fn presume(&self, lack: Error) -> Result<()> {
+    pub fn fail_unless_check_mode(&self, lack: Error) -> Result<()> {
         if !self.policy.check {
             return Err(lack);
         }

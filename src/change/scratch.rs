@@ -76,8 +76,10 @@ impl Scratch<'_> {
 
     /// A private file with all that `stream` gives, however much that is.
     pub fn spool(&self, name: &str, mut stream: impl Read) -> Result<PathBuf> {
-        let (path, system) = (self.folder.join(name), self.gate.host.system());
-        let (staged, mut chunk) = (system.stage(&path)?, Vec::new());
+        let path = self.folder.join(name);
+        let system = self.gate.host.system();
+        let staged = system.stage(&path)?;
+        let mut chunk = Vec::new();
         let mut fill = || {
             while stream.by_ref().take(1 << 20).read_to_end(&mut chunk)? > 0 {
                 system.append(staged.id, &chunk)?;

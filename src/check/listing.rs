@@ -30,8 +30,11 @@ impl Listing {
     }
 
     fn play(&self, world: &World, stage: &PlayState, number: usize) -> Result<Vec<String>> {
-        let (play, mut tasks) = (&stage.play, Vec::new());
-        play.sections.iter().for_each(|steps| Step::each_task(steps, &mut |task| tasks.push(task.clone())));
+        let play = &stage.play;
+        let mut tasks = Vec::new();
+        for steps in &play.sections {
+            Step::each_task(steps, &mut |task| tasks.push(task.clone()));
+        }
         if !(self.hosts || self.tasks || self.tags) {
             return play.sections.iter().try_for_each(|steps| stage.find_modules(world, steps)).map(|()| Vec::new());
         }

@@ -45,7 +45,9 @@ impl Findings {
     }
 
     pub fn errors(&mut self, errors: impl IntoIterator<Item = Error>) {
-        errors.into_iter().for_each(|error| self.add(Severity::Error, error));
+        for error in errors {
+            self.add(Severity::Error, error);
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &(Severity, Error)> {
@@ -55,7 +57,8 @@ impl Findings {
 
 /// It needs no key: an encrypted file that none opens is passed over, with a note.
 pub fn check(options: Options) -> Result<Findings> {
-    let (mut findings, mut faults) = (Findings::default(), Vec::new());
+    let mut findings = Findings::default();
+    let mut faults = Vec::new();
     let Prepared { world, plays } = Prepared::read(Options { without_keys: true, ..options }, &mut faults)?;
     findings.errors(faults);
     let mut folders: BTreeSet<PathBuf> = world.inventory.folders().iter().cloned().collect();
@@ -72,10 +75,14 @@ pub fn check(options: Options) -> Result<Findings> {
         checker.play();
         tasks.extend(checker.tasks.into_iter().map(|task| (play, task)));
     }
-    folders.iter().for_each(|folder| check_folder(&world, folder, &mut findings));
+    for folder in &folders {
+        check_folder(&world, folder, &mut findings);
+    }
     let store = world.inventory.targeting.as_ref().map(|targeting| &targeting.store);
     findings.errors(store.into_iter().flat_map(|store| Audience::faults(store, &world.project.files)));
-    exposure::private_files(&world, &tasks).for_each(|note| findings.add(Severity::Note, note));
+    for note in exposure::private_files(&world, &tasks) {
+        findings.add(Severity::Note, note);
+    }
     for path in world.project.files.unopened() {
         findings.add(Severity::Note, Error::new("no key opens this file, so it was not checked").at(Origin::of(&path)));
     }
@@ -108,7 +115,8 @@ impl Checker<'_> {
                     .map_or_else(|error| vec![error], |vars| template_faults(&Map::clone(&vars).into())),
             );
         }
-        let (mut next, mut frames) = (0, HashSet::new());
+        let mut next = 0;
+        let mut frames = HashSet::new();
         self.frame(&play.frame);
         while let Some(task) = self.tasks.get(next).cloned() {
             task.frame

@@ -86,15 +86,17 @@ impl Apply {
             );
             return Ok(exit::OK);
         }
-        let (console, events) =
-            (Console::new(self.quiet), self.flags.events.as_deref().map(EventFile::open).transpose()?);
-        let (transcript, path) = (Transcript::default(), self.report.map(anchored));
+        let console = Console::new(self.quiet);
+        let events = self.flags.events.as_deref().map(EventFile::open).transpose()?;
+        let transcript = Transcript::default();
+        let path = self.report.map(anchored);
         let observers: Vec<&dyn Observer> = [&console as &dyn Observer]
             .into_iter()
             .chain(events.as_ref().map(|file| file as _))
             .chain(path.as_ref().map(|_| &transcript as _))
             .collect();
-        let (started, identity) = (jiff::Timestamp::now(), (options.node_type.clone(), options.env.clone()));
+        let started = jiff::Timestamp::now();
+        let identity = (options.node_type.clone(), options.env.clone());
         let summary = match run::prepare(options) {
             Ok(prepared) => {
                 interrupt::arm(None);
@@ -104,10 +106,8 @@ impl Apply {
         };
         summary.error.iter().for_each(report::error);
         if let Some(path) = path {
-            let (node, message) = (
-                agent::node_name(),
-                summary.error.as_ref().map(|error| report::scrub(&report::describe(error)).into_owned()),
-            );
+            let node = agent::node_name();
+            let message = summary.error.as_ref().map(|error| report::scrub(&report::describe(error)).into_owned());
             let about = serde_json::json!({
                 "command": if self.check { "apply --check" } else { "apply" }, "node": node, "node_type": identity.0, "env": identity.1,
                 "exit_code": exit::of_summary(&summary), "started": format!("{started:.0}"), "message": message,

@@ -25,7 +25,8 @@ pub struct Drift {
 impl Drift {
     pub fn run(self) -> Result<u8> {
         let drift = agent::Drift { accept: self.accept, shows_private_files: self.diff, keys: self.flags.keys() };
-        let (console, silence) = (Console::new(true), Vec::new());
+        let console = Console::new(true);
+        let silence = Vec::new();
         let observer: &dyn Observer = if self.json { &silence } else { &console };
         let (record, found) = self.flags.within(observer, |frame| drift.run(frame))?;
         match found {

@@ -74,7 +74,9 @@ impl Install {
         let installation = self.root.installation(&self.pull.session.config);
         let scheduler = self.scheduler.map(|name| if name == "cron" { Scheduler::Cron } else { Scheduler::Systemd });
         let installed = installation.install(&self.given.settings(), self.every, scheduler, self.pull.check)?;
-        installed.warnings.iter().for_each(|warning| warn(warning));
+        for warning in &installed.warnings {
+            warn(warning);
+        }
         let verb = if self.pull.check { "Would install" } else { "Installed" };
         print(&format!("{}: {}", if installed.changed { verb } else { "Unchanged" }, installed.summary));
         if !self.now || self.pull.check {
@@ -140,9 +142,10 @@ fn lasting(key: &str, flag: &Arg, word: &str) -> String {
         _ => return word.into(),
     };
     let is_made_later = ["directory", "events", "metrics_file", "report", "state_dir"].contains(&key);
-    match Path::new(path).is_relative() && (is_made_later || Path::new(path).exists()) {
-        true => format!("{label}{}", anchored(path).display()),
-        false => word.into(),
+    if Path::new(path).is_relative() && (is_made_later || Path::new(path).exists()) {
+        format!("{label}{}", anchored(path).display())
+    } else {
+        word.into()
     }
 }
 

@@ -82,7 +82,8 @@ impl Shown<'_> {
     }
 
     fn list(&self) -> Result<Map> {
-        let (inventory, filled) = (&self.world.inventory, |(_, value): &(Value, Value)| value.is_truthy());
+        let inventory = &self.world.inventory;
+        let filled = |(_, value): &(Value, Value)| value.is_truthy();
         let variables = self
             .hosts
             .iter()

@@ -64,9 +64,12 @@ impl Lock {
     pub fn run(self) -> Result<u8> {
         let scratch = begin()?;
         let cache = Cache::new(scratch.path(), None, self.access.access(self.private_key));
-        let (update, galaxy_server) = (self.update.as_deref(), self.galaxy_server.as_deref());
+        let update = self.update.as_deref();
+        let galaxy_server = self.galaxy_server.as_deref();
         let changes = Relock { folder: &anchored(&self.folder), update, galaxy_server }.run(&cache)?;
-        changes.iter().for_each(|change| print(change));
+        for change in &changes {
+            print(change);
+        }
         print(&format!("{LOCK_FILE} {}", if changes.is_empty() { "is up to date" } else { "has been written" }));
         Ok(exit::OK)
     }
@@ -84,7 +87,9 @@ impl Mirror {
         let source = Source::new(self.source.address()?, self.source.access.access(self.private_key), stores);
         let wanted = self.source.checkout.as_deref().map(|text| Wanted::parse(Some(text))).transpose()?;
         let published = source::publish(&source, wanted.as_ref(), &anchored(&self.folder), scratch.path())?;
-        published.added.iter().for_each(|path| print(&format!("added {path}")));
+        for path in &published.added {
+            print(&format!("added {path}"));
+        }
         if !published.unlocked.is_empty() {
             let names = published.unlocked.join(", ");
             report::warn(&format!("nodes will refuse these, which have requirements and no {LOCK_FILE}: {names}"));

@@ -125,8 +125,12 @@ impl Command {
 
 fn run(words: &[OsString]) -> Result<u8> {
     let variables = system::environment().iter().filter(|(name, _)| name.starts_with("HALER_"));
-    variables.for_each(|(_, value)| source::conceal_credentials(value));
-    words.iter().for_each(|word| source::conceal_credentials(&word.to_string_lossy()));
+    for (_, value) in variables {
+        source::conceal_credentials(value);
+    }
+    for word in words {
+        source::conceal_credentials(&word.to_string_lossy());
+    }
     let mut root = Cli::command();
     let given = match root.try_get_matches_from_mut(words) {
         Ok(given) => given,

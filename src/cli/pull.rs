@@ -8,7 +8,7 @@ use clap::Args;
 use super::run_flags::{KeyFlags, RunFlags};
 use super::settings::ConfigFlags;
 use super::source_flags::{SourceFlags, SupplyFlags, duration};
-use crate::agent::{self, Config, Frame, Job, Kind, Leave, Probe, Publisher, Unloadable, Watched};
+use crate::agent::{self, Config, Frame, Job, Kind, Permissions, Probe, Publisher, Unloadable, Watched};
 use crate::report::{Console, EventFile, Observer, exit};
 use crate::run::Options;
 use crate::secrets::KeySources;
@@ -137,8 +137,8 @@ impl SessionFlags {
         work: impl FnOnce(Frame) -> T,
     ) -> Result<T> {
         crate::source::start();
-        let (metrics_file, report_file) =
-            (self.metrics_file.as_ref().map(anchored), self.report.as_ref().map(anchored));
+        let metrics_file = self.metrics_file.as_ref().map(anchored);
+        let report_file = self.report.as_ref().map(anchored);
         let publisher = &Publisher { metrics_file, report_file, report_url: self.report_url.clone(), ..known };
         let transcript = publisher.wants_results().then_some(&publisher.transcript as _);
         let events = events.map(EventFile::open).transpose()?;
@@ -213,7 +213,7 @@ impl Pull {
                 options,
             },
             address,
-            leave: Leave {
+            permissions: Permissions {
                 moved_tag: self.supply.allow_moved_tag,
                 downgrade: self.supply.allow_downgrade,
                 discards_checkout: self.clean || self.purge,
@@ -241,7 +241,9 @@ impl Pull {
             return self.request()?.try_loading(revision, &self.session.config.folder()?).map(|()| exit::OK);
         }
         let pulled = self.request().and_then(|request| {
-            if let Some(longest) = self.sleep.filter(|_| self.unloadable.is_none()) {
+            if let Some(longest) = self.sleep
+                && self.unloadable.is_none()
+            {
                 std::thread::sleep(longest.mul_f64(f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)));
             }
             self.within(self.flags.events.as_deref(), |frame| request.run(frame))

@@ -82,7 +82,8 @@ pub fn complete(
     words: &[OsString],
     take: Take,
 ) -> Result<(Option<Vec<OsString>>, Config)> {
-    let (mut command, mut matches) = (root, matches);
+    let mut command = root;
+    let mut matches = matches;
     while let Some((inner, given)) =
         matches.subcommand().and_then(|(name, given)| Some((command.find_subcommand(name)?, given)))
     {
@@ -92,7 +93,8 @@ pub fn complete(
         Err(error) if take == Take::ForTheRecord && error.errno.is_none() => Default::default(),
         config => config?,
     };
-    let (mut flags, mut positionals) = (Vec::new(), Vec::new());
+    let mut flags = Vec::new();
+    let mut positionals = Vec::new();
     for flag in command.get_arguments() {
         let key = key(flag);
         let is_setting = !matches!(flag.get_action(), ArgAction::Help | ArgAction::Version)
@@ -154,7 +156,8 @@ fn read_config(root: &Command, command: &Command, matches: &ArgMatches, take: Ta
 
 fn parse(root: &Command, text: &[u8], file: &Path, take: Take) -> Result<Map> {
     let document = yaml::Loader::new(text, SourceFile::new(file), false).single()?;
-    let (origin, is_empty) = (document.origin(), document.is_null());
+    let origin = document.origin();
+    let is_empty = document.is_null();
     let Some(config) = document.into_map().or(is_empty.then(Map::new)) else {
         return Err(Error::parse("the config file must be a mapping", origin).hint("write lines such as `url: URL`"));
     };

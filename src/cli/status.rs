@@ -74,7 +74,9 @@ impl Status {
         for handler in status.pending_handlers {
             line("Pending", Some(format!("handler '{}' of play '{}'", handler.name, handler.play)));
         }
-        status.flapping.into_iter().for_each(|task| line("Flapping", Some(task)));
+        for task in status.flapping {
+            line("Flapping", Some(task));
+        }
         Ok(exit::OK)
     }
 }
@@ -90,7 +92,8 @@ impl History {
         print("STARTED               COMMAND   OUTCOME         EXIT  COMMIT      CHANGED  SECONDS  DETAIL");
         for record in records {
             let Record { command, outcome, exit_code, seconds, .. } = record;
-            let (commit, changed) = (record.commit.as_deref().unwrap_or("-"), record.tasks.changed);
+            let commit = record.commit.as_deref().unwrap_or("-");
+            let changed = record.tasks.changed;
             let detail = [record.name.clone(), Some(findings(record)), record.message.clone()].into_iter().flatten();
             let detail = detail.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ").replace('\n', " ");
             let line = format!(

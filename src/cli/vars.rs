@@ -43,9 +43,9 @@ impl Vars {
         let mut definitions = view.layers()?.flattened();
         let unopened = world.project.files.unopened();
         let shown = |path: &Path| path.strip_prefix(&options.directory).unwrap_or(path).display().to_string();
-        unopened
-            .iter()
-            .for_each(|path| report::warn(&format!("no key opens {}, so its variables are not shown", shown(path))));
+        for path in &unopened {
+            report::warn(&format!("no key opens {}, so its variables are not shown", shown(path)));
+        }
         if let Some(name) = &self.name {
             let known: Vec<_> = definitions.keys().map(|name| name.text().into_owned()).collect();
             let missing = || {
@@ -56,8 +56,9 @@ impl Vars {
             definitions = map! { name => definitions.take(name).ok_or_else(missing)? };
         }
         definitions.sort_by(|a, _, b, _| a.text().cmp(&b.text()));
-        let (style, mut all, mut text) =
-            (json::Style { unicode: true, ..json::Style::default() }, Map::new(), String::new());
+        let style = json::Style { unicode: true, ..json::Style::default() };
+        let mut all = Map::new();
+        let mut text = String::new();
         for (name, definition) in definitions {
             // One that needs facts or a play is shown as it was written.
             let value = match view.templar().resolve(&definition) {

@@ -13,7 +13,8 @@ pub type Links = BTreeMap<String, Vec<String>>;
 
 /// `kind` is `uuid`, `label`, `id` or `path`.
 pub fn links(host: &Host, kind: &str) -> Links {
-    let (folder, mut links) = (format!("/dev/disk/by-{kind}"), Links::new());
+    let folder = format!("/dev/disk/by-{kind}");
+    let mut links = Links::new();
     for name in names(host, &folder) {
         let target = host.read_link(Path::new(&folder).join(&name)).unwrap_or_default();
         links.entry(target.file_name().unwrap_or_default().to_string_lossy().into()).or_default().push(name);

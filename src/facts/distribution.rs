@@ -70,7 +70,8 @@ pub fn facts(host: &Host) -> Map {
         .and_then(|text| text.split(' ').find(|word| word.starts_with(|first: char| first.is_ascii_digit())));
     let version = finer.or(field("VERSION_ID")).unwrap_or("NA");
     let mut parts = version.split('.');
-    let (major, minor) = (parts.next().unwrap_or(version), parts.next());
+    let major = parts.next().unwrap_or(version);
+    let minor = parts.next();
     let bracketed = || field("VERSION")?.split_once('(')?.1.strip_suffix(')');
     let code_name = match name {
         "Amazon" => "NA",

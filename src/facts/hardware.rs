@@ -40,8 +40,10 @@ fn processors(host: &Host) -> Map {
     let values = |name: &'static str| pairs(&info, ':').filter(move |(key, _)| *key == name).map(|(_, value)| value);
     let number =
         |name| values(name).next().and_then(|number| number.parse::<usize>().ok()).filter(|&number| number > 0);
-    let (logical, sockets) = (values("processor").count(), values("physical id").collect::<HashSet<_>>().len());
-    let (count, cores) = (if sockets > 0 { sockets } else { logical }, number("cpu cores").unwrap_or(1));
+    let logical = values("processor").count();
+    let sockets = values("physical id").collect::<HashSet<_>>().len();
+    let count = if sockets > 0 { sockets } else { logical };
+    let cores = number("cpu cores").unwrap_or(1);
     let described = pairs(&info, ':').filter(|(key, _)| ["processor", "vendor_id", "model name", "cpu"].contains(key));
     let flags = values("flags").chain(values("Features")).next().unwrap_or_default();
     let status = text(host, "/proc/self/status").unwrap_or_default();

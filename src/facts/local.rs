@@ -47,8 +47,9 @@ fn ini(text: &str) -> Result<Value, &'static str> {
             continue;
         }
         let (_, section) = sections.last_mut().ok_or("JSON or ini")?;
-        if let Some((_, value)) =
-            section.last_mut().filter(|_| line.starts_with([' ', '\t']) && !line.contains(['=', ':']))
+        if let Some((_, value)) = section.last_mut()
+            && line.starts_with([' ', '\t'])
+            && !line.contains(['=', ':'])
         {
             *value = format!("{}\n{}", value.text(), line.trim()).into();
             continue;

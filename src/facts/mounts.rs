@@ -23,8 +23,9 @@ pub struct Mount {
 pub fn parse_table(table: &str) -> Vec<Mount> {
     let parse = |line: &str| {
         let mut fields = line.split_whitespace().map(unescape);
-        let (device, point, kind) =
-            (fields.next().filter(|first| !first.starts_with('#'))?, fields.next()?, fields.next()?);
+        let device = fields.next().filter(|first| !first.starts_with('#'))?;
+        let point = fields.next()?;
+        let kind = fields.next()?;
         let options = fields.next().unwrap_or("defaults".into());
         let [dump, pass] = [(); 2].map(|()| fields.next().and_then(|number| number.parse().ok()).unwrap_or(0));
         Some(Mount { device, point, kind, options, dump, pass, line: line.into() })
@@ -67,7 +68,9 @@ impl Mount {
     pub fn usage(&self, host: &Host, timeout: Duration) -> Option<Map> {
         let may_hang = self.device.contains(":/") || self.device.starts_with("//") || self.kind.starts_with("fuse");
         let measured = if may_hang {
-            let ((sender, receiver), host, point) = (mpsc::channel(), host.clone(), self.point.clone());
+            let (sender, receiver) = mpsc::channel();
+            let host = host.clone();
+            let point = self.point.clone();
             std::thread::spawn(move || sender.send(host.disk_usage(point).ok()));
             receiver.recv_timeout(timeout).ok()?
         } else {
@@ -86,7 +89,8 @@ impl Mount {
 
 /// Those that have a device or a server behind them.
 pub(super) fn facts(host: &Host, timeout: Duration) -> Value {
-    let (uuids, details) = (Uuids::read(host), text(host, "/proc/self/mountinfo").unwrap_or_default());
+    let uuids = Uuids::read(host);
+    let details = text(host, "/proc/self/mountinfo").unwrap_or_default();
     let is_bound = |point: &str| {
         let roots_and_points = details.lines().filter_map(|line| line.splitn(4, ' ').nth(3)?.split_once(' '));
         roots_and_points.filter(|(root, _)| *root != "/").any(|(_, rest)| rest.split(' ').next() == Some(point))

@@ -8,7 +8,8 @@ use crate::system::{Address, Host};
 use crate::value::{Map, Value};
 
 pub fn facts(host: &Host) -> Map {
-    let (addresses, interfaces) = (host.addresses().unwrap_or_default(), names(host, "/sys/class/net"));
+    let addresses = host.addresses().unwrap_or_default();
+    let interfaces = names(host, "/sys/class/net");
     let interfaces: Vec<_> = interfaces.into_iter().filter(|name| name != "bonding_masters").collect();
     let mut facts = Map::new();
     let mut reachable = Map::new();
@@ -122,7 +123,8 @@ fn route_v6(host: &Host) -> Option<(String, IpAddr)> {
 }
 
 pub fn dns(host: &Host) -> Map {
-    let (file, mut dns) = (text(host, "/etc/resolv.conf").unwrap_or_default(), Map::new());
+    let file = text(host, "/etc/resolv.conf").unwrap_or_default();
+    let mut dns = Map::new();
     for mut words in file.lines().map(str::split_whitespace) {
         match words.next() {
             Some("nameserver") => {

@@ -27,8 +27,10 @@ pub fn fqdn(host: &Host, timeout: std::time::Duration) -> String {
 }
 
 pub(super) fn kernel(from: &Gathering) -> Map {
-    let (identity, fqdn) = (from.host.identity(), fqdn(from.host, from.timeout));
-    let (machine, is_intel) = (identity.machine.as_str(), identity.machine.ends_with("86"));
+    let identity = from.host.identity();
+    let fqdn = fqdn(from.host, from.timeout);
+    let machine = identity.machine.as_str();
+    let is_intel = identity.machine.ends_with("86");
     let mut facts = map! {
         "system" => "Linux", "kernel" => &identity.kernel_release, "kernel_version" => &identity.kernel_version,
         "machine" => machine, "architecture" => if is_intel { "i386" } else { machine },
@@ -96,7 +98,8 @@ pub(super) fn capabilities(from: &Gathering) -> Map {
 }
 
 pub(super) fn command_line(from: &Gathering) -> Map {
-    let (mut last, mut all) = (Map::new(), Map::new());
+    let mut last = Map::new();
+    let mut all = Map::new();
     for word in crate::system::split_words(&text(from.host, "/proc/cmdline").unwrap_or_default()).unwrap_or_default() {
         let (name, value) =
             word.split_once('=').map_or((&*word, Value::from(true)), |(name, value)| (name, value.into()));

@@ -107,8 +107,9 @@ pub fn gather(from: &Gathering, choice: &[&str]) -> Result<Map> {
         is_named
             || (!is_refused && (subset.minimal || choice.is_empty() || wanted.is_empty() || wanted.contains(&"all")))
     };
-    let (chosen, host, timeout): (Vec<&Subset>, _, _) =
-        (SUBSETS.iter().filter(is_chosen).collect(), from.host, from.timeout);
+    let chosen: Vec<&Subset> = SUBSETS.iter().filter(is_chosen).collect();
+    let host = from.host;
+    let timeout = from.timeout;
     std::thread::scope(|threads| {
         let is_asked = chosen.iter().any(|subset| subset.names == "systemd");
         let systemd = is_asked.then(|| threads.spawn(move || platform::systemd(host, timeout)));

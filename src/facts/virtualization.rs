@@ -59,8 +59,8 @@ pub fn facts(host: &Host) -> Map {
 
 /// The name that `virtualization_type` takes comes first.
 fn containers(host: &Host) -> Vec<String> {
-    let (groups, environment) =
-        (text(host, "/proc/1/cgroup").unwrap_or_default(), text(host, "/proc/1/environ").unwrap_or_default());
+    let groups = text(host, "/proc/1/cgroup").unwrap_or_default();
+    let environment = text(host, "/proc/1/environ").unwrap_or_default();
     let declared = environment.split('\0').find_map(|variable| variable.strip_prefix("container="));
     let known = match declared {
         Some(name @ ("lxc" | "podman" | "docker")) => Some(name.to_owned()),

@@ -85,8 +85,9 @@ fn is_on(config: &Value, key: &str) -> bool {
 fn keyed_names(keyed: &Value, value: &Value, config: &Value) -> Result<Vec<String>> {
     let text = |key| keyed.get(key).map(|text: &Value| text.text().into_owned());
     let is_off = |source: &Value, key| source.get(key).and_then(Value::to_bool) == Some(false);
-    let (prefix, separator, default) =
-        (text("prefix").unwrap_or_default(), text("separator").unwrap_or("_".into()), text("default_value"));
+    let prefix = text("prefix").unwrap_or_default();
+    let separator = text("separator").unwrap_or("_".into());
+    let default = text("default_value");
     if default.is_some() && keyed.get("trailing_separator").is_some() {
         bail!("parameters are mutually exclusive for keyed groups: default_value|trailing_separator");
     }

@@ -14,7 +14,8 @@ enum Section {
 impl Inventory {
     /// Each host also gets `common`, which says where it was listed.
     pub fn read_ini(&mut self, text: &str, file: SourceFile, secret: bool, common: &Map) -> Result<()> {
-        let (mut group, mut section) = ("ungrouped", Section::Hosts);
+        let mut group = "ungrouped";
+        let mut section = Section::Hosts;
         let text = crate::settings::plain_lines(text);
         for (index, line) in text.lines().map(str::trim).enumerate() {
             let origin = file.at(index + 1, 0);
@@ -89,7 +90,8 @@ fn literal(text: &str) -> Value {
 /// YAML reads Python's literals once tuples are lists and the comment is gone. Nothing for text that has a
 /// bare word, such as `[a, b]`, which only YAML would read.
 fn as_yaml(text: &str) -> Option<String> {
-    let (mut yaml, mut rest) = (String::new(), text);
+    let mut yaml = String::new();
+    let mut rest = text;
     while let Some(first) = rest.chars().next().filter(|&first| first != '#') {
         let length = match first {
             '\'' | '"' => rest[1..].find(first)? + 2,

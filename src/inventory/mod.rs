@@ -185,7 +185,8 @@ impl Inventory {
         groups: impl IntoIterator<Item = &'a str>,
         next: fn(&Group) -> &IndexSet<String>,
     ) -> IndexSet<&'a str> {
-        let (mut found, mut index): (IndexSet<&str>, _) = (groups.into_iter().collect(), 0);
+        let mut found: IndexSet<&str> = groups.into_iter().collect();
+        let mut index = 0;
         while let Some(&name) = found.get_index(index) {
             found.extend(next(&self.groups[name]).iter().map(String::as_str));
             index += 1;

@@ -23,7 +23,8 @@ pub fn split_port(text: &str) -> (&str, Option<i64>) {
 /// The hosts that `web[01:20].example.com:2222` stands for, and the variable for the port.
 pub fn expand(text: &str) -> Result<(Vec<String>, Map)> {
     let (pattern, port) = split_port(text);
-    let (mut names, mut rest) = (vec![String::new()], pattern);
+    let mut names = vec![String::new()];
+    let mut rest = pattern;
     while let Some((before, (range, after))) =
         rest.split_once('[').and_then(|(before, tail)| Some((before, tail.split_once(']')?)))
     {

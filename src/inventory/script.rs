@@ -17,15 +17,19 @@ impl Inventory {
             as_vars(&as_marked(json::parse(&output.out())?), "the script's output")
                 .map_err(|error| error.at(Origin::of(path)))
         };
-        let (listing, mut hosts) = (ask(&["--list"])?, indexmap::IndexSet::new());
+        let listing = ask(&["--list"])?;
+        let mut hosts = indexmap::IndexSet::new();
         for (name, group) in listing.iter().filter(|(name, _)| name.as_str() != Some("_meta")) {
             let nothing = Value::NULL;
-            let (name, part) = (name.text(), |key| group.get(key).unwrap_or(&nothing));
+            let name = name.text();
+            let part = |key| group.get(key).unwrap_or(&nothing);
             let members = if group.is_list() { group } else { part("hosts") };
             let members: Vec<String> = members.one_or_many().iter().map(|host| host.text().into()).collect();
             self.set_group_vars(&name, &*as_vars(part("vars"), "a group's vars")?);
             self.add_hosts(&members, &Map::new(), &name, common);
-            part("children").one_or_many().iter().try_for_each(|child| self.nest(&child.text(), &name))?;
+            for child in part("children").one_or_many() {
+                self.nest(&child.text(), &name)?;
+            }
             hosts.extend(members);
         }
         let known = listing.get("_meta").and_then(|meta| meta.get("hostvars"));

@@ -39,7 +39,9 @@ impl Subject<'_> {
 fn alone(node: &Node, groups: &[String]) -> Inventory {
     let mut inventory = Inventory::default();
     inventory.add_node(node);
-    groups.iter().for_each(|group| inventory.join(0, group));
+    for group in groups {
+        inventory.join(0, group);
+    }
     inventory
 }
 

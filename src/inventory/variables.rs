@@ -17,7 +17,9 @@ impl Inventory {
     }
 
     pub(super) fn forget_variables(&mut self) {
-        self.hosts.values_mut().for_each(|host| drop(host.layers.take()));
+        for host in self.hosts.values_mut() {
+            drop(host.layers.take());
+        }
     }
 
     /// Only this host's files are opened, and only now: a web node never needs the key to the db's.
@@ -27,14 +29,15 @@ impl Inventory {
 
     /// Those that the sources themselves set.
     pub(super) fn add_inline_variables(&self, host: HostId, layers: &mut Layers) {
-        self.groups_by_precedence(host)
-            .iter()
-            .for_each(|group| layers.add(Level::InventoryGroups, &self.groups[*group].vars));
+        for group in &self.groups_by_precedence(host) {
+            layers.add(Level::InventoryGroups, &self.groups[*group].vars);
+        }
         layers.add(Level::InventoryHost, &self.hosts[host].vars);
     }
 
     fn read_variables(&self, host: HostId, files: &Files) -> Result<Layers> {
-        let (mut layers, groups) = (Layers::new(files.merge), self.groups_by_precedence(host));
+        let mut layers = Layers::new(files.merge);
+        let groups = self.groups_by_precedence(host);
         self.add_inline_variables(host, &mut layers);
         let host_names: Vec<&str> =
             [self.name(host)].into_iter().chain(self.hosts[host].aliases.iter().map(String::as_str)).collect();
@@ -57,7 +60,8 @@ impl Inventory {
 
     /// `all`, then parents before their children, then by priority and by name.
     fn groups_by_precedence(&self, host: HostId) -> Vec<&str> {
-        let (mut groups, mut depths) = (self.groups_of(host), HashMap::new());
+        let mut groups = self.groups_of(host);
+        let mut depths = HashMap::new();
         groups.sort_by_cached_key(|name| {
             let group = &self.groups[*name];
             (

@@ -20,7 +20,9 @@ impl Module {
         }
         let values = bind(self.params.iter(), &given, expand)?;
         let args = Args { module: self, values, given };
-        self.rules.iter().try_for_each(|rule| args.obey(rule))?;
+        for rule in self.rules {
+            args.obey(rule)?;
+        }
         Ok(args)
     }
 
@@ -60,7 +62,8 @@ impl Module {
 }
 
 fn bind(params: impl Iterator<Item = &'static Param>, given: &Map, expand: &dyn Fn(&str) -> String) -> Result<Map> {
-    let (mut values, mut missing) = (Map::new(), Vec::new());
+    let mut values = Map::new();
+    let mut missing = Vec::new();
     for param in params {
         // As in Ansible, an alias beats the main name.
         let spelled = param.aliases.iter().rev().chain([&param.name]).find_map(|name| given.get(*name));

@@ -73,7 +73,8 @@ impl<'a> Safeguards<'a> {
 /// `owner`, `mode`, `state` and the like; nothing when the path does not exist.
 pub fn describe(host: &Host, path: &Path) -> Result<Map> {
     let Some(stat) = host.lstat(path)? else { return Ok(Map::new()) };
-    let (uid, gid) = (stat.uid.to_string(), stat.gid.to_string());
+    let uid = stat.uid.to_string();
+    let gid = stat.gid.to_string();
     let mut described = map! {
         "uid" => stat.uid,
         "gid" => stat.gid,

@@ -64,7 +64,7 @@ pub struct Module {
     /// It cannot say what it would do without the network, so `haler drift` calls it unknown.
     pub networked: bool,
     /// It makes many small reads and no change, so over ssh it runs at the far end, in one round trip.
-    pub surveys: bool,
+    pub runs_remotely: bool,
     /// It runs for the first host of a play only.
     pub runs_once: bool,
     /// After a change, the processes of `become_user` must start anew, to get their groups.
@@ -98,7 +98,7 @@ impl Module {
             open: false,
             on_controller: false,
             networked: false,
-            surveys: false,
+            runs_remotely: false,
             runs_once: false,
             changes_accounts: false,
             gathers_facts: false,
@@ -137,8 +137,8 @@ impl Module {
         Module { networked: true, ..self }
     }
 
-    pub const fn surveys(self) -> Module {
-        Module { surveys: true, ..self }
+    pub const fn runs_remotely(self) -> Module {
+        Module { runs_remotely: true, ..self }
     }
 
     pub const fn runs_once(self) -> Module {

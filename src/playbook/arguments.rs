@@ -26,7 +26,8 @@ pub fn key_values(line: &Value, free_form: FreeForm) -> Result<Map> {
         Error::parse("the arguments have an unbalanced quote or template delimiter", line.origin())
             .hint("close it, or give the arguments as a mapping, where a command goes under `cmd:`")
     };
-    let (mut parameters, mut rest) = (Map::new(), String::new());
+    let mut parameters = Map::new();
+    let mut rest = String::new();
     for (space, word) in words(&text).ok_or_else(unbalanced)? {
         let is_key = |key: &str| match free_form {
             FreeForm::Command => COMMAND_KEYS.contains(&key),
@@ -52,8 +53,11 @@ pub fn key_values(line: &Value, free_form: FreeForm) -> Result<Map> {
 /// Each word with the white space before it. Quotes and template delimiters keep a word together.
 fn words(text: &str) -> Option<Vec<(&str, &str)>> {
     let bytes = text.as_bytes();
-    let (mut found, mut gap, mut start) = (Vec::new(), 0, None);
-    let (mut quote, mut depths) = (None, [0usize; 3]);
+    let mut found = Vec::new();
+    let mut gap = 0;
+    let mut start = None;
+    let mut quote = None;
+    let mut depths = [0usize; 3];
     for (at, &byte) in bytes.iter().enumerate() {
         if matches!(byte, b' ' | b'\n' | b'\r') && quote.is_none() && depths == [0; 3] {
             if let Some(start) = start.take() {
@@ -93,7 +97,8 @@ fn unquote(text: &str) -> &str {
 
 /// Python's backslash escapes; an unknown one stays as it is written.
 fn unescape(text: &str) -> String {
-    let (mut out, mut rest) = (String::new(), text);
+    let mut out = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once('\\') {
         out.push_str(before);
         let code =

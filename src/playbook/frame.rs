@@ -25,7 +25,8 @@ impl Frame {
     pub(super) fn of(entry: &Map, sets: &[&[&str]], level: Level, parent: &Arc<Frame>) -> Result<Frame> {
         let vars = entry.get("vars").map(|vars| vars::as_vars(vars, "vars")).transpose()?;
         vars.iter().flat_map(|vars| vars.keys()).try_for_each(vars::check_name)?;
-        let (keywords, vars) = (keywords::picked(entry, sets), vars.map(|vars| (level, vars)));
+        let keywords = keywords::picked(entry, sets);
+        let vars = vars.map(|vars| (level, vars));
         Ok(Frame { parent: Some(parent.clone()), keywords, vars, ..Frame::default() })
     }
 

@@ -35,7 +35,9 @@ impl Play {
     }
 
     pub fn each_task(&self, visit: &mut dyn FnMut(&Arc<Task>)) {
-        self.sections.iter().for_each(|steps| Step::each_task(steps, visit));
+        for steps in &self.sections {
+            Step::each_task(steps, visit);
+        }
         self.handlers.iter().for_each(visit);
     }
 }
@@ -90,7 +92,8 @@ impl Project {
     }
 
     fn find_playbook(&self, base: &Path, name: &Path, around: &Arc<Frame>) -> Result<(PathBuf, Arc<Frame>)> {
-        let (host, path) = (Host::local(), base.join(name));
+        let host = Host::local();
+        let path = base.join(name);
         if host.exists(&path) {
             return Ok((
                 host.real_path(path.parent().unwrap_or(base))?.join(path.file_name().unwrap_or_default()),

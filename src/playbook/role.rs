@@ -148,14 +148,18 @@ impl Parser<'_> {
                 entries.iter().map(read).collect()
             });
         self.open_roles.pop();
-        let (dependencies, merge) = (dependencies?, self.project.files.merge);
+        let dependencies = dependencies?;
+        let merge = self.project.files.merge;
         let gathered = |folder: &str, pick: fn(&RoleFiles) -> &Vars| -> Result<Vars> {
             let mut all = Vars::default();
-            dependencies.iter().for_each(|(_, dependency)| vars::combine(&mut all, pick(dependency), merge));
+            for (_, dependency) in &dependencies {
+                vars::combine(&mut all, pick(dependency), merge);
+            }
             vars::combine(&mut all, &self.role_vars(&path, folder, options)?, merge);
             Ok(all)
         };
-        let (defaults, vars) = (gathered("defaults", |role| &role.defaults)?, gathered("vars", |role| &role.vars)?);
+        let defaults = gathered("defaults", |role| &role.defaults)?;
+        let vars = gathered("vars", |role| &role.vars)?;
         let name = match (&collection, name.text()) {
             (Some(collection), name) => name.strip_prefix(&format!("{collection}.")).unwrap_or(&name).into(),
             (None, name) if name.starts_with('/') => path.file_name().unwrap_or_default().to_string_lossy().into(),
@@ -191,7 +195,8 @@ impl Parser<'_> {
         parent: &Arc<Frame>,
         used: Use,
     ) -> Result<Vec<Step>> {
-        let (sets, written) = ([keywords::COMMON, keywords::ROLE], entry.as_map().cloned().unwrap_or_default());
+        let sets = [keywords::COMMON, keywords::ROLE];
+        let written = entry.as_map().cloned().unwrap_or_default();
         let params: Map = written.iter().filter(|(key, _)| !keywords::is_among(key, &sets)).collect();
         let mut frame = Frame::of(&written, &sets, Level::RoleVars, parent)?;
         let flag = |key| options.get(key).and_then(Value::to_bool);

@@ -55,13 +55,17 @@ impl Console {
                 return;
             }
             let banners = std::mem::take(&mut *held.lock());
-            banners.iter().filter(|banner| !banner.is_empty()).for_each(|banner| print(banner));
+            for banner in banners.iter().filter(|banner| !banner.is_empty()) {
+                print(banner);
+            }
         }
         print(text);
     }
 
     fn result(&self, result: &TaskResult, label: Option<&str>) {
-        result.diffs.iter().for_each(|diff| self.say(true, &diff.unified()));
+        for diff in &result.diffs {
+            self.say(true, &diff.unified());
+        }
         let host = result
             .delegate
             .as_ref()
@@ -77,7 +81,9 @@ impl Console {
         };
         let notable = !matches!(result.status, Status::Ok | Status::Skipped) && !result.ignored;
         if label.is_some() || !result.looped || result.status == Status::Skipped {
-            if let Some(error) = result.error.as_ref().filter(|_| !result.ignored) {
+            if let Some(error) = result.error.as_ref()
+                && !result.ignored
+            {
                 self.say(true, &self.paint(RED, &format!("[ERROR]: Task failed: {}", describe(error))));
             }
             let style =

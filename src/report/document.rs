@@ -99,7 +99,8 @@ impl Document {
                     format!("<system-out>{status}\n{}{}</system-out>", escaped(&entry.message), escaped(&entry.diff))
                 }
             };
-            let (name, place) = (escaped(&entry.name), escaped(&entry.place));
+            let name = escaped(&entry.name);
+            let place = escaped(&entry.place);
             format!(
                 "    <testcase name=\"{name}\" classname=\"{place}\" time=\"{}\">{verdict}</testcase>\n",
                 entry.seconds
@@ -187,8 +188,8 @@ impl Document {
         let article = |entry: &Entry| {
             let about = [&entry.place, &entry.module, &entry.host, &entry.tags.join(", ")].map(|text| escaped(text));
             let about: Vec<_> = about.into_iter().filter(|text| !text.is_empty()).collect();
-            let (message, diff) =
-                (block(escaped(&entry.message)), block(entry.diff.split_inclusive('\n').map(diff_line).collect()));
+            let message = block(escaped(&entry.message));
+            let diff = block(entry.diff.split_inclusive('\n').map(diff_line).collect());
             format!(
                 "<article class=\"{status}\"><h3>{}</h3><small>{}</small>{message}{diff}</article>\n",
                 escaped(&entry.name),

@@ -14,7 +14,9 @@ pub trait Observer: Sync {
 /// Several observers as one.
 impl Observer for Vec<&dyn Observer> {
     fn notice(&self, event: &Event) {
-        self.iter().for_each(|observer| observer.notice(event));
+        for observer in self {
+            observer.notice(event);
+        }
     }
 }
 

@@ -37,7 +37,8 @@ impl Entry {
 
     /// `file:line`, from the folder that the run works in.
     pub fn place_of(origin: Origin) -> String {
-        let (folder, path) = (std::env::current_dir().unwrap_or_default(), origin.path().unwrap_or(Path::new("")));
+        let folder = std::env::current_dir().unwrap_or_default();
+        let path = origin.path().unwrap_or(Path::new(""));
         format!("{}:{}", path.strip_prefix(folder).unwrap_or(path).display(), origin.line)
     }
 }
@@ -53,7 +54,9 @@ impl Transcript {
     /// `localhost` goes by the node's name.
     pub fn entries(&self, node: &str) -> Vec<Entry> {
         let mut entries = self.entries.lock().clone();
-        entries.iter_mut().filter(|entry| entry.host == "localhost").for_each(|entry| entry.host = node.into());
+        for entry in entries.iter_mut().filter(|entry| entry.host == "localhost") {
+            entry.host = node.into();
+        }
         entries
     }
 }

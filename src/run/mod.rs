@@ -40,12 +40,16 @@ pub struct Prepared {
 /// secrets that the hosts of the run load. It changes nothing.
 pub fn prepare(options: Options) -> Result<Prepared> {
     let mut prepared = Prepared::sound(options)?;
-    prepared.world.project.settings.paths(Setting::LogPath, &[]).iter().for_each(|path| report::log_to(path));
+    for path in &prepared.world.project.settings.paths(Setting::LogPath, &[]) {
+        report::log_to(path);
+    }
     if prepared.world.limit()?.is_some_and(|limit| limit.is_empty()) {
         return Err(Error::new("the limit leaves no host to run on")
             .hint("`haler inventory --graph` shows the hosts and their groups"));
     }
-    prepared.plays.clone().iter().try_for_each(|play| prepared.try_out(play))?;
+    for play in &prepared.plays.clone() {
+        prepared.try_out(play)?;
+    }
     Ok(prepared)
 }
 
@@ -71,7 +75,8 @@ impl Prepared {
 
     pub(crate) fn try_out(&mut self, play: &Arc<Play>) -> Result<()> {
         self.world.enter(&play.folder);
-        let (world, stage) = (&self.world, PlayState::new(&self.world, play)?);
+        let world = &self.world;
+        let stage = PlayState::new(&self.world, play)?;
         // A pattern may use what an earlier play sets or adds, so only the run judges it.
         let hosts = stage
             .select(world, false)

@@ -33,8 +33,8 @@ impl Connections {
         let is_other = |user: &str| {
             same_user_too || !matches!(login.user(user), Ok(Some(user)) if user.uid == login.identity().uid)
         };
-        let (is_local, escalation) =
-            (ssh.is_none(), view.escalation()?.filter(|escalation| is_other(&escalation.user)));
+        let is_local = ssh.is_none();
+        let escalation = view.escalation()?.filter(|escalation| is_other(&escalation.user));
         let host = match escalation {
             Some(escalation) => self.kept(name, (ssh, Some(escalation.clone())), || login.escalated(escalation))?,
             None => login,
@@ -101,7 +101,8 @@ impl View<'_> {
     }
 
     fn escalation(&self) -> Result<Option<Escalation>> {
-        let (options, settings) = (&self.world.options, &self.world.project.settings);
+        let options = &self.world.options;
+        let settings = &self.world.project.settings;
         let wanted = self
             .defined(&["ansible_become"])?
             .map_or_else(|| self.flag(Keyword::Become), |wanted| Ok(wanted.to_bool()))?;
@@ -136,7 +137,8 @@ impl View<'_> {
     }
 
     fn ssh(&self, name: &str) -> Result<Ssh> {
-        let (options, settings) = (&self.world.options, &self.world.project.settings);
+        let options = &self.world.options;
+        let settings = &self.world.project.settings;
         let setting = |name: &str, default| {
             self.choice(&[&format!("ansible_ssh_{name}"), &format!("ansible_{name}")], None, default)
         };

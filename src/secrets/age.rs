@@ -39,7 +39,8 @@ pub fn identities(bytes: &[u8]) -> Result<Vec<Identity>> {
 #[expect(deprecated, reason = "the age program of today's distributions reads no newer kind")]
 pub fn generate() -> (zeroize::Zeroizing<String>, String) {
     let key = age::x25519::Identity::generate();
-    let (public, now) = (key.to_public().to_string(), jiff::Timestamp::now());
+    let public = key.to_public().to_string();
+    let now = jiff::Timestamp::now();
     (format!("# created: {now:.0}\n# public key: {public}\n{}\n", key.to_string().expose_secret()).into(), public)
 }
 

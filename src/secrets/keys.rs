@@ -101,9 +101,10 @@ fn identity_file(path: &Path) -> Result<Vec<Identity>> {
 fn printed_by(command: Command) -> Result<Zeroizing<Vec<u8>>> {
     let output = Host::local().probe(command.timeout(PROGRAM_TIMEOUT))?;
     // What it printed may be a part of the key, so only its complaint is shown.
-    match output.succeeded() {
-        true => Ok(output.stdout.into()),
-        false => Err(Error::new(format!("it exited with {}", output.rc)).detail(output.err().trim())),
+    if output.succeeded() {
+        Ok(output.stdout.into())
+    } else {
+        Err(Error::new(format!("it exited with {}", output.rc)).detail(output.err().trim()))
     }
 }
 

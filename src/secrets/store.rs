@@ -90,7 +90,8 @@ impl Store {
                     };
                     let invalid =
                         || Error::parse("expected the name of a file in secrets/, without .yml.age", name.origin());
-                    let (origin, name) = (name.origin(), name.as_str().filter(is_inside).ok_or_else(invalid)?.into());
+                    let origin = name.origin();
+                    let name = name.as_str().filter(is_inside).ok_or_else(invalid)?.into();
                     store.grants.push(Grant {
                         environment: environment.text().into(),
                         pattern: pattern.text().into(),

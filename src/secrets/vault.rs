@@ -82,7 +82,8 @@ pub fn encrypt(plain: &[u8], password: &[u8], label: Option<&str>, salt: Option<
     let failed = || Error::new("cannot encrypt: the system's cipher or random numbers failed");
     let mut random = [0; 32];
     getrandom::fill(&mut random).map_err(|_| failed())?;
-    let (salt, padding) = (salt.unwrap_or(&random), 16 - plain.len() % 16);
+    let salt = salt.unwrap_or(&random);
+    let padding = 16 - plain.len() % 16;
     let keys = Keys::derive(password, salt);
     let sealed = keys.apply([plain, &vec![padding as u8; padding]].concat()).ok_or_else(failed)?;
     let signature = keys.signer(&sealed).ok_or_else(failed)?.finalize().into_bytes();

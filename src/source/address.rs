@@ -54,7 +54,9 @@ pub struct SshTarget {
 
 /// Keeps the credentials in `text` out of all output, if it holds a URL with any.
 pub fn conceal_credentials(text: &str) {
-    if let Some(start) = text.find("http").filter(|_| text.contains('@')) {
+    if let Some(start) = text.find("http")
+        && text.contains('@')
+    {
         let _ = Address::parse(&text[start..]);
     }
 }
@@ -172,7 +174,8 @@ impl Address {
 
     /// A URL that this repository names. `./` and `../` are relative to it, and its credentials stay on its host.
     pub fn join(&self, text: &str) -> Result<Address> {
-        let (mut base, mut rest) = (self.url.clone(), text);
+        let mut base = self.url.clone();
+        let mut rest = text;
         while let Some((step @ ("." | ".."), after)) = rest.split_once('/') {
             if step == ".." {
                 base.truncate(base.rfind(['/', ':']).map_or(0, |at| at + usize::from(base[at..].starts_with(':'))));

@@ -67,7 +67,9 @@ impl Checkout {
                 refused(&format!("is neither haler's nor a clone of {}", address.url()))
                     .hint("name a new or empty folder with --directory")
             })?;
-            if let Some(edit) = first_edit(&clone).filter(|_| !clean) {
+            if let Some(edit) = first_edit(&clone)
+                && !clean
+            {
                 return Err(refused(&format!("has local changes, such as {edit}"))
                     .hint("pass --clean to have them moved to .git/haler-rescued"));
             }
@@ -130,7 +132,8 @@ impl Checkout {
     pub fn purge(&self) -> Result<bool> {
         if !self.adopted {
             // The mark goes last, so that a purge that is cut short leaves a folder that is still haler's.
-            let (git, mark) = (self.path.join(".git"), self.path.join(MADE));
+            let git = self.path.join(".git");
+            let mark = self.path.join(MADE);
             let entries = [own::list(&self.path), own::list(&git)].concat();
             entries
                 .iter()
@@ -155,11 +158,13 @@ impl Checkout {
             own::remove(&file)?;
             own::write(&file, text.as_bytes(), 0o644).map(|()| true)
         };
-        let (objects, commit) = (format!("{}/objects\n", store.path().display()), format!("{}\n", revision.commit));
+        let objects = format!("{}/objects\n", store.path().display());
+        let commit = format!("{}\n", revision.commit);
         let borrowed = fs::read_to_string(git.join("objects/info/alternates")).ok().filter(|_| self.adopted);
         put("objects/info/alternates", &(objects.clone() + &borrowed.unwrap_or_default().replace(&objects, "")))?;
         own::remove(&git.join("index.lock"))?;
-        let (mut head, mut moved) = (commit.clone(), false);
+        let mut head = commit.clone();
+        let mut moved = false;
         if !self.adopted {
             let url = address.url().replace('\\', r"\\").replace('"', "\\\"");
             put("config", &format!("[core]\n\trepositoryformatversion = 0\n[remote \"origin\"]\n\turl = \"{url}\"\n"))?;
@@ -167,7 +172,8 @@ impl Checkout {
                 .name
                 .as_deref()
                 .filter(|name| name.starts_with("refs/") && git2::Reference::is_valid_name(name));
-            let (name, object) = (name.unwrap_or("refs/applied"), format!("{}\n", revision.object));
+            let name = name.unwrap_or("refs/applied");
+            let object = format!("{}\n", revision.object);
             if !fs::read(git.join(name)).is_ok_and(|present| present == object.as_bytes()) {
                 own::remove(&git.join("refs"))?;
                 moved = put(name, &object)?;
@@ -176,7 +182,8 @@ impl Checkout {
         }
         if put("HEAD", &head)? || moved || !git.join("index").exists() {
             own::remove(&git.join("index"))?;
-            let (mut index, tree) = (git2::Index::open(&git.join("index"))?, store.commit(&revision.commit)?.tree()?);
+            let mut index = git2::Index::open(&git.join("index"))?;
+            let tree = store.commit(&revision.commit)?.tree()?;
             // Only `git status` needs it, so a name that an index cannot hold is no reason to stop.
             let _ = index.read_tree(&tree).and_then(|()| index.write());
         }

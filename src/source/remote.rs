@@ -56,7 +56,8 @@ impl<E: Into<Fault>> From<E> for Setback {
 
 /// Tries until `attempt` ends well or for good, or `timeout` has passed. An attempt is told how long it has.
 pub fn persist<T>(timeout: Duration, mut attempt: impl FnMut(Duration) -> Result<T, Setback>) -> Result<T, Fault> {
-    let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
+    let start = Instant::now();
+    let mut pause = FIRST_PAUSE;
     loop {
         let error = match attempt(if timeout.is_zero() { UNLIMITED } else { timeout.saturating_sub(start.elapsed()) }) {
             Ok(done) => return Ok(done),
@@ -81,7 +82,8 @@ pub fn within<T: Send + 'static>(
     time: Duration,
     work: impl FnOnce(&AtomicU64) -> Result<T, Setback> + Send + 'static,
 ) -> Result<T, Setback> {
-    let ((sender, receiver), start) = (mpsc::channel(), Instant::now());
+    let (sender, receiver) = mpsc::channel();
+    let start = Instant::now();
     let received = Arc::new(AtomicU64::new(0));
     let counter = received.clone();
     std::thread::Builder::new().spawn(move || drop(sender.send(work(&counter)))).map_err(Error::from)?;
@@ -169,7 +171,8 @@ impl Attempt {
             _ => vec!["HEAD", "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"],
         };
         store.sweep();
-        let (mut options, mut callbacks) = (FetchOptions::new(), self.callbacks(&address));
+        let mut options = FetchOptions::new();
+        let mut callbacks = self.callbacks(&address);
         callbacks.transfer_progress(|progress| {
             received.store(progress.received_bytes() as u64, Ordering::Relaxed);
             !self.abandoned.load(Ordering::Relaxed)

@@ -94,7 +94,8 @@ impl Session {
             let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
         }
         let failed = child.wait().is_ok_and(|status| !status.success());
-        let (mut pipe, mut said) = (child.stderr.take()?, Vec::new());
+        let mut pipe = child.stderr.take()?;
+        let mut said = Vec::new();
         // A shared connection's master keeps the pipe open.
         fcntl(&pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).ok()?;
         let _ = pipe.read_to_end(&mut said);

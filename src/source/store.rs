@@ -53,7 +53,9 @@ impl Store {
         if !path.join("HEAD").exists() {
             own::make_folder(path)?;
             let make = || {
-                ["objects/pack", "refs"].iter().try_for_each(|folder| fs::create_dir_all(path.join(folder)))?;
+                for folder in &["objects/pack", "refs"] {
+                    fs::create_dir_all(path.join(folder))?;
+                }
                 fs::write(path.join("config"), CONFIG)
             };
             make().map_err(Error::io("create", path))?;
@@ -108,7 +110,8 @@ impl Store {
     pub fn keep(&self, refs: &[Ref]) -> Result<(), Fault> {
         let commits = refs.iter().filter_map(|found| self.commit(&found.object).ok());
         let Some(newest) = commits.max_by_key(|commit| commit.time().seconds()) else { return Ok(()) };
-        let (file, line) = (self.path.join("refs/fetched"), format!("{}\n", newest.id()));
+        let file = self.path.join("refs/fetched");
+        let line = format!("{}\n", newest.id());
         if fs::read(&file).is_ok_and(|known| known == line.as_bytes()) {
             return Ok(());
         }
@@ -136,7 +139,8 @@ impl Store {
         if old.len() < 2 * MOST_PACKS {
             return Ok(());
         }
-        let (mut builder, mut walk) = (self.repository.packbuilder()?, self.repository.revwalk()?);
+        let mut builder = self.repository.packbuilder()?;
+        let mut walk = self.repository.revwalk()?;
         // A walk tells the builder the files' names, from which it finds its deltas.
         walk.push(tip)?;
         builder.insert_walk(&mut walk)?;
@@ -145,7 +149,9 @@ impl Store {
             all.push(*id);
             true
         })?;
-        all.into_iter().try_for_each(|id| builder.insert_object(id, None))?;
+        for id in all {
+            builder.insert_object(id, None)?;
+        }
         builder.write(&folder, 0o400)?;
         let new = format!("pack-{}", builder.name()?.unwrap_or_default());
         Ok(old.iter().filter(|file| file.file_stem() != Some(new.as_ref())).try_for_each(|file| own::remove(file))?)

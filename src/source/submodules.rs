@@ -40,7 +40,8 @@ pub fn parts(source: &Source, revision: &Revision, track: bool) -> Result<Vec<Pa
 
 fn gather(part: Part, revision: &Revision, track: bool, depth: usize, parts: &mut Vec<Part>) -> Result<()> {
     let submodules = part.source.mended(|store| declared(store, &part.commit))?;
-    let (parent, prefix) = (part.source.clone(), if depth == 0 { String::new() } else { format!("{}/", part.path) });
+    let parent = part.source.clone();
+    let prefix = if depth == 0 { String::new() } else { format!("{}/", part.path) };
     parts.push(part);
     for submodule in submodules {
         let path = format!("{prefix}{}", submodule.path);

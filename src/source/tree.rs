@@ -94,7 +94,8 @@ impl Copy<'_> {
             }
         }
         for (name, (mode, id)) in wanted {
-            let (path, found) = (folder.join(&name), present.get(&name));
+            let path = folder.join(&name);
+            let found = present.get(&name);
             let is_tree = mode == i32::from(FileMode::Tree);
             if !is_tree && mode != i32::from(FileMode::Commit) {
                 self.file(store, &path, found, mode, id)?;

@@ -33,10 +33,8 @@ pub fn download(address: &Address, access: &Access, token: Option<&str>, scratch
             request = request.header("Authorization", format!("Token {token}"));
         }
         Ok(persist(access.timeout, |time| {
-            let (request, file) = (
-                Request { timeout: time, ..request.clone() },
-                tempfile::tempfile_in(scratch).map_err(Error::io("write in", scratch))?,
-            );
+            let request = Request { timeout: time, ..request.clone() };
+            let file = tempfile::tempfile_in(scratch).map_err(Error::io("write in", scratch))?;
             within(time, move |received| receive(request, file, received))
         })?)
     };

@@ -104,7 +104,9 @@ pub struct Prompt {
 /// backslash of `"\$"`.
 pub fn split_words(line: &str) -> Result<Vec<String>> {
     let unclosed = || Error::new("Invalid command syntax: a quote is not closed, or a backslash ends the line");
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut words = Vec::new();
+    let mut word = None::<String>;
+    let mut quote = None;
     let mut letters = line.chars();
     while let Some(letter) = letters.next() {
         if quote.is_none() && matches!(letter, ' ' | '\t' | '\r' | '\n') {

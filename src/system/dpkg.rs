@@ -45,7 +45,8 @@ impl Database {
     }
 
     pub fn parse(text: String) -> Database {
-        let (mut paragraphs, mut start) = (Vec::new(), 0);
+        let mut paragraphs = Vec::new();
+        let mut start = 0;
         for end in memmem::find_iter(text.as_bytes(), "\n\n").chain([text.len()]) {
             if let Some(rest) = text.get(start..end).and_then(|paragraph| paragraph.strip_prefix("Package: ")) {
                 let name = end - rest.len();

@@ -43,7 +43,8 @@ impl Escalation {
             .to_string_lossy()
             .into_owned();
         let serve = shlex::try_join([&haler, "serve"]).map_err(|cause| Error::new(cause.to_string()))?;
-        let (name, prompt) = (user.name.as_str(), format!("{PROMPT}\n"));
+        let name = user.name.as_str();
+        let prompt = format!("{PROMPT}\n");
         let (usual_flags, rest) = match (self.method.as_str(), &self.password) {
             ("sudo", Some(_)) => ("-H", vec!["-S", "-p", &prompt, "-u", name, "--", &haler, "serve"]),
             ("sudo", None) => ("-H", vec!["-n", "-u", name, "--", &haler, "serve"]),
@@ -112,9 +113,9 @@ fn shared_copy() -> Result<(tempfile::TempDir, PathBuf)> {
         let folder = tempfile::Builder::new().prefix(".haler-").tempdir_in(place)?;
         let copy = folder.path().join("haler");
         std::fs::copy(OWN_PROGRAM, &copy)?;
-        [&copy, folder.path()]
-            .iter()
-            .try_for_each(|path| std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)))?;
+        for path in &[&copy, folder.path()] {
+            std::fs::set_permissions(path, PermissionsExt::from_mode(0o755))?;
+        }
         nix::unistd::access(&copy, nix::unistd::AccessFlags::X_OK)?;
         Ok((folder, copy))
     };

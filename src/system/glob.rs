@@ -25,7 +25,9 @@ impl Host {
         let mut found = vec![PathBuf::new()];
         for part in pattern.as_ref() {
             let Some(part) = part.to_str().filter(|part| part.contains(['*', '?', '['])) else {
-                found.iter_mut().for_each(|path| path.push(part));
+                for path in &mut found {
+                    path.push(part);
+                }
                 continue;
             };
             let wildcard = Wildcard::new(part);

@@ -120,7 +120,8 @@ impl Host {
 
     /// What `read` gives, kept under its type and `key` until anything may have changed the host.
     pub fn cached<T: Send + Sync + 'static>(&self, key: &str, read: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        let (key, generation) = ((TypeId::of::<T>(), key.to_owned()), GENERATION.load(Ordering::Relaxed));
+        let key = (TypeId::of::<T>(), key.to_owned());
+        let generation = GENERATION.load(Ordering::Relaxed);
         let cache = || self.connection.cache.lock();
         let kept =
             cache().get(&key).filter(|(age, _)| *age == generation).and_then(|(_, kept)| kept.clone().downcast().ok());

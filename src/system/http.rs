@@ -202,10 +202,13 @@ impl Host {
         if let Some(login) = login.take_if(|_| request.eager_login) {
             request = request.header("Authorization", basic(&login));
         }
-        if let Some(file) = self.env("SSL_CERT_FILE").filter(|_| request.trust == Trust::System) {
+        if let Some(file) = self.env("SSL_CERT_FILE")
+            && request.trust == Trust::System
+        {
             request.trust = Trust::Only(file.into());
         }
-        let (mut cookies, mut redirected) = (Vec::new(), false);
+        let mut cookies = Vec::new();
+        let mut redirected = false;
         for _ in 0..=MAX_REDIRECTS {
             let (head, stream) = self.send(&request, &url)?;
             let set = head.headers.iter().filter(|(name, _)| name == "set-cookie");
@@ -266,7 +269,8 @@ impl Host {
     fn proxy_for(&self, url: &Url) -> Option<String> {
         let variable =
             |name: &str| self.env(name).or_else(|| self.env(&name.to_uppercase())).filter(|value| !value.is_empty());
-        let (name, port) = (url.host_str()?, url.port_or_known_default()?);
+        let name = url.host_str()?;
+        let port = url.port_or_known_default()?;
         let is_exempt = |entry: &str| {
             let suffix = entry.trim().trim_start_matches(['*', '.']);
             let suffix = suffix.strip_suffix(&format!(":{port}")).unwrap_or(suffix);
@@ -324,7 +328,9 @@ fn prepare_redirect(request: &mut Request, status: u16, from: &Url, to: &Url) ->
         (request.method, request.body) = ("GET".into(), None);
         dropped.extend(["content-type", "content-length"].map(String::from));
     }
-    dropped.iter().for_each(|name| request.drop_header(name));
+    for name in &dropped {
+        request.drop_header(name);
+    }
     Ok(())
 }
 
@@ -342,14 +348,15 @@ fn digest(head: &Head, (name, password): &(String, String), method: &str, url: &
         let rest = &challenge[at + wanted.len() + 1..];
         rest.strip_prefix('"').map_or_else(|| rest.split(',').next(), |quoted| quoted.split('"').next())
     };
-    let (realm, nonce, algorithm) = (field("realm")?, field("nonce")?, field("algorithm").unwrap_or("MD5"));
-    let (hash, path) = (
-        Algorithm::named(&algorithm.to_lowercase().replace('-', ""))?,
-        &url[url::Position::BeforePath..url::Position::AfterQuery],
-    );
+    let realm = field("realm")?;
+    let nonce = field("nonce")?;
+    let algorithm = field("algorithm").unwrap_or("MD5");
+    let hash = Algorithm::named(&algorithm.to_lowercase().replace('-', ""))?;
+    let path = &url[url::Position::BeforePath..url::Position::AfterQuery];
     let hashed = |parts: &[&str]| hash.of(parts.join(":").as_bytes());
-    let (who, what, own_nonce) =
-        (hashed(&[name, realm, password]), hashed(&[method, path]), format!("{:016x}", getrandom::u64().ok()?));
+    let who = hashed(&[name, realm, password]);
+    let what = hashed(&[method, path]);
+    let own_nonce = format!("{:016x}", getrandom::u64().ok()?);
     let (response, protection) = match field("qop") {
         Some(_) => (
             hashed(&[&who, nonce, "00000001", &own_nonce, "auth", &what]),

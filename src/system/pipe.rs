@@ -133,7 +133,8 @@ pub fn serve(user: Option<&str>) -> Result<()> {
     });
     // Unbuffered: standard output would be flushed at each newline byte.
     let mut replies = std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let (system, mut requests) = (Local::default(), io::stdin().lock());
+    let system = Local::default();
+    let mut requests = io::stdin().lock();
     replies.write_all(format!("{GREETING}\n").as_bytes())?;
     while let Ok(request) = read_frame(&mut requests) {
         let (name, arguments) = postcard::take_from_bytes::<&str>(&request).map_err(garbled)?;
@@ -147,7 +148,8 @@ fn write_frame(stream: &mut impl Write, frame: &[u8]) -> io::Result<()> {
 }
 
 fn read_frame(stream: &mut impl Read) -> io::Result<Vec<u8>> {
-    let (mut length, mut frame) = ([0; 8], Vec::new());
+    let mut length = [0; 8];
+    let mut frame = Vec::new();
     stream.read_exact(&mut length)?;
     let length = u64::from_le_bytes(length);
     // The length is not trusted with an allocation: the far end may belong to another user.

@@ -46,7 +46,8 @@ impl Ssh {
             .arg(format!("sh -c '{BOOTSTRAP}'"))
             .env_clear()
             .envs(environment());
-        let (local, binary) = (Host::local(), self.binary.as_deref().unwrap_or(Path::new(OWN_PROGRAM)));
+        let local = Host::local();
+        let binary = self.binary.as_deref().unwrap_or(Path::new(OWN_PROGRAM));
         // The binary is hashed while ssh shakes hands.
         let path = binary.to_owned();
         let mut hashing = Some(std::thread::spawn(move || fingerprint(&path)));

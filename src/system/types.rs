@@ -216,7 +216,8 @@ impl Algorithm {
 
     pub fn of_stream(self, stream: impl Read) -> io::Result<String> {
         use io::BufRead;
-        let (mut hasher, mut stream) = (self.hasher(), io::BufReader::with_capacity(1 << 16, stream));
+        let mut hasher = self.hasher();
+        let mut stream = io::BufReader::with_capacity(1 << 16, stream);
         while let chunk @ [_, ..] = stream.fill_buf()? {
             hasher.update(chunk);
             let length = chunk.len();

@@ -46,10 +46,13 @@ impl Render<'_> {
             }
             Expr::Binary(operator, left, right) => self.binary(*operator, eval(left)?, eval(right)?),
             Expr::Compare(first, links) => self.compare_chain(eval(first)?, links, frame).map(Value::from),
-            Expr::If { test, then, otherwise } => match self.truth(&eval(test)?)? {
-                true => eval(then),
-                false => otherwise.as_deref().map_or_else(|| Ok(Object::Blank.into()), eval),
-            },
+            Expr::If { test, then, otherwise } => {
+                if self.truth(&eval(test)?)? {
+                    eval(then)
+                } else {
+                    otherwise.as_deref().map_or_else(|| Ok(Object::Blank.into()), eval)
+                }
+            }
             Expr::Apply(plugin, input, arguments) => {
                 plugin.clone()?.apply(self, eval(input)?, self.arguments(arguments, frame)?)
             }
@@ -78,7 +81,8 @@ impl Render<'_> {
     }
 
     fn binary(&self, operator: super::tree::Operator, left: Value, right: Value) -> Result<Value> {
-        let (left, right) = (self.view(left)?, self.view(right)?);
+        let left = self.view(left)?;
+        let right = self.view(right)?;
         // Joining lists computes nothing from their items.
         if operator == super::tree::Operator::Add && left.is_list() {
             return operators::binary(operator, &left, &right);
@@ -98,7 +102,8 @@ impl Render<'_> {
     }
 
     pub fn compare(&self, comparison: Comparison, left: &Value, right: &Value) -> Result<bool> {
-        let (left, right) = (self.view(left.clone())?, self.view(right.clone())?);
+        let left = self.view(left.clone())?;
+        let right = self.view(right.clone())?;
         let order = || operators::order(&self.consume(&left)?, &self.consume(&right)?);
         let equal = || -> Result<bool> {
             let size = |value: &Value| (value.as_list().map(<[_]>::len), value.as_map().map(|map| map.len()));
@@ -170,7 +175,8 @@ impl Render<'_> {
     }
 
     fn call_macro(&self, definition: &'static Macro, frame: Frame, arguments: Arguments) -> Result<Value> {
-        let (mut positional, mut named) = (arguments.positional.into_iter(), arguments.named);
+        let mut positional = arguments.positional.into_iter();
+        let mut named = arguments.named;
         for (name, default) in &definition.parameters {
             let value = match (positional.next().or_else(|| named.take(name)), default) {
                 (Some(value), _) => value,

@@ -36,7 +36,9 @@ const MAX_PRECISION: usize = 60_000;
 /// `template % values`
 pub fn percent(template: &str, values: &Value) -> Result<String> {
     let given = if values.is_tuple() { values.one_or_many() } else { std::slice::from_ref(values) };
-    let (mut out, mut rest, mut given) = (String::new(), template, given.iter());
+    let mut out = String::new();
+    let mut rest = template;
+    let mut given = given.iter();
     while let Some((before, after)) = rest.split_once('%') {
         out.push_str(before);
         rest = after;
@@ -93,7 +95,8 @@ fn fill_braces(
     positional: &[Value],
     named: &Map,
 ) -> Result<String> {
-    let (mut out, mut rest) = (String::new(), template);
+    let mut out = String::new();
+    let mut rest = template;
     while let Some(at) = rest.find(['{', '}']) {
         out.push_str(&rest[..at]);
         rest = &rest[at..];
@@ -213,9 +216,12 @@ impl Spec {
             let (digits, power) = text.split_once('e').unwrap_or((&text, "0"));
             (digits.to_owned(), power.parse::<i64>().unwrap_or(0))
         };
-        let trimmed = |text: String| match text.contains('.') && !self.alternate {
-            true => text.trim_end_matches('0').trim_end_matches('.').to_owned(),
-            false => text,
+        let trimmed = |text: String| {
+            if text.contains('.') && !self.alternate {
+                text.trim_end_matches('0').trim_end_matches('.').to_owned()
+            } else {
+                text
+            }
         };
         let text = match self.kind.map(|kind| kind.to_ascii_lowercase()) {
             None if self.precision.is_none() => crate::value::float_text(number),

@@ -61,7 +61,9 @@ impl<'d> Lowering<'d> {
 
     fn body(&mut self, statements: &[Stmt<'static>]) -> Body {
         let mut out = Vec::with_capacity(statements.len());
-        statements.iter().for_each(|statement| self.statement(statement, &mut out));
+        for statement in statements {
+            self.statement(statement, &mut out);
+        }
         out.leak()
     }
 
@@ -72,9 +74,11 @@ impl<'d> Lowering<'d> {
             Stmt::EmitRaw(node) => (node.span(), Action::Text(self.text(restore_backslashes(node.raw)))),
             Stmt::EmitExpr(node) => (node.span(), Action::Emit(self.emitted(&node.expr))),
             Stmt::ForLoop(node) => {
-                let (target, items) = (self.expr(&node.target), self.expr(&node.iter));
+                let target = self.expr(&node.target);
+                let items = self.expr(&node.iter);
                 let filter = node.filter_expr.as_ref().map(|filter| self.expr(filter));
-                let (body, otherwise) = (self.body(&node.body), self.body(&node.else_body));
+                let body = self.body(&node.body);
+                let otherwise = self.body(&node.else_body);
                 (node.span(), Action::For(Loop { target, items, filter, body, otherwise }))
             }
             Stmt::IfCond(node) => (
@@ -254,7 +258,9 @@ impl<'d> Lowering<'d> {
 
     fn call(&mut self, node: &ast::Call<'static>, extra: Option<Argument>) -> Expr {
         let is_lookup = matches!(name_of(&node.expr), "lookup" | "query" | "q");
-        if let Some(name) = constant_text(&node.args, 0).filter(|_| is_lookup) {
+        if let Some(name) = constant_text(&node.args, 0)
+            && is_lookup
+        {
             let found = self.checked(lookups::find(name));
             self.template.names.extend(found.map(lookups::Lookup::name));
         }

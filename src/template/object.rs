@@ -47,7 +47,8 @@ pub struct Iteration {
 
 impl Iteration {
     pub fn get(&self, name: &str) -> Option<Value> {
-        let (index, length) = (self.index, self.items.len());
+        let index = self.index;
+        let length = self.items.len();
         Some(match name {
             "index" => (index + 1).into(),
             "index0" => index.into(),

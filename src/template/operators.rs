@@ -49,9 +49,10 @@ pub fn binary(operator: Operator, left: &Value, right: &Value) -> Result<Value> 
         _ => time::arithmetic(operator, left, right).ok_or_else(|| {
             let (symbol, a, b) =
                 (["+", "-", "*", "/", "//", "%", "**", "~"][operator as usize], left.type_name(), right.type_name());
-            Error::new(match operator == Add && matches!(a, "str" | "list") {
-                true => format!("can only concatenate {a} (not \"{b}\") to {a}"),
-                false => format!("unsupported operand type(s) for {symbol}: '{a}' and '{b}'"),
+            Error::new(if operator == Add && matches!(a, "str" | "list") {
+                format!("can only concatenate {a} (not \"{b}\") to {a}")
+            } else {
+                format!("unsupported operand type(s) for {symbol}: '{a}' and '{b}'")
             })
         }),
     }

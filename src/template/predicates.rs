@@ -85,7 +85,8 @@ const ANSIBLE: &[Plugin] = plugins! {
     Contents "link_exists" => |call| Ok(path(call)?.symlink_metadata().is_ok());
     Contents "same_file is_same_file" => |call| Ok(inode(path(call)?)? == inode(Path::new(&*call.bind(["path"])?[0].text()?))?);
     Contents "mount is_mount" => |call| {
-        let (own, above) = (inode(path(call)?).ok(), inode(&path(call)?.join("..")).ok());
+        let own = inode(path(call)?).ok();
+        let above = inode(&path(call)?.join("..")).ok();
         Ok(!path(call)?.is_symlink() && own.zip(above).is_some_and(|(own, above)| own.0 != above.0 || own == above))
     };
     Contents "uri" => has_scheme;
@@ -131,7 +132,8 @@ fn outcome(call: &Call, flag: &str, default: bool) -> Result<bool> {
 
 fn matches(call: &Call, default_kind: &str) -> Result<bool> {
     let [pattern, ignore_case, multiline, kind] = call.bind(["pattern", "ignorecase", "multiline", "match_type"])?;
-    let (pattern, flags) = (pattern.text()?, filters::patterns::flags(ignore_case, multiline));
+    let pattern = pattern.text()?;
+    let flags = filters::patterns::flags(ignore_case, multiline);
     let pattern = match &*kind.text_or(default_kind) {
         "search" => format!("{flags}{pattern}"),
         "match" if flags.is_empty() && !pattern.contains(['|', '(']) => format!("^{}", pattern.trim_start_matches('^')),

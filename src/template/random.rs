@@ -81,14 +81,14 @@ fn initial_state(key: &[u32]) -> [u32; SIZE] {
     for index in 1..SIZE {
         state[index] = mixed(state[index - 1], 1_812_433_253).wrapping_add(index as u32);
     }
-    let (mut index, keyed) = (1, SIZE.max(key.len()));
+    let mut index = 1;
+    let keyed = SIZE.max(key.len());
     for round in 0..keyed + SIZE - 1 {
         let place = round % key.len();
-        state[index] = match round < keyed {
-            true => {
-                (state[index] ^ mixed(state[index - 1], 1_664_525)).wrapping_add(key[place]).wrapping_add(place as u32)
-            }
-            false => (state[index] ^ mixed(state[index - 1], 1_566_083_941)).wrapping_sub(index as u32),
+        state[index] = if round < keyed {
+            (state[index] ^ mixed(state[index - 1], 1_664_525)).wrapping_add(key[place]).wrapping_add(place as u32)
+        } else {
+            (state[index] ^ mixed(state[index - 1], 1_566_083_941)).wrapping_sub(index as u32)
         };
         index += 1;
         if index == SIZE {

@@ -39,7 +39,9 @@ impl From<fancy_regex::Error> for Error {
 
 fn translate(pattern: &str) -> String {
     let mut out = String::with_capacity(pattern.len() + 8);
-    let (mut rest, mut in_class, mut multiline) = (pattern, false, false);
+    let mut rest = pattern;
+    let mut in_class = false;
+    let mut multiline = false;
     while let Some(letter) = next(&mut rest) {
         match letter {
             '\\' => escape(&mut rest, in_class, &mut out),
@@ -130,7 +132,8 @@ pub fn expand_replacement(captures: &Captures<'_, str>, replacement: &str) -> Re
         None if number >= captures.len() => Err(invalid("an invalid group reference")),
         group => Ok(group.map_or("", |group| group.as_str())),
     };
-    let (mut out, mut rest) = (String::new(), replacement);
+    let mut out = String::new();
+    let mut rest = replacement;
     while let Some((before, after)) = rest.split_once('\\') {
         out.push_str(before);
         rest = after;
@@ -158,7 +161,9 @@ pub fn expand_replacement(captures: &Captures<'_, str>, replacement: &str) -> Re
 
 /// Python's `re.subn`: the new text and the count of replacements. A `limit` of 0 means all.
 pub fn regex_replace(regex: &Regex, text: &str, replacement: &str, limit: usize) -> Result<(String, usize)> {
-    let (mut out, mut done, mut count) = (String::new(), 0, 0);
+    let mut out = String::new();
+    let mut done = 0;
+    let mut count = 0;
     for captures in regex_captures(regex, text).take(if limit == 0 { usize::MAX } else { limit }) {
         let captures = captures?;
         let Some(whole) = captures.get(0) else { continue };

@@ -76,7 +76,8 @@ impl Render<'_> {
 
     /// Runs a whole template, and then each that it extends.
     pub fn run_template(&self, mut template: &'static Template, frame: Frame, out: &mut Output) -> Result<()> {
-        let (outer_chain, outer_file) = (self.chain.take(), self.file.get());
+        let outer_chain = self.chain.take();
+        let outer_file = self.file.get();
         loop {
             self.chain.borrow_mut().push(template);
             self.run(template.body, frame, out)?;
@@ -113,7 +114,9 @@ impl Render<'_> {
             Action::For(repeated) => self.repeat(repeated, &letters_marked(eval(&repeated.items)?), frame, 0, out)?,
             Action::With(pairs, body) => {
                 return self.within(frame, |inner| {
-                    pairs.iter().try_for_each(|(target, value)| self.assign(target, eval(value)?, inner))?;
+                    for (target, value) in pairs {
+                        self.assign(target, eval(value)?, inner)?;
+                    }
                     self.run(body, inner, out)
                 });
             }
@@ -140,7 +143,9 @@ impl Render<'_> {
                 if values.len() != targets.len() {
                     bail!("cannot unpack {} values into {} names", values.len(), targets.len());
                 }
-                targets.iter().zip(values).try_for_each(|(target, value)| self.assign(target, value, frame))?;
+                for (target, value) in targets.iter().zip(values) {
+                    self.assign(target, value, frame)?;
+                }
             }
             Expr::Item(owner, key) => {
                 let key = self.eval(key, frame)?;
@@ -167,7 +172,8 @@ impl Render<'_> {
                 kept.push(item);
             }
         }
-        let (items, seen) = (Arc::new(kept), Arc::default());
+        let items = Arc::new(kept);
+        let seen = Arc::default();
         for (index, item) in items.iter().enumerate() {
             limits::step()?;
             let flow = self.within(frame, |inner| {
@@ -206,7 +212,8 @@ impl Render<'_> {
     }
 
     fn include(&self, path: PathBuf, frame: Frame, out: &mut Output) -> Result<()> {
-        let (outer_file, outer_parent) = (self.file.get(), out.parent.take());
+        let outer_file = self.file.get();
+        let outer_parent = out.parent.take();
         limits::descend(|| self.run_template(self.load(&path)?, frame, out))?;
         self.file.set(outer_file);
         out.parent = outer_parent;
@@ -222,7 +229,8 @@ impl Render<'_> {
 
     /// Reads a file in this render's dialect, and makes it the running one.
     fn load(&self, path: &std::path::Path) -> Result<&'static Template> {
-        let (text, origin) = (file::read(self, path)?, Origin::of(path));
+        let text = file::read(self, path)?;
+        let origin = Origin::of(path);
         self.file.set(origin.file);
         let mut dialect = self.dialect.clone();
         dialect.form = super::syntax::Form::File;

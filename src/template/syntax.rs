@@ -126,7 +126,8 @@ impl Dialect {
     /// minijinja has no `+1`. The sign does nothing, so it becomes a space.
     fn without_unary_plus(&self, source: String) -> String {
         let Some(config) = source.contains('+').then(|| self.config().ok()).flatten() else { return source };
-        let (mut bytes, mut follows_operand) = (source.clone().into_bytes(), false);
+        let mut bytes = source.clone().into_bytes();
+        let mut follows_operand = false;
         for (token, span) in machinery::tokenize(&source, self.form == Form::Expression, config).map_while(Result::ok) {
             use machinery::Token::{
                 BraceClose, BracketClose, Float, Ident, Int, Int128, ParenClose, Plus, Str, String,
@@ -180,7 +181,8 @@ pub fn restore_backslashes(text: &str) -> String {
 
 /// Reads the escapes of a Python string. An unknown one stays as it is.
 pub fn unescape(text: &str) -> String {
-    let (mut out, mut rest) = (String::new(), text);
+    let mut out = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once('\\') {
         out.push_str(before);
         let number = |digits: std::ops::Range<usize>, radix| {

@@ -77,7 +77,8 @@ fn parse(text: &str, format: &str) -> Result<Value> {
 pub fn field(value: &Value, name: &str) -> Option<Value> {
     const DAY: i128 = 86_400_000_000;
     if let Data::Duration(span) = value.data() {
-        let (days, rest) = (span.as_micros().div_euclid(DAY), span.as_micros().rem_euclid(DAY));
+        let days = span.as_micros().div_euclid(DAY);
+        let rest = span.as_micros().rem_euclid(DAY);
         let fields = [("days", days), ("seconds", rest / 1_000_000), ("microseconds", rest % 1_000_000)];
         return fields.iter().find(|field| field.0 == name).map(|field| (field.1 as i64).into());
     }
@@ -101,7 +102,8 @@ pub fn arithmetic(operator: Operator, left: &Value, right: &Value) -> Option<Val
             return arithmetic(Operator::Add, left, &Data::Duration(-*by).into());
         }
         (Operator::Subtract, ..) => {
-            let ((a, zone_a), (b, zone_b)) = (parts(left)?, parts(right)?);
+            let (a, zone_a) = parts(left)?;
+            let (b, zone_b) = parts(right)?;
             let shift = zone_b.zip(zone_a).map_or(SignedDuration::ZERO, |(b, a)| b.duration_since(a));
             Data::Duration(a.duration_since(b) + shift)
         }
@@ -133,7 +135,8 @@ pub const DATE_METHODS: &[Plugin] = plugins! {
     Contents "strftime" => |call| format(&call.input, &call.bind(["format"])?[0].text()?);
     Contents "isoformat" => |call| {
         let [separator, detail] = call.bind(["sep", "timespec"])?;
-        let (time, zone) = (clock(&call.input)?, parts(&call.input).and_then(|parts| parts.1));
+        let time = clock(&call.input)?;
+        let zone = parts(&call.input).and_then(|parts| parts.1);
         let whole = Data::DateTime(time.with().subsec_nanosecond(0).build()?, zone).into();
         let time = if detail.text_or("auto") == "seconds" { &whole } else { &call.input };
         Ok(time.iso_format(separator.text_or("T").chars().next().unwrap_or('T')))
@@ -152,7 +155,8 @@ pub const DATE_METHODS: &[Plugin] = plugins! {
     Contents "fromtimestamp" => |call| local(call.bind(["timestamp"])?[0].required()?.to_float().unwrap_or(f64::MAX));
     Contents "replace" => |call| {
         let names = ["year", "month", "day", "hour", "minute", "second", "microsecond"];
-        let (given, mut new) = (call.bind(names)?, [0; 7]);
+        let given = call.bind(names)?;
+        let mut new = [0; 7];
         for index in 0..names.len() {
             let old = field(&call.input, names[index]).and_then(|old| old.as_int()).unwrap_or(0);
             new[index] = given[index].int_or(old)?.clamp(-1, 1_000_000) as i32;

@@ -71,8 +71,10 @@ fn pep440(version: &str) -> Result<Option<Value>> {
                 Some(_) => 3,
                 None => 4,
             };
-            let (epoch, serial, post, dev) =
-                (number_or(epoch, 0), number_or(serial, 0), number_or(post, -1), number_or(dev, i64::MAX));
+            let epoch = number_or(epoch, 0);
+            let serial = number_or(serial, 0);
+            let post = number_or(post, -1);
+            let dev = number_or(dev, i64::MAX);
             vec![epoch, release.into(), stage.into(), serial, post, dev, loose(&local.unwrap_or_default())].into()
         },
     ))

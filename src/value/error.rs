@@ -69,7 +69,9 @@ impl Error {
     }
 
     pub fn of(kind: ErrorKind, message: impl Into<String>) -> Error {
-        let (message, origin, fields) = (message.into(), Origin::UNKNOWN, Map::new());
+        let message = message.into();
+        let origin = Origin::UNKNOWN;
+        let fields = Map::new();
         Error(Box::new(Fault { kind, message, detail: None, secret: false, hint: None, errno: None, origin, fields }))
     }
 

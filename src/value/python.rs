@@ -110,8 +110,10 @@ pub fn float_text(number: f64) -> String {
 /// `1 day, 3:04:05`
 fn duration_text(span: jiff::SignedDuration) -> String {
     const DAY: i128 = 86_400_000_000;
-    let (days, rest) = (span.as_micros().div_euclid(DAY), span.as_micros().rem_euclid(DAY));
-    let (seconds, fraction) = (rest / 1_000_000, rest % 1_000_000);
+    let days = span.as_micros().div_euclid(DAY);
+    let rest = span.as_micros().rem_euclid(DAY);
+    let seconds = rest / 1_000_000;
+    let fraction = rest % 1_000_000;
     let days =
         if days == 0 { String::new() } else { format!("{days} day{}, ", if days.abs() == 1 { "" } else { "s" }) };
     let fraction = if fraction == 0 { String::new() } else { format!(".{fraction:06}") };

@@ -68,7 +68,9 @@ impl Layers {
     }
 
     pub fn add_all(&mut self, other: &Layers) {
-        other.layers.iter().for_each(|(level, vars)| self.add(*level, vars));
+        for (level, vars) in &other.layers {
+            self.add(*level, vars);
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<Value> {
@@ -79,7 +81,9 @@ impl Layers {
         }
         let maps: Vec<&Map> = [top].into_iter().chain(definitions).map_while(Value::as_map).collect();
         let mut merged = Map::new();
-        maps.iter().rev().for_each(|map| merged.merge(map));
+        for map in maps.iter().rev() {
+            merged.merge(map);
+        }
         Some(Value::from(merged).at(top.origin()))
     }
 

@@ -53,7 +53,8 @@ proptest! {
 
 #[test]
 fn each_command_s_help_has_an_example() {
-    let (sandbox, mut paths) = (Sandbox::new(), vec![String::new()]);
+    let sandbox = Sandbox::new();
+    let mut paths = vec![String::new()];
     while let Some(path) = paths.pop() {
         let words: Vec<_> = path.split_whitespace().chain(["--help"]).collect();
         let help = sandbox.haler(&words).ok().says("Example").stdout;

@@ -31,11 +31,15 @@ fn log_of(fleet: &Fleet, flags: &[&str], code: i32) -> String {
 fn galaxy_ranges_and_indirect_dependencies_resolve_as_ansible_galaxy_resolves_them() {
     let fleet = Fleet::new();
     let galaxy = Galaxy::start(&fleet);
-    ["1.9.0", "1.10.0"].iter().for_each(|version| publish_role(&fleet, "acme.base", version, "[]"));
-    ["1.0.0", "2.0.0"].iter().for_each(|version| publish_role(&fleet, "acme.web", version, "[{role: acme.base}]"));
-    ["1.0.0", "1.5.0", "2.0.0", "2.1.0-rc.1"]
-        .iter()
-        .for_each(|version| publish_collection(&fleet, "acme.core", version, json!({})));
+    for version in &["1.9.0", "1.10.0"] {
+        publish_role(&fleet, "acme.base", version, "[]");
+    }
+    for version in &["1.0.0", "2.0.0"] {
+        publish_role(&fleet, "acme.web", version, "[{role: acme.base}]");
+    }
+    for version in &["1.0.0", "1.5.0", "2.0.0", "2.1.0-rc.1"] {
+        publish_collection(&fleet, "acme.core", version, json!({}));
+    }
     publish_collection(&fleet, "acme.util", "0.1.0", json!({}));
     publish_collection(&fleet, "acme.app", "1.0.0", json!({"acme.core": ">=1.0.0", "acme.util": "*"}));
     publish_collection(&fleet, "acme.app", "1.1.0", json!({"acme.core": ">=2.0.0"}));
@@ -97,7 +101,8 @@ fn roles_and_collections_come_from_git_archives_and_paths() {
         "origin",
         &[("own/galaxy.yml", &described("own")), ("own/roles/main/tasks/main.yml", &logging("own"))],
     );
-    let (root, web) = (fleet.root().display(), &galaxy.url);
+    let root = fleet.root().display();
+    let web = &galaxy.url;
     let collections = format!(
         "collections:\n- git+file://{root}/many\n- {{name: '{web}/download/acme.linked/1.0.0.tar.gz', type: url}}\n- {{source: ./own, type: dir}}"
     );

@@ -90,7 +90,9 @@ fn a_handler_survives_a_failure_and_is_dropped_once_it_has_vanished() {
     fleet.write("out/healthy", "");
     fleet.pull(&[]).ok();
     assert_eq!(fleet.out("restarts"), "one\n");
-    ["out/conf", "out/healthy"].iter().for_each(|file| fleet.remove(file));
+    for file in &["out/conf", "out/healthy"] {
+        fleet.remove(file);
+    }
     fleet.pull(&[]).exits(2);
     fleet.push(&versioned("v2"));
     fleet.pull(&[]).ok().says("restart");
@@ -115,7 +117,9 @@ fn after_a_kill_at_any_moment_the_next_run_needs_no_help() {
         "tasks:\n- copy: {src: 'files/{{ item }}', dest: '{{ out }}/{{ item }}'}\n  loop: [a, b, c]\n  notify: load\n\
          handlers:\n- name: load\n  copy: {src: '{{ out }}/c', dest: '{{ out }}/loaded', remote_src: true}",
     ))]);
-    let (mut span, mut seed, mut kills) = (Duration::from_millis(100), 1_u64, 0);
+    let mut span = Duration::from_millis(100);
+    let mut seed = 1_u64;
+    let mut kills = 0;
     for round in 0.. {
         let text = format!("round {round}");
         fleet.commit_in("origin", &["files/a", "files/b", "files/c"].map(|name| (name, text.as_str())));
@@ -235,7 +239,9 @@ fn a_thousand_runs_do_not_outgrow_the_retention() {
     }
     let success = fleet.json("status")["last_success"].clone();
     fleet.run(&["pause", "--reason", &"long ".repeat(50)]).ok();
-    (30..1000).for_each(|_| drop(fleet.pull(&[]).ok()));
+    for _ in 30..1000 {
+        drop(fleet.pull(&[]).ok());
+    }
     let size = |name: &str| std::fs::metadata(fleet.path(name)).unwrap().len();
     assert!(size("state/history.jsonl") < 130 << 10 && size("state/state.json") < 16 << 10);
     assert!(list(&list(&fleet.path("state/git"))[0].join("objects/pack")).len() < 2 * 24);

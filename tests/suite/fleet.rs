@@ -52,7 +52,8 @@ fn metrics_follow_every_outcome() {
 
 #[test]
 fn the_alerts_pass_their_tests_and_the_dashboard_asks_for_real_metrics() {
-    let (fleet, folder) = (Fleet::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/monitoring"));
+    let fleet = Fleet::new();
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/monitoring");
     fleet.pull(&METRICS).exits(10);
     let names = regex::Regex::new(r"haler_\w+").unwrap();
     for file in ["alerts.yml", "dashboard.json"] {
@@ -71,9 +72,11 @@ fn the_alerts_pass_their_tests_and_the_dashboard_asks_for_real_metrics() {
 
 #[test]
 fn reports_wait_for_the_collector_and_never_change_the_result() {
-    let (fleet, is_up, got) =
-        (Fleet::new(), Arc::new(AtomicBool::new(false)), Arc::new(Mutex::new(Vec::<Value>::new())));
-    let (up, received) = (is_up.clone(), got.clone());
+    let fleet = Fleet::new();
+    let is_up = Arc::new(AtomicBool::new(false));
+    let got = Arc::new(Mutex::new(Vec::<Value>::new()));
+    let up = is_up.clone();
+    let received = got.clone();
     let server = Server::start(move |stream| {
         let mut stream = BufReader::new(stream);
         let request = Request::read(&mut stream).unwrap();

@@ -32,7 +32,8 @@ pub fn publish_role(fleet: &Fleet, name: &str, version: &str, dependencies: &str
 
 /// It has the role `main`.
 pub fn publish_collection(fleet: &Fleet, name: &str, version: &str, dependencies: Value) {
-    let (folder, tasks) = (format!("build/{name}-{version}"), logging(&format!("{name} {version}")));
+    let folder = format!("build/{name}-{version}");
+    let tasks = logging(&format!("{name} {version}"));
     let file = |name: &str, text: &str| json!({"name": name, "ftype": "file", "chksum_type": "sha256", "chksum_sha256": Algorithm::Sha256.of(text.as_bytes()), "format": 1});
     let files = json!({"files": [file("roles/main/tasks/main.yml", &tasks)], "format": 1}).to_string();
     let (namespace, short) = name.split_once('.').unwrap();
@@ -66,22 +67,24 @@ fn answer(store: &Path, base: &str, prefix: &str, path: &str, query: &str) -> Op
     Some(match path.trim_matches('/').split('/').collect::<Vec<_>>()[..] {
         ["api"] => json!({"available_versions": {"v1": "v1/", "v3": "v3/"}}),
         ["api", "v1", "roles"] => {
-            let (owner, name) = (parameter("owner__username")?, parameter("name")?);
+            let owner = parameter("owner__username")?;
+            let name = parameter("name")?;
             let id = names.iter().position(|known| *known == format!("{owner}.{name}"));
             let results =
                 Vec::from_iter(id.map(|id| json!({"id": id, "name": name, "github_user": owner, "github_repo": name})));
             json!({"count": results.len(), "next": null, "results": results})
         }
         ["api", "v1", "roles", id, "versions"] => {
-            let (name, page) =
-                (names.get(id.parse::<usize>().ok()?)?, parameter("page").map_or(1, |page| page.parse().unwrap()));
+            let name = names.get(id.parse::<usize>().ok()?)?;
+            let page = parameter("page").map_or(1, |page| page.parse().unwrap());
             let all = versions(name);
             let next = (page < all.len()).then(|| format!("{prefix}{path}?page={}", page + 1));
             let results = [json!({"name": all[page - 1], "download_url": archive(name, &all[page - 1])})];
             json!({"count": all.len(), "next": next.as_ref().map(|next| format!("{}{next}", base.trim_end_matches(prefix))), "next_link": next, "results": results})
         }
         ["api", "v3", "collections", namespace, name, ref rest @ ..] => {
-            let (full, href) = (format!("{namespace}.{name}"), format!("{prefix}{path}"));
+            let full = format!("{namespace}.{name}");
+            let href = format!("{prefix}{path}");
             let all = Some(versions(&full)).filter(|all| !all.is_empty())?;
             match rest {
                 [] => {

@@ -44,8 +44,8 @@ fn answer(request: &Request, key: &PKey<Private>, was_limited: &AtomicBool) -> (
             .map(|(_, value)| value.into_owned())
             .unwrap_or_default()
     };
-    let (token, error) =
-        (json!({"access_token": TOKEN, "expires_in": 3599}), |message: &str| json!({"error": {"message": message}}));
+    let token = json!({"access_token": TOKEN, "expires_in": 3599});
+    let error = |message: &str| json!({"error": {"message": message}});
     let empty = json!({"warning": {"code": "NO_RESULTS_ON_PAGE"}});
     match path {
         "/token"
@@ -92,8 +92,8 @@ struct Cloud(Sandbox, String);
 impl Cloud {
     fn start() -> Cloud {
         let key = PKey::from_rsa(openssl::rsa::Rsa::generate(2048).unwrap()).unwrap();
-        let (pem, was_limited) =
-            (String::from_utf8(key.private_key_to_pem_pkcs8().unwrap()).unwrap(), AtomicBool::new(false));
+        let pem = String::from_utf8(key.private_key_to_pem_pkcs8().unwrap()).unwrap();
+        let was_limited = AtomicBool::new(false);
         let server = Server::start(move |stream| {
             let mut requests = BufReader::new(&stream);
             while let Some(request) = Request::read(&mut requests) {
@@ -101,7 +101,8 @@ impl Cloud {
                 respond(&mut &stream, status, "Content-Type: application/json\r\n", body.to_string().as_bytes());
             }
         });
-        let (sandbox, address) = (Sandbox::new(), format!("127.0.0.1:{}", server.port));
+        let sandbox = Sandbox::new();
+        let address = format!("127.0.0.1:{}", server.port);
         let token_uri = format!("http://{address}/token");
         sandbox.write("account.json", json!({"type": "service_account", "client_email": "bot@shop.example", "private_key": pem, "token_uri": token_uri}).to_string());
         for name in ["refresh", "revoked"] {

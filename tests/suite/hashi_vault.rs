@@ -13,8 +13,8 @@ struct Vault {
 
 impl Vault {
     fn start() -> Vault {
-        let (sandbox, port) =
-            (Sandbox::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+        let sandbox = Sandbox::new();
+        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let flags = [
             "server",
             "-dev",
@@ -71,7 +71,8 @@ fn secrets_come_from_both_engines_by_each_login() {
     if !has_program("vault") {
         return;
     }
-    let (vault, root) = (Vault::start(), Some("the-root-token"));
+    let vault = Vault::start();
+    let root = Some("the-root-token");
     vault.sandbox.write("policy", "path \"secret/data/app\" { capabilities = [\"read\"] }");
     for words in [
         "kv put secret/app password=version-two-value",

@@ -102,7 +102,8 @@ fn a_config_file_that_says_the_same_is_left_as_it_is() {
 
 #[test]
 fn a_path_stays_one_word_in_the_schedule() {
-    let (sandbox, config) = (Sandbox::new(), "--config=/etc/it's 100% \"$HOME\".yml");
+    let sandbox = Sandbox::new();
+    let config = "--config=/etc/it's 100% \"$HOME\".yml";
     install(&sandbox, &["--scheduler=systemd", config]).ok();
     let service = sandbox.read("node/etc/systemd/system/haler.service");
     assert!(service.contains(r#" "pull" "--config=/etc/it's 100%% \"$$HOME\".yml""#), "{service}");

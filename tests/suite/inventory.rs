@@ -174,7 +174,9 @@ proptest! {
         let section = |(name, hosts): (&str, &BTreeSet<String>)| format!("[{name}]\n{}\n", Vec::from_iter(hosts.clone()).join("\n"));
         let inventory = read(&["a", "b", "c"].into_iter().zip(&groups).map(section).collect::<String>()).unwrap();
         let set = |pattern| BTreeSet::from_iter(selected(&inventory, pattern));
-        let (a, b, c) = (&groups[0], &groups[1], &groups[2]);
+        let a = &groups[0];
+        let b = &groups[1];
+        let c = &groups[2];
         prop_assert_eq!(set("a:b"), a | b);
         prop_assert_eq!(set("!c,a,&b"), &(a & b) - c);
         prop_assert_eq!(set("!a"), &(b | c) - a);

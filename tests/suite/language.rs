@@ -235,7 +235,9 @@ fn files_as_people_save_them_give_the_same_result() {
     ];
     for saved in savings {
         let sandbox = Sandbox::new();
-        files.iter().for_each(|(name, text)| _ = sandbox.write(name, saved(text)));
+        for (name, text) in &files {
+            _ = sandbox.write(name, saved(text));
+        }
         assert_eq!(said(&sandbox.haler(&["apply", "site.yml"]).ok()), "é-2-4-4");
     }
 }
@@ -387,7 +389,8 @@ fn an_error_does_not_quote_the_short_secret_that_it_is_about() {
 
 #[test]
 fn no_log_in_ansible_cfg_hides_a_tasks_warnings_too() {
-    let (sandbox, tasks) = (Sandbox::new(), "- debug: {var: hush}");
+    let sandbox = Sandbox::new();
+    let tasks = "- debug: {var: hush}";
     sandbox.tasks(tasks, &[]).ok().says("[WARNING]");
     sandbox.write("ansible.cfg", "[defaults]\nno_log = true").tasks(tasks, &[]).ok().never_says("hush");
 }

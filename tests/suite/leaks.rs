@@ -86,8 +86,10 @@ fn holders(folder: &Path, texts: &[String]) -> Vec<std::path::PathBuf> {
 
 #[test]
 fn nothing_that_haler_prints_or_stores_holds_a_secret() {
-    let (fleet, secrets) = (Fleet::new(), ["first-planted-secret", "rotated-second-secret"]);
-    let (key, texts) = (keygen(&fleet, "key"), secrets.map(forms).concat());
+    let fleet = Fleet::new();
+    let secrets = ["first-planted-secret", "rotated-second-secret"];
+    let key = keygen(&fleet, "key");
+    let texts = secrets.map(forms).concat();
     fleet.write("tmp/.keep", "").write("told/.keep", "");
     let mut output = String::new();
     let mut run = |command: &mut std::process::Command| {

@@ -29,7 +29,8 @@ fn boot(sandbox: &Sandbox, binary: &str, checksum: &str) -> Ran {
 #[test]
 fn cloud_init_runs_only_the_binary_that_it_was_promised() {
     if has_namespaces() && has_program("curl") {
-        let (sandbox, binary) = (Sandbox::new(), "#!/bin/sh\necho \"ran $*\"\nexit 2\n");
+        let sandbox = Sandbox::new();
+        let binary = "#!/bin/sh\necho \"ran $*\"\nexit 2\n";
         let checksum = haler::system::Algorithm::Sha256.of(binary.as_bytes());
         boot(&sandbox, &binary.replace("exit 2", "exit 0"), &checksum).exits(1).never_says("ran ");
         assert_eq!(std::fs::read_dir(sandbox.path("bin")).unwrap().count(), 0);
@@ -40,7 +41,8 @@ fn cloud_init_runs_only_the_binary_that_it_was_promised() {
 #[test]
 fn the_opentofu_module_keeps_each_value_as_text() {
     if has_program("tofu") {
-        let (sandbox, odd) = (Sandbox::new(), "cat 'a: b' # \"100%\"\n$(x)");
+        let sandbox = Sandbox::new();
+        let odd = "cat 'a: b' # \"100%\"\n$(x)";
         let release = serde_json::json!({"aarch64": {"url": "https://files.example.test/h", "sha256": "0".repeat(64)}});
         let module = serde_json::json!({
             "source": format!("{PROJECT}/cloud-init"), "release": release, "repository": "https://git.example.test/a",
@@ -67,7 +69,8 @@ fn the_opentofu_module_keeps_each_value_as_text() {
 fn the_packages_hold_the_binary_and_its_manual() {
     if ["dpkg-deb", "rpmbuild", "readelf"].into_iter().all(has_program) {
         // A small program stands in for haler, whose debug build would take minutes to compress.
-        let (sandbox, build) = (Sandbox::new(), format!("{PROJECT}/packaging/build"));
+        let sandbox = Sandbox::new();
+        let build = format!("{PROJECT}/packaging/build");
         Ran::of(sandbox.command(&build).args(["/usr/bin/true", "out"]).env("NATIVE_HALER", HALER)).ok();
         for listing in ["dpkg-deb -c *.deb", "rpm -qlp *.rpm", "tar -tf *.tar.gz"] {
             let listed =

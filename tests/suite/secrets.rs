@@ -129,7 +129,8 @@ fn rekey_follows_the_recipients_and_says_what_to_rotate() {
         .says("should no longer read it")
         .never_says("web1");
 
-    let (before, untouched) = (sandbox.read("secrets/common.yml.age"), sandbox.read("secrets/db-prod.yml.age"));
+    let before = sandbox.read("secrets/common.yml.age");
+    let untouched = sandbox.read("secrets/db-prod.yml.age");
     sandbox.haler(&["vault", "rekey", "--identity", "web"]).exits(4);
     assert_eq!(sandbox.read("secrets/common.yml.age"), before);
     let rekeyed = sandbox.haler(&["vault", "rekey", "--identity", "admin"]).ok();
@@ -145,7 +146,8 @@ fn rekey_follows_the_recipients_and_says_what_to_rotate() {
 
 #[test]
 fn an_edit_leaves_no_plain_text_and_is_never_lost() {
-    let (sandbox, arguments) = (repository(), ["web", "--identity", "admin"]);
+    let sandbox = repository();
+    let arguments = ["web", "--identity", "admin"];
     edit(&sandbox, "echo 'extra: [hard-won' >>\"$1\"", &arguments)
         .exits(4)
         .says("your edit is kept")
@@ -186,8 +188,8 @@ fn a_pull_refuses_plain_secrets_and_vars_shows_what_it_applied() {
         ("secrets/web.yml", "token: only-for-web"),
     ];
     fleet.commit_in("origin", &files);
-    let (playbook, flags) =
-        (play("tasks: [{assert: {that: token == 'only-for-web'}}]"), ["--node-type", "web", "--identity", "key"]);
+    let playbook = play("tasks: [{assert: {that: token == 'only-for-web'}}]");
+    let flags = ["--node-type", "web", "--identity", "key"];
     fleet.push(&playbook);
     fleet.pull(&flags).exits(4).says("secrets/web.yml is not encrypted").never_says("TASK");
     fleet.haler(&["vault", "encrypt", "origin/secrets/web.yml"]).ok();

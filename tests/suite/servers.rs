@@ -97,11 +97,14 @@ impl Server {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         let server = Server { port, mood: Arc::new(Mutex::new(Mood::Up)), connections: Arc::default() };
-        let (mood, connections, serve) = (server.mood.clone(), server.connections.clone(), Arc::new(serve));
+        let mood = server.mood.clone();
+        let connections = server.connections.clone();
+        let serve = Arc::new(serve);
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 connections.fetch_add(1, Ordering::SeqCst);
-                let (mut mood, serve) = (mood.lock().unwrap(), serve.clone());
+                let mut mood = mood.lock().unwrap();
+                let serve = serve.clone();
                 match *mood {
                     Mood::Down(left @ 1..) => *mood = Mood::Down(left - 1),
                     Mood::Silent => drop(std::thread::spawn(move || std::io::copy(&mut stream, &mut std::io::sink()))),
@@ -145,8 +148,9 @@ impl Server {
         let mut tls = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls()).unwrap();
         tls.set_private_key_file(fleet.path("server.key"), SslFiletype::PEM).unwrap();
         tls.set_certificate_chain_file(fleet.path("server.pem")).unwrap();
-        let (tls, root, expected) =
-            (tls.build(), fleet.root().to_owned(), format!("Basic {}", BASE64_STANDARD.encode(login)));
+        let tls = tls.build();
+        let root = fleet.root().to_owned();
+        let expected = format!("Basic {}", BASE64_STANDARD.encode(login));
         let server = Server::start(move |stream| {
             let Ok(mut stream) = tls.accept(stream).map(BufReader::new) else { return };
             while let Some(request) = Request::read(&mut stream) {
@@ -179,7 +183,9 @@ impl Server {
 
     /// OpenSSH's server, with `host_key`, for the holder of `client_key`.
     pub fn ssh(fleet: &mut Fleet) -> Server {
-        ["host_key", "client_key"].iter().for_each(|name| make_ssh_key(fleet, name, "ed25519"));
+        for name in &["host_key", "client_key"] {
+            make_ssh_key(fleet, name, "ed25519");
+        }
         let root = fleet.root().display().to_string();
         let settings = format!(
             "HostKey {root}/host_key\nAuthorizedKeysFile {root}/client_key.pub\nStrictModes no\nUsePAM no\n\

@@ -115,7 +115,9 @@ fn an_old_release_cannot_be_replayed() {
     fleet.git(&["config", "commit.gpgSign", "true"]);
     sign(&fleet, "v1.0", "old", 2023);
     sign(&fleet, "v1.1", "new", 2024);
-    ["main", "v1.*"].iter().for_each(|wanted| drop(pull(&fleet, wanted, &[]).ok()));
+    for wanted in &["main", "v1.*"] {
+        drop(pull(&fleet, wanted, &[]).ok());
+    }
     for (attack, wanted, complaint) in [
         ("update-ref refs/tags/v1.2 refs/tags/v1.0", "v1.*", "signed under the name v1.0"),
         ("update-ref refs/tags/v1.2 v1.0^{}", "v1.*", "goes back"),

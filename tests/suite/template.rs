@@ -80,7 +80,8 @@ fn on_big_stack(test: impl FnOnce() + Send + 'static) {
 
 #[test]
 fn templates_give_what_ansible_gave() {
-    let (scope, mut wrong) = (Variables::new(""), Vec::new());
+    let scope = Variables::new("");
+    let mut wrong = Vec::new();
     for line in include_str!("../data/templates.tsv").lines().filter(|line| !line.starts_with('#')) {
         let (template, expected) = line.split_once('\t').unwrap();
         let result = scope.render(&template.replace('␤', "\n"));
@@ -300,8 +301,10 @@ proptest! {
         operator in prop::sample::select(&["+", "-", "*", "//", "%", "**", "in", "<"][..]),
         operands in prop::collection::vec(prop::sample::select(OPERANDS), 1..4),
     ) {
-        let (scope, pipe) = (Variables::new(""), if name.starts_with('.') { "" } else { "|" });
-        let (first, rest) = (operands[0], &operands[1..]);
+        let scope = Variables::new("");
+        let pipe = if name.starts_with('.') { "" } else { "|" };
+        let first = operands[0];
+        let rest = &operands[1..];
         for expression in [format!("({first}){pipe}{name}({})", rest.join(", ")), operands.join(&format!(" {operator} ")), format!("({first})[:{}]", rest.join(":"))] {
             let result = scope.render(&format!("{{{{ {expression} }}}}"));
             prop_assert!(result.map_or_else(|error| !error.message.is_empty(), |value| !value.is_lazy()), "{expression}");

@@ -17,9 +17,10 @@ use crate::sandbox::{Ran, has_machines, has_program, seeded};
 /// All that an undo must bring back.
 fn describe(path: &Path) -> Vec<String> {
     let file = path.symlink_metadata().unwrap();
-    let content = match file.is_symlink() {
-        true => format!("-> {:?}", path.read_link().unwrap()),
-        false => format!("{:?}", std::fs::read(path).ok().map(|bytes| (bytes, file.modified().unwrap()))),
+    let content = if file.is_symlink() {
+        format!("-> {:?}", path.read_link().unwrap())
+    } else {
+        format!("{:?}", std::fs::read(path).ok().map(|bytes| (bytes, file.modified().unwrap())))
     };
     let xattrs: Vec<_> =
         xattr::list(path).into_iter().flatten().map(|name| (xattr::get(path, &name).unwrap(), name)).collect();
@@ -31,7 +32,9 @@ fn describe(path: &Path) -> Vec<String> {
 fn furnished() -> Fleet {
     let fleet = Fleet::new();
     fleet.write("out/a", "first\n").write("out/b", "second\n").write("out/d/a", "third\n").write("out/d/e/b", [0, 255]);
-    (0..16).for_each(|number| _ = fleet.write(&format!("out/d/e/{number}"), "one of many"));
+    for number in 0..16 {
+        _ = fleet.write(&format!("out/d/e/{number}"), "one of many");
+    }
     fleet.chmod("out/b", 0o4750).chmod("out/d/e", 0o2775);
     std::fs::write(fleet.path("out/d").join(std::ffi::OsStr::from_bytes(b"caf\xe9")), "latin").unwrap();
     std::os::unix::fs::symlink("d/a", fleet.path("out/l")).unwrap();
@@ -167,7 +170,9 @@ fn a_run_that_changes_nothing_writes_no_journal_and_old_ones_are_pruned() {
     fleet.pull(&[]).ok();
     assert!(!fleet.path("state/journal").exists());
     fleet.push(&versioned("{{ number }}"));
-    (0..23).for_each(|number| drop(fleet.pull(&["-e", &format!("number={number}")]).ok()));
+    for number in 0..23 {
+        drop(fleet.pull(&["-e", &format!("number={number}")]).ok());
+    }
     let journals = list(&fleet.path("state/journal"));
     assert_eq!(journals.len(), 20);
     Ran::of(fleet.command("touch").args(["-d", "40 days ago"]).arg(journals[0].join("log"))).ok();

@@ -44,7 +44,8 @@ proptest! {
 
     #[test]
     fn joined_lists_equal_copied_ones_whenever_they_are_read(steps in prop::collection::vec((0..40usize, any::<bool>()), 0..30)) {
-        let (mut stages, mut plain) = (vec![(Value::from(Vec::<Value>::new()), 0)], Vec::new());
+        let mut stages = vec![(Value::from(Vec::<Value>::new()), 0)];
+        let mut plain = Vec::new();
         for (count, read) in steps {
             let more: Vec<Value> = (plain.len()..plain.len() + count).map(|item| Value::from(item).secret_if(item == 100)).collect();
             let joined = stages.last().unwrap().0.joined(&more);

@@ -27,7 +27,8 @@ pub fn check(installation: &Installation, timetable: &Timetable) -> Result<()> {
 }
 
 pub fn install(installation: &Installation, gate: &Gate, command: &[String], timetable: &Timetable) -> Result<()> {
-    let ([table, rotation], log) = (files(installation), log(installation));
+    let [table, rotation] = files(installation);
+    let log = log(installation);
     // To cron, a bare `%` ends the command, even between quotes.
     let quoted = command.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''").replace('%', r"\%")));
     let job =

@@ -45,12 +45,14 @@ impl Installation {
     ) -> Result<Installed> {
         let ledger = Ledger::default();
         let gate = Gate::new(Host::local(), Policy { check, ..Policy::default() }, &Unjournaled, &ledger);
-        let has_systemd = match self.is_live() {
-            true => gate.host().exists("/run/systemd/system"),
-            false => gate.host().exists(self.place("/usr/lib/systemd/systemd")),
+        let has_systemd = if self.is_live() {
+            gate.host().exists("/run/systemd/system")
+        } else {
+            gate.host().exists(self.place("/usr/lib/systemd/systemd"))
         };
         let scheduler = scheduler.unwrap_or(if has_systemd { Scheduler::Systemd } else { Scheduler::Cron });
-        let (timetable, command) = (Timetable::new(every, &self.seed())?, self.command()?);
+        let timetable = Timetable::new(every, &self.seed())?;
+        let command = self.command()?;
         match scheduler {
             Scheduler::Systemd if self.is_live() && !has_systemd => {
                 return Err(usage("systemd is not running here").hint("use --scheduler cron"));

@@ -43,9 +43,12 @@ impl Timetable {
             minutes.sort_unstable();
             hours_by_minutes.entry(minutes).or_default().push(hour);
         }
-        let list = |numbers: &[u64], all: usize| match numbers.len() == all {
-            true => "*".into(),
-            false => numbers.iter().map(u64::to_string).collect::<Vec<_>>().join(","),
+        let list = |numbers: &[u64], all: usize| {
+            if numbers.len() == all {
+                "*".into()
+            } else {
+                numbers.iter().map(u64::to_string).collect::<Vec<_>>().join(",")
+            }
         };
         hours_by_minutes.iter().map(|(minutes, hours)| (list(hours, 24), list(minutes, 60))).collect()
     }

@@ -128,7 +128,9 @@ pub fn way_back(pull: &Pull) -> Undo {
     let files = FILES.iter().map(PathBuf::from).chain(at_home).chain(own).filter(|file| !file.starts_with("/dev"));
     let mut parts: Vec<_> = files.map(|file| Reversal::path("", file, Part::Lines)).collect();
     for name in ["iptables", "ip6tables"] {
-        if let Some(program) = host.which(name).filter(|_| host.identity().uid == 0) {
+        if let Some(program) = host.which(name)
+            && host.identity().uid == 0
+        {
             parts.push(Reversal::listing(
                 format!("the rules of {name}"),
                 Listing::Firewall { program, table: "filter".into() },

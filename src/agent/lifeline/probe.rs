@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::agent::job::{Purpose, Site};
+use crate::agent::job::{Purpose, Workspace};
 use crate::agent::state::{Applied, State};
 use crate::agent::{Job, Pull, StateFolder};
 use crate::bail;
@@ -52,7 +52,13 @@ impl Probe {
         let state = State::read(folder)?.0;
         let followed = state.last(|other| other.is_like(&pull.job)).map(|last| &last.revision);
         source.list(Some(&pull.wanted.for_node(followed, &[])))?;
-        Site::open(folder, &pull.job, pull.address.clone(), pull.access.clone(), Purpose::Apply { clean: pull.clean })?;
+        Workspace::open(
+            folder,
+            &pull.job,
+            pull.address.clone(),
+            pull.access.clone(),
+            Purpose::Apply { clean: pull.clean },
+        )?;
         let in_force = state.applied.last();
         let staying = in_force.filter(|last| last.job.url == pull.job.url && last.job.wanted == pull.job.wanted);
         staying.map_or(Ok(()), |last| load_with_new_settings(pull, last, folder))
@@ -63,7 +69,7 @@ impl Probe {
 fn load_with_new_settings(pull: &Pull, in_force: &Applied, folder: &StateFolder) -> Result<()> {
     // The pull that started this process has verified the revision.
     let job = Job { signers: Signers::default(), ..pull.job.clone() };
-    match Site::offline(folder, &job, Purpose::Look)?.load(&in_force.revision, job.options.clone()) {
+    match Workspace::offline(folder, &job, Purpose::Look)?.load(&in_force.revision, job.options.clone()) {
         Err(error) if !error.is(ErrorKind::Secret) => Err(error),
         _ => Ok(()),
     }

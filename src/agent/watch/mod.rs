@@ -129,7 +129,8 @@ impl Watch<'_> {
         let now = self.scan(&baseline.watched, &baseline.seen);
         let differing = differences(&baseline.seen, &now).into_iter().map(|difference| difference.subject).collect();
         // It is not synced: without it, the run's changes are reported, and none is hidden.
-        let (path, text) = (self.0.file(BEFORE), own::encode(&Before { differing })?);
+        let path = self.0.file(BEFORE);
+        let text = own::encode(&Before { differing })?;
         let file = File::options().write(true).create_new(true).mode(0o600).open(&path);
         file.and_then(|mut file| file.write_all(&text)).or_else(|_| own::remove(&path))
     }
@@ -201,7 +202,8 @@ impl Watch<'_> {
     /// What `known` has under the same stamp is not read again.
     fn scan(&self, watched: &Watched, known: &Scan) -> Scan {
         forget_cached_state();
-        let (ignored, nothing) = (self.ignored(watched), BTreeMap::new());
+        let ignored = self.ignored(watched);
+        let nothing = BTreeMap::new();
         let patterns = if watched.paths.is_empty() { USUAL.map(String::from).into() } else { watched.paths.clone() };
         let scan = |pattern: String| {
             let known = known.get(&pattern).unwrap_or(&nothing);

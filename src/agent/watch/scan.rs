@@ -43,11 +43,13 @@ fn stamp(stat: &Stat) -> String {
 }
 
 pub fn files(pattern: &str, ignored: &[Pattern], known: &BTreeMap<String, Seen>) -> BTreeMap<String, Seen> {
-    let (host, mut seen) = (Host::local(), BTreeMap::new());
+    let host = Host::local();
+    let mut seen = BTreeMap::new();
     let mut ahead: Vec<_> =
         expand(pattern).into_iter().filter_map(|path| Some((host.stat(&path).ok()??, path))).collect();
     while let Some((stat, path)) = ahead.pop() {
-        let (name, stamp) = (path.to_string_lossy().into_owned(), stamp(&stat));
+        let name = path.to_string_lossy().into_owned();
+        let stamp = stamp(&stat);
         let known = known.get(&name);
         if known.is_none() && is_ignored(ignored, &path, false) {
             continue;

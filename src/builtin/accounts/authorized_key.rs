@@ -40,7 +40,8 @@ struct Key<'a> {
 
 /// Splits at each `separator` that is not between double quotes.
 fn split_unquoted(text: &str, separator: fn(char) -> bool) -> impl Iterator<Item = &str> {
-    let (mut quoted, mut previous) = (false, ' ');
+    let mut quoted = false;
+    let mut previous = ' ';
     let pieces = text.split(move |letter| {
         quoted ^= letter == '"' && previous != '\\';
         previous = letter;
@@ -93,17 +94,19 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         let options = args.key_options.map_or(key.options, str::trim);
         Ok(Key { options, comment: args.comment.map_or(key.comment, str::trim), ..key })
     });
-    let (keys, present) = (keys.collect::<Result<Vec<Key>>>()?, args.state == Presence::Present);
+    let keys = keys.collect::<Result<Vec<Key>>>()?;
+    let present = args.state == Presence::Present;
     let outcome = args.bound.values().clone();
     let Some(user) = cx.host.user(args.user)? else {
-        cx.gate.presume(Error::new(format!("Failed to lookup user {}", args.user)))?;
+        cx.gate.fail_unless_check_mode(Error::new(format!("Failed to lookup user {}", args.user)))?;
         return Ok(Outcome::from(outcome).changed(present));
     };
     let path = args.path.map_or_else(|| user.home.join(".ssh/authorized_keys"), PathBuf::from);
     // The user must not get to read another's file by linking to it.
     let source = cx.gate.follow(&path)?;
     let file = Document::read(cx.host, &source, Encoding::default())?;
-    let (mut text, mut kept) = (String::new(), BTreeSet::new());
+    let mut text = String::new();
+    let mut kept = BTreeSet::new();
     for line in file.text.split_inclusive('\n') {
         let stays = Key::parse(line).is_none_or(|old| match keys.iter().rfind(|key| key.blob == old.blob) {
             Some(key) => present && key.is_same(&old) && (kept.insert(key.blob) || !args.exclusive),
@@ -116,7 +119,9 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     }
     if text != file.text {
         let owned = |mode| Attributes::with_mode(mode).owned_by(user.uid, user.gid);
-        if let Some(folder) = path.parent().filter(|_| args.manage_dir) {
+        if let Some(folder) = path.parent()
+            && args.manage_dir
+        {
             cx.gate.parents(folder)?;
             cx.gate.directory(folder, &owned(0o700))?;
         }

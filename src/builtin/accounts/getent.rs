@@ -19,7 +19,8 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (database, key) = (args.database, args.key);
+    let database = args.database;
+    let key = args.key;
     let separator = match args.split {
         Some("") => bail!("Invalid split value. The value must be a non-empty string"),
         None if ["passwd", "shadow", "group", "gshadow"].contains(&database) => Some(":"),
@@ -35,7 +36,8 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         3 => bail!("{database} cannot be listed whole; give a `key`"),
         _ => {}
     }
-    let (listing, mut entries) = (output.checked()?.out(), indexmap::IndexMap::<&str, Vec<Value>>::new());
+    let listing = output.checked()?.out();
+    let mut entries = indexmap::IndexMap::<&str, Vec<Value>>::new();
     for line in listing.lines() {
         let fields: Vec<&str> =
             separator.map_or_else(|| line.split_whitespace().collect(), |separator| line.split(separator).collect());

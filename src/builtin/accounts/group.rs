@@ -48,16 +48,22 @@ pub(super) fn overrides(local: bool, settings: &[(&str, Value)]) -> Result<Vec<S
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let name = args.name;
     let ranges = overrides(args.local, &[("gid_min", args.gid_min.into()), ("gid_max", args.gid_max.into())])?;
-    let find = || match args.local {
-        true => Ok(Table::read(cx.host, "/etc/group")?.row(name).and_then(|row| row.get(2)?.parse::<u32>().ok())),
-        false => Ok::<_, Error>(cx.host.group(name)?.filter(|(found, _)| found == name).map(|(_, gid)| gid)),
+    let find = || {
+        if args.local {
+            Ok(Table::read(cx.host, "/etc/group")?.row(name).and_then(|row| row.get(2)?.parse::<u32>().ok()))
+        } else {
+            Ok::<_, Error>(cx.host.group(name)?.filter(|(found, _)| found == name).map(|(_, gid)| gid))
+        }
     };
     let numbered = |verb: &str, gid: Option<i64>| {
         let is_shared = gid.is_some() && args.non_unique;
         program(args.local, verb).option("-g", gid.map(|gid| gid.to_string())).flag("-o", is_shared)
     };
     let gid = args.gid;
-    if let Some(gid) = gid.filter(|_| args.local && !args.non_unique && args.state == Presence::Present)
+    if let Some(gid) = gid
+        && args.local
+        && !args.non_unique
+        && args.state == Presence::Present
         && let Some((other, _)) = cx.host.group(&gid.to_string())?.filter(|(other, _)| other != name)
     {
         bail!("GID '{gid}' already exists with group '{other}'");

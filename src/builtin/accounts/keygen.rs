@@ -36,7 +36,8 @@ impl KeyPair {
     /// Links at the two paths are replaced, not followed.
     pub fn save(&self, cx: &Context, path: &Path, attributes: &Attributes) -> Result<()> {
         let write = |path: &Path, bytes: &[u8], mode, secret| {
-            let (attributes, default_mode) = (attributes.clone(), Some(mode));
+            let attributes = attributes.clone();
+            let default_mode = Some(mode);
             cx.gate.write(&Write { attributes, default_mode, secret, follow: false, ..Write::bytes(path, bytes) })
         };
         write(path, &self.private, 0o600, true)?;

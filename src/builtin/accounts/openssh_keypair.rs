@@ -45,7 +45,8 @@ const FORMATS: [Format; 3] = [
 ];
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (path, attributes) = (args.path, args.file.attributes()?);
+    let path = args.path;
+    let attributes = args.file.attributes()?;
     let public_path = keygen::public_path(path);
     if args.state == Presence::Absent {
         cx.gate.remove(path).and_then(|_| cx.gate.remove(&public_path))?;
@@ -54,7 +55,8 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let public = match kept_key(args, cx)? {
         Some(key) => {
             let old = cx.host.read_text(&public_path)?.unwrap_or_default();
-            let (old_comment, comment) = (old.trim_end().strip_prefix(&key).map(str::trim), args.comment);
+            let old_comment = old.trim_end().strip_prefix(&key).map(str::trim);
+            let comment = args.comment;
             let is_right = old_comment.is_some() && (comment.is_none() || comment == old_comment);
             let line = if is_right {
                 old

@@ -118,7 +118,8 @@ pub(super) fn execute(
     })?;
     let Some(output) = output else { return Ok(not_run(Some(args), fields)) };
     let end = ZonedDateTime::now();
-    let (micros, clock) = (end.duration_since(&start).as_micros(), "%Y-%m-%d %H:%M:%S.%6f");
+    let micros = end.duration_since(&start).as_micros();
+    let clock = "%Y-%m-%d %H:%M:%S.%6f";
     let seconds = micros / 1_000_000;
     fields.extend(map! {
         "start" => start.strftime(clock).to_string(),

@@ -23,7 +23,8 @@ params! {
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let now = || jiff::ZonedDateTime::now().strftime("%Y-%m-%d %H:%M:%S%.6f").to_string();
-    let (start, started) = (now(), Instant::now());
+    let start = now();
+    let started = Instant::now();
     match args.minutes.map(|minutes| minutes * 60.0).or(args.seconds) {
         Some(seconds) => cx.host.sleep(Duration::try_from_secs_f64(seconds.max(1.0)).unwrap_or(Duration::MAX))?,
         None => cx.warn("Not waiting for response to prompt as stdin is not interactive"),

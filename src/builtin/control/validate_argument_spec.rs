@@ -20,12 +20,16 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (spec, mut values, mut errors) = (args.argument_spec.clone(), Map::new(), Vec::new());
+    let spec = args.argument_spec.clone();
+    let mut values = Map::new();
+    let mut errors = Vec::new();
     for name in spec.keys() {
         values
             .extend(cx.templar.var(&name.text())?.filter(|value| !value.is_omit()).map(|value| (name.clone(), value)));
     }
-    args.provided_arguments.into_iter().for_each(|provided| values.update(provided));
+    if let Some(provided) = args.provided_arguments {
+        values.update(provided);
+    }
     check_all(&spec, &values, "", &mut errors);
     let context = args.validate_args_context.cloned().unwrap_or_default();
     if errors.is_empty() {

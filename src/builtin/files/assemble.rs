@@ -26,9 +26,10 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (from, folder) = match args.remote_src {
-        true => (cx.host, args.src.into()),
-        false => (Host::local(), cx.templar.find_file("files", text_of(args.src))?),
+    let (from, folder) = if args.remote_src {
+        (cx.host, args.src.into())
+    } else {
+        (Host::local(), cx.templar.find_file("files", text_of(args.src))?)
     };
     match from.stat(&folder)? {
         None => bail!("Source ({}) does not exist", folder.display()),
@@ -36,9 +37,12 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         Some(_) => {}
     }
     let delimiter = args.delimiter.unwrap_or_default().replace("\\n", "\n").replace("\\t", "\t");
-    let (mut bytes, mut secret, mut is_first) = (Vec::new(), false, true);
+    let mut bytes = Vec::new();
+    let mut secret = false;
+    let mut is_first = true;
     for entry in from.list(&folder)? {
-        let (name, path) = (entry.path().to_string_lossy(), folder.join(entry.path()));
+        let name = entry.path().to_string_lossy();
+        let path = folder.join(entry.path());
         let is_ignored = args.ignore_hidden && name.starts_with('.');
         if is_ignored || !from.is_file(&path) || !regex_matches(args.regexp.unwrap_or_default(), &name)? {
             continue;
@@ -49,9 +53,10 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
                 bytes.extend((bytes.last() != Some(&b'\n')).then_some(b'\n'));
             }
         }
-        let fragment = match args.remote_src {
-            true => Source::Streamed(from, &path),
-            false => Source::of_controller(cx, &path, args.decrypt)?,
+        let fragment = if args.remote_src {
+            Source::Streamed(from, &path)
+        } else {
+            Source::of_controller(cx, &path, args.decrypt)?
         };
         secret |= fragment.is_secret() || cx.gate.holds_secret(&path);
         bytes.extend(&*fragment.content().bytes()?);

@@ -36,7 +36,8 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (file, present) = (Document::of_task(&args.document, cx)?, args.state == Presence::Present);
+    let file = Document::of_task(&args.document, cx)?;
+    let present = args.state == Presence::Present;
     match (file.exists, args.create, present) {
         (false, false, _) => return Err(file.missing("Path")),
         (false, true, false) => {
@@ -79,12 +80,13 @@ fn place(args: &Params, text: &str) -> Result<usize> {
         (after, before) => (after.or(before).unwrap_or_default(), after.is_some()),
     };
     let flags = anchor.strip_prefix("(?").and_then(|rest| rest.split_once(')')).map_or("", |(flags, _)| flags);
-    let found = match flags.contains('m') && flags.chars().all(|flag| flag.is_ascii_lowercase()) {
-        true => regex(anchor)?.find(text)?.and_then(|found| {
+    let found = if flags.contains('m') && flags.chars().all(|flag| flag.is_ascii_lowercase()) {
+        regex(anchor)?.find(text)?.and_then(|found| {
             let inside = if after { found.end() } else { found.start() };
             lines(text).map(|(at, line)| at..at + line.len()).find(|line| line.contains(&inside))
-        }),
-        false => LinePattern::regex(anchor).find(text, false)?,
+        })
+    } else {
+        LinePattern::regex(anchor).find(text, false)?
     };
     Ok(found.map_or(text.len(), |line| if after { line.end } else { line.start }))
 }

@@ -29,7 +29,8 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (src, dest) = (args.src.unwrap_or_default(), args.dest.unwrap_or(Path::new("")));
+    let src = args.src.unwrap_or_default();
+    let dest = args.dest.unwrap_or(Path::new(""));
     let order = Order { dest, origin: None, replaces: args.placement.force, checksum: args.checksum };
     match args.content {
         None if src.is_empty() => bail!("src (or content) is required"),
@@ -73,9 +74,10 @@ struct Copying<'a> {
 
 impl<'a> Copying<'a> {
     fn source(&self, path: &'a Path) -> Result<Source<'a>> {
-        match self.args.remote_src {
-            true => Ok(Source::Streamed(self.from, path)),
-            false => Source::of_controller(self.cx, path, self.args.decrypt),
+        if self.args.remote_src {
+            Ok(Source::Streamed(self.from, path))
+        } else {
+            Source::of_controller(self.cx, path, self.args.decrypt)
         }
     }
 
@@ -87,7 +89,8 @@ impl<'a> Copying<'a> {
         self.folder(dest, from.stat(root)?.map_or(0o755, |stat| stat.mode))?;
         let mut files = Vec::new();
         for (index, entry) in entries.iter().enumerate() {
-            let (path, target) = (root.join(entry.path()), dest.join(entry.path()));
+            let path = root.join(entry.path());
+            let target = dest.join(entry.path());
             // A link stays one when it is broken, or when the walk did not enter it since it leads in a circle.
             let was_entered = || {
                 entries.get(index + 1).is_some_and(|next: &Entry| next.path().starts_with(entry.path()))
@@ -138,7 +141,8 @@ impl<'a> Copying<'a> {
 
     /// A folder that exists keeps its mode. A copy within the host takes over the modes of its source.
     fn folder(&self, path: &Path, own_mode: u32) -> Result<bool> {
-        let (wanted, remote) = (self.args.placement.folder_attributes(&self.args.delivery.file)?, self.args.remote_src);
+        let wanted = self.args.placement.folder_attributes(&self.args.delivery.file)?;
+        let remote = self.args.remote_src;
         let attributes = match (self.cx.host.is_dir(path), remote) {
             (true, false) => return Ok(false),
             (true, true) => Attributes { mode: None, ..wanted },

@@ -37,13 +37,15 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
                 Some(libc::ENOENT) => Error::new("the remote file does not exist, not transferring"),
                 _ => super::slurp::unreadable(&src, error),
             };
-            return match args.fail_on_missing {
-                true => Err(error.with("file", src)),
-                false => Ok(Outcome::new().with("msg", format!("{error}, ignored")).with("file", src)),
+            return if args.fail_on_missing {
+                Err(error.with("file", src))
+            } else {
+                Ok(Outcome::new().with("msg", format!("{error}, ignored")).with("file", src))
             };
         }
     };
-    let (dest, controller) = (destination(args, cx, &src)?, cx.gate.to(Host::local()));
+    let dest = destination(args, cx, &src)?;
+    let controller = cx.gate.to(Host::local());
     controller.parents(&dest)?;
     let write = args.file.write(&dest, Content::File(cx.host, &src))?;
     controller.write(&Write { secret: cx.gate.holds_secret(&src), ..write })?;

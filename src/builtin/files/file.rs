@@ -47,7 +47,8 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (mut path, src) = (args.path.to_owned(), args.src.filter(|src| *src != Path::new("")));
+    let mut path = args.path.to_owned();
+    let src = args.src.filter(|src| *src != Path::new(""));
     if args.state == Some(State::Hard) && cx.host.is_dir(&path) {
         path.extend(src.and_then(Path::file_name));
     }
@@ -186,7 +187,8 @@ impl Task<'_> {
 
     fn symbolic_link(&self, path: &Path, src: Option<&Path>, current: Option<Stat>) -> Result<Outcome> {
         let Context { host, gate, .. } = self.cx;
-        let (shown, state) = (path.display(), file_params::state(current));
+        let shown = path.display();
+        let state = file_params::state(current);
         let target = match src {
             Some(src) => src.into(),
             None if state == "link" => host.read_link(path)?,

@@ -99,9 +99,10 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         skipped: Map::new(),
     };
     for root in args.paths.iter().copied().map(text_of) {
-        let searched = match cx.host.is_dir(root) {
-            true => search.folder(Path::new(root), &mut Vec::new()),
-            false => Err(Error::new(format!("'{root}' is not a directory"))),
+        let searched = if cx.host.is_dir(root) {
+            search.folder(Path::new(root), &mut Vec::new())
+        } else {
+            Err(Error::new(format!("'{root}' is not a directory")))
         };
         if let Err(error) = searched {
             cx.warn(format!("passed over {root}: {error}"));
@@ -226,7 +227,9 @@ impl Search<'_> {
     }
 
     fn contains(&self, path: &Path, pattern: &str) -> Result<bool> {
-        let (regex, whole, encoding) = (regex(pattern)?, self.args.read_whole_file, self.args.encoding);
+        let regex = regex(pattern)?;
+        let whole = self.args.read_whole_file;
+        let encoding = self.args.encoding;
         let mut stream: Box<dyn BufRead> = match encoding {
             Some(name) => Box::new(std::io::Cursor::new(Encoding::named(name).decode(self.host.read(path)?)?)),
             None => Box::new(self.host.open(path)?),

@@ -49,7 +49,8 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (file, is_wanted) = (Document::utf8(cx.host, args.path)?, args.state == Presence::Present);
+    let file = Document::utf8(cx.host, args.path)?;
+    let is_wanted = args.state == Presence::Present;
     let values = distinct(args.value.into_iter().chain(args.values.iter().copied()));
     if is_wanted && values.is_empty() && !args.allow_no_value {
         bail!("Parameter 'value(s)' must be defined if state=present and allow_no_value=False.");
@@ -170,9 +171,12 @@ impl Ini<'_> {
         if self.option.is_empty() {
             return None;
         }
-        let (also_commented, exclusive) = (self.args.modify_inactive_option, self.args.exclusive);
-        let (old, mut missing) = (self.lines[body.clone()].to_vec(), Ini::wanted(&self.values));
-        let (mut new, mut others): (Vec<_>, _) = (old.iter().cloned().map(Some).collect(), Vec::new());
+        let also_commented = self.args.modify_inactive_option;
+        let exclusive = self.args.exclusive;
+        let old = self.lines[body.clone()].to_vec();
+        let mut missing = Ini::wanted(&self.values);
+        let mut new: Vec<_> = old.iter().cloned().map(Some).collect();
+        let mut others = Vec::new();
         // A line that has a wanted value keeps it. The other lines take the remaining values, or go.
         for (index, line) in old.iter().enumerate() {
             let Some(value) = value_in(line, self.option, also_commented) else { continue };
@@ -186,7 +190,8 @@ impl Ini<'_> {
         for index in others.into_iter().filter(|_| exclusive) {
             new[index] = missing.next();
         }
-        let (mut new, added): (Vec<_>, Vec<_>) = (new.into_iter().flatten().collect(), missing.collect());
+        let mut new: Vec<_> = new.into_iter().flatten().collect();
+        let added: Vec<_> = missing.collect();
         let message = if added.is_empty() { (new != old).then_some("option changed") } else { Some("option added") };
         let end = new
             .iter()

@@ -58,11 +58,13 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         (_, None) if wanted.is_none() => bail!("one of line, search_string, or regexp is required with state=absent"),
         _ if !file.exists => return Ok(Outcome::new().with("msg", "file not present")),
         (_, line) => {
-            let (mut kept, mut found) = (String::new(), 0);
+            let mut kept = String::new();
+            let mut found = 0;
             for (_, candidate) in lines(&file.text) {
-                match wanted.as_ref().map_or(Ok(Some(bare(candidate)) == line), |wanted| wanted.matches(candidate))? {
-                    true => found += 1,
-                    false => kept.push_str(candidate),
+                if wanted.as_ref().map_or(Ok(Some(bare(candidate)) == line), |wanted| wanted.matches(candidate))? {
+                    found += 1
+                } else {
+                    kept.push_str(candidate)
                 }
             }
             (Outcome::new().with("found", found), (found > 0).then_some(kept), format!("{found} line(s) removed"))
@@ -87,7 +89,8 @@ fn with_line(
     line: &str,
     wanted: Option<&LinePattern>,
 ) -> Result<Option<(String, &'static str)>> {
-    let (first, backrefs) = (args.firstmatch, args.backrefs);
+    let first = args.firstmatch;
+    let backrefs = args.backrefs;
     let replaced = |old: Range<usize>, new: &str| {
         let new = ended(new);
         (text[old.clone()] != new).then(|| ([&text[..old.start], &new, &text[old.end..]].concat(), "line replaced"))

@@ -42,7 +42,8 @@ impl<'a> LinePattern<'a> {
 
     /// The `first` line that matches, or else the last.
     pub fn find(&self, text: &str, first: bool) -> Result<Option<Range<usize>>> {
-        let (mut lines, mut rest) = (text.split_inclusive('\n'), 0..text.len());
+        let mut lines = text.split_inclusive('\n');
+        let mut rest = 0..text.len();
         while let Some(line) = if first { lines.next() } else { lines.next_back() } {
             let start = if first { rest.start } else { rest.end - line.len() };
             if self.matches(line)? {
@@ -57,7 +58,9 @@ impl<'a> LinePattern<'a> {
 /// The longest run of plain text outside all groups and classes. Nothing when the pattern has a choice at its
 /// top level, a flag, or anything else that makes that hard to be sure of, an error included.
 fn needed_text(pattern: &str) -> Option<&str> {
-    let (mut longest, mut start, mut depth) = ("", 0, 0u32);
+    let mut longest = "";
+    let mut start = 0;
+    let mut depth = 0u32;
     let mut letters = pattern.char_indices().chain([(pattern.len(), '$')]).peekable();
     while let Some((at, letter)) = letters.next() {
         let mut run = &pattern[start..at];

@@ -26,7 +26,8 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     if !file.exists {
         return Err(file.missing("Path"));
     }
-    let (text, outcome) = (file.text.as_str(), Outcome::new().with("rc", 0));
+    let text = file.text.as_str();
+    let outcome = Outcome::new().with("rc", 0);
     let section = match (args.after.unwrap_or_default(), args.before.unwrap_or_default()) {
         ("", "") => 0..text.len(),
         (after, before) => {
@@ -42,7 +43,8 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             }
         }
     };
-    let (old, pattern) = (&text[section.clone()], args.regexp);
+    let old = &text[section.clone()];
+    let pattern = args.regexp;
     let replaced = LinePattern::regex(pattern).may_match(old).then(|| {
         regex_replace(&*regex(&format!("(?m){pattern}"))?, old, args.replace, 0)
             .map_err(|error| error.context("Unable to process replace"))

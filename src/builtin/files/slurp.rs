@@ -17,10 +17,8 @@ params! {
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let path = args.src;
     let bytes = cx.host.read(path).map_err(|error| unreadable(path, error))?;
-    let (content, encoding) = match args.armor {
-        true => (BASE64_STANDARD.encode(bytes).into(), "base64"),
-        false => (Value::from_bytes(bytes), "utf-8"),
-    };
+    let (content, encoding) =
+        if args.armor { (BASE64_STANDARD.encode(bytes).into(), "base64") } else { (Value::from_bytes(bytes), "utf-8") };
     let content = if cx.gate.holds_secret(path) { content.marked_whole(Grade::Credential) } else { content };
     Ok(Outcome::new().with("content", content).with("source", path).with("encoding", encoding))
 }

@@ -32,7 +32,8 @@ pub fn checksum(algorithm: &str, host: &Host, path: &Path) -> Result<String> {
 
 /// What `stat` and `find` both say of a path.
 pub fn details(host: &Host, path: &Path, stat: &Stat) -> Result<Map> {
-    let (is, has) = (|kind| stat.kind == kind, |bit| stat.mode & bit != 0);
+    let is = |kind| stat.kind == kind;
+    let has = |bit| stat.mode & bit != 0;
     let mut details = map! {
         "path" => path, "mode" => format!("{:04o}", stat.mode), "uid" => stat.uid, "gid" => stat.gid,
         "size" => stat.size, "inode" => stat.inode, "dev" => stat.device, "nlink" => stat.links,
@@ -52,7 +53,8 @@ pub fn details(host: &Host, path: &Path, stat: &Stat) -> Result<Map> {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (host, path) = (cx.host, args.path);
+    let host = cx.host;
+    let path = args.path;
     let Some(stat) = (if args.follow { host.stat(path) } else { host.lstat(path) })? else {
         return Ok(Outcome::new().with("stat", map! { "exists" => false }));
     };

@@ -29,14 +29,17 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (start, url) = (Instant::now(), without_login(args.http.url));
+    let start = Instant::now();
+    let url = without_login(args.http.url);
     let outcome = download(args, cx)
         .map_err(|error| error.with("url", &url).with("dest", args.dest).with("elapsed", start.elapsed().as_secs()))?;
     Ok(outcome.with("url", url).with("elapsed", start.elapsed().as_secs()))
 }
 
 fn download(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (host, dest, mut request) = (cx.host, args.dest, request::of_task(&args.http, args.timeout)?);
+    let host = cx.host;
+    let dest = args.dest;
+    let mut request = request::of_task(&args.http, args.timeout)?;
     let checksum = checksum(args, cx, &request)?;
     let kept = |message: &str| {
         cx.gate.keep(dest, &args.file.attributes()?)?;
@@ -97,18 +100,17 @@ fn checksum(args: &Params, cx: &Context, request: &Request) -> Result<Option<(Al
     let Some(algorithm) = Algorithm::named(&name.to_lowercase()) else {
         bail!("Could not hash with algorithm '{name}': it is not one of md5, sha1, sha224, sha256, sha384, sha512")
     };
-    let digest = match digest.contains("://") {
-        true => {
-            let list = cx
-                .host
-                .fetch(Request { url: digest.into(), ..request.clone() })
-                .and_then(|reply| reply.checked()?.bytes(16 << 20));
-            let list = list.map_err(|error| error.context("cannot fetch the checksum"))?;
-            let file = request.url.split(['?', '#']).next().and_then(|url| url.rsplit('/').next()).unwrap_or_default();
-            listed(&String::from_utf8_lossy(&list), file)
-                .ok_or_else(|| Error::new(format!("Unable to find a checksum for file '{file}' in the list")))?
-        }
-        false => digest.into(),
+    let digest = if digest.contains("://") {
+        let list = cx
+            .host
+            .fetch(Request { url: digest.into(), ..request.clone() })
+            .and_then(|reply| reply.checked()?.bytes(16 << 20));
+        let list = list.map_err(|error| error.context("cannot fetch the checksum"))?;
+        let file = request.url.split(['?', '#']).next().and_then(|url| url.rsplit('/').next()).unwrap_or_default();
+        listed(&String::from_utf8_lossy(&list), file)
+            .ok_or_else(|| Error::new(format!("Unable to find a checksum for file '{file}' in the list")))?
+    } else {
+        digest.into()
     };
     let digest = digest.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
     if hex::decode(&digest).is_err() || digest.is_empty() {

@@ -129,7 +129,7 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
 
 fn converge(args: &Params, cx: &Context, name: &str, rule: &[String]) -> Result<()> {
     let Some(program) = cx.host.which(name) else {
-        return cx.host.require(name).map(drop).or_else(|lack| cx.gate.presume(lack));
+        return cx.host.require(name).map(drop).or_else(|lack| cx.gate.fail_unless_check_mode(lack));
     };
     let command = |verb: &str| {
         let waiting = Command::new(&program).arg("-w").args(args.wait.filter(|seconds| !seconds.is_empty()));
@@ -143,7 +143,8 @@ fn converge(args: &Params, cx: &Context, name: &str, rule: &[String]) -> Result<
         cx.gate.run(command.clone(), Reversal::listing(subject, listing)).map(drop)
     };
     let listing = || cx.host.probe(command("-S"));
-    let (is_wanted, manages_chain) = (args.state == Presence::Present, args.chain_management);
+    let is_wanted = args.state == Presence::Present;
+    let manages_chain = args.chain_management;
     if args.flush {
         return change(command("-F"));
     } else if let Some(policy) = args.policy {

@@ -58,7 +58,8 @@ fn hashed(name: &str, salt: &[u8]) -> String {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (name, file) = (args.name.to_lowercase(), Document::utf8(cx.host, args.path)?);
+    let name = args.name.to_lowercase();
+    let file = Document::utf8(cx.host, args.path)?;
     if name.contains(',') {
         bail!(
             "Comma separated list of names is not supported. Please pass a single name to lookup in the known_hosts file."

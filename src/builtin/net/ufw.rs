@@ -91,11 +91,13 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             .host
             .require("ufw")
             .map(drop)
-            .or_else(|lack| cx.gate.presume(lack))
+            .or_else(|lack| cx.gate.fail_unless_check_mode(lack))
             .map(|()| Outcome::new().changed(true));
     };
-    let (firewall, state) = (Firewall { args, cx, program }, args.state);
-    let (enable, disable) = (firewall.command(&["--force", "enable"]), firewall.command(&["disable"]));
+    let firewall = Firewall { args, cx, program };
+    let state = args.state;
+    let enable = firewall.command(&["--force", "enable"]);
+    let disable = firewall.command(&["disable"]);
     let is_enabled = firewall.setting(SETTINGS, "ENABLED")? == "yes";
     if state == Some(State::Reset) {
         let mut undo = Reversal::path("the reset of ufw", "/etc/ufw", Part::Whole).and_path(DEFAULTS, Part::Whole);
@@ -175,7 +177,8 @@ impl Firewall<'_> {
 
     /// YAML reads a bare `on` and `off` as booleans.
     fn set_logging(&self, level: &str) -> Result<()> {
-        let (level, now) = (level.replace("True", "on").replace("False", "off"), self.setting(SETTINGS, "LOGLEVEL")?);
+        let level = level.replace("True", "on").replace("False", "off");
+        let now = self.setting(SETTINGS, "LOGLEVEL")?;
         if now == level || level == "on" && now != "off" {
             Ok(())
         } else {
@@ -184,7 +187,8 @@ impl Firewall<'_> {
     }
 
     fn set_rule(&self, action: &str) -> Result<()> {
-        let (args, deletes) = (self.args, self.args.delete);
+        let args = self.args;
+        let deletes = self.args.delete;
 
         if !matches!(args.direction, None | Some(Direction::In | Direction::Out)) {
             bail!("For rules, direction must be one of \"in\" and \"out\", or direction must not be specified.");
@@ -275,7 +279,8 @@ impl Firewall<'_> {
 
     /// Nothing when the rule goes at the end, where ufw takes no number.
     fn position(&self, stored: &[Vec<&str>; 2]) -> Option<i64> {
-        let (old, all) = (stored[0].len() as i64, (stored[0].len() + stored[1].len()) as i64);
+        let old = stored[0].len() as i64;
+        let all = (stored[0].len() + stored[1].len()) as i64;
         let base = match self.args.insert_relative_to {
             InsertRelativeTo::FirstIpv4 => 1,
             InsertRelativeTo::LastIpv4 => old.max(1),

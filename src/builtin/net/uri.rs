@@ -78,15 +78,17 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             return Ok(Outcome::new().with("stdout", format!("skipped, since '{}' {why}", path.display())));
         }
     }
-    let (start, request) = (Instant::now(), build(args, cx)?);
-    let (method, send) = (request.method.clone(), || Ok(cx.host.fetch(request)));
+    let start = Instant::now();
+    let request = build(args, cx)?;
+    let method = request.method.clone();
+    let send = || Ok(cx.host.fetch(request));
     let sent = match method.as_str() {
         "GET" | "HEAD" | "OPTIONS" => cx.gate.observe(send)?,
         _ => cx.gate.perform(&format!("an HTTP {method} request"), Undo::Impossible, send)?,
     };
     let Some(sent) = sent else { return Ok(Outcome::skipped("check mode sends no request").changed(false)) };
-    let (mut fields, mut changed) =
-        (map! { "url" => without_login(args.http.url), "status" => -1, "redirected" => false }, false);
+    let mut fields = map! { "url" => without_login(args.http.url), "status" => -1, "redirected" => false };
+    let mut changed = false;
     let complaint = match sent {
         Ok(reply) => {
             let complaint = if reply.head.status < 300 { "OK".into() } else { reply.head.complaint() };
@@ -123,10 +125,14 @@ fn build(args: &Params, cx: &Context) -> Result<Request> {
         },
         ..request::of_task(&args.http, args.timeout)?
     };
-    if let Some(path) = args.ca_path.filter(|_| request.trust == Trust::System) {
+    if let Some(path) = args.ca_path
+        && request.trust == Trust::System
+    {
         request.trust = Trust::Only(path.into());
     }
-    if let Some(dest) = args.dest.filter(|_| !args.http.force) {
+    if let Some(dest) = args.dest
+        && !args.http.force
+    {
         request = request::unless_older(request, cx.host, dest)?;
     }
     let (kind, body) = match (args.body, args.body_format) {
@@ -153,9 +159,10 @@ fn build(args: &Params, cx: &Context) -> Result<Request> {
 }
 
 fn file(args: &Params, cx: &Context, name: &str) -> Result<Vec<u8>> {
-    match args.remote_src {
-        true => cx.host.read(name),
-        false => Ok(cx.templar.scope().keyring().read(&cx.templar.find_file("files", name)?)?.bytes),
+    if args.remote_src {
+        cx.host.read(name)
+    } else {
+        Ok(cx.templar.scope().keyring().read(&cx.templar.find_file("files", name)?)?.bytes)
     }
 }
 
@@ -218,10 +225,8 @@ fn read(args: &Params, cx: &Context, mut reply: Reply, fields: &mut Map) -> Resu
     headers.retain(|name, _| {
         !["failed", "changed", "skipped", "unreachable", "rc", "ansible_facts"].contains(&&*name.text())
     });
-    let (status, cookies) = (
-        Value::from(u32::from(reply.head.status)),
-        reply.cookies.iter().map(|(name, value)| format!("{name}={value}")),
-    );
+    let status = Value::from(u32::from(reply.head.status));
+    let cookies = reply.cookies.iter().map(|(name, value)| format!("{name}={value}"));
     fields.extend(headers.with("status", &status).with("url", &reply.url).with("redirected", reply.redirected));
     fields.extend(map! { "cookies_string" => cookies.collect::<Vec<_>>().join("; "), "cookies" => Map::from_iter(reply.cookies.clone()) });
     let is_json = reply

@@ -103,7 +103,9 @@ pub(super) fn poll(
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (state, name, path) = (args.state, args.host, args.path);
+    let state = args.state;
+    let name = args.host;
+    let path = args.path;
     let port = args.port.map(u16::try_from).transpose().map_err(|_| Error::new("the port must be from 0 to 65535"))?;
     let pattern = args.search_regex.map(|pattern| regex(&format!("(?m){pattern}"))).transpose()?;
     let wants_gone = matches!(state, State::Stopped | State::Absent);
@@ -158,7 +160,9 @@ fn greeting(
     search: impl Fn(&[u8]) -> Result<Option<Map>>,
 ) -> Result<Option<Map>> {
     let Ok(mut stream) = host.connect(name, port, patience) else { return Ok(None) };
-    let (mut said, mut piece, start) = (Vec::new(), [0; 4096], Instant::now());
+    let mut said = Vec::new();
+    let mut piece = [0; 4096];
+    let start = Instant::now();
     loop {
         let found = search(&said)?;
         let wants_more = found.is_none() && start.elapsed() < patience && said.len() < 1 << 20;
@@ -173,7 +177,8 @@ fn has_connections(args: &Params, host: &Host, port: u16) -> Result<bool> {
         args.exclude_hosts.iter().copied().map(|name| addresses(host, name)).collect::<Result<Vec<_>>>()?.concat();
     let is_active = |line: &str| {
         let [_, local, remote, state, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
-        let ((address, own_port), (peer, _)) = (endpoint(local)?, endpoint(remote)?);
+        let (address, own_port) = endpoint(local)?;
+        let (peer, _) = endpoint(remote)?;
         let state = TCP_STATES.get(usize::from_str_radix(state, 16).ok()?.checked_sub(1)?)?;
         let is_ours = own_port == port && own.iter().any(|own| own.is_unspecified() || *own == address);
         Some(is_ours && !excluded.contains(&peer) && args.active_connection_states.contains(state))

@@ -41,11 +41,12 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (path, state) = (args.path, args.state);
+    let path = args.path;
+    let state = args.state;
     if args.use_nfsv4_acls {
         bail!("use_nfsv4_acls is not supported");
     } else if !cx.host.exists(path) {
-        cx.gate.presume(Error::new("Path not found or not accessible."))?;
+        cx.gate.fail_unless_check_mode(Error::new("Path not found or not accessible."))?;
         return Ok(Outcome::new().changed(state != State::Query));
     } else if state == State::Query && (args.recursive || args.recalculate_mask != RecalculateMask::Default) {
         bail!("'recursive' and 'recalculate_mask' MUST NOT be set when 'state=query'.");

@@ -82,7 +82,9 @@ impl Group {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (name, state, family) = (args.name, args.state, args.family);
+    let name = args.name;
+    let state = args.state;
+    let family = args.family;
     let program = cx.host.require("update-alternatives")?;
     let command = |words: &[&str]| Command::new(&program).args(words);
     let group = Group::parse(&cx.host.probe(command(&["--display", name]).untranslated())?.out());
@@ -124,7 +126,7 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     };
     if known.is_none_or(differs) {
         if !cx.host.exists(path) {
-            cx.gate.presume(Error::new(format!("Specified path {path} does not exist")))?;
+            cx.gate.fail_unless_check_mode(Error::new(format!("Specified path {path} does not exist")))?;
         } else if link.is_empty() {
             bail!("Needed to install the alternative, but unable to do so as we are missing the link");
         }

@@ -30,12 +30,16 @@ fn parse(text: &str) -> Set {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (path, is_wanted, asked) =
-        (cx.gate.follow(args.path)?, args.state == Presence::Present, parse(args.capability));
+    let path = cx.gate.follow(args.path)?;
+    let is_wanted = args.state == Presence::Present;
+    let asked = parse(args.capability);
     if is_wanted && !args.capability.contains(['=', '+', '-']) {
         bail!("Couldn't find operator (one of: =, +, -)");
     } else if !cx.host.exists(&path) {
-        cx.gate.presume(Error::new(format!("Unable to get capabilities of {}: it does not exist", path.display())))?;
+        cx.gate.fail_unless_check_mode(Error::new(format!(
+            "Unable to get capabilities of {}: it does not exist",
+            path.display()
+        )))?;
         return Ok(Outcome::new().changed(true));
     }
     let listing = cx.host.probe(Command::new(cx.host.require("getcap")?).arg(&path))?.checked()?.out();

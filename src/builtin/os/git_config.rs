@@ -38,14 +38,17 @@ params! {
 /// The file is edited here, since `git config` takes the name and the value, either of which may hold a token,
 /// only as arguments.
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (key, value, path) = (Key::parse(args.name)?, args.value.unwrap_or_default(), location(args, cx.host)?);
+    let key = Key::parse(args.name)?;
+    let value = args.value.unwrap_or_default();
+    let path = location(args, cx.host)?;
     let file = Document::utf8(cx.host, &path)?;
     let list = Command::new(cx.host.require("git")?).args(["config", "--null", "--list", "--file"]).arg(&path);
     let listing = if file.exists { cx.host.probe(list.in_directory("/"))?.checked()?.out() } else { String::new() };
     let settings = listing.split_terminator('\0').map(|setting| setting.split_once('\n').unwrap_or((setting, "")));
     let old: Vec<&str> =
         settings.filter(|(name, _)| Key::parse(name).is_ok_and(|own| own.is(&key))).map(|(_, value)| value).collect();
-    let (is_wanted, adds) = (args.state == Presence::Present, args.add_mode == AddMode::Add);
+    let is_wanted = args.state == Presence::Present;
+    let adds = args.add_mode == AddMode::Add;
     if !is_wanted && old.is_empty() {
         return Ok(Outcome::new().with("msg", "no setting to unset"));
     } else if is_wanted && (old == [value] || adds && old.contains(&value)) {
@@ -124,7 +127,10 @@ impl<'k> Key<'k> {
 
     /// The text with `value` in place of the key's last line, or at the end of its section, as git would put it.
     fn edit(&self, text: &str, value: Option<&str>, keep_others: bool) -> String {
-        let (mut lines, mut inside, mut section_end, mut replaced) = (Vec::<String>::new(), false, None, None);
+        let mut lines = Vec::<String>::new();
+        let mut inside = false;
+        let mut section_end = None;
+        let mut replaced = None;
         let mut source = text.lines();
         while let Some(mut line) = source.next().map(String::from) {
             let is_comment = line.trim_start().starts_with(['#', ';']);

@@ -53,9 +53,12 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     if running != name {
         cx.gate.show("hostname", &format!("{running}\n"), &format!("{name}\n"));
 
-        let set = |name: &str| match cx.host.which("hostname").is_none() && has_systemd {
-            true => Command::of(["hostnamectl", "--static", "--transient", "set-hostname", name]),
-            false => Command::of(["hostname", name]),
+        let set = |name: &str| {
+            if cx.host.which("hostname").is_none() && has_systemd {
+                Command::of(["hostnamectl", "--static", "--transient", "set-hostname", name])
+            } else {
+                Command::of(["hostname", name])
+            }
         };
         let probe = Probe::output(Command::of(["uname", "-n"]));
         cx.gate.run(set(name), Reversal::setting("the host name", probe, set(&running)))?;

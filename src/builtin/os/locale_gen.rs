@@ -26,11 +26,13 @@ fn named(line: &str) -> Option<&str> {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (names, is_wanted) = (&args.name, args.state == Presence::Present);
+    let names = &args.name;
+    let is_wanted = args.state == Presence::Present;
     let outcome = Outcome::from(map! { "name" => names.clone(), "mechanism" => "glibc", "ubuntu_mode" => false });
     let file = Document::utf8(cx.host, Path::new("/etc/locale.gen"))?;
     if !file.exists {
-        cx.gate.presume(Error::new("/etc/locale.gen is missing").hint("install the package \"locales\""))?;
+        cx.gate
+            .fail_unless_check_mode(Error::new("/etc/locale.gen is missing").hint("install the package \"locales\""))?;
         return Ok(outcome.changed(true));
     }
     let installed = cx.host.cached("locales", || Ok(cx.host.probe(Command::of(["locale", "-a"]))?.checked()?.out()))?;
@@ -44,12 +46,18 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         if entry.is_none() && !is_installed(name) {
             bail!("The following locales you have entered are not available on your system: {name}");
         }
-        let switch = |line: &str| match named(line) == Some(name) {
-            true => format!("{}{}", if is_wanted { "" } else { "# " }, line.trim_start_matches(['#', ' '])),
-            false => line.into(),
+        let switch = |line: &str| {
+            if named(line) == Some(name) {
+                format!("{}{}", if is_wanted { "" } else { "# " }, line.trim_start_matches(['#', ' ']))
+            } else {
+                line.into()
+            }
         };
         text = text.split_inclusive('\n').map(switch).collect();
-        if let Some(entry) = entry.filter(|_| is_wanted && !text.lines().any(|line| named(line) == Some(name))) {
+        if let Some(entry) = entry
+            && is_wanted
+            && !text.lines().any(|line| named(line) == Some(name))
+        {
             text = joined(&text, &[entry, "\n"]);
         }
     }

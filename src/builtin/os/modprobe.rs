@@ -26,11 +26,13 @@ const AT_BOOT: &str = "/etc/modules-load.d";
 const OPTIONS: &str = "/etc/modprobe.d";
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (name, parameters) = (args.name, split_words(args.params)?);
+    let name = args.name;
+    let parameters = split_words(args.params)?;
     if name.is_empty() || name.contains(|letter: char| letter == '/' || letter.is_whitespace()) {
         bail!("the name of a kernel module is one word");
     }
-    let (load, unload) = (Command::of(["modprobe", "--", name]), Command::of(["modprobe", "-r", "--", name]));
+    let load = Command::of(["modprobe", "--", name]);
+    let unload = Command::of(["modprobe", "-r", "--", name]);
     let undo = |back| {
         let is_loaded = Probe::file("/proc/modules").has("^{} ", &[&name.replace('-', "_")]);
         Reversal::setting(format!("the kernel module {name}"), is_loaded, back)

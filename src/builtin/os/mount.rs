@@ -59,14 +59,15 @@ struct Task<'a> {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (path, state) = (args.path, args.state);
+    let path = args.path;
+    let state = args.state;
     let mut options = args.opts.filter(|options| !options.is_empty()).unwrap_or("defaults").to_owned();
     if !args.boot && state != State::Ephemeral && !options.split(',').any(|option| option == "noauto") {
         options += ",noauto";
     }
     let is_secret = args.opts_no_log;
-    let (table, real) =
-        (parse_table(&cx.host.read_text("/proc/self/mounts")?.unwrap_or_default()), cx.host.real_path(path)?);
+    let table = parse_table(&cx.host.read_text("/proc/self/mounts")?.unwrap_or_default());
+    let real = cx.host.real_path(path)?;
     let task = Task { args, cx, path, options, live: table.into_iter().rfind(|mount| Path::new(&mount.point) == real) };
     let backup = task.converge(state).map_err(|error| error.secret_if(is_secret))?;
     Ok(Outcome::from(map! {
@@ -124,7 +125,9 @@ impl Task<'_> {
     /// The table with this entry in place of the old one, or without it; nothing when it is so already.
     fn edit(&self, text: &str, wanted: Option<[String; 6]>) -> Option<String> {
         let [source, point, ..] = self.entry();
-        let (mut out, mut found, mut changed) = (String::new(), false, false);
+        let mut out = String::new();
+        let mut found = false;
+        let mut changed = false;
         for line in text.lines() {
             let fields: Vec<&str> = line.split('#').next().unwrap_or_default().split_whitespace().collect();
             // Swap areas all have the same mount point.
@@ -144,7 +147,8 @@ impl Task<'_> {
     }
 
     fn is_from_source(&self, live: &Mount) -> bool {
-        let (host, source) = (self.cx.host, self.args.src.unwrap_or(Path::new("")));
+        let host = self.cx.host;
+        let source = self.args.src.unwrap_or(Path::new(""));
         let inode = |path: &Path| host.stat(path).ok().flatten().map(|stat| (stat.device, stat.inode));
         let by_tag = self
             .args
@@ -251,11 +255,10 @@ impl Task<'_> {
     fn unmount(&self) -> Result<()> {
         let Some(live) = &self.live else { return Ok(()) };
         // What a file system in memory held is gone, and the table does not tell what a bind mount came from.
-        let undo = match live.device.starts_with("/dev/") || live.device.contains(":/") {
-            true if !self.is_bound(live) => {
-                self.reversal(Command::of(["mount", "-t", &live.kind, "-o", &live.options, &live.device, &live.point]))?
-            }
-            _ => Reversal::none(format!("the mount on {}", self.path.display()), "its unmounting has no undo"),
+        let undo = if (live.device.starts_with("/dev/") || live.device.contains(":/")) && !self.is_bound(live) {
+            self.reversal(Command::of(["mount", "-t", &live.kind, "-o", &live.options, &live.device, &live.point]))?
+        } else {
+            Reversal::none(format!("the mount on {}", self.path.display()), "its unmounting has no undo")
         };
         self.change("unmounting", Command::new("umount").arg(self.path), undo)
     }

@@ -42,7 +42,10 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let passes = |patterns: &[&str], text: &str| {
         patterns.is_empty() || patterns.iter().any(|pattern| Wildcard::new(pattern).matches(text))
     };
-    let (uuids, mut seen, mut points, mut all) = (Uuids::read(cx.host), Vec::new(), Map::new(), Vec::new());
+    let uuids = Uuids::read(cx.host);
+    let mut seen = Vec::new();
+    let mut points = Map::new();
+    let mut all = Vec::new();
     for source in sources {
         let real = cx.host.real_path(source)?;
         if seen.contains(&real) {

@@ -48,12 +48,14 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     if args.use_max && args.use_min {
         bail!("Cannot use use_min and use_max at the same time.");
     }
-    let (wanted, file) = (size(value, item)?, Document::utf8(cx.host, args.dest)?);
+    let wanted = size(value, item)?;
+    let file = Document::utf8(cx.host, args.dest)?;
     let new_line = |old_comment: &str| {
         let comment = if comment.is_empty() { old_comment } else { comment }.replace('\n', " ");
         format!("{domain}\t{kind}\t{item}\t{value}{}{comment}\n", if comment.is_empty() { "" } else { "\t#" })
     };
-    let (mut text, mut result) = (String::new(), None);
+    let mut text = String::new();
+    let mut result = None;
     for line in file.text.split_inclusive('\n') {
         let (setting, old_comment) = line.trim_end().split_once('#').unwrap_or((line, ""));
         match setting.split_whitespace().collect::<Vec<_>>()[..] {

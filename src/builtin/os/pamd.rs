@@ -104,12 +104,13 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let new_head = [args.new_type, args.new_control, args.new_module_path].map(Option::unwrap_or_default).map(field);
     check_control(&new_head[1])?;
     let arguments = words(&args.module_arguments.join(" ").replace(" = ", "="));
-    let (mut lines, mut count) = (Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut count = 0;
     for (index, line) in old.iter().enumerate() {
         let replacement = match line {
             Line::Rule(head, own) if *head == sought => {
-                let (before, after) =
-                    (old[..index].iter().rev().find_map(Line::head), old[index + 1..].iter().find_map(Line::head));
+                let before = old[..index].iter().rev().find_map(Line::head);
+                let after = old[index + 1..].iter().find_map(Line::head);
                 let added = Line::Rule(new_head.clone(), arguments.clone());
                 match args.state {
                     State::Absent => Vec::new(),
@@ -167,7 +168,8 @@ fn check_control(control: &str) -> Result<()> {
 
 /// `key=value` takes the place of the same key.
 fn with_arguments(own: &[String], wanted: &[String]) -> Vec<String> {
-    let (mut all, key) = (own.to_vec(), |argument: &str| argument.split_inclusive('=').next().map(String::from));
+    let mut all = own.to_vec();
+    let key = |argument: &str| argument.split_inclusive('=').next().map(String::from);
     for argument in wanted {
         match all.iter_mut().find(|old| key(old) == key(argument)) {
             Some(old) => old.clone_from(argument),

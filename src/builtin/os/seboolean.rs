@@ -21,14 +21,16 @@ params! {
 const STORES: &str = "/var/lib/selinux";
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (name, wanted, persistent) = (args.name, args.state, args.persistent);
+    let name = args.name;
+    let wanted = args.state;
+    let persistent = args.persistent;
     let is_running = cx.host.exists(super::selinux::ENFORCE);
     if !is_running && !args.ignore_selinux_state {
         bail!("SELinux is disabled on this host.");
     }
     let running = cx.host.read_text(format!("/sys/fs/selinux/booleans/{name}"))?.map(|text| text.starts_with('1'));
     if is_running && running.is_none() {
-        cx.gate.presume(Error::new(format!("SELinux boolean {name} is not defined")))?;
+        cx.gate.fail_unless_check_mode(Error::new(format!("SELinux boolean {name} is not defined")))?;
     }
     let set = |on: bool, stored: bool| {
         Command::new("setsebool").flag("-P", stored).flag("-N", !is_running).args([name, if on { "on" } else { "off" }])

@@ -25,21 +25,23 @@ params! {
 pub const ENFORCE: &str = "/sys/fs/selinux/enforce";
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (file, state) = (Document::utf8(cx.host, args.configfile)?, args.state);
+    let file = Document::utf8(cx.host, args.configfile)?;
+    let state = args.state;
     if !file.exists {
         let error = Error::new(format!("Unable to find file {}", file.path.display()));
         return cx
             .gate
-            .presume(error.hint("install the SELinux policy package"))
+            .fail_unless_check_mode(error.hint("install the SELinux policy package"))
             .map(|()| Outcome::new().changed(true));
     }
     let policy = args.policy.or(setting(&file.text, "SELINUXTYPE")).unwrap_or_default();
-    let (mut text, mut messages) = (file.text.clone(), Vec::new());
+    let mut text = file.text.clone();
+    let mut messages = Vec::new();
     // A policy that is not installed would stop the next boot.
     if setting(&text, "SELINUXTYPE").unwrap_or_default() != policy
         && !cx.host.is_dir(file.path.with_file_name(policy).join("policy"))
     {
-        cx.gate.presume(Error::new(format!("Policy {policy} does not exist in /etc/selinux/")))?;
+        cx.gate.fail_unless_check_mode(Error::new(format!("Policy {policy} does not exist in /etc/selinux/")))?;
     }
     for (key, noun, value) in [("SELINUXTYPE", "policy", policy), ("SELINUX", "state", state.as_str())] {
         let old = setting(&file.text, key).unwrap_or_default();
@@ -48,7 +50,8 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             text = with_setting(&text, key, value);
         }
     }
-    let (running, wanted) = (cx.host.read_text(ENFORCE)?, if state == State::Enforcing { "1" } else { "0" });
+    let running = cx.host.read_text(ENFORCE)?;
+    let wanted = if state == State::Enforcing { "1" } else { "0" };
     if let Some(old) = running.as_deref().map(str::trim).filter(|old| *old != wanted) {
         let undo = Reversal::setting(
             "the state of SELinux",

@@ -10,7 +10,7 @@ pub static MODULE: Module = module!("ansible.builtin.setup", "Gathers facts abou
         "There are no `facter`, `ohai` or `lvm` facts, and interfaces have no `features`. `ansible_python` describes \
          `/usr/bin/python3` without running it, and says 3.0.0 where there is none.",
     )
-    .surveys();
+    .runs_remotely();
 
 params! {
     struct Params<'a> {

@@ -59,7 +59,8 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         Validation::Required => cx.host.require("visudo").map(|_| true)?,
         how => how == Validation::Detect && cx.host.which("visudo").is_some(),
     };
-    let (text, validate) = (lines.join("\n") + "\n", validates.then_some("visudo -c -f %s"));
+    let text = lines.join("\n") + "\n";
+    let validate = validates.then_some("visudo -c -f %s");
     cx.gate.write(&Write { attributes: Attributes::with_mode(0o440), validate, ..Write::bytes(&path, &text) })?;
     Ok(Outcome::new())
 }

@@ -73,7 +73,8 @@ fn entry(line: &str) -> Option<(&str, &str)> {
 
 /// Ansible tidies the whole file when it writes: no spaces around `=`, and each key once.
 fn rewritten(text: &str, name: &str, wanted: Option<&str>) -> String {
-    let (mut seen, mut out) = (std::collections::HashSet::new(), String::new());
+    let mut seen = std::collections::HashSet::new();
+    let mut out = String::new();
     let last = format!("{name}=");
     for line in text.lines().chain([last.as_str()]) {
         match entry(line) {
@@ -112,7 +113,7 @@ fn set(cx: &Context, name: &str, value: &str, ignore_missing: bool) -> Result<()
             return if ignore_missing {
                 Ok(())
             } else {
-                cx.gate.presume(Error::new(format!("this kernel has no parameter {name}")))
+                cx.gate.fail_unless_check_mode(Error::new(format!("this kernel has no parameter {name}")))
             };
         }
         let old = cx.host.read_text(path).ok().flatten();

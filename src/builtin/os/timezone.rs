@@ -23,9 +23,12 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     if let Some(local) = args.hwclock.map(|zone| zone == "local")
         && local != is_local()?
     {
-        let set = |local: bool| match has_systemd {
-            true => Command::of(["timedatectl", "set-local-rtc", if local { "yes" } else { "no" }]),
-            false => Command::of(["hwclock", "--systohc", if local { "--localtime" } else { "--utc" }]),
+        let set = |local: bool| {
+            if has_systemd {
+                Command::of(["timedatectl", "set-local-rtc", if local { "yes" } else { "no" }])
+            } else {
+                Command::of(["hwclock", "--systohc", if local { "--localtime" } else { "--utc" }])
+            }
         };
         let probe = Probe::file("/etc/adjtime").has("^LOCAL$", &[]);
         cx.gate.run(set(local), Reversal::setting("the zone of the hardware clock", probe, set(!local)))?;
@@ -34,9 +37,10 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
 }
 
 fn set_zone(cx: &Context, name: &str, has_systemd: bool) -> Result<()> {
-    let (link, zone) = (Path::new("/etc/localtime"), format!("/usr/share/zoneinfo/{name}"));
+    let link = Path::new("/etc/localtime");
+    let zone = format!("/usr/share/zoneinfo/{name}");
     if !cx.host.is_file(&zone) || name.contains("..") {
-        cx.gate.presume(
+        cx.gate.fail_unless_check_mode(
             Error::new(format!("given timezone \"{name}\" is not available"))
                 .hint("check its spelling, and that tzdata is installed"),
         )?;

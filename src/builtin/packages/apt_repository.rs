@@ -60,7 +60,8 @@ fn slug(text: &str) -> String {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (repo, present) = (args.repo.trim(), args.state == Presence::Present);
+    let repo = args.repo.trim();
+    let present = args.state == Presence::Present;
     let ppa = Ppa::named(args, cx.host);
     let line = ppa.as_ref().map_or(repo.into(), Ppa::line);
     let Some((true, words)) = parse(&line).filter(|_| !line.contains('\n')) else {
@@ -128,11 +129,15 @@ fn apply(args: &Params, cx: &Context, edits: &[Edit]) -> Result<()> {
     if args.update_cache {
         cache::steps(cx).begin()?;
     }
-    edits.iter().try_for_each(|(file, text)| save(file, text))?;
+    for (file, text) in edits {
+        save(file, text)?;
+    }
     if args.update_cache
         && let Err(error) = cache::update(&args.retries, super::locks::PATIENCE, cx)
     {
-        edits.iter().try_for_each(|(file, _)| save(file, &file.text))?;
+        for (file, _) in edits {
+            save(file, &file.text)?;
+        }
         return cache::steps(cx).finish().and(Err(error));
     }
     Ok(())

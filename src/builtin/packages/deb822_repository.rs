@@ -53,9 +53,12 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         .replace(|letter: char| !letter.is_alphanumeric() && !"_.-".contains(letter), "");
     let path = PathBuf::from(format!("/etc/apt/sources.list.d/{slug}.sources"));
     let key_path = |extension| PathBuf::from(format!("/etc/apt/keyrings/{slug}.{extension}"));
-    let (mut text, mut key_file) = (String::new(), None);
+    let mut text = String::new();
+    let mut key_file = None;
     if args.state == Presence::Absent {
-        [path.clone(), key_path("asc"), key_path("gpg")].iter().try_for_each(|path| cx.gate.remove(path).map(drop))?;
+        for path in &[path.clone(), key_path("asc"), key_path("gpg")] {
+            cx.gate.remove(path)?;
+        }
         return Ok(map! { "dest" => path, "repo" => Value::NULL, "key_filename" => Value::NULL }.into());
     }
     for (name, value) in FIELDS.iter().filter_map(|param| Some((param.name, args.bound.get(param.name)?))) {

@@ -24,7 +24,8 @@ const ANSWERS: &str = "/var/cache/debconf/config.dat";
 const PASSWORDS: &str = "/var/cache/debconf/passwords.dat";
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (package, kind) = (args.name, args.vtype.unwrap_or_default());
+    let package = args.name;
+    let kind = args.vtype.unwrap_or_default();
     let Some((question, value)) = args.question.zip(args.value) else {
         return Ok(Outcome::new().with("current", shown_answers(cx.host, package)?).with("msg", ""));
     };

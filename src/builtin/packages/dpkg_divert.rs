@@ -26,7 +26,8 @@ const DIVERSIONS: &str = "/var/lib/dpkg/diversions";
 type Diversion<'a> = (&'a str, &'a str);
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (path, table) = (args.path, cx.host.read_text(DIVERSIONS)?.unwrap_or_default());
+    let path = args.path;
+    let table = cx.host.read_text(DIVERSIONS)?.unwrap_or_default();
     let rows: Vec<&str> = table.lines().collect();
     let current = rows
         .chunks_exact(3)
@@ -57,7 +58,8 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     }
     // The file moves only when the diversion comes or goes.
     let rename = args.rename && current.is_some() != wanted.is_some() && !change.were_cut_short;
-    let (mut commands, mut messages) = (Vec::new(), Vec::new());
+    let mut commands = Vec::new();
+    let mut messages = Vec::new();
     for (diversion, [verb, opposite]) in [(current, ["--remove", "--add"]), (wanted, ["--add", "--remove"])] {
         let Some(diversion) = diversion.filter(|_| current != wanted) else { continue };
         let (from, to) = if verb == "--add" { (path, diversion.0) } else { (diversion.0, path) };

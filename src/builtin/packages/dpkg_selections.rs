@@ -15,9 +15,13 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (name, wanted, database) = (args.name, args.selection, Database::read(cx.host)?);
+    let name = args.name;
+    let wanted = args.selection;
+    let database = Database::read(cx.host)?;
     let Some(current) = database.find(name).map(|package| package.selection()) else {
-        cx.gate.presume(Error::new(format!("Failed to find package '{name}' to perform selection '{wanted}'")))?;
+        cx.gate.fail_unless_check_mode(Error::new(format!(
+            "Failed to find package '{name}' to perform selection '{wanted}'"
+        )))?;
         return Ok(Outcome::new().changed(true));
     };
     if current != wanted {

@@ -12,7 +12,8 @@ pub const DPKG: &[&str] =
 
 /// Returns once no process holds any of the files, and names the one that keeps it for `seconds`.
 pub fn wait(cx: &Context, files: &[&str], seconds: i64) -> Result<()> {
-    let (started, mut waited_for) = (Instant::now(), None);
+    let started = Instant::now();
+    let mut waited_for = None;
     while let Some(holder) = files.iter().find_map(|file| holder(cx.host, Path::new(file))) {
         if started.elapsed().as_secs() as i64 >= seconds {
             let error = Error::new(format!("Failed to lock the package database in {seconds} s: {holder}"));
@@ -28,9 +29,10 @@ pub fn wait(cx: &Context, files: &[&str], seconds: i64) -> Result<()> {
 }
 
 pub fn holder(host: &Host, file: &Path) -> Option<String> {
-    let pid = match file.extension().is_some_and(|extension| extension == "pid") {
-        true => host.read_text(file).ok()??.trim().parse().ok()?,
-        false => locker(host, file)?,
+    let pid = if file.extension().is_some_and(|extension| extension == "pid") {
+        host.read_text(file).ok()??.trim().parse().ok()?
+    } else {
+        locker(host, file)?
     };
     let name = host.read_text(format!("/proc/{pid}/comm")).ok()??;
     Some(format!("{} is held by process {pid} ({})", file.display(), name.trim()))
@@ -38,7 +40,8 @@ pub fn holder(host: &Host, file: &Path) -> Option<String> {
 
 /// The kernel's list has devices that overlay file systems disguise. There, the process's open files tell.
 fn locker(host: &Host, file: &Path) -> Option<u32> {
-    let (stat, table) = (host.stat(file).ok()??, host.read_text("/proc/locks").ok()??);
+    let stat = host.stat(file).ok()??;
+    let table = host.read_text("/proc/locks").ok()??;
     let device = format!("{:02x}:{:02x}", libc::major(stat.device), libc::minor(stat.device));
     let has_open = |pid: &str| {
         let files = host.glob(format!("/proc/{pid}/fd/*"));

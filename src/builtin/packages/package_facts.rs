@@ -38,7 +38,9 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         };
         if *manager == "apt" {
             for package in dpkg::Database::read(cx.host)?.all().filter(|package| package.is_unpacked()) {
-                let (version, arch, category) = (package.version(), package.architecture(), package.field("Section"));
+                let version = package.version();
+                let arch = package.architecture();
+                let category = package.field("Section");
                 add(
                     package.name(),
                     map! { "version" => version, "arch" => arch, "category" => category, "origin" => "" },

@@ -48,7 +48,8 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (state, packages) = (args.state, packages(args)?);
+    let state = args.state;
+    let packages = packages(args)?;
     let outcome = ["name", "version", "state", "requirements", "virtualenv"]
         .into_iter()
         .map(|name| (name, args.bound.get(name)))
@@ -59,7 +60,9 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     }
     let environment = args.virtualenv.map(|folder| args.chdir.unwrap_or(Path::new("")).join(folder));
     let is_new = environment.as_ref().is_some_and(|folder| !cx.host.exists(folder.join("bin/activate")));
-    if let Some(folder) = environment.as_ref().filter(|_| is_new) {
+    if let Some(folder) = environment.as_ref()
+        && is_new
+    {
         let make = Command::of(split_words(args.virtualenv_command)?)
             .flag("--system-site-packages", args.virtualenv_site_packages)
             .option("-p", args.virtualenv_python);
@@ -79,7 +82,8 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let scratch = args.bound.hold_secret().then(|| cx.gate.scratch()).transpose()?;
     let command = requesting(args, pip.clone().args(verb), &packages, scratch.as_ref())?;
     let shown: Value = command.argv.iter().map(|word| word.to_string_lossy()).collect();
-    let (outcome, command) = (Outcome::from(outcome).with("cmd", shown), prepared(args, command)?);
+    let outcome = Outcome::from(outcome).with("cmd", shown);
+    let command = prepared(args, command)?;
     let would_rest = |trial: Command| {
         cx.host
             .probe(trial.arg("--dry-run"))

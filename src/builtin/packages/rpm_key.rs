@@ -19,7 +19,8 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (place, installed) = (args.key, rpm::installed(cx.host, "/")?);
+    let place = args.key;
+    let installed = rpm::installed(cx.host, "/")?;
     // rpm names a key by the end of its fingerprint, or from version 6 on by all of it.
     let known = |id: &str| {
         let versions = installed.iter().filter(|package| package.name == "gpg-pubkey").map(|package| &package.version);
@@ -56,7 +57,8 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
                 bail!("`fingerprint` does not match the key's, which is {}", key.fingerprint())
             }
             (Presence::Present, None) => {
-                let (scratch, fingerprint) = (cx.gate.scratch()?, key.fingerprint());
+                let scratch = cx.gate.scratch()?;
+                let fingerprint = key.fingerprint();
                 let file = scratch.file("key.asc", Content::Bytes(&openpgp::armored(&key.bytes)?), 0o600)?;
                 let id = fingerprint[fingerprint.len().saturating_sub(8)..].to_lowercase();
                 let is_known = Probe::success(rpm::command("/").arg("--query").arg(format!("gpg-pubkey-{id}")));

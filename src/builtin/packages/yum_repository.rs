@@ -63,19 +63,21 @@ const SETTINGS: &[Param] = &[
 ];
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (name, present) = (args.name, args.state == Presence::Present);
+    let name = args.name;
+    let present = args.state == Presence::Present;
     if present && !["baseurl", "metalink", "mirrorlist"].iter().any(|source| args.bound.is_given(source)) {
         bail!("state is present but any of the following are missing: baseurl, mirrorlist, metalink");
     } else if name.contains(['\n', '[', ']']) {
         bail!("a repository's id cannot have a bracket or a line break");
     }
     let path = args.reposdir.join(format!("{}.repo", args.file.unwrap_or(name)));
-    let (file, header) = (Document::read(cx.host, &path, Encoding::default())?, format!("[{name}]"));
+    let file = Document::read(cx.host, &path, Encoding::default())?;
+    let header = format!("[{name}]");
     let lines: Vec<&str> = file.text.split_inclusive('\n').collect();
     let start = lines.iter().position(|line| line.trim_end() == header).unwrap_or(lines.len());
     let end = (start + 1..lines.len()).find(|&at| lines[at].starts_with('[')).unwrap_or(lines.len());
-    let (before, section) =
-        (lines[..start].concat(), if present { format!("{header}\n{}\n", settings(args)) } else { String::new() });
+    let before = lines[..start].concat();
+    let section = if present { format!("{header}\n{}\n", settings(args)) } else { String::new() };
     match joined(&before, &[&section, &lines[end..].concat()]) {
         _ if !present && start == lines.len() => {}
         text if text.trim().is_empty() => drop(cx.gate.remove(&path)?),
@@ -89,7 +91,8 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
 
 fn settings(args: &Params) -> String {
     let given = SETTINGS.iter().filter_map(|param| {
-        let (name, value) = (param.name, args.bound.get(param.name)?);
+        let name = param.name;
+        let value = args.bound.get(param.name)?;
         let text = match value.as_bool() {
             Some(flag) => u8::from(flag).to_string(),
             None => value

@@ -60,14 +60,15 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         None => {
             // It exits with 1 when the user has no crontab yet.
             let output = cx.host.require("crontab").and_then(|_| cx.host.probe(crontab().arg("-l")));
-            let output = output.map(Some).or_else(|lack| cx.gate.presume(lack).map(|()| None))?;
+            let output = output.map(Some).or_else(|lack| cx.gate.fail_unless_check_mode(lack).map(|()| None))?;
             let output = output.filter(|output| output.rc != 1).map(|output| output.checked()).transpose()?;
             listed = Document::of(Path::new("crontab"), output.map(|output| output.stdout));
             &listed
         }
     };
     let old: Vec<&str> = table.text.split_terminator('\n').collect();
-    let (entry, mut lines) = (entry(args), old.clone());
+    let entry = entry(args);
+    let mut lines = old.clone();
     if args.env {
         set_variable(args, &mut lines, &entry)?
     } else {
@@ -77,7 +78,8 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     // cron ignores a last line that has no newline.
     if lines != old || (!entry.is_empty() && !table.text.ends_with('\n')) {
         let text = format!("{}\n", lines.join("\n").trim_end_matches(['\r', '\n']));
-        let (before, after) = (table.bytes(table.text.clone())?, table.bytes(text.clone())?);
+        let before = table.bytes(table.text.clone())?;
+        let after = table.bytes(text.clone())?;
         if args.backup {
             let copy = cx.gate.temporary_folder().join(format!("crontab{:x}", getrandom::u64().unwrap_or_default()));
             cx.gate.write(&Write { default_mode: Some(0o600), follow: false, ..Write::bytes(&copy, &before) })?;

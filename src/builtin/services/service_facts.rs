@@ -12,7 +12,8 @@ params! {
 }
 
 fn run(_: &Params, cx: &Context) -> Result<Outcome> {
-    let (host, mut services) = (cx.host, BTreeMap::new());
+    let host = cx.host;
+    let mut services = BTreeMap::new();
     let units = host.exists("/run/systemd/system").then(|| Units::read(host)).transpose()?;
     for script in host.list("/etc/init.d")?.iter().filter(|script| script.stat.mode & 0o111 != 0) {
         let name = script.path().to_string_lossy().into_owned();
@@ -37,9 +38,10 @@ fn run(_: &Params, cx: &Context) -> Result<Outcome> {
             (name.clone(), map! { "name" => name, "state" => state, "status" => status, "source" => "systemd" })
         }));
     }
-    Ok(match services.is_empty() {
-        true => Outcome::skipped("the host has neither systemd nor init scripts"),
-        false => Outcome::facts(map! { "services" => services.into_iter().collect::<Map>() }),
+    Ok(if services.is_empty() {
+        Outcome::skipped("the host has neither systemd nor init scripts")
+    } else {
+        Outcome::facts(map! { "services" => services.into_iter().collect::<Map>() })
     })
 }
 

@@ -53,7 +53,8 @@ params! {
 const OWN_UNITS: &str = "/etc/systemd/system";
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (name, systemd) = (args.name.unwrap_or_default(), Systemd { args, cx });
+    let name = args.name.unwrap_or_default();
+    let systemd = Systemd { args, cx };
     if name.contains(['*', '?', '[']) {
         bail!("{name} is a pattern; name one unit, or loop over several");
     }
@@ -177,7 +178,8 @@ struct Systemd<'a> {
 
 impl Systemd<'_> {
     fn command(&self, verb: &str) -> Command {
-        let (args, host) = (self.args, self.cx.host);
+        let args = self.args;
+        let host = self.cx.host;
         let mut command = Command::new("systemctl").untranslated();
         if args.options.scope != Scope::System {
             let own_folder = format!("/run/user/{}", host.identity().uid);
@@ -198,14 +200,17 @@ impl Systemd<'_> {
 
     /// Whether the unit's files and one listing, which all tasks share, show that there is nothing to do.
     fn is_plainly_settled(&self) -> Result<bool> {
-        let (args, host, state) = (self.args, self.cx.host, self.args.state);
+        let args = self.args;
+        let host = self.cx.host;
+        let state = self.args.state;
         if args.options.scope != Scope::System
             || matches!(state, Some(State::Restarted | State::Reloaded))
             || self.is_offline()
         {
             return Ok(false);
         }
-        let (units, name) = (Units::read(host)?, args.name.unwrap_or_default());
+        let units = Units::read(host)?;
+        let name = args.name.unwrap_or_default();
         let name = if Units::KINDS.iter().any(|kind| name.ends_with(&format!(".{kind}"))) {
             name.into()
         } else {

@@ -45,7 +45,8 @@ pub fn is_enabled(host: &Host, name: &str, level: &str) -> bool {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (name, script) = (args.name, Path::new("/etc/init.d").join(args.name));
+    let name = args.name;
+    let script = Path::new("/etc/init.d").join(args.name);
     if !cx.host.is_file(&script) {
         return Err(not_found(name));
     }

@@ -141,9 +141,10 @@ impl Copies {
         if stored.extents.is_empty() {
             return Ok(crc.sum());
         }
-        let file = match stored.is_in_memory {
-            true => self.memory()?,
-            false => File::open(self.journal.join(ON_DISK)).map_err(|_| damaged())?,
+        let file = if stored.is_in_memory {
+            self.memory()?
+        } else {
+            File::open(self.journal.join(ON_DISK)).map_err(|_| damaged())?
         };
         let mut position = stored.start;
         for (offset, length) in chunks(&stored.extents) {

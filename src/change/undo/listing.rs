@@ -48,7 +48,9 @@ fn firewall_steps(now: &str, wanted: &str) -> String {
             if let Some((chain, number, _)) = numbered_rule(&now, index) {
                 // The last goes first, so that the numbers of the others hold.
                 deleted.insert_str(0, &format!("-D {chain} {number}\n"));
-            } else if let Some(chain) = now[index].strip_prefix("-N ").filter(|_| !wanted.contains(&now[index])) {
+            } else if let Some(chain) = now[index].strip_prefix("-N ")
+                && !wanted.contains(&now[index])
+            {
                 chains_removed += &format!("-X {chain}\n");
             }
         }

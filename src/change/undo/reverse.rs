@@ -178,9 +178,10 @@ impl Undoing<'_> {
                 snapshot.remove_leftover();
             }
             let after = made.as_ref().and_then(|made| made.paths.get(index));
-            let plan = match self.is_previewed(snapshot)? {
-                true => Plan::Restore,
-                false => snapshot.plan(after, self.read(snapshot)?, *is_half_undone, &self.copies)?,
+            let plan = if self.is_previewed(snapshot)? {
+                Plan::Restore
+            } else {
+                snapshot.plan(after, self.read(snapshot)?, *is_half_undone, &self.copies)?
             };
             match plan {
                 Plan::Nothing => continue,
@@ -189,8 +190,9 @@ impl Undoing<'_> {
             }
             plans.push((snapshot, plan));
         }
-        if let Some(search) =
-            change.owned_files.clone().filter(|_| self.previewed.is_none() && matches!(need, Need::Commands))
+        if let Some(search) = change.owned_files.clone()
+            && self.previewed.is_none()
+            && matches!(need, Need::Commands)
             && let Some(file) = self.run_one(search)?.out().lines().next()
         {
             return Ok(Some(Verdict::Left(format!("it owns {file}, which the next account of its number would get"))));

@@ -13,7 +13,8 @@ use crate::system::{Host, interrupt, own};
 use crate::value::{Error, Result};
 
 pub fn edit(path: &Path, readers: &Readers, keyring: &Keyring) -> Result<()> {
-    let (host, draft) = (Host::local(), path.with_added_extension("draft"));
+    let host = Host::local();
+    let draft = path.with_added_extension("draft");
     let (sealer, old) = match host.read_if_exists(path)? {
         Some(sealed) if vault::is_vault(&sealed) => {
             let envelope = vault::Envelope::parse(&sealed)?;
@@ -45,7 +46,8 @@ pub fn edit(path: &Path, readers: &Readers, keyring: &Keyring) -> Result<()> {
 /// A folder that is held in memory.
 fn memory_folder() -> PathBuf {
     use nix::sys::statfs::{TMPFS_MAGIC, statfs};
-    let (host, fallback) = (Host::local(), std::env::temp_dir());
+    let host = Host::local();
+    let fallback = std::env::temp_dir();
     let is_fit = |folder: &PathBuf| {
         statfs(folder).is_ok_and(|found| found.filesystem_type() == TMPFS_MAGIC)
             && host.can_access(folder, libc::W_OK).unwrap_or(false)

@@ -19,7 +19,8 @@ pub fn import(file: &Path, destination: &Path, sealer: &Sealer, keyring: &Keyrin
         );
     }
     let read = keyring.read(file)?;
-    let (plain, mut inline) = (Zeroizing::new(read.bytes), BTreeMap::new());
+    let plain = Zeroizing::new(read.bytes);
+    let mut inline = BTreeMap::new();
     secrets::parse(&plain, file).unwrap_or_default().each_leaf(&mut |leaf| {
         if matches!(leaf.data(), Data::Sealed(_)) {
             inline.insert(leaf.origin().line as usize, leaf.clone());
@@ -37,7 +38,8 @@ pub fn import(file: &Path, destination: &Path, sealer: &Sealer, keyring: &Keyrin
 
 /// The text with each `!vault` block, by the line that it starts on, as a quoted string. Comments stay.
 fn opened_in_place(text: &[u8], inline: &BTreeMap<usize, Value>, keyring: &Keyring) -> Result<Vec<u8>> {
-    let (text, mut out) = (String::from_utf8_lossy(text), String::new());
+    let text = String::from_utf8_lossy(text);
+    let mut out = String::new();
     let mut lines = (1..).zip(text.split_inclusive('\n'));
     while let Some((number, line)) = lines.next() {
         let Some(sealed) = inline.get(&number) else {

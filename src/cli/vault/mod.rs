@@ -140,7 +140,8 @@ fn store_above(path: &Path) -> Result<Store> {
 
 /// `web`, `secrets/web.yml` and `secrets/web.yml.age` are the same file, which need not exist.
 fn locate(name: &Path) -> Result<PathBuf> {
-    let (host, path) = (Host::local(), std::path::absolute(name)?);
+    let host = Host::local();
+    let path = std::path::absolute(name)?;
     let is_name = !host.is_file(sealer::sealed_name(&path))
         && !name.extension().is_some_and(|ending| ["age", "yml", "yaml"].iter().any(|known| ending == *known));
     Ok(match host.read_range(&path, 0, 256) {
@@ -198,10 +199,8 @@ fn who(file: &Path) -> Result<()> {
     let store = store_above(file)?;
     let audience = Audience::of(&store)?;
     let locked = audience.lock.files.get(&store.relative(file)).map(|locked| &locked.recipients);
-    let (readers, is_granted) = (
-        audience.readers(file, None)?,
-        store.grants.iter().any(|grant| file.ends_with(format!("{}.yml.age", grant.name))),
-    );
+    let readers = audience.readers(file, None)?;
+    let is_granted = store.grants.iter().any(|grant| file.ends_with(format!("{}.yml.age", grant.name)));
     if !Host::local().exists(file) && !is_granted {
         crate::bail!("there is no {}", shown(file));
     }

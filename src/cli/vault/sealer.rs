@@ -87,7 +87,8 @@ impl<'a> Sealer<'a> {
     }
 
     pub fn write(&self, path: &Path, plain: &[u8]) -> Result<()> {
-        let (variables, sealed) = (variables(path, plain)?, self.seal(path, plain)?);
+        let variables = variables(path, plain)?;
+        let sealed = self.seal(path, plain)?;
         path.parent().map_or(Ok(()), own::make_open_folder)?;
         own::write(path, &sealed, 0o644)?;
         let Sealer::Age(readers) = self else {

@@ -69,8 +69,8 @@ fn exchange(credentials: &str, scopes: &str) -> Result<String> {
             .and_then(Value::as_str)
             .ok_or_else(|| Error::new(format!("the credentials have no `{name}`")))
     };
-    let (url, mut form) =
-        (field("token_uri").unwrap_or(TOKEN_URL), url::form_urlencoded::Serializer::new(String::new()));
+    let url = field("token_uri").unwrap_or(TOKEN_URL);
+    let mut form = url::form_urlencoded::Serializer::new(String::new());
     match field("type")? {
         "service_account" => {
             let now = jiff::Timestamp::now().as_second();

@@ -63,15 +63,19 @@ impl Inventory {
         let texts = |key| {
             Ok::<_, Error>(option(key)?.one_or_many().iter().map(|item| item.text().into_owned()).collect::<Vec<_>>())
         };
-        let (projects, zones, mut hostnames) = (texts("projects")?, texts("zones")?, texts("hostnames")?);
+        let projects = texts("projects")?;
+        let zones = texts("zones")?;
+        let mut hostnames = texts("hostnames")?;
         if projects.is_empty() {
             bail!("a gcp_compute inventory needs `projects`");
         }
         if hostnames.is_empty() {
             hostnames = ["public_ip", "private_ip", "name"].map(String::from).into();
         }
-        let (token, filter) = (auth::token(&option)?, conjunction(&texts("filters")?));
-        let (prefix, suffix) = (texts("vars_prefix")?.concat(), texts("name_suffix")?.concat());
+        let token = auth::token(&option)?;
+        let filter = conjunction(&texts("filters")?);
+        let prefix = texts("vars_prefix")?.concat();
+        let suffix = texts("name_suffix")?.concat();
         for project in &projects {
             for instance in instances(project, &filter, &token)? {
                 let vars = host_variables(instance, project);
@@ -87,7 +91,8 @@ impl Inventory {
                     "ungrouped",
                     common,
                 );
-                let (host, mut layers) = (self.add_host(&name, &Map::new()), Layers::default());
+                let host = self.add_host(&name, &Map::new());
+                let mut layers = Layers::default();
                 layers.add(Level::InventoryHost, self.own_vars(host));
                 layers.add(Level::InventoryHost, &vars.into());
                 self.construct(host, config, layers, sources)?;
@@ -123,7 +128,8 @@ fn instances(project: &str, filter: &str, token: &str) -> Result<Vec<Map>> {
     if let Ok(mut path) = url.path_segments_mut() {
         path.pop_if_empty().extend(["projects", project, "aggregated", "instances"]);
     }
-    let (mut found, mut pages) = (Vec::new(), vec![String::new()]);
+    let mut found = Vec::new();
+    let mut pages = vec![String::new()];
     loop {
         let query = [("filter", filter), ("pageToken", pages.last().map_or("", String::as_str))];
         url.query_pairs_mut().clear().extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()));

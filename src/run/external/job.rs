@@ -131,7 +131,8 @@ pub(crate) fn start(work: Work, arguments: Map, environment: Map, lifetime: Dura
 }
 
 fn store(host: &Host, path: &std::path::Path, result: Value) -> Result<()> {
-    let (ledger, text) = (Ledger::default(), json::Style::default().write(&result));
+    let ledger = Ledger::default();
+    let text = json::Style::default().write(&result);
     Gate::new(host, Policy::default(), &Unjournaled, &ledger)
         .write(&Write { default_mode: Some(0o600), ..Write::bytes(path, &text) })
         .map(drop)

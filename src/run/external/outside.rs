@@ -80,7 +80,8 @@ impl Program {
     }
 
     pub fn run(&self, arguments: Map, cx: &Context) -> Result<Outcome> {
-        let (convention, policy) = (Convention::of(&self.source), cx.gate.policy());
+        let convention = Convention::of(&self.source);
+        let policy = cx.gate.policy();
         if policy.check
             && convention != Convention::Python
             && memchr::memmem::find(&self.source, b"_ansible_check_mode").is_none()
@@ -205,6 +206,7 @@ pub(crate) fn outcome(module: &str, mut result: Map, cx: &Context) -> Result<Out
         .get("ansible_facts")
         .and_then(Value::as_map)
         .map(|facts| facts.iter().filter(|(name, _)| is_harmless(&name.text())).collect());
-    let (changed, skipped) = (Some(is_set("changed") == Some(true)), is_set("skipped") == Some(true));
+    let changed = Some(is_set("changed") == Some(true));
+    let skipped = is_set("skipped") == Some(true);
     Ok(Outcome { changed, skipped, effects: facts.map(Effect::Facts).into_iter().collect(), ..result.into() })
 }

@@ -12,11 +12,15 @@ impl Runner<'_> {
         match effect {
             Effect::AddHost { name, groups, vars } => {
                 let added = inventory.add_host(name, vars);
-                groups.iter().for_each(|group| inventory.join(added, group));
+                for group in groups {
+                    inventory.join(added, group);
+                }
             }
             Effect::JoinGroup { group, parents } => {
                 inventory.join(host, group);
-                parents.iter().try_for_each(|parent| inventory.nest(group, parent))?;
+                for parent in parents {
+                    inventory.nest(group, parent)?;
+                }
             }
             Effect::Reboot(command) => self.reboot = Some(command.argv.clone()),
             _ => learn(&mut self.world.learned[host], effect, self.world.project.files.merge),
@@ -41,7 +45,9 @@ impl Runner<'_> {
             }
         }
         listed.retain(|&host| !self.world.inventory.is_listed(host));
-        listed.into_iter().for_each(|vanished| self.stand_down(vanished, Standing::LeftPlay));
+        for vanished in listed {
+            self.stand_down(vanished, Standing::LeftPlay);
+        }
         Ok(())
     }
 

@@ -118,7 +118,9 @@ impl<'memory> Runner<'memory> {
         let included = self.load_includes(task, &name, &finished)?;
         let failed = finished.iter().any(|done| self.has_stopped(done.host));
         if failed && (once || fatal || self.too_many_failures()?) {
-            self.active(&batch).into_iter().for_each(|host| self.stand_down(host, Standing::Failed));
+            for host in self.active(&batch) {
+                self.stand_down(host, Standing::Failed);
+            }
         }
         included.iter().try_for_each(|(steps, hosts)| self.steps(steps, hosts))
     }
@@ -156,7 +158,8 @@ impl<'memory> Runner<'memory> {
         {
             return hosts.iter().map(run).collect();
         }
-        let (queue, finished) = (Mutex::new(hosts.iter().enumerate()), Mutex::new(Vec::new()));
+        let queue = Mutex::new(hosts.iter().enumerate());
+        let finished = Mutex::new(Vec::new());
         let next = || queue.lock().next();
         let work = || {
             while let Some((index, host)) = next() {
@@ -181,9 +184,13 @@ impl<'memory> Runner<'memory> {
         let host = done.host;
         for (delegate, effect) in std::mem::take(&mut done.effects) {
             let hosts = delegate.as_ref().map_or(sharers, std::slice::from_ref);
-            hosts.iter().try_for_each(|&host| self.take_effect(host, &effect))?;
+            for &host in hosts {
+                self.take_effect(host, &effect)?;
+            }
         }
-        sharers.iter().for_each(|&host| self.world.learned[host].set(&done.registered));
+        for &host in sharers {
+            self.world.learned[host].set(&done.registered);
+        }
         self.records[host].tasks_run += u32::from(!matches!(done.status, Status::Skipped | Status::Unreachable));
         if self.world.is_rehearsal(task) {
             done.ignored = true;

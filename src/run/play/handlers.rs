@@ -103,7 +103,8 @@ impl Runner<'_> {
     }
 
     pub fn notify(&mut self, task: &Task, done: &TaskReport) -> Result<()> {
-        let (host, topics) = (done.host, if done.changed { &done.topics[..] } else { &[] });
+        let host = done.host;
+        let topics = if done.changed { &done.topics[..] } else { &[] };
         for topic in topics {
             let handlers = self.handlers_for(topic);
             if handlers.is_empty() {
@@ -131,7 +132,9 @@ impl Runner<'_> {
         if node.is_none() || !self.world.options.runs_every_task() {
             self.pending.passed_over(&self.stage.key);
         }
-        if let Some(node) = node.filter(|_| self.pending.has_any()) {
+        if let Some(node) = node
+            && self.pending.has_any()
+        {
             let by_id: HashMap<_, _> =
                 self.by_precedence().into_iter().rev().map(|index| (self.handler_id(index), index)).collect();
             self.make_due(
@@ -191,8 +194,8 @@ impl Runner<'_> {
             self.make_due(host, topics.iter().flat_map(|topic| self.handlers_for(topic)).collect());
         }
         let mut index = 0;
-        while let Some(handler) =
-            self.handlers.all.get(index).map(|(handler, _)| handler.clone()).filter(|_| self.reboot.is_none())
+        while let Some(handler) = self.handlers.all.get(index).map(|(handler, _)| handler.clone())
+            && self.reboot.is_none()
         {
             let mut notified = self.active(hosts);
             notified.retain(|host| self.handlers.due.get(host).is_some_and(|due| due.contains(&index)));

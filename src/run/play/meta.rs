@@ -47,10 +47,14 @@ impl Runner<'_> {
             })?,
             // A host in an `always` goes on after it; the others come back with the next play.
             Meta::ClearHostErrors => {
-                chosen.iter().for_each(|&host| self.records[host].errors_cleared += 1);
+                for &host in &chosen {
+                    self.records[host].errors_cleared += 1;
+                }
                 let stopped =
                     [Standing::Failed, Standing::Unreachable].map(|standing| self.with_standing(&chosen, standing));
-                stopped.concat().into_iter().for_each(|host| self.records[host].standing = Standing::LeftPlay);
+                for host in stopped.concat() {
+                    self.records[host].standing = Standing::LeftPlay;
+                }
             }
         }
         Ok(())

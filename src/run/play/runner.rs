@@ -63,7 +63,8 @@ pub(super) struct Runner<'a> {
 impl Runner<'_> {
     pub fn run(mut self, plays: &[Arc<Play>]) -> Summary {
         let error = self.plays(plays).err();
-        let (mut hosts, mut summary) = (BTreeMap::new(), Summary::default());
+        let mut hosts = BTreeMap::new();
+        let mut summary = Summary::default();
         for (host, record) in self.records.iter().enumerate() {
             summary.failed |= record.standing == Standing::Failed;
             summary.unreachable |= record.standing == Standing::Unreachable;
@@ -131,8 +132,8 @@ impl Runner<'_> {
         let needs_facts =
             |host: &HostId| gathering != "smart" || !self.world.learned[*host].facts().contains_key("module_setup");
         if view.flag(Keyword::GatherFacts)?.unwrap_or(gathering != "explicit") {
-            let (without_facts, start_at): (Vec<_>, _) =
-                (hosts.iter().copied().filter(needs_facts).collect(), self.start_at.take());
+            let without_facts: Vec<_> = hosts.iter().copied().filter(needs_facts).collect();
+            let start_at = self.start_at.take();
             self.steps(&play.gather_facts, &without_facts)?;
             self.start_at = start_at;
         }
@@ -169,7 +170,9 @@ impl Runner<'_> {
     /// Makes the hosts with this standing active again, and names them.
     pub fn restore(&mut self, hosts: &[HostId], standing: Standing) -> Vec<HostId> {
         let restored = self.with_standing(hosts, standing);
-        restored.iter().for_each(|&host| self.records[host].standing = Standing::Active);
+        for &host in &restored {
+            self.records[host].standing = Standing::Active;
+        }
         restored
     }
 

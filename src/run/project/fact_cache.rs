@@ -35,7 +35,9 @@ impl World {
             json::parse(&Host::local().read_text(&file).ok()??).ok()?.into_map()
         };
         for host in (0..self.inventory.len()).filter(|_| !self.options.flush_cache) {
-            self.cache_file(host).and_then(read).iter().for_each(|facts| self.learned[host].add_facts(facts));
+            if let Some(facts) = &self.cache_file(host).and_then(read) {
+                self.learned[host].add_facts(facts);
+            }
         }
     }
 

@@ -156,7 +156,8 @@ impl World {
 
     /// The hosts that `pattern` names, within the limit.
     pub fn select(&self, pattern: &str, complain: bool) -> Result<Vec<HostId>> {
-        let (mut hosts, limit) = (self.matching(pattern, complain)?, self.limit()?);
+        let mut hosts = self.matching(pattern, complain)?;
+        let limit = self.limit()?;
         hosts.retain(|host| limit.as_ref().is_none_or(|limit| limit.contains(host)));
         Ok(hosts.into_iter().collect())
     }
@@ -230,9 +231,9 @@ fn complete(options: &mut Options, settings: &Settings) {
     if options.inventories.is_empty() {
         let configured = settings.list(Setting::HostList, ',').map(|source| settings.path(Setting::HostList, source));
         let (found, missing): (Vec<_>, Vec<_>) = configured.partition(|path| Host::local().exists(path));
-        missing
-            .iter()
-            .for_each(|path| report::warn(&format!("the configured inventory {} does not exist", path.display())));
+        for path in &missing {
+            report::warn(&format!("the configured inventory {} does not exist", path.display()));
+        }
         let usual = (settings.get(Setting::HostList).is_none() && Host::local().exists(DEFAULT_INVENTORY))
             .then(|| DEFAULT_INVENTORY.into());
         options.inventories = found.iter().map(|path| path.to_string_lossy().into()).chain(usual).collect();

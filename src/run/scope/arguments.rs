@@ -66,7 +66,8 @@ impl View<'_> {
     }
 
     fn defaults(&self, task: &Task, module: &ModuleRef, native: Option<&Module>) -> Result<Map> {
-        let (mut all, mut arguments) = (Map::new(), Map::new());
+        let mut all = Map::new();
+        let mut arguments = Map::new();
         for defaults in task.frame.gathered(Keyword::ModuleDefaults) {
             all.update(defaults.as_map().ok_or_else(|| {
                 Error::parse("module_defaults must be a mapping of modules to their arguments", defaults.origin())

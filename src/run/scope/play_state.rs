@@ -76,7 +76,9 @@ impl PlayState {
 
     /// An included role is `listed` among the play's only if it is public.
     pub fn add_roles(&mut self, roles: &[Arc<Role>], listed: bool) {
-        roles.iter().filter(|role| role.public).for_each(|role| role.files.add_variables(&mut self.layers));
+        for role in roles.iter().filter(|role| role.public) {
+            role.files.add_variables(&mut self.layers);
+        }
         if listed || roles.first().is_some_and(|role| role.public) {
             self.roles.extend_from_slice(roles);
         }
@@ -148,7 +150,8 @@ impl PlayState {
         };
         let sizes: Option<Vec<usize>> = serial.one_or_many().iter().map(size).collect();
         let sizes = sizes.ok_or_else(|| Error::parse("serial takes numbers and percentages", serial.origin()))?;
-        let (mut batches, mut rest) = (Vec::new(), hosts);
+        let mut batches = Vec::new();
+        let mut rest = hosts;
         while !rest.is_empty() {
             let (batch, later) = rest
                 .split_at(sizes.get(batches.len()).or(sizes.last()).map_or(rest.len(), |size| rest.len().min(*size)));

@@ -59,7 +59,9 @@ pub(crate) fn result_value(fields: &Map, status: Status, changed: bool) -> Map {
         Status::Ok | Status::Changed => result.set("failed", false),
     }
     for (text, lines) in [("stdout", "stdout_lines"), ("stderr", "stderr_lines")] {
-        if let Some(text) = fields.get(text).filter(|_| !fields.contains_key(lines)) {
+        if let Some(text) = fields.get(text)
+            && !fields.contains_key(lines)
+        {
             let split = text.text().replace("\r\n", "\n").split_terminator(['\n', '\r']).collect::<Value>();
             result.set(lines, split.marked_like(text));
         }

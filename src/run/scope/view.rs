@@ -67,7 +67,9 @@ impl<'a> View<'a> {
                 Err(error) if error.is(ErrorKind::Undefined) || self.at.host.is_none() => continue,
                 vars => vars?,
             };
-            self.layers.iter_mut().for_each(|layers| layers.add(Level::VarsFiles, &vars));
+            if let Ok(layers) = &mut self.layers {
+                layers.add(Level::VarsFiles, &vars);
+            }
         }
         Ok(())
     }
@@ -150,14 +152,18 @@ impl<'a> View<'a> {
 
 fn layers(world: &World, at: Position) -> Result<Layers> {
     let mut layers = Layers::new(world.project.files.merge);
-    at.stage.iter().for_each(|stage| layers.add_all(&stage.layers));
+    if let Some(stage) = &at.stage {
+        layers.add_all(&stage.layers);
+    }
     if let Some(host) = at.host {
         layers.add_all(world.inventory.variables(host, &world.project.files)?);
     }
-    at.learned
-        .iter()
-        .for_each(|learned| learned.add_to(&mut layers, world.project.settings.is_on(Setting::InjectFactsAsVars)));
-    at.frame.iter().for_each(|frame| frame.add_variables(&mut layers));
+    if let Some(learned) = &at.learned {
+        learned.add_to(&mut layers, world.project.settings.is_on(Setting::InjectFactsAsVars));
+    }
+    if let Some(frame) = &at.frame {
+        frame.add_variables(&mut layers);
+    }
     layers.add(Level::Extra, &world.project.extra);
     Ok(layers)
 }

@@ -132,7 +132,8 @@ impl<'a> Execution<'a> {
         inclusions: &mut Vec<Inclusion>,
     ) -> ItemResult {
         (self.earlier, self.learned) = (Some(Vec::new()), Some(self.services.world.learned[self.host].clone()));
-        let (mut whole, keeps_results) = (ItemResult { skipped: true, ..ItemResult::default() }, self.keeps_results());
+        let mut whole = ItemResult { skipped: true, ..ItemResult::default() };
+        let keeps_results = self.keeps_results();
         let mut added = std::collections::HashSet::new();
         for index in 0..items.len() {
             self.locals = items.locals(index);
@@ -204,8 +205,10 @@ impl<'a> Execution<'a> {
         let mut value = item.value();
         value.update(&self.locals);
         let previous = self.latest.replace(value.into());
-        if !std::mem::replace(&mut self.noted, true) {
-            self.earlier.iter_mut().for_each(|earlier| earlier.extend(previous.clone()));
+        if !std::mem::replace(&mut self.noted, true)
+            && let Some(earlier) = &mut self.earlier
+        {
+            earlier.extend(previous.clone());
         }
     }
 
@@ -292,7 +295,9 @@ impl<'a> Execution<'a> {
             return;
         }
         let learned = self.learned.get_or_insert_with(|| self.services.world.learned[self.host].clone());
-        item.effects.iter().for_each(|effect| learn(learned, effect, self.services.world.project.files.merge));
+        for effect in &item.effects {
+            learn(learned, effect, self.services.world.project.files.merge);
+        }
         self.note(item);
         for &keyword in if item.skipped { &[][..] } else { &[Keyword::ChangedWhen, Keyword::FailedWhen] } {
             let verdict = match self.holds(self.task.own(keyword)) {

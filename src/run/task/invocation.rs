@@ -41,7 +41,8 @@ impl<'a> Invocation<'a> {
     }
 
     fn attempt(&self) -> Result<ItemResult> {
-        let (view, task) = (self.view, self.task);
+        let view = self.view;
+        let task = self.task;
         if task.action.is_include() {
             let mut args = Map::new();
             view.add_rendered(
@@ -55,7 +56,8 @@ impl<'a> Invocation<'a> {
             });
         }
         let module = view.module(task)?;
-        let (native, arguments) = (builtin::find(module.name()), view.arguments(task, &module)?);
+        let native = builtin::find(module.name());
+        let arguments = view.arguments(task, &module)?;
         let delegate = view.keyword(Keyword::DelegateTo)?.filter(Value::is_truthy);
         let mut topics = Vec::new();
         // A topic that cannot be rendered only matters if there is a change.
@@ -87,8 +89,8 @@ impl<'a> Invocation<'a> {
         let world = self.services.world;
         let delegated = delegate
             .map(|name| View::new(world, Position { host: world.inventory.find(name), learned: None, ..self.view.at }));
-        let (name, view) =
-            (delegate.unwrap_or(world.inventory.name(self.execution.host)), delegated.as_ref().unwrap_or(self.view));
+        let name = delegate.unwrap_or(world.inventory.name(self.execution.host));
+        let view = delegated.as_ref().unwrap_or(self.view);
         view.check_implicit_local(
             name,
             delegate.is_some_and(|name| name != world.inventory.name(self.execution.host)),
@@ -104,7 +106,8 @@ impl<'a> Invocation<'a> {
         delegate: Option<&str>,
         topics: &[String],
     ) -> Result<ItemResult> {
-        let (view, world) = (self.view, self.services.world);
+        let view = self.view;
+        let world = self.services.world;
         let on_controller = native.is_some_and(|module| module.on_controller);
         let (host, on_node) = if on_controller { (Host::local().clone(), true) } else { self.target(delegate)? };
         let environment = if on_controller { Map::new() } else { view.environment(self.task)? };
@@ -175,7 +178,7 @@ impl<'a> Invocation<'a> {
                 job::start(work, arguments, environment, lifetime, &cx)
             }
             Some(lifetime) => job::await_here(&work, arguments, lifetime, &cx),
-            None if !on_node && native.is_some_and(|module| module.surveys) => {
+            None if !on_node && native.is_some_and(|module| module.runs_remotely) => {
                 job::run_there(work, arguments, environment, &cx)
             }
             None => work.run(arguments, &cx),

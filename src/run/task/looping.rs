@@ -41,7 +41,8 @@ impl Loop {
             )
         };
         let flag = |key| Ok::<_, Error>(control(key)?.and_then(|flag| flag.to_bool()));
-        let (variable, index_variable) = (control("loop_var")?.unwrap_or("item".into()), control("index_var")?);
+        let variable = control("loop_var")?.unwrap_or("item".into());
+        let index_variable = control("index_var")?;
         index_variable.iter().chain([&variable]).try_for_each(vars::check_name)?;
         Ok(Some(Loop {
             label: task.loop_control("label").cloned(),
@@ -65,7 +66,8 @@ impl Loop {
     }
 
     pub fn locals(&self, index: usize) -> Map {
-        let (items, length) = (self.items.one_or_many(), self.len());
+        let items = self.items.one_or_many();
+        let length = self.len();
         let mut locals = map! { &self.variable => &items[index], "ansible_loop_var" => &self.variable };
         if let Some(name) = &self.index_variable {
             locals.extend(map! { name => index, "ansible_index_var" => name });

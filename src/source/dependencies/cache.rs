@@ -66,7 +66,8 @@ impl Cache {
 
     /// Keeps a folder's files, and gives their hash.
     pub(super) fn keep(&self, folder: &Path) -> Result<String> {
-        let (sha256, mut archive) = (content::digest(folder)?, Vec::new());
+        let sha256 = content::digest(folder)?;
+        let mut archive = Vec::new();
         content::pack(folder, &mut archive)?;
         own::make_folder(&self.folder.join("archives"))?;
         own::write(&self.archive(&sha256), &archive, 0o600).map(|()| sha256)
@@ -81,8 +82,8 @@ impl Cache {
     /// The whole tree of a git repository.
     pub(super) fn clone_tree(&self, url: &str, wanted: &Wanted) -> Result<(Unpacked, Revision)> {
         let scratch = self.scratch()?;
-        let (source, path) =
-            (Source::new(self.address(url)?, self.access.clone(), scratch.path()), scratch.path().join("tree"));
+        let source = Source::new(self.address(url)?, self.access.clone(), scratch.path());
+        let path = scratch.path().join("tree");
         let revision = source.fetch(wanted)?;
         own::make_folder(&path)?;
         source.mended(|store| {
@@ -113,10 +114,7 @@ impl Cache {
 
     /// An archive or a folder of the repository.
     pub(super) fn local(&self, path: &Path, kind: Kind) -> Result<Unpacked> {
-        let archive = match path.is_dir() {
-            true => self.archive(&self.keep(path)?),
-            false => path.into(),
-        };
+        let archive = if path.is_dir() { self.archive(&self.keep(path)?) } else { path.into() };
         self.unwrap(File::open(&archive).map_err(Error::io("read", &archive))?, kind)
     }
 
@@ -172,7 +170,8 @@ impl Cache {
         checkout: &Path,
         folder: &Path,
     ) -> Result<()> {
-        let (host, stamp_file) = (Host::local(), self.folder.join("installed.stamp"));
+        let host = Host::local();
+        let stamp_file = self.folder.join("installed.stamp");
         // No program can set the time of an inode's last change, so equal times mean untouched files.
         let stamp = || {
             let files = host.walk(folder, Walk::default()).unwrap_or_default();
@@ -192,12 +191,11 @@ impl Cache {
         let fresh = entries
             .iter()
             .map(|entry| (!is_right(entry)).then(|| self.files(entry, requirements, checkout)).transpose());
-        let (fresh, next) = (fresh.collect::<Result<Vec<_>>>()?, self.scratch()?);
+        let fresh = fresh.collect::<Result<Vec<_>>>()?;
+        let next = self.scratch()?;
         for (entry, files) in entries.iter().zip(&fresh) {
-            let (from, to) = (
-                files.as_ref().map_or(folder.join(entry.place()), |files| files.path.clone()),
-                next.path().join(entry.place()),
-            );
+            let from = files.as_ref().map_or(folder.join(entry.place()), |files| files.path.clone());
+            let to = next.path().join(entry.place());
             to.parent()
                 .map_or(Ok(()), own::make_open_folder)
                 .and_then(|()| fs::rename(from, &to))

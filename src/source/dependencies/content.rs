@@ -38,7 +38,8 @@ fn files(folder: &Path) -> Result<impl Iterator<Item = Entry>> {
 /// The SHA-256 of a list that has, for each file in order: its kind, a space, the SHA-256 of its content or
 /// target, a space, its path, and a zero byte. Lock files hold it, so it can never change.
 pub fn digest(folder: &Path) -> Result<String> {
-    let (host, mut list) = (Host::local(), Vec::new());
+    let host = Host::local();
+    let mut list = Vec::new();
     let real_folder = host.real_path(folder)?;
     for entry in files(folder)? {
         let path = folder.join(entry.path());
@@ -84,8 +85,8 @@ pub fn unpack(archive: File, folder: &Path) -> Result<()> {
     };
     for member in tar::Archive::new(stream.take(LARGEST)).entries().map_err(damaged)? {
         let mut member = member.map_err(damaged)?;
-        let (kind, target) =
-            (member.header().entry_type(), member.link_name().map_err(damaged)?.unwrap_or_default().into_owned());
+        let kind = member.header().entry_type();
+        let target = member.link_name().map_err(damaged)?.unwrap_or_default().into_owned();
         let path = place(folder, &member.path().map_err(damaged)?)?;
         if !matches!(kind, EntryType::Regular | EntryType::Symlink | EntryType::Link) {
             continue;

@@ -67,7 +67,8 @@ pub fn servers<'a>(cache: &'a Cache, named: Option<&str>, folder: &Path) -> Resu
 
 /// An archive that a server named earlier, with that server's token if the archive is on it.
 pub fn download(cache: &Cache, url: &str, folder: &Path) -> Result<File> {
-    let (servers, address) = (servers(cache, None, folder)?, cache.address(url)?);
+    let servers = servers(cache, None, folder)?;
+    let address = cache.address(url)?;
     match servers.iter().find(|server| server.address.origin() == address.origin()) {
         Some(server) => server.download(url),
         None => cache.download(url),

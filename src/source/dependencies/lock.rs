@@ -61,7 +61,9 @@ impl Entry {
 impl fmt::Display for Entry {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} {}", self.kind, self.name)?;
-        self.version.iter().try_for_each(|version| write!(formatter, " {version}"))?;
+        if let Some(version) = &self.version {
+            write!(formatter, " {version}")?;
+        }
         self.commit.iter().try_for_each(|commit| write!(formatter, " ({commit:.10})"))
     }
 }

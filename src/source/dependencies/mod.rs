@@ -116,7 +116,9 @@ fn remember(lock: &Lock, set: &Path, sets: &Path, cache: &Cache) -> Result<()> {
     File::open(set).and_then(|file| file.set_modified(SystemTime::now())).map_err(Error::io("write", set))?;
     let all = newest_first(sets);
     let (kept, old) = all.split_at(all.len().min(SETS_KEPT));
-    old.iter().try_for_each(|set| own::remove(set))?;
+    for set in old {
+        own::remove(set)?;
+    }
     let used = kept.iter().filter_map(|set| Lock::read(set).ok()?).flat_map(|lock| lock.dependencies);
     cache.keep_only(&used.map(|entry| entry.sha256).collect::<Vec<_>>())
 }
@@ -132,7 +134,8 @@ pub struct Relock<'a> {
 impl Relock<'_> {
     /// Writes the lock file, and gives a line for each entry that came, went or moved.
     pub fn run(&self, cache: &Cache) -> Result<Vec<String>> {
-        let (requirements, path) = (requirement::read(self.folder)?, self.folder.join(LOCK_FILE));
+        let requirements = requirement::read(self.folder)?;
+        let path = self.folder.join(LOCK_FILE);
         if !REQUIREMENT_FILES.iter().any(|file| Host::local().exists(self.folder.join(file))) {
             let message = format!("{} has no requirements.yml", self.folder.display());
             return Err(Error::of(ErrorKind::NothingToRun, message).hint("run it in the repository's top folder"));

@@ -147,10 +147,12 @@ impl Requirement {
             field(entry, "src").or(field(entry, "role")).or(field(entry, "name")).or(entry.as_str().map(Into::into));
         let written = written.ok_or_else(|| Error::parse("this role has neither `src` nor `name`", entry.origin()))?;
         let mut parts = written.split(',').map(|part| Some(part.trim().to_owned()).filter(|part| !part.is_empty()));
-        let (source, version, name) =
-            (parts.next().flatten().unwrap_or_default(), parts.next().flatten(), parts.next().flatten());
+        let source = parts.next().flatten().unwrap_or_default();
+        let version = parts.next().flatten();
+        let name = parts.next().flatten();
         let name = field(entry, "name").or(field(entry, "role")).filter(|name| *name != written).or(name);
-        let (scm, is_url) = (field(entry, "scm"), source.contains(':'));
+        let scm = field(entry, "scm");
+        let is_url = source.contains(':');
         let via = match scm
             .as_deref()
             .or(source.split_once('+').map(|(scm, _)| scm).filter(|scm| ["git", "hg"].contains(scm)))
@@ -183,7 +185,8 @@ impl Requirement {
 
     /// A mapping, or `name[:version]`, or `git+URL[#/folder][,version]`.
     pub fn collection(entry: &Value) -> Result<Requirement> {
-        let (name, server) = (field(entry, "name").or(entry.as_str().map(Into::into)), field(entry, "source"));
+        let name = field(entry, "name").or(entry.as_str().map(Into::into));
+        let server = field(entry, "source");
         let kind = field(entry, "type");
         let is_elsewhere = kind.as_deref().is_some_and(|kind| kind != "galaxy");
         let written = server.clone().filter(|_| is_elsewhere).or(name);

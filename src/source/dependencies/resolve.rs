@@ -54,8 +54,11 @@ pub fn resolve(
     let (entries, servers, versions, releases, conflict) = Default::default();
     let mut resolver =
         Resolver { requirements, old, cache, folder, server, entries, servers, versions, releases, tries: 0, conflict };
-    let (mut ahead, mut on_galaxy) = (VecDeque::from(requirements.to_vec()), Vec::new());
-    while let Some(next) = ahead.pop_front().filter(|_| resolver.entries.len() < MOST_ENTRIES) {
+    let mut ahead = VecDeque::from(requirements.to_vec());
+    let mut on_galaxy = Vec::new();
+    while let Some(next) = ahead.pop_front()
+        && resolver.entries.len() < MOST_ENTRIES
+    {
         match (next.kind, next.via) {
             (Kind::Collection, Via::Galaxy) => on_galaxy.push(next),
             _ => ahead.extend(resolver.fix(&next).map_err(|error| unmet(error, &next))?),
@@ -122,7 +125,9 @@ impl<'a> Resolver<'a> {
 
     /// Adds a role, or the collections of one source, and gives what those need. The first to take a name keeps it.
     fn fix(&mut self, requirement: &Requirement) -> Result<Vec<Requirement>> {
-        let (wanted, kind, mut needs) = (requirement.to_string(), requirement.kind, Vec::new());
+        let wanted = requirement.to_string();
+        let kind = requirement.kind;
+        let mut needs = Vec::new();
         if self.entries.iter().any(|entry| entry.wanted == wanted)
             || kind == Kind::Role && self.has(kind, &requirement.role_name()).is_some()
         {
@@ -141,11 +146,14 @@ impl<'a> Resolver<'a> {
                 } else {
                     String::new()
                 };
-                let (wanted, via, source, sha256) =
-                    (wanted.clone(), requirement.via, public(&source), self.cache.keep(&path)?);
+                let wanted = wanted.clone();
+                let via = requirement.via;
+                let source = public(&source);
+                let sha256 = self.cache.keep(&path)?;
                 needs.extend(self.needs(kind, &path)?);
                 if self.has(kind, &name).is_none() {
-                    let (version, commit) = (own_version.or(version.clone()), commit.clone());
+                    let version = own_version.or(version.clone());
+                    let commit = commit.clone();
                     self.entries.push(Entry { name, kind, wanted, via, source, folder, version, commit, sha256 });
                 }
             }
@@ -163,7 +171,8 @@ impl<'a> Resolver<'a> {
     }
 
     fn fetch(&mut self, requirement: &Requirement) -> Result<Found> {
-        let (cache, Requirement { kind, source, version, .. }) = (self.cache, requirement);
+        let cache = self.cache;
+        let Requirement { kind, source, version, .. } = requirement;
         let plain = |files| Found { files, source: source.clone(), version: None, commit: None };
         match requirement.via {
             Via::Path => Ok(plain(cache.local(&self.folder.join(source), *kind)?)),
@@ -186,7 +195,8 @@ impl<'a> Resolver<'a> {
                         chosen.or(Some(range).filter(|range| role.versions.is_empty() && !range::is_range(range)));
                     let chosen =
                         chosen.ok_or_else(|| Error::new(format!("{} has no such version", server.address.url())))?;
-                    let (source, version) = (role.archive(chosen), Some(chosen.to_owned()));
+                    let source = role.archive(chosen);
+                    let version = Some(chosen.to_owned());
                     return Ok(Found {
                         files: cache.unwrap(server.download(&source)?, *kind)?,
                         source,
@@ -254,10 +264,11 @@ impl<'a> Resolver<'a> {
             need.version.is_some()
                 && version_of(&need.source).is_some_and(|version| !range::allows(&ranges(&need.source), &version))
         };
-        let (broken, next) =
-            (needs.iter().find(is_broken), needs.iter().find(|need| version_of(&need.source).is_none()));
+        let broken = needs.iter().find(is_broken);
+        let next = needs.iter().find(|need| version_of(&need.source).is_none());
         let Some(need) = broken.or(next) else { return Ok(Some(chosen.clone())) };
-        let (name, range) = (&need.source, ranges(&need.source));
+        let name = &need.source;
+        let range = ranges(&need.source);
         self.conflict =
             format!("no version of the collection {name} meets '{}'", if range.is_empty() { "*" } else { &range });
         if broken.is_some() {

@@ -118,7 +118,8 @@ pub(super) fn download(
 
 /// A bundle is lines of refs, an empty line, and a pack.
 fn unbundle(file: File, store: &Store) -> io::Result<()> {
-    let (mut bundle, mut line) = (BufReader::new(file), Vec::new());
+    let mut bundle = BufReader::new(file);
+    let mut line = Vec::new();
     while bundle.read_until(b'\n', &mut line)? > 1 {
         line.clear();
     }

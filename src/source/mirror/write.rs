@@ -77,10 +77,13 @@ fn fetch_all(source: &Source) -> Result<Vec<Ref>> {
 
 impl Update<'_> {
     fn releases(&mut self, source: &Source, wanted: Option<&Wanted>) -> Result<()> {
-        let (all, store) = (fetch_all(source)?, Store::open(&source.store_path())?);
+        let all = fetch_all(source)?;
+        let store = Store::open(&source.store_path())?;
         let mut refs: Vec<_> =
             all.iter().filter(|found| wanted.is_none_or(|wanted| wanted.covers(found, &all))).cloned().collect();
-        if let Some(wanted) = wanted.filter(|_| refs.is_empty()) {
+        if let Some(wanted) = wanted
+            && refs.is_empty()
+        {
             return Err(web::not_fetched(&source.address, wanted.not_found(&all)));
         }
         let known = self.index.repositories.get("").map(|known| known.refs.clone()).unwrap_or_default();
@@ -163,13 +166,16 @@ impl Update<'_> {
     }
 
     fn binary(&mut self) -> Result<()> {
-        let (host, own_file) = (Host::local(), std::env::current_exe()?);
+        let host = Host::local();
+        let own_file = std::env::current_exe()?;
         let name = format!("haler-{}-{}", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH);
-        let (path, sha256) = (format!("bin/{name}"), host.hash(&own_file, Algorithm::Sha256)?);
+        let path = format!("bin/{name}");
+        let sha256 = host.hash(&own_file, Algorithm::Sha256)?;
         if host.hash(self.folder.join(&path), Algorithm::Sha256).ok().as_ref() != Some(&sha256) {
             self.add(&path, &own_file, 0o755)?;
         }
-        let (sum_file, line) = (self.folder.join(format!("{path}.sha256")), format!("{sha256}  {name}\n"));
+        let sum_file = self.folder.join(format!("{path}.sha256"));
+        let line = format!("{sha256}  {name}\n");
         if host.read_text(&sum_file)?.as_ref() != Some(&line) {
             own::write(&sum_file, line.as_bytes(), 0o644)?;
         }
@@ -178,7 +184,8 @@ impl Update<'_> {
     }
 
     fn add(&mut self, path: &str, source: &Path, mode: u32) -> Result<()> {
-        let (system, destination) = (Host::local().system(), self.folder.join(path));
+        let system = Host::local().system();
+        let destination = self.folder.join(path);
         destination
             .parent()
             .map_or(Ok(()), own::make_open_folder)
@@ -193,13 +200,16 @@ impl Update<'_> {
 
 /// Writes the objects that `refs` reach and `known` do not, as gitformat-bundle(5) has it. Says whether there were any.
 fn write_bundle(store: &Store, refs: &[&Ref], known: &HashSet<&String>, path: &Path) -> Result<bool, Fault> {
-    let (mut builder, mut needed) = (store.repository.packbuilder()?, BTreeSet::new());
+    let mut builder = store.repository.packbuilder()?;
+    let mut needed = BTreeSet::new();
     let walk = || -> Result<_, git2::Error> {
         let mut walk = store.repository.revwalk()?;
         refs.iter()
             .filter_map(|found| store.commit(&found.object).ok())
             .try_for_each(|commit| walk.push(commit.id()))?;
-        known.iter().filter_map(|tip| store.commit(tip).ok()).try_for_each(|commit| walk.hide(commit.id()))?;
+        for commit in known.iter().filter_map(|tip| store.commit(tip).ok()) {
+            walk.hide(commit.id())?;
+        }
         Ok(walk)
     };
     builder.insert_walk(&mut walk()?)?;

@@ -37,7 +37,8 @@ pub(super) fn check_ssh(signed: &Signed) -> Result<()> {
     })?;
     openssh::check(signed, &String::from_utf8_lossy(&host.read(file)?))?;
     let Some(list) = setting("gpg.ssh.revocationFile").filter(|list| host.exists(list)) else { return Ok(()) };
-    let (key, revoked) = (openssh::signing_key(signed)?, host.read(&list)?);
+    let key = openssh::signing_key(signed)?;
+    let revoked = host.read(&list)?;
     let is_revoked = if revoked.starts_with(b"SSHKRL") {
         let text = match key.certificate() {
             Some(certificate) => certificate.to_openssh(),

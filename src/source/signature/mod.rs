@@ -99,7 +99,8 @@ impl Source {
 }
 
 fn extract(store: &Store, id: &str, name: Option<&str>) -> Result<Result<Signed>, Fault> {
-    let (object, unsigned) = (store.object(id)?, || Error::new("it is not signed"));
+    let object = store.object(id)?;
+    let unsigned = || Error::new("it is not signed");
     let Some(tag) = object.as_tag() else {
         let time = object.peel_to_commit()?.time().seconds();
         return match store.repository.extract_signature(&object.id(), None) {

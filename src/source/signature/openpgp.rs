@@ -75,7 +75,8 @@ fn is_live<'s>(created: Timestamp, bindings: impl Iterator<Item = &'s Signature>
 }
 
 fn primary_is_live(key: &SignedPublicKey, must_sign: bool) -> bool {
-    let (primary, details) = (&key.primary_key, &key.details);
+    let primary = &key.primary_key;
+    let details = &key.details;
     let certified = details.users.iter().flat_map(|user| {
         let is_sound = |signature: &&Signature| signature.verify_certification(primary, Tag::UserId, &user.id).is_ok();
         user.signatures
@@ -106,7 +107,8 @@ pub(super) fn check(signed: &Signed, files: &[Vec<u8>]) -> Result<()> {
     } else if signature.created().is_none_or(|created| has_passed(created, life)) {
         bail!("its signature has expired");
     }
-    let (payload, mut verdicts) = (&signed.payload[..], Vec::new());
+    let payload = &signed.payload[..];
+    let mut verdicts = Vec::new();
     let revocations: Vec<_> = files.iter().flat_map(|file| revocations_in(file)).collect();
     for mut key in files.iter().flat_map(|file| keys_in(file)) {
         let own = revocations.iter().filter(|revocation| revocation.verify_key(&key.primary_key).is_ok());

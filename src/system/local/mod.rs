@@ -192,7 +192,9 @@ impl System for Local {
             address.as_sockaddr_in().map(|v4| v4.ip().into()).or(address.as_sockaddr_in6().map(|v6| v6.ip().into()))
         };
         let found = nix::ifaddrs::getifaddrs().map_err(io::Error::from)?.filter_map(|entry| {
-            let (address, netmask, broadcast) = (ip(entry.address)?, ip(entry.netmask)?, ip(entry.broadcast));
+            let address = ip(entry.address)?;
+            let netmask = ip(entry.netmask)?;
+            let broadcast = ip(entry.broadcast);
             Some(Address { interface: entry.interface_name, address, netmask, broadcast })
         });
         Ok(found.collect())
@@ -373,7 +375,8 @@ impl System for Local {
     }
 
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {
-        let (old, new) = (Place::find(from, false)?, Place::find(to, false)?);
+        let old = Place::find(from, false)?;
+        let new = Place::find(to, false)?;
         renameat(&old.folder, old.name.as_os_str(), &new.folder, new.name.as_os_str()).map_err(Error::io("move", from))
     }
 

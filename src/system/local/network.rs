@@ -68,7 +68,8 @@ fn wait<T>(receiver: &Receiver<Result<T>>) -> Result<Option<T>> {
 }
 
 fn start<T: Send + 'static, R: Read>(open: impl FnOnce() -> Result<(T, R)> + Send + 'static) -> Result<(T, Incoming)> {
-    let ((announce, opened), (send, pieces)) = (sync_channel(1), sync_channel(4));
+    let (announce, opened) = sync_channel(1);
+    let (send, pieces) = sync_channel(4);
     std::thread::Builder::new().spawn(move || match open() {
         Ok((head, stream)) => announce.send(Ok(head)).map_or((), |()| forward(stream, &send)),
         Err(error) => announce.send(Err(error)).unwrap_or(()),
@@ -106,9 +107,10 @@ pub fn request(request: Request) -> Result<(Head, Incoming)> {
         }
         let agent = agent(&request)?;
         let sends_body = request.body.is_some() || matches!(&*request.method, "POST" | "PUT" | "PATCH");
-        let response = match sends_body {
-            true => agent.run(message.body(request.body.unwrap_or_default()).map_err(ureq::Error::from)?),
-            false => agent.run(message.body(()).map_err(ureq::Error::from)?),
+        let response = if sends_body {
+            agent.run(message.body(request.body.unwrap_or_default()).map_err(ureq::Error::from)?)
+        } else {
+            agent.run(message.body(()).map_err(ureq::Error::from)?)
         };
         let (parts, body) = response?.into_parts();
         let headers = parts

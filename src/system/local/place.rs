@@ -117,7 +117,9 @@ impl Trail {
         let (folder, reached) =
             if path.is_absolute() { (start("/")?, "/".into()) } else { (start(".")?, std::env::current_dir()?) };
         let mut trail = Trail { folder, reached, missing: Vec::new() };
-        let (mut ahead, mut links, mut file_owner): (Vec<Step>, _, _) = (steps(path).collect(), 0, None);
+        let mut ahead: Vec<Step> = steps(path).collect();
+        let mut links = 0;
+        let mut file_owner = None;
         let own_uid = nix::unistd::geteuid().as_raw();
         while let Some(step) = ahead.pop() {
             let name = match step {

@@ -55,7 +55,10 @@ pub fn run(mut command: Command) -> Result<Output> {
     }
     let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
     let mut streams = pipes.map(|pipe| Stream { pipe: pipe.map(File::from), said: Vec::new() });
-    let (started, mut exited, mut stopping, mut nap) = (Instant::now(), None, None, Duration::from_micros(20));
+    let started = Instant::now();
+    let mut exited = None;
+    let mut stopping = None;
+    let mut nap = Duration::from_micros(20);
     let status = loop {
         let open = read_some(&mut streams);
         if let Some(status) = child.try_wait()? {
@@ -141,7 +144,8 @@ fn read_some(streams: &mut [Stream; 2]) -> bool {
 }
 
 pub fn end_group(child: &mut Child) {
-    let (group, asked) = (Pid::from_raw(child.id() as i32), Instant::now());
+    let group = Pid::from_raw(child.id() as i32);
+    let asked = Instant::now();
     let _ = killpg(group, Signal::SIGTERM);
     while matches!(child.try_wait(), Ok(None)) && asked.elapsed() < TERM_TO_KILL {
         std::thread::sleep(Duration::from_millis(5));

@@ -40,7 +40,8 @@ pub fn converse(command: &Command, prompts: Vec<Prompt>, echo: bool, limit: Opti
     let mut child = process.spawn().map_err(&failed)?;
     let _guarded = Guarded::new(child.id(), command.grace);
     drop(process);
-    let (mut terminal, mut said) = (File::from(terminal.master), Vec::new());
+    let mut terminal = File::from(terminal.master);
+    let mut said = Vec::new();
     let patience = Patience { each: command.timeout, end: limit.map(|limit| Instant::now() + limit) };
     let answered = answer(&mut terminal, &mut said, prompts, patience, || !matches!(child.try_wait(), Ok(None)));
     if let Err(error) = answered {
@@ -63,7 +64,9 @@ fn answer(
     mut has_exited: impl FnMut() -> bool,
 ) -> Result<()> {
     let patterns = prompts.iter().map(|prompt| Regex::new(&prompt.pattern)).collect::<Result<Vec<_>, _>>()?;
-    let (mut unanswered, mut since, mut buffer) = (String::new(), Instant::now(), [0; 4096]);
+    let mut unanswered = String::new();
+    let mut since = Instant::now();
+    let mut buffer = [0; 4096];
     loop {
         interrupt::check()?;
         if patience.each.is_some_and(|each| since.elapsed() > each)

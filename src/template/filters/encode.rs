@@ -149,7 +149,9 @@ fn to_yaml(call: &Call, nice: bool) -> Result<String> {
         explicit_start: start.flag(false),
         explicit_end: end.flag(false),
     };
-    let (behavior, keyring, mut found) = (vaulted.text_or("decrypt"), call.render.templar.scope.keyring(), false);
+    let behavior = vaulted.text_or("decrypt");
+    let keyring = call.render.templar.scope.keyring();
+    let mut found = false;
     let value = plain(call)?.map_leaves(&mut |leaf| {
         let Some(sealed) = keyring.sealed_form(&leaf).filter(|_| behavior != "decrypt") else { return leaf };
         found = true;

@@ -51,7 +51,8 @@ pub const FILTERS: &[Plugin] = plugins! {
     Entries "min" => |call| extreme(call, false);
     Entries "max" => |call| extreme(call, true);
     Entries "unique" => |call| {
-        let ([case_sensitive, attribute], mut seen) = (call.bind(["case_sensitive", "attribute"])?, IndexSet::new());
+        let [case_sensitive, attribute] = call.bind(["case_sensitive", "attribute"])?;
+        let mut seen = IndexSet::new();
         let keyed = keyed(call, case_sensitive, attribute)?;
         let has_options = !case_sensitive.flag(true) || attribute.value().is_some();
         if has_options && keyed.iter().any(|(key, _)| key.as_map().is_some() || key.is_list() && !key.is_tuple()) {
@@ -72,8 +73,10 @@ pub const FILTERS: &[Plugin] = plugins! {
     };
     Entries "slice" => |call| {
         let [count, fill] = call.bind(["slices", "fill_with"])?;
-        let (count, mut items) = (limits::list_length(limits::width(count.int()?)?)?.max(1), call.items()?.into_iter());
-        let (size, longer) = (items.len() / count, items.len() % count);
+        let count = limits::list_length(limits::width(count.int()?)?)?.max(1);
+        let mut items = call.items()?.into_iter();
+        let size = items.len() / count;
+        let longer = items.len() % count;
         let column = |index: usize| {
             let own = items.by_ref().take(size + usize::from(index < longer));
             own.chain(fill.value().filter(|_| index >= longer).cloned()).collect::<Value>()
@@ -102,7 +105,8 @@ fn items_if_any(call: &Call) -> Result<Vec<Value>> {
 }
 
 fn map(call: &Call) -> Result<Value> {
-    let (render, items) = (call.render, items_if_any(call)?.into_iter());
+    let render = call.render;
+    let items = items_if_any(call)?.into_iter();
     let Some((name, positional)) = call.positional.split_first() else {
         let [attribute, default] = call.options(["attribute", "default"])?;
         let attribute = attribute.required()?;
@@ -115,7 +119,8 @@ fn map(call: &Call) -> Result<Value> {
 }
 
 fn select(call: &Call, by_attribute: bool, wanted: bool) -> Result<Vec<Value>> {
-    let (render, mut given) = (call.render, call.positional.iter());
+    let render = call.render;
+    let mut given = call.positional.iter();
     let attribute = by_attribute.then(|| Arg::new("attribute", given.next()).required()).transpose()?;
     let test = given.next().map(|name| predicates::find(&render.consume(name)?.text())).transpose()?;
     let arguments = Arguments { positional: given.cloned().collect(), named: call.named.clone() };
@@ -201,7 +206,8 @@ fn random(call: &Call) -> Result<Value> {
     let [start, step, seed] = call.bind(["start", "step", "seed"])?;
     let mut random = Random::new(seed.value());
     if let Some(end) = call.input.as_int() {
-        let (start, step) = (i128::from(start.int_or(0)?), i128::from(step.int_or(1)?.max(1)));
+        let start = i128::from(start.int_or(0)?);
+        let step = i128::from(step.int_or(1)?.max(1));
         let count = u64::try_from((i128::from(end) - start + step - 1) / step).unwrap_or(0);
         return Ok(((start + step * i128::from(random.below(count)?)) as i64).into());
     }

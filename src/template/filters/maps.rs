@@ -60,7 +60,8 @@ pub fn entries(map: &Map, key_name: &str, value_name: &str) -> Vec<Value> {
 
 fn items_to_map(call: &Call) -> Result<Map> {
     let [key_name, value_name] = call.bind(["key_name", "value_name"])?;
-    let (key_name, value_name) = (key_name.text_or("key"), value_name.text_or("value"));
+    let key_name = key_name.text_or("key");
+    let value_name = value_name.text_or("value");
     let Some(items) = call.input.as_list() else {
         bail!("items2dict requires a list, got {} instead.", call.input.type_name())
     };
@@ -113,8 +114,8 @@ fn combine(call: &Call) -> Result<Map> {
     let Ok([recursive, lists]) = call.options(["recursive", "list_merge"]) else {
         bail!("'recursive' and 'list_merge' are the only valid keyword arguments")
     };
-    let (merging, mut merged) =
-        (Merging { recursive: recursive.flag(false), lists: &lists.text_or("replace") }, Map::new());
+    let merging = Merging { recursive: recursive.flag(false), lists: &lists.text_or("replace") };
+    let mut merged = Map::new();
     for term in
         [&call.input].into_iter().chain(&call.positional).flat_map(Value::one_or_many).filter(|term| !term.is_null())
     {
@@ -134,8 +135,8 @@ fn merge_by(call: &Call) -> Result<Value> {
         (None, Some(split)) => split,
         (None, None) => bail!("it needs the name of the key to merge by"),
     };
-    let (merging, mut merged) =
-        (Merging { recursive: recursive.flag(false), lists: &lists.text_or("replace") }, indexmap::IndexMap::new());
+    let merging = Merging { recursive: recursive.flag(false), lists: &lists.text_or("replace") };
+    let mut merged = indexmap::IndexMap::new();
     for item in super::lists::flatten(&[std::slice::from_ref(&call.input), others].concat(), 2, true)? {
         if let Some(key) = map_of(&item)?.get(index) {
             merging.merge(merged.entry(key.clone()).or_insert_with(Map::new), map_of(&item)?)?;
@@ -183,7 +184,9 @@ pub fn with_subelements(owners: Vec<&Value>, keys: &[Value], skip_missing: bool)
 
 fn rekey(call: &Call) -> Result<Map> {
     let [member, duplicates] = call.bind(["key", "duplicates"])?;
-    let (member, duplicates, mut map) = (member.required()?, duplicates.text_or("error"), Map::new());
+    let member = member.required()?;
+    let duplicates = duplicates.text_or("error");
+    let mut map = Map::new();
     if !matches!(&*duplicates, "error" | "overwrite") {
         bail!("duplicates parameter to rekey_on_member has unknown value '{duplicates}'");
     }
@@ -204,7 +207,8 @@ fn rekey(call: &Call) -> Result<Map> {
 
 fn with_keys(call: &Call, keep: bool) -> Result<Value> {
     let [targets, how] = call.bind(["target", "matching_parameter"])?;
-    let (targets, how) = (targets.required()?.one_or_many(), how.text_or("equal"));
+    let targets = targets.required()?.one_or_many();
+    let how = how.text_or("equal");
     let matches = |key: &str, target: &str| match &*how {
         "equal" => Ok(key == target),
         "starts_with" => Ok(key.starts_with(target)),
@@ -232,10 +236,14 @@ fn with_keys(call: &Call, keep: bool) -> Result<Value> {
 /// and any other in the order in which `query` names its keys.
 fn in_order_of(found: Value, source: &Value, query: &str) -> Value {
     fn collect<'v>(value: &'v Value, maps: &mut indexmap::IndexSet<&'v Value>) {
-        value.as_list().into_iter().flatten().for_each(|item| collect(item, maps));
+        for item in value.as_list().into_iter().flatten() {
+            collect(item, maps);
+        }
         if let Some(map) = value.as_map() {
             maps.insert(value);
-            map.values().for_each(|item| collect(item, maps));
+            for item in map.values() {
+                collect(item, maps);
+            }
         }
     }
     fn restore(value: &Value, maps: &indexmap::IndexSet<&Value>, query: &str) -> Value {

@@ -17,7 +17,8 @@ pub const FILTERS: &[Plugin] = plugins! {
         Ok(call.input.as_list().map_or_else(|| wrap(&call.input), |items| items.iter().map(wrap).collect()))
     };
     Contents "ipmath" => |call| {
-        let (net, amount) = (Net::required(&call.input)?, call.bind(["amount"])?[0].int()?);
+        let net = Net::required(&call.input)?;
+        let amount = call.bind(["amount"])?[0].int()?;
         let moved = net.number().checked_add_signed(amount.into()).and_then(|number| net.address(number));
         moved.map(|address| address.to_string()).ok_or_else(|| Error::new("the result is not an address"))
     };
@@ -176,7 +177,8 @@ impl Net {
     }
 
     fn wrapped(self) -> Value {
-        let (address, written) = (self.net.addr().to_string(), self.written());
+        let address = self.net.addr().to_string();
+        let written = self.written();
         if self.version() == 6 { written.replacen(&address, &format!("[{address}]"), 1) } else { written }.into()
     }
 
@@ -193,7 +195,8 @@ impl Net {
     }
 
     fn query(self, query: &str) -> Result<Value> {
-        let (net, address) = (self.net, self.net.addr());
+        let net = self.net;
+        let address = self.net.addr();
         let when = |holds: bool, text: String| Value::from(holds.then_some(text));
         Ok(match query {
             "" => self.written().into(),
@@ -201,10 +204,7 @@ impl Net {
             "address" | "ip" => when(!self.is_network(), address.to_string()),
             "host" => when(!self.is_network(), net.to_string()),
             "address/prefix" | "host/prefix" | "ip/prefix" | "gateway" | "gw" | "hostnet" | "router" => {
-                match self.is_network() {
-                    true => false.into(),
-                    false => net.to_string().into(),
-                }
+                if self.is_network() { false.into() } else { net.to_string().into() }
             }
             "net" => when(self.size() > 1 && address == net.network(), net.to_string()),
             "cidr" => net.to_string().into(),

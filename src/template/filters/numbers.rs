@@ -57,7 +57,8 @@ fn integer(text: &str, base: i64) -> Option<i64> {
 
 fn round(call: &Call) -> Result<Value> {
     let [precision, method] = call.bind(["precision", "method"])?;
-    let (number, places) = (number(&call.input)?, precision.int_or(0)?.clamp(-308, 308));
+    let number = number(&call.input)?;
+    let places = precision.int_or(0)?.clamp(-308, 308);
     let scale = 10f64.powi(places as i32);
     Ok(match &*method.text_or("common") {
         "ceil" => ((number * scale).ceil() / scale).into(),
@@ -114,7 +115,8 @@ fn quantity(text: &str) -> Result<(f64, &str)> {
 
 fn human_to_bytes(call: &Call) -> Result<Value> {
     let [default_unit, is_bits] = call.bind(["default_unit", "isbits"])?;
-    let (text, default_unit) = (call.text(), default_unit.text_or("B"));
+    let text = call.text();
+    let default_unit = default_unit.text_or("B");
     let (number, unit) = quantity(text.trim())?;
     let unit = if unit.is_empty() { &default_unit } else { unit };
     let (letter, name) = if is_bits.flag(false) { ("b", "bit") } else { ("B", "byte") };

@@ -60,7 +60,8 @@ impl Scheme {
         if !salt.chars().all(|letter| ALPHABET.contains(letter)) {
             bail!("invalid characters in salt");
         }
-        let (size, most) = (salt.len(), self.salt_size());
+        let size = salt.len();
+        let most = self.salt_size();
         match self {
             Scheme::Bcrypt if size != most => bail!("invalid salt size supplied ({size}), expected {most}"),
             _ if !(3..=most).contains(&size) => {

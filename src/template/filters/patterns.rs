@@ -65,7 +65,8 @@ fn search(call: &Call) -> Result<Value> {
 
 fn find_all(call: &Call) -> Result<Value> {
     let [pattern, multiline, ignore_case] = call.bind(["regex", "multiline", "ignorecase"])?;
-    let (regex, text) = (regex(&[flags(ignore_case, multiline), &pattern.text()?].concat())?, call.text());
+    let regex = regex(&[flags(ignore_case, multiline), &pattern.text()?].concat())?;
+    let text = call.text();
     let found = regex_captures(&regex, &text).map(|captures| {
         let captures = captures?;
         let group = |number| Value::from(captures.get(number).map_or("", |group| group.as_str()));

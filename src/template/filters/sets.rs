@@ -15,7 +15,8 @@ pub const FILTERS: &[Plugin] = plugins! {
     Entries "difference lists_difference" => |call| fold(call, |a, b| a - b);
     Entries "symmetric_difference lists_symmetric_difference" => |call| fold(call, |a, b| a ^ b);
     Entries "zip" => |call| {
-        let (lists, [strict]) = (lists(call)?, call.options(["strict"])?);
+        let lists = lists(call)?;
+        let [strict] = call.options(["strict"])?;
         if strict.flag(false) && lists.iter().any(|list| list.len() != lists[0].len()) {
             crate::bail!("the lists are not of the same length");
         }
@@ -26,7 +27,8 @@ pub const FILTERS: &[Plugin] = plugins! {
         Ok(zip(&lists, lists.iter().map(Vec::len).max(), &call.options(["fillvalue"])?[0].or(Value::NULL)))
     };
     Entries "product" => |call| {
-        let (lists, repeat) = (lists(call)?, call.options(["repeat"])?[0].int_or(1)?.clamp(0, 64) as usize);
+        let lists = lists(call)?;
+        let repeat = call.options(["repeat"])?[0].int_or(1)?.clamp(0, 64) as usize;
         product(&lists.iter().cycle().take(lists.len() * repeat).cloned().collect::<Vec<_>>())
     };
     Entries "permutations" => |call| arrangements(call, |chosen, next| !chosen.contains(&next));

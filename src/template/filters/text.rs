@@ -77,7 +77,8 @@ fn indent(call: &Call) -> Result<String> {
         Some(margin) => margin.into(),
         None => " ".repeat(limits::width(width.int_or(4)?)?),
     };
-    let (mut out, source) = (String::new(), format!("{}\n", call.text()));
+    let mut out = String::new();
+    let source = format!("{}\n", call.text());
     for (index, (line, _)) in text::lines(&source).enumerate() {
         let is_indented = if index == 0 { first.flag(false) } else { blank.flag(false) || !line.is_empty() };
         out.extend([if index == 0 { "" } else { "\n" }, if is_indented { &margin } else { "" }, line]);
@@ -88,7 +89,9 @@ fn indent(call: &Call) -> Result<String> {
 
 fn truncate(call: &Call) -> Result<String> {
     let [length, cuts_words, end, leeway] = call.bind(["length", "killwords", "end", "leeway"])?;
-    let (text, length, end) = (call.text(), limits::width(length.int_or(255)?)?, end.text_or("..."));
+    let text = call.text();
+    let length = limits::width(length.int_or(255)?)?;
+    let end = end.text_or("...");
     let Some(room) = length.checked_sub(end.chars().count()) else { bail!("the length is shorter than the end mark") };
     if text.chars().count() <= length + limits::width(leeway.int_or(5)?)? {
         return Ok(text.into());
@@ -102,13 +105,16 @@ fn wordwrap(call: &Call) -> Result<String> {
         call.bind(["width", "break_long_words", "wrapstring", "break_on_hyphens"])?;
     let width = limits::width(width.int_or(79)?)?.max(1);
     let chunk = regex(if at_hyphens.flag(true) { r"\s+|\S*?[^\d\W]{2}-(?=[^\d\W]-?[^\d\W])|\S+" } else { r"\s+|\S+" })?;
-    let (source, mut lines) = (call.text(), Vec::<Value>::new());
+    let source = call.text();
+    let mut lines = Vec::<Value>::new();
     for (paragraph, _) in text::lines(&source) {
-        let (mut line, first) = (String::new(), lines.len());
+        let mut line = String::new();
+        let first = lines.len();
         for word in chunk.find_iter(paragraph) {
             let mut word = word?.as_str();
             loop {
-                let (room, length) = (width.saturating_sub(line.chars().count()), word.chars().count());
+                let room = width.saturating_sub(line.chars().count());
+                let length = word.chars().count();
                 if line.is_empty() && lines.len() > first && word.trim().is_empty() {
                     break;
                 } else if length <= room || line.is_empty() && !cuts_words.flag(true) {
@@ -141,8 +147,10 @@ fn comment(call: &Call) -> Result<String> {
         "xml" => ("<!--", " - ", "-->"),
         other => bail!("Invalid style '{other}'. Available styles: plain, erlang, c, cblock, xml"),
     };
-    let (mark, newline) = (decoration.text_or(mark), newline.text_or("\n"));
-    let (prefix, postfix) = (prefix.text_or(mark.trim_end()), postfix.text_or(mark.trim_end()));
+    let mark = decoration.text_or(mark);
+    let newline = newline.text_or("\n");
+    let prefix = prefix.text_or(mark.trim_end());
+    let postfix = postfix.text_or(mark.trim_end());
     let mut lines: Vec<Value> = Vec::new();
     lines.extend(Some(beginning.text_or(opening)).filter(|line| !line.is_empty()).map(Value::from));
     if !prefix.is_empty() {

@@ -37,7 +37,8 @@ fn contents(query: &Query, name: &str) -> Result<Vec<Value>> {
 }
 
 fn template(query: &Query, name: &str) -> Result<Vec<Value>> {
-    let (templar, mut vars) = (query.render.templar, map! { "template_path" => name });
+    let templar = query.render.templar;
+    let mut vars = map! { "template_path" => name };
     query.option("template_vars").value().and_then(Value::as_map).into_iter().for_each(|own| vars.update(own));
     Ok(vec![templar.render_file_as(&templar.find_file("templates", name)?, &query.options, &vars, |value| value)?])
 }
@@ -61,7 +62,8 @@ fn glob(query: &Query, pattern: &str) -> Result<Vec<Value>> {
 }
 
 fn tree(query: &Query) -> Result<Vec<Value>> {
-    let (host, mut found) = (Host::local(), indexmap::IndexMap::new());
+    let host = Host::local();
+    let mut found = indexmap::IndexMap::new();
     let excluded = query.option("exclude").value().map(|pattern| format!(r"\A(?:{})", pattern.text()));
     for term in query.terms {
         let Ok(root) = query.render.templar.find_file("files", &term.text()) else { continue };
@@ -74,7 +76,8 @@ fn tree(query: &Query) -> Result<Vec<Value>> {
             if entry.path().iter().any(is_excluded) {
                 continue;
             }
-            let (stat, path) = (entry.stat, root.join(entry.path()));
+            let stat = entry.stat;
+            let path = root.join(entry.path());
             let mut item = map! {
                 "root" => &root,
                 "path" => entry.path(),
@@ -122,9 +125,10 @@ fn first_found(query: &Query) -> Result<Vec<Value>> {
             }
         }
     }
-    match skip {
-        true => Ok(Vec::new()),
-        false => Err(Error::new("No file was found when using first_found.").hint("give 'skip: true' if that is fine")),
+    if skip {
+        Ok(Vec::new())
+    } else {
+        Err(Error::new("No file was found when using first_found.").hint("give 'skip: true' if that is fine"))
     }
 }
 
@@ -150,7 +154,8 @@ fn csv(query: &Query, term: &str) -> Result<Vec<Value>> {
     if key.is_empty() {
         bail!("Search key is required but was not found");
     }
-    let (column, key_column) = (query.option("col").int_or(1)? as usize, query.option("keycol").int_or(0)? as usize);
+    let column = query.option("col").int_or(1)? as usize;
+    let key_column = query.option("keycol").int_or(0)? as usize;
     let delimiter = query.option("delimiter").text_or("TAB").replace("TAB", "\t").replace("\\t", "\t");
     let rows = encode::csv_rows(&decoded(&query, "ansible.csv")?, &delimiter)?;
     match rows.iter().find(|row| row.get(key_column) == Some(&key)) {

@@ -62,7 +62,8 @@ impl<'q> Server<'q> {
 
     /// From the call, else a variable, else the environment.
     fn setting(&self, name: &str) -> Result<Option<String>> {
-        let (render, long) = (self.query.render, format!("ansible_hashi_vault_{name}"));
+        let render = self.query.render;
+        let long = format!("ansible_hashi_vault_{name}");
         let given = self
             .query
             .options
@@ -99,10 +100,8 @@ impl<'q> Server<'q> {
     }
 
     fn token_file(&self) -> Result<String> {
-        let (folder, name) = (
-            self.setting("token_path")?.unwrap_or("~".into()),
-            self.setting("token_file")?.unwrap_or(".vault-token".into()),
-        );
+        let folder = self.setting("token_path")?.unwrap_or("~".into());
+        let name = self.setting("token_file")?.unwrap_or(".vault-token".into());
         let text = Host::local().read_text(std::path::Path::new(&Host::local().expand(&folder)).join(name))?;
         let missing = || {
             refusal("there is no token")
@@ -141,7 +140,8 @@ impl<'q> Server<'q> {
             ),
             ..Request::get(&format!("{}/v1/{}", self.address.trim_end_matches('/'), path.trim_start_matches('/')))
         };
-        let (key, mut answers) = (format!("{:?}", (&request.url, &request.headers, &request.body)), ANSWERS.lock());
+        let key = format!("{:?}", (&request.url, &request.headers, &request.body));
+        let mut answers = ANSWERS.lock();
         if let Some(answer) = answers.get(&key) {
             return Ok(answer.clone());
         }
@@ -205,14 +205,15 @@ fn from_engine(query: &Query, path: &str, is_versioned: bool) -> Result<Vec<Valu
     let raw =
         server.read(&if is_versioned { format!("{mount}/data/{path}{version}") } else { format!("{mount}/{path}") })?;
     let data = Value::from(raw.get("data"));
-    let (secret, metadata) = match is_versioned {
-        true => (data.get("data").into(), data.get("metadata").into()),
-        false => (
+    let (secret, metadata) = if is_versioned {
+        (data.get("data").into(), data.get("metadata").into())
+    } else {
+        (
             data.clone(),
             Value::from(
                 raw.as_map().into_iter().flatten().filter(|(name, _)| name.as_str() != Some("data")).collect::<Map>(),
             ),
-        ),
+        )
     };
     Ok(vec![map! { "secret" => secret, "metadata" => metadata, "data" => data, "raw" => raw }.into()])
 }

@@ -10,9 +10,11 @@ use crate::value::{Map, Result, Value};
 /// Sections of options. Each also has the options of `DEFAULT`.
 pub fn parse(text: &str, case_sensitive: bool, allow_no_value: bool) -> Result<Map> {
     let mut sections: IndexMap<&str, Map> = IndexMap::new();
-    let (mut section, mut open_option) = (None, None::<(Value, usize)>);
+    let mut section = None;
+    let mut open_option = None::<(Value, usize)>;
     for (index, line) in text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
-        let (content, indent) = (line.trim(), line.len() - line.trim_start().len());
+        let content = line.trim();
+        let indent = line.len() - line.trim_start().len();
         if content.starts_with(['#', ';']) {
             continue;
         }
@@ -62,7 +64,8 @@ pub fn look_up(query: &Query, term: &str) -> Result<Vec<Value>> {
     if key.is_empty() {
         bail!("No key to look up was provided as first term within string inline options: {term}");
     }
-    let (mut text, mut section) = (files::decoded(&query, "ansible.ini")?, query.option("section").text_or("global"));
+    let mut text = files::decoded(&query, "ansible.ini")?;
+    let mut section = query.option("section").text_or("global");
     if query.option("type").text_or("ini") == "properties" {
         (text, section) = (format!("[properties]\n{text}"), "properties".into());
     }

@@ -66,7 +66,8 @@ fn subelements(query: &Query) -> Result<Vec<Value>> {
     let ([owners, path] | [owners, path, _]) = query.terms else {
         bail!("subelements lookup expects a list of two or three items")
     };
-    let (flags, is_wanted) = (query.terms.get(2), |owner: &&Value| !owner.get("skipped").is_some_and(Value::is_truthy));
+    let flags = query.terms.get(2);
+    let is_wanted = |owner: &&Value| !owner.get("skipped").is_some_and(Value::is_truthy);
     let (owners, path): (Vec<&Value>, _) = match (owners.as_map(), owners.as_list(), path.as_str()) {
         (Some(map), _, Some(path)) => (map.values().filter(|_| is_wanted(&owners)).filter(is_wanted).collect(), path),
         (_, Some(items), Some(path)) => (items.iter().filter(is_wanted).collect(), path),
@@ -104,7 +105,8 @@ fn sequence_options<'q>(query: &Query<'q>, term: &str) -> Result<Query<'q>> {
         let read = query.inline(term, &["start", "end", "count", "stride", "format"]);
         return read.map(|(_, query)| query).map_err(|error| error.context("unrecognized arguments to with_sequence"));
     }
-    let (mut query, mut rest) = (query.clone(), term);
+    let mut query = query.clone();
+    let mut rest = term;
     for (name, separator) in [("format", ':'), ("stride", '/')] {
         if let Some((before, value)) = rest.split_once(separator) {
             query.options.set(name, value);
@@ -126,7 +128,8 @@ fn sequence(query: &Query) -> Result<Vec<Value>> {
         }
         None => query.option(name).optional_int(),
     };
-    let (start, stride) = (number("start")?.unwrap_or(1), number("stride")?.unwrap_or(1));
+    let start = number("start")?.unwrap_or(1);
+    let stride = number("stride")?.unwrap_or(1);
     let end = match (number("end")?, number("count")?) {
         (None, None) => bail!("must specify count or end in with_sequence"),
         (Some(_), Some(_)) => bail!("can't specify both count and end in with_sequence"),

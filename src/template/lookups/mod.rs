@@ -89,7 +89,9 @@ impl Query<'_> {
 
     /// Reads a term such as `key file=a.csv col=2`: its bare words, and this query with its options added.
     fn inline(&self, term: &str, known: &[&str]) -> Result<(String, Self)> {
-        let (mut words, mut query, mut quote) = (Vec::new(), self.clone(), None);
+        let mut words = Vec::new();
+        let mut query = self.clone();
+        let mut quote = None;
         let parts = term.split(|letter: char| {
             quote = if quote == Some(letter) {
                 None
@@ -129,7 +131,8 @@ impl Query<'_> {
 /// `lookup()`, or with `wants_list` `query()`.
 pub fn call(call: &Call, wants_list: bool) -> Result<Value> {
     let Some((name, terms)) = call.positional.split_first() else { bail!("it needs the name of a lookup") };
-    let (render, mut options) = (call.render, call.named.clone());
+    let render = call.render;
+    let mut options = call.named.clone();
     let wants_list = wants_list | options.take("wantlist").is_some_and(|flag| flag.is_truthy());
     let errors = options.take("errors").unwrap_or_default();
     options.take("allow_unsafe");

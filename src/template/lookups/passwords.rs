@@ -58,7 +58,8 @@ fn alphabet(query: &Query) -> String {
 
 fn password(query: &Query, term: &str) -> Result<Vec<Value>> {
     let (name, query) = query.inline(term, &["length", "encrypt", "chars", "ident", "seed"])?;
-    let (host, scope) = (Host::local(), query.render.templar.scope);
+    let host = Host::local();
+    let scope = query.render.templar.scope;
     let path = scope.search_path().pop().unwrap_or_default().join(host.expand_home(&name).unwrap_or(name));
     let is_kept = path != Path::new("/dev/null");
     let mut previewed = PREVIEWED.lock();
@@ -76,7 +77,9 @@ fn password(query: &Query, term: &str) -> Result<Vec<Value>> {
         .filter(|name| !name.is_empty())
         .map(|name| Scheme::named(&name))
         .transpose()?;
-    if let Some(scheme) = scheme.filter(|_| !line.contains(" salt=")) {
+    if let Some(scheme) = scheme
+        && !line.contains(" salt=")
+    {
         line = format!("{line} salt={}", scheme.new_salt(None)?);
     }
     if scheme == Some(Scheme::Bcrypt) && !line.contains(" ident=") {
@@ -99,12 +102,14 @@ fn password(query: &Query, term: &str) -> Result<Vec<Value>> {
 }
 
 fn random_string(query: &Query) -> Result<Vec<Value>> {
-    let (flag, text) =
-        (|name, default| query.option(name).flag(default), |name, default| query.option(name).text_or(default));
+    let flag = |name, default| query.option(name).flag(default);
+    let text = |name, default| query.option(name).text_or(default);
     let similar = if flag("ignore_similar_chars", false) { text("similar_chars", "il1LoO0") } else { "".into() };
     let distinct = |letters: &str| letters.replace(|letter| similar.contains(letter), "");
-    let (special, mut random) = (text("override_special", PUNCTUATION), Random::new(query.option("seed").value()));
-    let (mut letters, mut pool) = (String::new(), text("override_all", "").into_owned());
+    let special = text("override_special", PUNCTUATION);
+    let mut random = Random::new(query.option("seed").value());
+    let mut letters = String::new();
+    let mut pool = text("override_all", "").into_owned();
     if pool.is_empty() {
         let sets = [("upper", UPPER), ("lower", LOWER), ("numbers", DIGITS), ("special", &*special)];
         pool = sets.iter().filter(|(name, _)| flag(name, true)).map(|(_, set)| distinct(set)).collect();

@@ -13,10 +13,8 @@ use crate::value::{Result, Value};
 pub const LOOKUPS: &[Lookup] = &[Lookup::reading("url", |query| query.each(|url| fetch(query, url)))];
 
 fn fetch(query: &Query, url: &str) -> Result<Vec<Value>> {
-    let (flag, text) = (
-        |name, default| query.option(name).flag(default),
-        |name| query.option(name).value().map(|value| value.text().into_owned()),
-    );
+    let flag = |name, default| query.option(name).flag(default);
+    let text = |name| query.option(name).value().map(|value| value.text().into_owned());
     if flag("use_gssapi", false) || flag("ciphers", false) {
         bail!("use_gssapi and ciphers are not supported");
     }

@@ -39,7 +39,8 @@ const LIST: &[Plugin] = plugins! {
     };
     Nothing "insert" => |call| {
         let [index, item] = call.bind(["index", "object"])?;
-        let (index, item) = (index.int()?, item.required()?.clone());
+        let index = index.int()?;
+        let item = item.required()?.clone();
         edit_list(call, |items| {
             items.insert(operators::position(index, items.len()).unwrap_or(if index < 0 { 0 } else { items.len() }), item);
             Ok(None)
@@ -91,7 +92,8 @@ const MAP: &[Plugin] = plugins! {
     };
     Nothing "__setitem__" => |call| {
         let [key, value] = call.bind(["key", "value"])?;
-        let (key, value) = (call.render.key(key.required()?)?, value.required()?);
+        let key = call.render.key(key.required()?)?;
+        let value = value.required()?;
         edit_map(call, |map| {
             map.set(key, value);
             Ok(Value::NULL)

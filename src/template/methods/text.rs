@@ -9,7 +9,8 @@ pub const METHODS: &[Plugin] = plugins! {
     Contents "split" => |call| split(call, false);
     Contents "rsplit" => |call| split(call, true);
     Contents "splitlines" => |call| {
-        let (text, keep) = (call.text(), call.bind(["keepends"])?[0].flag(false));
+        let text = call.text();
+        let keep = call.bind(["keepends"])?[0].flag(false);
         Ok(lines(&text).map(|(line, whole)| if keep { whole } else { line }).collect::<Value>())
     };
     Contents "partition" => |call| partition(call, false);
@@ -60,7 +61,8 @@ pub const METHODS: &[Plugin] = plugins! {
         Ok([sign, &"0".repeat(missing), digits].concat())
     };
     Contents "expandtabs" => |call| {
-        let (size, mut out) = (limits::width(call.bind(["tabsize"])?[0].int_or(8)?)?, String::new());
+        let size = limits::width(call.bind(["tabsize"])?[0].int_or(8)?)?;
+        let mut out = String::new();
         for piece in call.text().split_inclusive('\t') {
             out.push_str(piece.trim_end_matches('\t'));
             let column = out.chars().rev().take_while(|letter| !"\r\n".contains(*letter)).count();
@@ -124,7 +126,8 @@ pub fn capitalize(text: &str) -> String {
 
 /// Capitalises the first letter, and each that follows one that `parts_words`.
 pub fn title(text: &str, parts_words: fn(char) -> bool) -> String {
-    let (mut out, mut starts_word) = (String::new(), true);
+    let mut out = String::new();
+    let mut starts_word = true;
     for letter in text.chars() {
         if starts_word {
             out.extend(letter.to_uppercase())
@@ -144,15 +147,18 @@ pub fn join(items: &[Value], separator: &str) -> Result<String> {
 
 pub fn replace(call: &Call) -> Result<String> {
     let [old, new, count] = call.bind(["old", "new", "count"])?;
-    let (text, old, new, count) =
-        (call.text(), old.text()?, new.text()?, count.int_or(-1)?.try_into().unwrap_or(usize::MAX));
+    let text = call.text();
+    let old = old.text()?;
+    let new = new.text()?;
+    let count = count.int_or(-1)?.try_into().unwrap_or(usize::MAX);
     limits::text_length(text.matches(&*old).take(count).count().saturating_mul(new.len()))?;
     Ok(text.replacen(&*old, &new, count))
 }
 
 pub fn split(call: &Call, from_right: bool) -> Result<Value> {
     let [separator, most] = call.bind(["sep", "maxsplit"])?;
-    let (text, pieces) = (call.string()?, usize::try_from(most.int_or(-1)?).map_or(usize::MAX, |most| most + 1));
+    let text = call.string()?;
+    let pieces = usize::try_from(most.int_or(-1)?).map_or(usize::MAX, |most| most + 1);
     let mut parts: Vec<&str> = match separator.value().map(Value::text).as_deref() {
         Some("") => bail!("empty separator"),
         Some(separator) if from_right => text.rsplitn(pieces, separator).collect(),
@@ -169,9 +175,10 @@ fn words(mut rest: &str, most: usize, from_right: bool) -> Vec<&str> {
     let mut words = Vec::new();
     loop {
         rest = if from_right { rest.trim_end() } else { rest.trim_start() };
-        let cut = match from_right {
-            true => rest.rsplit_once(char::is_whitespace).map(|(rest, word)| (word, rest)),
-            false => rest.split_once(char::is_whitespace),
+        let cut = if from_right {
+            rest.rsplit_once(char::is_whitespace).map(|(rest, word)| (word, rest))
+        } else {
+            rest.split_once(char::is_whitespace)
         };
         let Some((word, remaining)) = cut.filter(|_| words.len() + 1 < most) else { break };
         words.push(word);
@@ -182,7 +189,8 @@ fn words(mut rest: &str, most: usize, from_right: bool) -> Vec<&str> {
 }
 
 fn partition(call: &Call, from_right: bool) -> Result<Value> {
-    let (text, separator) = (call.text(), call.bind(["sep"])?[0].text()?);
+    let text = call.text();
+    let separator = call.bind(["sep"])?[0].text()?;
     let parts = match if from_right { text.rsplit_once(&*separator) } else { text.split_once(&*separator) } {
         Some((before, after)) => [before, &separator, after],
         None if from_right => ["", "", &text],
@@ -192,7 +200,8 @@ fn partition(call: &Call, from_right: bool) -> Result<Value> {
 }
 
 pub fn strip(call: &Call, start: bool, end: bool) -> Result<String> {
-    let (text, letters) = (call.text(), call.bind(["chars"])?[0].value().map(Value::text));
+    let text = call.text();
+    let letters = call.bind(["chars"])?[0].value().map(Value::text);
     let is_stripped =
         |letter: char| letters.as_ref().map_or(letter.is_whitespace(), |letters| letters.contains(letter));
     let text = if start { text.trim_start_matches(is_stripped) } else { &text };
@@ -202,7 +211,8 @@ pub fn strip(call: &Call, start: bool, end: bool) -> Result<String> {
 /// The part of the text that `start` and `end` leave, what to look for in it, and where the part starts.
 fn window(call: &Call) -> Result<(Value, Value, i64)> {
     let [wanted, start, end] = call.bind(["sub", "start", "end"])?;
-    let (start, end) = (start.optional_int()?, end.optional_int()?);
+    let start = start.optional_int()?;
+    let end = end.optional_int()?;
     let part = if start.or(end).is_some() { operators::slice(&call.input, start, end, 1)? } else { call.input.clone() };
     let offset =
         start.map_or(0, |start| if start < 0 { (start + call.text().chars().count() as i64).max(0) } else { start });
@@ -218,7 +228,8 @@ fn has_affix(call: &Call, test: fn(&str, &str) -> bool) -> Result<bool> {
 
 fn find(call: &Call, from_right: bool) -> Result<Option<i64>> {
     let (text, part, offset) = window(call)?;
-    let (text, part) = (text.text(), part.text());
+    let text = text.text();
+    let part = part.text();
     let found = if from_right { text.rfind(&*part) } else { text.find(&*part) };
     Ok(found.map(|at| offset.saturating_add(text[..at].chars().count() as i64)))
 }
@@ -230,7 +241,8 @@ pub fn center(call: &Call) -> Result<String> {
 /// `before` says how much of the missing width goes in front.
 fn pad(call: &Call, before: fn(usize, usize) -> usize) -> Result<String> {
     let [width, fill] = call.bind(["width", "fillchar"])?;
-    let (text, width) = (call.text(), limits::width(width.int_or(80)?)?);
+    let text = call.text();
+    let width = limits::width(width.int_or(80)?)?;
     let fill: String = fill.text_or(" ").chars().take(1).collect();
     let missing = width.saturating_sub(text.chars().count());
     Ok(fill.repeat(before(missing, width)) + &text + &fill.repeat(missing - before(missing, width)))

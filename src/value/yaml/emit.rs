@@ -115,8 +115,8 @@ impl Emitter {
         let flow = self.style.flow.unwrap_or_else(|| self.style.quoting.is_none() && children.iter().all(is_plain));
         // SAFETY: each closure initialises its event, from strings that end in a zero byte.
         unsafe {
-            self.emit(|event| match is_map {
-                true => {
+            self.emit(|event| {
+                if is_map {
                     let style = if flow { sys::YAML_FLOW_MAPPING_STYLE } else { sys::YAML_BLOCK_MAPPING_STYLE };
                     sys::yaml_mapping_start_event_initialize(
                         event,
@@ -126,8 +126,7 @@ impl Emitter {
                         style,
                     )
                     .ok
-                }
-                false => {
+                } else {
                     let style = if flow { sys::YAML_FLOW_SEQUENCE_STYLE } else { sys::YAML_BLOCK_SEQUENCE_STYLE };
                     sys::yaml_sequence_start_event_initialize(
                         event,
@@ -139,10 +138,15 @@ impl Emitter {
                     .ok
                 }
             })?;
-            children.into_iter().try_for_each(|child| self.value(child))?;
-            self.emit(|event| match is_map {
-                true => sys::yaml_mapping_end_event_initialize(event).ok,
-                false => sys::yaml_sequence_end_event_initialize(event).ok,
+            for child in children {
+                self.value(child)?;
+            }
+            self.emit(|event| {
+                if is_map {
+                    sys::yaml_mapping_end_event_initialize(event).ok
+                } else {
+                    sys::yaml_sequence_end_event_initialize(event).ok
+                }
             })
         }
     }

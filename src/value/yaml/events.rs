@@ -55,7 +55,8 @@ impl<'text> Parser<'text> {
                 return Err(self.error());
             }
             let event = raw.assume_init_ref();
-            let (data, origin) = (&event.data, self.place(event.start_mark));
+            let data = &event.data;
+            let origin = self.place(event.start_mark);
             let properties = |anchor: *mut u8, tag: *mut u8| Properties { anchor: owned(anchor), tag: owned(tag) };
             let event = match event.type_ {
                 sys::YAML_STREAM_START_EVENT => return self.next(),

@@ -143,7 +143,9 @@ impl<'text> Loader<'text> {
         trusted: bool,
         build: fn(&mut Self, Vec<Value>) -> Result<Value>,
     ) -> Result<Node> {
-        let (mut items, mut size, mut height) = (Vec::new(), 1, 0);
+        let mut items = Vec::new();
+        let mut size = 1;
+        let mut height = 0;
         while let Some(node) = self.node(depth + 1, trusted)? {
             (size, height) = (size + node.size, height.max(node.height + 1));
             items.push(node.value);
@@ -152,7 +154,8 @@ impl<'text> Loader<'text> {
     }
 
     fn map(&mut self, keys_and_values: Vec<Value>) -> Result<Value> {
-        let (mut own, mut merged) = (Map::new(), Map::new());
+        let mut own = Map::new();
+        let mut merged = Map::new();
         own.reserve_exact(keys_and_values.len() / 2);
         let mut items = keys_and_values.into_iter();
         while let (Some(key), Some(value)) = (items.next(), items.next()) {

@@ -18,7 +18,8 @@ proptest! {
     ) {
         // On a folder, GNU chmod keeps the set-id bits that `=` clears in POSIX and in Ansible.
         let (start, compared) = if is_folder { (start & 0o1777, 0o1777) } else { (start, 0o7777) };
-        let (sandbox, mode) = (Sandbox::new(), clauses.join(","));
+        let sandbox = Sandbox::new();
+        let mode = clauses.join(",");
         sh(&sandbox, if is_folder { "mkdir it" } else { "touch it" });
         sandbox.chmod("it", start);
         // It exits with 1 when the umask has held something back.

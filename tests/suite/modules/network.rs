@@ -14,7 +14,8 @@ const DIGEST: &str = "5891b5b522d5df086d0ff0b110fbd9d21bb4fc7163af34d08286a2e846
 fn answer(stream: impl Read + Write) {
     let mut stream = BufReader::new(stream);
     let Some(request) = Request::read(&mut stream) else { return };
-    let (out, login) = (stream.get_mut(), request.header("authorization"));
+    let out = stream.get_mut();
+    let login = request.header("authorization");
     match request.target.split_once('?').unwrap_or((&request.target, "")) {
         ("/file", _) if !request.header("if-modified-since").is_empty() => respond(out, "304 Not Modified", "", b""),
         ("/file", _) => {
@@ -64,7 +65,8 @@ fn a_download_is_checked_and_made_once() {
 
 #[test]
 fn requests_carry_bodies_logins_and_redirects() {
-    let ((sandbox, _server, base), (_, _other, elsewhere)) = (site(), site());
+    let (sandbox, _server, base) = site();
+    let (_, _other, elsewhere) = site();
     let socket = std::os::unix::net::UnixListener::bind(sandbox.path("socket")).unwrap();
     std::thread::spawn(move || socket.incoming().flatten().for_each(answer));
     for (request, that) in [
@@ -97,7 +99,8 @@ fn requests_carry_bodies_logins_and_redirects() {
 
 #[test]
 fn the_tasks_environment_names_the_proxy() {
-    let ((sandbox, _server, base), (_, proxy, address)) = (site(), site());
+    let (sandbox, _server, base) = site();
+    let (_, proxy, address) = site();
     for (exempt, connections) in [("example.com,127.0.0.0/8", 0), ("example.com", 1)] {
         sandbox
             .tasks(
@@ -147,7 +150,8 @@ fn a_server_that_drips_or_says_nothing_cannot_hold_a_task() {
 
 #[test]
 fn waiting_ends_on_a_greeting_a_text_or_the_timeout() {
-    let (sandbox, server) = (Sandbox::new(), Server::start(|mut stream| drop(stream.write_all(b"SSH-2.0-Test\r\n"))));
+    let sandbox = Sandbox::new();
+    let server = Server::start(|mut stream| drop(stream.write_all(b"SSH-2.0-Test\r\n")));
     let greeted = format!("- {{wait_for: {{port: {}, search_regex: 'SSH-(?P<v>[\\d.]+)'}}, register: r}}", server.port);
     sandbox
         .tasks(&format!("{greeted}\n- assert: {{that: r.match_groupdict.v == '2.0'}}\n- wait_for_connection:"), &[])

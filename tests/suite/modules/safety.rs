@@ -40,7 +40,8 @@ fn a_full_disk_leaves_the_old_file_whole() {
 
 #[test]
 fn a_file_of_several_megabytes_is_compared_to_its_last_byte() {
-    let (sandbox, mut bytes) = (Sandbox::new(), vec![7; 3_000_000]);
+    let sandbox = Sandbox::new();
+    let mut bytes = vec![7; 3_000_000];
     sandbox.write("it", &bytes);
     bytes[2_999_999] = 8;
     sandbox.write("big", &bytes).tasks("- copy: {src: big, dest: it}", &[]).ok().says("changed=1");
@@ -118,7 +119,8 @@ fn programs_run_with_tmp_mounted_noexec() {
 #[test]
 fn an_audit_fetches_nothing() {
     let sandbox = Sandbox::new();
-    let (root, commit) = (sandbox.root().display(), "git -c user.name=t -c user.email=t@example.test commit -qm 1");
+    let root = sandbox.root().display();
+    let commit = "git -c user.name=t -c user.email=t@example.test commit -qm 1";
     let task = format!("unarchive: {{src: 'file://{root}/it.tar', dest: '{root}/dest', remote_src: true}}");
     sandbox.write("origin/local.yml", format!("[{{hosts: all, gather_facts: false, tasks: [{task}]}}]"));
     sh(&sandbox, &format!("mkdir dest; echo x > a; tar -cf it.tar a; cd origin; git init -q; git add .; {commit}"));

@@ -5,8 +5,8 @@ use crate::sandbox::{HALER, Ran, Sandbox, has_namespaces, has_program};
 
 #[test]
 fn ini_files_are_edited_as_ansible_edits_them() {
-    let (sandbox, start) =
-        (Sandbox::new(), "top=1\n[a]\nx = 1\n# y = 2\nm = 1\nm = 2\n\n# about b\n[b]\nx=1\n[b]\nx=2\n");
+    let sandbox = Sandbox::new();
+    let start = "top=1\n[a]\nx = 1\n# y = 2\nm = 1\nm = 2\n\n# about b\n[b]\nx=1\n[b]\nx=2\n";
     for (arguments, old, new) in [
         ("section: a, option: y, value: 3", "# y = 2", "y = 3"),
         ("section: a, option: y, value: 3, modify_inactive_option: false", "m = 2\n", "m = 2\ny = 3\n"),

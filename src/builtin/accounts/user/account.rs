@@ -12,7 +12,10 @@ use crate::system::Account;
 fn group(cx: &Context, name: &str) -> Result<(String, u32)> {
     match cx.host.group(name)? {
         Some(group) => Ok(group),
-        None => cx.gate.presume(Error::new(format!("Group {name} does not exist"))).map(|()| (name.into(), u32::MAX)),
+        None => cx
+            .gate
+            .fail_unless_check_mode(Error::new(format!("Group {name} does not exist")))
+            .map(|()| (name.into(), u32::MAX)),
     }
 }
 
@@ -33,8 +36,11 @@ fn login_overrides(args: &Params) -> Result<Vec<String>> {
 }
 
 pub fn create(args: &Params, cx: &Context) -> Result<()> {
-    let (name, local, with_home) = (args.name, args.local, args.create_home);
-    let (groups, primary) = (wanted_groups(args, cx)?, args.group.map(|name| group(cx, name)).transpose()?);
+    let name = args.name;
+    let local = args.local;
+    let with_home = args.create_home;
+    let groups = wanted_groups(args, cx)?;
+    let primary = args.group.map(|name| group(cx, name)).transpose()?;
     let has_namesake = primary.is_none() && cx.host.group(name)?.is_some();
     let has_selinux = args.seuser.is_some() && cx.host.exists("/sys/fs/selinux/enforce");
     if args.seuser.is_some() && !has_selinux {
@@ -91,7 +97,8 @@ fn removal(args: &Params, cx: &Context) -> Result<Reversal> {
 
 pub fn modify(args: &Params, cx: &Context, user: &Account) -> Result<()> {
     login_overrides(args)?;
-    let (name, local) = (user.name.as_str(), args.local);
+    let name = user.name.as_str();
+    let local = args.local;
     let primary = args.group.map(|name| group(cx, name)).transpose()?.map(|(_, gid)| gid.to_string());
     // Each with usermod's flag, and its place in the user's row.
     let fields = [

@@ -16,8 +16,9 @@ pub fn create(args: &Params, cx: &Context, user: &Account) -> Result<()> {
     cx.gate.directory(&user.home, &owned(mode))?;
     let skeleton = Path::new(args.skeleton.unwrap_or("/etc/skel"));
     for entry in if cx.host.is_dir(skeleton) { cx.host.walk(skeleton, Walk::default())? } else { Vec::new() } {
-        let (source, path, attributes) =
-            (skeleton.join(entry.path()), user.home.join(entry.path()), owned(entry.stat.mode));
+        let source = skeleton.join(entry.path());
+        let path = user.home.join(entry.path());
+        let attributes = owned(entry.stat.mode);
         if cx.host.lstat(&path)?.is_some_and(|found| !found.is_link() || found.uid == user.uid) {
             continue;
         } else if entry.stat.is_dir() {
@@ -45,7 +46,7 @@ pub fn ssh_key(args: &Params, cx: &Context, user: &Account) -> Result<Map> {
     let is_half_made = steps.were_cut_short && cx.host.lstat(&public_path)?.is_none();
     if args.force || is_half_made || (cx.host.lstat(&path)?.is_none() && cx.host.lstat(&public_path)?.is_none()) {
         if !cx.host.is_dir(&user.home) {
-            cx.gate.presume(Error::new(format!("User {} home directory does not exist", user.name)))?;
+            cx.gate.fail_unless_check_mode(Error::new(format!("User {} home directory does not exist", user.name)))?;
         }
         if let Some(folder) = path.parent().filter(|folder| !cx.host.exists(folder)) {
             cx.gate.directory(folder, &Attributes::with_mode(0o700).owned_by(user.uid, user.gid))?;

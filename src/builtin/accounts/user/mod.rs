@@ -117,7 +117,8 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             bail!("the {field} has a colon or a newline");
         }
     }
-    let (existing, mut outcome) = (find(args, cx.host)?, map! { "name" => name, "state" => args.state });
+    let existing = find(args, cx.host)?;
+    let mut outcome = map! { "name" => name, "state" => args.state };
     if args.state == Presence::Absent {
         if existing.is_some() {
             account::remove(args, cx)?;

@@ -17,7 +17,8 @@ pub fn apply(args: &Params, cx: &Context, is_new: bool) -> Result<()> {
     if args.password.is_none() && args.password_lock.is_none() && ageing.iter().all(|(_, days, ..)| days.is_none()) {
         return Ok(());
     }
-    let (name, shadow) = (args.name, Table::read(cx.host, "/etc/shadow")?);
+    let name = args.name;
+    let shadow = Table::read(cx.host, "/etc/shadow")?;
     let row = shadow.row(name).unwrap_or_default();
     set_hash(args, cx, &row, is_new)?;
     let mut chage = Command::new("chage");
@@ -42,7 +43,8 @@ pub fn apply(args: &Params, cx: &Context, is_new: bool) -> Result<()> {
 
 fn set_hash(args: &Params, cx: &Context, row: &[&str], is_new: bool) -> Result<()> {
     let current = row.get(1).copied().unwrap_or_default();
-    let (name, lock) = (args.name, args.password_lock);
+    let name = args.name;
+    let lock = args.password_lock;
     let chpasswd = |hash: &str| Command::of(["chpasswd", "-e"]).stdin(format!("{name}:{hash}\n"));
     let given = args.password;
     if given.is_some_and(|given| !looks_hashed(given)) {

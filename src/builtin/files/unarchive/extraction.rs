@@ -86,10 +86,13 @@ impl<'a> Extraction<'a> {
         if let Some(top) = path.ancestors().skip(1).find(|folder| folder.parent() == Some(&self.dest)) {
             self.implied.insert(top.into());
         }
-        let (Context { host, gate, .. }, attributes) = (self.cx, self.attributes(&member)?);
+        let Context { host, gate, .. } = self.cx;
+        let attributes = self.attributes(&member)?;
         self.names.push(member.name.components().skip(self.strip).collect::<PathBuf>());
         if let MemberKind::Directory = member.kind {
-            self.names.last_mut().into_iter().for_each(|name| name.push(""));
+            if let Some(name) = self.names.last_mut() {
+                name.push("");
+            }
             self.enter(&path)?;
             self.folders.push((path, attributes));
             return Ok(());
@@ -204,12 +207,17 @@ impl<'a> Extraction<'a> {
 
     /// The task's attributes over the archive's. Only root keeps the archive's owners, and all of its permissions.
     fn attributes(&self, member: &Member) -> Result<Attributes> {
-        let (host, is_folder) = (self.cx.host, matches!(member.kind, MemberKind::Directory));
-        let (is_root, umask, mut attributes) = (host.identity().uid == 0, host.identity().umask, self.asked.clone());
+        let host = self.cx.host;
+        let is_folder = matches!(member.kind, MemberKind::Directory);
+        let is_root = host.identity().uid == 0;
+        let umask = host.identity().umask;
+        let mut attributes = self.asked.clone();
         let own = if is_root { member.mode } else { member.mode & 0o777 & !umask };
         attributes.mode =
             Some(Mode::Exact(self.asked.mode.as_ref().map_or(own, |mode| mode.applied_to(own, is_folder, umask))));
-        if let Some([(user, uid), (group, gid)]) = member.owners.as_ref().filter(|_| is_root) {
+        if let Some([(user, uid), (group, gid)]) = member.owners.as_ref()
+            && is_root
+        {
             attributes.owner.get_or_insert(host.user(user)?.map_or(*uid, |user| user.uid.into()).to_string());
             attributes.group.get_or_insert(host.group(group)?.map_or(*gid, |(_, gid)| gid.into()).to_string());
         }

@@ -45,7 +45,8 @@ fn tar(stream: impl Read, extraction: &mut Extraction) -> Result<()> {
     for entry in archive.entries().map_err(damaged)? {
         let mut entry = entry.map_err(damaged)?;
         let path_of = |bytes: &[u8]| PathBuf::from(OsStr::from_bytes(bytes));
-        let (header, target) = (entry.header(), path_of(&entry.link_name_bytes().unwrap_or_default()));
+        let header = entry.header();
+        let target = path_of(&entry.link_name_bytes().unwrap_or_default());
         let kind = match header.entry_type() {
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => MemberKind::File,
             EntryType::Directory => MemberKind::Directory,
@@ -81,9 +82,10 @@ pub fn read_by_program(
     let Some(program) = cx.host.which(name) else {
         let lack =
             Error::new(format!("Unable to find required '{name}' program")).hint("install it in an earlier task");
-        return cx.gate.presume(lack).map(|()| handler);
+        return cx.gate.fail_unless_check_mode(lack).map(|()| handler);
     };
-    let (packed, unpacked) = (cx.gate.scratch_for_large_files()?, cx.gate.scratch_for_large_files()?);
+    let packed = cx.gate.scratch_for_large_files()?;
+    let unpacked = cx.gate.scratch_for_large_files()?;
     let archive = match content {
         Content::File(host, path) if host.is(cx.host) => host.real_path(path)?,
         _ => packed.file("archive", content, 0o600)?,
@@ -94,13 +96,15 @@ pub fn read_by_program(
         output.map_err(|error| error.context("Unable to list files in the archive"))
     };
     // A zip archive need not have members for its folders, and then says nothing of their permissions.
-    let listing = match is_zip {
-        true => run(&[&["-q", "-o"], options].concat(), &[]).and_then(|_| run(&["-Z1"], &[]))?.out(),
-        false => run(&["--extract", "--file"], options).map(|_| String::new())?,
+    let listing = if is_zip {
+        run(&[&["-q", "-o"], options].concat(), &[]).and_then(|_| run(&["-Z1"], &[]))?.out()
+    } else {
+        run(&["--extract", "--file"], options).map(|_| String::new())?
     };
     let listed: HashSet<&Path> = listing.lines().map(Path::new).collect();
     for entry in cx.host.walk(unpacked.path(), Walk::default())? {
-        let (path, stat) = (unpacked.path().join(entry.path()), entry.stat);
+        let path = unpacked.path().join(entry.path());
+        let stat = entry.stat;
         let kind = match stat.kind {
             FileKind::File => MemberKind::Unpacked(path),
             FileKind::Link => MemberKind::SymbolicLink(cx.host.read_link(&path)?),
@@ -110,7 +114,8 @@ pub fn read_by_program(
             _ => continue,
         };
         let owners = (!is_zip).then(|| [stat.uid, stat.gid].map(|id| (String::new(), id.into())));
-        let (name, modified) = (entry.path().into(), Some(stat.modified.seconds));
+        let name = entry.path().into();
+        let modified = Some(stat.modified.seconds);
         extraction
             .put(Member { name, kind, size: stat.size, mode: stat.mode, owners, modified }, &mut std::io::empty())?;
     }

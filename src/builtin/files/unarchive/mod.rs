@@ -54,7 +54,8 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let (src, dest) = (args.src, args.dest);
+    let src = args.src;
+    let dest = args.dest;
     let steps = cx.gate.steps(&format!("unarchive for {}", args.creates.unwrap_or_default()));
     if let Some(path) = args.creates.filter(|path| cx.host.exists(path) && !steps.were_cut_short) {
         return Ok(Outcome::skipped(format!("skipped, since {path} exists")));
@@ -66,7 +67,7 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         ));
     }
     if !cx.host.is_dir(dest) {
-        cx.gate.presume(Error::new(format!("dest '{}' must be an existing dir", dest.display())))?;
+        cx.gate.fail_unless_check_mode(Error::new(format!("dest '{}' must be an existing dir", dest.display())))?;
     }
     let (fetched, found);
     let source = if args.remote_src || !args.copy {

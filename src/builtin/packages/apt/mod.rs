@@ -89,7 +89,8 @@ params! {
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let apt = AptGet { args, cx };
     let mut names: Vec<&str> = args.name.iter().copied().map(str::trim).filter(|name| !name.is_empty()).collect();
-    let (mut upgrade, state) = (args.upgrade, args.state);
+    let mut upgrade = args.upgrade;
+    let state = args.state;
     if upgrade != "no" && (args.deb.is_some() || !names.is_empty()) {
         bail!("parameters are mutually exclusive: deb|package|upgrade");
     }

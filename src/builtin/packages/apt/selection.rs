@@ -75,8 +75,10 @@ fn best_version(apt: &AptGet, name: &str, wanted: Version) -> Result<String> {
 
 pub fn install(apt: &AptGet, specs: &[&str], latest: bool) -> Result<Outcome> {
     let host = apt.cx.host;
-    let (database, states) = (Database::read(host)?, Database::apt_states(host)?);
-    let (mut needed, mut automatic) = (Vec::new(), Vec::new());
+    let database = Database::read(host)?;
+    let states = Database::apt_states(host)?;
+    let mut needed = Vec::new();
+    let mut automatic = Vec::new();
     for spec in specs {
         let (name, wanted) = parse(spec)?;
         for name in if is_glob(name) { offered_names(host, name)? } else { vec![name.into()] } {
@@ -98,9 +100,10 @@ pub fn install(apt: &AptGet, specs: &[&str], latest: bool) -> Result<Outcome> {
             }
         }
     }
-    let outcome = match needed.is_empty() {
-        true => Outcome::new().changed(false),
-        false => apt.transact(apt.command("install").arg("--").args(needed))?,
+    let outcome = if needed.is_empty() {
+        Outcome::new().changed(false)
+    } else {
+        apt.transact(apt.command("install").arg("--").args(needed))?
     };
     // What a task asks for must outlast an autoremove. As in Ansible, that alone is not reported as a change.
     if !automatic.is_empty() && host.identity().uid == 0 {
@@ -117,7 +120,8 @@ pub fn install(apt: &AptGet, specs: &[&str], latest: bool) -> Result<Outcome> {
 }
 
 pub fn remove(apt: &AptGet, specs: &[&str]) -> Result<Outcome> {
-    let (database, mut present) = (Database::read(apt.cx.host)?, Vec::new());
+    let database = Database::read(apt.cx.host)?;
+    let mut present = Vec::new();
     for spec in specs {
         let (name, wanted) = parse(spec)?;
         let packages: Vec<_> = match is_glob(name).then(|| Wildcard::new(name)) {
@@ -135,15 +139,13 @@ pub fn remove(apt: &AptGet, specs: &[&str]) -> Result<Outcome> {
             }
         }
     }
-    match present.is_empty() {
-        true => Ok(Outcome::new().changed(false)),
-        false => apt.remove(&present),
-    }
+    if present.is_empty() { Ok(Outcome::new().changed(false)) } else { apt.remove(&present) }
 }
 
 pub fn install_file(apt: &AptGet, place: &str) -> Result<Outcome> {
     let AptGet { args, cx } = apt;
-    let (scratch, mut files) = (cx.gate.scratch()?, Vec::new());
+    let scratch = cx.gate.scratch()?;
+    let mut files = Vec::new();
     let database = Database::read(cx.host)?;
     for (index, place) in place.split(',').enumerate() {
         let fetched = Fetched::of(cx, place, true)?;

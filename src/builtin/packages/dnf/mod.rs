@@ -109,7 +109,9 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             .changed(false));
     }
     let is_removal = matches!(state, State::Absent | State::Removed);
-    let (mut there, mut missing, mut files) = (Vec::new(), Vec::new(), Vec::new());
+    let mut there = Vec::new();
+    let mut missing = Vec::new();
+    let mut files = Vec::new();
     for name in names {
         let (is_there, spec) = if name.ends_with(".rpm") || name.contains("://") {
             let file = files.push_mut(Fetched::of(cx, name, args.validate_certs)?);
@@ -149,13 +151,14 @@ fn installed_from(host: &Host, root: &str, file: &Path) -> Result<Option<String>
 
 /// By its name, or else by what it provides: a path, a capability, `name >= 1.0`.
 fn is_installed(host: &Host, root: &str, spec: &str) -> Result<bool> {
-    let (pattern, installed) = (Wildcard::new(spec), rpm::installed(host, root)?);
+    let pattern = Wildcard::new(spec);
+    let installed = rpm::installed(host, root)?;
     let first = spec.split(['-', '.', '*', '?', '[']).next().unwrap_or_default();
     if installed.iter().any(|package| package.name.starts_with(first) && package.is_called(&pattern)) {
         return Ok(true);
     }
-    let query = match spec.contains(['<', '>', '=']) {
-        true => Command::of([
+    let query = if spec.contains(['<', '>', '=']) {
+        Command::of([
             "dnf",
             "--quiet",
             "--cacheonly",
@@ -164,8 +167,9 @@ fn is_installed(host: &Host, root: &str, spec: &str) -> Result<bool> {
             "--installed",
             "--installroot",
             root,
-        ]),
-        false => rpm::command(root).arg("--query"),
+        ])
+    } else {
+        rpm::command(root).arg("--query")
     };
     let answer = host.probe(query.arg(format!("--whatprovides={spec}")))?;
     Ok(answer.succeeded() && !answer.stdout.is_empty())

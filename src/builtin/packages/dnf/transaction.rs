@@ -51,7 +51,8 @@ impl<'a> Dnf<'a> {
         let values = lists.into_iter().chain(texts).flat_map(|(values, option)| {
             values.iter().filter(|value| !value.is_empty()).map(move |value| format!("--{option}={}", value.trim()))
         });
-        let (is_checked, is_offline) = (!args.disable_gpg_check, self.cx.gate.policy().offline);
+        let is_checked = !args.disable_gpg_check;
+        let is_offline = self.cx.gate.policy().offline;
         let settings = [
             ("best", args.best.or(args.nobest.map(|no| !no))),
             ("install_weak_deps", Some(args.install_weak_deps)),
@@ -60,7 +61,8 @@ impl<'a> Dnf<'a> {
             ("sslverify", (!args.sslverify).then_some(false)),
             ("*.sslverify", (!args.sslverify).then_some(false)),
         ];
-        let (installs, upgrades) = (verb == "install", verb == "upgrade");
+        let installs = verb == "install";
+        let upgrades = verb == "upgrade";
         let only_downloads = args.download_only && (installs || upgrades);
         Command::new("dnf")
             .args(values)
@@ -133,7 +135,10 @@ impl<'a> Dnf<'a> {
 
     fn propose(&self, verb: &str, specs: &[String]) -> Result<Vec<Step>> {
         let output = self.cx.host.probe(self.command(verb).arg("--assumeno").args(specs))?;
-        let (said, mut steps, mut heading, mut words) = (output.out(), Vec::new(), "", Vec::new());
+        let said = output.out();
+        let mut steps = Vec::new();
+        let mut heading = "";
+        let mut words = Vec::new();
         for line in said.lines() {
             if !line.starts_with(' ') {
                 let is_change = |verb: &&str| {

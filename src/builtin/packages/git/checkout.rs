@@ -109,13 +109,15 @@ impl Checkout<'_> {
 
     pub fn update(&self) -> Result<Outcome> {
         let Checkout { args, cx, git, .. } = *self;
-        let (before, remote) = (git.head(), args.remote);
+        let before = git.head();
+        let remote = args.remote;
         let outcome = Outcome::from(self.place_git_folder()?).with("before", before.clone());
         let is_half_cloned = self.steps.were_cut_short && self.tree()? == Tree::Missing;
         if !args.update && !is_half_cloned {
             return Ok(outcome.with("after", before));
         }
-        let (is_relocated, tree) = (cx.gate.changed(), self.tree()?);
+        let is_relocated = cx.gate.changed();
+        let tree = self.tree()?;
         if tree == Tree::Edited && !args.force {
             let error =
                 Error::new(format!("Local modifications exist in the destination: {}", args.dest.map_or("", text_of)));
@@ -130,7 +132,8 @@ impl Checkout<'_> {
         let old_url = git.run(git.inside(["config", "--get", &format!("remote.{remote}.url")])).ok();
         let plain = |url: &str| url.trim_start_matches("file://").trim_end_matches('/').to_owned();
         let url_changed = old_url.as_deref().map(plain) != Some(plain(&git.url));
-        let (outcome, modules) = (outcome.with("remote_url_changed", url_changed), self.submodules()?);
+        let outcome = outcome.with("remote_url_changed", url_changed);
+        let modules = self.submodules()?;
         let are_modules_there = modules.lines().all(|line| line.starts_with(' ') && !args.track_submodules);
         if is_there && is_on_branch && are_modules_there && tree == Tree::Clean && !url_changed {
             self.verify(&version, "HEAD")?;
@@ -229,11 +232,15 @@ impl Checkout<'_> {
 
     fn fetch(&self, version: &Version) -> Result<()> {
         let Checkout { args, git, .. } = *self;
-        let (remote, depth) = (args.remote, self.depth(version));
+        let remote = args.remote;
+        let depth = self.depth(version);
         let is_narrow = depth.is_some() || args.single_branch;
-        let heads = |name: &str| match args.bare {
-            true => format!("+refs/heads/{name}:refs/heads/{name}"),
-            false => format!("+refs/heads/{name}:refs/remotes/{remote}/{name}"),
+        let heads = |name: &str| {
+            if args.bare {
+                format!("+refs/heads/{name}:refs/heads/{name}")
+            } else {
+                format!("+refs/heads/{name}:refs/remotes/{remote}/{name}")
+            }
         };
         let refspec = match version {
             Version::Branch(name) if is_narrow => Some(heads(name)),

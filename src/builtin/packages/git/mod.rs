@@ -89,10 +89,8 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     if steps.were_cut_short {
         checkout.clear_wreckage()?;
     }
-    let outcome = match marker.is_some_and(|marker| cx.host.exists(marker)) {
-        true => checkout.update()?,
-        false => checkout.create()?,
-    };
+    let outcome =
+        if marker.is_some_and(|marker| cx.host.exists(marker)) { checkout.update()? } else { checkout.create()? };
     steps.finish()?;
     let Some(path) = args.archive.filter(|_| git.head().is_some()) else { return Ok(outcome) };
     let name = path.to_string_lossy();

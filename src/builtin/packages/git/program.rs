@@ -116,8 +116,9 @@ impl<'a> Git<'a> {
 
     /// What `name` is on the remote, and its commit; which for a commit is the name itself, however short.
     pub fn resolve(&self, name: &str) -> Result<(Version, String)> {
-        let (branch, tag, peeled) =
-            (format!("refs/heads/{name}"), format!("refs/tags/{name}"), format!("refs/tags/{name}^{{}}"));
+        let branch = format!("refs/heads/{name}");
+        let tag = format!("refs/tags/{name}");
+        let peeled = format!("refs/tags/{name}^{{}}");
         let listing =
             self.run(self.outside(["ls-remote", "--symref", "--", &self.url, "HEAD", &branch, &tag, &peeled]))?;
         let rows = || listing.lines().filter_map(|line| line.split_once('\t'));
