@@ -145,11 +145,21 @@ impl Settings {
     /// Reads the first file that exists, in Ansible's order, with `directory` as the working one.
     pub fn load(directory: &Path) -> Result<Settings> {
         let host = Host::local();
-        let named = host.env("ANSIBLE_CONFIG").map(|name| directory.join(host.expand(name)));
-        let named = named.map(|path| if host.is_dir(&path) { path.join("ansible.cfg") } else { path });
+        let named = host
+            .env("ANSIBLE_CONFIG")
+            .map(|name| directory.join(host.expand(name)));
+        let named = named.map(|path| {
+            if host.is_dir(&path) {
+                path.join("ansible.cfg")
+            } else {
+                path
+            }
+        });
         // Anyone could have put a file into a folder that anyone can write to.
-        let own =
-            host.stat(directory)?.filter(|folder| folder.mode & 0o002 == 0).map(|_| directory.join("ansible.cfg"));
+        let own = host
+            .stat(directory)?
+            .filter(|folder| folder.mode & 0o002 == 0)
+            .map(|_| directory.join("ansible.cfg"));
         let places = [
             named,
             own,
@@ -157,14 +167,26 @@ impl Settings {
             Some("/etc/ansible/ansible.cfg".into()),
         ];
         let file = places.into_iter().flatten().find(|path| host.is_file(path));
-        tracing::info!("ansible.cfg: {}", file.as_deref().unwrap_or(Path::new("none")).display());
+        tracing::info!(
+            "ansible.cfg: {}",
+            file.as_deref().unwrap_or(Path::new("none")).display()
+        );
         let written = file.as_deref().map(read).transpose()?.unwrap_or_default();
         let base = file.as_deref().and_then(Path::parent).unwrap_or(directory);
         let values = KNOWN.iter().filter_map(|&(name, _, key, variable)| {
-            let from_variable = host.env(&format!("ANSIBLE_{variable}")).map(|text| (text.into(), directory.into()));
-            Some((name, from_variable.or_else(|| Some((written.get(key)?.clone(), base.into())))?))
+            let from_variable = host
+                .env(&format!("ANSIBLE_{variable}"))
+                .map(|text| (text.into(), directory.into()));
+            Some((
+                name,
+                from_variable.or_else(|| Some((written.get(key)?.clone(), base.into())))?,
+            ))
         });
-        Ok(Settings { values: values.collect(), file, written })
+        Ok(Settings {
+            values: values.collect(),
+            file,
+            written,
+        })
     }
 
     /// An entry of the file by `section.key`, for sections that the user names.
@@ -173,7 +195,10 @@ impl Settings {
     }
 
     pub fn get(&self, name: Setting) -> Option<&Value> {
-        self.values.get(&name).map(|(value, _)| value).filter(|value| value.is_truthy())
+        self.values
+            .get(&name)
+            .map(|(value, _)| value)
+            .filter(|value| value.is_truthy())
     }
 
     pub fn text(&self, name: Setting) -> Option<&str> {
@@ -181,7 +206,9 @@ impl Settings {
     }
 
     pub fn is_on(&self, name: Setting) -> bool {
-        self.get(name).and_then(Value::to_bool).unwrap_or_else(|| SWITCHES.contains(&(name, true)))
+        self.get(name)
+            .and_then(Value::to_bool)
+            .unwrap_or_else(|| SWITCHES.contains(&(name, true)))
     }
 
     /// As the `config` lookup gives it.
@@ -198,23 +225,35 @@ impl Settings {
     }
 
     pub fn list(&self, name: Setting, separator: char) -> impl Iterator<Item = &str> {
-        self.text(name).unwrap_or_default().split(separator).map(str::trim).filter(|item| !item.is_empty())
+        self.text(name)
+            .unwrap_or_default()
+            .split(separator)
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
     }
 
     /// `item`, which is part of the setting `name`, as an absolute path.
     pub fn path(&self, name: Setting, item: &str) -> PathBuf {
-        self.values.get(&name).map_or(Path::new(""), |(_, base)| base).join(Host::local().expand(item))
+        self.values
+            .get(&name)
+            .map_or(Path::new(""), |(_, base)| base)
+            .join(Host::local().expand(item))
     }
 
     pub fn paths(&self, name: Setting, default: &[&str]) -> Vec<PathBuf> {
         let given: Vec<_> = self.list(name, ':').collect();
-        if given.is_empty() { default } else { &given }.iter().map(|item| self.path(name, item)).collect()
+        if given.is_empty() { default } else { &given }
+            .iter()
+            .map(|item| self.path(name, item))
+            .collect()
     }
 }
 
 /// An INI file's text without its byte-order mark, and with one kind of line ending.
 pub fn plain_lines(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+    text.trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
 }
 
 /// The entries by `section.key`.
@@ -230,22 +269,33 @@ fn read(path: &Path) -> Result<HashMap<String, Value>> {
         let indent = raw.len() - raw.trim_start().len();
         if line.is_empty() || line.starts_with(['#', ';']) {
             continue;
-        } else if let Some(value) =
-            last.as_ref().filter(|(_, own)| indent > *own).and_then(|(key, _)| entries.get_mut(key))
+        } else if let Some(value) = last
+            .as_ref()
+            .filter(|(_, own)| indent > *own)
+            .and_then(|(key, _)| entries.get_mut(key))
         {
             *value = value.excerpt(&format!("{}\n{line}", value.text()));
-        } else if let Some((name, _)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
+        } else if let Some((name, _)) = line.strip_prefix('[').and_then(|line| line.split_once(']'))
+        {
             (section, last) = (name, None);
         } else if let Some((key, value)) = line.split_once(['=', ':'])
             && !section.is_empty()
         {
             let key = format!("{section}.{}", key.trim().to_lowercase());
             let value = value.trim();
-            let bare = ['"', '\''].iter().find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote));
-            entries.insert(key.clone(), Value::from(bare.unwrap_or(value)).at(origin).trusted());
+            let bare = ['"', '\'']
+                .iter()
+                .find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote));
+            entries.insert(
+                key.clone(),
+                Value::from(bare.unwrap_or(value)).at(origin).trusted(),
+            );
             last = Some((key, indent));
         } else {
-            return Err(Error::parse("this line is neither a [section] nor a `key = value` inside one", origin));
+            return Err(Error::parse(
+                "this line is neither a [section] nor a `key = value` inside one",
+                origin,
+            ));
         }
     }
     Ok(entries)

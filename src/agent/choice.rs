@@ -73,7 +73,11 @@ const FAILED: Ending = Ending(Outcome::Failed, exit::FAILED);
 
 impl Choice {
     pub fn new(is_range: bool, is_forced: bool) -> Choice {
-        Choice { is_range, is_forced, ..Choice::default() }
+        Choice {
+            is_range,
+            is_forced,
+            ..Choice::default()
+        }
     }
 
     /// `event` is what came of `step`.
@@ -83,28 +87,43 @@ impl Choice {
             _ => (None, Role::Asked),
         };
         match event {
-            Event::Fetched(revision) => match known.hold.as_ref().filter(|hold| hold.keeps_back(&revision.commit)) {
+            Event::Fetched(revision) => match known
+                .hold
+                .as_ref()
+                .filter(|hold| hold.keeps_back(&revision.commit))
+            {
                 Some(hold) => self.stay_back(&revision, hold, known),
                 None => Step::Run(revision, Role::Asked),
             },
             Event::NotFetched(ending) if ending.0 == Outcome::Interrupted => Step::Stop(ending),
-            Event::NotFetched(ending) if self.is_forced && self.setback.is_none() => match &known.fallback_of_any_ref {
-                Some(fallback) => Step::Run(fallback.clone(), Role::Fallback),
-                None => Step::Stop(ending),
-            },
+            Event::NotFetched(ending) if self.is_forced && self.setback.is_none() => {
+                match &known.fallback_of_any_ref {
+                    Some(fallback) => Step::Run(fallback.clone(), Role::Fallback),
+                    None => Step::Stop(ending),
+                }
+            }
             Event::NotFetched(ending) => self.fall_back(ending, None, known),
             Event::NotLoaded(ending) if ending.0 == Outcome::Interrupted => Step::Stop(ending),
             Event::Unsigned(ending) | Event::NotLoaded(ending) if role != Role::Asked => {
-                Step::Stop(if ending.0 == Outcome::Refused { ending } else { FAILED })
+                Step::Stop(if ending.0 == Outcome::Refused {
+                    ending
+                } else {
+                    FAILED
+                })
             }
             Event::Unsigned(ending) if self.is_range => {
                 self.reject(ending, revision);
-                self.unsigned_tags.extend(revision.and_then(Revision::tag).map(String::from));
+                self.unsigned_tags
+                    .extend(revision.and_then(Revision::tag).map(String::from));
                 Step::Fetch(self.unsigned_tags.clone())
             }
-            Event::Unsigned(ending) | Event::NotLoaded(ending) => self.fall_back(ending, revision, known),
+            Event::Unsigned(ending) | Event::NotLoaded(ending) => {
+                self.fall_back(ending, revision, known)
+            }
             Event::Severed => match revision.zip(known.hold.as_ref()) {
-                Some((revision, hold)) if role == Role::Asked && hold.keeps_back(&revision.commit) => {
+                Some((revision, hold))
+                    if role == Role::Asked && hold.keeps_back(&revision.commit) =>
+                {
                     self.stay_back(revision, hold, known)
                 }
                 _ => Step::Stop(SEVERED),
@@ -115,12 +134,19 @@ impl Choice {
 
     fn reject(&mut self, ending: Ending, revision: Option<&Revision>) {
         self.setback.get_or_insert(ending);
-        self.rejected = self.rejected.take().or(revision.map(|revision| revision.commit.clone()));
+        self.rejected = self
+            .rejected
+            .take()
+            .or(revision.map(|revision| revision.commit.clone()));
     }
 
     fn fall_back(&mut self, ending: Ending, rejected: Option<&Revision>, known: &Known) -> Step {
         self.reject(ending, rejected);
-        match known.fallback.as_ref().filter(|fallback| Some(*fallback) != rejected) {
+        match known
+            .fallback
+            .as_ref()
+            .filter(|fallback| Some(*fallback) != rejected)
+        {
             Some(fallback) => Step::Run(fallback.clone(), Role::Fallback),
             None => Step::Stop(self.setback.unwrap_or(ending)),
         }
@@ -131,11 +157,16 @@ impl Choice {
         if !hold.suspects.is_empty() {
             self.setback.get_or_insert(SEVERED);
         }
-        let fallback = known.fallback.as_ref().or(known.fallback_of_any_ref.as_ref());
+        let fallback = known
+            .fallback
+            .as_ref()
+            .or(known.fallback_of_any_ref.as_ref());
         match fallback.filter(|fallback| !hold.commits.contains(&fallback.commit)) {
             Some(predecessor) => Step::Run(predecessor.clone(), Role::Predecessor),
             // Nothing stands in for the commit, so its failure is still the state of the node.
-            None if hold.failures > 0 => Step::Stop(self.setback.unwrap_or(Ending(Outcome::Held, exit::FAILED))),
+            None if hold.failures > 0 => {
+                Step::Stop(self.setback.unwrap_or(Ending(Outcome::Held, exit::FAILED)))
+            }
             None => Step::Stop(self.setback.unwrap_or(Ending(Outcome::Held, exit::OK))),
         }
     }
@@ -163,11 +194,19 @@ mod tests {
     const INTERRUPTED: Ending = Ending(Outcome::Interrupted, 13);
 
     fn tag(name: &str) -> Revision {
-        Revision { name: Some(format!("refs/tags/{name}")), commit: name.into(), ..Revision::default() }
+        Revision {
+            name: Some(format!("refs/tags/{name}")),
+            commit: name.into(),
+            ..Revision::default()
+        }
     }
 
     fn knows_v1(hold: Option<Hold>) -> Known {
-        Known { fallback: Some(tag("v1")), fallback_of_any_ref: Some(tag("v1")), hold }
+        Known {
+            fallback: Some(tag("v1")),
+            fallback_of_any_ref: Some(tag("v1")),
+            hold,
+        }
     }
 
     /// The revisions that were tried, and the ending.
@@ -182,7 +221,9 @@ mod tests {
                 Step::Stop(_) => {}
             }
         }
-        let Step::Stop(ending) = step else { panic!("it has not stopped: {step:?}") };
+        let Step::Stop(ending) = step else {
+            panic!("it has not stopped: {step:?}")
+        };
         (tried.join(" "), ending)
     }
 
@@ -196,17 +237,47 @@ mod tests {
             (vec![NotFetched(AWAY), Ran(CONVERGED)], "v1", AWAY),
             (vec![NotFetched(AWAY), Ran(INTERRUPTED)], "v1", INTERRUPTED),
             (vec![NotFetched(INTERRUPTED)], "", INTERRUPTED),
-            (vec![Fetched(tag("v2")), NotLoaded(missing_role), Ran(CONVERGED)], "v2 v1", missing_role),
-            (vec![Fetched(tag("v2")), Unsigned(REFUSED), Ran(CONVERGED)], "v2 v1", REFUSED),
-            (vec![Fetched(tag("v2")), NotLoaded(INVALID), Ran(FAILED)], "v2 v1", FAILED),
-            (vec![Fetched(tag("v2")), NotLoaded(INVALID), NotLoaded(INVALID)], "v2 v1", FAILED),
-            (vec![Fetched(tag("v2")), NotLoaded(INVALID), Unsigned(REFUSED)], "v2 v1", REFUSED),
+            (
+                vec![Fetched(tag("v2")), NotLoaded(missing_role), Ran(CONVERGED)],
+                "v2 v1",
+                missing_role,
+            ),
+            (
+                vec![Fetched(tag("v2")), Unsigned(REFUSED), Ran(CONVERGED)],
+                "v2 v1",
+                REFUSED,
+            ),
+            (
+                vec![Fetched(tag("v2")), NotLoaded(INVALID), Ran(FAILED)],
+                "v2 v1",
+                FAILED,
+            ),
+            (
+                vec![Fetched(tag("v2")), NotLoaded(INVALID), NotLoaded(INVALID)],
+                "v2 v1",
+                FAILED,
+            ),
+            (
+                vec![Fetched(tag("v2")), NotLoaded(INVALID), Unsigned(REFUSED)],
+                "v2 v1",
+                REFUSED,
+            ),
             (vec![Fetched(tag("v1")), NotLoaded(INVALID)], "v1", INVALID),
         ] {
-            assert_eq!(play(Choice::default(), &knows_v1(None), events), (tried.into(), ending));
+            assert_eq!(
+                play(Choice::default(), &knows_v1(None), events),
+                (tried.into(), ending)
+            );
         }
-        assert_eq!(play(Choice::default(), &Known::default(), vec![NotFetched(AWAY)]), ("".into(), AWAY));
-        let forced = play(Choice::new(false, true), &knows_v1(None), vec![NotFetched(AWAY), Ran(CONVERGED)]);
+        assert_eq!(
+            play(Choice::default(), &Known::default(), vec![NotFetched(AWAY)]),
+            ("".into(), AWAY)
+        );
+        let forced = play(
+            Choice::new(false, true),
+            &knows_v1(None),
+            vec![NotFetched(AWAY), Ran(CONVERGED)],
+        );
         assert_eq!(forced, ("v1".into(), CONVERGED));
     }
 
@@ -221,17 +292,37 @@ mod tests {
             Fetched(tag("v2")),
             Ran(CONVERGED),
         ];
-        assert_eq!(play(Choice::new(true, false), &knows_v1(None), events), ("v9 -v9 v8 -v9v8 v2".into(), REFUSED));
-        let none_left = vec![Fetched(tag("v9")), Unsigned(REFUSED), NotFetched(AWAY), Ran(CONVERGED)];
-        assert_eq!(play(Choice::new(true, true), &knows_v1(None), none_left), ("v9 -v9 v1".into(), REFUSED));
+        assert_eq!(
+            play(Choice::new(true, false), &knows_v1(None), events),
+            ("v9 -v9 v8 -v9v8 v2".into(), REFUSED)
+        );
+        let none_left = vec![
+            Fetched(tag("v9")),
+            Unsigned(REFUSED),
+            NotFetched(AWAY),
+            Ran(CONVERGED),
+        ];
+        assert_eq!(
+            play(Choice::new(true, true), &knows_v1(None), none_left),
+            ("v9 -v9 v1".into(), REFUSED)
+        );
     }
 
     #[test]
     fn a_held_commit_gives_way_to_the_one_before() {
         use Event::{Fetched, Ran};
-        let rolled_back = Hold { commits: vec!["v2".into()], ..Hold::default() };
-        let severing = Hold { suspects: vec!["a task".into()], ..rolled_back.clone() };
-        let due_again = Hold { failures: 1, ..rolled_back.clone() };
+        let rolled_back = Hold {
+            commits: vec!["v2".into()],
+            ..Hold::default()
+        };
+        let severing = Hold {
+            suspects: vec!["a task".into()],
+            ..rolled_back.clone()
+        };
+        let due_again = Hold {
+            failures: 1,
+            ..rolled_back.clone()
+        };
         for (hold, fetched, tried, ending) in [
             (&rolled_back, "v2", "v1", Ending(Outcome::Held, 0)),
             (&severing, "v2", "v1", SEVERED),
@@ -239,16 +330,26 @@ mod tests {
             (&due_again, "v2", "v2", CONVERGED),
         ] {
             let events = vec![Fetched(tag(fetched)), Ran(CONVERGED)];
-            assert_eq!(play(Choice::default(), &knows_v1(Some(hold.clone())), events), (tried.into(), ending));
+            assert_eq!(
+                play(Choice::default(), &knows_v1(Some(hold.clone())), events),
+                (tried.into(), ending)
+            );
         }
     }
 
     #[test]
     fn a_release_that_cuts_the_lifeline_gives_way_at_once_and_a_correction_does_not() {
-        let hold = Hold { commits: vec!["v2".into()], suspects: vec!["a task".into()], ..Hold::default() };
+        let hold = Hold {
+            commits: vec!["v2".into()],
+            suspects: vec!["a task".into()],
+            ..Hold::default()
+        };
         let running = Step::Run(tag("v2"), Role::Asked);
         let next = |known| Choice::default().next(&running, Event::Severed, &known);
-        assert_eq!(next(knows_v1(Some(hold))), Step::Run(tag("v1"), Role::Predecessor));
+        assert_eq!(
+            next(knows_v1(Some(hold))),
+            Step::Run(tag("v1"), Role::Predecessor)
+        );
         assert_eq!(next(knows_v1(None)), Step::Stop(SEVERED));
     }
 }

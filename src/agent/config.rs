@@ -21,7 +21,10 @@ pub struct Config {
 impl Config {
     /// It is beside the file, since only a sound file says where the state folder is. Drift passes over such names.
     pub fn working_copy(path: &Path) -> PathBuf {
-        path.with_file_name(format!(".haler-working.{}", path.file_name().unwrap_or_default().display()))
+        path.with_file_name(format!(
+            ".haler-working.{}",
+            path.file_name().unwrap_or_default().display()
+        ))
     }
 
     /// The working copy, if there is one that this user or root wrote.
@@ -38,7 +41,11 @@ impl Config {
 
     /// The file differs from the last one that worked.
     pub(super) fn is_untried(&self) -> bool {
-        let working = self.path.as_deref().filter(|_| !self.is_broken()).and_then(Config::find_working_copy);
+        let working = self
+            .path
+            .as_deref()
+            .filter(|_| !self.is_broken())
+            .and_then(Config::find_working_copy);
         working.is_some_and(|copy| Host::local().read(copy).is_ok_and(|kept| kept != self.text))
     }
 
@@ -52,9 +59,19 @@ impl Config {
 
     /// The source has answered and a revision has loaded with these settings. A read-only folder has no such copy.
     pub(super) fn remember(&self) {
-        let Some(path) = self.path.as_ref().filter(|_| !self.is_broken() && !self.text.is_empty()) else { return };
+        let Some(path) = self
+            .path
+            .as_ref()
+            .filter(|_| !self.is_broken() && !self.text.is_empty())
+        else {
+            return;
+        };
         let copy = Config::working_copy(path);
-        if Host::local().read(&copy).is_ok_and(|kept| kept == self.text) || !Host::local().is_file(path) {
+        if Host::local()
+            .read(&copy)
+            .is_ok_and(|kept| kept == self.text)
+            || !Host::local().is_file(path)
+        {
             return;
         }
         let _ = own::write(&copy, &self.text, 0o600);

@@ -41,7 +41,14 @@ impl Session<'_> {
         options: Options,
         observer: &dyn Observer,
     ) -> Result<(Summary, Notes)> {
-        let prepared = workspace.load(revision, Options { check: true, audit: true, ..options })?;
+        let prepared = workspace.load(
+            revision,
+            Options {
+                check: true,
+                audit: true,
+                ..options
+            },
+        )?;
         Ok(RunMemory::new(self, workspace, revision, Mode::Check).run(prepared, observer))
     }
 }
@@ -52,13 +59,17 @@ impl Drift {
         let mut found = None;
         let record = frame.with_session(Kind::Drift, |session, record| {
             let applied = session.state.get().applied.last().cloned();
-            let applied = applied
-                .ok_or_else(|| Error::new("no revision is in force on this node").hint("run `haler pull` first"))?;
+            let applied = applied.ok_or_else(|| {
+                Error::new("no revision is in force on this node").hint("run `haler pull` first")
+            })?;
             let job = &applied.job;
             let revision = &applied.revision;
             record.url = Some(job.url.clone());
             record.about(revision);
-            let differences = session.watch().differences(self.accept)?.unwrap_or_default();
+            let differences = session
+                .watch()
+                .differences(self.accept)?
+                .unwrap_or_default();
             let options = Options {
                 diff: true,
                 withholds_private_diffs: !self.shows_private_files,
@@ -72,14 +83,29 @@ impl Drift {
                 frame.observer,
             )?;
             record.sum_up(&summary, &notes);
-            let (unmanaged, accepted) = if self.accept { (Vec::new(), differences) } else { (differences, Vec::new()) };
-            let counts =
-                [("managed", notes.predicted.len()), ("unmanaged", unmanaged.len()), ("unknown", notes.unknown.len())];
-            record.findings.extend(counts.map(|(name, count)| (name.into(), count)));
-            if notes.predicted.len() + unmanaged.len() > 0 && record.outcome != Outcome::Interrupted {
+            let (unmanaged, accepted) = if self.accept {
+                (Vec::new(), differences)
+            } else {
+                (differences, Vec::new())
+            };
+            let counts = [
+                ("managed", notes.predicted.len()),
+                ("unmanaged", unmanaged.len()),
+                ("unknown", notes.unknown.len()),
+            ];
+            record
+                .findings
+                .extend(counts.map(|(name, count)| (name.into(), count)));
+            if notes.predicted.len() + unmanaged.len() > 0 && record.outcome != Outcome::Interrupted
+            {
                 record.end(Outcome::Drifted, exit::DIFFERENT);
             }
-            found = Some(Drifted { managed: notes.predicted, unknown: notes.unknown, unmanaged, accepted });
+            found = Some(Drifted {
+                managed: notes.predicted,
+                unknown: notes.unknown,
+                unmanaged,
+                accepted,
+            });
             Ok(())
         });
         (record, found)

@@ -31,8 +31,12 @@ impl History<'_> {
     }
 
     fn stored(&self) -> Result<Vec<Record>> {
-        let text = Host::local().read_if_exists(self.path())?.unwrap_or_default();
-        text.split(|&byte| byte == b'\n').filter_map(|line| own::decode(line, &self.path()).transpose()).collect()
+        let text = Host::local()
+            .read_if_exists(self.path())?
+            .unwrap_or_default();
+        text.split(|&byte| byte == b'\n')
+            .filter_map(|line| own::decode(line, &self.path()).transpose())
+            .collect()
     }
 
     /// It is not synced: nothing but the record itself is lost with the power.
@@ -40,7 +44,12 @@ impl History<'_> {
         let path = self.path();
         let mut line = own::encode(record)?;
         let mut append = || {
-            let mut file = File::options().read(true).append(true).create(true).mode(0o600).open(&path)?;
+            let mut file = File::options()
+                .read(true)
+                .append(true)
+                .create(true)
+                .mode(0o600)
+                .open(&path)?;
             let size = file.metadata()?.len();
             let mut last = [b'\n'];
             file.read_at(&mut last, size.saturating_sub(1))?;
@@ -49,7 +58,11 @@ impl History<'_> {
             }
             file.write_all(&line).map(|()| size)
         };
-        if append().map_err(Error::io("write", &path))? > LARGEST { self.trim() } else { Ok(()) }
+        if append().map_err(Error::io("write", &path))? > LARGEST {
+            self.trim()
+        } else {
+            Ok(())
+        }
     }
 
     fn trim(&self) -> Result<()> {
@@ -57,7 +70,9 @@ impl History<'_> {
         // Status names these however long ago they were.
         let lasting = [
             records.iter().rposition(Record::is_success),
-            records.iter().rposition(|record| record.command == Kind::Drift),
+            records
+                .iter()
+                .rposition(|record| record.command == Kind::Drift),
         ];
         let mut lines = Vec::new();
         let mut size = 0;

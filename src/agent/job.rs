@@ -42,14 +42,39 @@ impl Job {
 
     /// A digest of which tasks run, and with which variables.
     pub(super) fn scope(&self) -> String {
-        let Options { tags, skip_tags, limit, node_type, env, inventories, extra_vars, .. } = &self.options;
-        let scope = serde_json::json!([tags, skip_tags, limit, node_type, env, inventories, extra_vars]);
+        let Options {
+            tags,
+            skip_tags,
+            limit,
+            node_type,
+            env,
+            inventories,
+            extra_vars,
+            ..
+        } = &self.options;
+        let scope = serde_json::json!([
+            tags,
+            skip_tags,
+            limit,
+            node_type,
+            env,
+            inventories,
+            extra_vars
+        ]);
         Algorithm::Sha256.of(scope.to_string().as_bytes())[..8].into()
     }
 
     /// Whether both run the same tasks of a revision.
     pub(super) fn has_scope_of(&self, other: &Job) -> bool {
-        let scope = |Options { tags, skip_tags, limit, node_type, env, inventories, .. }: &Options| {
+        let scope = |Options {
+                         tags,
+                         skip_tags,
+                         limit,
+                         node_type,
+                         env,
+                         inventories,
+                         ..
+                     }: &Options| {
             serde_json::json!([tags, skip_tags, limit, node_type, env, inventories])
         };
         scope(&self.options) == scope(&other.options)
@@ -92,22 +117,45 @@ impl<'a> Workspace<'a> {
         purpose: Purpose,
     ) -> Result<Workspace<'a>> {
         let own = folder.file("checkout");
-        let named = job.directory.as_ref().filter(|directory| **directory != own);
+        let named = job
+            .directory
+            .as_ref()
+            .filter(|directory| **directory != own);
         let files = match (purpose, named) {
             (Purpose::Look, _) => {
-                let named = named.map(|directory| directory.canonicalize().unwrap_or(directory.clone()));
-                Files::Preview(Preview::open(&folder.file("preview"), &named.unwrap_or(own))?)
+                let named =
+                    named.map(|directory| directory.canonicalize().unwrap_or(directory.clone()));
+                Files::Preview(Preview::open(
+                    &folder.file("preview"),
+                    &named.unwrap_or(own),
+                )?)
             }
-            (Purpose::Apply { clean }, Some(directory)) => Files::Live(Checkout::claim(directory, &address, clean)?),
+            (Purpose::Apply { clean }, Some(directory)) => {
+                Files::Live(Checkout::claim(directory, &address, clean)?)
+            }
             (Purpose::Apply { .. }, None) => Files::Live(Checkout::own(&own)?),
         };
         let source = Source::new(address, access, &folder.file("git"));
-        Ok(Workspace { job, source, files, dependencies: folder.file("dependencies") })
+        Ok(Workspace {
+            job,
+            source,
+            files,
+            dependencies: folder.file("dependencies"),
+        })
     }
 
     /// For work on a revision that a pull has already fetched.
     pub fn offline(folder: &StateFolder, job: &'a Job, purpose: Purpose) -> Result<Workspace<'a>> {
-        Workspace::open(folder, job, Address::parse(&job.url)?, Access { offline: true, ..Access::default() }, purpose)
+        Workspace::open(
+            folder,
+            job,
+            Address::parse(&job.url)?,
+            Access {
+                offline: true,
+                ..Access::default()
+            },
+            purpose,
+        )
     }
 
     pub fn checkout(&self, revision: &Revision) -> &Checkout {
@@ -127,7 +175,10 @@ impl<'a> Workspace<'a> {
 
     /// Notes the files that the run has made in the checkout, so that no repair removes them.
     pub fn keep_new_files(&self) {
-        if let Some(Err(error)) = self.live_checkout().map(|checkout| self.source.keep_new_files(checkout)) {
+        if let Some(Err(error)) = self
+            .live_checkout()
+            .map(|checkout| self.source.keep_new_files(checkout))
+        {
             report::warn(&error.to_string());
         }
     }
@@ -135,7 +186,9 @@ impl<'a> Workspace<'a> {
     /// A file that an earlier run has stored in the checkout must not keep every later commit from loading.
     pub fn sets_aside_cause_of(&self, error: &Error) -> bool {
         let checkout = self.live_checkout().filter(|_| error.is(ErrorKind::Parse));
-        let Some(moved) = checkout.and_then(|checkout| checkout.set_aside_kept_file(error.origin.path()?)) else {
+        let Some(moved) =
+            checkout.and_then(|checkout| checkout.set_aside_kept_file(error.origin.path()?))
+        else {
             return false;
         };
         report::warn(&format!(
@@ -146,7 +199,11 @@ impl<'a> Workspace<'a> {
     }
 
     pub fn keep_files_of_killed_run(&self, session: &Session) {
-        if session.killed.as_ref().is_some_and(|killed| killed.command == Kind::Pull && killed.commit.is_some()) {
+        if session
+            .killed
+            .as_ref()
+            .is_some_and(|killed| killed.command == Kind::Pull && killed.commit.is_some())
+        {
             self.keep_new_files();
         }
     }
@@ -157,11 +214,17 @@ impl<'a> Workspace<'a> {
     }
 
     pub fn verify<'r>(&self, revision: &'r Revision) -> Result<Verified<'r>> {
-        self.source.verify(revision, &self.job.signers).map(|()| Verified(revision))
+        self.source
+            .verify(revision, &self.job.signers)
+            .map(|()| Verified(revision))
     }
 
     /// It is the only way from a revision to a run, so nothing unverified is ever written or read.
-    pub fn load_verified(&self, &Verified(revision): &Verified, mut options: Options) -> Result<Prepared> {
+    pub fn load_verified(
+        &self,
+        &Verified(revision): &Verified,
+        mut options: Options,
+    ) -> Result<Prepared> {
         let _span = tracing::info_span!("load", %revision).entered();
         let checkout = self.checkout(revision);
         self.source.check_out(revision, checkout)?;
@@ -171,22 +234,56 @@ impl<'a> Workspace<'a> {
         let is_outside = |playbook: &&PathBuf| {
             !Host::local()
                 .real_path(directory.join(playbook))
-                .is_ok_and(|real| real.starts_with(Host::local().real_path(directory).unwrap_or(directory.into())))
+                .is_ok_and(|real| {
+                    real.starts_with(
+                        Host::local()
+                            .real_path(directory)
+                            .unwrap_or(directory.into()),
+                    )
+                })
         };
-        if let Some(outside) = options.playbooks.iter().filter(|_| self.job.signers.are_required()).find(is_outside) {
-            let message = format!("the playbook {} is outside the verified tree", outside.display());
-            return Err(Error::of(ErrorKind::Refused, message).hint("name a playbook of the repository"));
+        if let Some(outside) = options
+            .playbooks
+            .iter()
+            .filter(|_| self.job.signers.are_required())
+            .find(is_outside)
+        {
+            let message = format!(
+                "the playbook {} is outside the verified tree",
+                outside.display()
+            );
+            return Err(
+                Error::of(ErrorKind::Refused, message).hint("name a playbook of the repository")
+            );
         }
-        let installed = dependencies::install(&self.source, directory, &self.dependencies, &self.job.dependencies)?;
+        let installed = dependencies::install(
+            &self.source,
+            directory,
+            &self.dependencies,
+            &self.job.dependencies,
+        )?;
         (options.roles_path, options.collections_path) = (installed.roles, installed.collections);
-        run::prepare(Options { directory: directory.into(), pull: true, ..options })
+        run::prepare(Options {
+            directory: directory.into(),
+            pull: true,
+            ..options
+        })
     }
 }
 
 fn playbooks(directory: &Path, named: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let missing = |what: String| Error::of(ErrorKind::NothingToRun, format!("the repository has no {what}"));
-    if let Some(absent) = named.iter().find(|playbook| !directory.join(playbook).is_file()) {
-        return Err(missing(format!("playbook {}", absent.display())).hint("playbooks are relative to its top folder"));
+    let missing = |what: String| {
+        Error::of(
+            ErrorKind::NothingToRun,
+            format!("the repository has no {what}"),
+        )
+    };
+    if let Some(absent) = named
+        .iter()
+        .find(|playbook| !directory.join(playbook).is_file())
+    {
+        return Err(missing(format!("playbook {}", absent.display()))
+            .hint("playbooks are relative to its top folder"));
     } else if !named.is_empty() {
         return Ok(named.into());
     }
@@ -194,10 +291,15 @@ fn playbooks(directory: &Path, named: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let short = name.split('.').next().unwrap_or(name);
     // The full name may take a resolver's time, so it is looked up only if some playbook could bear it.
     let may_be_named = !Host::local().glob(directory.join("*.*.yml")).is_empty();
-    let full = if may_be_named { fqdn(Host::local(), Duration::from_secs(5)) } else { name.clone() };
+    let full = if may_be_named {
+        fqdn(Host::local(), Duration::from_secs(5))
+    } else {
+        name.clone()
+    };
     let names = [&full, short, "local"].map(|name| format!("{name}.yml"));
     let found = names.iter().find(|name| directory.join(name).is_file());
     found.map(|name| vec![name.into()]).ok_or_else(|| {
-        missing(format!("{} or local.yml", names[1])).hint("name the playbook: haler pull site.yml --url ...")
+        missing(format!("{} or local.yml", names[1]))
+            .hint("name the playbook: haler pull site.yml --url ...")
     })
 }

@@ -29,10 +29,23 @@ pub(super) fn supervised<T>(
     revision: &Revision,
     load: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    let unloadable = |what: String| Err(Error::of(ErrorKind::Parse, format!("{revision} cannot be loaded: {what}")));
-    match pull.unloadable.as_ref().filter(|known| known.commit == revision.commit).map(|known| known.waited) {
+    let unloadable = |what: String| {
+        Err(Error::of(
+            ErrorKind::Parse,
+            format!("{revision} cannot be loaded: {what}"),
+        ))
+    };
+    match pull
+        .unloadable
+        .as_ref()
+        .filter(|known| known.commit == revision.commit)
+        .map(|known| known.waited)
+    {
         Some(Some(waited)) => {
-            return unloadable(format!("it was not done after {}", humantime::format_duration(waited)));
+            return unloadable(format!(
+                "it was not done after {}",
+                humantime::format_duration(waited)
+            ));
         }
         Some(None) => return unloadable("haler crashed on it".into()),
         // The kernel's killer of greedy processes gives no warning, so another process goes first.
@@ -44,23 +57,37 @@ pub(super) fn supervised<T>(
         }
         None => {}
     }
-    let limit = session.frame.deadline.map_or(LONGEST, |deadline| LONGEST.min(deadline / 2));
+    let limit = session
+        .frame
+        .deadline
+        .map_or(LONGEST, |deadline| LONGEST.min(deadline / 2));
     let restart = |waited| {
-        let note = Unloadable { commit: revision.commit.clone(), waited };
-        pull.invocation.with(&format!("--unloadable={}", serde_json::json!(note)))
+        let note = Unloadable {
+            commit: revision.commit.clone(),
+            waited,
+        };
+        pull.invocation
+            .with(&format!("--unloadable={}", serde_json::json!(note)))
     };
-    session.checkpoint(&Record { rejected: Some(revision.commit.clone()), ..record.clone() });
+    session.checkpoint(&Record {
+        rejected: Some(revision.commit.clone()),
+        ..record.clone()
+    });
     let _armed = Restart::arm(&restart(None), &restart(Some(limit)), limit);
     load()
 }
 
 fn was_killed_in_loading(session: &Session, revision: &Revision) -> bool {
     let killed = session.killed.as_ref();
-    killed.is_some_and(|killed| killed.commit.is_none() && killed.rejected.as_ref() == Some(&revision.commit))
+    killed.is_some_and(|killed| {
+        killed.commit.is_none() && killed.rejected.as_ref() == Some(&revision.commit)
+    })
 }
 
 fn kills_its_loader(pull: &Pull, revision: &Revision) -> Result<bool> {
-    let trial = pull.invocation.with(&format!("--try-loading={}", serde_json::json!(revision)));
+    let trial = pull
+        .invocation
+        .with(&format!("--try-loading={}", serde_json::json!(revision)));
     Ok(Host::local().probe(trial)?.rc < 0)
 }
 

@@ -21,7 +21,10 @@ pub struct Lock {
 
 fn whole_file() -> libc::flock {
     // SAFETY: all zeros is a valid value of this plain struct, and stands for the whole file.
-    libc::flock { l_type: libc::F_WRLCK as _, ..unsafe { std::mem::zeroed() } }
+    libc::flock {
+        l_type: libc::F_WRLCK as _,
+        ..unsafe { std::mem::zeroed() }
+    }
 }
 
 fn open(path: &Path) -> Result<File> {
@@ -39,7 +42,10 @@ fn try_lock(file: &File) -> Result<bool> {
     match fcntl(file, FcntlArg::F_OFD_SETLK(&whole_file())) {
         Ok(_) => Ok(true),
         Err(Errno::EAGAIN | Errno::EACCES) => Ok(false),
-        Err(cause) => Err(Error::new(format!("cannot lock the state folder: {}", cause.desc()))),
+        Err(cause) => Err(Error::new(format!(
+            "cannot lock the state folder: {}",
+            cause.desc()
+        ))),
     }
 }
 
@@ -48,18 +54,28 @@ impl Lock {
         let own = open(&folder.file("lock"))?;
         if !try_lock(&own)? {
             let holder = Lock::noted(folder).map_or(String::new(), |first| {
-                format!(": haler {}, process {}, since {:.0}", first.command, first.pid, first.started)
+                format!(
+                    ": haler {}, process {}, since {:.0}",
+                    first.command, first.pid, first.started
+                )
             });
-            return Err(Error::of(ErrorKind::Locked, format!("another run holds the lock{holder}"))
-                .hint("wait for it to end; its --deadline bounds how long that takes"));
+            return Err(Error::of(
+                ErrorKind::Locked,
+                format!("another run holds the lock{holder}"),
+            )
+            .hint("wait for it to end; its --deadline bounds how long that takes"));
         }
-        Ok(Lock { own, turn: open(&folder.turn())? })
+        Ok(Lock {
+            own,
+            turn: open(&folder.turn())?,
+        })
     }
 
     /// Waits until no other instance is running.
     pub fn await_turn(&self) -> Result<()> {
         while !try_lock(&self.turn)? {
-            interrupt::sleep(interrupt::TICK).map_err(|error| error.context("while waiting for another instance"))?;
+            interrupt::sleep(interrupt::TICK)
+                .map_err(|error| error.context("while waiting for another instance"))?;
         }
         Ok(())
     }
@@ -76,8 +92,13 @@ impl Lock {
 
     /// Only history depends on it, so it is not synced, and a full disk does not stop the run here.
     pub fn note(&self, record: Option<&Record>) {
-        let text = record.and_then(|record| own::encode(record).ok()).unwrap_or_default();
-        let _ = self.own.write_all_at(&text, 0).and_then(|()| self.own.set_len(text.len() as u64));
+        let text = record
+            .and_then(|record| own::encode(record).ok())
+            .unwrap_or_default();
+        let _ = self
+            .own
+            .write_all_at(&text, 0)
+            .and_then(|()| self.own.set_len(text.len() as u64));
     }
 
     pub fn noted(folder: &StateFolder) -> Option<Record> {
@@ -89,8 +110,8 @@ impl Lock {
     /// It only asks, so that it never gets in a run's way.
     pub fn is_held(folder: &StateFolder) -> bool {
         let mut lock = whole_file();
-        let asked =
-            File::open(folder.file("lock")).is_ok_and(|file| fcntl(&file, FcntlArg::F_OFD_GETLK(&mut lock)).is_ok());
+        let asked = File::open(folder.file("lock"))
+            .is_ok_and(|file| fcntl(&file, FcntlArg::F_OFD_GETLK(&mut lock)).is_ok());
         asked && i32::from(lock.l_type) != libc::F_UNLCK
     }
 }
@@ -98,6 +119,12 @@ impl Lock {
 impl Drop for Lock {
     fn drop(&mut self) {
         // The guard has a copy of the file, so closing this one would not end the lock.
-        let _ = fcntl(&self.turn, FcntlArg::F_OFD_SETLK(&libc::flock { l_type: libc::F_UNLCK as _, ..whole_file() }));
+        let _ = fcntl(
+            &self.turn,
+            FcntlArg::F_OFD_SETLK(&libc::flock {
+                l_type: libc::F_UNLCK as _,
+                ..whole_file()
+            }),
+        );
     }
 }

@@ -59,13 +59,26 @@ pub struct RunMemory<'a> {
 }
 
 impl<'a> RunMemory<'a> {
-    pub fn new(session: &'a Session, workspace: &'a Workspace, revision: &'a Revision, mode: Mode) -> RunMemory<'a> {
+    pub fn new(
+        session: &'a Session,
+        workspace: &'a Workspace,
+        revision: &'a Revision,
+        mode: Mode,
+    ) -> RunMemory<'a> {
         let check = matches!(mode, Mode::Check);
         let follows_undo = matches!(mode, Mode::AfterUndo);
-        let journal = if let Mode::Journaled(journal) = mode { Some(journal) } else { None };
+        let journal = if let Mode::Journaled(journal) = mode {
+            Some(journal)
+        } else {
+            None
+        };
         let commit = &revision.commit;
         let checkout = workspace.checkout(revision).path();
-        let notes = Notes { journal, ..Notes::default() }.into();
+        let notes = Notes {
+            journal,
+            ..Notes::default()
+        }
+        .into();
         RunMemory {
             session,
             commit,
@@ -80,8 +93,16 @@ impl<'a> RunMemory<'a> {
         }
     }
 
-    pub fn before_first_program(self, work: &'a (dyn Fn() + Sync), is_correction: bool) -> RunMemory<'a> {
-        RunMemory { before_first_program: Some((Once::new(), work)), is_correction, ..self }
+    pub fn before_first_program(
+        self,
+        work: &'a (dyn Fn() + Sync),
+        is_correction: bool,
+    ) -> RunMemory<'a> {
+        RunMemory {
+            before_first_program: Some((Once::new(), work)),
+            is_correction,
+            ..self
+        }
     }
 
     pub fn run(self, prepared: Prepared, observer: &dyn Observer) -> (Summary, Notes) {
@@ -96,7 +117,9 @@ impl<'a> RunMemory<'a> {
 
     /// A task as people know it: `name (file:line)`.
     fn label(&self, name: &str, origin: Origin) -> String {
-        let file = origin.path().map_or(Path::new(""), |file| file.strip_prefix(self.checkout).unwrap_or(file));
+        let file = origin.path().map_or(Path::new(""), |file| {
+            file.strip_prefix(self.checkout).unwrap_or(file)
+        });
         format!("{:.120} ({}:{})", scrub(name), file.display(), origin.line)
     }
 }
@@ -116,7 +139,13 @@ impl Memory for RunMemory<'_> {
     }
 
     fn pending_handlers(&self) -> Vec<HandlerId> {
-        self.session.state.get().pending_handlers.iter().cloned().collect()
+        self.session
+            .state
+            .get()
+            .pending_handlers
+            .iter()
+            .cloned()
+            .collect()
     }
 
     fn belongs_elsewhere(&self, handler: &HandlerId) -> bool {
@@ -136,7 +165,12 @@ impl Memory for RunMemory<'_> {
         }
         self.session.state.update(|state| {
             state.handler_starts.push(handler.clone());
-            state.handler_starts.iter().filter(|started| *started == handler).count() <= MOST_UNENDED_STARTS
+            state
+                .handler_starts
+                .iter()
+                .filter(|started| *started == handler)
+                .count()
+                <= MOST_UNENDED_STARTS
         })
     }
 
@@ -183,7 +217,8 @@ impl TaskRecord for RunningTask<'_> {
     fn finish(&self, result: &TaskResult) {
         let mut notes = self.memory.notes();
         if let Some(journal) = &mut notes.journal
-            && let Err(error) = journal.verdict(!matches!(result.status, Status::Ok | Status::Skipped))
+            && let Err(error) =
+                journal.verdict(!matches!(result.status, Status::Ok | Status::Skipped))
         {
             report::warn(&error.to_string());
         }
@@ -198,7 +233,11 @@ impl TaskRecord for RunningTask<'_> {
                 }
             }
             Status::Failed | Status::Unreachable if !result.ignored => {
-                let cause = result.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+                let cause = result
+                    .error
+                    .as_ref()
+                    .map(|error| format!(": {error}"))
+                    .unwrap_or_default();
                 notes.last_failure = Some(format!("{} failed{cause}", self.label()));
             }
             _ => {}
@@ -214,7 +253,9 @@ impl TaskRecord for RunningTask<'_> {
             return Ok(());
         }
         state.update(|state| {
-            state.pending_handlers.retain(|handler| !idle.contains(handler));
+            state
+                .pending_handlers
+                .retain(|handler| !idle.contains(handler));
             state.notify(notified, self.memory.playbooks);
         })
     }
@@ -238,8 +279,16 @@ impl TaskJournal<'_> {
         let memory = self.memory;
         let task = self.task;
         let state = &self.memory.session.state;
-        let mut handlers = if self.call.on_node { (self.call.handlers)() } else { Vec::new() };
-        let actor = Actor { task: task.label(), handlers: serde_json::json!(handlers), masks_path: false };
+        let mut handlers = if self.call.on_node {
+            (self.call.handlers)()
+        } else {
+            Vec::new()
+        };
+        let actor = Actor {
+            task: task.label(),
+            handlers: serde_json::json!(handlers),
+            masks_path: false,
+        };
         handlers.retain(|handler| !state.get().pending_handlers.contains(handler));
         if !handlers.is_empty() {
             state.update(|state| state.notify(&handlers, memory.playbooks))?;
@@ -249,9 +298,17 @@ impl TaskJournal<'_> {
     }
 
     fn work(&self, host: &Host, intent: Intent) -> Work {
-        let Some(path) = intent.path() else { return Work::Program };
-        let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-        let real = host.real_path(folder).unwrap_or(folder.into()).join(path.file_name().unwrap_or_default());
+        let Some(path) = intent.path() else {
+            return Work::Program;
+        };
+        let folder = path
+            .parent()
+            .filter(|folder| *folder != Path::new(""))
+            .unwrap_or(Path::new("."));
+        let real = host
+            .real_path(folder)
+            .unwrap_or(folder.into())
+            .join(path.file_name().unwrap_or_default());
         let real = real.to_string_lossy().into_owned();
         match intent {
             Intent::Write { .. } if self.call.rewrites_file => Work::Rewrite(real),
@@ -268,17 +325,35 @@ impl Journal for TaskJournal<'_> {
             return Ok(());
         }
         let masks_path = self.call.no_log
-            || intent.path().map(Path::to_string_lossy).is_some_and(|path| self.call.secrets.mask(&path) != path);
-        let actor = Actor { masks_path, ..self.actor()? };
-        memory
-            .first_change
-            .call_once(|| memory.session.watch().begin().unwrap_or_else(|error| report::warn(&error.to_string())));
+            || intent
+                .path()
+                .map(Path::to_string_lossy)
+                .is_some_and(|path| self.call.secrets.mask(&path) != path);
+        let actor = Actor {
+            masks_path,
+            ..self.actor()?
+        };
+        memory.first_change.call_once(|| {
+            memory
+                .session
+                .watch()
+                .begin()
+                .unwrap_or_else(|error| report::warn(&error.to_string()))
+        });
         let started = Time::now();
-        let mut journaled = Intent::Action { what: "a change on another host", undo: &Undo::Impossible };
+        let mut journaled = Intent::Action {
+            what: "a change on another host",
+            undo: &Undo::Impossible,
+        };
         if self.call.on_node {
-            memory.session.watch().note(&Worked { work: self.work(host, intent), from: started, to: None });
+            memory.session.watch().note(&Worked {
+                work: self.work(host, intent),
+                from: started,
+                to: None,
+            });
             journaled = intent;
-            if let (Intent::Action { undo, .. }, Some((once, work))) = (intent, &memory.before_first_program)
+            if let (Intent::Action { undo, .. }, Some((once, work))) =
+                (intent, &memory.before_first_program)
                 && undo.is_beyond_trial()
                 && !(memory.is_correction && self.task.has_changed_when)
             {
@@ -294,11 +369,21 @@ impl Journal for TaskJournal<'_> {
     }
 
     fn after(&self, host: &Host, intent: Intent, succeeded: bool) -> Result<()> {
-        let Some((ticket, from)) = self.begun.borrow_mut().pop() else { return Ok(()) };
+        let Some((ticket, from)) = self.begun.borrow_mut().pop() else {
+            return Ok(());
+        };
         if self.call.on_node {
-            self.memory.session.watch().note(&Worked { work: self.work(host, intent), from, to: Some(Time::now()) });
+            self.memory.session.watch().note(&Worked {
+                work: self.work(host, intent),
+                from,
+                to: Some(Time::now()),
+            });
         }
-        self.memory.notes().journal.as_mut().map_or(Ok(()), |journal| journal.after(ticket, host, succeeded))
+        self.memory
+            .notes()
+            .journal
+            .as_mut()
+            .map_or(Ok(()), |journal| journal.after(ticket, host, succeeded))
     }
 
     fn is_unfinished(&self, work: &str) -> bool {
@@ -325,13 +410,24 @@ impl Journal for TaskJournal<'_> {
     fn note_background_work(&self) {
         if self.call.on_node && !self.memory.check {
             let watch = self.memory.session.watch();
-            watch.begin().unwrap_or_else(|error| report::warn(&error.to_string()));
-            watch.note(&Worked { work: Work::Program, from: Time::now(), to: None });
+            watch
+                .begin()
+                .unwrap_or_else(|error| report::warn(&error.to_string()));
+            watch.note(&Worked {
+                work: Work::Program,
+                from: Time::now(),
+                to: None,
+            });
         }
     }
 
     fn holds_secret(&self, path: &Path) -> bool {
-        self.memory.session.state.get().secret_files.contains(&*path.to_string_lossy())
+        self.memory
+            .session
+            .state
+            .get()
+            .secret_files
+            .contains(&*path.to_string_lossy())
     }
 
     fn note_secret(&self, path: &Path) -> Result<()> {
@@ -341,7 +437,9 @@ impl Journal for TaskJournal<'_> {
         self.memory.session.state.update(|state| {
             // Files with random names would otherwise grow the list for ever.
             if state.secret_files.len() % 256 == 255 {
-                state.secret_files.retain(|file| !matches!(Host::local().lstat(file), Ok(None)));
+                state
+                    .secret_files
+                    .retain(|file| !matches!(Host::local().lstat(file), Ok(None)));
             }
             state.secret_files.insert(path.to_string_lossy().into());
         })

@@ -20,13 +20,23 @@ impl Page<'_> {
         help: &str,
         samples: impl IntoIterator<Item = (Vec<(&'l str, &'l str)>, f64)>,
     ) {
-        let _ = write!(self.text, "# HELP haler_{name} {help}\n# TYPE haler_{name} gauge\n");
+        let _ = write!(
+            self.text,
+            "# HELP haler_{name} {help}\n# TYPE haler_{name} gauge\n"
+        );
         for (labels, value) in samples {
             let label = |(name, text): (&str, &str)| {
-                format!("{name}=\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+                format!(
+                    "{name}=\"{}\"",
+                    text.replace('\\', r"\\")
+                        .replace('"', "\\\"")
+                        .replace('\n', r"\n")
+                )
             };
-            let labels: Vec<_> =
-                [label(("agent", self.instance))].into_iter().chain(labels.into_iter().map(label)).collect();
+            let labels: Vec<_> = [label(("agent", self.instance))]
+                .into_iter()
+                .chain(labels.into_iter().map(label))
+                .collect();
             let _ = writeln!(self.text, "haler_{name}{{{}}} {value}", labels.join(","));
         }
     }
@@ -37,11 +47,21 @@ impl Page<'_> {
 }
 
 /// `identity` is the node's type and environment. `fallback` is the run to describe if history has none.
-pub fn render(status: &Status, fallback: &Record, instance: Option<&str>, identity: [&str; 2]) -> String {
-    let mut page = Page { text: String::new(), instance: instance.unwrap_or("default") };
+pub fn render(
+    status: &Status,
+    fallback: &Record,
+    instance: Option<&str>,
+    identity: [&str; 2],
+) -> String {
+    let mut page = Page {
+        text: String::new(),
+        instance: instance.unwrap_or("default"),
+    };
     let last = status.last.as_ref().unwrap_or(fallback);
     let seconds = |time: Option<jiff::Timestamp>| time.map_or(0.0, |time| time.as_second() as f64);
-    let (commit, name) = status.applied.as_ref().map_or(("", None), |applied| (&*applied.commit, applied.short_name()));
+    let (commit, name) = status.applied.as_ref().map_or(("", None), |applied| {
+        (&*applied.commit, applied.short_name())
+    });
     let info = vec![
         ("version", env!("CARGO_PKG_VERSION")),
         ("commit", commit),
@@ -49,21 +69,45 @@ pub fn render(status: &Status, fallback: &Record, instance: Option<&str>, identi
         ("node_type", identity[0]),
         ("env", identity[1]),
     ];
-    page.gauges("info", "The revision in force, and who the node is.", [(info, 1.0)]);
-    page.gauge("last_run_timestamp_seconds", "When the last run started.", seconds(Some(last.started)));
+    page.gauges(
+        "info",
+        "The revision in force, and who the node is.",
+        [(info, 1.0)],
+    );
+    page.gauge(
+        "last_run_timestamp_seconds",
+        "When the last run started.",
+        seconds(Some(last.started)),
+    );
     page.gauge(
         "last_success_timestamp_seconds",
         "When the node last converged on the revision asked for; 0 for never.",
         seconds(status.last_success),
     );
-    page.gauge("last_run_duration_seconds", "How long the last run took.", last.seconds);
-    page.gauge("last_run_exit_code", "The exit code of the last run.", last.exit_code);
+    page.gauge(
+        "last_run_duration_seconds",
+        "How long the last run took.",
+        last.seconds,
+    );
+    page.gauge(
+        "last_run_exit_code",
+        "The exit code of the last run.",
+        last.exit_code,
+    );
     page.gauges(
         "last_run_outcome",
         "What became of the last run.",
         [(vec![("outcome", &*last.outcome.to_string())], 1.0)],
     );
-    let Counts { ok, changed, unreachable, failed, skipped, rescued, ignored } = last.tasks;
+    let Counts {
+        ok,
+        changed,
+        unreachable,
+        failed,
+        skipped,
+        rescued,
+        ignored,
+    } = last.tasks;
     let counts = [
         ("ok", ok),
         ("changed", changed),
@@ -78,21 +122,46 @@ pub fn render(status: &Status, fallback: &Record, instance: Option<&str>, identi
         "The tasks of the last run, as in its recap.",
         counts.map(|(status, count)| (vec![("status", status)], count.into())),
     );
-    page.gauge("stale", "1 if the revision asked for could not be used, and an older one ran.", last.stale);
+    page.gauge(
+        "stale",
+        "1 if the revision asked for could not be used, and an older one ran.",
+        last.stale,
+    );
     page.gauge(
         "refused",
         "1 if the revision asked for failed verification.",
         last.outcome == Outcome::Refused || last.exit_code == crate::report::exit::REFUSED,
     );
-    page.gauge("paused", "1 while runs are paused.", status.paused.is_some());
-    page.gauge("held", "1 while a commit that was undone is held back.", status.held.is_some());
-    page.gauge("cut_off", "1 if the source did not answer after the last run.", last.is_cut_off);
-    let suspects = status.held.as_ref().map_or(&last.suspects, |hold| &hold.suspects);
-    page.gauge("severed", "1 while a release that cut the node off from its source is undone.", !suspects.is_empty());
+    page.gauge(
+        "paused",
+        "1 while runs are paused.",
+        status.paused.is_some(),
+    );
+    page.gauge(
+        "held",
+        "1 while a commit that was undone is held back.",
+        status.held.is_some(),
+    );
+    page.gauge(
+        "cut_off",
+        "1 if the source did not answer after the last run.",
+        last.is_cut_off,
+    );
+    let suspects = status
+        .held
+        .as_ref()
+        .map_or(&last.suspects, |hold| &hold.suspects);
+    page.gauge(
+        "severed",
+        "1 while a release that cut the node off from its source is undone.",
+        !suspects.is_empty(),
+    );
     page.gauges(
         "lifeline_suspect",
         "Each task that cut the node off from its source, and was undone.",
-        BTreeSet::from_iter(suspects).into_iter().map(|task| (vec![("task", task.as_str())], 1.0)),
+        BTreeSet::from_iter(suspects)
+            .into_iter()
+            .map(|task| (vec![("task", task.as_str())], 1.0)),
     );
     page.gauge(
         "pending_handlers",

@@ -28,8 +28,14 @@ impl Pause {
     pub fn begin(folder: &StateFolder, reason: String, length: Option<Duration>) -> Result<Pause> {
         let since = Timestamp::now();
         let until = length.map(|length| since.checked_add(length)).transpose();
-        let until = until.map_err(|_| Error::of(ErrorKind::Usage, "the pause is too long").hint("leave out --for"))?;
-        let pause = Pause { reason, since, until };
+        let until = until.map_err(|_| {
+            Error::of(ErrorKind::Usage, "the pause is too long").hint("leave out --for")
+        })?;
+        let pause = Pause {
+            reason,
+            since,
+            until,
+        };
         folder.make()?;
         own::save(&folder.file(PAUSE), &pause).map(|()| pause)
     }
@@ -38,9 +44,15 @@ impl Pause {
         let path = folder.file(PAUSE);
         let mut pause = own::load::<Pause>(&path)?;
         if pause.is_none() && path.exists() {
-            let reason = format!("{} is damaged, so the node stays paused until `haler resume`", path.display());
+            let reason = format!(
+                "{} is damaged, so the node stays paused until `haler resume`",
+                path.display()
+            );
             warn(&reason);
-            pause = Some(Pause { reason, ..Pause::default() });
+            pause = Some(Pause {
+                reason,
+                ..Pause::default()
+            });
         }
         Ok(pause.filter(|pause| pause.until.is_none_or(|until| Timestamp::now() < until)))
     }
@@ -54,8 +66,14 @@ impl Pause {
 
 impl std::fmt::Display for Pause {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let until = self.until.map_or("`haler resume`".into(), |until| format!("{until:.0}"));
-        write!(formatter, "since {:.0}, until {until}: {}", self.since, self.reason)
+        let until = self
+            .until
+            .map_or("`haler resume`".into(), |until| format!("{until:.0}"));
+        write!(
+            formatter,
+            "since {:.0}, until {until}: {}",
+            self.since, self.reason
+        )
     }
 }
 
@@ -83,11 +101,22 @@ impl Hold {
         let path = folder.file(HOLD);
         if !path.exists() || Hold::current(folder)?.is_some() {
             return Ok(());
-        } else if state.applied.last().is_some_and(|applied| applied.revision.commit == offered.commit) {
+        } else if state
+            .applied
+            .last()
+            .is_some_and(|applied| applied.revision.commit == offered.commit)
+        {
             return own::remove(&path);
         }
-        warn(&format!("{} was damaged, so {offered} is held back", path.display()));
-        Hold { commits: vec![offered.commit.clone()], ..Hold::default() }.save(folder)
+        warn(&format!(
+            "{} was damaged, so {offered} is held back",
+            path.display()
+        ));
+        Hold {
+            commits: vec![offered.commit.clone()],
+            ..Hold::default()
+        }
+        .save(folder)
     }
 
     pub(super) fn save(&self, folder: &StateFolder) -> Result<()> {
@@ -100,7 +129,11 @@ impl Hold {
 
     /// The wait is counted in runs, so it suits any schedule and needs no clock: 0, 1, 3, 7, 15, then 31.
     pub(super) fn after_failure_of(&self, commit: &str) -> Hold {
-        let failures = if self.commits == [commit] { self.failures.saturating_add(1) } else { 1 };
+        let failures = if self.commits == [commit] {
+            self.failures.saturating_add(1)
+        } else {
+            1
+        };
         Hold {
             commits: vec![commit.into()],
             failures,
@@ -110,7 +143,13 @@ impl Hold {
     }
 
     pub(super) fn count_run(&self, folder: &StateFolder) -> Result<()> {
-        self.runs_left.checked_sub(1).map_or(Ok(()), |runs_left| Hold { runs_left, ..self.clone() }.save(folder))
+        self.runs_left.checked_sub(1).map_or(Ok(()), |runs_left| {
+            Hold {
+                runs_left,
+                ..self.clone()
+            }
+            .save(folder)
+        })
     }
 
     /// Says whether there was one.
@@ -122,14 +161,22 @@ impl Hold {
 
 impl std::fmt::Display for Hold {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let commits = self.commits.iter().map(|commit| format!("{commit:.10}")).collect::<Vec<_>>().join(", ");
+        let commits = self
+            .commits
+            .iter()
+            .map(|commit| format!("{commit:.10}"))
+            .collect::<Vec<_>>()
+            .join(", ");
         match self.failures {
             _ if !self.suspects.is_empty() => write!(
                 formatter,
                 "{commits}, which cut the node off from its source by {}; until a new commit or `haler resume`",
                 self.suspects.join(", ")
             ),
-            0 => write!(formatter, "{commits}, rolled back; until a new commit or `haler resume`"),
+            0 => write!(
+                formatter,
+                "{commits}, rolled back; until a new commit or `haler resume`"
+            ),
             failures => {
                 write!(
                     formatter,

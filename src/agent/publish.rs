@@ -36,9 +36,22 @@ pub struct Publisher {
 pub fn node_name() -> String {
     let host = Host::local();
     let is_real = |name: &String| !name.is_empty() && !name.starts_with("localhost");
-    let machine_id = || host.read_text("/etc/machine-id").ok().flatten().map(|id| id.trim().to_owned());
-    let names = [fqdn(host, Duration::from_secs(2)), host.identity().node_name.clone()];
-    names.into_iter().find(is_real).or_else(machine_id).filter(is_real).unwrap_or_else(|| "unnamed".into())
+    let machine_id = || {
+        host.read_text("/etc/machine-id")
+            .ok()
+            .flatten()
+            .map(|id| id.trim().to_owned())
+    };
+    let names = [
+        fqdn(host, Duration::from_secs(2)),
+        host.identity().node_name.clone(),
+    ];
+    names
+        .into_iter()
+        .find(is_real)
+        .or_else(machine_id)
+        .filter(is_real)
+        .unwrap_or_else(|| "unnamed".into())
 }
 
 /// The diffs in it may show files that not everyone can read.
@@ -47,7 +60,9 @@ pub fn write_report(path: &Path, document: &Document) -> Result<()> {
 }
 
 fn write(path: &Path, text: &str, mode: u32) -> Result<()> {
-    path.parent().map_or(Ok(()), own::make_open_folder).map_err(Error::io("write", path))?;
+    path.parent()
+        .map_or(Ok(()), own::make_open_folder)
+        .map_err(Error::io("write", path))?;
     own::write(path, text.as_bytes(), mode)
 }
 
@@ -77,12 +92,22 @@ impl Publisher {
         interrupt::clear();
         interrupt::arm(Some(SENDING_TIME));
         let applied = applied_options(folder).ok().flatten().unwrap_or_default();
-        let identity = [self.node_type.clone().or(applied.node_type), self.env.clone().or(applied.env)];
-        let complain = |done: Result<()>| done.unwrap_or_else(|error| report::warn(&error.to_string()));
+        let identity = [
+            self.node_type.clone().or(applied.node_type),
+            self.env.clone().or(applied.env),
+        ];
+        let complain =
+            |done: Result<()>| done.unwrap_or_else(|error| report::warn(&error.to_string()));
         if let Some(path) = &self.metrics_file {
             let status = Status::read(folder).unwrap_or_default();
-            let names = identity.each_ref().map(|name| name.as_deref().unwrap_or_default());
-            complain(write(path, &metrics::render(&status, record, folder.instance.as_deref(), names), 0o644));
+            let names = identity
+                .each_ref()
+                .map(|name| name.as_deref().unwrap_or_default());
+            complain(write(
+                path,
+                &metrics::render(&status, record, folder.instance.as_deref(), names),
+                0o644,
+            ));
         }
         if self.wants_results() {
             let node = node_name();
@@ -99,13 +124,19 @@ impl Publisher {
             }
             let mut warnings = report::warnings_from(0);
             warnings.truncate(MOST_WARNINGS);
-            let document = Document { summary, entries: self.transcript.entries(&node), warnings };
+            let document = Document {
+                summary,
+                entries: self.transcript.entries(&node),
+                warnings,
+            };
             if let Some(path) = &self.report_file {
                 complain(write_report(path, &document));
             }
             // Standard error would be mailed, from each node, for as long as the collector is down.
-            if let Some(Err(error)) =
-                self.report_url.as_ref().map(|url| self.send(url, &folder.file("reports"), &id, document))
+            if let Some(Err(error)) = self
+                .report_url
+                .as_ref()
+                .map(|url| self.send(url, &folder.file("reports"), &id, document))
                 && !quiet
             {
                 report::print(&format!("The report waits for the next run: {error}"));
@@ -116,25 +147,37 @@ impl Publisher {
 
     /// Adds the report to the spool, and sends what is there, oldest first.
     fn send(&self, url: &str, spool: &Path, id: &str, mut document: Document) -> Result<()> {
-        document.entries.retain(|entry| !matches!(&*entry.status, "ok" | "skipped"));
+        document
+            .entries
+            .retain(|entry| !matches!(&*entry.status, "ok" | "skipped"));
         document.entries.sort_by_key(|entry| !entry.is_failure());
         document.entries.truncate(MOST_RESULTS_SENT);
         for entry in &mut document.entries {
             entry.diff.clear();
-            entry.message.truncate(entry.message.floor_char_boundary(LONGEST_MESSAGE_SENT));
+            entry
+                .message
+                .truncate(entry.message.floor_char_boundary(LONGEST_MESSAGE_SENT));
         }
         let body = document.to_json().to_string().into_bytes();
-        if own::make_folder(spool).and_then(|()| own::write(&spool.join(format!("{id}.json")), &body, 0o600)).is_err() {
+        if own::make_folder(spool)
+            .and_then(|()| own::write(&spool.join(format!("{id}.json")), &body, 0o600))
+            .is_err()
+        {
             // A full disk is worth a report too.
             return self.post(url, body);
         }
-        let waiting: Vec<_> =
-            own::list(spool).into_iter().filter(|path| path.extension() == Some("json".as_ref())).collect();
+        let waiting: Vec<_> = own::list(spool)
+            .into_iter()
+            .filter(|path| path.extension() == Some("json".as_ref()))
+            .collect();
         let (surplus, kept) = waiting.split_at(waiting.len().saturating_sub(MOST_SPOOLED));
         for path in surplus {
             own::remove(path)?;
         }
-        kept.iter().try_for_each(|path| self.post(url, Host::local().read(path)?).and_then(|()| own::remove(path)))
+        kept.iter().try_for_each(|path| {
+            self.post(url, Host::local().read(path)?)
+                .and_then(|()| own::remove(path))
+        })
     }
 
     fn post(&self, url: &str, body: Vec<u8>) -> Result<()> {
@@ -149,9 +192,10 @@ impl Publisher {
         };
         match Host::local().fetch(request)? {
             // It will never take this one, which must not hold up those behind it.
-            reply if matches!(reply.head.status, 400 | 413 | 422) => {
-                report::warn(&format!("the collector refused a report: {}", reply.head.complaint()))
-            }
+            reply if matches!(reply.head.status, 400 | 413 | 422) => report::warn(&format!(
+                "the collector refused a report: {}",
+                reply.head.complaint()
+            )),
             reply => drop(reply.checked()?),
         }
         Ok(())

@@ -12,7 +12,9 @@ use super::memory::{Mode, Notes, RunMemory};
 use super::reserve::Reserve;
 use super::session::Session;
 use super::state::State;
-use super::{Frame, Hold, Job, Kind, Outcome, Pause, Permissions, Record, Watched, node_type, policy, reboot};
+use super::{
+    Frame, Hold, Job, Kind, Outcome, Pause, Permissions, Record, Watched, node_type, policy, reboot,
+};
 use crate::change::undo::{self, Log, Writer};
 use crate::report::{self, Summary, exit};
 use crate::run::Prepared;
@@ -56,7 +58,11 @@ struct Run<'a> {
 impl Pull {
     /// Every outcome of a pull is the record that this gives. It is stored and published before any reboot.
     pub fn run(&self, frame: Frame) -> Record {
-        let kind = if self.job.options.check { Kind::Check } else { Kind::Pull };
+        let kind = if self.job.options.check {
+            Kind::Check
+        } else {
+            Kind::Pull
+        };
         let mut reboot = None;
         let record = frame.with_session(kind, |session, record| {
             record.url = Some(self.job.url.clone());
@@ -69,16 +75,35 @@ impl Pull {
                 return Ok(());
             }
             self.config.complain(record);
-            let purpose = if kind == Kind::Check { Purpose::Look } else { Purpose::Apply { clean: self.clean } };
-            let workspace =
-                Workspace::open(frame.folder, &self.job, self.address.clone(), self.access.clone(), purpose)?;
-            let mut run = Run { pull: self, session, workspace, record, reboot: &mut reboot, answered_in: None };
+            let purpose = if kind == Kind::Check {
+                Purpose::Look
+            } else {
+                Purpose::Apply { clean: self.clean }
+            };
+            let workspace = Workspace::open(
+                frame.folder,
+                &self.job,
+                self.address.clone(),
+                self.access.clone(),
+                purpose,
+            )?;
+            let mut run = Run {
+                pull: self,
+                session,
+                workspace,
+                record,
+                reboot: &mut reboot,
+                answered_in: None,
+            };
             let done = run.converge();
             if let Some(checkout) = run.workspace.live_checkout()
                 && self.purge
                 && !checkout.purge()?
             {
-                session.say(&format!("{} was not made by haler, so it is not purged", checkout.path().display()));
+                session.say(&format!(
+                    "{} was not made by haler, so it is not purged",
+                    checkout.path().display()
+                ));
             }
             if self.config.is_broken() && record.succeeded() {
                 record.end(Outcome::Failed, exit::FAILED);
@@ -86,10 +111,15 @@ impl Pull {
             done
         });
 
-        let Some(Err(error)) = reboot.map(|command| reboot::perform(&command)) else { return record };
+        let Some(Err(error)) = reboot.map(|command| reboot::perform(&command)) else {
+            return record;
+        };
         frame.with_session(kind, |session, failed| {
             *failed = record;
-            session.state.update(|state| state.reboots.withdraw()).and(Err(error))
+            session
+                .state
+                .update(|state| state.reboots.withdraw())
+                .and(Err(error))
         })
     }
 }
@@ -100,7 +130,10 @@ impl Run<'_> {
     }
 
     fn lifeline(&self) -> Lifeline<'_> {
-        Lifeline { pull: self.pull, session: self.session }
+        Lifeline {
+            pull: self.pull,
+            session: self.session,
+        }
     }
 
     fn converge(&mut self) -> Result<()> {
@@ -108,7 +141,10 @@ impl Run<'_> {
             self.remember_signers()?;
             self.workspace.keep_files_of_killed_run(self.session);
             self.session.mend(self.record)?;
-            let lifeline = Lifeline { pull: self.pull, session: self.session };
+            let lifeline = Lifeline {
+                pull: self.pull,
+                session: self.session,
+            };
             if self.pull.has_lifeline && lifeline.is_unconfirmed() {
                 lifeline.check(None, self.record)?;
             }
@@ -143,7 +179,8 @@ impl Run<'_> {
         let signers = &self.pull.job.signers;
         let state = &self.session.state;
         let known = state.get().signers.clone().unwrap_or_default();
-        let is_turned_off = !signers.are_required() && state.get().required_signers().are_required();
+        let is_turned_off =
+            !signers.are_required() && state.get().required_signers().are_required();
         if is_turned_off || known != *signers && signers.check_files().is_ok() {
             state.update(|state| state.signers = Some(signers.clone()))?;
         }
@@ -167,7 +204,11 @@ impl Run<'_> {
             self.record.suspects = hold.suspects.clone();
             self.record.say(&format!("held back: {hold}"));
         }
-        if counts && !self.is_check() { hold.count_run(self.session.frame.folder) } else { Ok(()) }
+        if counts && !self.is_check() {
+            hold.count_run(self.session.frame.folder)
+        } else {
+            Ok(())
+        }
     }
 
     /// Prints a fault, puts it on record, and gives the ending that it stands for.
@@ -187,19 +228,30 @@ impl Run<'_> {
                 if !self.is_check() {
                     self.lifeline().confirm()?;
                     self.record.is_cut_off = false;
-                    Hold::mend(self.session.frame.folder, &self.session.state.get(), &revision)?;
+                    Hold::mend(
+                        self.session.frame.folder,
+                        &self.session.state.get(),
+                        &revision,
+                    )?;
                 }
                 Event::Fetched(revision)
             }
             // The refusal of the higher tags is the fault, and has been told.
-            Err(error) if !without.is_empty() && !error.is(ErrorKind::Interrupted) => Event::NotFetched(self.ending()),
+            Err(error) if !without.is_empty() && !error.is(ErrorKind::Interrupted) => {
+                Event::NotFetched(self.ending())
+            }
             Err(error) => Event::NotFetched(self.fault(&error)),
         })
     }
 
     fn ask_source(&mut self, without: &[String]) -> Result<Revision> {
         let job = &self.pull.job;
-        let followed = self.session.state.get().last(|other| other.is_like(job)).map(|last| last.revision.clone());
+        let followed = self
+            .session
+            .state
+            .get()
+            .last(|other| other.is_like(job))
+            .map(|last| last.revision.clone());
         let wanted = self.pull.wanted.for_node(followed.as_ref(), without);
         let start = Instant::now();
         report::waiting_for((!self.session.frame.quiet).then_some("Fetching"));
@@ -207,7 +259,13 @@ impl Run<'_> {
         report::waiting_for(None);
         let mut revision = fetched?;
         self.answered_in = Some(start.elapsed());
-        if self.pull.track_submodules && self.workspace.source.verify(&revision, &job.signers).is_ok() {
+        if self.pull.track_submodules
+            && self
+                .workspace
+                .source
+                .verify(&revision, &job.signers)
+                .is_ok()
+        {
             self.workspace.source.track_submodules(&mut revision)?;
         }
         Ok(revision)
@@ -217,15 +275,22 @@ impl Run<'_> {
         let stand_in = |error: Error| match role {
             Role::Asked => error,
             _ if error.is(ErrorKind::Interrupted) => error,
-            _ => error.context(format_args!("the last good revision, {revision}, cannot run either")),
+            _ => error.context(format_args!(
+                "the last good revision, {revision}, cannot run either"
+            )),
         };
         let verified = match self.workspace.verify(revision) {
             Ok(verified) => verified,
-            Err(error) if error.is(ErrorKind::Refused) => return Ok(Event::Unsigned(self.fault(&stand_in(error)))),
+            Err(error) if error.is(ErrorKind::Refused) => {
+                return Ok(Event::Unsigned(self.fault(&stand_in(error))));
+            }
             Err(error) => return Ok(Event::NotLoaded(self.fault(&stand_in(error)))),
         };
         let mut loaded = self.load(revision, &verified, role);
-        while loaded.as_ref().is_err_and(|error| self.workspace.sets_aside_cause_of(error)) {
+        while loaded
+            .as_ref()
+            .is_err_and(|error| self.workspace.sets_aside_cause_of(error))
+        {
             loaded = self.load(revision, &verified, role);
         }
         let prepared = match loaded {
@@ -233,7 +298,9 @@ impl Run<'_> {
             Err(error) => return Ok(Event::NotLoaded(self.fault(&stand_in(error)))),
         };
         if role == Role::Fallback {
-            report::warn(&format!("falling back to the last good revision, {revision}"));
+            report::warn(&format!(
+                "falling back to the last good revision, {revision}"
+            ));
             self.record.stale = true;
         } else if self.answered_in.is_some() && !self.is_check() {
             self.pull.config.remember();
@@ -242,29 +309,49 @@ impl Run<'_> {
     }
 
     /// `None` when `--only-if-changed` finds the revision applied.
-    fn load(&self, revision: &Revision, verified: &Verified, role: Role) -> Result<Option<Prepared>> {
-        let Run { pull, session, workspace, .. } = self;
+    fn load(
+        &self,
+        revision: &Revision,
+        verified: &Verified,
+        role: Role,
+    ) -> Result<Option<Prepared>> {
+        let Run {
+            pull,
+            session,
+            workspace,
+            ..
+        } = self;
         let job = &pull.job;
         let state = session.state.get().clone();
         if role == Role::Asked {
             policy::admit(workspace, &state, &pull.wanted, revision, pull.permissions)?;
         }
         let last = state.last(|other| other.has_playbooks_of(job));
-        let is_applied = last
-            .is_some_and(|last| last.settled && last.revision.has_content_of(revision) && last.job.has_scope_of(job));
+        let is_applied = last.is_some_and(|last| {
+            last.settled && last.revision.has_content_of(revision) && last.job.has_scope_of(job)
+        });
         if pull.only_if_changed && is_applied && !pull.force {
             return Ok(None);
         }
         let load = || workspace.load_verified(verified, job.options.clone());
-        let has_fallback = state.fallback(|other| other.is_like(job)).is_some_and(|fallback| fallback != revision);
+        let has_fallback = state
+            .fallback(|other| other.is_like(job))
+            .is_some_and(|fallback| fallback != revision);
         let prepared = match role {
-            Role::Asked if has_fallback => loading::supervised(pull, session, self.record, revision, load)?,
+            Role::Asked if has_fallback => {
+                loading::supervised(pull, session, self.record, revision, load)?
+            }
             _ => load()?,
         };
         Ok(Some(prepared))
     }
 
-    fn apply(&mut self, revision: &Revision, prepared: Option<Prepared>, role: Role) -> Result<Event> {
+    fn apply(
+        &mut self,
+        revision: &Revision,
+        prepared: Option<Prepared>,
+        role: Role,
+    ) -> Result<Event> {
         let session = self.session;
         let job = &self.pull.job;
         let before = session.state.get().clone();
@@ -282,9 +369,11 @@ impl Run<'_> {
             }
             return self.ran(revision, role);
         };
-        let is_first =
-            before.applied.iter().all(|applied| !applied.proven && applied.revision.has_content_of(revision))
-                && Hold::current(session.frame.folder)?.is_none();
+        let is_first = before
+            .applied
+            .iter()
+            .all(|applied| !applied.proven && applied.revision.has_content_of(revision))
+            && Hold::current(session.frame.folder)?.is_none();
         let run = undo::Run {
             commit: revision.commit.clone(),
             started: self.record.started,
@@ -298,11 +387,19 @@ impl Run<'_> {
         self.record.sum_up(&summary, &notes);
         if !notes.has_begun && summary.error.is_some() {
             // No task has started, so the revision was never in force.
-            *self.record = Record { commit: unrecorded.commit, name: unrecorded.name, ..self.record.clone() };
+            *self.record = Record {
+                commit: unrecorded.commit,
+                name: unrecorded.name,
+                ..self.record.clone()
+            };
             if !self.is_check() {
-                session
-                    .state
-                    .update(|state| *state = State { applied: before.applied, pins: before.pins, ..state.clone() })?;
+                session.state.update(|state| {
+                    *state = State {
+                        applied: before.applied,
+                        pins: before.pins,
+                        ..state.clone()
+                    }
+                })?;
             }
             return Ok(Event::NotLoaded(self.ending()));
         } else if self.is_check() {
@@ -324,7 +421,8 @@ impl Run<'_> {
     fn ran(&self, revision: &Revision, role: Role) -> Result<Event> {
         let folder = self.session.frame.folder;
         // A new commit ends a hold, and so does a new try that goes well.
-        let is_over = |hold: Hold| self.record.succeeded() || !hold.commits.contains(&revision.commit);
+        let is_over =
+            |hold: Hold| self.record.succeeded() || !hold.commits.contains(&revision.commit);
         if !self.is_check() && role == Role::Asked && Hold::current(folder)?.is_some_and(is_over) {
             Hold::end(folder)?;
         }
@@ -344,7 +442,8 @@ impl Run<'_> {
         let lifeline = self.lifeline();
         let record_footing = || lifeline.record_footing(run);
         let journal = Box::new(Writer::new(&session.journals(), run.clone()));
-        let mut memory = RunMemory::new(session, &self.workspace, revision, Mode::Journaled(journal));
+        let mut memory =
+            RunMemory::new(session, &self.workspace, revision, Mode::Journaled(journal));
         if run.is_unconfirmed {
             memory = memory.before_first_program(&record_footing, run.is_correction);
         }
@@ -365,7 +464,9 @@ impl Run<'_> {
         match notes.journal.map_or(Ok(None), |journal| journal.finish())? {
             log if run.atomic && !succeeded => return session.undo_at_once(run, log, self.record),
             // Its tasks say that they changed nothing, as they do of temporary files.
-            Some(log) if succeeded && notes.changed.is_empty() && log.has_only_paths() => log.delete()?,
+            Some(log) if succeeded && notes.changed.is_empty() && log.has_only_paths() => {
+                log.delete()?
+            }
             Some(log) => log.keep()?,
             None => {}
         }
@@ -381,7 +482,10 @@ impl Run<'_> {
         })?;
         *self.reboot = summary.reboot;
         Log::prune(&session.journals())?;
-        session.watch().settle().unwrap_or_else(|error| report::warn(&error.to_string()));
+        session
+            .watch()
+            .settle()
+            .unwrap_or_else(|error| report::warn(&error.to_string()));
         if settled {
             session.watch_from_now(&self.pull.watched);
         }
@@ -390,12 +494,17 @@ impl Run<'_> {
 
     /// Proves that the next pull can work, if this one has changed anything.
     fn check_lifeline(&mut self, run: &undo::Run, is_first_change: bool) -> Result<Verdict> {
-        let lifeline = Lifeline { pull: self.pull, session: self.session };
+        let lifeline = Lifeline {
+            pull: self.pull,
+            session: self.session,
+        };
         // A run that had to end leaves the proof to the next pull.
         if !self.pull.has_lifeline || self.record.outcome == Outcome::Interrupted {
             return Ok(Verdict::Reachable);
         } else if is_first_change {
-            return lifeline.report_only(self.record).map(|()| Verdict::Reachable);
+            return lifeline
+                .report_only(self.record)
+                .map(|()| Verdict::Reachable);
         } else if !run.is_unconfirmed || !lifeline.is_unconfirmed() {
             return Ok(Verdict::Reachable);
         }
@@ -410,27 +519,44 @@ impl Run<'_> {
     }
 
     fn verify_idempotent(&mut self, revision: &Revision, unprovable: &[String]) -> Result<()> {
-        let (summary, notes) =
-            self.session.audit(&self.workspace, revision, self.pull.job.options.clone(), &Vec::new())?;
+        let (summary, notes) = self.session.audit(
+            &self.workspace,
+            revision,
+            self.pull.job.options.clone(),
+            &Vec::new(),
+        )?;
         interrupt::check()?;
-        let failure = notes.last_failure.or(summary.error.as_ref().map(Error::to_string));
-        let found: Vec<_> = (notes.predicted.iter().map(|task| format!("would change again: {task}")))
-            .chain(unprovable.iter().map(|task| format!("unprovable without creates, removes or changed_when: {task}")))
-            .chain(
-                failure
-                    .filter(|_| exit::of_summary(&summary) != exit::OK)
-                    .map(|failure| format!("in the second pass: {failure}")),
-            )
-            .collect();
+        let failure = notes
+            .last_failure
+            .or(summary.error.as_ref().map(Error::to_string));
+        let found: Vec<_> = (notes
+            .predicted
+            .iter()
+            .map(|task| format!("would change again: {task}")))
+        .chain(
+            unprovable
+                .iter()
+                .map(|task| format!("unprovable without creates, removes or changed_when: {task}")),
+        )
+        .chain(
+            failure
+                .filter(|_| exit::of_summary(&summary) != exit::OK)
+                .map(|failure| format!("in the second pass: {failure}")),
+        )
+        .collect();
         for task in &notes.unknown {
-            self.session.say(&format!("not verified, since it needs the network: {task}"));
+            self.session
+                .say(&format!("not verified, since it needs the network: {task}"));
         }
         for finding in &found {
             report::print(finding);
         }
-        self.record.findings.insert("not_idempotent".into(), found.len());
+        self.record
+            .findings
+            .insert("not_idempotent".into(), found.len());
         if found.is_empty() {
-            self.session.say("Idempotent: the second pass found nothing to change");
+            self.session
+                .say("Idempotent: the second pass found nothing to change");
         } else {
             self.record.say(&found.join("; "));
             self.record.end(Outcome::NotIdempotent, exit::DIFFERENT);

@@ -24,7 +24,9 @@ pub struct Reboots {
 }
 
 fn boot_id() -> Option<String> {
-    Host::local().read_text("/proc/sys/kernel/random/boot_id").ok()?
+    Host::local()
+        .read_text("/proc/sys/kernel/random/boot_id")
+        .ok()?
 }
 
 impl Reboots {
@@ -42,10 +44,15 @@ impl Reboots {
             return Ok(false);
         }
         let now = Timestamp::now();
-        self.times.retain(|time| now.duration_since(*time).unsigned_abs() < Duration::from_secs(3600));
+        self.times
+            .retain(|time| now.duration_since(*time).unsigned_abs() < Duration::from_secs(3600));
         if self.times.len() >= MOST_IN_AN_HOUR {
-            return Err(Error::new(format!("the node has been rebooted {MOST_IN_AN_HOUR} times in the last hour"))
-                .hint("a later run will reboot it; see that the task's condition is false after a reboot"));
+            return Err(Error::new(format!(
+                "the node has been rebooted {MOST_IN_AN_HOUR} times in the last hour"
+            ))
+            .hint(
+                "a later run will reboot it; see that the task's condition is false after a reboot",
+            ));
         }
         self.times.push(now);
         self.tasks.push(task.into());
@@ -70,6 +77,9 @@ pub fn perform(command: &[OsString]) -> Result<()> {
         // The shutdown has reached haler, or the command itself.
         Err(error) if error.is(ErrorKind::Interrupted) => Ok(()),
         Ok(output) if output.rc < 0 => Ok(()),
-        ended => ended.and_then(|output| output.checked()).map(drop).map_err(|error| error.context("cannot reboot")),
+        ended => ended
+            .and_then(|output| output.checked())
+            .map(drop)
+            .map_err(|error| error.context("cannot reboot")),
     }
 }

@@ -110,7 +110,13 @@ pub struct Record {
 impl Record {
     /// As it stays if the run is killed, which shells report as 137.
     pub(super) fn begin(command: Kind) -> Record {
-        Record { command, exit_code: 137, started: Timestamp::now(), pid: std::process::id(), ..Record::default() }
+        Record {
+            command,
+            exit_code: 137,
+            started: Timestamp::now(),
+            pid: std::process::id(),
+            ..Record::default()
+        }
     }
 
     pub fn succeeded(&self) -> bool {
@@ -119,7 +125,9 @@ impl Record {
 
     /// Whether the node was then as the source wanted it.
     pub fn is_success(&self) -> bool {
-        self.command == Kind::Pull && matches!(self.outcome, Outcome::Converged | Outcome::Unchanged) && !self.stale
+        self.command == Kind::Pull
+            && matches!(self.outcome, Outcome::Converged | Outcome::Unchanged)
+            && !self.stale
     }
 
     /// As programs get it, with `result`.
@@ -130,7 +138,10 @@ impl Record {
     }
 
     pub(super) fn about(&mut self, revision: &Revision) {
-        (self.commit, self.name) = (Some(revision.commit.clone()), revision.short_name().map(Into::into));
+        (self.commit, self.name) = (
+            Some(revision.commit.clone()),
+            revision.short_name().map(Into::into),
+        );
     }
 
     pub(super) fn end(&mut self, outcome: Outcome, exit_code: u8) {
@@ -140,7 +151,11 @@ impl Record {
     /// Adds to the message.
     pub(super) fn say(&mut self, text: &str) {
         let text: String = scrub(text).chars().take(LONGEST_MESSAGE).collect();
-        self.message = Some(self.message.take().map_or(text.clone(), |first| format!("{first}; {text}")));
+        self.message = Some(
+            self.message
+                .take()
+                .map_or(text.clone(), |first| format!("{first}; {text}")),
+        );
     }
 
     pub(super) fn fail(&mut self, error: &Error) {
@@ -153,15 +168,32 @@ impl Record {
             _ => Outcome::Failed,
         };
         self.end(outcome, exit::of_error(error));
-        self.say(&if error.origin.is_known() { format!("{error} (at {})", error.origin) } else { error.to_string() });
+        self.say(&if error.origin.is_known() {
+            format!("{error} (at {})", error.origin)
+        } else {
+            error.to_string()
+        });
     }
 
     pub(super) fn sum_up(&mut self, summary: &Summary, notes: &Notes) {
         self.changed = notes.changed.iter().take(MOST_CHANGED).cloned().collect();
         for counts in summary.hosts.values() {
-            let Counts { ok, changed, unreachable, failed, skipped, rescued, ignored } = &mut self.tasks;
-            (*ok, *changed, *failed) = (*ok + counts.ok, *changed + counts.changed, *failed + counts.failed);
-            (*unreachable, *skipped) = (*unreachable + counts.unreachable, *skipped + counts.skipped);
+            let Counts {
+                ok,
+                changed,
+                unreachable,
+                failed,
+                skipped,
+                rescued,
+                ignored,
+            } = &mut self.tasks;
+            (*ok, *changed, *failed) = (
+                *ok + counts.ok,
+                *changed + counts.changed,
+                *failed + counts.failed,
+            );
+            (*unreachable, *skipped) =
+                (*unreachable + counts.unreachable, *skipped + counts.skipped);
             (*rescued, *ignored) = (*rescued + counts.rescued, *ignored + counts.ignored);
         }
         match (exit::of_summary(summary), &summary.error) {

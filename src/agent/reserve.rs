@@ -21,7 +21,9 @@ impl Reserve<'_> {
 
     /// The size that the reserve should have, and the room that is left on the disk.
     fn measure(&self) -> (u64, u64) {
-        Host::local().disk_usage(self.0.path()).map_or((0, 0), |disk| (LARGEST.min(disk.size() / 16), disk.room()))
+        Host::local()
+            .disk_usage(self.0.path())
+            .map_or((0, 0), |disk| (LARGEST.min(disk.size() / 16), disk.room()))
     }
 
     /// Gives the room back to the disk, if that has little else.
@@ -38,7 +40,12 @@ impl Reserve<'_> {
         let held = self.path().metadata().map_or(0, |file| file.len());
         let size = wanted.min(held + room);
         if size > held
-            && let Ok(file) = File::options().write(true).create(true).truncate(false).mode(0o600).open(self.path())
+            && let Ok(file) = File::options()
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .mode(0o600)
+                .open(self.path())
         {
             let _ = fallocate(&file, FallocateFlags::empty(), 0, size as _);
         }

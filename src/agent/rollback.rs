@@ -90,7 +90,10 @@ impl Rollback {
                 return Err(error.hint("leave out --skip"));
             };
             let verb = if self.check { "Would give" } else { "Giving" };
-            session.say(&format!("{verb} up on what remains of the run of {:.10}", attempted.run.commit));
+            session.say(&format!(
+                "{verb} up on what remains of the run of {:.10}",
+                attempted.run.commit
+            ));
             if !self.check {
                 attempted.delete()?;
             }
@@ -101,7 +104,10 @@ impl Rollback {
             return Err(Error::new("there is no run to undo").hint(hint));
         }
         while self.extent == Extent::Release
-            && let Some(earlier) = logs.next().transpose()?.filter(|log| log.run.commit == chosen[0].run.commit)
+            && let Some(earlier) = logs
+                .next()
+                .transpose()?
+                .filter(|log| log.run.commit == chosen[0].run.commit)
         {
             chosen.push(earlier);
         }
@@ -136,15 +142,25 @@ fn withdraws_release(log: &Log) -> bool {
 
 /// Takes the commit out of force, with those that came after it. Gives them all.
 fn retire(state: &mut State, commit: &str) -> Vec<Applied> {
-    let place = state.applied.iter().position(|applied| applied.revision.commit == commit);
-    state.applied.split_off(place.unwrap_or(state.applied.len()))
+    let place = state
+        .applied
+        .iter()
+        .position(|applied| applied.revision.commit == commit);
+    state
+        .applied
+        .split_off(place.unwrap_or(state.applied.len()))
 }
 
 impl Session<'_> {
     /// Finishes an undo that a kill prevented or cut short. The run that follows sees to the handlers.
     pub(super) fn recover(&self, record: &mut Record) -> Result<()> {
-        let Some((log, undoer)) = Log::pending(&self.journals())? else { return Ok(()) };
-        let note = format!("the run of {:.10} was cut short, and has been undone", log.run.commit);
+        let Some((log, undoer)) = Log::pending(&self.journals())? else {
+            return Ok(());
+        };
+        let note = format!(
+            "the run of {:.10} was cut short, and has been undone",
+            log.run.commit
+        );
         let withdraws = withdraws_release(&log);
         let left = self.undo(log, undoer, withdraws)?;
         let note = if left == 0 { note } else { note + " in part" };
@@ -155,14 +171,29 @@ impl Session<'_> {
     }
 
     /// `--atomic`, after a run that failed. The record keeps the failure's exit code.
-    pub(super) fn undo_at_once(&self, run: &Run, log: Option<Log>, record: &mut Record) -> Result<()> {
+    pub(super) fn undo_at_once(
+        &self,
+        run: &Run,
+        log: Option<Log>,
+        record: &mut Record,
+    ) -> Result<()> {
         interrupt::clear();
         interrupt::arm(Some(TIME_TO_TIDY));
         let undone = self.state.get().applied.last().cloned();
-        let Some(log) = log else { return self.hold_back(run, Undoer::Atomic) };
-        report::print(&format!("Undoing the run of {:.10}, since it is --atomic", run.commit));
-        let left = self.undo(log, Undoer::Atomic, true)? + self.run_handlers(undone.as_ref(), None, record)?;
-        record.say(if left == 0 { "the run has been undone" } else { "the run has been undone in part" });
+        let Some(log) = log else {
+            return self.hold_back(run, Undoer::Atomic);
+        };
+        report::print(&format!(
+            "Undoing the run of {:.10}, since it is --atomic",
+            run.commit
+        ));
+        let left = self.undo(log, Undoer::Atomic, true)?
+            + self.run_handlers(undone.as_ref(), None, record)?;
+        record.say(if left == 0 {
+            "the run has been undone"
+        } else {
+            "the run has been undone in part"
+        });
         record.findings.insert("not_undone".into(), left);
         Ok(())
     }
@@ -173,8 +204,14 @@ impl Session<'_> {
         let old = Hold::current(folder)?.unwrap_or_default();
         let retired = retire(&mut self.state.get().clone(), &run.commit);
         match undoer {
-            Undoer::Rollback => Hold { commits: self.commits_to_hold(&run.commit)?, ..Hold::default() }.save(folder)?,
-            Undoer::Atomic if run.stand_in || retired.iter().any(|applied| applied.proven) => return Ok(()),
+            Undoer::Rollback => Hold {
+                commits: self.commits_to_hold(&run.commit)?,
+                ..Hold::default()
+            }
+            .save(folder)?,
+            Undoer::Atomic if run.stand_in || retired.iter().any(|applied| applied.proven) => {
+                return Ok(());
+            }
             Undoer::Atomic => old.after_failure_of(&run.commit).save(folder)?,
         }
         self.retire(&run.commit)
@@ -182,9 +219,18 @@ impl Session<'_> {
 
     /// Later commits go too, though they may have changed nothing: applying one would redo the run.
     pub(super) fn commits_to_hold(&self, commit: &str) -> Result<Vec<String>> {
-        let retired = retire(&mut self.state.get().clone(), commit).into_iter().map(|applied| applied.revision.commit);
-        let held = Hold::current(self.frame.folder)?.unwrap_or_default().commits;
-        Ok(retired.chain(held).chain([commit.into()]).collect::<BTreeSet<_>>().into_iter().collect())
+        let retired = retire(&mut self.state.get().clone(), commit)
+            .into_iter()
+            .map(|applied| applied.revision.commit);
+        let held = Hold::current(self.frame.folder)?
+            .unwrap_or_default()
+            .commits;
+        Ok(retired
+            .chain(held)
+            .chain([commit.into()])
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect())
     }
 
     pub(super) fn retire(&self, commit: &str) -> Result<()> {
@@ -194,14 +240,22 @@ impl Session<'_> {
     /// Gives the number of changes that remain. The journal stays while any of them can be tried again.
     fn undo(&self, log: Log, undoer: Undoer, withdraws: bool) -> Result<usize> {
         log.begin_undo(undoer)?;
-        let hold_back = || if withdraws { self.hold_back(&log.run, undoer) } else { Ok(()) };
+        let hold_back = || {
+            if withdraws {
+                self.hold_back(&log.run, undoer)
+            } else {
+                Ok(())
+            }
+        };
         let must_hold_later = match hold_back() {
             Err(error) if !error.is_disk_full() => return Err(error),
             held => held.is_err(),
         };
         self.state.update(|state| {
             state.settle(false);
-            state.pending_handlers.extend(log.actors().flat_map(handlers_of));
+            state
+                .pending_handlers
+                .extend(log.actors().flat_map(handlers_of));
         })?;
         let mut remains = Remains::default();
         let mut watch = |step: Step| {
@@ -224,7 +278,9 @@ impl Session<'_> {
 
     fn preview_undo(&self, log: &Log) -> Result<usize> {
         let mut remains = Remains::default();
-        log.undo(true, &mut |step| remains.take(step, |line| self.say(&format!("would undo: {line}"))))?;
+        log.undo(true, &mut |step| {
+            remains.take(step, |line| self.say(&format!("would undo: {line}")))
+        })?;
         let count = remains.print();
         for handler in log.actors().flat_map(handlers_of).collect::<BTreeSet<_>>() {
             self.say(&format!("would run the handler '{}'", handler.name));
@@ -243,7 +299,9 @@ impl Session<'_> {
         let in_force = self.state.get().applied.last().cloned();
         // An older job may date from before signatures were required.
         let in_force = in_force.map(|mut applied| {
-            applied.job.signers = undone.map_or(applied.job.signers.clone(), |undone| undone.job.signers.clone());
+            applied.job.signers = undone.map_or(applied.job.signers.clone(), |undone| {
+                undone.job.signers.clone()
+            });
             applied
         });
         if let Some(applied) = &in_force
@@ -251,48 +309,74 @@ impl Session<'_> {
         {
             return Ok(1);
         }
-        let is_other = |undone: &&Applied| in_force.as_ref().is_none_or(|applied| applied.revision != undone.revision);
+        let is_other = |undone: &&Applied| {
+            in_force
+                .as_ref()
+                .is_none_or(|applied| applied.revision != undone.revision)
+        };
         if let Some(undone) = undone.filter(is_other)
             && !self.state.get().pending_handlers.is_empty()
         {
             // The undo may well have removed the service that such a handler speaks to, and no later run has it.
             self.run_handlers_of(undone, keys, record)?;
             let own = &undone.job.options.playbooks;
-            self.state.update(|State { pending_handlers, playbooks_of_plays, .. }| {
-                pending_handlers
-                    .retain(|handler| playbooks_of_plays.get(&handler.play).is_some_and(|others| others != own));
-            })?;
+            self.state.update(
+                |State {
+                     pending_handlers,
+                     playbooks_of_plays,
+                     ..
+                 }| {
+                    pending_handlers.retain(|handler| {
+                        playbooks_of_plays
+                            .get(&handler.play)
+                            .is_some_and(|others| others != own)
+                    });
+                },
+            )?;
             if let Some(Applied { job, revision, .. }) = &in_force {
-                let workspace = Workspace::offline(self.frame.folder, job, Purpose::Apply { clean: false })?;
-                workspace.source.check_out(revision, workspace.checkout(revision))?;
+                let workspace =
+                    Workspace::offline(self.frame.folder, job, Purpose::Apply { clean: false })?;
+                workspace
+                    .source
+                    .check_out(revision, workspace.checkout(revision))?;
             }
         }
         Ok(0)
     }
 
     /// Says whether all went well. A handler that the revision lacks stays pending.
-    fn run_handlers_of(&self, applied: &Applied, keys: Option<&KeySources>, record: &mut Record) -> Result<bool> {
+    fn run_handlers_of(
+        &self,
+        applied: &Applied,
+        keys: Option<&KeySources>,
+        record: &mut Record,
+    ) -> Result<bool> {
         if self.state.get().pending_handlers.is_empty() {
             return Ok(true);
         }
         let Applied { job, revision, .. } = applied;
         let keys = keys.unwrap_or(&job.options.keys).clone();
-        let options = Options { handlers_only: true, keys, ..job.options.clone() };
+        let options = Options {
+            handlers_only: true,
+            keys,
+            ..job.options.clone()
+        };
         let workspace = Workspace::offline(self.frame.folder, job, Purpose::Apply { clean: false });
-        let (prepared, workspace) =
-            match workspace.and_then(|workspace| Ok((workspace.load(revision, options)?, workspace))) {
-                Ok(loaded) => loaded,
-                Err(error) if error.is(ErrorKind::Interrupted) => return Err(error),
-                // The files are back, and the record must say so. The handlers stay pending.
-                Err(error) => {
-                    let error = error.context(format_args!("the handlers of {revision} have not run"));
-                    report::error(&error);
-                    record.say(&error.to_string());
-                    return Ok(false);
-                }
-            };
-        let (summary, notes) =
-            RunMemory::new(self, &workspace, revision, Mode::AfterUndo).run(prepared, self.frame.observer);
+        let (prepared, workspace) = match workspace
+            .and_then(|workspace| Ok((workspace.load(revision, options)?, workspace)))
+        {
+            Ok(loaded) => loaded,
+            Err(error) if error.is(ErrorKind::Interrupted) => return Err(error),
+            // The files are back, and the record must say so. The handlers stay pending.
+            Err(error) => {
+                let error = error.context(format_args!("the handlers of {revision} have not run"));
+                report::error(&error);
+                record.say(&error.to_string());
+                return Ok(false);
+            }
+        };
+        let (summary, notes) = RunMemory::new(self, &workspace, revision, Mode::AfterUndo)
+            .run(prepared, self.frame.observer);
         if let Some(failure) = &notes.last_failure {
             record.say(failure);
         }
@@ -313,15 +397,30 @@ struct Remains {
 
 impl Remains {
     /// A step that is undone goes to `say` at once. The others are listed at the end.
-    fn take(&mut self, Step { actor, subject, verdict }: Step, say: impl Fn(&str)) {
+    fn take(
+        &mut self,
+        Step {
+            actor,
+            subject,
+            verdict,
+        }: Step,
+        say: impl Fn(&str),
+    ) {
         self.can_be_retried |= matches!(verdict, Verdict::Left(_));
         match verdict {
             // A path speaks for itself.
             Verdict::Undone if subject.starts_with('/') => say(&subject),
             Verdict::Undone => say(&format!("{subject}, for {}", actor.task)),
             Verdict::Left(why) | Verdict::Impossible(why) => {
-                let named = if why.starts_with(&subject) { "" } else { &subject };
-                let parts: Vec<&str> = [&actor.task, named, &why].into_iter().filter(|part| !part.is_empty()).collect();
+                let named = if why.starts_with(&subject) {
+                    ""
+                } else {
+                    &subject
+                };
+                let parts: Vec<&str> = [&actor.task, named, &why]
+                    .into_iter()
+                    .filter(|part| !part.is_empty())
+                    .collect();
                 self.lines.insert(parts.join(": "));
             }
         }

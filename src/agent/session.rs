@@ -59,12 +59,24 @@ pub fn record_stuck_run() {
     let running = running().take();
     let task = running.as_ref().and_then(|running| running.task.as_ref());
     let what = task.map_or("it".into(), |task| format!("the task '{task}'"));
-    let error = Error::new(format!("the run had to end, and {what} is stuck in a way that cannot be interrupted"));
+    let error = Error::new(format!(
+        "the run had to end, and {what} is stuck in a way that cannot be interrupted"
+    ));
     report::error(&error);
-    let Some(Running { folder, publisher, mut record, .. }) = running else { return };
+    let Some(Running {
+        folder,
+        publisher,
+        mut record,
+        ..
+    }) = running
+    else {
+        return;
+    };
     record.say(&error.to_string());
     record.end(Outcome::Interrupted, exit::INTERRUPTED);
-    record.seconds = jiff::Timestamp::now().duration_since(record.started).as_secs_f64();
+    record.seconds = jiff::Timestamp::now()
+        .duration_since(record.started)
+        .as_secs_f64();
     // The next run still tidies up as after a kill, but does not record this one again.
     if History(&folder).append(&record).is_ok() {
         Lock::replace_note(&folder, &record);
@@ -74,7 +86,11 @@ pub fn record_stuck_run() {
 
 impl Frame<'_> {
     /// Does `work` under the lock. Its error has been printed when this returns, and is in the record.
-    pub(super) fn with_session(self, kind: Kind, work: impl FnOnce(&Session, &mut Record) -> Result<()>) -> Record {
+    pub(super) fn with_session(
+        self,
+        kind: Kind,
+        work: impl FnOnce(&Session, &mut Record) -> Result<()>,
+    ) -> Record {
         let mut record = Record::begin(kind);
         let start = Instant::now();
         interrupt::arm(self.deadline);
@@ -87,7 +103,10 @@ impl Frame<'_> {
             interrupt::clear();
             interrupt::arm(Some(TIME_TO_TIDY));
             Reserve(self.folder).release_if_needed();
-            session.watch().settle().unwrap_or_else(|error| report::warn(&error.to_string()));
+            session
+                .watch()
+                .settle()
+                .unwrap_or_else(|error| report::warn(&error.to_string()));
             let flushed = session.state.flush();
             done.and(flushed)
         });
@@ -98,8 +117,11 @@ impl Frame<'_> {
         running().take();
         // cron mails what a run writes to standard error, and a failed task writes nothing there.
         if !record.succeeded() && !report::has_told_error() && kind != Kind::Drift {
-            let cause =
-                record.message.as_ref().map(|message| format!(": {}", message.replace('\n', " "))).unwrap_or_default();
+            let cause = record
+                .message
+                .as_ref()
+                .map(|message| format!(": {}", message.replace('\n', " ")))
+                .unwrap_or_default();
             report::error(&Error::new(format!(
                 "the {kind} ended with code {} ({}){cause}",
                 record.exit_code, record.outcome
@@ -107,7 +129,9 @@ impl Frame<'_> {
         }
         record.seconds = start.elapsed().as_millis() as f64 / 1000.0;
         if made.is_ok() {
-            History(self.folder).append(&record).unwrap_or_else(|error| report::warn(&error.to_string()));
+            History(self.folder)
+                .append(&record)
+                .unwrap_or_else(|error| report::warn(&error.to_string()));
         }
         if let Ok(lock) = &lock {
             lock.note(None);
@@ -133,13 +157,16 @@ impl Frame<'_> {
     {
         let state = StoredState::open(self.folder)?;
         // A pull that has started itself anew finds its own note.
-        let killed = Lock::noted(self.folder).filter(|noted| noted.pid != record.pid || noted.commit.is_some());
+        let killed = Lock::noted(self.folder)
+            .filter(|noted| noted.pid != record.pid || noted.commit.is_some());
         if let Some(killed) = &killed {
             if killed.command == Kind::Pull && killed.commit.is_some() {
                 state.update(|state| state.settle(false))?;
             }
             if killed.outcome == Outcome::Killed {
-                History(self.folder).append(killed).unwrap_or_else(|error| report::warn(&error.to_string()));
+                History(self.folder)
+                    .append(killed)
+                    .unwrap_or_else(|error| report::warn(&error.to_string()));
             }
         }
         lock.note(Some(record));
@@ -156,7 +183,13 @@ impl Frame<'_> {
         });
         // The time spent waiting is not this run's.
         interrupt::arm(self.deadline);
-        Ok(Session { frame: self, state, lock, killed, undone: Mutex::default() })
+        Ok(Session {
+            frame: self,
+            state,
+            lock,
+            killed,
+            undone: Mutex::default(),
+        })
     }
 }
 
@@ -200,10 +233,10 @@ impl Session<'_> {
     /// Takes the baseline of unmanaged drift, unless there is one of these paths.
     pub fn watch_from_now(&self, watched: &Watched) {
         if self.state.get().watched.as_ref() != Some(watched) || !self.watch().has_baseline() {
-            let taken = self
-                .watch()
-                .extend(watched)
-                .and_then(|()| self.state.update(|state| state.watched = Some(watched.clone())));
+            let taken = self.watch().extend(watched).and_then(|()| {
+                self.state
+                    .update(|state| state.watched = Some(watched.clone()))
+            });
             taken.unwrap_or_else(|error| report::warn(&error.to_string()));
         }
     }
@@ -216,7 +249,8 @@ impl Session<'_> {
             self.watch().explaining(|| apt::mend::run(Host::local()))?;
         }
         if Host::local().identity().uid == 0 && apt::policy::is_left_behind(Host::local()) {
-            self.watch().explaining(|| apt::policy::restore(Host::local()))?;
+            self.watch()
+                .explaining(|| apt::policy::restore(Host::local()))?;
         }
         if self.killed.is_some() {
             Log::sweep(&self.journals())?;
@@ -226,7 +260,11 @@ impl Session<'_> {
 
     /// Keeps the record as it is now, in case the run is killed.
     pub fn checkpoint(&self, record: &Record) {
-        self.lock.note(Some(&Record { outcome: Outcome::Killed, exit_code: 137, ..record.clone() }));
+        self.lock.note(Some(&Record {
+            outcome: Outcome::Killed,
+            exit_code: 137,
+            ..record.clone()
+        }));
         if let Some(running) = &mut *running() {
             running.record = record.clone();
         }

@@ -92,35 +92,50 @@ impl State {
     pub fn last_good(&self, is_wanted: impl Fn(&Applied) -> bool) -> Option<&Revision> {
         let wanted = || self.applied.iter().filter(|applied| is_wanted(applied));
         let good = wanted().rfind(|applied| applied.proven || applied.is_rebooting);
-        good.or(wanted().next_back()).map(|applied| &applied.revision)
+        good.or(wanted().next_back())
+            .map(|applied| &applied.revision)
     }
 
     pub fn required_signers(&self) -> Signers {
-        self.signers.as_ref().or(self.applied.last().map(|last| &last.job.signers)).cloned().unwrap_or_default()
+        self.signers
+            .as_ref()
+            .or(self.applied.last().map(|last| &last.job.signers))
+            .cloned()
+            .unwrap_or_default()
     }
 
     fn find(&self, job: &Job, revision: &Revision) -> Option<&Applied> {
-        self.applied.iter().find(|applied| applied.job.is_like(job) && applied.revision.has_content_of(revision))
+        self.applied
+            .iter()
+            .find(|applied| applied.job.is_like(job) && applied.revision.has_content_of(revision))
     }
 
     /// Whether these tasks of the revision, with these variables, have gone well to their end on this node.
     pub fn has_proven(&self, job: &Job, revision: &Revision) -> bool {
         self.find(job, revision).is_some_and(|applied| {
-            applied.proven && applied.proven_scope.as_ref().is_none_or(|scope| *scope == job.scope())
+            applied.proven
+                && applied
+                    .proven_scope
+                    .as_ref()
+                    .is_none_or(|scope| *scope == job.scope())
         })
     }
 
     /// Whether the revision is in force and proven, so that whatever a run of it changes is a correction.
     pub fn has_converged_on(&self, job: &Job, revision: &Revision) -> bool {
-        self.applied
-            .last()
-            .is_some_and(|last| last.proven && last.job.has_playbooks_of(job) && last.revision.has_content_of(revision))
+        self.applied.last().is_some_and(|last| {
+            last.proven && last.job.has_playbooks_of(job) && last.revision.has_content_of(revision)
+        })
     }
 
     pub fn accept(&mut self, job: &Job, revision: &Revision) {
-        let is_same = |applied: &Applied| applied.job.is_like(job) && applied.revision.has_content_of(revision);
-        let settled =
-            self.applied.last().is_some_and(|last| is_same(last) && last.settled && last.job.has_scope_of(job));
+        let is_same = |applied: &Applied| {
+            applied.job.is_like(job) && applied.revision.has_content_of(revision)
+        };
+        let settled = self
+            .applied
+            .last()
+            .is_some_and(|last| is_same(last) && last.settled && last.job.has_scope_of(job));
         let known = self.find(job, revision).cloned().unwrap_or_default();
         self.applied.retain(|applied| !is_same(applied));
         let mut job = job.clone();
@@ -130,14 +145,25 @@ impl State {
             if older.has_playbooks_of(&job) {
                 older.options.extra_vars.clone_from(&job.options.extra_vars)
             } else {
-                older.options.extra_vars.retain(|vars| vars.starts_with('@'))
+                older
+                    .options
+                    .extra_vars
+                    .retain(|vars| vars.starts_with('@'))
             }
         }
-        let alike: Vec<_> = (0..self.applied.len()).filter(|&index| self.applied[index].job.is_like(&job)).collect();
+        let alike: Vec<_> = (0..self.applied.len())
+            .filter(|&index| self.applied[index].job.is_like(&job))
+            .collect();
         // However many releases fail, the last that succeeded stays.
-        let last_good = alike.iter().copied().rfind(|&index| self.applied[index].proven);
+        let last_good = alike
+            .iter()
+            .copied()
+            .rfind(|&index| self.applied[index].proven);
         let oldest = match alike.len() >= MOST_PER_JOB {
-            true => alike.iter().copied().find(|&index| Some(index) != last_good),
+            true => alike
+                .iter()
+                .copied()
+                .find(|&index| Some(index) != last_good),
             false if self.applied.len() >= MOST_APPLIED => {
                 (0..self.applied.len()).find(|&index| Some(index) != last_good)
             }
@@ -147,16 +173,34 @@ impl State {
             self.applied.remove(oldest);
         }
         if let Some(tag) = revision.tag() {
-            self.pins.retain(|pin| pin.url != job.url || pin.revision.tag() != Some(tag));
-            self.pins.push(Pin { url: job.url.clone(), revision: revision.clone() });
+            self.pins
+                .retain(|pin| pin.url != job.url || pin.revision.tag() != Some(tag));
+            self.pins.push(Pin {
+                url: job.url.clone(),
+                revision: revision.clone(),
+            });
             self.pins.drain(..self.pins.len().saturating_sub(MOST_PINS));
         }
-        self.applied.push(Applied { job, revision: revision.clone(), settled, is_rebooting: false, ..known });
+        self.applied.push(Applied {
+            job,
+            revision: revision.clone(),
+            settled,
+            is_rebooting: false,
+            ..known
+        });
     }
 
     pub fn notify(&mut self, handlers: &[HandlerId], playbooks: &[PathBuf]) {
-        self.playbooks_of_plays.retain(|play, _| self.pending_handlers.iter().any(|handler| handler.play == *play));
-        self.playbooks_of_plays.extend(handlers.iter().map(|handler| (handler.play.clone(), playbooks.into())));
+        self.playbooks_of_plays.retain(|play, _| {
+            self.pending_handlers
+                .iter()
+                .any(|handler| handler.play == *play)
+        });
+        self.playbooks_of_plays.extend(
+            handlers
+                .iter()
+                .map(|handler| (handler.play.clone(), playbooks.into())),
+        );
         self.pending_handlers.extend(handlers.iter().cloned());
     }
 
@@ -175,7 +219,9 @@ impl State {
         let [first, second] = COPIES.map(|name| Host::local().read_if_exists(folder.file(name)));
         let texts = [first?, second?];
         let decoded = |index: usize| {
-            texts[index].as_ref().map_or(Ok(None), |text| own::decode(text, &folder.file(COPIES[index])))
+            texts[index].as_ref().map_or(Ok(None), |text| {
+                own::decode(text, &folder.file(COPIES[index]))
+            })
         };
         Ok(match decoded(0)? {
             Some(state) => (state, texts[0] != texts[1]),
@@ -195,12 +241,22 @@ pub struct StoredState {
 impl StoredState {
     pub fn open(folder: &StateFolder) -> Result<StoredState> {
         let (state, is_damaged) = State::read(folder)?;
-        let stored =
-            StoredState { folder: folder.clone(), state: Mutex::new(state), is_unsaved: AtomicBool::new(false) };
+        let stored = StoredState {
+            folder: folder.clone(),
+            state: Mutex::new(state),
+            is_unsaved: AtomicBool::new(false),
+        };
         if is_damaged {
             if own::load::<State>(&folder.file(COPIES[0]))?.is_none() {
-                let how = if stored.get().applied.is_empty() { "started anew" } else { "restored from its copy" };
-                warn(&format!("{} was damaged, and has been {how}", folder.file(COPIES[0]).display()));
+                let how = if stored.get().applied.is_empty() {
+                    "started anew"
+                } else {
+                    "restored from its copy"
+                };
+                warn(&format!(
+                    "{} was damaged, and has been {how}",
+                    folder.file(COPIES[0]).display()
+                ));
             }
             // On a full disk the run goes on with what was read.
             let _ = stored.write(&own::encode(&*stored.get())?);
@@ -241,20 +297,28 @@ impl StoredState {
         let write = |name| own::write(&self.folder.file(name), text, 0o600);
         // The first copy is the state. The next run mends a second that falls behind.
         let written = write(COPIES[0]).map(|()| drop(write(COPIES[1])));
-        written.map_err(|error| error.hint("make room on the state folder's disk; the next run then carries on"))
+        written.map_err(|error| {
+            error.hint("make room on the state folder's disk; the next run then carries on")
+        })
     }
 }
 
 /// Those of the pull that is in force, in its checkout.
 pub fn applied_options(folder: &StateFolder) -> Result<Option<Options>> {
-    Ok(State::read(folder)?.0.applied.pop().map(|Applied { job, .. }| Options {
-        directory: job.directory.unwrap_or_else(|| folder.file("checkout")),
-        ..job.options
-    }))
+    Ok(State::read(folder)?
+        .0
+        .applied
+        .pop()
+        .map(|Applied { job, .. }| Options {
+            directory: job.directory.unwrap_or_else(|| folder.file("checkout")),
+            ..job.options
+        }))
 }
 
 /// Signatures stay required until a pull turns that off by name.
 pub fn required_signers(folder: &StateFolder) -> Signers {
     // The pull itself reports a state that it cannot read, and ends there.
-    State::read(folder).map(|(state, _)| state.required_signers()).unwrap_or_default()
+    State::read(folder)
+        .map(|(state, _)| state.required_signers())
+        .unwrap_or_default()
 }

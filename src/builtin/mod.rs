@@ -29,11 +29,21 @@ pub static FAMILIES: [(&str, &[&Module]); 8] = [
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Module> {
-    FAMILIES.iter().flat_map(|(_, modules)| modules.iter().copied())
+    FAMILIES
+        .iter()
+        .flat_map(|(_, modules)| modules.iter().copied())
 }
 
 static BY_NAME: LazyLock<HashMap<&str, &Module>> = LazyLock::new(|| {
-    all().flat_map(|module| module.aliases.iter().chain([&module.name]).map(move |name| (*name, module))).collect()
+    all()
+        .flat_map(|module| {
+            module
+                .aliases
+                .iter()
+                .chain([&module.name])
+                .map(move |name| (*name, module))
+        })
+        .collect()
 });
 
 /// By its full name, or one of its aliases.
@@ -42,5 +52,8 @@ pub fn find(name: &str) -> Option<&'static Module> {
 }
 
 pub fn catalogue() -> Catalogue {
-    BY_NAME.iter().map(|(name, module)| (*name, module.free_form)).collect()
+    BY_NAME
+        .iter()
+        .map(|(name, module)| (*name, module.free_form))
+        .collect()
 }

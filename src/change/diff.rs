@@ -35,7 +35,12 @@ impl Gate<'_> {
     }
 
     /// Like [`Gate::show`], for a private file that a program keeps and several tasks fill.
-    pub fn show_kept_file(&self, path: &Path, before: &str, after: &str) -> crate::value::Result<()> {
+    pub fn show_kept_file(
+        &self,
+        path: &Path,
+        before: &str,
+        after: &str,
+    ) -> crate::value::Result<()> {
         if self.policy.no_log || self.holds_credential(after.as_bytes()) {
             self.journal.note_secret(path)?;
         }
@@ -57,11 +62,20 @@ impl Gate<'_> {
     /// Shows a change to a path's kind or attributes. These are never secret.
     pub(super) fn show_state(&self, path: &Path, states: impl FnOnce() -> (Map, Map)) {
         if self.policy.diff {
-            let style = json::Style { indent: Some(4), sort_keys: true, unicode: true, ..json::Style::default() };
+            let style = json::Style {
+                indent: Some(4),
+                sort_keys: true,
+                unicode: true,
+                ..json::Style::default()
+            };
             let text = |state: Map| style.write(&state.with("path", path).into()) + "\n";
             let (before, after) = states();
             let subject = path.display().to_string();
-            self.ledger.diffs.borrow_mut().push(Diff::Text { subject, before: text(before), after: text(after) });
+            self.ledger.diffs.borrow_mut().push(Diff::Text {
+                subject,
+                before: text(before),
+                after: text(after),
+            });
         }
     }
 
@@ -72,11 +86,18 @@ impl Gate<'_> {
             self.withhold(subject, "it is binary");
         } else {
             let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-            self.ledger.diffs.borrow_mut().push(Diff::Text { subject, before: text(before), after: text(after) });
+            self.ledger.diffs.borrow_mut().push(Diff::Text {
+                subject,
+                before: text(before),
+                after: text(after),
+            });
         }
     }
 
     pub(super) fn withhold(&self, subject: String, reason: &'static str) {
-        self.ledger.diffs.borrow_mut().push(Diff::Withheld { subject, reason });
+        self.ledger
+            .diffs
+            .borrow_mut()
+            .push(Diff::Withheld { subject, reason });
     }
 }

@@ -56,7 +56,10 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn for_task(secrets: Secrets) -> Ledger {
-        Ledger { secrets: secrets.into(), ..Ledger::default() }
+        Ledger {
+            secrets: secrets.into(),
+            ..Ledger::default()
+        }
     }
 }
 
@@ -69,8 +72,18 @@ pub struct Gate<'a> {
 }
 
 impl<'a> Gate<'a> {
-    pub fn new(host: &'a Host, policy: Policy, journal: &'a dyn Journal, ledger: &'a Ledger) -> Gate<'a> {
-        Gate { host, policy, journal, ledger }
+    pub fn new(
+        host: &'a Host,
+        policy: Policy,
+        journal: &'a dyn Journal,
+        ledger: &'a Ledger,
+    ) -> Gate<'a> {
+        Gate {
+            host,
+            policy,
+            journal,
+            ledger,
+        }
     }
 
     /// The same task's gate to another host: the controller, for `fetch`.
@@ -106,7 +119,11 @@ impl<'a> Gate<'a> {
 
     /// For a task that only needs the network at times. In an audit it ends the task, whose result is then unknown.
     pub fn need_network(&self) -> Result<()> {
-        if self.policy.offline { Err(Error::of(ErrorKind::Fetch, "it needs the network")) } else { Ok(()) }
+        if self.policy.offline {
+            Err(Error::of(ErrorKind::Fetch, "it needs the network"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Fails for want of something, except in check mode, where an earlier task may be the one that makes it.
@@ -114,13 +131,17 @@ impl<'a> Gate<'a> {
         if !self.policy.check {
             return Err(lack);
         }
-        self.warn(format!("{lack}; that must have changed by this point of a real run"));
+        self.warn(format!(
+            "{lack}; that must have changed by this point of a real run"
+        ));
         Ok(())
     }
 
     /// Runs a program that changes the host, and fails unless it exits with 0. Nothing in check mode.
     pub fn run(&self, command: Command, undo: impl Into<Undo>) -> Result<Option<Output>> {
-        self.attempt(command, undo)?.map(Output::checked).transpose()
+        self.attempt(command, undo)?
+            .map(Output::checked)
+            .transpose()
     }
 
     /// Like [`Gate::run`], but the exit code is the module's to judge.
@@ -136,7 +157,13 @@ impl<'a> Gate<'a> {
         undo: impl Into<Undo>,
         change: impl FnOnce() -> Result<T>,
     ) -> Result<Option<T>> {
-        self.apply(Intent::Action { what, undo: &undo.into() }, change)
+        self.apply(
+            Intent::Action {
+                what,
+                undo: &undo.into(),
+            },
+            change,
+        )
     }
 
     /// Whether this is a handler that follows the undo of a change with this subject, and so must not make it again.

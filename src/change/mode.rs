@@ -26,14 +26,19 @@ impl Mode {
         };
         let mode = match exact {
             Some(bits) => (bits <= 0o7777).then_some(Mode::Exact(bits)),
-            None => {
-                text.split(',').map(clauses).collect::<Option<Vec<_>>>().map(|clauses| Mode::Symbolic(clauses.concat()))
-            }
+            None => text
+                .split(',')
+                .map(clauses)
+                .collect::<Option<Vec<_>>>()
+                .map(|clauses| Mode::Symbolic(clauses.concat())),
         };
         mode.ok_or_else(|| {
             let error = Error::new("mode must be in octal or symbolic form").at(value.origin());
             error
-                .with("details", format!("bad symbolic permission for mode: {text}"))
+                .with(
+                    "details",
+                    format!("bad symbolic permission for mode: {text}"),
+                )
                 .hint("write it as '0644' or as 'u=rw,go=r'")
         })
     }
@@ -42,9 +47,9 @@ impl Mode {
     pub fn applied_to(&self, current: u32, is_directory: bool, umask: u32) -> u32 {
         match self {
             Mode::Exact(bits) => *bits,
-            Mode::Symbolic(clauses) => {
-                clauses.iter().fold(current, |mode, clause| clause.applied_to(mode, is_directory, umask))
-            }
+            Mode::Symbolic(clauses) => clauses.iter().fold(current, |mode, clause| {
+                clause.applied_to(mode, is_directory, umask)
+            }),
         }
     }
 }
@@ -55,13 +60,30 @@ fn clauses(text: &str) -> Option<Vec<Clause>> {
     if who.len() > 1 && who.contains('a') {
         return None;
     }
-    let classes = who.chars().map(|class| [0o4700, 0o2070, 0o1007, 0o7777].get("ugoa".find(class)?).copied());
-    let who = classes.collect::<Option<Vec<u32>>>()?.into_iter().reduce(|all, class| all | class);
+    let classes = who.chars().map(|class| {
+        [0o4700, 0o2070, 0o1007, 0o7777]
+            .get("ugoa".find(class)?)
+            .copied()
+    });
+    let who = classes
+        .collect::<Option<Vec<u32>>>()?
+        .into_iter()
+        .reduce(|all, class| all | class);
     let operators = actions.chars().filter(|letter| OPERATORS.contains(letter));
     let clause = |(operator, rights): (char, &str)| {
-        rights.chars().all(|right| "rwxXstugo".contains(right)).then(|| Clause { who, operator, rights: rights.into() })
+        rights
+            .chars()
+            .all(|right| "rwxXstugo".contains(right))
+            .then(|| Clause {
+                who,
+                operator,
+                rights: rights.into(),
+            })
     };
-    operators.zip(actions.split(OPERATORS).skip(1)).map(clause).collect()
+    operators
+        .zip(actions.split(OPERATORS).skip(1))
+        .map(clause)
+        .collect()
 }
 
 impl Clause {
@@ -78,7 +100,8 @@ impl Clause {
             'o' => (mode & 7) * 0o111,
             _ => 0,
         };
-        let granted = self.rights.chars().fold(0, |all, right| all | bits(right)) & self.who.unwrap_or(!umask);
+        let granted = self.rights.chars().fold(0, |all, right| all | bits(right))
+            & self.who.unwrap_or(!umask);
         match self.operator {
             '+' => mode | granted,
             '-' => mode & !granted,

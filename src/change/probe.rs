@@ -27,22 +27,37 @@ enum Source {
 impl Probe {
     /// A file's text. A missing file reads as empty.
     pub fn file(path: impl Into<PathBuf>) -> Probe {
-        Probe { source: Source::File(path.into()), pattern: None, is_yes_or_no: false }
+        Probe {
+            source: Source::File(path.into()),
+            pattern: None,
+            is_yes_or_no: false,
+        }
     }
 
     /// What a program prints, whatever its exit code.
     pub fn output(command: Command) -> Probe {
-        Probe { source: Source::Output(command.untranslated()), pattern: None, is_yes_or_no: false }
+        Probe {
+            source: Source::Output(command.untranslated()),
+            pattern: None,
+            is_yes_or_no: false,
+        }
     }
 
     /// Whether a program exits with 0.
     pub fn success(command: Command) -> Probe {
-        Probe { source: Source::Success(command), pattern: None, is_yes_or_no: true }
+        Probe {
+            source: Source::Success(command),
+            pattern: None,
+            is_yes_or_no: true,
+        }
     }
 
     /// One field, counted from 0, of a name's row in `/etc/passwd`, `/etc/shadow` or `/etc/group`.
     pub fn field(table: &str, name: &str, index: usize) -> Probe {
-        Probe::file(table).matching(&format!(r"^{{}}:(?:[^:\n]*:){{{}}}([^:\n]*)", index - 1), &[name])
+        Probe::file(table).matching(
+            &format!(r"^{{}}:(?:[^:\n]*:){{{}}}([^:\n]*)", index - 1),
+            &[name],
+        )
     }
 
     /// Narrows the reading to what `pattern` matches. `^` and `$` hold at each line, and each `{}` stands for the
@@ -52,18 +67,31 @@ impl Probe {
         let mut texts = texts.iter();
         for piece in pattern.split("{}") {
             filled += piece;
-            filled += &texts.next().map(|text| fancy_regex::escape(text)).unwrap_or_default();
+            filled += &texts
+                .next()
+                .map(|text| fancy_regex::escape(text))
+                .unwrap_or_default();
         }
-        Probe { pattern: Some(filled), ..self }
+        Probe {
+            pattern: Some(filled),
+            ..self
+        }
     }
 
     /// Like [`Probe::matching`], where all that counts is whether there is a match.
     pub fn has(self, pattern: &str, texts: &[&str]) -> Probe {
-        Probe { is_yes_or_no: true, ..self.matching(pattern, texts) }
+        Probe {
+            is_yes_or_no: true,
+            ..self.matching(pattern, texts)
+        }
     }
 
     /// A digest of the setting, since its text may be a password's hash.
-    pub(super) fn read(&self, host: &Host, run: &dyn Fn(Command) -> Result<Output>) -> Result<String> {
+    pub(super) fn read(
+        &self,
+        host: &Host,
+        run: &dyn Fn(Command) -> Result<Output>,
+    ) -> Result<String> {
         let mut text = match &self.source {
             Source::File(path) => host.read_text(path)?.unwrap_or_default(),
             Source::Output(command) => run(command.clone())?.out(),
@@ -71,7 +99,8 @@ impl Probe {
             Source::Success(_) => String::new(),
         };
         if let Some(pattern) = &self.pattern {
-            text = matches(pattern, &text).map_err(|cause| Error::new(format!("cannot read a setting: {cause}")))?;
+            text = matches(pattern, &text)
+                .map_err(|cause| Error::new(format!("cannot read a setting: {cause}")))?;
         }
         if self.is_yes_or_no && !text.is_empty() {
             text = "yes".into();

@@ -23,7 +23,9 @@ impl Undo {
     /// Whether the program may change files that nothing records, as a command or a package's scripts do.
     pub fn is_beyond_trial(&self) -> bool {
         match self {
-            Undo::Parts(parts) => parts.iter().any(|part| matches!(part.way, Way::Packages(..) | Way::None(_))),
+            Undo::Parts(parts) => parts
+                .iter()
+                .any(|part| matches!(part.way, Way::Packages(..) | Way::None(_))),
             Undo::Needless => false,
             Undo::Impossible => true,
         }
@@ -142,7 +144,15 @@ impl Reversal {
     /// An account stays while it owns data outside the paths that go with it. `test` is `-user` or `-group`.
     pub fn unless_it_owns_files(mut self, test: &str, name: &str) -> Reversal {
         let mut search = Command::of(["find", "/", "(", "-false"]);
-        for folder in ["/proc", "/sys", "/dev", "/run", "/usr/lib", "/usr/share", "/usr/include"] {
+        for folder in [
+            "/proc",
+            "/sys",
+            "/dev",
+            "/run",
+            "/usr/lib",
+            "/usr/share",
+            "/usr/include",
+        ] {
             search = search.args(["-o", "-path", folder]);
         }
         for (path, _) in &self.paths {
@@ -151,7 +161,9 @@ impl Reversal {
         for kind in ["nfs", "nfs4", "cifs"] {
             search = search.args(["-o", "-fstype", kind]);
         }
-        search = search.args([")", "-prune", "-o", test, name, "!", "-empty", "-print", "-quit"]);
+        search = search.args([
+            ")", "-prune", "-o", test, name, "!", "-empty", "-print", "-quit",
+        ]);
         self.owned_files = Some(search.timeout(std::time::Duration::from_secs(120)));
         self
     }

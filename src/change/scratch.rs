@@ -21,24 +21,39 @@ impl<'a> Gate<'a> {
 
     /// On disk: `/tmp` is often held in memory.
     pub fn scratch_for_large_files(&self) -> Result<Scratch<'a>> {
-        self.scratch_in(Path::new(self.host.env("TMPDIR").unwrap_or("/var/tmp"))).or_else(|_| self.scratch())
+        self.scratch_in(Path::new(self.host.env("TMPDIR").unwrap_or("/var/tmp")))
+            .or_else(|_| self.scratch())
     }
 
     pub fn temporary_folder(&self) -> &'a Path {
-        Path::new(self.host.env("TMPDIR").filter(|folder| self.host.is_dir(folder)).unwrap_or("/tmp"))
+        Path::new(
+            self.host
+                .env("TMPDIR")
+                .filter(|folder| self.host.is_dir(folder))
+                .unwrap_or("/tmp"),
+        )
     }
 
     /// In the first of the usual places where a program may be run.
     pub fn scratch_for_programs(&self) -> Result<Scratch<'a>> {
         let home = self.host.expand_home("~");
-        let places =
-            [self.host.env("TMPDIR"), Some("/tmp"), Some("/var/tmp"), home.as_deref(), Some("/run"), Some("/dev/shm")];
+        let places = [
+            self.host.env("TMPDIR"),
+            Some("/tmp"),
+            Some("/var/tmp"),
+            home.as_deref(),
+            Some("/run"),
+            Some("/dev/shm"),
+        ];
         let runs_programs = |scratch: &Scratch| {
             scratch
                 .file(".probe", Content::Bytes(b""), 0o700)
                 .is_ok_and(|probe| matches!(self.host.can_access(probe, libc::X_OK), Ok(true)))
         };
-        let mut candidates = places.into_iter().flatten().filter_map(|place| self.scratch_in(Path::new(place)).ok());
+        let mut candidates = places
+            .into_iter()
+            .flatten()
+            .filter_map(|place| self.scratch_in(Path::new(place)).ok());
         candidates.find(runs_programs).ok_or_else(|| {
             Error::new("found no folder in which this user may both write and run a program")
                 .hint("name one as TMPDIR in the task's `environment`")
@@ -49,7 +64,10 @@ impl<'a> Gate<'a> {
         let random = getrandom::u64().map_err(|cause| Error::new(cause.to_string()))?;
         let folder = parent.join(format!(".haler-{}-{random:016x}", std::process::id()));
         self.host.system().make_directory(&folder, 0o700)?;
-        Ok(Scratch { gate: *self, folder })
+        Ok(Scratch {
+            gate: *self,
+            folder,
+        })
     }
 }
 
@@ -57,8 +75,15 @@ impl Scratch<'_> {
     /// Removes the folders that a killed process has left, which may hold secrets.
     pub fn sweep(pid: u32) {
         let host = Host::local();
-        for place in [host.env("TMPDIR").unwrap_or("/tmp"), "/tmp", "/var/tmp", "/run", "/dev/shm"] {
-            for folder in host.glob(Path::new(place).join(format!(".haler-{pid}-????????????????"))) {
+        for place in [
+            host.env("TMPDIR").unwrap_or("/tmp"),
+            "/tmp",
+            "/var/tmp",
+            "/run",
+            "/dev/shm",
+        ] {
+            for folder in host.glob(Path::new(place).join(format!(".haler-{pid}-????????????????")))
+            {
                 let _ = host.system().remove(&folder);
             }
         }
@@ -70,7 +95,16 @@ impl Scratch<'_> {
 
     pub fn file(&self, name: &str, content: Content, mode: u32) -> Result<PathBuf> {
         let path = self.folder.join(name);
-        self.gate.stage(&path, content, Metadata { mode: Some(mode), ..Metadata::default() }, false, |_| Ok(()))?;
+        self.gate.stage(
+            &path,
+            content,
+            Metadata {
+                mode: Some(mode),
+                ..Metadata::default()
+            },
+            false,
+            |_| Ok(()),
+        )?;
         Ok(path)
     }
 
@@ -85,9 +119,17 @@ impl Scratch<'_> {
                 system.append(staged.id, &chunk)?;
                 chunk.clear();
             }
-            system.commit_unsynced(staged.id, Metadata { mode: Some(0o600), ..Metadata::default() })
+            system.commit_unsynced(
+                staged.id,
+                Metadata {
+                    mode: Some(0o600),
+                    ..Metadata::default()
+                },
+            )
         };
-        fill().or_else(|error| system.discard(staged.id).and(Err(error))).map(|()| path)
+        fill()
+            .or_else(|error| system.discard(staged.id).and(Err(error)))
+            .map(|()| path)
     }
 }
 

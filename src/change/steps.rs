@@ -17,7 +17,11 @@ impl<'a> Gate<'a> {
     pub fn steps(&self, work: &str) -> Steps<'a> {
         // It is stored, and a name or a path may be a secret.
         let key = Algorithm::Sha256.of(work.as_bytes())[..16].to_owned();
-        Steps { gate: *self, were_cut_short: self.journal.is_unfinished(&key), key }
+        Steps {
+            gate: *self,
+            were_cut_short: self.journal.is_unfinished(&key),
+            key,
+        }
     }
 }
 
@@ -31,6 +35,10 @@ impl Steps<'_> {
     }
 
     fn set(&self, is_unfinished: bool) -> Result<()> {
-        if self.gate.policy.check { Ok(()) } else { self.gate.journal.set_unfinished(&self.key, is_unfinished) }
+        if self.gate.policy.check {
+            Ok(())
+        } else {
+            self.gate.journal.set_unfinished(&self.key, is_unfinished)
+        }
     }
 }

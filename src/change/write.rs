@@ -26,9 +26,10 @@ impl<'a> Content<'a> {
     pub fn size(self) -> Result<u64> {
         match self {
             Content::Bytes(bytes) => Ok(bytes.len() as u64),
-            Content::File(host, path) => {
-                Ok(host.stat(path)?.ok_or_else(|| Error::io("read", path)(nix::errno::Errno::ENOENT))?.size)
-            }
+            Content::File(host, path) => Ok(host
+                .stat(path)?
+                .ok_or_else(|| Error::io("read", path)(nix::errno::Errno::ENOENT))?
+                .size),
         }
     }
 
@@ -105,7 +106,10 @@ impl<'a> Write<'a> {
 
     /// The new content of a file that others edit too.
     pub fn edit(path: &'a Path, bytes: &'a (impl AsRef<[u8]> + ?Sized)) -> Write<'a> {
-        Write { is_edit: true, ..Write::bytes(path, bytes) }
+        Write {
+            is_edit: true,
+            ..Write::bytes(path, bytes)
+        }
     }
 }
 
@@ -122,7 +126,9 @@ impl Gate<'_> {
         let (path, current) = self.locate(write.path, write.follow)?;
         match current.map(|current| current.kind) {
             Some(FileKind::Directory) => bail!("{} is a directory", path.display()),
-            Some(FileKind::BlockDevice | FileKind::CharDevice) => bail!("{} is a device", path.display()),
+            Some(FileKind::BlockDevice | FileKind::CharDevice) => {
+                bail!("{} is a device", path.display())
+            }
             _ => {}
         }
         let current = current.filter(Stat::is_file);
@@ -136,10 +142,15 @@ impl Gate<'_> {
         if let Some(current) = &current
             && self.holds(&path, current, write.content)?
         {
-            let is_dated = write.modified.is_some_and(|time| time.seconds != current.modified.seconds);
+            let is_dated = write
+                .modified
+                .is_some_and(|time| time.seconds != current.modified.seconds);
             let changed = self.set_attributes_of(&path, current, &write.attributes)?
                 | (is_dated && self.set_times(&path, None, write.modified, false)?);
-            return Ok(Written { changed, ..Written::default() });
+            return Ok(Written {
+                changed,
+                ..Written::default()
+            });
         }
         if self.policy.diff {
             self.show_content(&path, current, write, secret)?;
@@ -148,12 +159,30 @@ impl Gate<'_> {
         let mut backup = None;
         // A file that replaces another is always synced first, so that a power loss cannot cost the old content.
         let is_spared = write.in_bulk && current.is_none() && !self.policy.check;
-        self.ledger.new_in_bulk.update(|count| count + usize::from(is_spared));
+        self.ledger
+            .new_in_bulk
+            .update(|count| count + usize::from(is_spared));
         let sync = !is_spared || self.ledger.new_in_bulk.get() < MANY_FILES;
         // The label and the flags come after the swap, since `immutable` would forbid it.
-        let intent = Intent::Write { path: &path, content: write.content, metadata, is_edit: write.is_edit };
+        let intent = Intent::Write {
+            path: &path,
+            content: write.content,
+            metadata,
+            is_edit: write.is_edit,
+        };
         if self
-            .apply(intent, || self.replace(&path, &Write { secret, ..write.clone() }, metadata, sync, &mut backup))?
+            .apply(intent, || {
+                self.replace(
+                    &path,
+                    &Write {
+                        secret,
+                        ..write.clone()
+                    },
+                    metadata,
+                    sync,
+                    &mut backup,
+                )
+            })?
             .is_some()
         {
             if current.is_none() && !write.in_bulk {
@@ -161,12 +190,20 @@ impl Gate<'_> {
             }
             self.set_label_and_flags(&path, &write.attributes)?;
         }
-        Ok(Written { content_changed: true, changed: true, backup })
+        Ok(Written {
+            content_changed: true,
+            changed: true,
+            backup,
+        })
     }
 
     /// Syncs the new files under `folder` that were written `in_bulk`.
     pub fn end_bulk(&self, folder: &Path) -> Result<()> {
-        if self.ledger.new_in_bulk.take() >= MANY_FILES { self.host.system().sync(folder) } else { Ok(()) }
+        if self.ledger.new_in_bulk.take() >= MANY_FILES {
+            self.host.system().sync(folder)
+        } else {
+            Ok(())
+        }
     }
 
     /// For a file whose content the module has found to be right: the rest of what [`Gate::write`] does.
@@ -179,7 +216,11 @@ impl Gate<'_> {
 
     /// Whether the file, by this name or by its real one, was ever given a credential or written under `no_log`.
     pub fn holds_secret(&self, path: &Path) -> bool {
-        self.journal.holds_secret(path) || self.host.real_path(path).is_ok_and(|real| self.journal.holds_secret(&real))
+        self.journal.holds_secret(path)
+            || self
+                .host
+                .real_path(path)
+                .is_ok_and(|real| self.journal.holds_secret(&real))
     }
 
     /// A file that is large, or on another host, is not searched.
@@ -187,17 +228,23 @@ impl Gate<'_> {
         Ok(match content {
             Content::Bytes(bytes) => self.holds_credential(bytes),
             Content::File(host, source) => {
-                let is_searched = secrecy::is_in_use() && host.is(Host::local()) && content.size()? <= CHUNK;
+                let is_searched =
+                    secrecy::is_in_use() && host.is(Host::local()) && content.size()? <= CHUNK;
                 is_searched && self.holds_credential(&content.bytes()?)
                     || self.journal.holds_secret(source)
-                        && host.stat(source)?.is_some_and(|file| file.mode & 0o004 == 0)
+                        && host
+                            .stat(source)?
+                            .is_some_and(|file| file.mode & 0o004 == 0)
             }
         })
     }
 
     /// Sets a value under `/proc` or `/sys`. The module has compared it, and says how to take it back.
     pub fn poke(&self, path: &Path, bytes: &[u8], undo: impl Into<super::Undo>) -> Result<()> {
-        self.perform(&path.to_string_lossy(), undo, || self.host.system().overwrite(path, bytes)).map(drop)
+        self.perform(&path.to_string_lossy(), undo, || {
+            self.host.system().overwrite(path, bytes)
+        })
+        .map(drop)
     }
 
     fn holds(&self, path: &Path, current: &Stat, content: Content) -> Result<bool> {
@@ -217,17 +264,32 @@ impl Gate<'_> {
         Ok(true)
     }
 
-    fn show_content(&self, path: &Path, current: Option<Stat>, write: &Write, secret: bool) -> Result<()> {
+    fn show_content(
+        &self,
+        path: &Path,
+        current: Option<Stat>,
+        write: &Write,
+        secret: bool,
+    ) -> Result<()> {
         let subject = path.display().to_string();
-        let copies_secret = matches!(write.content, Content::File(_, source) if self.holds_secret(source));
+        let copies_secret =
+            matches!(write.content, Content::File(_, source) if self.holds_secret(source));
         if secret || copies_secret || self.holds_secret(path) {
             self.withhold(subject, SECRET);
         } else if self.policy.withholds_private_diffs && self.is_private(path, current, write)? {
             self.withhold(subject, PRIVATE);
-        } else if write.content.size()?.max(current.map_or(0, |current| current.size)) > MAX_DIFF_SIZE {
+        } else if write
+            .content
+            .size()?
+            .max(current.map_or(0, |current| current.size))
+            > MAX_DIFF_SIZE
+        {
             self.withhold(subject, "it is too large");
         } else {
-            let before = current.map(|_| self.host.read(path)).transpose()?.unwrap_or_default();
+            let before = current
+                .map(|_| self.host.read(path))
+                .transpose()?
+                .unwrap_or_default();
             self.push(subject, &before, &write.content.bytes()?);
         }
         Ok(())
@@ -235,18 +297,39 @@ impl Gate<'_> {
 
     /// Whether other users cannot read the file, as it is or as it is meant to be.
     fn is_private(&self, path: &Path, current: Option<Stat>, write: &Write) -> Result<bool> {
-        let now = current.map(|current| current.mode).or(write.default_mode).unwrap_or(0o644);
-        let wanted = write.attributes.mode.as_ref().map_or(now, |mode| mode.applied_to(now, false, 0));
+        let now = current
+            .map(|current| current.mode)
+            .or(write.default_mode)
+            .unwrap_or(0o644);
+        let wanted = write
+            .attributes
+            .mode
+            .as_ref()
+            .map_or(now, |mode| mode.applied_to(now, false, 0));
         let real = self.host.real_path(path)?;
         let is_closed = |folder: &Path| {
-            self.host.stat(folder).is_ok_and(|found| found.is_some_and(|found| found.mode & 0o001 == 0))
+            self.host
+                .stat(folder)
+                .is_ok_and(|found| found.is_some_and(|found| found.mode & 0o001 == 0))
         };
         Ok(now & wanted & 0o004 == 0 || real.ancestors().skip(1).any(is_closed))
     }
 
-    fn new_metadata(&self, path: &Path, current: Option<Stat>, write: &Write, secret: bool) -> Result<Metadata> {
-        let usual = write.default_mode.unwrap_or(0o666 & !self.host.identity().umask);
-        let mut metadata = self.metadata(&write.attributes, current.map_or(usual, |current| current.mode), false)?;
+    fn new_metadata(
+        &self,
+        path: &Path,
+        current: Option<Stat>,
+        write: &Write,
+        secret: bool,
+    ) -> Result<Metadata> {
+        let usual = write
+            .default_mode
+            .unwrap_or(0o666 & !self.host.identity().umask);
+        let mut metadata = self.metadata(
+            &write.attributes,
+            current.map_or(usual, |current| current.mode),
+            false,
+        )?;
         metadata.modified = write.modified;
         if current.is_none() && metadata.mode.is_none() {
             metadata.mode = write.default_mode;
@@ -273,9 +356,14 @@ impl Gate<'_> {
         let system = self.host.system();
         let swap = self.stage(path, write.content, metadata, sync, |staged| {
             if let Some(command) = write.validate {
-                self.validate(command, staged, metadata).map_err(|error| error.secret_if(write.secret))?;
+                self.validate(command, staged, metadata)
+                    .map_err(|error| error.secret_if(write.secret))?;
             }
-            *backup = if write.backup { self.back_up(path)? } else { None };
+            *backup = if write.backup {
+                self.back_up(path)?
+            } else {
+                None
+            };
             Ok(())
         });
         match swap {
@@ -291,7 +379,10 @@ impl Gate<'_> {
             }
             Err(error) if error.is_not_found() && !self.host.exists(path.with_file_name(".")) => {
                 let folder = path.parent().unwrap_or(path).display();
-                Err(Error::new(format!("Destination directory {folder} does not exist")).hint("create it first"))
+                Err(
+                    Error::new(format!("Destination directory {folder} does not exist"))
+                        .hint("create it first"),
+                )
             }
             swap => swap,
         }
@@ -310,7 +401,9 @@ impl Gate<'_> {
         let staged = system.stage(path)?;
         let filled = match content {
             Content::Bytes(bytes) => system.append(staged.id, bytes),
-            Content::File(host, source) if host.is(self.host) => system.append_file(staged.id, source),
+            Content::File(host, source) if host.is(self.host) => {
+                system.append_file(staged.id, source)
+            }
             Content::File(host, source) => (0..)
                 .map(|index| host.read_range(source, index * CHUNK, CHUNK))
                 .take_while(|chunk| !chunk.as_ref().is_ok_and(Vec::is_empty))
@@ -331,21 +424,38 @@ impl Gate<'_> {
         // Some validators, such as visudo, judge the owner and the mode too.
         self.host.system().set_metadata(staged, metadata)?;
         let words = words.iter().map(|word| {
-            word.split("%%").map(|part| part.replace("%s", &staged.to_string_lossy())).collect::<Vec<_>>().join("%")
+            word.split("%%")
+                .map(|part| part.replace("%s", &staged.to_string_lossy()))
+                .collect::<Vec<_>>()
+                .join("%")
         });
         let output = self.host.probe(Command::of(words))?;
         let status = output.rc;
-        output.checked().map(drop).map_err(|error| error.context("failed to validate").with("exit_status", status))
+        output.checked().map(drop).map_err(|error| {
+            error
+                .context("failed to validate")
+                .with("exit_status", status)
+        })
     }
 
     /// Keeps a dated copy beside a file, and names it. Nothing in check mode, or when there is no file.
     pub fn back_up(&self, path: &Path) -> Result<Option<PathBuf>> {
-        let Some(stat) = self.host.stat(path)?.filter(Stat::is_file) else { return Ok(None) };
-        let name = |number: u32| {
-            format!("{}.{number}.{}~", path.display(), jiff::ZonedDateTime::now().strftime("%Y-%m-%d@%H:%M:%S"))
+        let Some(stat) = self.host.stat(path)?.filter(Stat::is_file) else {
+            return Ok(None);
         };
-        let copy =
-            PathBuf::from((std::process::id()..).map(name).find(|name| !self.host.exists(name)).unwrap_or_default());
+        let name = |number: u32| {
+            format!(
+                "{}.{number}.{}~",
+                path.display(),
+                jiff::ZonedDateTime::now().strftime("%Y-%m-%d@%H:%M:%S")
+            )
+        };
+        let copy = PathBuf::from(
+            (std::process::id()..)
+                .map(name)
+                .find(|name| !self.host.exists(name))
+                .unwrap_or_default(),
+        );
         let owner = |id| (self.host.identity().uid == 0).then_some(id);
         let metadata = Metadata {
             uid: owner(stat.uid),
@@ -355,8 +465,15 @@ impl Gate<'_> {
             modified: Some(stat.modified),
         };
         let content = Content::File(self.host, path);
-        let intent = Intent::Write { path: &copy, content, metadata, is_edit: false };
-        let made = self.apply(intent, || self.stage(&copy, content, metadata, true, |_| Ok(())))?;
+        let intent = Intent::Write {
+            path: &copy,
+            content,
+            metadata,
+            is_edit: false,
+        };
+        let made = self.apply(intent, || {
+            self.stage(&copy, content, metadata, true, |_| Ok(()))
+        })?;
         Ok(made.map(|()| copy.clone()))
     }
 }

@@ -13,7 +13,10 @@ use crate::value::Result;
 
 /// Apply playbooks from a local folder, as ansible-playbook does
 #[derive(clap::Args)]
-#[command(version, after_help = "Example:\n  haler apply site.yml --node-type web --env prod --check --diff")]
+#[command(
+    version,
+    after_help = "Example:\n  haler apply site.yml --node-type web --env prod --check --diff"
+)]
 pub struct Apply {
     #[arg(required = true, value_name = "PLAYBOOK")]
     playbooks: Vec<PathBuf>,
@@ -82,12 +85,22 @@ impl Apply {
         };
         if self.syntax_check || self.list_hosts || self.list_tasks || self.list_tags {
             report::print(
-                &Listing { hosts: self.list_hosts, tasks: self.list_tasks, tags: self.list_tags }.of(options)?,
+                &Listing {
+                    hosts: self.list_hosts,
+                    tasks: self.list_tasks,
+                    tags: self.list_tags,
+                }
+                .of(options)?,
             );
             return Ok(exit::OK);
         }
         let console = Console::new(self.quiet);
-        let events = self.flags.events.as_deref().map(EventFile::open).transpose()?;
+        let events = self
+            .flags
+            .events
+            .as_deref()
+            .map(EventFile::open)
+            .transpose()?;
         let transcript = Transcript::default();
         let path = self.report.map(anchored);
         let observers: Vec<&dyn Observer> = [&console as &dyn Observer]
@@ -102,20 +115,30 @@ impl Apply {
                 interrupt::arm(None);
                 prepared.run(&observers, &Forgetful)
             }
-            Err(error) => Summary { error: Some(error), ..Summary::default() },
+            Err(error) => Summary {
+                error: Some(error),
+                ..Summary::default()
+            },
         };
         summary.error.iter().for_each(report::error);
         if let Some(path) = path {
             let node = agent::node_name();
-            let message = summary.error.as_ref().map(|error| report::scrub(&report::describe(error)).into_owned());
+            let message = summary
+                .error
+                .as_ref()
+                .map(|error| report::scrub(&report::describe(error)).into_owned());
             let about = serde_json::json!({
                 "command": if self.check { "apply --check" } else { "apply" }, "node": node, "node_type": identity.0, "env": identity.1,
                 "exit_code": exit::of_summary(&summary), "started": format!("{started:.0}"), "message": message,
                 "seconds": started.duration_until(jiff::Timestamp::now()).as_millis() as f64 / 1000.0,
             });
-            let document =
-                Document { summary: about, entries: transcript.entries(&node), warnings: report::warnings_from(0) };
-            agent::write_report(&path, &document).unwrap_or_else(|error| report::warn(&error.to_string()));
+            let document = Document {
+                summary: about,
+                entries: transcript.entries(&node),
+                warnings: report::warnings_from(0),
+            };
+            agent::write_report(&path, &document)
+                .unwrap_or_else(|error| report::warn(&error.to_string()));
         }
         if let Some(reboot) = &summary.reboot {
             Host::local().probe(Command::of(reboot))?.checked()?;

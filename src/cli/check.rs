@@ -40,12 +40,25 @@ pub struct Check {
 impl Check {
     pub fn run(self) -> Result<u8> {
         let directory = std::env::current_dir()?;
-        let playbooks = if self.playbooks.is_empty() { playbooks_in(&directory)? } else { self.playbooks };
-        let scratch = self.fetch_requirements.then(super::lock::begin).transpose()?;
-        let installed = scratch.as_ref().map_or(Ok(Installed::default()), |scratch| {
-            let source = Source::new(Address::parse(".")?, self.access.access(None), scratch.path());
-            dependencies::install(&source, &directory, scratch.path(), &Default::default())
-        })?;
+        let playbooks = if self.playbooks.is_empty() {
+            playbooks_in(&directory)?
+        } else {
+            self.playbooks
+        };
+        let scratch = self
+            .fetch_requirements
+            .then(super::lock::begin)
+            .transpose()?;
+        let installed = scratch
+            .as_ref()
+            .map_or(Ok(Installed::default()), |scratch| {
+                let source = Source::new(
+                    Address::parse(".")?,
+                    self.access.access(None),
+                    scratch.path(),
+                );
+                dependencies::install(&source, &directory, scratch.path(), &Default::default())
+            })?;
         let mut findings = check::check(Options {
             ansible_python: self.ansible_python,
             roles_path: installed.roles,
@@ -56,14 +69,36 @@ impl Check {
             check_requirements(&directory, &mut findings);
         }
         for (severity, finding) in findings.iter() {
-            let place = finding.origin.to_string().replacen(&format!("{}/", directory.display()), "", 1);
-            let hint = finding.hint.as_ref().map(|hint| format!("\n  hint: {hint}")).unwrap_or_default();
-            report::print(&format!("{place}: {}: {finding}{hint}", format!("{severity:?}").to_lowercase()));
+            let place =
+                finding
+                    .origin
+                    .to_string()
+                    .replacen(&format!("{}/", directory.display()), "", 1);
+            let hint = finding
+                .hint
+                .as_ref()
+                .map(|hint| format!("\n  hint: {hint}"))
+                .unwrap_or_default();
+            report::print(&format!(
+                "{place}: {}: {finding}{hint}",
+                format!("{severity:?}").to_lowercase()
+            ));
         }
-        let [errors, warnings, notes] = [Severity::Error, Severity::Warning, Severity::Note]
-            .map(|kind| findings.iter().filter(|(severity, _)| *severity == kind).count());
-        report::print(&format!("errors={errors} warnings={warnings} notes={notes}"));
-        let code = if errors > 0 { exit::UNREADABLE_OR_UNREACHABLE } else { exit::OK };
+        let [errors, warnings, notes] =
+            [Severity::Error, Severity::Warning, Severity::Note].map(|kind| {
+                findings
+                    .iter()
+                    .filter(|(severity, _)| *severity == kind)
+                    .count()
+            });
+        report::print(&format!(
+            "errors={errors} warnings={warnings} notes={notes}"
+        ));
+        let code = if errors > 0 {
+            exit::UNREADABLE_OR_UNREACHABLE
+        } else {
+            exit::OK
+        };
         if let Some(path) = self.report {
             let entry = |(severity, finding): &(Severity, Error)| Entry {
                 name: report::scrub(&finding.to_string()).into(),
@@ -75,7 +110,11 @@ impl Check {
             let summary = serde_json::json!({"command": "check", "node": agent::node_name(), "exit_code": code, "started": jiff::Timestamp::now()});
             agent::write_report(
                 &directory.join(path),
-                &Document { summary, entries: findings.iter().map(entry).collect(), warnings: Vec::new() },
+                &Document {
+                    summary,
+                    entries: findings.iter().map(entry).collect(),
+                    warnings: Vec::new(),
+                },
             )?;
         }
         Ok(code)
@@ -84,36 +123,66 @@ impl Check {
 
 /// What can be said of the requirements without fetching them.
 fn check_requirements(folder: &Path, findings: &mut Findings) {
-    let file = REQUIREMENT_FILES.iter().map(|name| folder.join(name)).find(|file| Host::local().exists(file));
-    let Some(place) = file.map(|file| Origin::of(&file)) else { return };
-    let has_errors = findings.iter().any(|(severity, _)| *severity == Severity::Error);
+    let file = REQUIREMENT_FILES
+        .iter()
+        .map(|name| folder.join(name))
+        .find(|file| Host::local().exists(file));
+    let Some(place) = file.map(|file| Origin::of(&file)) else {
+        return;
+    };
+    let has_errors = findings
+        .iter()
+        .any(|(severity, _)| *severity == Severity::Error);
     let (severity, finding) = match dependencies::are_required(folder) {
         Ok(true) if has_errors => (
             Severity::Note,
-            Error::new("these requirements were not fetched, so what they provide counts as missing")
-                .hint("pass --fetch-requirements"),
+            Error::new(
+                "these requirements were not fetched, so what they provide counts as missing",
+            )
+            .hint("pass --fetch-requirements"),
         ),
         Ok(_) => return,
         Err(error) if error.is(ErrorKind::Refused) => (Severity::Error, error),
         // Only `pull` reads the file, and it can be told not to.
         Err(error) => (Severity::Warning, error),
     };
-    findings.add(severity, if finding.origin.is_known() { finding } else { finding.at(place) });
+    findings.add(
+        severity,
+        if finding.origin.is_known() {
+            finding
+        } else {
+            finding.at(place)
+        },
+    );
 }
 
 /// They are told by their text, so that one which does not parse is found too.
 fn playbooks_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let host = Host::local();
-    let play = crate::template::regex(r"(?m)\A(?:\ufeff|\s|#.*|---)*[-\[][\s\S]*?\b(?:hosts|import_playbook)\W?\s*:")?;
+    let play = crate::template::regex(
+        r"(?m)\A(?:\ufeff|\s|#.*|---)*[-\[][\s\S]*?\b(?:hosts|import_playbook)\W?\s*:",
+    )?;
     let is_playbook = |path: &PathBuf| {
-        path.extension().is_some_and(|extension| extension == "yml" || extension == "yaml")
+        path.extension()
+            .is_some_and(|extension| extension == "yml" || extension == "yaml")
             && matches!(host.read_text(folder.join(path)), Ok(Some(text)) if play.is_match(&text).unwrap_or(false))
     };
-    let playbooks: Vec<PathBuf> =
-        host.list(folder)?.iter().map(|entry| entry.path().to_owned()).filter(is_playbook).collect();
+    let playbooks: Vec<PathBuf> = host
+        .list(folder)?
+        .iter()
+        .map(|entry| entry.path().to_owned())
+        .filter(is_playbook)
+        .collect();
     let none = || {
-        Error::of(ErrorKind::NothingToRun, format!("there is no playbook in {}", folder.display()))
-            .hint("name one, or change to the repository's folder")
+        Error::of(
+            ErrorKind::NothingToRun,
+            format!("there is no playbook in {}", folder.display()),
+        )
+        .hint("name one, or change to the repository's folder")
     };
-    if playbooks.is_empty() { Err(none()) } else { Ok(playbooks) }
+    if playbooks.is_empty() {
+        Err(none())
+    } else {
+        Ok(playbooks)
+    }
 }

@@ -24,7 +24,11 @@ pub struct Drift {
 
 impl Drift {
     pub fn run(self) -> Result<u8> {
-        let drift = agent::Drift { accept: self.accept, shows_private_files: self.diff, keys: self.flags.keys() };
+        let drift = agent::Drift {
+            accept: self.accept,
+            shows_private_files: self.diff,
+            keys: self.flags.keys(),
+        };
         let console = Console::new(true);
         let silence = Vec::new();
         let observer: &dyn Observer = if self.json { &silence } else { &console };
@@ -60,8 +64,14 @@ fn show(found: &Drifted) {
             .map(|difference| format!("{:<8} {}", difference.change, plain(&difference.subject)))
             .collect()
     };
-    list("Managed drift, which the next pull corrects", &found.managed);
-    list("Unmanaged drift, which `haler drift --accept` takes as intended", &lines(&found.unmanaged));
+    list(
+        "Managed drift, which the next pull corrects",
+        &found.managed,
+    );
+    list(
+        "Unmanaged drift, which `haler drift --accept` takes as intended",
+        &lines(&found.unmanaged),
+    );
     list("Accepted", &lines(&found.accepted));
     list("Unknown without the network", &found.unknown);
 }

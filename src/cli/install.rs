@@ -63,8 +63,15 @@ struct RootFlag {
 
 impl RootFlag {
     fn installation(&self, flags: &ConfigFlags) -> Installation {
-        let config = flags.config.as_ref().map_or_else(|| settings::default_file(flags.instance.as_deref()), anchored);
-        Installation { root: self.root.as_ref().map_or("/".into(), anchored), instance: flags.instance.clone(), config }
+        let config = flags.config.as_ref().map_or_else(
+            || settings::default_file(flags.instance.as_deref()),
+            anchored,
+        );
+        Installation {
+            root: self.root.as_ref().map_or("/".into(), anchored),
+            instance: flags.instance.clone(),
+            config,
+        }
     }
 }
 
@@ -72,21 +79,44 @@ impl Install {
     pub fn run(self) -> Result<u8> {
         self.pull.request()?;
         let installation = self.root.installation(&self.pull.session.config);
-        let scheduler = self.scheduler.map(|name| if name == "cron" { Scheduler::Cron } else { Scheduler::Systemd });
-        let installed = installation.install(&self.given.settings(), self.every, scheduler, self.pull.check)?;
+        let scheduler = self.scheduler.map(|name| {
+            if name == "cron" {
+                Scheduler::Cron
+            } else {
+                Scheduler::Systemd
+            }
+        });
+        let installed = installation.install(
+            &self.given.settings(),
+            self.every,
+            scheduler,
+            self.pull.check,
+        )?;
         for warning in &installed.warnings {
             warn(warning);
         }
-        let verb = if self.pull.check { "Would install" } else { "Installed" };
-        print(&format!("{}: {}", if installed.changed { verb } else { "Unchanged" }, installed.summary));
+        let verb = if self.pull.check {
+            "Would install"
+        } else {
+            "Installed"
+        };
+        print(&format!(
+            "{}: {}",
+            if installed.changed { verb } else { "Unchanged" },
+            installed.summary
+        ));
         if !self.now || self.pull.check {
             return Ok(exit::OK);
         }
-        let mut words: Vec<OsString> = ["haler", "pull", "--sleep=0", "--config"].map(Into::into).into();
+        let mut words: Vec<OsString> = ["haler", "pull", "--sleep=0", "--config"]
+            .map(Into::into)
+            .into();
         words.extend(
-            [installation.config.into()]
-                .into_iter()
-                .chain(installation.instance.map(|name| format!("--instance={name}").into())),
+            [installation.config.into()].into_iter().chain(
+                installation
+                    .instance
+                    .map(|name| format!("--instance={name}").into()),
+            ),
         );
         // A scheduled run may have come first by a moment. Its deadline bounds the wait.
         loop {
@@ -101,7 +131,11 @@ impl Install {
 impl Uninstall {
     pub fn run(self) -> Result<u8> {
         let removed = self.root.installation(&self.config).uninstall()?;
-        print(if removed { "Removed the config file and the schedule" } else { "Nothing was installed" });
+        print(if removed {
+            "Removed the config file and the schedule"
+        } else {
+            "Nothing was installed"
+        });
         Ok(exit::OK)
     }
 }
@@ -112,16 +146,28 @@ struct Given(ArgMatches);
 impl Given {
     fn settings(&self) -> Map {
         let command = Install::augment_args(Command::new("install"));
-        let is_given = |flag: &&Arg| self.0.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
-        let flags = command.get_arguments().filter(is_given).map(|flag| (settings::key(flag), flag));
-        let kept = flags.filter(|(key, _)| !["check", "config", "instance", "now", "root"].contains(&key.as_str()));
-        kept.map(|(key, flag)| (key.clone(), self.value(&key, flag))).collect()
+        let is_given = |flag: &&Arg| {
+            self.0.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
+        };
+        let flags = command
+            .get_arguments()
+            .filter(is_given)
+            .map(|flag| (settings::key(flag), flag));
+        let kept = flags.filter(|(key, _)| {
+            !["check", "config", "instance", "now", "root"].contains(&key.as_str())
+        });
+        kept.map(|(key, flag)| (key.clone(), self.value(&key, flag)))
+            .collect()
     }
 
     fn value(&self, key: &str, flag: &Arg) -> Value {
         let id = flag.get_id().as_str();
-        let mut words =
-            self.0.get_raw(id).into_iter().flatten().map(|word| lasting(key, flag, &word.to_string_lossy()));
+        let mut words = self
+            .0
+            .get_raw(id)
+            .into_iter()
+            .flatten()
+            .map(|word| lasting(key, flag, &word.to_string_lossy()));
         match flag.get_action() {
             ArgAction::SetTrue => true.into(),
             ArgAction::Count => u32::from(self.0.get_count(id)).into(),
@@ -133,15 +179,19 @@ impl Given {
 
 /// Scheduled runs start elsewhere, so a path from here becomes absolute. One that is not here is the checkout's.
 fn lasting(key: &str, flag: &Arg, word: &str) -> String {
-    let names_path =
-        flag.get_value_names().unwrap_or_default().iter().any(|name| name.contains("FILE") || name.contains("FOLDER"));
+    let names_path = flag
+        .get_value_names()
+        .unwrap_or_default()
+        .iter()
+        .any(|name| name.contains("FILE") || name.contains("FOLDER"));
     let (label, path) = match key {
         "extra_vars" if word.starts_with('@') => word.split_at(1),
         "vault_id" => word.split_at(word.find('@').map_or(0, |at| at + 1)),
         _ if names_path || key == "url" => ("", word),
         _ => return word.into(),
     };
-    let is_made_later = ["directory", "events", "metrics_file", "report", "state_dir"].contains(&key);
+    let is_made_later =
+        ["directory", "events", "metrics_file", "report", "state_dir"].contains(&key);
     if Path::new(path).is_relative() && (is_made_later || Path::new(path).exists()) {
         format!("{label}{}", anchored(path).display())
     } else {

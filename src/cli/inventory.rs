@@ -37,19 +37,36 @@ impl Inventory {
         if world.node.by_flags {
             world.enter(&directory);
         }
-        let shown = Shown { hosts: world.select("all", true)?.into_iter().collect(), world: &world };
+        let shown = Shown {
+            hosts: world.select("all", true)?.into_iter().collect(),
+            world: &world,
+        };
         let as_json = |map: Map| {
-            json::Style { indent: Some(4), sort_keys: true, unicode: true, separators: None }
-                .write(&Value::from(map).masked())
+            json::Style {
+                indent: Some(4),
+                sort_keys: true,
+                unicode: true,
+                separators: None,
+            }
+            .write(&Value::from(map).masked())
         };
         let unknown = |what: &str, name: &str| {
             Error::new(format!("the inventory has no {what} '{name}'"))
                 .hint("`haler inventory --graph` shows what it has")
         };
         report::print(&match &self.host {
-            Some(name) => as_json(shown.variables(world.inventory.find(name).ok_or_else(|| unknown("host", name))?)?),
+            Some(name) => as_json(
+                shown.variables(
+                    world
+                        .inventory
+                        .find(name)
+                        .ok_or_else(|| unknown("host", name))?,
+                )?,
+            ),
             None if self.list => as_json(shown.list()?),
-            None if world.inventory.group(&self.group).is_none() => return Err(unknown("group", &self.group)),
+            None if world.inventory.group(&self.group).is_none() => {
+                return Err(unknown("group", &self.group));
+            }
             None => shown.graph(&self.group, 0).join("\n"),
         });
         Ok(exit::OK)
@@ -65,8 +82,9 @@ struct Shown<'a> {
 impl Shown<'_> {
     fn variables(&self, host: HostId) -> Result<Map> {
         let mut variables = self.world.host_view(host).layers()?.flattened();
-        variables
-            .retain(|name, _| !["inventory_file", "inventory_dir", "ansible_group_priority"].contains(&&*name.text()));
+        variables.retain(|name, _| {
+            !["inventory_file", "inventory_dir", "ansible_group_priority"].contains(&&*name.text())
+        });
         Ok(variables)
     }
 
@@ -76,9 +94,15 @@ impl Shown<'_> {
         let hosts = match group {
             "all" => Default::default(),
             "ungrouped" => inventory.members(group),
-            _ => inventory.group(group).map(|group| group.hosts.clone()).unwrap_or_default(),
+            _ => inventory
+                .group(group)
+                .map(|group| group.hosts.clone())
+                .unwrap_or_default(),
         };
-        hosts.intersection(&self.hosts).map(|&host| inventory.name(host)).collect()
+        hosts
+            .intersection(&self.hosts)
+            .map(|&host| inventory.name(host))
+            .collect()
     }
 
     fn list(&self) -> Result<Map> {
@@ -87,7 +111,12 @@ impl Shown<'_> {
         let variables = self
             .hosts
             .iter()
-            .map(|&host| Ok((inventory.name(host), Value::from(self.variables(host)?).map_leaves(&mut flag_untrusted))))
+            .map(|&host| {
+                Ok((
+                    inventory.name(host),
+                    Value::from(self.variables(host)?).map_leaves(&mut flag_untrusted),
+                ))
+            })
             .collect::<Result<Map>>()?;
         let group = |name| {
             map! { "hosts" => self.own_hosts(name), "children" => inventory.children(name) }
@@ -95,24 +124,45 @@ impl Shown<'_> {
                 .filter(filled)
                 .collect::<Map>()
         };
-        let groups: Map =
-            inventory.group_names().map(|name| (name.into(), group(name).into())).filter(filled).collect();
+        let groups: Map = inventory
+            .group_names()
+            .map(|name| (name.into(), group(name).into()))
+            .filter(filled)
+            .collect();
         Ok(groups.with("_meta", map! { "hostvars" => variables.into_iter().filter(filled).collect::<Map>(), "profile" => "inventory_legacy" }))
     }
 
     fn graph(&self, group: &str, depth: usize) -> Vec<String> {
-        let line =
-            |depth: usize, text: &str| format!("{}{}{text}", "  |".repeat(depth), if depth > 0 { "--" } else { "" });
-        let children = self.world.inventory.children(group).into_iter().flat_map(|child| self.graph(child, depth + 1));
+        let line = |depth: usize, text: &str| {
+            format!(
+                "{}{}{text}",
+                "  |".repeat(depth),
+                if depth > 0 { "--" } else { "" }
+            )
+        };
+        let children = self
+            .world
+            .inventory
+            .children(group)
+            .into_iter()
+            .flat_map(|child| self.graph(child, depth + 1));
         [line(depth, &format!("@{group}:"))]
             .into_iter()
             .chain(children)
-            .chain(self.own_hosts(group).iter().map(|host| line(depth + 1, host)))
+            .chain(
+                self.own_hosts(group)
+                    .iter()
+                    .map(|host| line(depth + 1, host)),
+            )
             .collect()
     }
 }
 
 /// So that text which is no template stays none when the listing is read as an inventory.
 fn flag_untrusted(leaf: Value) -> Value {
-    if leaf.as_str().is_some() && !leaf.is_trusted() { map! { UNTRUSTED => leaf }.into() } else { leaf }
+    if leaf.as_str().is_some() && !leaf.is_trusted() {
+        map! { UNTRUSTED => leaf }.into()
+    } else {
+        leaf
+    }
 }

@@ -66,11 +66,23 @@ impl Lock {
         let cache = Cache::new(scratch.path(), None, self.access.access(self.private_key));
         let update = self.update.as_deref();
         let galaxy_server = self.galaxy_server.as_deref();
-        let changes = Relock { folder: &anchored(&self.folder), update, galaxy_server }.run(&cache)?;
+        let changes = Relock {
+            folder: &anchored(&self.folder),
+            update,
+            galaxy_server,
+        }
+        .run(&cache)?;
         for change in &changes {
             print(change);
         }
-        print(&format!("{LOCK_FILE} {}", if changes.is_empty() { "is up to date" } else { "has been written" }));
+        print(&format!(
+            "{LOCK_FILE} {}",
+            if changes.is_empty() {
+                "is up to date"
+            } else {
+                "has been written"
+            }
+        ));
         Ok(exit::OK)
     }
 }
@@ -79,24 +91,50 @@ impl Mirror {
     pub fn run(mut self) -> Result<u8> {
         let scratch = begin()?;
         // Elsewhere than in a repository, bare or not, the error asks for a URL.
-        if [".git", "HEAD"].iter().any(|name| Host::local().exists(anchored(name))) {
+        if [".git", "HEAD"]
+            .iter()
+            .any(|name| Host::local().exists(anchored(name)))
+        {
             self.source.url.get_or_insert(".".into());
         }
         let kept = self.config.folder()?.file("mirror");
-        let stores = if self.config.state_dir.is_some() { &kept } else { scratch.path() };
-        let source = Source::new(self.source.address()?, self.source.access.access(self.private_key), stores);
-        let wanted = self.source.checkout.as_deref().map(|text| Wanted::parse(Some(text))).transpose()?;
-        let published = source::publish(&source, wanted.as_ref(), &anchored(&self.folder), scratch.path())?;
+        let stores = if self.config.state_dir.is_some() {
+            &kept
+        } else {
+            scratch.path()
+        };
+        let source = Source::new(
+            self.source.address()?,
+            self.source.access.access(self.private_key),
+            stores,
+        );
+        let wanted = self
+            .source
+            .checkout
+            .as_deref()
+            .map(|text| Wanted::parse(Some(text)))
+            .transpose()?;
+        let published = source::publish(
+            &source,
+            wanted.as_ref(),
+            &anchored(&self.folder),
+            scratch.path(),
+        )?;
         for path in &published.added {
             print(&format!("added {path}"));
         }
         if !published.unlocked.is_empty() {
             let names = published.unlocked.join(", ");
-            report::warn(&format!("nodes will refuse these, which have requirements and no {LOCK_FILE}: {names}"));
+            report::warn(&format!(
+                "nodes will refuse these, which have requirements and no {LOCK_FILE}: {names}"
+            ));
         }
         published.faults.iter().for_each(report::error);
         if published.faults.is_empty() {
-            print(&format!("The mirror in {} is up to date", self.folder.display()));
+            print(&format!(
+                "The mirror in {} is up to date",
+                self.folder.display()
+            ));
         }
         Ok(published.faults.first().map_or(exit::OK, exit::of_error))
     }

@@ -20,11 +20,16 @@ impl Manual {
     pub fn run(self) -> Result<u8> {
         let made = |name: &str| {
             let folder = self.folder.join(name);
-            own::make_open_folder(&folder).map_err(Error::io("create", &folder)).map(|()| folder.clone())
+            own::make_open_folder(&folder)
+                .map_err(Error::io("create", &folder))
+                .map(|()| folder.clone())
         };
         let pages = made("man/man1")?;
         clap_mangen::generate_to(Cli::command(), &pages)?;
-        for page in own::list(&pages).iter().filter(|page| page.to_string_lossy().contains("/man1/haler")) {
+        for page in own::list(&pages)
+            .iter()
+            .filter(|page| page.to_string_lossy().contains("/man1/haler"))
+        {
             std::fs::set_permissions(page, std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
         }
         for (shell, folder, name) in [

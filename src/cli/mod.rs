@@ -87,12 +87,21 @@ impl Command {
             Command::Apply(apply) => apply.flags.verbose,
             _ => 0,
         };
-        if let Err(error) = report::diagnostics::start(system::Host::local().env("HALER_LOG"), verbosity) {
+        if let Err(error) =
+            report::diagnostics::start(system::Host::local().env("HALER_LOG"), verbosity)
+        {
             report::warn(&report::describe(&error));
         }
         if let Command::Pull(pull) = self {
-            let config = pull.config_file.path.as_deref().filter(|path| path.exists());
-            tracing::info!("config file: {}", config.unwrap_or(Path::new("none")).display());
+            let config = pull
+                .config_file
+                .path
+                .as_deref()
+                .filter(|path| path.exists());
+            tracing::info!(
+                "config file: {}",
+                config.unwrap_or(Path::new("none")).display()
+            );
         }
     }
 
@@ -124,7 +133,9 @@ impl Command {
 }
 
 fn run(words: &[OsString]) -> Result<u8> {
-    let variables = system::environment().iter().filter(|(name, _)| name.starts_with("HALER_"));
+    let variables = system::environment()
+        .iter()
+        .filter(|(name, _)| name.starts_with("HALER_"));
     for (_, value) in variables {
         source::conceal_credentials(value);
     }
@@ -143,9 +154,14 @@ fn run(words: &[OsString]) -> Result<u8> {
     let invocation = Invocation::new(words);
     let mut command = |take| {
         let (words, config) = settings::complete(&root, &given, words, take)?;
-        let matches = words.map_or_else(|| Ok(given.clone()), |words| root.try_get_matches_from_mut(words));
-        let mut command =
-            matches.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches)).map_err(bad_setting)?.command;
+        let matches = words.map_or_else(
+            || Ok(given.clone()),
+            |words| root.try_get_matches_from_mut(words),
+        );
+        let mut command = matches
+            .and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches))
+            .map_err(bad_setting)?
+            .command;
         if let Command::Pull(pull) = &mut command {
             pull.invocation = invocation.clone();
             pull.config_file = config;
@@ -160,7 +176,12 @@ fn run(words: &[OsString]) -> Result<u8> {
         Err(fault) => fault,
     };
     match command(Take::FromWorkingCopy) {
-        Ok(Command::Pull(pull)) if pull.probe.as_ref().is_some_and(|probe| !probe.may_use_working_config) => {
+        Ok(Command::Pull(pull))
+            if pull
+                .probe
+                .as_ref()
+                .is_some_and(|probe| !probe.may_use_working_config) =>
+        {
             return Err(fault);
         }
         Ok(Command::Pull(mut pull)) => {
@@ -169,7 +190,9 @@ fn run(words: &[OsString]) -> Result<u8> {
         }
         Ok(Command::Install(_)) | Err(_) => {}
         Ok(command) => {
-            report::warn(&report::describe(&fault.context("using the last config that worked")));
+            report::warn(&report::describe(
+                &fault.context("using the last config that worked"),
+            ));
             return command.run();
         }
     }
@@ -186,8 +209,13 @@ fn run(words: &[OsString]) -> Result<u8> {
 
 fn bad_setting(usage: clap::Error) -> Error {
     let text = usage.to_string();
-    let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-    Error::of(ErrorKind::Usage, cause).hint("correct it in the config file, or in the HALER_* variable")
+    let cause = text
+        .split("\n\n")
+        .next()
+        .unwrap_or_default()
+        .trim_start_matches("error: ");
+    Error::of(ErrorKind::Usage, cause)
+        .hint("correct it in the config file, or in the HALER_* variable")
 }
 
 /// Says what to use in place of one of Ansible's flags that prompt.
@@ -199,7 +227,9 @@ fn refusal(usage: &clap::Error) -> Option<String> {
         "-J" | "--ask-vault-pass" | "--ask-vault-password" => "--vault-password-file",
         _ => return None,
     };
-    Some(format!("error: {flag} is refused, since haler never prompts\n  hint: use {instead}"))
+    Some(format!(
+        "error: {flag} is refused, since haler never prompts\n  hint: use {instead}"
+    ))
 }
 
 pub fn main() -> ExitCode {
@@ -211,7 +241,10 @@ pub fn main() -> ExitCode {
     // Reads the environment and the umask before any library or thread can touch them.
     system::Host::local();
     system::keep_descriptors_from_children();
-    match words.first().and_then(|program| Path::new(program).file_name()?.to_str()) {
+    match words
+        .first()
+        .and_then(|program| Path::new(program).file_name()?.to_str())
+    {
         Some("ansible-pull") => words.insert(1, "pull".into()),
         Some("ansible-playbook") => words.insert(1, "apply".into()),
         _ => {}
@@ -230,8 +263,9 @@ pub fn main() -> ExitCode {
 /// Runs the command on a thread with a large stack, and gives up on it if it is stuck after its deadline.
 fn supervise(words: Vec<OsString>) -> Result<u8> {
     let (sender, receiver) = mpsc::channel();
-    let worker =
-        std::thread::Builder::new().stack_size(crate::run::stack_size(1)).spawn(move || sender.send(run(&words)))?;
+    let worker = std::thread::Builder::new()
+        .stack_size(crate::run::stack_size(1))
+        .spawn(move || sender.send(run(&words)))?;
     loop {
         match receiver.recv_timeout(Duration::from_millis(500)) {
             Ok(outcome) => return outcome,
@@ -241,7 +275,12 @@ fn supervise(words: Vec<OsString>) -> Result<u8> {
                 return Ok(exit::INTERRUPTED);
             }
             Err(mpsc::RecvTimeoutError::Disconnected) => {
-                std::panic::resume_unwind(worker.join().err().unwrap_or(Box::new("the run has vanished")));
+                std::panic::resume_unwind(
+                    worker
+                        .join()
+                        .err()
+                        .unwrap_or(Box::new("the run has vanished")),
+                );
             }
         }
     }

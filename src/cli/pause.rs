@@ -13,7 +13,12 @@ use crate::value::Result;
 #[command(after_help = "Example:\n  haler pause --reason 'database migration' --for 2h")]
 pub struct Pause {
     /// Why, for whoever finds the node paused
-    #[arg(long, value_name = "TEXT", default_value = "no reason was given", hide_default_value = true)]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "no reason was given",
+        hide_default_value = true
+    )]
     reason: String,
     /// Resume by itself after this long
     #[arg(long = "for", value_name = "DURATION", value_parser = duration)]
@@ -32,7 +37,10 @@ pub struct Resume {
 
 impl Pause {
     pub fn run(self) -> Result<u8> {
-        print(&format!("Paused {}", agent::Pause::begin(&self.config.folder()?, self.reason, self.length)?));
+        print(&format!(
+            "Paused {}",
+            agent::Pause::begin(&self.config.folder()?, self.reason, self.length)?
+        ));
         Ok(exit::OK)
     }
 }
@@ -41,7 +49,11 @@ impl Resume {
     pub fn run(self) -> Result<u8> {
         let folder = self.config.folder()?;
         let ended = agent::Pause::end(&folder)? | Hold::end(&folder)?;
-        print(if ended { "Resumed: the next pull runs as usual" } else { "Nothing was paused or held back" });
+        print(if ended {
+            "Resumed: the next pull runs as usual"
+        } else {
+            "Nothing was paused or held back"
+        });
         Ok(exit::OK)
     }
 }

@@ -8,7 +8,9 @@ use clap::Args;
 use super::run_flags::{KeyFlags, RunFlags};
 use super::settings::ConfigFlags;
 use super::source_flags::{SourceFlags, SupplyFlags, duration};
-use crate::agent::{self, Config, Frame, Job, Kind, Permissions, Probe, Publisher, Unloadable, Watched};
+use crate::agent::{
+    self, Config, Frame, Job, Kind, Permissions, Probe, Publisher, Unloadable, Watched,
+};
 use crate::report::{Console, EventFile, Observer, exit};
 use crate::run::Options;
 use crate::secrets::KeySources;
@@ -139,27 +141,49 @@ impl SessionFlags {
         crate::source::start();
         let metrics_file = self.metrics_file.as_ref().map(anchored);
         let report_file = self.report.as_ref().map(anchored);
-        let publisher = &Publisher { metrics_file, report_file, report_url: self.report_url.clone(), ..known };
-        let transcript = publisher.wants_results().then_some(&publisher.transcript as _);
+        let publisher = &Publisher {
+            metrics_file,
+            report_file,
+            report_url: self.report_url.clone(),
+            ..known
+        };
+        let transcript = publisher
+            .wants_results()
+            .then_some(&publisher.transcript as _);
         let events = events.map(EventFile::open).transpose()?;
-        let observers: Vec<&dyn Observer> =
-            [console].into_iter().chain(events.as_ref().map(|file| file as _)).chain(transcript).collect();
+        let observers: Vec<&dyn Observer> = [console]
+            .into_iter()
+            .chain(events.as_ref().map(|file| file as _))
+            .chain(transcript)
+            .collect();
         let deadline = Some(self.deadline).filter(|deadline| !deadline.is_zero());
-        Ok(work(Frame { folder: &self.config.folder()?, observer: &observers, deadline, quiet: self.quiet, publisher }))
+        Ok(work(Frame {
+            folder: &self.config.folder()?,
+            observer: &observers,
+            deadline,
+            quiet: self.quiet,
+            publisher,
+        }))
     }
 }
 
 /// A run works in the checkout, so what the operator named from here must be made absolute first.
 pub fn anchored(path: impl AsRef<Path>) -> PathBuf {
     let path = path.as_ref();
-    let path = path.to_str().and_then(|text| Host::local().expand_home(text)).map_or(path.into(), PathBuf::from);
+    let path = path
+        .to_str()
+        .and_then(|text| Host::local().expand_home(text))
+        .map_or(path.into(), PathBuf::from);
     std::path::absolute(&path).unwrap_or(path)
 }
 
 /// A file that is not here stays relative, and is looked for in the checkout.
 fn anchor_options(options: &mut Options) {
-    let anchor =
-        |path: &mut PathBuf| *path = Some(anchored(&*path)).filter(|path| path.exists()).unwrap_or(path.clone());
+    let anchor = |path: &mut PathBuf| {
+        *path = Some(anchored(&*path))
+            .filter(|path| path.exists())
+            .unwrap_or(path.clone())
+    };
     let after_at = |text: &mut String| {
         let (label, file) = text.split_at(text.find('@').map_or(0, |at| at + 1));
         let mut file = PathBuf::from(file);
@@ -167,30 +191,57 @@ fn anchor_options(options: &mut Options) {
         *text = format!("{label}{}", file.display());
     };
     options.keys.vault_ids.iter_mut().for_each(after_at);
-    options.extra_vars.iter_mut().filter(|vars| vars.starts_with('@')).for_each(after_at);
-    let files = [&mut options.private_key, &mut options.become_password_file, &mut options.ansible_python];
-    files.into_iter().flatten().chain(&mut options.keys.identities).chain(&mut options.module_path).for_each(anchor);
+    options
+        .extra_vars
+        .iter_mut()
+        .filter(|vars| vars.starts_with('@'))
+        .for_each(after_at);
+    let files = [
+        &mut options.private_key,
+        &mut options.become_password_file,
+        &mut options.ansible_python,
+    ];
+    files
+        .into_iter()
+        .flatten()
+        .chain(&mut options.keys.identities)
+        .chain(&mut options.module_path)
+        .for_each(anchor);
 }
 
 /// Keys that were named now, for a command that otherwise uses those of the last pull.
 pub fn given_keys(flags: &KeyFlags) -> Option<KeySources> {
-    let mut options = Options { keys: flags.sources(), ..Options::default() };
+    let mut options = Options {
+        keys: flags.sources(),
+        ..Options::default()
+    };
     anchor_options(&mut options);
-    Some(options.keys)
-        .filter(|keys| !keys.identities.is_empty() || keys.identity_command.is_some() || !keys.vault_ids.is_empty())
+    Some(options.keys).filter(|keys| {
+        !keys.identities.is_empty() || keys.identity_command.is_some() || !keys.vault_ids.is_empty()
+    })
 }
 
 impl Pull {
     pub fn request(&self) -> Result<agent::Pull> {
         let mirror = self.supply.mirror()?;
-        let address = mirror.clone().filter(|_| self.source.url.is_none()).map_or_else(|| self.source.address(), Ok)?;
+        let address = mirror
+            .clone()
+            .filter(|_| self.source.url.is_none())
+            .map_or_else(|| self.source.address(), Ok)?;
         let watched_path = |text: &String| match text.as_str() {
             word if ["packages", "none"].contains(&word) || word.starts_with("~*") => word.into(),
             path => anchored(path).to_string_lossy().into_owned(),
         };
-        let mut options = Options { check: self.check, ..self.flags.options(PathBuf::new(), self.playbooks.clone()) };
+        let mut options = Options {
+            check: self.check,
+            ..self.flags.options(PathBuf::new(), self.playbooks.clone())
+        };
         anchor_options(&mut options);
-        let had_default_identity = options.keys.default_identity.as_ref().is_some_and(|file| file.exists());
+        let had_default_identity = options
+            .keys
+            .default_identity
+            .as_ref()
+            .is_some_and(|file| file.exists());
         let mut signers = self.supply.signers();
         if !signers.are_required() && !self.allow_unsigned {
             signers = agent::required_signers(&self.session.config.folder()?);
@@ -199,15 +250,24 @@ impl Pull {
         dependencies.locked |= signers.are_required();
         Ok(agent::Pull {
             has_lifeline: !self.no_lifeline,
-            config: Config { had_default_identity, ..self.config_file.clone() },
+            config: Config {
+                had_default_identity,
+                ..self.config_file.clone()
+            },
             invocation: self.invocation.clone(),
             unloadable: self.unloadable.clone(),
             wanted: self.source.wanted()?,
-            access: Access { mirror, ..self.source.access.access(options.private_key.clone()) },
+            access: Access {
+                mirror,
+                ..self.source.access.access(options.private_key.clone())
+            },
             job: Job {
                 url: address.url().into(),
                 wanted: self.source.checkout.clone(),
-                directory: self.directory.as_ref().map(|directory| anchored(Host::local().expand(directory))),
+                directory: self
+                    .directory
+                    .as_ref()
+                    .map(|directory| anchored(Host::local().expand(directory))),
                 signers,
                 dependencies,
                 options,
@@ -235,16 +295,23 @@ impl Pull {
     pub fn run(self) -> Result<u8> {
         if let Some(probe) = &self.probe {
             crate::source::start();
-            return probe.answer(&self.request()?, &self.session.config.folder()?).map(|()| exit::OK);
+            return probe
+                .answer(&self.request()?, &self.session.config.folder()?)
+                .map(|()| exit::OK);
         } else if let Some(revision) = &self.try_loading {
             crate::source::start();
-            return self.request()?.try_loading(revision, &self.session.config.folder()?).map(|()| exit::OK);
+            return self
+                .request()?
+                .try_loading(revision, &self.session.config.folder()?)
+                .map(|()| exit::OK);
         }
         let pulled = self.request().and_then(|request| {
             if let Some(longest) = self.sleep
                 && self.unloadable.is_none()
             {
-                std::thread::sleep(longest.mul_f64(f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)));
+                std::thread::sleep(
+                    longest.mul_f64(f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)),
+                );
             }
             self.within(self.flags.events.as_deref(), |frame| request.run(frame))
         });
@@ -256,16 +323,25 @@ impl Pull {
         if !self.session.config.folder()?.path().is_dir() {
             return Err(fault);
         }
-        self.within(None, |frame| frame.record_bad_setting(if self.check { Kind::Check } else { Kind::Pull }, fault))
+        self.within(None, |frame| {
+            frame.record_bad_setting(if self.check { Kind::Check } else { Kind::Pull }, fault)
+        })
     }
 
-    fn within(&self, events: Option<&Path>, work: impl FnOnce(Frame) -> agent::Record) -> Result<u8> {
+    fn within(
+        &self,
+        events: Option<&Path>,
+        work: impl FnOnce(Frame) -> agent::Record,
+    ) -> Result<u8> {
         let known = Publisher {
             node_type: self.flags.node.node_type.clone(),
             env: self.flags.node.env.clone(),
             ca_file: self.source.access.ca_file.as_ref().map(anchored),
             ..Publisher::default()
         };
-        self.session.within(known, &Console::new(self.session.quiet), events, |frame| work(frame).exit_code)
+        self.session
+            .within(known, &Console::new(self.session.quiet), events, |frame| {
+                work(frame).exit_code
+            })
     }
 }

@@ -27,6 +27,7 @@ impl ReplayFlags {
     }
 
     pub fn within<T>(&self, console: &dyn Observer, work: impl FnOnce(Frame) -> T) -> Result<T> {
-        self.session.within(Publisher::default(), console, self.events.as_deref(), work)
+        self.session
+            .within(Publisher::default(), console, self.events.as_deref(), work)
     }
 }

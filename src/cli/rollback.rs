@@ -24,8 +24,20 @@ pub struct Rollback {
 
 impl Rollback {
     pub fn run(self) -> Result<u8> {
-        let extent = if self.release { Extent::Release } else { Extent::Pull };
-        let rollback = agent::Rollback { check: self.check, extent, skip: self.skip, keys: self.flags.keys() };
-        self.flags.within(&Console::new(self.flags.session.quiet), |frame| rollback.run(frame).exit_code)
+        let extent = if self.release {
+            Extent::Release
+        } else {
+            Extent::Pull
+        };
+        let rollback = agent::Rollback {
+            check: self.check,
+            extent,
+            skip: self.skip,
+            keys: self.flags.keys(),
+        };
+        self.flags
+            .within(&Console::new(self.flags.session.quiet), |frame| {
+                rollback.run(frame).exit_code
+            })
     }
 }

@@ -62,7 +62,14 @@ pub struct NodeFlags {
 
 impl NodeFlags {
     pub fn options(&self, directory: PathBuf, playbooks: Vec<PathBuf>) -> Options {
-        let NodeFlags { node_type, env, inventory: inventories, extra_vars, limit, keys } = self.clone();
+        let NodeFlags {
+            node_type,
+            env,
+            inventory: inventories,
+            extra_vars,
+            limit,
+            keys,
+        } = self.clone();
         Options {
             directory,
             playbooks,

@@ -17,8 +17,15 @@ use crate::value::{Error, ErrorKind, Map, Origin, Result, SourceFile, Value, jso
 const CONFIGURED: [&str; 3] = ["pull", "install", "uninstall"];
 
 /// The settings that say where a run is recorded and reported.
-const FOR_THE_RECORD: [&str; 7] =
-    ["instance", "state_dir", "metrics_file", "report_url", "ca_file", "node_type", "env"];
+const FOR_THE_RECORD: [&str; 7] = [
+    "instance",
+    "state_dir",
+    "metrics_file",
+    "report_url",
+    "ca_file",
+    "node_type",
+    "env",
+];
 
 /// Flags that one haler process gives another.
 const INTERNAL: [&str; 3] = ["probe", "try_loading", "unloadable"];
@@ -54,7 +61,9 @@ impl ConfigFlags {
 }
 
 pub fn default_file(instance: Option<&str>) -> PathBuf {
-    instance.map_or("/etc/haler/config.yml".into(), |name| format!("/etc/haler/instances/{name}.yml").into())
+    instance.map_or("/etc/haler/config.yml".into(), |name| {
+        format!("/etc/haler/instances/{name}.yml").into()
+    })
 }
 
 /// It becomes part of paths and of units' names.
@@ -68,11 +77,15 @@ fn instance_name(name: &str) -> Result<String, &'static str> {
 
 /// A flag's name in the config file. A positional argument goes by its own name.
 pub fn key(flag: &Arg) -> String {
-    flag.get_long().unwrap_or(flag.get_id().as_str()).replace('-', "_")
+    flag.get_long()
+        .unwrap_or(flag.get_id().as_str())
+        .replace('-', "_")
 }
 
 fn variable(key: &str) -> Option<&'static str> {
-    Host::local().env(&format!("HALER_{}", key.to_uppercase())).filter(|value| !value.is_empty())
+    Host::local()
+        .env(&format!("HALER_{}", key.to_uppercase()))
+        .filter(|value| !value.is_empty())
 }
 
 /// The command line with what the variables and the config file add to it, or `None` when they add nothing; and that file.
@@ -84,8 +97,9 @@ pub fn complete(
 ) -> Result<(Option<Vec<OsString>>, Config)> {
     let mut command = root;
     let mut matches = matches;
-    while let Some((inner, given)) =
-        matches.subcommand().and_then(|(name, given)| Some((command.find_subcommand(name)?, given)))
+    while let Some((inner, given)) = matches
+        .subcommand()
+        .and_then(|(name, given)| Some((command.find_subcommand(name)?, given)))
     {
         (command, matches) = (inner, given);
     }
@@ -101,37 +115,72 @@ pub fn complete(
             && (!flag.is_positional() || CONFIGURED.contains(&command.get_name()))
             && !INTERNAL.contains(&key.as_str())
             && (take != Take::ForTheRecord || FOR_THE_RECORD.contains(&key.as_str()));
-        if !is_setting || matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine) {
+        if !is_setting
+            || matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
+        {
             continue;
         }
         let value = match variable(&key) {
-            Some(text) if flag.is_positional() => Some(text.split_whitespace().map(Value::from).collect()),
+            Some(text) if flag.is_positional() => {
+                Some(text.split_whitespace().map(Value::from).collect())
+            }
             Some(text) => Some(Value::from(text)),
             None => config.get(key.as_str()).cloned(),
         };
-        let added = value.filter(|value| !value.is_null()).map_or(Ok(Vec::new()), |value| as_words(flag, &value))?;
-        if flag.is_positional() { &mut positionals } else { &mut flags }.extend(added.into_iter().map(OsString::from));
+        let added = value
+            .filter(|value| !value.is_null())
+            .map_or(Ok(Vec::new()), |value| as_words(flag, &value))?;
+        if flag.is_positional() {
+            &mut positionals
+        } else {
+            &mut flags
+        }
+        .extend(added.into_iter().map(OsString::from));
     }
     if flags.is_empty() && positionals.is_empty() {
         return Ok((None, file));
     }
-    let (given, rest) = words.split_at(words.iter().position(|word| word == "--").unwrap_or(words.len()));
-    let end = if rest.is_empty() && !positionals.is_empty() { &["--".into()] } else { rest };
+    let (given, rest) = words.split_at(
+        words
+            .iter()
+            .position(|word| word == "--")
+            .unwrap_or(words.len()),
+    );
+    let end = if rest.is_empty() && !positionals.is_empty() {
+        &["--".into()]
+    } else {
+        rest
+    };
     Ok((Some([given, &flags, end, &positionals].concat()), file))
 }
 
-fn read_config(root: &Command, command: &Command, matches: &ArgMatches, take: Take) -> Result<(Map, Config)> {
-    if !command.get_arguments().any(|flag| flag.get_id() == "config") {
+fn read_config(
+    root: &Command,
+    command: &Command,
+    matches: &ArgMatches,
+    take: Take,
+) -> Result<(Map, Config)> {
+    if !command
+        .get_arguments()
+        .any(|flag| flag.get_id() == "config")
+    {
         return Ok(Default::default());
     }
-    let named = matches.get_one::<PathBuf>("config").cloned().or(variable("config").map(Into::into));
+    let named = matches
+        .get_one::<PathBuf>("config")
+        .cloned()
+        .or(variable("config").map(Into::into));
     let instance = matches
         .get_one::<String>("instance")
         .cloned()
         .or(variable("instance").and_then(|name| instance_name(name).ok()));
-    let file = named.clone().unwrap_or_else(|| default_file(instance.as_deref()));
+    let file = named
+        .clone()
+        .unwrap_or_else(|| default_file(instance.as_deref()));
     let root_folder = matches.try_get_one::<PathBuf>("root").ok().flatten();
-    let file = root_folder.map_or(file.clone(), |folder| folder.join(file.strip_prefix("/").unwrap_or(&file)));
+    let file = root_folder.map_or(file.clone(), |folder| {
+        folder.join(file.strip_prefix("/").unwrap_or(&file))
+    });
     let may_be_missing = named.is_none() || CONFIGURED[1..].contains(&command.get_name());
     let source = match take {
         // A file that has been deleted was most likely meant to stop the pulls.
@@ -141,11 +190,20 @@ fn read_config(root: &Command, command: &Command, matches: &ArgMatches, take: Ta
         _ => file.clone(),
     };
     match Host::local().read(&source) {
-        Ok(text) => parse(root, &text, &source, take)
-            .map(|settings| (settings, Config { path: std::path::absolute(&file).ok(), text, ..Config::default() })),
+        Ok(text) => parse(root, &text, &source, take).map(|settings| {
+            (
+                settings,
+                Config {
+                    path: std::path::absolute(&file).ok(),
+                    text,
+                    ..Config::default()
+                },
+            )
+        }),
         // The default file is root's, and says nothing of another user's runs.
         Err(error)
-            if error.is_not_found() && may_be_missing || error.errno == Some(libc::EACCES) && named.is_none() =>
+            if error.is_not_found() && may_be_missing
+                || error.errno == Some(libc::EACCES) && named.is_none() =>
         {
             Ok(Default::default())
         }
@@ -159,14 +217,22 @@ fn parse(root: &Command, text: &[u8], file: &Path, take: Take) -> Result<Map> {
     let origin = document.origin();
     let is_empty = document.is_null();
     let Some(config) = document.into_map().or(is_empty.then(Map::new)) else {
-        return Err(Error::parse("the config file must be a mapping", origin).hint("write lines such as `url: URL`"));
+        return Err(Error::parse("the config file must be a mapping", origin)
+            .hint("write lines such as `url: URL`"));
     };
-    let commands = CONFIGURED.iter().filter_map(|name| root.find_subcommand(name));
+    let commands = CONFIGURED
+        .iter()
+        .filter_map(|name| root.find_subcommand(name));
     let known: Vec<_> = commands.flat_map(Command::get_arguments).map(key).collect();
-    match config.iter().find(|(name, _)| take != Take::ForTheRecord && !known.iter().any(|key| *key == name.text())) {
-        Some((name, value)) => Err(Error::parse(format!("'{}' is not a setting", name.text()), value.origin())
-            .hint("the keys are the long flags of `haler pull`, with `_` for `-`")
-            .suggest(&name.text(), known.iter().map(String::as_str))),
+    match config.iter().find(|(name, _)| {
+        take != Take::ForTheRecord && !known.iter().any(|key| *key == name.text())
+    }) {
+        Some((name, value)) => Err(Error::parse(
+            format!("'{}' is not a setting", name.text()),
+            value.origin(),
+        )
+        .hint("the keys are the long flags of `haler pull`, with `_` for `-`")
+        .suggest(&name.text(), known.iter().map(String::as_str))),
         None => Ok(config),
     }
 }
@@ -174,25 +240,45 @@ fn parse(root: &Command, text: &[u8], file: &Path, take: Take) -> Result<Map> {
 fn as_words(flag: &Arg, value: &Value) -> Result<Vec<String>> {
     let long = format!("--{}", flag.get_long().unwrap_or_default());
     let wrong = |origin: Origin, wanted: &str| {
-        Error::of(ErrorKind::Usage, format!("the setting {} must be {wanted}", key(flag))).at(origin)
+        Error::of(
+            ErrorKind::Usage,
+            format!("the setting {} must be {wanted}", key(flag)),
+        )
+        .at(origin)
     };
-    let switch = || value.to_bool().map(usize::from).ok_or_else(|| wrong(value.origin(), "true or false"));
+    let switch = || {
+        value
+            .to_bool()
+            .map(usize::from)
+            .ok_or_else(|| wrong(value.origin(), "true or false"))
+    };
     let text = |item: &Value| match item.as_str() {
         Some(text) => Ok(text.into()),
-        None if item.as_map().is_some() && flag.get_id() == "extra_vars" => Ok(json::Style::default().write(item)),
+        None if item.as_map().is_some() && flag.get_id() == "extra_vars" => {
+            Ok(json::Style::default().write(item))
+        }
         None if item.as_int().is_some() => Ok(item.text().into()),
         // `1.10` has by now become 1.1, which would be another tag.
         None => Err(wrong(item.origin(), "text").hint("put quotes around it")),
     };
     let items = match flag.get_action() {
         ArgAction::SetTrue => return Ok(vec![long; switch()?]),
-        ArgAction::Count => return Ok(vec![long; value.text().parse().or_else(|_| switch())?.min(9)]),
+        ArgAction::Count => {
+            return Ok(vec![
+                long;
+                value.text().parse().or_else(|_| switch())?.min(9)
+            ]);
+        }
         ArgAction::Append => value.one_or_many(),
         _ => std::slice::from_ref(value),
     };
     let word = |text: String| {
         conceal_credentials(&text);
-        if flag.is_positional() { text } else { format!("{long}={text}") }
+        if flag.is_positional() {
+            text
+        } else {
+            format!("{long}={text}")
+        }
     };
     items.iter().map(|item| text(item).map(word)).collect()
 }

@@ -13,8 +13,14 @@ use crate::value::{Error, ErrorKind, Result};
 /// `30s`, `10m`, `1h 30m`, or a bare number of seconds.
 pub fn duration(text: &str) -> Result<Duration, String> {
     const LONGEST: Duration = Duration::from_secs(i32::MAX as u64);
-    let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
-    parsed.ok().filter(|length| *length <= LONGEST).ok_or_else(|| "write a duration like 30s, 10m or 2h".into())
+    let parsed = text
+        .parse()
+        .map(Duration::from_secs)
+        .or_else(|_| humantime::parse_duration(text));
+    parsed
+        .ok()
+        .filter(|length| *length <= LONGEST)
+        .ok_or_else(|| "write a duration like 30s, 10m or 2h".into())
 }
 
 #[derive(Args, Clone, Debug)]
@@ -106,19 +112,27 @@ pub struct SupplyFlags {
 
 impl SupplyFlags {
     pub fn signers(&self) -> Signers {
-        Signers { files: self.allowed_signers.iter().map(anchored).collect(), as_git_does: self.verify_commit }
+        Signers {
+            files: self.allowed_signers.iter().map(anchored).collect(),
+            as_git_does: self.verify_commit,
+        }
     }
 
     pub fn dependencies(&self) -> Policy {
         let locked = self.locked || self.signers().are_required();
-        Policy { skip: self.skip_requirements, locked, galaxy_server: self.galaxy_server.clone() }
+        Policy {
+            skip: self.skip_requirements,
+            locked,
+            galaxy_server: self.galaxy_server.clone(),
+        }
     }
 
     pub fn mirror(&self) -> Result<Option<Address>> {
         match self.mirror.as_deref().map(Address::parse).transpose()? {
-            Some(mirror) if !mirror.is_local() && !mirror.is_http() => {
-                Err(Error::of(ErrorKind::Usage, "--mirror takes a folder, or an http or https URL"))
-            }
+            Some(mirror) if !mirror.is_local() && !mirror.is_http() => Err(Error::of(
+                ErrorKind::Usage,
+                "--mirror takes a folder, or an http or https URL",
+            )),
             mirror => Ok(mirror),
         }
     }

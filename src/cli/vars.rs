@@ -37,17 +37,36 @@ impl Vars {
     pub fn run(self) -> Result<u8> {
         let options = self.options()?;
         let mut world = World::new(options.clone())?;
-        let playbook = options.playbooks.first().map(|playbook| options.directory.join(playbook));
-        world.enter(playbook.as_deref().and_then(Path::parent).unwrap_or(&options.directory));
+        let playbook = options
+            .playbooks
+            .first()
+            .map(|playbook| options.directory.join(playbook));
+        world.enter(
+            playbook
+                .as_deref()
+                .and_then(Path::parent)
+                .unwrap_or(&options.directory),
+        );
         let view = world.host_view(world.node_host());
         let mut definitions = view.layers()?.flattened();
         let unopened = world.project.files.unopened();
-        let shown = |path: &Path| path.strip_prefix(&options.directory).unwrap_or(path).display().to_string();
+        let shown = |path: &Path| {
+            path.strip_prefix(&options.directory)
+                .unwrap_or(path)
+                .display()
+                .to_string()
+        };
         for path in &unopened {
-            report::warn(&format!("no key opens {}, so its variables are not shown", shown(path)));
+            report::warn(&format!(
+                "no key opens {}, so its variables are not shown",
+                shown(path)
+            ));
         }
         if let Some(name) = &self.name {
-            let known: Vec<_> = definitions.keys().map(|name| name.text().into_owned()).collect();
+            let known: Vec<_> = definitions
+                .keys()
+                .map(|name| name.text().into_owned())
+                .collect();
             let missing = || {
                 Error::new(format!("this node has no variable '{name}'"))
                     .hint("`haler vars` lists them; those of plays and roles exist only in a run")
@@ -56,7 +75,10 @@ impl Vars {
             definitions = map! { name => definitions.take(name).ok_or_else(missing)? };
         }
         definitions.sort_by(|a, _, b, _| a.text().cmp(&b.text()));
-        let style = json::Style { unicode: true, ..json::Style::default() };
+        let style = json::Style {
+            unicode: true,
+            ..json::Style::default()
+        };
         let mut all = Map::new();
         let mut text = String::new();
         for (name, definition) in definitions {
@@ -65,25 +87,58 @@ impl Vars {
                 Err(error) if self.reveal && error.is(ErrorKind::Secret) => return Err(error),
                 resolved => resolved.unwrap_or_else(|_| definition.clone()),
             };
-            let grade = value.grade().map(|grade| if grade == Grade::Credential { "credential" } else { "setting" });
+            let grade = value.grade().map(|grade| {
+                if grade == Grade::Credential {
+                    "credential"
+                } else {
+                    "setting"
+                }
+            });
             let value = if self.reveal { value } else { value.masked() };
             let origin = definition.origin();
-            let place =
-                origin.path().map_or("the command line".into(), |path| format!("{}:{}", shown(path), origin.line));
+            let place = origin.path().map_or("the command line".into(), |path| {
+                format!("{}:{}", shown(path), origin.line)
+            });
             let note = grade.map(|grade| format!(", {grade}")).unwrap_or_default();
-            text += &format!("{}: {}  # {place}{note}\n", name.text(), style.write(&value));
-            all.set(name, map! { "value" => value, "from" => place, "grade" => grade });
+            text += &format!(
+                "{}: {}  # {place}{note}\n",
+                name.text(),
+                style.write(&value)
+            );
+            all.set(
+                name,
+                map! { "value" => value, "from" => place, "grade" => grade },
+            );
         }
-        let text =
-            if self.json { json::Style { indent: Some(2), ..style }.write(&Value::from(all)) + "\n" } else { text };
-        report::print_unmasked(if self.reveal { text.as_str().into() } else { report::scrub(&text) }.as_bytes());
+        let text = if self.json {
+            json::Style {
+                indent: Some(2),
+                ..style
+            }
+            .write(&Value::from(all))
+                + "\n"
+        } else {
+            text
+        };
+        report::print_unmasked(
+            if self.reveal {
+                text.as_str().into()
+            } else {
+                report::scrub(&text)
+            }
+            .as_bytes(),
+        );
         Ok(exit::OK)
     }
 
     fn options(&self) -> Result<Options> {
         let here = std::env::current_dir()?;
         let is_repository = LANDMARKS.iter().any(|name| here.join(name).exists());
-        let applied = if is_repository { None } else { agent::applied_options(&self.config.folder()?)? };
+        let applied = if is_repository {
+            None
+        } else {
+            agent::applied_options(&self.config.folder()?)?
+        };
         let given = self.node.options(here, Vec::new());
         let options = applied.map_or(given.clone(), |applied| Options {
             node_type: given.node_type.or(applied.node_type),
@@ -92,6 +147,10 @@ impl Vars {
             keys: super::pull::given_keys(&self.node.keys).unwrap_or(applied.keys),
             ..applied
         });
-        Ok(Options { pull: true, without_keys: !self.reveal, ..options })
+        Ok(Options {
+            pull: true,
+            without_keys: !self.reveal,
+            ..options
+        })
     }
 }

@@ -33,15 +33,28 @@ const KNOWN: &[(&str, &str, &str)] = &[
 ];
 
 fn os_release(host: &Host) -> String {
-    text(host, "/etc/os-release").or_else(|| text(host, "/usr/lib/os-release")).unwrap_or_default()
+    text(host, "/etc/os-release")
+        .or_else(|| text(host, "/usr/lib/os-release"))
+        .unwrap_or_default()
 }
 
 fn name_and_family(release: &str) -> (&str, &str) {
     let field = |name| value_of(release, '=', name).unwrap_or_default();
-    let known = |id: &str| KNOWN.iter().find(|known| known.0 == id).map(|&(_, name, family)| (name, family));
+    let known = |id: &str| {
+        KNOWN
+            .iter()
+            .find(|known| known.0 == id)
+            .map(|&(_, name, family)| (name, family))
+    };
     known(field("ID")).unwrap_or_else(|| {
         let name = value_of(release, '=', "NAME").unwrap_or("OtherLinux");
-        (name, field("ID_LIKE").split(' ').find_map(known).map_or(name, |(_, family)| family))
+        (
+            name,
+            field("ID_LIKE")
+                .split(' ')
+                .find_map(known)
+                .map_or(name, |(_, family)| family),
+        )
     })
 }
 
@@ -65,9 +78,10 @@ pub fn facts(host: &Host) -> Map {
         "CentOS" => text(host, "/etc/centos-release"),
         _ => None,
     };
-    let finer = finer
-        .as_deref()
-        .and_then(|text| text.split(' ').find(|word| word.starts_with(|first: char| first.is_ascii_digit())));
+    let finer = finer.as_deref().and_then(|text| {
+        text.split(' ')
+            .find(|word| word.starts_with(|first: char| first.is_ascii_digit()))
+    });
     let version = finer.or(field("VERSION_ID")).unwrap_or("NA");
     let mut parts = version.split('.');
     let major = parts.next().unwrap_or(version);
@@ -77,9 +91,13 @@ pub fn facts(host: &Host) -> Map {
         "Amazon" => "NA",
         "CentOS" if field("NAME") == Some("CentOS Stream") => "Stream",
         _ if family == "Suse" => minor.unwrap_or("0"),
-        _ => field("VERSION_CODENAME").or_else(bracketed).unwrap_or(if family == "RedHat" { "" } else { "NA" }),
+        _ => field("VERSION_CODENAME")
+            .or_else(bracketed)
+            .unwrap_or(if family == "RedHat" { "" } else { "NA" }),
     };
-    let version = minor.filter(|_| name == "CentOS").map_or(version.into(), |minor| format!("{major}.{minor}"));
+    let version = minor
+        .filter(|_| name == "CentOS")
+        .map_or(version.into(), |minor| format!("{major}.{minor}"));
     let variety = match (name, family) {
         ("Amazon", _) => name,
         (_, "Suse") => "SUSE",
@@ -106,13 +124,23 @@ pub fn facts(host: &Host) -> Map {
 /// What `lsb_release` would say, where it or its file is installed.
 pub fn lsb(host: &Host) -> Map {
     let (source, fields) = match text(host, "/etc/lsb-release") {
-        Some(file) => (file, ["DISTRIB_ID", "DISTRIB_RELEASE", "DISTRIB_CODENAME", "DISTRIB_DESCRIPTION"]),
-        None if host.exists("/usr/bin/lsb_release") => {
-            (os_release(host), ["NAME", "VERSION_ID", "VERSION_CODENAME", "PRETTY_NAME"])
-        }
+        Some(file) => (
+            file,
+            [
+                "DISTRIB_ID",
+                "DISTRIB_RELEASE",
+                "DISTRIB_CODENAME",
+                "DISTRIB_DESCRIPTION",
+            ],
+        ),
+        None if host.exists("/usr/bin/lsb_release") => (
+            os_release(host),
+            ["NAME", "VERSION_ID", "VERSION_CODENAME", "PRETTY_NAME"],
+        ),
         None => return map! { "lsb" => Map::new() },
     };
-    let [id, release, codename, description] = fields.map(|name| value_of(&source, '=', name).unwrap_or("n/a"));
+    let [id, release, codename, description] =
+        fields.map(|name| value_of(&source, '=', name).unwrap_or("n/a"));
     map! { "lsb" => map! {
         "id" => id.trim_end_matches(" GNU/Linux"), "release" => release, "codename" => codename,
         "description" => description, "major_release" => release.split('.').next(),
@@ -133,11 +161,21 @@ pub fn package_manager(host: &Host) -> &'static str {
     let find = || {
         let release = os_release(host);
         let installed = || PROGRAMS.iter().filter(|(path, ..)| host.exists(path));
-        match installed().find(|program| program.2 == name_and_family(&release).1).or_else(|| installed().next()) {
-            Some((path, "dnf", _)) if host.real_path(path).is_ok_and(|path| path.ends_with("dnf5")) => "dnf5",
+        match installed()
+            .find(|program| program.2 == name_and_family(&release).1)
+            .or_else(|| installed().next())
+        {
+            Some((path, "dnf", _))
+                if host
+                    .real_path(path)
+                    .is_ok_and(|path| path.ends_with("dnf5")) =>
+            {
+                "dnf5"
+            }
             Some((_, name, _)) => name,
             None => "unknown",
         }
     };
-    host.cached("package manager", || Ok(find())).map_or("unknown", |name| *name)
+    host.cached("package manager", || Ok(find()))
+        .map_or("unknown", |name| *name)
 }

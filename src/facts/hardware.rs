@@ -23,10 +23,17 @@ pub fn firmware(host: &Host, name: &str) -> Option<String> {
 
 pub fn facts(host: &Host) -> Map {
     let or_na = |value: Option<String>| value.unwrap_or("NA".into());
-    let mut facts: Map = FIRMWARE.split(' ').map(|name| (name, or_na(firmware(host, name)))).collect();
-    let form = firmware(host, "chassis_type")
-        .and_then(|kind| FORM_FACTORS.split(',').nth(kind.parse::<usize>().ok()?.checked_sub(1)?));
-    let uptime = text(host, "/proc/uptime").and_then(|text| text.split('.').next()?.parse::<i64>().ok());
+    let mut facts: Map = FIRMWARE
+        .split(' ')
+        .map(|name| (name, or_na(firmware(host, name))))
+        .collect();
+    let form = firmware(host, "chassis_type").and_then(|kind| {
+        FORM_FACTORS
+            .split(',')
+            .nth(kind.parse::<usize>().ok()?.checked_sub(1)?)
+    });
+    let uptime =
+        text(host, "/proc/uptime").and_then(|text| text.split('.').next()?.parse::<i64>().ok());
     facts.extend(map! {
         "system_vendor" => or_na(firmware(host, "sys_vendor")), "form_factor" => form.unwrap_or("NA"),
         "uptime_seconds" => uptime,
@@ -37,18 +44,32 @@ pub fn facts(host: &Host) -> Map {
 
 fn processors(host: &Host) -> Map {
     let info = text(host, "/proc/cpuinfo").unwrap_or_default();
-    let values = |name: &'static str| pairs(&info, ':').filter(move |(key, _)| *key == name).map(|(_, value)| value);
-    let number =
-        |name| values(name).next().and_then(|number| number.parse::<usize>().ok()).filter(|&number| number > 0);
+    let values = |name: &'static str| {
+        pairs(&info, ':')
+            .filter(move |(key, _)| *key == name)
+            .map(|(_, value)| value)
+    };
+    let number = |name| {
+        values(name)
+            .next()
+            .and_then(|number| number.parse::<usize>().ok())
+            .filter(|&number| number > 0)
+    };
     let logical = values("processor").count();
     let sockets = values("physical id").collect::<HashSet<_>>().len();
     let count = if sockets > 0 { sockets } else { logical };
     let cores = number("cpu cores").unwrap_or(1);
-    let described = pairs(&info, ':').filter(|(key, _)| ["processor", "vendor_id", "model name", "cpu"].contains(key));
-    let flags = values("flags").chain(values("Features")).next().unwrap_or_default();
+    let described = pairs(&info, ':')
+        .filter(|(key, _)| ["processor", "vendor_id", "model name", "cpu"].contains(key));
+    let flags = values("flags")
+        .chain(values("Features"))
+        .next()
+        .unwrap_or_default();
     let status = text(host, "/proc/self/status").unwrap_or_default();
-    let allowed =
-        value_of(&status, ':', "Cpus_allowed").unwrap_or_default().chars().filter_map(|digit| digit.to_digit(16));
+    let allowed = value_of(&status, ':', "Cpus_allowed")
+        .unwrap_or_default()
+        .chars()
+        .filter_map(|digit| digit.to_digit(16));
     map! {
         "processor" => described.map(|(_, value)| value).collect::<Value>(),
         "processor_count" => count, "processor_cores" => cores, "processor_vcpus" => logical,
@@ -61,7 +82,10 @@ fn processors(host: &Host) -> Map {
 fn memory(host: &Host) -> Map {
     let info = text(host, "/proc/meminfo").unwrap_or_default();
     let megabytes = |name| {
-        value_of(&info, ':', name).and_then(|size| size.trim_end_matches(" kB").parse::<i64>().ok()).unwrap_or(0) / 1024
+        value_of(&info, ':', name)
+            .and_then(|size| size.trim_end_matches(" kB").parse::<i64>().ok())
+            .unwrap_or(0)
+            / 1024
     };
     let [total, free, swap, swap_free, cached] =
         ["MemTotal", "MemFree", "SwapTotal", "SwapFree", "SwapCached"].map(megabytes);

@@ -22,27 +22,43 @@ pub fn facts(from: &Gathering) -> Map {
 /// As in Ansible, what went wrong stands in place of the fact.
 fn read(from: &Gathering, path: &Path) -> Result<Value, String> {
     let shown = path.display();
-    let stat = from.host.stat(path).ok().flatten().ok_or(format!("Could not stat fact ({shown})"))?;
+    let stat = from
+        .host
+        .stat(path)
+        .ok()
+        .flatten()
+        .ok_or(format!("Could not stat fact ({shown})"))?;
     let text = match stat.mode & 0o100 {
         0 => super::text(from.host, path).unwrap_or_default(),
         _ => match from.host.probe(Command::new(path)) {
             Ok(output) if output.succeeded() => output.out(),
-            Ok(output) => {
-                Err(format!("Failure executing fact script ({shown}), rc: {}, err: {}", output.rc, output.err()))?
-            }
+            Ok(output) => Err(format!(
+                "Failure executing fact script ({shown}), rc: {}, err: {}",
+                output.rc,
+                output.err()
+            ))?,
             Err(error) => Err(format!("Could not execute fact script ({shown}): {error}"))?,
         },
     };
     json::parse(&text).or_else(|_| {
-        ini(&text).map_err(|kind| format!("error loading facts as {kind} - please check content: {shown}"))
+        ini(&text).map_err(|kind| {
+            format!("error loading facts as {kind} - please check content: {shown}")
+        })
     })
 }
 
 /// The error says what the text could not be read as.
 fn ini(text: &str) -> Result<Value, &'static str> {
     let mut sections: Vec<(&str, Map)> = Vec::new();
-    for line in text.lines().filter(|line| !line.trim().is_empty() && !line.trim().starts_with(['#', ';'])) {
-        if let Some(name) = line.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+    for line in text
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !line.trim().starts_with(['#', ';']))
+    {
+        if let Some(name) = line
+            .trim()
+            .strip_prefix('[')
+            .and_then(|rest| rest.strip_suffix(']'))
+        {
             sections.push((name, Map::new()));
             continue;
         }

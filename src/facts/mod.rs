@@ -28,15 +28,23 @@ fn text(host: &Host, path: impl AsRef<Path>) -> Option<String> {
 
 /// The names in a folder.
 fn names(host: &Host, folder: impl AsRef<Path>) -> Vec<String> {
-    host.list(folder).unwrap_or_default().iter().map(|entry| entry.path().to_string_lossy().into_owned()).collect()
+    host.list(folder)
+        .unwrap_or_default()
+        .iter()
+        .map(|entry| entry.path().to_string_lossy().into_owned())
+        .collect()
 }
 
 /// Each line's name and value, trimmed and unquoted.
 fn pairs(text: &str, separator: char) -> impl Iterator<Item = (&str, &str)> {
-    let pairs = text.lines().filter_map(move |line| line.split_once(separator));
+    let pairs = text
+        .lines()
+        .filter_map(move |line| line.split_once(separator));
     pairs.map(|(name, value)| (name.trim(), value.trim().trim_matches(['"', '\''])))
 }
 
 fn value_of<'a>(text: &'a str, separator: char, name: &str) -> Option<&'a str> {
-    pairs(text, separator).find(|(key, _)| *key == name).map(|(_, value)| value)
+    pairs(text, separator)
+        .find(|(key, _)| *key == name)
+        .map(|(_, value)| value)
 }

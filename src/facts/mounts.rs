@@ -27,18 +27,38 @@ pub fn parse_table(table: &str) -> Vec<Mount> {
         let point = fields.next()?;
         let kind = fields.next()?;
         let options = fields.next().unwrap_or("defaults".into());
-        let [dump, pass] = [(); 2].map(|()| fields.next().and_then(|number| number.parse().ok()).unwrap_or(0));
-        Some(Mount { device, point, kind, options, dump, pass, line: line.into() })
+        let [dump, pass] = [(); 2].map(|()| {
+            fields
+                .next()
+                .and_then(|number| number.parse().ok())
+                .unwrap_or(0)
+        });
+        Some(Mount {
+            device,
+            point,
+            kind,
+            options,
+            dump,
+            pass,
+            line: line.into(),
+        })
     };
     table.lines().filter_map(parse).collect()
 }
 
 fn unescape(field: &str) -> String {
-    let escapes = [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")];
+    let escapes = [
+        ("\\040", " "),
+        ("\\011", "\t"),
+        ("\\012", "\n"),
+        ("\\134", "\\"),
+    ];
     escapes
         .iter()
         .filter(|_| field.contains('\\'))
-        .fold(field.into(), |field, (escape, letter)| field.replace(escape, letter))
+        .fold(field.into(), |field, (escape, letter)| {
+            field.replace(escape, letter)
+        })
 }
 
 /// For each device under `/dev`, its file system's UUID.
@@ -50,8 +70,11 @@ impl Uuids {
     }
 
     pub fn of(&self, host: &Host, device: &str) -> Option<String> {
-        let real =
-            host.real_path(Some(device).filter(|device| device.starts_with("/dev/") && !self.0.is_empty())?).ok()?;
+        let real = host
+            .real_path(
+                Some(device).filter(|device| device.starts_with("/dev/") && !self.0.is_empty())?,
+            )
+            .ok()?;
         self.0.get(real.file_name()?.to_str()?)?.first().cloned()
     }
 }
@@ -66,7 +89,9 @@ impl Mount {
 
     /// Its sizes; nothing when it is on the network and does not answer in time.
     pub fn usage(&self, host: &Host, timeout: Duration) -> Option<Map> {
-        let may_hang = self.device.contains(":/") || self.device.starts_with("//") || self.kind.starts_with("fuse");
+        let may_hang = self.device.contains(":/")
+            || self.device.starts_with("//")
+            || self.kind.starts_with("fuse");
         let measured = if may_hang {
             let (sender, receiver) = mpsc::channel();
             let host = host.clone();
@@ -92,12 +117,18 @@ pub(super) fn facts(host: &Host, timeout: Duration) -> Value {
     let uuids = Uuids::read(host);
     let details = text(host, "/proc/self/mountinfo").unwrap_or_default();
     let is_bound = |point: &str| {
-        let roots_and_points = details.lines().filter_map(|line| line.splitn(4, ' ').nth(3)?.split_once(' '));
-        roots_and_points.filter(|(root, _)| *root != "/").any(|(_, rest)| rest.split(' ').next() == Some(point))
+        let roots_and_points = details
+            .lines()
+            .filter_map(|line| line.splitn(4, ' ').nth(3)?.split_once(' '));
+        roots_and_points
+            .filter(|(root, _)| *root != "/")
+            .any(|(_, rest)| rest.split(' ').next() == Some(point))
     };
     let mut topmost = indexmap::IndexMap::new();
     for mount in parse_table(&text(host, "/proc/self/mounts").unwrap_or_default()) {
-        if (mount.device.starts_with(['/', '\\']) || mount.device.contains(":/")) && mount.kind != "none" {
+        if (mount.device.starts_with(['/', '\\']) || mount.device.contains(":/"))
+            && mount.kind != "none"
+        {
             topmost.insert(mount.point.clone(), mount);
         }
     }
@@ -105,12 +136,13 @@ pub(super) fn facts(host: &Host, timeout: Duration) -> Value {
         if is_bound(&mount.point) && mount.kind != "btrfs" {
             mount.options.push_str(",bind");
         }
-        let mut facts = mount.describe().with("uuid", uuids.of(host, &mount.device).unwrap_or("N/A".into()));
-        facts.extend(
-            mount
-                .usage(host, timeout)
-                .unwrap_or_else(|| map! { "note" => "Could not get extra information due to timeout" }),
+        let mut facts = mount.describe().with(
+            "uuid",
+            uuids.of(host, &mount.device).unwrap_or("N/A".into()),
         );
+        facts.extend(mount.usage(host, timeout).unwrap_or_else(
+            || map! { "note" => "Could not get extra information due to timeout" },
+        ));
         facts
     };
     topmost.into_values().map(describe).collect()

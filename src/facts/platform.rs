@@ -10,20 +10,49 @@ use crate::value::{Map, Value};
 pub fn fqdn(host: &Host, timeout: std::time::Duration) -> String {
     let name = host.identity().node_name.as_str();
     let names_in = |table: &str| {
-        let rows = || table.lines().map(|line| line.split('#').next().unwrap_or_default().split_whitespace());
-        let address = rows().find(|row| row.clone().skip(1).any(|known| known.eq_ignore_ascii_case(name)))?.next()?;
-        let mut names = rows().find(|row| row.clone().next() == Some(address))?.skip(1);
-        names.clone().find(|name| name.contains('.')).or(names.next()).map(String::from)
+        let rows = || {
+            table.lines().map(|line| {
+                line.split('#')
+                    .next()
+                    .unwrap_or_default()
+                    .split_whitespace()
+            })
+        };
+        let address = rows()
+            .find(|row| {
+                row.clone()
+                    .skip(1)
+                    .any(|known| known.eq_ignore_ascii_case(name))
+            })?
+            .next()?;
+        let mut names = rows()
+            .find(|row| row.clone().next() == Some(address))?
+            .skip(1);
+        names
+            .clone()
+            .find(|name| name.contains('.'))
+            .or(names.next())
+            .map(String::from)
     };
     let resolved = || {
         // A resolver that is down is waited for once, and not by each part of a run that needs the name.
         let ask = || {
-            Ok(host.probe(Command::of(["getent", "hosts", "--", name]).timeout(timeout)).map(|said| said.out()).ok())
+            Ok(host
+                .probe(Command::of(["getent", "hosts", "--", name]).timeout(timeout))
+                .map(|said| said.out())
+                .ok())
         };
         let answer = Option::clone(&*host.cached("own address", ask).ok()?)?;
-        answer.split_whitespace().skip(1).find(|name| name.contains('.')).map(String::from)
+        answer
+            .split_whitespace()
+            .skip(1)
+            .find(|name| name.contains('.'))
+            .map(String::from)
     };
-    text(host, "/etc/hosts").and_then(|table| names_in(&table)).or_else(resolved).unwrap_or(name.into())
+    text(host, "/etc/hosts")
+        .and_then(|table| names_in(&table))
+        .or_else(resolved)
+        .unwrap_or(name.into())
 }
 
 pub(super) fn kernel(from: &Gathering) -> Map {
@@ -39,7 +68,10 @@ pub(super) fn kernel(from: &Gathering) -> Map {
         "userspace_bits" => usize::BITS.to_string(),
     };
     if is_intel || machine == "x86_64" {
-        facts.set("userspace_architecture", if usize::BITS == 64 { "x86_64" } else { "i386" });
+        facts.set(
+            "userspace_architecture",
+            if usize::BITS == 64 { "x86_64" } else { "i386" },
+        );
     }
     facts.extend(text(from.host, "/etc/machine-id").map(|id| ("machine_id".into(), id.into())));
     facts
@@ -47,16 +79,23 @@ pub(super) fn kernel(from: &Gathering) -> Map {
 
 /// Roles ask for the version to choose package names, so a node without Python is said to have Python 3.
 pub(super) fn python(from: &Gathering) -> Map {
-    let executable = from.python.filter(|path| path.starts_with('/')).unwrap_or("/usr/bin/python3");
+    let executable = from
+        .python
+        .filter(|path| path.starts_with('/'))
+        .unwrap_or("/usr/bin/python3");
     let real = from.host.real_path(executable).unwrap_or_default();
     let name = real.file_name().unwrap_or_default().to_string_lossy();
-    let packaged =
-        dpkg::Database::read(from.host).ok().and_then(|all| Some(all.installed(&name)?.version().to_owned()));
-    let version = packaged.as_deref().unwrap_or(name.trim_start_matches(|letter: char| !letter.is_ascii_digit()));
-    let mut numbers = version.split(['.', '-', '~', '+']).map_while(|number| number.parse::<i64>().ok());
+    let packaged = dpkg::Database::read(from.host)
+        .ok()
+        .and_then(|all| Some(all.installed(&name)?.version().to_owned()));
+    let version = packaged
+        .as_deref()
+        .unwrap_or(name.trim_start_matches(|letter: char| !letter.is_ascii_digit()));
+    let mut numbers = version
+        .split(['.', '-', '~', '+'])
+        .map_while(|number| number.parse::<i64>().ok());
     let [major, minor, micro] = [3, 0, 0].map(|default| numbers.next().unwrap_or(default));
-    let version =
-        map! { "major" => major, "minor" => minor, "micro" => micro, "releaselevel" => "final", "serial" => 0 };
+    let version = map! { "major" => major, "minor" => minor, "micro" => micro, "releaselevel" => "final", "serial" => 0 };
     map! {
         "python_version" => format!("{major}.{minor}.{micro}"),
         "python" => map! {
@@ -67,7 +106,11 @@ pub(super) fn python(from: &Gathering) -> Map {
 }
 
 pub(super) fn apparmor(from: &Gathering) -> Map {
-    let status = if from.host.exists("/sys/kernel/security/apparmor") { "enabled" } else { "disabled" };
+    let status = if from.host.exists("/sys/kernel/security/apparmor") {
+        "enabled"
+    } else {
+        "disabled"
+    };
     map! { "apparmor" => map! { "status" => status } }
 }
 
@@ -90,21 +133,40 @@ pub(super) fn capabilities(from: &Gathering) -> Map {
         sys_pacct sys_admin sys_boot sys_nice sys_resource sys_time sys_tty_config mknod lease audit_write \
         audit_control setfcap mac_override mac_admin syslog wake_alarm block_suspend audit_read";
     let status = text(from.host, "/proc/self/status").unwrap_or_default();
-    let bits = value_of(&status, ':', "CapEff").and_then(|bits| u64::from_str_radix(bits, 16).ok()).unwrap_or(0);
-    let held = NAMES.split(' ').enumerate().filter(|(bit, _)| bits >> bit & 1 == 1);
+    let bits = value_of(&status, ':', "CapEff")
+        .and_then(|bits| u64::from_str_radix(bits, 16).ok())
+        .unwrap_or(0);
+    let held = NAMES
+        .split(' ')
+        .enumerate()
+        .filter(|(bit, _)| bits >> bit & 1 == 1);
     let held: Vec<String> = held.map(|(_, name)| format!("cap_{name}")).collect();
-    let (enforced, held) = if held.len() == NAMES.split(' ').count() { ("False", Vec::new()) } else { ("True", held) };
+    let (enforced, held) = if held.len() == NAMES.split(' ').count() {
+        ("False", Vec::new())
+    } else {
+        ("True", held)
+    };
     map! { "system_capabilities_enforced" => enforced, "system_capabilities" => held }
 }
 
 pub(super) fn command_line(from: &Gathering) -> Map {
     let mut last = Map::new();
     let mut all = Map::new();
-    for word in crate::system::split_words(&text(from.host, "/proc/cmdline").unwrap_or_default()).unwrap_or_default() {
-        let (name, value) =
-            word.split_once('=').map_or((&*word, Value::from(true)), |(name, value)| (name, value.into()));
+    for word in crate::system::split_words(&text(from.host, "/proc/cmdline").unwrap_or_default())
+        .unwrap_or_default()
+    {
+        let (name, value) = word
+            .split_once('=')
+            .map_or((&*word, Value::from(true)), |(name, value)| {
+                (name, value.into())
+            });
         let earlier = all.get(name).filter(|_| value.as_str().is_some());
-        all.set(name, earlier.map_or(value.clone(), |earlier| earlier.one_or_many().iter().chain([&value]).collect()));
+        all.set(
+            name,
+            earlier.map_or(value.clone(), |earlier| {
+                earlier.one_or_many().iter().chain([&value]).collect()
+            }),
+        );
         last.set(name, value);
     }
     map! { "cmdline" => last, "proc_cmdline" => all }
@@ -133,7 +195,10 @@ pub(super) fn date_time(_: &Gathering) -> Map {
     ];
     let now = jiff::ZonedDateTime::now();
     let universal = |format| now.timestamp().strftime(format).to_string();
-    let local: Map = FORMATS.into_iter().map(|(name, format)| (name, now.strftime(format).to_string())).collect();
+    let local: Map = FORMATS
+        .into_iter()
+        .map(|(name, format)| (name, now.strftime(format).to_string()))
+        .collect();
     let all = local
         .with("iso8601", universal("%Y-%m-%dT%H:%M:%SZ"))
         .with("iso8601_micro", universal("%Y-%m-%dT%H:%M:%S.%6fZ"));
@@ -162,11 +227,17 @@ pub fn service_manager(host: &Host) -> &'static str {
 
 pub(super) fn systemd(host: &Host, timeout: std::time::Duration) -> Map {
     let ask = || {
-        let said = host.probe(Command::of(["systemctl", "--version"]).timeout(timeout)).ok()?.out();
+        let said = host
+            .probe(Command::of(["systemctl", "--version"]).timeout(timeout))
+            .ok()?
+            .out();
         let version = said.split_whitespace().nth(1)?.parse::<i64>().ok()?;
         Some(map! { "systemd" => map! { "version" => version, "features" => said.lines().nth(1) } })
     };
-    (service_manager(host) == "systemd").then(ask).flatten().unwrap_or_default()
+    (service_manager(host) == "systemd")
+        .then(ask)
+        .flatten()
+        .unwrap_or_default()
 }
 
 pub(super) fn host_keys(from: &Gathering) -> Map {
@@ -197,8 +268,14 @@ pub(super) fn user(from: &Gathering) -> Map {
 }
 
 pub fn is_chroot(host: &Host) -> bool {
-    let place = |path| host.stat(path).ok().flatten().map(|stat| (stat.device, stat.inode));
-    host.env("debian_chroot").is_some() || place("/proc/1/root/.").is_some_and(|root| Some(root) != place("/"))
+    let place = |path| {
+        host.stat(path)
+            .ok()
+            .flatten()
+            .map(|stat| (stat.device, stat.inode))
+    };
+    host.env("debian_chroot").is_some()
+        || place("/proc/1/root/.").is_some_and(|root| Some(root) != place("/"))
 }
 
 pub(super) fn chroot(from: &Gathering) -> Map {

@@ -32,20 +32,37 @@ const HYPERVISORS: &[(&str, &str, &str)] = &[
 
 pub fn facts(host: &Host) -> Map {
     let mut guest = containers(host);
-    let table =
-        ["product_name", "bios_vendor", "sys_vendor"].map(|name| (name, firmware(host, name).unwrap_or_default()));
-    let says = |file: &str, start: &str| table.iter().any(|(name, value)| *name == file && value.starts_with(start));
-    let xen = host.exists("/proc/xen").then(|| text(host, "/proc/xen/capabilities").unwrap_or_default());
-    let is_xen_host = xen.as_ref().map(|capabilities| capabilities.contains("control_d"));
+    let table = ["product_name", "bios_vendor", "sys_vendor"]
+        .map(|name| (name, firmware(host, name).unwrap_or_default()));
+    let says = |file: &str, start: &str| {
+        table
+            .iter()
+            .any(|(name, value)| *name == file && value.starts_with(start))
+    };
+    let xen = host
+        .exists("/proc/xen")
+        .then(|| text(host, "/proc/xen/capabilities").unwrap_or_default());
+    let is_xen_host = xen
+        .as_ref()
+        .map(|capabilities| capabilities.contains("control_d"));
     guest.extend((is_xen_host == Some(false)).then(|| "xen".into()));
-    guest.extend(HYPERVISORS.iter().find(|(file, start, _)| says(file, start)).map(|(.., name)| name.to_string()));
+    guest.extend(
+        HYPERVISORS
+            .iter()
+            .find(|(file, start, _)| says(file, start))
+            .map(|(.., name)| name.to_string()),
+    );
     guest.dedup();
     let hosted = [
         (is_xen_host == Some(true), "xen"),
         (host.exists("/dev/kvm"), "kvm"),
         (host.exists("/sys/module/vboxdrv"), "virtualbox"),
     ];
-    let hosted: Vec<&str> = hosted.into_iter().filter(|(found, _)| *found).map(|(_, name)| name).collect();
+    let hosted: Vec<&str> = hosted
+        .into_iter()
+        .filter(|(found, _)| *found)
+        .map(|(_, name)| name)
+        .collect();
     let (kind, role) = match (guest.first(), hosted.first()) {
         (Some(kind), _) => (kind.as_str(), "guest"),
         (None, Some(kind)) => (*kind, "host"),
@@ -61,7 +78,9 @@ pub fn facts(host: &Host) -> Map {
 fn containers(host: &Host) -> Vec<String> {
     let groups = text(host, "/proc/1/cgroup").unwrap_or_default();
     let environment = text(host, "/proc/1/environ").unwrap_or_default();
-    let declared = environment.split('\0').find_map(|variable| variable.strip_prefix("container="));
+    let declared = environment
+        .split('\0')
+        .find_map(|variable| variable.strip_prefix("container="));
     let known = match declared {
         Some(name @ ("lxc" | "podman" | "docker")) => Some(name.to_owned()),
         _ if groups.contains("/docker") || host.exists("/.dockerenv") => Some("docker".into()),
@@ -71,7 +90,10 @@ fn containers(host: &Host) -> Vec<String> {
         Some(_) => Some("container".into()),
         None => None,
     };
-    let mut names: Vec<String> = known.into_iter().chain(text(host, "/run/systemd/container")).collect();
+    let mut names: Vec<String> = known
+        .into_iter()
+        .chain(text(host, "/run/systemd/container"))
+        .collect();
     if !names.is_empty() && !names.iter().any(|name| name == "container") {
         names.push("container".into());
     }

@@ -38,14 +38,28 @@ impl Inventory {
         // Unless the source is strict, an expression that fails for a host just does not apply to it.
         let evaluate = |expression: &Value, layers: &Layers| {
             let scope = sources.scope(layers);
-            let value = Templar::new(&scope).evaluate(&expression.excerpt(&expression.text()).trusted());
+            let value =
+                Templar::new(&scope).evaluate(&expression.excerpt(&expression.text()).trusted());
             value.map(Some).or_else(|error| {
-                if strict { Err(error.context(format_args!("for the host {name}"))) } else { Ok(None) }
+                if strict {
+                    Err(error.context(format_args!("for the host {name}")))
+                } else {
+                    Ok(None)
+                }
             })
         };
-        let entries = |key| config.get(key).and_then(Value::as_map).into_iter().flatten();
+        let entries = |key| {
+            config
+                .get(key)
+                .and_then(Value::as_map)
+                .into_iter()
+                .flatten()
+        };
         for (variable, expression) in entries("compose") {
-            let composed: Map = evaluate(expression, &layers)?.map(|value| (variable, value)).into_iter().collect();
+            let composed: Map = evaluate(expression, &layers)?
+                .map(|value| (variable, value))
+                .into_iter()
+                .collect();
             self.add_host(&name, &composed);
             layers.add(Level::Set, &composed.into());
         }
@@ -54,15 +68,24 @@ impl Inventory {
                 self.join(host, &safe_name(&group.text()));
             }
         }
-        for keyed in config.get("keyed_groups").map_or(&[][..], Value::one_or_many) {
-            let key = keyed
-                .get("key")
-                .ok_or_else(|| Error::parse("each entry of keyed_groups needs a key", keyed.origin()))?;
-            let Some(value) = evaluate(key, &layers)? else { continue };
+        for keyed in config
+            .get("keyed_groups")
+            .map_or(&[][..], Value::one_or_many)
+        {
+            let key = keyed.get("key").ok_or_else(|| {
+                Error::parse("each entry of keyed_groups needs a key", keyed.origin())
+            })?;
+            let Some(value) = evaluate(key, &layers)? else {
+                continue;
+            };
             let scope = sources.scope(&layers);
-            let parent = keyed.get("parent_group").map(|parent| Templar::new(&scope).resolve(parent));
-            let Some(parent) =
-                parent.transpose().map(Some).or_else(|error| if strict { Err(error) } else { Ok(None) })?
+            let parent = keyed
+                .get("parent_group")
+                .map(|parent| Templar::new(&scope).resolve(parent));
+            let Some(parent) = parent
+                .transpose()
+                .map(Some)
+                .or_else(|error| if strict { Err(error) } else { Ok(None) })?
             else {
                 continue;
             };
@@ -89,10 +112,16 @@ fn keyed_names(keyed: &Value, value: &Value, config: &Value) -> Result<Vec<Strin
     let separator = text("separator").unwrap_or("_".into());
     let default = text("default_value");
     if default.is_some() && keyed.get("trailing_separator").is_some() {
-        bail!("parameters are mutually exclusive for keyed groups: default_value|trailing_separator");
+        bail!(
+            "parameters are mutually exclusive for keyed groups: default_value|trailing_separator"
+        );
     }
     let filled = |item: &Value| {
-        if item.is_null() || item.as_str() == Some("") { default.clone() } else { Some(item.text().into_owned()) }
+        if item.is_null() || item.as_str() == Some("") {
+            default.clone()
+        } else {
+            Some(item.text().into_owned())
+        }
     };
     let pair = |(key, item): (&Value, &Value)| match filled(item) {
         None if is_off(keyed, "trailing_separator") => key.text().into_owned(),
@@ -100,15 +129,28 @@ fn keyed_names(keyed: &Value, value: &Value, config: &Value) -> Result<Vec<Strin
     };
     let bare: Vec<String> = match (value.as_map(), value.as_list()) {
         (Some(map), _) => map.iter().map(pair).collect(),
-        (_, Some(items)) => items.iter().map(|item| filled(item).unwrap_or_default()).collect(),
+        (_, Some(items)) => items
+            .iter()
+            .map(|item| filled(item).unwrap_or_default())
+            .collect(),
         _ => filled(value).into_iter().collect(),
     };
-    let lead = if prefix.is_empty() && is_off(config, "leading_separator") { "" } else { &separator };
-    Ok(bare.iter().map(|name| safe_name(&format!("{prefix}{lead}{name}"))).collect())
+    let lead = if prefix.is_empty() && is_off(config, "leading_separator") {
+        ""
+    } else {
+        &separator
+    };
+    Ok(bare
+        .iter()
+        .map(|name| safe_name(&format!("{prefix}{lead}{name}")))
+        .collect())
 }
 
 /// A name that is also a valid variable name.
 fn safe_name(name: &str) -> String {
-    let is_safe = |index, letter: char| letter.is_alphanumeric() && !(index == 0 && letter.is_ascii_digit());
-    name.char_indices().map(|(index, letter)| if is_safe(index, letter) { letter } else { '_' }).collect()
+    let is_safe =
+        |index, letter: char| letter.is_alphanumeric() && !(index == 0 && letter.is_ascii_digit());
+    name.char_indices()
+        .map(|(index, letter)| if is_safe(index, letter) { letter } else { '_' })
+        .collect()
 }

@@ -13,7 +13,13 @@ enum Section {
 
 impl Inventory {
     /// Each host also gets `common`, which says where it was listed.
-    pub fn read_ini(&mut self, text: &str, file: SourceFile, secret: bool, common: &Map) -> Result<()> {
+    pub fn read_ini(
+        &mut self,
+        text: &str,
+        file: SourceFile,
+        secret: bool,
+        common: &Map,
+    ) -> Result<()> {
         let mut group = "ungrouped";
         let mut section = Section::Hosts;
         let text = crate::settings::plain_lines(text);
@@ -24,12 +30,18 @@ impl Inventory {
                     let value = literal(value.trim()).at(origin).trusted();
                     (
                         Value::from(key.trim()),
-                        if secret { grade_decrypted(value, Naming::of(key), false) } else { value },
+                        if secret {
+                            grade_decrypted(value, Naming::of(key), false)
+                        } else {
+                            value
+                        },
                     )
                 })
             };
             let header = line.strip_prefix('[').and_then(|line| line.split_once(']'));
-            let header = header.filter(|(_, after)| after.is_empty() || after.trim_start().starts_with(['#', ';']));
+            let header = header.filter(|(_, after)| {
+                after.is_empty() || after.trim_start().starts_with(['#', ';'])
+            });
             let mut read = || -> Result<()> {
                 match (header, &section) {
                     _ if line.is_empty() || line.starts_with(['#', ';']) => {}
@@ -43,28 +55,38 @@ impl Inventory {
                             Some((name, "vars")) => (name, Section::Vars),
                             Some((name, "children")) => (name, Section::Children),
                             Some((_, kind)) => {
-                                bail!("a section is [GROUP], [GROUP:vars] or [GROUP:children], and not :{kind}")
+                                bail!(
+                                    "a section is [GROUP], [GROUP:vars] or [GROUP:children], and not :{kind}"
+                                )
                             }
                         };
                         self.add_group(group);
                     }
                     (None, Section::Vars) => self.set_group_vars(
                         group,
-                        &Map::from_iter([pair(line).ok_or_else(|| Error::new("expected key=value"))?]),
+                        &Map::from_iter([
+                            pair(line).ok_or_else(|| Error::new("expected key=value"))?
+                        ]),
                     ),
-                    (None, Section::Children) => self.nest(line.split('#').next().unwrap_or(line).trim(), group)?,
+                    (None, Section::Children) => {
+                        self.nest(line.split('#').next().unwrap_or(line).trim(), group)?
+                    }
                     (None, Section::Hosts) => {
-                        let words = shlex::split(line).ok_or_else(|| Error::new("a quote is not closed"))?;
-                        let Some((pattern, pairs)) =
-                            words.split_first().filter(|(name, _)| !name.ends_with(':') && *name != "---")
+                        let words = shlex::split(line)
+                            .ok_or_else(|| Error::new("a quote is not closed"))?;
+                        let Some((pattern, pairs)) = words
+                            .split_first()
+                            .filter(|(name, _)| !name.ends_with(':') && *name != "---")
                         else {
-                            bail!("expected a host's name; a YAML inventory needs a name that ends in .yml");
+                            bail!(
+                                "expected a host's name; a YAML inventory needs a name that ends in .yml"
+                            );
                         };
                         let (hosts, mut vars) = names::expand(pattern)?;
                         for word in pairs {
-                            vars.extend([
-                                pair(word).ok_or_else(|| Error::new("expected key=value after the host's name"))?
-                            ]);
+                            vars.extend([pair(word).ok_or_else(|| {
+                                Error::new("expected key=value after the host's name")
+                            })?]);
                         }
                         self.add_hosts(&hosts, &vars, group, common);
                     }
@@ -80,9 +102,13 @@ impl Inventory {
 /// A value is what Python would read as a literal, or else text.
 fn literal(text: &str) -> Value {
     let read = as_yaml(text).and_then(|literal| match literal.trim_end() {
-        number if number.starts_with(|first: char| first == '-' || first.is_ascii_digit()) => json::parse(number).ok(),
+        number if number.starts_with(|first: char| first == '-' || first.is_ascii_digit()) => {
+            json::parse(number).ok()
+        }
         "" => None,
-        other => yaml::parse(other).ok().filter(|_| other.starts_with(['[', '{', '\'', '"', 'T', 'F', '~'])),
+        other => yaml::parse(other)
+            .ok()
+            .filter(|_| other.starts_with(['[', '{', '\'', '"', 'T', 'F', '~'])),
     });
     read.unwrap_or_else(|| text.into())
 }
@@ -95,7 +121,9 @@ fn as_yaml(text: &str) -> Option<String> {
     while let Some(first) = rest.chars().next().filter(|&first| first != '#') {
         let length = match first {
             '\'' | '"' => rest[1..].find(first)? + 2,
-            _ if first.is_alphabetic() => rest.find(|letter: char| !letter.is_alphabetic()).unwrap_or(rest.len()),
+            _ if first.is_alphabetic() => rest
+                .find(|letter: char| !letter.is_alphabetic())
+                .unwrap_or(rest.len()),
             _ => first.len_utf8(),
         };
         let (token, after) = rest.split_at(length);

@@ -68,7 +68,9 @@ pub struct Inventory {
 
 impl Default for Inventory {
     fn default() -> Inventory {
-        let groups = ["all", "ungrouped"].map(|name| (name.to_owned(), Group::default())).into();
+        let groups = ["all", "ungrouped"]
+            .map(|name| (name.to_owned(), Group::default()))
+            .into();
         Inventory {
             hosts: IndexMap::new(),
             groups,
@@ -96,14 +98,21 @@ impl Inventory {
 
     /// By its name or an alias. The loopback names all lead to one host.
     pub fn find(&self, name: &str) -> Option<HostId> {
-        let aliased = || self.hosts.values().position(|host| host.aliases.iter().any(|alias| alias == name));
+        let aliased = || {
+            self.hosts
+                .values()
+                .position(|host| host.aliases.iter().any(|alias| alias == name))
+        };
         let loopback = || {
             LOOPBACK_NAMES
                 .iter()
                 .filter(|_| LOOPBACK_NAMES.contains(&name))
                 .find_map(|name| self.hosts.get_index_of(*name))
         };
-        self.hosts.get_index_of(name).or_else(aliased).or_else(loopback)
+        self.hosts
+            .get_index_of(name)
+            .or_else(aliased)
+            .or_else(loopback)
     }
 
     /// The variables that were given with the host itself.
@@ -151,7 +160,11 @@ impl Inventory {
 
     pub fn set_group_vars(&mut self, name: &str, vars: &Map) {
         let merge = self.merge;
-        combine(&mut self.add_group(name).vars, &Arc::new(vars.clone()), merge);
+        combine(
+            &mut self.add_group(name).vars,
+            &Arc::new(vars.clone()),
+            merge,
+        );
         self.forget_variables();
     }
 
@@ -175,7 +188,10 @@ impl Inventory {
         Ok(())
     }
 
-    fn with_ancestors<'a>(&'a self, groups: impl IntoIterator<Item = &'a str>) -> IndexSet<&'a str> {
+    fn with_ancestors<'a>(
+        &'a self,
+        groups: impl IntoIterator<Item = &'a str>,
+    ) -> IndexSet<&'a str> {
         self.closure(groups, |group| &group.parents)
     }
 
@@ -203,13 +219,22 @@ impl Inventory {
                 .filter(|(name, group)| *name != "all" && group.parents.is_empty())
                 .map(|(name, _)| name.as_str())
                 .collect(),
-            _ => self.groups.get(group).into_iter().flat_map(|group| &group.children).map(String::as_str).collect(),
+            _ => self
+                .groups
+                .get(group)
+                .into_iter()
+                .flat_map(|group| &group.children)
+                .map(String::as_str)
+                .collect(),
         }
     }
 
     /// A group's hosts, those of the groups inside it too.
     pub fn members(&self, group: &str) -> IndexSet<HostId> {
-        let ungrouped = || self.listed().filter(|&host| self.groups_of(host) == ["ungrouped"]);
+        let ungrouped = || {
+            self.listed()
+                .filter(|&host| self.groups_of(host) == ["ungrouped"])
+        };
         let inside = |groups: Vec<_>| {
             self.closure(groups, |group| &group.children)
                 .into_iter()
@@ -226,16 +251,24 @@ impl Inventory {
                 .filter(|&host| !self.hosts[host].unlisted)
                 .collect(),
             "ungrouped" => ungrouped().collect(),
-            _ => {
-                inside(self.groups.get_key_value(group).map(|(name, _)| name.as_str()).into_iter().collect()).collect()
-            }
+            _ => inside(
+                self.groups
+                    .get_key_value(group)
+                    .map(|(name, _)| name.as_str())
+                    .into_iter()
+                    .collect(),
+            )
+            .collect(),
         }
     }
 
     /// `group_names`: sorted, and without `all`.
     pub fn groups_of(&self, host: HostId) -> Vec<&str> {
-        let own =
-            self.hosts[host].groups.iter().map(String::as_str).filter(|name| !["all", "ungrouped"].contains(name));
+        let own = self.hosts[host]
+            .groups
+            .iter()
+            .map(String::as_str)
+            .filter(|name| !["all", "ungrouped"].contains(name));
         let mut groups: Vec<&str> = self.with_ancestors(own).into_iter().collect();
         if groups.is_empty() && !self.hosts[host].unlisted {
             groups.push("ungrouped");
@@ -246,14 +279,39 @@ impl Inventory {
 
     /// `groups`.
     pub fn listing(&self) -> &Value {
-        let hosts = |group: &str| self.members(group).iter().map(|&host| self.name(host)).collect::<Value>();
-        self.listing.get_or_init(|| self.group_names().map(|group| (group, hosts(group))).collect::<Map>().into())
+        let hosts = |group: &str| {
+            self.members(group)
+                .iter()
+                .map(|&host| self.name(host))
+                .collect::<Value>()
+        };
+        self.listing.get_or_init(|| {
+            self.group_names()
+                .map(|group| (group, hosts(group)))
+                .collect::<Map>()
+                .into()
+        })
     }
 
     /// The start of a fresh reading of the sources: each host keeps its id, and is unlisted until one names it.
     pub fn emptied(&self) -> Inventory {
-        let hosts =
-            self.hosts.keys().map(|name| (name.clone(), Member { unlisted: true, ..Member::default() })).collect();
-        Inventory { hosts, playbook_folder: self.playbook_folder.clone(), ..Inventory::default() }
+        let hosts = self
+            .hosts
+            .keys()
+            .map(|name| {
+                (
+                    name.clone(),
+                    Member {
+                        unlisted: true,
+                        ..Member::default()
+                    },
+                )
+            })
+            .collect();
+        Inventory {
+            hosts,
+            playbook_folder: self.playbook_folder.clone(),
+            ..Inventory::default()
+        }
     }
 }

@@ -17,10 +17,19 @@ pub struct Node {
 impl Inventory {
     /// Makes sure that `localhost` can be named, as Ansible does when no source lists it.
     pub fn add_implicit_localhost(&mut self) {
-        let host = self.find(LOCALHOST).filter(|&host| !self.hosts[host].unlisted);
+        let host = self
+            .find(LOCALHOST)
+            .filter(|&host| !self.hosts[host].unlisted);
         if host.is_none() {
             let vars = map! { "ansible_connection" => Value::from("local").trusted() }.into();
-            self.hosts.insert(LOCALHOST.into(), Member { vars, unlisted: true, ..Member::default() });
+            self.hosts.insert(
+                LOCALHOST.into(),
+                Member {
+                    vars,
+                    unlisted: true,
+                    ..Member::default()
+                },
+            );
         }
     }
 
@@ -31,11 +40,21 @@ impl Inventory {
             return;
         }
         let host = listed.unwrap_or_else(|| {
-            self.add_host(LOCALHOST, &map! { "ansible_connection" => Value::from("local").trusted() })
+            self.add_host(
+                LOCALHOST,
+                &map! { "ansible_connection" => Value::from("local").trusted() },
+            )
         });
         let names = node.names.iter().map(String::as_str).chain([LOCALHOST]);
-        self.hosts[host].aliases = names.filter(|name| !self.hosts.contains_key(*name)).map(String::from).collect();
-        let both = node.node_type.as_ref().zip(node.env.as_ref()).map(|(node_type, env)| format!("{node_type}_{env}"));
+        self.hosts[host].aliases = names
+            .filter(|name| !self.hosts.contains_key(*name))
+            .map(String::from)
+            .collect();
+        let both = node
+            .node_type
+            .as_ref()
+            .zip(node.env.as_ref())
+            .map(|(node_type, env)| format!("{node_type}_{env}"));
         for (rank, group) in (1..).zip([&node.node_type, &node.env, &both]) {
             if let Some(group) = group {
                 self.join(host, group);

@@ -8,10 +8,19 @@ use crate::value::{Error, Result};
 
 impl Inventory {
     /// The hosts that `pattern` names, in order. `unmatched` hears of each term that names nothing.
-    pub fn select(&self, pattern: &str, unmatched: &mut dyn FnMut(&str)) -> Result<IndexSet<HostId>> {
-        let (narrowing, adding): (Vec<&str>, Vec<&str>) =
-            terms(pattern).into_iter().partition(|term| term.starts_with(['&', '!']));
-        let mut hosts = if adding.is_empty() && !narrowing.is_empty() { self.members("all") } else { IndexSet::new() };
+    pub fn select(
+        &self,
+        pattern: &str,
+        unmatched: &mut dyn FnMut(&str),
+    ) -> Result<IndexSet<HostId>> {
+        let (narrowing, adding): (Vec<&str>, Vec<&str>) = terms(pattern)
+            .into_iter()
+            .partition(|term| term.starts_with(['&', '!']));
+        let mut hosts = if adding.is_empty() && !narrowing.is_empty() {
+            self.members("all")
+        } else {
+            IndexSet::new()
+        };
         for term in adding {
             hosts.extend(self.subscripted(term, unmatched)?);
         }
@@ -23,16 +32,32 @@ impl Inventory {
     }
 
     fn subscripted(&self, term: &str, unmatched: &mut dyn FnMut(&str)) -> Result<IndexSet<HostId>> {
-        let subscript =
-            term.strip_suffix(']').and_then(|term| term.rsplit_once('[')).filter(|_| !term.starts_with('~'));
+        let subscript = term
+            .strip_suffix(']')
+            .and_then(|term| term.rsplit_once('['))
+            .filter(|_| !term.starts_with('~'));
         let bounds = subscript.and_then(|(name, inside)| {
             let (first, last) = inside.split_once(':').unwrap_or((inside, inside));
-            let bound = |text: &str, default| if text.is_empty() { Some(default) } else { text.parse::<isize>().ok() };
+            let bound = |text: &str, default| {
+                if text.is_empty() {
+                    Some(default)
+                } else {
+                    text.parse::<isize>().ok()
+                }
+            };
             Some((name, bound(first, 0)?, bound(last, -1)?))
         });
-        let Some((name, first, last)) = bounds else { return self.matching(term, unmatched) };
+        let Some((name, first, last)) = bounds else {
+            return self.matching(term, unmatched);
+        };
         let hosts = self.matching(name, unmatched)?;
-        let place = |index: isize| if index < 0 { index + hosts.len() as isize } else { index };
+        let place = |index: isize| {
+            if index < 0 {
+                index + hosts.len() as isize
+            } else {
+                index
+            }
+        };
         Ok((0..)
             .zip(&hosts)
             .filter(|(index, _)| (place(first)..=place(last)).contains(index))
@@ -45,8 +70,12 @@ impl Inventory {
             let regex = template::regex(&format!("^(?:{regex})"))?;
             Box::new(move |name| regex.is_match(name).unwrap_or(false))
         } else if term.contains(['*', '?', '[']) {
-            let glob = glob::Pattern::new(term)
-                .map_err(|cause| Error::new(format!("the host pattern '{term}' is invalid: {}", cause.msg)))?;
+            let glob = glob::Pattern::new(term).map_err(|cause| {
+                Error::new(format!(
+                    "the host pattern '{term}' is invalid: {}",
+                    cause.msg
+                ))
+            })?;
             Box::new(move |name| glob.matches(name))
         } else if self.groups.contains_key(term) {
             return Ok(self.members(term));
@@ -58,10 +87,15 @@ impl Inventory {
             return Ok(host.into_iter().collect());
         };
         let groups: Vec<&str> = self.group_names().filter(|name| is_match(name)).collect();
-        let named = self
-            .listed()
-            .filter(|&host| is_match(self.name(host)) || self.hosts[host].aliases.iter().any(|alias| is_match(alias)));
-        let hosts: IndexSet<HostId> = groups.iter().flat_map(|group| self.members(group)).chain(named).collect();
+        let named = self.listed().filter(|&host| {
+            is_match(self.name(host))
+                || self.hosts[host].aliases.iter().any(|alias| is_match(alias))
+        });
+        let hosts: IndexSet<HostId> = groups
+            .iter()
+            .flat_map(|group| self.members(group))
+            .chain(named)
+            .collect();
         if hosts.is_empty() && groups.is_empty() {
             unmatched(term);
         }
@@ -78,7 +112,14 @@ fn terms(pattern: &str) -> Vec<&str> {
     };
     let terms: Vec<&str> = match pattern.trim() {
         pattern if pattern.contains(',') => return pattern.split(',').flat_map(terms).collect(),
-        pattern if pattern.trim_start_matches(['&', '!']).parse::<std::net::Ipv6Addr>().is_ok() => vec![pattern],
+        pattern
+            if pattern
+                .trim_start_matches(['&', '!'])
+                .parse::<std::net::Ipv6Addr>()
+                .is_ok() =>
+        {
+            vec![pattern]
+        }
         pattern => pattern.split(is_separator).collect(),
     };
     terms.into_iter().filter(|term| !term.is_empty()).collect()

@@ -10,8 +10,9 @@ use crate::value::secrecy::{Naming, grade_decrypted};
 use crate::value::{Error, ErrorKind, Map, Origin, Result, SourceFile, Value};
 use crate::vars::{Files, Layers, PlainScope, Vars};
 
-const IGNORED_ENDINGS: [&str; 12] =
-    ["~", ".bak", ".cfg", ".md", ".orig", ".pyc", ".pyo", ".retry", ".rpm", ".rst", ".swp", ".txt"];
+const IGNORED_ENDINGS: [&str; 12] = [
+    "~", ".bak", ".cfg", ".md", ".orig", ".pyc", ".pyo", ".retry", ".rpm", ".rst", ".swp", ".txt",
+];
 const IGNORED_NAMES: [&str; 3] = ["group_vars", "host_vars", "vars_plugins"];
 
 /// What reading a source needs.
@@ -25,11 +26,19 @@ pub struct Sources<'a> {
 
 impl Sources<'_> {
     pub(super) fn scope<'s>(&'s self, layers: &'s Layers) -> PlainScope<'s> {
-        PlainScope { layers, files: self.files, settings: self.settings, search_path: vec![self.directory.into()] }
+        PlainScope {
+            layers,
+            files: self.files,
+            settings: self.settings,
+            search_path: vec![self.directory.into()],
+        }
     }
 
     fn enables(&self, plugin: &str) -> bool {
-        let mut enabled = self.settings.list(Setting::InventoryEnabled, ',').peekable();
+        let mut enabled = self
+            .settings
+            .list(Setting::InventoryEnabled, ',')
+            .peekable();
         enabled.peek().is_none() || enabled.any(|name| name.rsplit('.').next() == Some(plugin))
     }
 }
@@ -40,15 +49,25 @@ impl Inventory {
         self.merge = sources.files.merge;
         let path = sources.directory.join(host.expand(source));
         if host.exists(&path) {
-            let folder = if host.is_dir(&path) { &path } else { path.parent().unwrap_or(&path) };
+            let folder = if host.is_dir(&path) {
+                &path
+            } else {
+                path.parent().unwrap_or(&path)
+            };
             self.folders.push(folder.into());
             return self.read_path(&path, sources);
         }
         if !source.contains(',') {
             let hint = "name a file or a folder, or end a list of hosts with a comma";
-            return Err(Error::io("read the inventory", &path)(nix::errno::Errno::ENOENT).hint(hint));
+            return Err(
+                Error::io("read the inventory", &path)(nix::errno::Errno::ENOENT).hint(hint),
+            );
         }
-        for entry in source.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
+        for entry in source
+            .split(',')
+            .map(str::trim)
+            .filter(|entry| !entry.is_empty())
+        {
             let (hosts, vars) = names::expand(entry)?;
             self.add_hosts(&hosts, &vars, "ungrouped", &Map::new());
         }
@@ -63,30 +82,41 @@ impl Inventory {
                     && !IGNORED_NAMES.contains(&name)
                     && !IGNORED_ENDINGS.iter().any(|ending| name.ends_with(ending))
             };
-            let entries = host.list(path)?.into_iter().filter(|entry| counts(&entry.path().to_string_lossy()));
-            return entries.into_iter().try_for_each(|entry| self.read_path(&path.join(entry.path()), sources));
+            let entries = host
+                .list(path)?
+                .into_iter()
+                .filter(|entry| counts(&entry.path().to_string_lossy()));
+            return entries
+                .into_iter()
+                .try_for_each(|entry| self.read_path(&path.join(entry.path()), sources));
         }
-        self.read_file(path, sources).map_err(|error| error.at(Origin::of(path)))
+        self.read_file(path, sources)
+            .map_err(|error| error.at(Origin::of(path)))
     }
 
     fn read_file(&mut self, path: &Path, sources: &Sources) -> Result<()> {
         let common = map! { "inventory_file" => path, "inventory_dir" => path.parent() };
         let start = Host::local().read_range(path, 0, 4)?;
-        let is_program =
-            (start.starts_with(b"#!") || start == b"\x7fELF") && Host::local().can_access(path, libc::X_OK)?;
+        let is_program = (start.starts_with(b"#!") || start == b"\x7fELF")
+            && Host::local().can_access(path, libc::X_OK)?;
         let name = path.to_string_lossy();
-        let extension =
-            Path::new(name.strip_suffix(".age").unwrap_or(&name)).extension().and_then(|extension| extension.to_str());
+        let extension = Path::new(name.strip_suffix(".age").unwrap_or(&name))
+            .extension()
+            .and_then(|extension| extension.to_str());
         sources.files.forget(path);
         let document = match extension {
             _ if is_program => None,
             Some("yml" | "yaml" | "json") => Some(sources.files.load(path)?),
             None => sources.files.load(path).ok().filter(|document| {
-                document.as_map().is_some_and(|groups| groups.keys().all(|name| !name.text().contains(['=', ' '])))
+                document.as_map().is_some_and(|groups| {
+                    groups.keys().all(|name| !name.text().contains(['=', ' ']))
+                })
             }),
             Some(_) => None,
         };
-        let plugin = document.as_ref().and_then(|document| document.get("plugin")?.as_str());
+        let plugin = document
+            .as_ref()
+            .and_then(|document| document.get("plugin")?.as_str());
         let kind = match (plugin, extension) {
             _ if is_program => "script",
             (Some(plugin), _) => plugin.rsplit('.').next().unwrap_or(plugin),
@@ -95,8 +125,10 @@ impl Inventory {
             _ => "ini",
         };
         if !(sources.enables(kind) || (plugin.is_some() && sources.enables("auto"))) {
-            return Err(Error::new(format!("this inventory needs the plugin '{kind}', which is not enabled"))
-                .hint("add it to enable_plugins in ansible.cfg"));
+            return Err(Error::new(format!(
+                "this inventory needs the plugin '{kind}', which is not enabled"
+            ))
+            .hint("add it to enable_plugins in ansible.cfg"));
         }
         match (kind, &document) {
             ("script", None) => self.read_script(path, &common),
@@ -109,8 +141,12 @@ impl Inventory {
                 if kind == "ini" {
                     return self.read_ini(&text, SourceFile::new(path), plain.secret, &common);
                 }
-                let groups = toml::from_str::<Value>(&text)
-                    .map_err(|cause| Error::of(ErrorKind::Parse, format!("invalid TOML: {}", cause.message())))?;
+                let groups = toml::from_str::<Value>(&text).map_err(|cause| {
+                    Error::of(
+                        ErrorKind::Parse,
+                        format!("invalid TOML: {}", cause.message()),
+                    )
+                })?;
                 self.read_groups(
                     &if plain.secret {
                         grade_decrypted(groups.trusted(), Naming::Unknown, true)
@@ -121,8 +157,11 @@ impl Inventory {
                     &common,
                 )
             }
-            _ => Err(Error::of(ErrorKind::Parse, format!("haler has no inventory plugin '{kind}'"))
-                .hint("an inventory script that prints the same hosts works")),
+            _ => Err(Error::of(
+                ErrorKind::Parse,
+                format!("haler has no inventory plugin '{kind}'"),
+            )
+            .hint("an inventory script that prints the same hosts works")),
         }
     }
 

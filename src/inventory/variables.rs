@@ -24,7 +24,11 @@ impl Inventory {
 
     /// Only this host's files are opened, and only now: a web node never needs the key to the db's.
     pub fn variables(&self, host: HostId, files: &Files) -> Result<&Layers> {
-        self.hosts[host].layers.get_or_init(|| self.read_variables(host, files)).as_ref().map_err(Clone::clone)
+        self.hosts[host]
+            .layers
+            .get_or_init(|| self.read_variables(host, files))
+            .as_ref()
+            .map_err(Clone::clone)
     }
 
     /// Those that the sources themselves set.
@@ -39,18 +43,29 @@ impl Inventory {
         let mut layers = Layers::new(files.merge);
         let groups = self.groups_by_precedence(host);
         self.add_inline_variables(host, &mut layers);
-        let host_names: Vec<&str> =
-            [self.name(host)].into_iter().chain(self.hosts[host].aliases.iter().map(String::as_str)).collect();
+        let host_names: Vec<&str> = [self.name(host)]
+            .into_iter()
+            .chain(self.hosts[host].aliases.iter().map(String::as_str))
+            .collect();
         let kinds = [
             ("group_vars", Level::GroupVarsAll, &groups[..1]),
             ("group_vars", Level::GroupVars, &groups[1..]),
             ("host_vars", Level::HostVars, &host_names),
         ];
         for (kind, level, names) in kinds {
-            let folders = self.folders.iter().chain(&self.playbook_folder).map(|folder| folder.join(kind));
+            let folders = self
+                .folders
+                .iter()
+                .chain(&self.playbook_folder)
+                .map(|folder| folder.join(kind));
             for folder in folders.filter(|folder| Host::local().is_dir(folder)) {
                 for name in names.iter().filter(|name| !name.contains('/')) {
-                    layers.add(level, &files.named(&folder, name, &VARS_EXTENSIONS)?.unwrap_or_default());
+                    layers.add(
+                        level,
+                        &files
+                            .named(&folder, name, &VARS_EXTENSIONS)?
+                            .unwrap_or_default(),
+                    );
                 }
             }
         }
@@ -67,7 +82,11 @@ impl Inventory {
             (
                 group.rank,
                 self.depth(name, &mut depths),
-                group.vars.get("ansible_group_priority").and_then(Value::to_int).unwrap_or(1),
+                group
+                    .vars
+                    .get("ansible_group_priority")
+                    .and_then(Value::to_int)
+                    .unwrap_or(1),
             )
         });
         groups.insert(0, "all");
@@ -78,7 +97,12 @@ impl Inventory {
         if let Some(&depth) = known.get(group) {
             return depth;
         }
-        let depth = self.groups[group].parents.iter().map(|parent| self.depth(parent, known) + 1).max().unwrap_or(0);
+        let depth = self.groups[group]
+            .parents
+            .iter()
+            .map(|parent| self.depth(parent, known) + 1)
+            .max()
+            .unwrap_or(0);
         known.insert(group, depth);
         depth
     }

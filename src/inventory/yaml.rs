@@ -10,11 +10,15 @@ impl Inventory {
         for (name, group) in entries(groups)? {
             let name = name.text();
             if name != "all" {
-                self.nest(&name, parent).map_err(|error| error.at(group.origin()))?;
+                self.nest(&name, parent)
+                    .map_err(|error| error.at(group.origin()))?;
             }
             if !group.is_null() && group.as_map().is_none() {
-                return Err(Error::parse(format!("the group '{name}' must be a mapping"), group.origin())
-                    .hint("its keys are hosts, vars and children"));
+                return Err(Error::parse(
+                    format!("the group '{name}' must be a mapping"),
+                    group.origin(),
+                )
+                .hint("its keys are hosts, vars and children"));
             }
             for (key, value) in group.as_map().into_iter().flatten() {
                 match &*key.text() {
@@ -22,8 +26,8 @@ impl Inventory {
                     "children" => self.read_groups(value, &name, common)?,
                     "hosts" => {
                         for (pattern, own) in entries(value)? {
-                            let (hosts, mut vars) =
-                                names::expand(&pattern.text()).map_err(|error| error.at(pattern.origin()))?;
+                            let (hosts, mut vars) = names::expand(&pattern.text())
+                                .map_err(|error| error.at(pattern.origin()))?;
                             vars.update(&*as_vars(&own, "a host's entry")?);
                             self.add_hosts(&hosts, &vars, &name, common);
                         }
@@ -43,9 +47,13 @@ impl Inventory {
 fn entries(value: &Value) -> Result<Vec<(Value, Value)>> {
     let bare = |name: &Value| match name.as_str() {
         Some(_) => Ok((name.clone(), Value::NULL)),
-        None => Err(Error::parse("invalid inventory: expected a mapping of names", name.origin())),
+        None => Err(Error::parse(
+            "invalid inventory: expected a mapping of names",
+            name.origin(),
+        )),
     };
-    value
-        .as_map()
-        .map_or_else(|| value.one_or_many().iter().map(bare).collect(), |map| Ok(map.clone().into_iter().collect()))
+    value.as_map().map_or_else(
+        || value.one_or_many().iter().map(bare).collect(),
+        |map| Ok(map.clone().into_iter().collect()),
+    )
 }

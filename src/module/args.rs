@@ -19,7 +19,11 @@ impl Module {
             return Err(unknown);
         }
         let values = bind(self.params.iter(), &given, expand)?;
-        let args = Args { module: self, values, given };
+        let args = Args {
+            module: self,
+            values,
+            given,
+        };
         for rule in self.rules {
             args.obey(rule)?;
         }
@@ -29,14 +33,20 @@ impl Module {
     /// All that is wrong with the arguments as they are written, their templates aside.
     /// With `complete`, no others will be added to them.
     pub fn faults(&self, given: &Map, complete: bool) -> Vec<Error> {
-        let fault = |param: &'static Param| match given.iter().find(|(name, _)| param.is_called(&name.text())) {
+        let fault = |param: &'static Param| match given
+            .iter()
+            .find(|(name, _)| param.is_called(&name.text()))
+        {
             Some((_, value)) if value.is_lazy() || value.is_null() => None,
-            Some((_, value)) => checked(param, value, &str::to_owned).err().map(|error| error.at(value.origin())),
-            None => {
-                (complete && param.required).then(|| Error::new(format!("missing required arguments: {}", param.name)))
-            }
+            Some((_, value)) => checked(param, value, &str::to_owned)
+                .err()
+                .map(|error| error.at(value.origin())),
+            None => (complete && param.required)
+                .then(|| Error::new(format!("missing required arguments: {}", param.name))),
         };
-        self.unknown_parameters(given).chain(self.params.iter().filter_map(fault)).collect()
+        self.unknown_parameters(given)
+            .chain(self.params.iter().filter_map(fault))
+            .collect()
     }
 
     /// An error for each parameter that the module does not take.
@@ -46,27 +56,42 @@ impl Module {
                 || (name == FREE_FORM && self.free_form != FreeForm::None)
                 || self.params.iter().any(|param| param.is_called(name))
         };
-        given.keys().filter(move |key| !takes(&key.text())).map(|key| match key.as_str() {
-            Some(FREE_FORM) => Error::new(format!("{} takes no free-form argument", self.name))
-                .hint("write each argument as key=value"),
-            _ => Error::new(format!(
-                "Unsupported parameters for ({name}) module: {0}. It is not a valid option",
-                key.text(),
-                name = self.name
-            ))
-            .at(key.origin())
-            .hint(format!("`haler doc {}` lists its parameters", self.short_name()))
-            .suggest(&key.text(), self.params.iter().map(|param| param.name)),
-        })
+        given
+            .keys()
+            .filter(move |key| !takes(&key.text()))
+            .map(|key| match key.as_str() {
+                Some(FREE_FORM) => Error::new(format!("{} takes no free-form argument", self.name))
+                    .hint("write each argument as key=value"),
+                _ => Error::new(format!(
+                    "Unsupported parameters for ({name}) module: {0}. It is not a valid option",
+                    key.text(),
+                    name = self.name
+                ))
+                .at(key.origin())
+                .hint(format!(
+                    "`haler doc {}` lists its parameters",
+                    self.short_name()
+                ))
+                .suggest(&key.text(), self.params.iter().map(|param| param.name)),
+            })
     }
 }
 
-fn bind(params: impl Iterator<Item = &'static Param>, given: &Map, expand: &dyn Fn(&str) -> String) -> Result<Map> {
+fn bind(
+    params: impl Iterator<Item = &'static Param>,
+    given: &Map,
+    expand: &dyn Fn(&str) -> String,
+) -> Result<Map> {
     let mut values = Map::new();
     let mut missing = Vec::new();
     for param in params {
         // As in Ansible, an alias beats the main name.
-        let spelled = param.aliases.iter().rev().chain([&param.name]).find_map(|name| given.get(*name));
+        let spelled = param
+            .aliases
+            .iter()
+            .rev()
+            .chain([&param.name])
+            .find_map(|name| given.get(*name));
         let default = || param.default.map(Value::from);
         let value = match spelled {
             Some(null)
@@ -76,12 +101,16 @@ fn bind(params: impl Iterator<Item = &'static Param>, given: &Map, expand: &dyn 
             {
                 Some("".into())
             }
-            spelled => spelled.filter(|value| !value.is_null()).cloned().or_else(default),
+            spelled => spelled
+                .filter(|value| !value.is_null())
+                .cloned()
+                .or_else(default),
         };
         match value {
-            Some(value) => {
-                values.set(param.name, checked(param, &value, expand).map_err(|error| error.at(value.origin()))?)
-            }
+            Some(value) => values.set(
+                param.name,
+                checked(param, &value, expand).map_err(|error| error.at(value.origin()))?,
+            ),
             None if param.required => missing.push(param.name),
             None => {}
         }
@@ -102,29 +131,51 @@ fn checked(param: &'static Param, given: &Value, expand: &dyn Fn(&str) -> String
         );
     };
     // YAML has turned a choice such as `yes` or `off` into a boolean.
-    if let Some(choice) = given
-        .as_bool()
-        .and_then(|flag| param.choices.iter().find(|choice| Value::from(**choice).to_bool() == Some(flag)))
-    {
-        value = param.kind.convert(&(*choice).into(), expand).unwrap_or(value);
+    if let Some(choice) = given.as_bool().and_then(|flag| {
+        param
+            .choices
+            .iter()
+            .find(|choice| Value::from(**choice).to_bool() == Some(flag))
+    }) {
+        value = param
+            .kind
+            .convert(&(*choice).into(), expand)
+            .unwrap_or(value);
     }
-    if let Some(wrong) =
-        value.one_or_many().iter().find(|item| !param.choices.is_empty() && !param.choices.contains(&&*item.text()))
+    if let Some(wrong) = value
+        .one_or_many()
+        .iter()
+        .find(|item| !param.choices.is_empty() && !param.choices.contains(&&*item.text()))
     {
-        bail!("value of {name} must be one of: {}, got: {}", param.choices.join(", "), wrong.masked().text());
+        bail!(
+            "value of {name} must be one of: {}, got: {}",
+            param.choices.join(", "),
+            wrong.masked().text()
+        );
     }
     if !param.options.is_empty() {
         let options = |item: &Value| {
             let given = item.as_map().cloned().unwrap_or_default();
-            match given.keys().find(|key| !param.options.iter().any(|option| option.is_called(&key.text()))) {
-                Some(unknown) => bail!("Unsupported parameters found in {name}: {}", unknown.text()),
+            match given.keys().find(|key| {
+                !param
+                    .options
+                    .iter()
+                    .any(|option| option.is_called(&key.text()))
+            }) {
+                Some(unknown) => {
+                    bail!("Unsupported parameters found in {name}: {}", unknown.text())
+                }
                 None => bind(param.options.iter(), &given, expand).map(Value::from),
             }
         };
         value = if param.kind == Kind::Dict {
             options(&value)?
         } else {
-            value.one_or_many().iter().map(options).collect::<Result<_>>()?
+            value
+                .one_or_many()
+                .iter()
+                .map(options)
+                .collect::<Result<_>>()?
         };
     }
     Ok(value.secret_if(param.secret))
@@ -134,10 +185,17 @@ impl Args {
     fn obey(&self, rule: &Rule) -> Result<()> {
         let count = |names: &[&str]| names.iter().filter(|name| self.is_given(name)).count();
         let missing = |names: &[&str]| {
-            names.iter().filter(|name| self.get(name).is_none()).copied().collect::<Vec<_>>().join(", ")
+            names
+                .iter()
+                .filter(|name| self.get(name).is_none())
+                .copied()
+                .collect::<Vec<_>>()
+                .join(", ")
         };
-        let has_value =
-            |name, wanted: &str| self.get(name).is_some_and(|value| value.text().eq_ignore_ascii_case(wanted));
+        let has_value = |name, wanted: &str| {
+            self.get(name)
+                .is_some_and(|value| value.text().eq_ignore_ascii_case(wanted))
+        };
         match *rule {
             Rule::Exclusive(names) if count(names) > 1 => {
                 bail!("parameters are mutually exclusive: {}", names.join("|"))
@@ -148,11 +206,19 @@ impl Args {
             Rule::Together(names) if count(names) > 0 && !missing(names).is_empty() => {
                 bail!("parameters are required together: {}", names.join(", "))
             }
-            Rule::RequiredIf(name, value, names) if has_value(name, value) && !missing(names).is_empty() => {
-                bail!("{name} is {value} but all of the following are missing: {}", missing(names))
+            Rule::RequiredIf(name, value, names)
+                if has_value(name, value) && !missing(names).is_empty() =>
+            {
+                bail!(
+                    "{name} is {value} but all of the following are missing: {}",
+                    missing(names)
+                )
             }
             Rule::RequiredBy(name, names) if self.is_given(name) && !missing(names).is_empty() => {
-                bail!("missing parameter(s) required by '{name}': {}", missing(names))
+                bail!(
+                    "missing parameter(s) required by '{name}': {}",
+                    missing(names)
+                )
             }
             _ => Ok(()),
         }
@@ -167,19 +233,36 @@ impl Args {
     pub fn undeclared(&self) -> Map {
         self.given
             .iter()
-            .filter(|(name, _)| !self.module.params.iter().any(|param| param.is_called(&name.text())))
+            .filter(|(name, _)| {
+                !self
+                    .module
+                    .params
+                    .iter()
+                    .any(|param| param.is_called(&name.text()))
+            })
             .collect()
     }
 
     /// Whether the task itself set the parameter, under any of its names.
     pub fn is_given(&self, name: &str) -> bool {
-        let aliases = self.module.params.iter().find(|param| param.name == name).map_or(&[][..], |param| param.aliases);
-        aliases.iter().chain([&name]).any(|name| self.given.get(*name).is_some_and(|value| !value.is_null()))
+        let aliases = self
+            .module
+            .params
+            .iter()
+            .find(|param| param.name == name)
+            .map_or(&[][..], |param| param.aliases);
+        aliases
+            .iter()
+            .chain([&name])
+            .any(|name| self.given.get(*name).is_some_and(|value| !value.is_null()))
     }
 
     /// Whether any argument holds a credential.
     pub fn hold_secret(&self) -> bool {
-        self.values.values().chain(self.given.values()).any(Value::holds_credential)
+        self.values
+            .values()
+            .chain(self.given.values())
+            .any(Value::holds_credential)
     }
 
     pub fn values(&self) -> &Map {

@@ -22,7 +22,10 @@ pub struct Context<'a> {
 impl Context<'_> {
     /// Hands the work to another module, as `package` does.
     pub fn call(&self, module: &'static Module, arguments: Map) -> Result<Outcome> {
-        (module.run)(&module.bind(arguments, &|path| self.host.expand(path))?, self)
+        (module.run)(
+            &module.bind(arguments, &|path| self.host.expand(path))?,
+            self,
+        )
     }
 
     pub fn warn(&self, warning: impl Into<String>) {

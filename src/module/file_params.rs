@@ -48,7 +48,9 @@ impl FileParams<'_> {
 
     pub fn attributes(&self) -> Result<Attributes> {
         let text = |text: Option<&str>| text.filter(|text| !text.is_empty()).map(String::from);
-        let mode = self.mode.filter(|mode| !matches!(mode.as_str(), Some("preserve" | "")));
+        let mode = self
+            .mode
+            .filter(|mode| !matches!(mode.as_str(), Some("preserve" | "")));
         Ok(Attributes {
             owner: text(self.owner),
             group: text(self.group),
@@ -60,19 +62,29 @@ impl FileParams<'_> {
 
     /// A write with these attributes.
     pub fn write<'w>(&self, path: &'w Path, content: Content<'w>) -> Result<Write<'w>> {
-        Ok(Write { attributes: self.attributes()?, unsafe_writes: self.unsafe_writes, ..Write::new(path, content) })
+        Ok(Write {
+            attributes: self.attributes()?,
+            unsafe_writes: self.unsafe_writes,
+            ..Write::new(path, content)
+        })
     }
 }
 
 impl<'a> Safeguards<'a> {
     pub fn guard(&self, write: Write<'a>) -> Write<'a> {
-        Write { backup: self.backup, validate: self.validate.filter(|command| !command.is_empty()), ..write }
+        Write {
+            backup: self.backup,
+            validate: self.validate.filter(|command| !command.is_empty()),
+            ..write
+        }
     }
 }
 
 /// `owner`, `mode`, `state` and the like; nothing when the path does not exist.
 pub fn describe(host: &Host, path: &Path) -> Result<Map> {
-    let Some(stat) = host.lstat(path)? else { return Ok(Map::new()) };
+    let Some(stat) = host.lstat(path)? else {
+        return Ok(Map::new());
+    };
     let uid = stat.uid.to_string();
     let gid = stat.gid.to_string();
     let mut described = map! {

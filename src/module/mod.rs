@@ -21,7 +21,9 @@ pub mod prelude {
 
     pub(crate) use super::file_params::FileParams;
     pub use super::typed::Presence;
-    pub use super::{Context, Effect, FileWork, FreeForm, Kind, Module, Outcome, Param, Rule, file_params};
+    pub use super::{
+        Context, Effect, FileWork, FreeForm, Kind, Module, Outcome, Param, Rule, file_params,
+    };
     pub use crate::change::{Attributes, Content, Mode, Part, Probe, Reversal, Undo, Write};
     pub use crate::system::{Command, Host};
     pub use crate::value::{Error, Map, Result, Value};
@@ -130,35 +132,59 @@ impl Module {
     }
 
     pub const fn on_controller(self) -> Module {
-        Module { on_controller: true, ..self }
+        Module {
+            on_controller: true,
+            ..self
+        }
     }
 
     pub const fn networked(self) -> Module {
-        Module { networked: true, ..self }
+        Module {
+            networked: true,
+            ..self
+        }
     }
 
     pub const fn runs_remotely(self) -> Module {
-        Module { runs_remotely: true, ..self }
+        Module {
+            runs_remotely: true,
+            ..self
+        }
     }
 
     pub const fn runs_once(self) -> Module {
-        Module { runs_once: true, ..self }
+        Module {
+            runs_once: true,
+            ..self
+        }
     }
 
     pub const fn changes_accounts(self) -> Module {
-        Module { changes_accounts: true, ..self }
+        Module {
+            changes_accounts: true,
+            ..self
+        }
     }
 
     pub const fn gathers_facts(self) -> Module {
-        Module { gathers_facts: true, ..self }
+        Module {
+            gathers_facts: true,
+            ..self
+        }
     }
 
     pub const fn uses_package_manager(self) -> Module {
-        Module { uses_package_manager: true, ..self }
+        Module {
+            uses_package_manager: true,
+            ..self
+        }
     }
 
     pub const fn renders_source(self) -> Module {
-        Module { renders_source: true, ..self }
+        Module {
+            renders_source: true,
+            ..self
+        }
     }
 
     pub const fn file_work(self, file_work: FileWork) -> Module {
@@ -167,7 +193,9 @@ impl Module {
 
     /// Whether the argument is handed over untemplated.
     pub fn takes_expression(&self, name: &str) -> bool {
-        self.params.iter().any(|param| param.kind == Kind::Expression && param.is_called(name))
+        self.params
+            .iter()
+            .any(|param| param.kind == Kind::Expression && param.is_called(name))
     }
 
     /// The name without its collection.

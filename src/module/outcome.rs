@@ -45,12 +45,18 @@ impl Outcome {
     }
 
     pub fn skipped(reason: impl Into<Value>) -> Outcome {
-        Outcome { skipped: true, ..Outcome::new() }.with("msg", reason)
+        Outcome {
+            skipped: true,
+            ..Outcome::new()
+        }
+        .with("msg", reason)
     }
 
     /// Returns them as `ansible_facts`, and sets them.
     pub fn facts(facts: Map) -> Outcome {
-        Outcome::new().with("ansible_facts", facts.clone()).effect(Effect::Facts(facts))
+        Outcome::new()
+            .with("ansible_facts", facts.clone())
+            .effect(Effect::Facts(facts))
     }
 
     pub fn with(mut self, field: &str, value: impl Into<Value>) -> Outcome {
@@ -72,11 +78,17 @@ impl Outcome {
     }
 
     pub fn changed(self, changed: bool) -> Outcome {
-        Outcome { changed: Some(changed), ..self }
+        Outcome {
+            changed: Some(changed),
+            ..self
+        }
     }
 
     pub fn shown(self) -> Outcome {
-        Outcome { shown: true, ..self }
+        Outcome {
+            shown: true,
+            ..self
+        }
     }
 
     pub fn effect(mut self, effect: Effect) -> Outcome {
@@ -87,6 +99,9 @@ impl Outcome {
 
 impl From<Map> for Outcome {
     fn from(fields: Map) -> Outcome {
-        Outcome { fields, ..Outcome::new() }
+        Outcome {
+            fields,
+            ..Outcome::new()
+        }
     }
 }

@@ -86,11 +86,18 @@ impl Param {
     }
 
     pub const fn required(self) -> Param {
-        Param { required: true, ..self }
+        Param {
+            required: true,
+            ..self
+        }
     }
 
     pub const fn default(self, default: &'static str) -> Param {
-        Param { default: Some(default), required: false, ..self }
+        Param {
+            default: Some(default),
+            required: false,
+            ..self
+        }
     }
 
     pub const fn choices(self, choices: &'static [&'static str]) -> Param {
@@ -98,7 +105,10 @@ impl Param {
     }
 
     pub const fn secret(self) -> Param {
-        Param { secret: true, ..self }
+        Param {
+            secret: true,
+            ..self
+        }
     }
 
     pub const fn options(self, options: &'static [Param]) -> Param {
@@ -136,20 +146,28 @@ impl Kind {
             (Kind::Bool, _) => value.to_bool()?.into(),
             (Kind::Int, _) => value.to_int()?.into(),
             (Kind::Float, _) => value.to_float()?.into(),
-            (Kind::List(item), Data::List(items)) => {
-                items.iter().map(|one| item.convert(one, expand)).collect::<Option<_>>()?
-            }
-            (Kind::List(item), Data::Str(text)) => {
-                text.split(',').map(|one| item.convert(&one.into(), expand)).collect::<Option<_>>()?
-            }
+            (Kind::List(item), Data::List(items)) => items
+                .iter()
+                .map(|one| item.convert(one, expand))
+                .collect::<Option<_>>()?,
+            (Kind::List(item), Data::Str(text)) => text
+                .split(',')
+                .map(|one| item.convert(&one.into(), expand))
+                .collect::<Option<_>>()?,
             (Kind::List(_), Data::Map(_) | Data::Null) => return None,
             (Kind::List(item), _) => vec![item.convert(&value.text().into(), expand)?].into(),
             (Kind::Dict, Data::Str(text)) if text.starts_with('{') => {
                 json::parse(text).or_else(|_| yaml::parse(text)).ok()?
             }
             (Kind::Dict, Data::Str(text)) => {
-                let pairs = key_values(&text.replace(", ", " ").replace(',', " ").into(), FreeForm::None).ok();
-                pairs.filter(|pairs| !pairs.is_empty() && !pairs.contains_key(FREE_FORM))?.into()
+                let pairs = key_values(
+                    &text.replace(", ", " ").replace(',', " ").into(),
+                    FreeForm::None,
+                )
+                .ok();
+                pairs
+                    .filter(|pairs| !pairs.is_empty() && !pairs.contains_key(FREE_FORM))?
+                    .into()
             }
             (Kind::Dict, _) => return None,
         };

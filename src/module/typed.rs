@@ -115,7 +115,9 @@ macro_rules! choices {
 #[macro_export]
 macro_rules! module {
     ($name:literal, $summary:literal, $params:ident, $run:ident $(,)?) => {
-        $crate::module::Module::new($name, $summary, $params::TABLE, |args, cx| $run(&$params::of(args), cx))
+        $crate::module::Module::new($name, $summary, $params::TABLE, |args, cx| {
+            $run(&$params::of(args), cx)
+        })
     };
 }
 
@@ -177,12 +179,20 @@ impl<'a, T: Argument<'a>> Argument<'a> for Vec<T> {
     const IS_REQUIRED: bool = false;
 
     fn read(value: Option<&'a Value>) -> Vec<T> {
-        value.map_or(&[][..], Value::one_or_many).iter().map(|item| T::read(Some(item))).collect()
+        value
+            .map_or(&[][..], Value::one_or_many)
+            .iter()
+            .map(|item| T::read(Some(item)))
+            .collect()
     }
 }
 
 pub const fn declare<'a, T: Argument<'a>>(field: &'static str, doc: &'static str) -> Param {
-    Param { required: T::IS_REQUIRED, choices: T::CHOICES, ..Param::new(name_of(field), T::KIND, doc.trim_ascii()) }
+    Param {
+        required: T::IS_REQUIRED,
+        choices: T::CHOICES,
+        ..Param::new(name_of(field), T::KIND, doc.trim_ascii())
+    }
 }
 
 /// A field's name without the `r#` of a keyword, or the `_` of one that is never read.
@@ -205,7 +215,11 @@ pub const fn join<const COUNT: usize>(mut tables: &[&[Param]]) -> [Param; COUNT]
     let mut all = [Param::new("", Kind::Raw, ""); COUNT];
     let mut filled = 0;
     while let [first, rest @ ..] = tables {
-        all.split_at_mut(filled).1.split_at_mut(first.len()).0.copy_from_slice(first);
+        all.split_at_mut(filled)
+            .1
+            .split_at_mut(first.len())
+            .0
+            .copy_from_slice(first);
         filled += first.len();
         tables = rest;
     }

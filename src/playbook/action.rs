@@ -44,9 +44,18 @@ impl Meta {
     ];
 
     pub fn named(name: &Value) -> Result<Meta> {
-        let error = || Error::parse(format!("invalid meta action requested: {}", name.text()), name.origin());
-        let found = Meta::ALL.iter().find(|(known, _)| name.as_str() == Some(known));
-        found.map(|(_, meta)| *meta).ok_or_else(|| error().suggest(&name.text(), Meta::ALL.map(|(name, _)| name)))
+        let error = || {
+            Error::parse(
+                format!("invalid meta action requested: {}", name.text()),
+                name.origin(),
+            )
+        };
+        let found = Meta::ALL
+            .iter()
+            .find(|(known, _)| name.as_str() == Some(known));
+        found
+            .map(|(_, meta)| *meta)
+            .ok_or_else(|| error().suggest(&name.text(), Meta::ALL.map(|(name, _)| name)))
     }
 }
 
@@ -70,7 +79,9 @@ impl Action {
 
 /// A name without `ansible.builtin.` or `ansible.legacy.`.
 pub(super) fn plain(name: &str) -> &str {
-    name.strip_prefix("ansible.builtin.").or_else(|| name.strip_prefix("ansible.legacy.")).unwrap_or(name)
+    name.strip_prefix("ansible.builtin.")
+        .or_else(|| name.strip_prefix("ansible.legacy."))
+        .unwrap_or(name)
 }
 
 pub(super) struct Call {
@@ -87,27 +98,35 @@ impl Call {
                 || key.text().starts_with("with_")
                 || key.as_str() == Some("static")
         };
-        let explicit = ["action", "local_action"].iter().filter_map(|key| entry.get(*key)).map(explicit);
+        let explicit = ["action", "local_action"]
+            .iter()
+            .filter_map(|key| entry.get(*key))
+            .map(explicit);
         let named = entry
             .iter()
             .filter(|(key, _)| !is_keyword(key))
             .map(|(key, value)| Ok((key.clone(), value.clone(), Map::new())));
-        let (written, value, more) = match <[_; 1]>::try_from(explicit.chain(named).collect::<Result<Vec<_>>>()?) {
-            Ok([only]) => only,
-            Err(all) if all.is_empty() => {
-                return Err(Error::parse("no module/action detected in task", task.origin())
-                    .hint("name a module, such as `debug:`"));
-            }
-            Err(all) => {
-                let names: Vec<_> = all.iter().map(|(name, ..)| name.text()).collect();
-                let error =
-                    Error::parse(format!("conflicting action statements: {}", names.join(", ")), all[1].0.origin());
-                let known = keywords::COMMON.iter().chain(keywords::TASK).copied();
-                return Err(error
-                    .hint("a task has one module, and its parameters are indented under it")
-                    .suggest(&names[1], known));
-            }
-        };
+        let (written, value, more) =
+            match <[_; 1]>::try_from(explicit.chain(named).collect::<Result<Vec<_>>>()?) {
+                Ok([only]) => only,
+                Err(all) if all.is_empty() => {
+                    return Err(
+                        Error::parse("no module/action detected in task", task.origin())
+                            .hint("name a module, such as `debug:`"),
+                    );
+                }
+                Err(all) => {
+                    let names: Vec<_> = all.iter().map(|(name, ..)| name.text()).collect();
+                    let error = Error::parse(
+                        format!("conflicting action statements: {}", names.join(", ")),
+                        all[1].0.origin(),
+                    );
+                    let known = keywords::COMMON.iter().chain(keywords::TASK).copied();
+                    return Err(error
+                        .hint("a task has one module, and its parameters are indented under it")
+                        .suggest(&names[1], known));
+                }
+            };
         let action = match plain(&written.text()) {
             _ if written.is_lazy() => Action::Templated(written.clone()),
             "meta" => Action::Meta,
@@ -118,18 +137,28 @@ impl Call {
             // The old `include` was static wherever it could be.
             "include"
                 if value.is_lazy()
-                    || entry.keys().any(|key| key.text().starts_with("with_") || key.as_str() == Some("loop")) =>
+                    || entry.keys().any(|key| {
+                        key.text().starts_with("with_") || key.as_str() == Some("loop")
+                    }) =>
             {
                 Action::IncludeTasks
             }
             "include" => Action::ImportTasks,
-            _ => Action::Module(project.library.resolve(&written.text(), &frame.collections(), &project.files)),
+            _ => Action::Module(project.library.resolve(
+                &written.text(),
+                &frame.collections(),
+                &project.files,
+            )),
         };
         let free_form = match &action {
             Action::Module(module) => project.library.free_form(module),
             _ => FreeForm::Subject,
         };
-        let mut args = entry.get("args").and_then(Value::as_map).cloned().unwrap_or_default();
+        let mut args = entry
+            .get("args")
+            .and_then(Value::as_map)
+            .cloned()
+            .unwrap_or_default();
         args.update(&more);
         match value.data() {
             Data::Null => {}
@@ -147,7 +176,11 @@ impl Call {
                 ));
             }
         }
-        Ok(Call { written, action, args })
+        Ok(Call {
+            written,
+            action,
+            args,
+        })
     }
 }
 
@@ -158,10 +191,15 @@ fn explicit(action: &Value) -> Result<(Value, Value, Map)> {
     if let Some(Some(nested)) = more.take("args").map(Value::into_map) {
         more.update(&nested);
     }
-    let text =
-        line.as_str().ok_or_else(|| Error::parse("an action must name its module", action.origin()))?.trim_start();
-    let name_ends =
-        if text.starts_with("{{") { text.find("}}").map(|end| end + 2) } else { text.find(char::is_whitespace) };
+    let text = line
+        .as_str()
+        .ok_or_else(|| Error::parse("an action must name its module", action.origin()))?
+        .trim_start();
+    let name_ends = if text.starts_with("{{") {
+        text.find("}}").map(|end| end + 2)
+    } else {
+        text.find(char::is_whitespace)
+    };
     let (name, rest) = text.split_at(name_ends.unwrap_or(text.len()));
     Ok((line.excerpt(name), line.excerpt(rest.trim_start()), more))
 }

@@ -16,35 +16,63 @@ pub enum FreeForm {
     Command,
 }
 
-const COMMAND_KEYS: [&str; 8] =
-    ["creates", "removes", "chdir", "executable", "warn", "stdin", "stdin_add_newline", "strip_empty_ends"];
+const COMMAND_KEYS: [&str; 8] = [
+    "creates",
+    "removes",
+    "chdir",
+    "executable",
+    "warn",
+    "stdin",
+    "stdin_add_newline",
+    "strip_empty_ends",
+];
 
 /// Splits `line` into parameters, each with the line's marks. The other words go under [`FREE_FORM`].
 pub fn key_values(line: &Value, free_form: FreeForm) -> Result<Map> {
     let text = line.text();
     let unbalanced = || {
-        Error::parse("the arguments have an unbalanced quote or template delimiter", line.origin())
-            .hint("close it, or give the arguments as a mapping, where a command goes under `cmd:`")
+        Error::parse(
+            "the arguments have an unbalanced quote or template delimiter",
+            line.origin(),
+        )
+        .hint("close it, or give the arguments as a mapping, where a command goes under `cmd:`")
     };
     let mut parameters = Map::new();
     let mut rest = String::new();
     for (space, word) in words(&text).ok_or_else(unbalanced)? {
         let is_key = |key: &str| match free_form {
             FreeForm::Command => COMMAND_KEYS.contains(&key),
-            _ => !key.is_empty() && !key.ends_with('\\') && (!key.contains(['{', '"', '\'']) || key.ends_with("}}")),
+            _ => {
+                !key.is_empty()
+                    && !key.ends_with('\\')
+                    && (!key.contains(['{', '"', '\'']) || key.ends_with("}}"))
+            }
         };
         match word.split_once('=').filter(|(key, _)| is_key(key)) {
-            Some((key, value)) => parameters.set(line.excerpt(key), line.excerpt(unquote(&unescape(value)))),
+            Some((key, value)) => {
+                parameters.set(line.excerpt(key), line.excerpt(unquote(&unescape(value))))
+            }
             None if word == "\\" => {}
             None => rest.extend([
                 if rest.is_empty() { "" } else { space },
-                &word.replace("\\=", if free_form == FreeForm::Command { "\\=" } else { "=" }),
+                &word.replace(
+                    "\\=",
+                    if free_form == FreeForm::Command {
+                        "\\="
+                    } else {
+                        "="
+                    },
+                ),
             ]),
         }
     }
     if !rest.is_empty() {
         // A here-document needs its last newline.
-        let end = if free_form == FreeForm::Command { &text[text.trim_end().len()..] } else { "" };
+        let end = if free_form == FreeForm::Command {
+            &text[text.trim_end().len()..]
+        } else {
+            ""
+        };
         parameters.set(FREE_FORM, line.excerpt(&(rest + end)));
     }
     Ok(parameters)
@@ -69,11 +97,20 @@ fn words(text: &str) -> Option<Vec<(&str, &str)>> {
         }
         start.get_or_insert(at);
         let previous = at.checked_sub(1).map(|before| bytes[before]);
-        if matches!(byte, b'"' | b'\'') && previous != Some(b'\\') && quote.is_none_or(|open| open == byte) {
+        if matches!(byte, b'"' | b'\'')
+            && previous != Some(b'\\')
+            && quote.is_none_or(|open| open == byte)
+        {
             quote = quote.xor(Some(byte));
         }
-        for (depth, (opener, closer)) in depths.iter_mut().zip([(b'{', b'}'), (b'%', b'%'), (b'#', b'#')]) {
-            if (previous, byte) == (Some(b'{'), opener) && (opener != b'{' || bytes.get(at + 1) != Some(&b'{')) {
+        for (depth, (opener, closer)) in
+            depths
+                .iter_mut()
+                .zip([(b'{', b'}'), (b'%', b'%'), (b'#', b'#')])
+        {
+            if (previous, byte) == (Some(b'{'), opener)
+                && (opener != b'{' || bytes.get(at + 1) != Some(&b'{'))
+            {
                 *depth += 1;
             } else if (previous, byte) == (Some(closer), b'}') {
                 *depth = depth.saturating_sub(1);
@@ -91,7 +128,11 @@ fn words(text: &str) -> Option<Vec<(&str, &str)>> {
 }
 
 fn unquote(text: &str) -> &str {
-    let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote).filter(|inside| !inside.ends_with('\\'));
+    let inside = |quote| {
+        text.strip_prefix(quote)?
+            .strip_suffix(quote)
+            .filter(|inside| !inside.ends_with('\\'))
+    };
     inside('"').or_else(|| inside('\'')).unwrap_or(text)
 }
 
@@ -101,13 +142,19 @@ fn unescape(text: &str) -> String {
     let mut rest = text;
     while let Some((before, after)) = rest.split_once('\\') {
         out.push_str(before);
-        let code =
-            |digits: usize| Some((char::from_u32(u32::from_str_radix(after.get(1..=digits)?, 16).ok()?)?, digits + 1));
+        let code = |digits: usize| {
+            Some((
+                char::from_u32(u32::from_str_radix(after.get(1..=digits)?, 16).ok()?)?,
+                digits + 1,
+            ))
+        };
         let (letter, length) = match after.chars().next() {
             Some('x') => code(2),
             Some('u') => code(4),
             Some('U') => code(8),
-            Some(letter) => "\\'\"abfnrtv".find(letter).map(|at| (b"\\'\"\x07\x08\x0c\n\r\t\x0b"[at] as char, 1)),
+            Some(letter) => "\\'\"abfnrtv"
+                .find(letter)
+                .map(|at| (b"\\'\"\x07\x08\x0c\n\r\t\x0b"[at] as char, 1)),
             None => None,
         }
         .unwrap_or(('\\', 0));

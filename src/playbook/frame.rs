@@ -22,12 +22,27 @@ pub struct Frame {
 
 impl Frame {
     /// The frame of `entry`, which takes the keywords in `sets`.
-    pub(super) fn of(entry: &Map, sets: &[&[&str]], level: Level, parent: &Arc<Frame>) -> Result<Frame> {
-        let vars = entry.get("vars").map(|vars| vars::as_vars(vars, "vars")).transpose()?;
-        vars.iter().flat_map(|vars| vars.keys()).try_for_each(vars::check_name)?;
+    pub(super) fn of(
+        entry: &Map,
+        sets: &[&[&str]],
+        level: Level,
+        parent: &Arc<Frame>,
+    ) -> Result<Frame> {
+        let vars = entry
+            .get("vars")
+            .map(|vars| vars::as_vars(vars, "vars"))
+            .transpose()?;
+        vars.iter()
+            .flat_map(|vars| vars.keys())
+            .try_for_each(vars::check_name)?;
         let keywords = keywords::picked(entry, sets);
         let vars = vars.map(|vars| (level, vars));
-        Ok(Frame { parent: Some(parent.clone()), keywords, vars, ..Frame::default() })
+        Ok(Frame {
+            parent: Some(parent.clone()),
+            keywords,
+            vars,
+            ..Frame::default()
+        })
     }
 
     /// This frame, then each around it.
@@ -37,13 +52,16 @@ impl Frame {
 
     /// Each frame's value for a keyword, innermost first.
     pub fn inherited(&self, keyword: Keyword) -> impl Iterator<Item = &Value> {
-        self.chain().filter_map(move |frame| frame.keywords.get(keyword.as_str()))
+        self.chain()
+            .filter_map(move |frame| frame.keywords.get(keyword.as_str()))
     }
 
     /// The items of a keyword that adds up, such as `when`, outermost first.
     pub fn gathered(&self, keyword: Keyword) -> Vec<&Value> {
-        let mut items: Vec<&Value> =
-            self.inherited(keyword).flat_map(|value| value.one_or_many().iter().rev()).collect();
+        let mut items: Vec<&Value> = self
+            .inherited(keyword)
+            .flat_map(|value| value.one_or_many().iter().rev())
+            .collect();
         items.reverse();
         items
     }
@@ -69,7 +87,11 @@ impl Frame {
                     .flat_map(Value::one_or_many)
                     .map(|name| name.text().into()),
             );
-            if let Some(role) = frame.opens.as_ref().filter(|role| !role.files.collections.is_empty()) {
+            if let Some(role) = frame
+                .opens
+                .as_ref()
+                .filter(|role| !role.files.collections.is_empty())
+            {
                 return [names, role.files.collections.clone()].concat();
             }
         }
@@ -92,8 +114,10 @@ impl Frame {
     /// `ansible_search_path`, for a task that was written at `origin`.
     pub fn search_path(&self, origin: Origin, playbook_folder: &Path) -> Vec<PathBuf> {
         let roles = self.roles().map(|role| role.files.path.as_path());
-        let places: indexmap::IndexSet<&Path> =
-            roles.chain(origin.path().and_then(Path::parent)).chain([playbook_folder]).collect();
+        let places: indexmap::IndexSet<&Path> = roles
+            .chain(origin.path().and_then(Path::parent))
+            .chain([playbook_folder])
+            .collect();
         places.into_iter().map(PathBuf::from).collect()
     }
 }

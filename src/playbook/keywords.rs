@@ -125,7 +125,15 @@ pub const PLAY: &[&str] = &[
     "vars_prompt",
 ];
 pub const ROLE: &[&str] = &["delegate_facts", "delegate_to", "role", "when"];
-pub const BLOCK: &[&str] = &["always", "block", "delegate_facts", "delegate_to", "notify", "rescue", "when"];
+pub const BLOCK: &[&str] = &[
+    "always",
+    "block",
+    "delegate_facts",
+    "delegate_to",
+    "notify",
+    "rescue",
+    "when",
+];
 pub const TASK: &[&str] = &[
     "action",
     "args",
@@ -165,25 +173,56 @@ pub const INCLUDE: &[&str] = &[
     "vars",
     "when",
 ];
-pub const LOOP_CONTROL: &[&str] =
-    &["break_when", "extended", "extended_allitems", "index_var", "label", "loop_var", "pause"];
+pub const LOOP_CONTROL: &[&str] = &[
+    "break_when",
+    "extended",
+    "extended_allitems",
+    "index_var",
+    "label",
+    "loop_var",
+    "pause",
+];
 
 /// These hold further steps, or are kept apart, so a frame has no use for them.
-const STRUCTURAL: &[&str] =
-    &["always", "block", "handlers", "name", "post_tasks", "pre_tasks", "rescue", "roles", "tasks", "vars"];
+const STRUCTURAL: &[&str] = &[
+    "always",
+    "block",
+    "handlers",
+    "name",
+    "post_tasks",
+    "pre_tasks",
+    "rescue",
+    "roles",
+    "tasks",
+    "vars",
+];
 
 pub fn is_among(key: &Value, sets: &[&[&str]]) -> bool {
-    key.as_str().is_some_and(|key| sets.iter().any(|set| set.contains(&key)))
+    key.as_str()
+        .is_some_and(|key| sets.iter().any(|set| set.contains(&key)))
 }
 
 /// The entries of `map` that a frame keeps.
 pub fn picked(map: &Map, sets: &[&[&str]]) -> Map {
-    map.iter().filter(|(key, value)| is_among(key, sets) && !is_among(key, &[STRUCTURAL]) && !value.is_null()).collect()
+    map.iter()
+        .filter(|(key, value)| {
+            is_among(key, sets) && !is_among(key, &[STRUCTURAL]) && !value.is_null()
+        })
+        .collect()
 }
 
-pub fn refuse_unknown<'a>(mut keys: impl Iterator<Item = &'a Value>, sets: &[&[&str]], what: &str) -> Result<()> {
-    let Some(key) = keys.find(|key| !is_among(key, sets)) else { return Ok(()) };
-    let error = Error::parse(format!("'{}' is not a valid attribute for a {what}", key.text()), key.origin());
+pub fn refuse_unknown<'a>(
+    mut keys: impl Iterator<Item = &'a Value>,
+    sets: &[&[&str]],
+    what: &str,
+) -> Result<()> {
+    let Some(key) = keys.find(|key| !is_among(key, sets)) else {
+        return Ok(());
+    };
+    let error = Error::parse(
+        format!("'{}' is not a valid attribute for a {what}", key.text()),
+        key.origin(),
+    );
     Err(error
         .hint("check its spelling and its indentation")
         .suggest(&key.text(), sets.iter().copied().flatten().copied()))
@@ -191,16 +230,28 @@ pub fn refuse_unknown<'a>(mut keys: impl Iterator<Item = &'a Value>, sets: &[&[&
 
 /// `value` as a mapping; `what` names it in the error.
 pub fn mapping<'a>(value: &'a Value, what: &str) -> Result<&'a Map> {
-    value
-        .as_map()
-        .ok_or_else(|| Error::parse(format!("{what} must be a mapping, not a {}", value.type_name()), value.origin()))
+    value.as_map().ok_or_else(|| {
+        Error::parse(
+            format!("{what} must be a mapping, not a {}", value.type_name()),
+            value.origin(),
+        )
+    })
 }
 
 /// `value` as a list; an empty one for null or nothing.
 pub fn list<'a>(value: Option<&'a Value>, what: &str) -> Result<&'a [Value]> {
-    let Some(value) = value.filter(|value| !value.is_null()) else { return Ok(&[]) };
-    let error = || Error::parse(format!("{what} must be a list, not a {}", value.type_name()), value.origin());
-    value.as_list().ok_or_else(|| error().hint("start each entry with '- '"))
+    let Some(value) = value.filter(|value| !value.is_null()) else {
+        return Ok(&[]);
+    };
+    let error = || {
+        Error::parse(
+            format!("{what} must be a list, not a {}", value.type_name()),
+            value.origin(),
+        )
+    };
+    value
+        .as_list()
+        .ok_or_else(|| error().hint("start each entry with '- '"))
 }
 
 #[cfg(test)]
@@ -225,7 +276,12 @@ mod tests {
     #[test]
     fn each_keyword_that_is_accepted_is_read() {
         for keyword in [COMMON, PLAY, ROLE, BLOCK, TASK, INCLUDE].concat() {
-            assert!([Keyword::NAMES, STRUCTURAL, PARSED, IGNORED].concat().contains(&keyword), "{keyword}");
+            assert!(
+                [Keyword::NAMES, STRUCTURAL, PARSED, IGNORED]
+                    .concat()
+                    .contains(&keyword),
+                "{keyword}"
+            );
         }
     }
 }

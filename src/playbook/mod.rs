@@ -57,9 +57,23 @@ pub struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(project: &'a Project, folder: &Path, known: Layers, in_handlers: bool) -> Parser<'a> {
+    pub fn new(
+        project: &'a Project,
+        folder: &Path,
+        known: Layers,
+        in_handlers: bool,
+    ) -> Parser<'a> {
         let (open_roles, handlers, roles, faults) = Default::default();
-        Parser { project, folder: folder.into(), known, open_roles, in_handlers, handlers, roles, faults }
+        Parser {
+            project,
+            folder: folder.into(),
+            known,
+            open_roles,
+            in_handlers,
+            handlers,
+            roles,
+            faults,
+        }
     }
 
     fn noted<T>(&mut self, result: Result<T>) -> Option<T> {
@@ -69,7 +83,9 @@ impl<'a> Parser<'a> {
     /// `read`'s result, unless it or anything before it met a fault.
     pub fn strictly<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let result = read(self);
-        self.faults.first().map_or(result, |fault| Err(fault.clone()))
+        self.faults
+            .first()
+            .map_or(result, |fault| Err(fault.clone()))
     }
 
     /// Renders what an import names. No host is known yet, so neither facts nor the inventory can be read.
@@ -80,11 +96,14 @@ impl<'a> Parser<'a> {
         let mut layers = self.known.clone();
         frame.add_variables(&mut layers);
         layers.add(Level::Extra, &self.project.extra);
-        let role =
-            frame.role().map(|role| crate::map! { "role_path" => &role.files.path, "role_name" => &role.files.name });
+        let role = frame.role().map(
+            |role| crate::map! { "role_path" => &role.files.path, "role_name" => &role.files.name },
+        );
         let places = role.unwrap_or_default().with("playbook_dir", &self.folder);
         layers.add(Level::Extra, &places.into());
-        let Project { files, settings, .. } = self.project;
+        let Project {
+            files, settings, ..
+        } = self.project;
         let scope = PlainScope {
             layers: &layers,
             files,
@@ -92,7 +111,9 @@ impl<'a> Parser<'a> {
             search_path: frame.search_path(value.origin(), &self.folder),
         };
         Templar::new(&scope).resolve(value).map_err(|error| {
-            error.at(value.origin()).hint("an import cannot use facts or inventory variables, but an include can")
+            error
+                .at(value.origin())
+                .hint("an import cannot use facts or inventory variables, but an include can")
         })
     }
 }

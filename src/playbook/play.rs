@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::Keyword;
 use super::action::plain;
-use super::{FREE_FORM, Frame, FreeForm, Parser, Project, Role, Step, Task, key_values, keywords, library};
+use super::{
+    FREE_FORM, Frame, FreeForm, Parser, Project, Role, Step, Task, key_values, keywords, library,
+};
 use crate::map;
 use crate::system::Host;
 use crate::value::{Error, Map, Origin, Result, Value};
@@ -46,7 +48,13 @@ impl Project {
     /// The plays of a playbook, or of `namespace.collection.playbook`. Those with a fault are left out.
     pub fn plays(&self, playbook: &Path, faults: &mut Vec<Error>) -> Vec<Play> {
         let mut plays = Vec::new();
-        let read = self.read_playbook(&self.directory, playbook, &Arc::default(), &mut plays, faults);
+        let read = self.read_playbook(
+            &self.directory,
+            playbook,
+            &Arc::default(),
+            &mut plays,
+            faults,
+        );
         faults.extend(read.err());
         plays
     }
@@ -71,14 +79,18 @@ impl Project {
         for value in entries {
             let mut parser = Parser::new(self, folder, Layers::new(self.files.merge), false);
             let read = keywords::mapping(value, "a play").and_then(|entry| {
-                match entry.iter().find(|(key, _)| matches!(plain(&key.text()), "import_playbook" | "include")) {
+                match entry
+                    .iter()
+                    .find(|(key, _)| matches!(plain(&key.text()), "import_playbook" | "include"))
+                {
                     Some((key, target)) => {
                         let (name, frame) = parser.playbook_import(entry, key, target, &around)?;
                         self.read_playbook(folder, &name, &frame, plays, faults)
                     }
                     None => {
-                        let (play, locked) =
-                            self.files.deferring_secrets(|| parser.play(value.origin(), entry, &around));
+                        let (play, locked) = self
+                            .files
+                            .deferring_secrets(|| parser.play(value.origin(), entry, &around));
                         // A fault may only come from a variable that the locked file would have set.
                         let play = play.map_err(|error| locked.clone().unwrap_or(error))?;
                         plays.push(Play { locked, ..play });
@@ -86,43 +98,60 @@ impl Project {
                     }
                 }
             });
-            faults.extend(parser.faults.into_iter().chain(read.err().map(|error| error.at(value.origin()))));
+            faults.extend(
+                parser
+                    .faults
+                    .into_iter()
+                    .chain(read.err().map(|error| error.at(value.origin()))),
+            );
         }
         Ok(())
     }
 
-    fn find_playbook(&self, base: &Path, name: &Path, around: &Arc<Frame>) -> Result<(PathBuf, Arc<Frame>)> {
+    fn find_playbook(
+        &self,
+        base: &Path,
+        name: &Path,
+        around: &Arc<Frame>,
+    ) -> Result<(PathBuf, Arc<Frame>)> {
         let host = Host::local();
         let path = base.join(name);
         if host.exists(&path) {
             return Ok((
-                host.real_path(path.parent().unwrap_or(base))?.join(path.file_name().unwrap_or_default()),
+                host.real_path(path.parent().unwrap_or(base))?
+                    .join(path.file_name().unwrap_or_default()),
                 around.clone(),
             ));
         }
         self.library.add_playbook_folder(base);
-        let in_collection = name.to_str().and_then(library::split).and_then(|(collection, name)| {
-            let path = self
-                .library
-                .collection(collection)?
-                .join("playbooks")
-                .join(name.trim_end_matches(".yml").replace('.', "/"));
-            let path = ["yml", "yaml"]
-                .iter()
-                .map(|extension| path.with_extension(extension))
-                .find(|path| host.is_file(path))?;
-            Some((
-                path,
-                Arc::new(Frame {
-                    parent: Some(around.clone()),
-                    keywords: map! { "collections" => collection },
-                    ..Frame::default()
-                }),
-            ))
-        });
+        let in_collection =
+            name.to_str()
+                .and_then(library::split)
+                .and_then(|(collection, name)| {
+                    let path = self
+                        .library
+                        .collection(collection)?
+                        .join("playbooks")
+                        .join(name.trim_end_matches(".yml").replace('.', "/"));
+                    let path = ["yml", "yaml"]
+                        .iter()
+                        .map(|extension| path.with_extension(extension))
+                        .find(|path| host.is_file(path))?;
+                    Some((
+                        path,
+                        Arc::new(Frame {
+                            parent: Some(around.clone()),
+                            keywords: map! { "collections" => collection },
+                            ..Frame::default()
+                        }),
+                    ))
+                });
         in_collection.ok_or_else(|| {
-            Error::new(format!("the playbook {} could not be found", path.display()))
-                .hint("its name is relative to the repository, or to the playbook that imports it")
+            Error::new(format!(
+                "the playbook {} could not be found",
+                path.display()
+            ))
+            .hint("its name is relative to the repository, or to the playbook that imports it")
         })
     }
 
@@ -131,13 +160,24 @@ impl Project {
         let host = Host::local();
         let places = |name: &Value| {
             let name = host.expand(&name.text());
-            [folder.join(&name), folder.join("vars").join(&name), folder.join(format!("{name}.age"))]
+            [
+                folder.join(&name),
+                folder.join("vars").join(&name),
+                folder.join(format!("{name}.age")),
+            ]
         };
-        match entry.one_or_many().iter().flat_map(places).find(|path| host.is_file(path)) {
+        match entry
+            .one_or_many()
+            .iter()
+            .flat_map(places)
+            .find(|path| host.is_file(path))
+        {
             Some(path) => self.files.vars(&path),
-            None => {
-                Err(Error::new(format!("the vars file {} was not found", entry.masked().text())).at(entry.origin()))
-            }
+            None => Err(Error::new(format!(
+                "the vars file {} was not found",
+                entry.masked().text()
+            ))
+            .at(entry.origin())),
         }
     }
 }
@@ -151,7 +191,11 @@ impl Parser<'_> {
         around: &Arc<Frame>,
     ) -> Result<(PathBuf, Arc<Frame>)> {
         let sets = [keywords::COMMON, &["when"]];
-        keywords::refuse_unknown(entry.keys().filter(|other| *other != key), &sets, "PlaybookInclude")?;
+        keywords::refuse_unknown(
+            entry.keys().filter(|other| *other != key),
+            &sets,
+            "PlaybookInclude",
+        )?;
         let frame = Arc::new(Frame::of(entry, &sets, Level::PlayImport, around)?);
         if frame.chain().count() > MAX_IMPORT_DEPTH {
             return Err(Error::parse(
@@ -161,38 +205,73 @@ impl Parser<'_> {
         }
         let words = key_values(target, FreeForm::Subject)?;
         match (target.as_str(), words.get(FREE_FORM)) {
-            (Some(_), Some(name)) if words.len() == 1 => Ok((self.render(name, &frame)?.text().trim().into(), frame)),
-            _ => Err(Error::parse("import_playbook takes a file name and nothing else", target.origin())
-                .hint("give variables under `vars`")),
+            (Some(_), Some(name)) if words.len() == 1 => {
+                Ok((self.render(name, &frame)?.text().trim().into(), frame))
+            }
+            _ => Err(Error::parse(
+                "import_playbook takes a file name and nothing else",
+                target.origin(),
+            )
+            .hint("give variables under `vars`")),
         }
     }
 
     /// `validate_argspec` names an entry of `PLAYBOOK.meta.yml`; `true` stands for the play's name.
     fn play_validation(&self, entry: &Map, origin: Origin, frame: &Frame) -> Result<Option<Value>> {
         let wanted = self.render(entry.get("validate_argspec").unwrap_or(&Value::NULL), frame)?;
-        let (Some(playbook), true) =
-            (origin.path(), wanted.to_bool().unwrap_or(wanted.is_truthy() && !wanted.is_omit()))
-        else {
+        let (Some(playbook), true) = (
+            origin.path(),
+            wanted
+                .to_bool()
+                .unwrap_or(wanted.is_truthy() && !wanted.is_omit()),
+        ) else {
             return Ok(None);
         };
-        let name = if wanted.to_bool().is_some() { entry.get("name").cloned().unwrap_or_default() } else { wanted };
+        let name = if wanted.to_bool().is_some() {
+            entry.get("name").cloned().unwrap_or_default()
+        } else {
+            wanted
+        };
         let files = ["meta.yml", "meta.yaml"].map(|extension| playbook.with_extension(extension));
-        let specs =
-            self.project.files.load(files.iter().find(|file| Host::local().exists(file)).unwrap_or(&files[0]))?;
-        let missing =
-            || Error::parse(format!("{} has no argument_specs for '{}'", files[0].display(), name.text()), origin);
-        let spec = specs.get("argument_specs").and_then(|specs| specs.get(&name.text())).ok_or_else(missing)?;
+        let specs = self.project.files.load(
+            files
+                .iter()
+                .find(|file| Host::local().exists(file))
+                .unwrap_or(&files[0]),
+        )?;
+        let missing = || {
+            Error::parse(
+                format!(
+                    "{} has no argument_specs for '{}'",
+                    files[0].display(),
+                    name.text()
+                ),
+                origin,
+            )
+        };
+        let spec = specs
+            .get("argument_specs")
+            .and_then(|specs| specs.get(&name.text()))
+            .ok_or_else(missing)?;
         let context = map! { "type" => "play", "name" => &name, "argument_spec_name" => &name, "path" => playbook };
-        Ok(Some(super::role::validation_task(spec, context, &Map::new())))
+        Ok(Some(super::role::validation_task(
+            spec,
+            context,
+            &Map::new(),
+        )))
     }
 
     fn play(&mut self, origin: Origin, entry: &Map, around: &Arc<Frame>) -> Result<Play> {
         let sets = [keywords::COMMON, keywords::PLAY];
         keywords::refuse_unknown(entry.keys(), &sets, "Play")?;
-        let hosts =
-            entry.get("hosts").ok_or_else(|| Error::parse("the field 'hosts' is required but was not set", origin))?;
+        let hosts = entry
+            .get("hosts")
+            .ok_or_else(|| Error::parse("the field 'hosts' is required but was not set", origin))?;
         if !hosts.is_truthy()
-            || hosts.one_or_many().iter().any(|host| host.as_str().is_none_or(str::is_empty) && host.as_int().is_none())
+            || hosts
+                .one_or_many()
+                .iter()
+                .any(|host| host.as_str().is_none_or(str::is_empty) && host.as_int().is_none())
         {
             return Err(Error::parse(
                 "hosts must be a pattern or a list of patterns, none of them empty",
@@ -203,32 +282,60 @@ impl Parser<'_> {
         if let Some(user) = frame.keywords.take("user")
             && frame.keywords.insert("remote_user".into(), user).is_some()
         {
-            return Err(Error::parse("the play has both 'user' and 'remote_user'", origin).hint("keep 'remote_user'"));
+            return Err(
+                Error::parse("the play has both 'user' and 'remote_user'", origin)
+                    .hint("keep 'remote_user'"),
+            );
         }
         let frame = Arc::new(frame);
-        for name in frame.keywords.get("vars_files").into_iter().flat_map(Value::one_or_many) {
+        for name in frame
+            .keywords
+            .get("vars_files")
+            .into_iter()
+            .flat_map(Value::one_or_many)
+        {
             // A name that needs a host's variables is looked up when the play runs.
-            match self.render(name, &frame).and_then(|name| self.project.vars_file(&name, &self.folder)) {
+            match self
+                .render(name, &frame)
+                .and_then(|name| self.project.vars_file(&name, &self.folder))
+            {
                 Ok(vars) => self.known.add(Level::VarsFiles, &vars),
-                Err(error) if !name.is_lazy() && error.origin != name.origin() => self.faults.push(error),
+                Err(error) if !name.is_lazy() && error.origin != name.origin() => {
+                    self.faults.push(error)
+                }
                 Err(_) => {}
             }
         }
         let mut middle = Vec::new();
         for role in keywords::list(entry.get("roles"), "roles")? {
-            let steps = self.listed_role(role, &frame).map_err(|error| error.at(role.origin()));
+            let steps = self
+                .listed_role(role, &frame)
+                .map_err(|error| error.at(role.origin()));
             middle.extend(self.noted(steps).into_iter().flatten());
         }
-        let [mut before, tasks, after] =
-            ["pre_tasks", "tasks", "post_tasks"].map(|section| self.steps(entry.get(section), &frame));
+        let [mut before, tasks, after] = ["pre_tasks", "tasks", "post_tasks"]
+            .map(|section| self.steps(entry.get(section), &frame));
         middle.extend(tasks);
         if let Some(validation) = self.play_validation(entry, origin, &frame)? {
             before.splice(..0, self.step(&validation.at(origin), &frame)?);
         }
         self.add_handlers(entry.get("handlers"), &frame);
-        let patterns = || hosts.excerpt(&hosts.one_or_many().iter().map(Value::text).collect::<Vec<_>>().join(","));
+        let patterns = || {
+            hosts.excerpt(
+                &hosts
+                    .one_or_many()
+                    .iter()
+                    .map(Value::text)
+                    .collect::<Vec<_>>()
+                    .join(","),
+            )
+        };
         Ok(Play {
-            name: entry.get("name").filter(|name| name.is_truthy()).cloned().unwrap_or_else(patterns),
+            name: entry
+                .get("name")
+                .filter(|name| name.is_truthy())
+                .cloned()
+                .unwrap_or_else(patterns),
             gather_facts: self.step(&gathering(&frame).at(origin), &frame)?,
             sections: [before, middle, after],
             handlers: std::mem::take(&mut self.handlers),
@@ -242,7 +349,10 @@ impl Parser<'_> {
 }
 
 fn gathering(play: &Frame) -> Value {
-    let arguments = keywords::picked(&play.keywords, &[&["gather_subset", "gather_timeout", "fact_path"]]);
+    let arguments = keywords::picked(
+        &play.keywords,
+        &[&["gather_subset", "gather_timeout", "fact_path"]],
+    );
     let tags = (!play.keywords.contains_key("tags")).then_some("always");
     map! { "name" => "Gathering Facts", "ansible.builtin.gather_facts" => arguments, "tags" => tags }.into()
 }

@@ -32,9 +32,9 @@ impl Step {
         for step in steps {
             match step {
                 Step::Task(task) => visit(task),
-                Step::Block(block) => {
-                    [&block.body, &block.rescue, &block.always].iter().for_each(|part| Step::each_task(part, visit))
-                }
+                Step::Block(block) => [&block.body, &block.rescue, &block.always]
+                    .iter()
+                    .for_each(|part| Step::each_task(part, visit)),
                 Step::Role(_, steps) => Step::each_task(steps, visit),
             }
         }
@@ -44,8 +44,13 @@ impl Step {
 impl Parser<'_> {
     pub(super) fn steps(&mut self, list: Option<&Value>, frame: &Arc<Frame>) -> Vec<Step> {
         let mut steps = Vec::new();
-        for entry in self.noted(keywords::list(list, "tasks")).unwrap_or_default() {
-            let read = self.step(entry, frame).map_err(|error| error.at(entry.origin()));
+        for entry in self
+            .noted(keywords::list(list, "tasks"))
+            .unwrap_or_default()
+        {
+            let read = self
+                .step(entry, frame)
+                .map_err(|error| error.at(entry.origin()));
             steps.extend(self.noted(read).into_iter().flatten());
         }
         steps
@@ -61,14 +66,22 @@ impl Parser<'_> {
 
     pub(super) fn step(&mut self, value: &Value, parent: &Arc<Frame>) -> Result<Vec<Step>> {
         let entry = keywords::mapping(value, "a task")?;
-        if ["block", "rescue", "always"].iter().any(|key| entry.contains_key(*key)) {
-            return self.block(value.origin(), entry, parent).map(|block| vec![Step::Block(block)]);
+        if ["block", "rescue", "always"]
+            .iter()
+            .any(|key| entry.contains_key(*key))
+        {
+            return self
+                .block(value.origin(), entry, parent)
+                .map(|block| vec![Step::Block(block)]);
         }
         let task = self.task(value, entry, parent)?;
         if !matches!(task.action, Action::ImportTasks | Action::ImportRole) {
             return Ok(vec![Step::Task(task.into())]);
         }
-        let args = self.render(&task.args.clone().into(), &task.frame)?.into_map().unwrap_or_default();
+        let args = self
+            .render(&task.args.clone().into(), &task.frame)?
+            .into_map()
+            .unwrap_or_default();
         let sets = [keywords::COMMON, keywords::BLOCK];
         let frame = Frame {
             parent: Some(parent.clone()),
@@ -83,27 +96,56 @@ impl Parser<'_> {
         let sets = [keywords::COMMON, keywords::BLOCK];
         keywords::refuse_unknown(entry.keys(), &sets, "Block")?;
         let is_filled = |key: &str| entry.get(key).is_some_and(Value::is_truthy);
-        let has_inner_block =
-            entry.get("block").into_iter().flat_map(Value::one_or_many).any(|step| step.get("block").is_some());
+        let has_inner_block = entry
+            .get("block")
+            .into_iter()
+            .flat_map(Value::one_or_many)
+            .any(|step| step.get("block").is_some());
         if self.in_handlers && (parent.included_at.is_some() || has_inner_block) {
-            return Err(Error::parse("Using a block as a handler is not supported.", origin)
-                .hint("let each handler `listen` to one topic"));
+            return Err(
+                Error::parse("Using a block as a handler is not supported.", origin)
+                    .hint("let each handler `listen` to one topic"),
+            );
         }
-        if let Some(part) = ["rescue", "always"].into_iter().find(|part| is_filled(part) && !is_filled("block")) {
-            return Err(Error::parse(format!("'{part}' keyword cannot be used without 'block'"), origin));
+        if let Some(part) = ["rescue", "always"]
+            .into_iter()
+            .find(|part| is_filled(part) && !is_filled("block"))
+        {
+            return Err(Error::parse(
+                format!("'{part}' keyword cannot be used without 'block'"),
+                origin,
+            ));
         }
         let frame = Arc::new(Frame::of(entry, &sets, Level::Task, parent)?);
-        let [body, rescue, always] = ["block", "rescue", "always"].map(|part| self.steps(entry.get(part), &frame));
-        Ok(Block { body, rescue, always })
+        let [body, rescue, always] =
+            ["block", "rescue", "always"].map(|part| self.steps(entry.get(part), &frame));
+        Ok(Block {
+            body,
+            rescue,
+            always,
+        })
     }
 
     /// What an include brings in, and its name. `args` are rendered, and `locals` are the loop's variables.
-    pub fn include(&mut self, task: &Task, args: &Map, locals: &Map) -> Result<(String, Vec<Step>)> {
-        let mut params = task.frame.vars.clone().map(|(_, vars)| vars).unwrap_or_default();
+    pub fn include(
+        &mut self,
+        task: &Task,
+        args: &Map,
+        locals: &Map,
+    ) -> Result<(String, Vec<Step>)> {
+        let mut params = task
+            .frame
+            .vars
+            .clone()
+            .map(|(_, vars)| vars)
+            .unwrap_or_default();
         crate::vars::combine(&mut params, &Vars::new(locals.clone()), false);
         // Of the include's own keywords, the included tasks inherit none.
-        let mut frame =
-            Frame { parent: task.frame.parent.clone(), vars: Some((Level::IncludeParams, params)), ..Frame::default() };
+        let mut frame = Frame {
+            parent: task.frame.parent.clone(),
+            vars: Some((Level::IncludeParams, params)),
+            ..Frame::default()
+        };
         if let Some(apply) = task.args.get("apply").and_then(Value::as_map) {
             let sets = [keywords::COMMON, keywords::BLOCK];
             keywords::refuse_unknown(apply.keys(), &sets, "Block")?;
@@ -113,10 +155,23 @@ impl Parser<'_> {
     }
 
     fn expand(&mut self, task: &Task, args: &Map, frame: Frame) -> Result<(String, Vec<Step>)> {
-        let frame = Arc::new(Frame { included_at: Some(task.origin), ..frame });
-        if frame.chain().filter(|frame| frame.included_at.is_some()).count() > MAX_INCLUDE_DEPTH {
-            let error = Error::parse(format!("includes are nested more than {MAX_INCLUDE_DEPTH} deep"), task.origin);
-            return Err(error.hint("look for a file or a role that includes itself with no condition to stop it"));
+        let frame = Arc::new(Frame {
+            included_at: Some(task.origin),
+            ..frame
+        });
+        if frame
+            .chain()
+            .filter(|frame| frame.included_at.is_some())
+            .count()
+            > MAX_INCLUDE_DEPTH
+        {
+            let error = Error::parse(
+                format!("includes are nested more than {MAX_INCLUDE_DEPTH} deep"),
+                task.origin,
+            );
+            return Err(error.hint(
+                "look for a file or a role that includes itself with no condition to stop it",
+            ));
         }
         let name = subject(args)
             .ok_or_else(|| Error::new(format!("{} names nothing", task.action.name())))?
@@ -136,20 +191,37 @@ impl Parser<'_> {
 
     fn find_tasks(&self, name: &str, frame: &Frame) -> Result<PathBuf> {
         let name = Host::local().expand(name);
-        let own_folders = if self.in_handlers { &["handlers", "tasks"][..] } else { &["tasks"] };
-        let beside = frame.chain().filter_map(|frame| frame.included_at?.path()?.parent()).map(Path::to_path_buf);
-        let in_role = frame
-            .role()
-            .into_iter()
-            .flat_map(|role| own_folders.iter().chain([&""]).map(|folder| role.files.path.join(folder)));
+        let own_folders = if self.in_handlers {
+            &["handlers", "tasks"][..]
+        } else {
+            &["tasks"]
+        };
+        let beside = frame
+            .chain()
+            .filter_map(|frame| frame.included_at?.path()?.parent())
+            .map(Path::to_path_buf);
+        let in_role = frame.role().into_iter().flat_map(|role| {
+            own_folders
+                .iter()
+                .chain([&""])
+                .map(|folder| role.files.path.join(folder))
+        });
         let mut folders: Vec<PathBuf> = beside.collect();
         folders.splice(folders.len().min(1)..folders.len().min(1), in_role);
         folders.extend([self.folder.clone(), self.folder.join("tasks")]);
-        let paths: Vec<PathBuf> = folders.iter().map(|folder| folder.join(&name).components().collect()).collect();
+        let paths: Vec<PathBuf> = folders
+            .iter()
+            .map(|folder| folder.join(&name).components().collect())
+            .collect();
         let missing = || {
-            Error::new(format!("Could not find or access '{}'", paths[0].display()))
-                .hint("the name is relative to the file that has it, its role's tasks, or the playbook")
+            Error::new(format!("Could not find or access '{}'", paths[0].display())).hint(
+                "the name is relative to the file that has it, its role's tasks, or the playbook",
+            )
         };
-        paths.iter().find(|path| Host::local().is_file(path)).cloned().ok_or_else(missing)
+        paths
+            .iter()
+            .find(|path| Host::local().is_file(path))
+            .cloned()
+            .ok_or_else(missing)
     }
 }

@@ -43,21 +43,28 @@ impl Task {
     }
 
     pub fn loop_control(&self, key: &str) -> Option<&Value> {
-        self.own(Keyword::LoopControl)?.get(key).filter(|value| !value.is_null())
+        self.own(Keyword::LoopControl)?
+            .get(key)
+            .filter(|value| !value.is_null())
     }
 
     /// `name` with the task's role before it.
     pub fn title(&self, name: &str) -> String {
-        self.frame.role().map_or_else(|| name.into(), |role| format!("{} : {name}", role.files.full_name()))
+        self.frame.role().map_or_else(
+            || name.into(),
+            |role| format!("{} : {name}", role.files.full_name()),
+        )
     }
 
     /// Whether `topic` is `name`, which this handler has or listens to, alone or after its role's short or full name.
     pub fn answers_to(&self, name: &str, topic: &str) -> bool {
-        let role = topic.strip_suffix(name).and_then(|role| role.strip_suffix(" : "));
+        let role = topic
+            .strip_suffix(name)
+            .and_then(|role| role.strip_suffix(" : "));
         topic == name
-            || role
-                .zip(self.frame.role())
-                .is_some_and(|(named, role)| named == role.files.name || named == role.files.full_name())
+            || role.zip(self.frame.role()).is_some_and(|(named, role)| {
+                named == role.files.name || named == role.files.full_name()
+            })
     }
 
     /// Where its lookups search first.
@@ -70,27 +77,41 @@ impl Task {
 
     /// A command with nothing to say when it has no work to do.
     pub fn is_unprovable(&self, free_form: FreeForm, arguments: &Map) -> bool {
-        let is_guarded = ["creates", "removes"].iter().any(|guard| arguments.contains_key(*guard));
+        let is_guarded = ["creates", "removes"]
+            .iter()
+            .any(|guard| arguments.contains_key(*guard));
         free_form == FreeForm::Command && !is_guarded && self.own(Keyword::ChangedWhen).is_none()
     }
 
     /// Whether it says `changed_when: false`.
     pub fn never_changes(&self) -> bool {
         let is_false = |condition: &Value| condition.to_bool() == Some(false);
-        self.own(Keyword::ChangedWhen).is_some_and(|conditions| conditions.one_or_many().iter().any(is_false))
+        self.own(Keyword::ChangedWhen)
+            .is_some_and(|conditions| conditions.one_or_many().iter().any(is_false))
     }
 
     /// Whether it runs whenever it is reached.
     pub fn is_unconditional(&self) -> bool {
-        self.frame.inherited(Keyword::When).next().is_none() && self.own(Keyword::Loop).is_none() && !self.is_handler
+        self.frame.inherited(Keyword::When).next().is_none()
+            && self.own(Keyword::Loop).is_none()
+            && !self.is_handler
     }
 }
 
 impl Parser<'_> {
     pub(super) fn task(&self, value: &Value, entry: &Map, parent: &Arc<Frame>) -> Result<Task> {
         let origin = value.origin();
-        let mut frame = Frame::of(entry, &[keywords::COMMON, keywords::TASK], Level::Task, parent)?;
-        let Call { written, action, mut args } = Call::of(value, entry, &frame, self.project)?;
+        let mut frame = Frame::of(
+            entry,
+            &[keywords::COMMON, keywords::TASK],
+            Level::Task,
+            parent,
+        )?;
+        let Call {
+            written,
+            action,
+            mut args,
+        } = Call::of(value, entry, &frame, self.project)?;
         frame.keywords.retain(|key, value| {
             !(keywords::is_among(key, &[&["action", "local_action"]])
                 || key.as_str() == Some("args") && value.as_map().is_some())
@@ -103,12 +124,19 @@ impl Parser<'_> {
             // Its other words were variables.
             let (_, vars) = frame.vars.get_or_insert_default();
             args.retain(|key, value| {
-                keywords::is_among(key, &[FILE_OPTIONS]) || (Arc::make_mut(vars).set(key, &*value), false).1
+                keywords::is_among(key, &[FILE_OPTIONS])
+                    || (Arc::make_mut(vars).set(key, &*value), false).1
             });
         } else if action.is_include() {
-            let own = entry.keys().filter(|key| **key != written && !key.text().starts_with("with_"));
-            keywords::refuse_unknown(own, &[keywords::INCLUDE], &format!("task that uses {}", plain(action.name())))
-                .map_err(|error| error.hint("an include hands such keywords on with `apply`"))?;
+            let own = entry
+                .keys()
+                .filter(|key| **key != written && !key.text().starts_with("with_"));
+            keywords::refuse_unknown(
+                own,
+                &[keywords::INCLUDE],
+                &format!("task that uses {}", plain(action.name())),
+            )
+            .map_err(|error| error.hint("an include hands such keywords on with `apply`"))?;
         }
         let name = entry.get("name").filter(|name| name.is_truthy());
         let task = Task {
@@ -121,7 +149,9 @@ impl Parser<'_> {
             lookup,
             is_handler: self.in_handlers,
         };
-        task.check_keywords().and_then(|()| task.check_structure()).map_err(|error| error.at(origin))?;
+        task.check_keywords()
+            .and_then(|()| task.check_structure())
+            .map_err(|error| error.at(origin))?;
         Ok(task)
     }
 }
@@ -129,11 +159,23 @@ impl Parser<'_> {
 fn take_loop(entry: &Map, frame: &mut Frame) -> Result<Option<String>> {
     let mut lookup = None;
     for (key, terms) in entry {
-        let Some(name) = key.as_str().and_then(|key| key.strip_prefix("with_")) else { continue };
-        if frame.keywords.insert("loop".into(), terms.clone()).is_some() {
-            return Err(Error::parse(format!("duplicate loop in task: {name}"), key.origin()));
+        let Some(name) = key.as_str().and_then(|key| key.strip_prefix("with_")) else {
+            continue;
+        };
+        if frame
+            .keywords
+            .insert("loop".into(), terms.clone())
+            .is_some()
+        {
+            return Err(Error::parse(
+                format!("duplicate loop in task: {name}"),
+                key.origin(),
+            ));
         } else if terms.is_null() {
-            return Err(Error::parse(format!("you must specify a value when using with_{name}"), key.origin()));
+            return Err(Error::parse(
+                format!("you must specify a value when using with_{name}"),
+                key.origin(),
+            ));
         }
         lookup = Some(name.into());
     }
@@ -154,16 +196,22 @@ impl Task {
             )?;
         }
         match self.own(Keyword::Register) {
-            Some(names) if names.as_map().is_some() => {
-                names.as_map().into_iter().flat_map(|names| names.keys()).try_for_each(vars::check_name)?
-            }
+            Some(names) if names.as_map().is_some() => names
+                .as_map()
+                .into_iter()
+                .flat_map(|names| names.keys())
+                .try_for_each(vars::check_name)?,
             name => name.into_iter().try_for_each(vars::check_name)?,
         }
         if self.own(Keyword::Listen).is_some() && !self.is_handler {
-            return self.refuse("'listen' is not a valid attribute for a Task: only a handler listens");
+            return self
+                .refuse("'listen' is not a valid attribute for a Task: only a handler listens");
         }
         match self.lookup.as_deref() {
-            Some(lookup) if !template::has_lookup(lookup) && self.frame.inherited(Keyword::When).next().is_none() => {
+            Some(lookup)
+                if !template::has_lookup(lookup)
+                    && self.frame.inherited(Keyword::When).next().is_none() =>
+            {
                 self.refuse(format!("with_{lookup} names no lookup"))
             }
             _ => Ok(()),
@@ -190,26 +238,51 @@ impl Task {
             Action::IncludeRole => &[ROLE_OPTIONS, &["apply", "rescuable"]],
             Action::ImportRole => &[ROLE_OPTIONS],
         };
-        if let Some(wrong) = self.args.keys().find(|key| !keywords::is_among(key, options)) {
+        if let Some(wrong) = self
+            .args
+            .keys()
+            .find(|key| !keywords::is_among(key, options))
+        {
             return self.refuse(format!("Invalid options for {name}: {}", wrong.text()));
         }
-        if let Some((key, value)) =
-            self.args.iter().find(|(key, value)| key.text().ends_with("_from") && value.as_str().is_none())
+        if let Some((key, value)) = self
+            .args
+            .iter()
+            .find(|(key, value)| key.text().ends_with("_from") && value.as_str().is_none())
         {
-            return self.refuse(format!("Expected a string for {} but got {} instead", key.text(), value.type_name()));
+            return self.refuse(format!(
+                "Expected a string for {} but got {} instead",
+                key.text(),
+                value.type_name()
+            ));
         }
-        self.args.get("apply").map(|apply| keywords::mapping(apply, "apply")).transpose()?;
+        self.args
+            .get("apply")
+            .map(|apply| keywords::mapping(apply, "apply"))
+            .transpose()?;
         match subject(&self.args) {
             Some(_) => Ok(()),
-            None if options[0] == FILE_OPTIONS => self.refuse(format!("No file specified for {}", self.action.name())),
+            None if options[0] == FILE_OPTIONS => {
+                self.refuse(format!("No file specified for {}", self.action.name()))
+            }
             None => self.refuse(format!("'name' is a required field for {name}.")),
         }
     }
 
     fn check_meta(&self) -> Result<()> {
-        match self.args.get(FREE_FORM).filter(|name| !name.is_lazy()).map(Meta::named).transpose()? {
-            Some(Meta::FlushHandlers) if self.is_handler => self.refuse("flush_handlers cannot be used as a handler"),
-            Some(Meta::EndRole) if self.is_handler => self.refuse("Cannot execute 'end_role' from a handler"),
+        match self
+            .args
+            .get(FREE_FORM)
+            .filter(|name| !name.is_lazy())
+            .map(Meta::named)
+            .transpose()?
+        {
+            Some(Meta::FlushHandlers) if self.is_handler => {
+                self.refuse("flush_handlers cannot be used as a handler")
+            }
+            Some(Meta::EndRole) if self.is_handler => {
+                self.refuse("Cannot execute 'end_role' from a handler")
+            }
             Some(Meta::EndRole) if self.frame.role().is_none() => {
                 self.refuse("Cannot execute 'end_role' from outside of a role")
             }
@@ -220,5 +293,8 @@ impl Task {
 
 /// The file or the role that an import or an include names.
 pub fn subject(args: &Map) -> Option<&Value> {
-    [FREE_FORM, "file", "name", "role"].iter().find_map(|key| args.get(*key)).filter(|subject| subject.is_truthy())
+    [FREE_FORM, "file", "name", "role"]
+        .iter()
+        .find_map(|key| args.get(*key))
+        .filter(|subject| subject.is_truthy())
 }

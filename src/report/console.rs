@@ -33,15 +33,26 @@ impl Default for Console {
 impl Console {
     pub fn new(quiet: bool) -> Console {
         let colour = on_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-        Console { colour, held: quiet.then(Mutex::default), slow: Mutex::default() }
+        Console {
+            colour,
+            held: quiet.then(Mutex::default),
+            slow: Mutex::default(),
+        }
     }
 
     fn paint(&self, colour: u8, text: &str) -> String {
-        if self.colour { format!("\x1b[{colour}m{text}\x1b[0m") } else { text.into() }
+        if self.colour {
+            format!("\x1b[{colour}m{text}\x1b[0m")
+        } else {
+            text.into()
+        }
     }
 
     fn banner(&self, level: usize, title: &str) {
-        let banner = format!("\n{title} {}", "*".repeat((WIDTH - 1).saturating_sub(title.chars().count()).max(3)));
+        let banner = format!(
+            "\n{title} {}",
+            "*".repeat((WIDTH - 1).saturating_sub(title.chars().count()).max(3))
+        );
         match &self.held {
             Some(held) => held.lock()[level] = banner,
             None => print(&banner),
@@ -66,16 +77,20 @@ impl Console {
         for diff in &result.diffs {
             self.say(true, &diff.unified());
         }
-        let host = result
-            .delegate
-            .as_ref()
-            .map_or_else(|| result.host.clone(), |delegate| format!("{} -> {delegate}", result.host));
-        let item = label.map(|label| format!(" => (item={label})")).unwrap_or_default();
+        let host = result.delegate.as_ref().map_or_else(
+            || result.host.clone(),
+            |delegate| format!("{} -> {delegate}", result.host),
+        );
+        let item = label
+            .map(|label| format!(" => (item={label})"))
+            .unwrap_or_default();
         let (colour, head) = match (result.status, label) {
             (Status::Ok, _) => (GREEN, format!("ok: [{host}]{item}")),
             (Status::Changed, _) => (YELLOW, format!("changed: [{host}]{item}")),
             (Status::Skipped, _) => (CYAN, format!("skipping: [{host}]{item}")),
-            (Status::Failed | Status::Unreachable, Some(label)) => (RED, format!("failed: [{host}] (item={label})")),
+            (Status::Failed | Status::Unreachable, Some(label)) => {
+                (RED, format!("failed: [{host}] (item={label})"))
+            }
             (Status::Failed, None) => (RED, format!("fatal: [{host}]: FAILED!")),
             (Status::Unreachable, None) => (RED, format!("fatal: [{host}]: UNREACHABLE!")),
         };
@@ -84,12 +99,25 @@ impl Console {
             if let Some(error) = result.error.as_ref()
                 && !result.ignored
             {
-                self.say(true, &self.paint(RED, &format!("[ERROR]: Task failed: {}", describe(error))));
+                self.say(
+                    true,
+                    &self.paint(RED, &format!("[ERROR]: Task failed: {}", describe(error))),
+                );
             }
-            let style =
-                json::Style { indent: (colour != RED).then_some(4), sort_keys: true, unicode: true, separators: None };
-            let fields = result.fields.clone().map(|fields| format!(" => {}", style.write(&Value::from(fields))));
-            self.say(notable, &self.paint(colour, &(head + &fields.unwrap_or_default())));
+            let style = json::Style {
+                indent: (colour != RED).then_some(4),
+                sort_keys: true,
+                unicode: true,
+                separators: None,
+            };
+            let fields = result
+                .fields
+                .clone()
+                .map(|fields| format!(" => {}", style.write(&Value::from(fields))));
+            self.say(
+                notable,
+                &self.paint(colour, &(head + &fields.unwrap_or_default())),
+            );
         }
         if result.ignored && label.is_none() {
             self.say(false, &self.paint(CYAN, "...ignoring"));
@@ -97,13 +125,24 @@ impl Console {
     }
 
     fn recap(&self, summary: &Summary) {
-        let notable = summary.hosts.values().any(|counts| counts.changed + counts.failed + counts.unreachable > 0);
+        let notable = summary
+            .hosts
+            .values()
+            .any(|counts| counts.changed + counts.failed + counts.unreachable > 0);
         self.banner(0, "PLAY RECAP");
         if let Some(held) = &self.held {
             held.lock()[1].clear();
         }
         for (host, counts) in &summary.hosts {
-            let Counts { ok, changed, unreachable, failed, skipped, rescued, ignored } = counts;
+            let Counts {
+                ok,
+                changed,
+                unreachable,
+                failed,
+                skipped,
+                rescued,
+                ignored,
+            } = counts;
             let colour = if failed + unreachable > 0 {
                 RED
             } else if *changed > 0 {
@@ -119,8 +158,11 @@ impl Console {
         self.say(false, "");
         let mut slow = std::mem::take(&mut *self.slow.lock());
         slow.sort_by(|a, b| b.cmp(a));
-        let lines: String =
-            slow.iter().take(MOST_SLOW).map(|(time, task)| format!("{:>7.1}s  {task}\n", time.as_secs_f64())).collect();
+        let lines: String = slow
+            .iter()
+            .take(MOST_SLOW)
+            .map(|(time, task)| format!("{:>7.1}s  {task}\n", time.as_secs_f64()))
+            .collect();
         if !lines.is_empty() {
             self.say(false, &format!("Slowest tasks:\n{lines}"));
         }
@@ -128,7 +170,9 @@ impl Console {
 
     fn finished(&self, result: &TaskResult) {
         if on_terminal() && result.duration >= SLOW {
-            self.slow.lock().push((result.duration, result.task.clone()));
+            self.slow
+                .lock()
+                .push((result.duration, result.task.clone()));
         }
         self.result(result, None);
     }
@@ -138,19 +182,40 @@ impl Observer for Console {
     fn notice(&self, event: &Event) {
         match *event {
             Event::PlayStarted { name } => self.banner(0, &format!("PLAY [{name}]")),
-            Event::NoHostsMatched => self.say(false, &self.paint(CYAN, "skipping: no hosts matched")),
+            Event::NoHostsMatched => {
+                self.say(false, &self.paint(CYAN, "skipping: no hosts matched"))
+            }
             Event::TaskStarted { name, is_handler } => {
                 waiting_for(Some(name).filter(|_| self.held.is_none()));
-                self.banner(1, &format!("{} [{name}]", if is_handler { "RUNNING HANDLER" } else { "TASK" }))
+                self.banner(
+                    1,
+                    &format!(
+                        "{} [{name}]",
+                        if is_handler {
+                            "RUNNING HANDLER"
+                        } else {
+                            "TASK"
+                        }
+                    ),
+                )
             }
             Event::Item(result, label) => self.result(result, Some(label)),
             Event::Result(result) => self.finished(result),
-            Event::Retrying { host, task, left } => {
-                self.say(false, &format!("FAILED - RETRYING: [{host}]: {task} ({left} retries left)."))
-            }
+            Event::Retrying { host, task, left } => self.say(
+                false,
+                &format!("FAILED - RETRYING: [{host}]: {task} ({left} retries left)."),
+            ),
             Event::Included { what, hosts, label } => {
-                let item = label.map(|label| format!(" => (item={label})")).unwrap_or_default();
-                self.say(false, &self.paint(CYAN, &format!("included: {what} for {}{item}", hosts.join(", "))));
+                let item = label
+                    .map(|label| format!(" => (item={label})"))
+                    .unwrap_or_default();
+                self.say(
+                    false,
+                    &self.paint(
+                        CYAN,
+                        &format!("included: {what} for {}{item}", hosts.join(", ")),
+                    ),
+                );
             }
             Event::Finished(summary) => {
                 waiting_for(None);

@@ -32,7 +32,8 @@ pub fn start(filter: Option<&str>, verbosity: u8) -> Result<()> {
         .with_target(false)
         .with_writer(|| Sink)
         .finish();
-    tracing::subscriber::set_global_default(lines.with(targets)).map_err(|cause| Error::new(cause.to_string()))
+    tracing::subscriber::set_global_default(lines.with(targets))
+        .map_err(|cause| Error::new(cause.to_string()))
 }
 
 fn parse(text: &str) -> Result<Targets> {
@@ -42,7 +43,14 @@ fn parse(text: &str) -> Result<Targets> {
     };
     let targets: Targets = text.parse().map_err(|_| wrong())?;
     // A misspelt level would pass for the name of a target.
-    if targets.iter().all(|(target, _)| target.starts_with("haler")) { Ok(targets) } else { Err(wrong()) }
+    if targets
+        .iter()
+        .all(|(target, _)| target.starts_with("haler"))
+    {
+        Ok(targets)
+    } else {
+        Err(wrong())
+    }
 }
 
 /// While this lives, the log masks a task's secrets. Of a `no_log` task it says nothing.
@@ -56,7 +64,9 @@ impl TaskMask {
             return None;
         }
         SECRETS.set(secrets.clone());
-        Some(TaskMask { _silence: no_log.then(|| tracing::subscriber::set_default(NoSubscriber::new())) })
+        Some(TaskMask {
+            _silence: no_log.then(|| tracing::subscriber::set_default(NoSubscriber::new())),
+        })
     }
 }
 

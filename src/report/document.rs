@@ -8,8 +8,17 @@ use serde_json::{Value, json};
 use super::Entry;
 
 /// Worst first.
-const STATUSES: [&str; 9] =
-    ["failed", "unreachable", "error", "warning", "changed", "ignored", "note", "ok", "skipped"];
+const STATUSES: [&str; 9] = [
+    "failed",
+    "unreachable",
+    "error",
+    "warning",
+    "changed",
+    "ignored",
+    "note",
+    "ok",
+    "skipped",
+];
 
 /// What the page says about the run, from these keys of the summary.
 const FACTS: [(&str, &str); 10] = [
@@ -47,7 +56,10 @@ fn escaped(text: &str) -> String {
 }
 
 fn count<'e>(entries: impl IntoIterator<Item = &'e Entry>, status: &str) -> usize {
-    entries.into_iter().filter(|entry| entry.status == status).count()
+    entries
+        .into_iter()
+        .filter(|entry| entry.status == status)
+        .count()
 }
 
 impl Document {
@@ -85,18 +97,34 @@ impl Document {
     fn junit(&self) -> String {
         // A run that failed outside any task must not pass for an empty success.
         let message = self.summary["message"].as_str().unwrap_or_default().into();
-        let whole = Entry { name: "haler".into(), status: "error".into(), message, ..Entry::default() };
+        let whole = Entry {
+            name: "haler".into(),
+            status: "error".into(),
+            message,
+            ..Entry::default()
+        };
         let unexplained = !self.succeeded() && !self.entries.iter().any(Entry::is_failure);
-        let entries: Vec<_> = self.entries.iter().chain(unexplained.then_some(&whole)).collect();
+        let entries: Vec<_> = self
+            .entries
+            .iter()
+            .chain(unexplained.then_some(&whole))
+            .collect();
         let case = |entry: &&Entry| {
             let verdict = match &*entry.status {
                 "skipped" => "<skipped/>".into(),
                 status if entry.is_failure() => {
-                    format!("<failure message=\"{status}\">{}</failure>", escaped(&entry.message))
+                    format!(
+                        "<failure message=\"{status}\">{}</failure>",
+                        escaped(&entry.message)
+                    )
                 }
                 "ok" => String::new(),
                 status => {
-                    format!("<system-out>{status}\n{}{}</system-out>", escaped(&entry.message), escaped(&entry.diff))
+                    format!(
+                        "<system-out>{status}\n{}{}</system-out>",
+                        escaped(&entry.message),
+                        escaped(&entry.diff)
+                    )
                 }
             };
             let name = escaped(&entry.name);
@@ -121,19 +149,39 @@ impl Document {
 
     fn page(&self) -> String {
         let title = format!("haler {} on {}", self.fact("command"), self.fact("node"));
-        let (class, verdict) = if self.succeeded() { ("ok", "Passed") } else { ("failed", "Failed") };
-        let statuses: Vec<_> = STATUSES.into_iter().filter(|status| count(&self.entries, status) > 0).collect();
+        let (class, verdict) = if self.succeeded() {
+            ("ok", "Passed")
+        } else {
+            ("failed", "Failed")
+        };
+        let statuses: Vec<_> = STATUSES
+            .into_iter()
+            .filter(|status| count(&self.entries, status) > 0)
+            .collect();
         let facts = FACTS.iter().filter(|(key, _)| !self.fact(key).is_empty());
-        let facts: String =
-            facts.map(|(key, label)| format!("<dt>{label}</dt><dd>{}</dd>\n", self.fact(key))).collect();
-        let warnings = self.warnings.iter().map(|warning| format!("<dt>Warning</dt><dd>{}</dd>\n", escaped(warning)));
+        let facts: String = facts
+            .map(|(key, label)| format!("<dt>{label}</dt><dd>{}</dd>\n", self.fact(key)))
+            .collect();
+        let warnings = self
+            .warnings
+            .iter()
+            .map(|warning| format!("<dt>Warning</dt><dd>{}</dd>\n", escaped(warning)));
         let facts = facts + &warnings.collect::<String>();
         let total = |status: &&str| {
-            format!("<a class=\"{status}\" href=\"#{status}\"><b>{}</b> {status}</a>\n", count(&self.entries, status))
+            format!(
+                "<a class=\"{status}\" href=\"#{status}\"><b>{}</b> {status}</a>\n",
+                count(&self.entries, status)
+            )
         };
-        let (failures, others): (Vec<_>, Vec<_>) = statuses.iter().partition(|status| STATUSES[..3].contains(status));
-        let sections =
-            |statuses: Vec<&&str>| statuses.into_iter().map(|status| self.section(status)).collect::<String>();
+        let (failures, others): (Vec<_>, Vec<_>) = statuses
+            .iter()
+            .partition(|status| STATUSES[..3].contains(status));
+        let sections = |statuses: Vec<&&str>| {
+            statuses
+                .into_iter()
+                .map(|status| self.section(status))
+                .collect::<String>()
+        };
         format!(
             "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<meta name=\"viewport\" content=\"width=device-width\">\n\
              <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
@@ -159,16 +207,25 @@ impl Document {
         }
         let mut rows: Vec<_> = tags.into_iter().collect();
         rows.sort_by_key(|(_, entries)| {
-            STATUSES.iter().position(|status| entries.iter().any(|entry| entry.status == *status))
+            STATUSES
+                .iter()
+                .position(|status| entries.iter().any(|entry| entry.status == *status))
         });
         let row = |(tag, entries): &(&str, Vec<&Entry>)| {
             let cell = |status: &&str| match count(entries.iter().copied(), status) {
                 0 => "<td></td>".into(),
                 some => format!("<td class=\"{status}\">{some}</td>"),
             };
-            format!("<tr><th>{}</th>{}</tr>\n", escaped(tag), statuses.iter().map(cell).collect::<String>())
+            format!(
+                "<tr><th>{}</th>{}</tr>\n",
+                escaped(tag),
+                statuses.iter().map(cell).collect::<String>()
+            )
         };
-        let heads: String = statuses.iter().map(|status| format!("<td>{status}</td>")).collect();
+        let heads: String = statuses
+            .iter()
+            .map(|status| format!("<td>{status}</td>"))
+            .collect();
         match rows.iter().map(row).collect::<String>() {
             rows if rows.is_empty() => rows,
             rows => format!(
@@ -178,7 +235,13 @@ impl Document {
     }
 
     fn section(&self, status: &str) -> String {
-        let block = |text: String| if text.is_empty() { text } else { format!("<pre>{text}</pre>") };
+        let block = |text: String| {
+            if text.is_empty() {
+                text
+            } else {
+                format!("<pre>{text}</pre>")
+            }
+        };
         let diff_line = |line: &str| match line.as_bytes() {
             [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => escaped(line),
             [b'+', ..] => format!("<ins>{}</ins>", escaped(line)),
@@ -186,7 +249,13 @@ impl Document {
             _ => escaped(line),
         };
         let article = |entry: &Entry| {
-            let about = [&entry.place, &entry.module, &entry.host, &entry.tags.join(", ")].map(|text| escaped(text));
+            let about = [
+                &entry.place,
+                &entry.module,
+                &entry.host,
+                &entry.tags.join(", "),
+            ]
+            .map(|text| escaped(text));
             let about: Vec<_> = about.into_iter().filter(|text| !text.is_empty()).collect();
             let message = block(escaped(&entry.message));
             let diff = block(entry.diff.split_inclusive('\n').map(diff_line).collect());
@@ -196,7 +265,16 @@ impl Document {
                 about.join(" · ")
             )
         };
-        let articles: String = self.entries.iter().filter(|entry| entry.status == status).map(article).collect();
-        format!("<h2 id=\"{status}\">{}{}</h2>\n{articles}", status[..1].to_uppercase(), &status[1..])
+        let articles: String = self
+            .entries
+            .iter()
+            .filter(|entry| entry.status == status)
+            .map(article)
+            .collect();
+        format!(
+            "<h2 id=\"{status}\">{}{}</h2>\n{articles}",
+            status[..1].to_uppercase(),
+            &status[1..]
+        )
     }
 }

@@ -101,9 +101,15 @@ impl Diff {
     pub fn unified(&self) -> String {
         match self {
             Diff::Withheld { subject, reason } => format!("diff of {subject} withheld: {reason}\n"),
-            Diff::Text { subject, before, after } => {
+            Diff::Text {
+                subject,
+                before,
+                after,
+            } => {
                 let diff = similar::TextDiff::from_lines(before.as_str(), after.as_str());
-                diff.unified_diff().header(&format!("before: {subject}"), &format!("after: {subject}")).to_string()
+                diff.unified_diff()
+                    .header(&format!("before: {subject}"), &format!("after: {subject}"))
+                    .to_string()
             }
         }
     }

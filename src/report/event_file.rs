@@ -18,8 +18,16 @@ pub struct EventFile {
 
 impl EventFile {
     pub fn open(path: &Path) -> Result<EventFile> {
-        let file = File::options().create(true).append(true).mode(0o600).open(path).map_err(Error::io("open", path))?;
-        Ok(EventFile { file, warnings_written: Mutex::new(0) })
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(path)
+            .map_err(Error::io("open", path))?;
+        Ok(EventFile {
+            file,
+            warnings_written: Mutex::new(0),
+        })
     }
 
     fn write(&self, object: &serde_json::Value) {

@@ -17,7 +17,9 @@ pub use event::{Counts, Diff, Event, Observer, Status, Summary, TaskResult};
 pub use event_file::EventFile;
 pub use log::log_to;
 pub use progress::waiting_for;
-pub use sink::{complain, describe, error, has_told_error, print, print_unmasked, warn, warnings_from};
+pub use sink::{
+    complain, describe, error, has_told_error, print, print_unmasked, warn, warnings_from,
+};
 pub use transcript::{Entry, Transcript};
 
 pub use crate::value::secrecy::scrub;

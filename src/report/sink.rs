@@ -3,7 +3,10 @@
 //! Values are masked by their marks before they become text. The sink is the second line: it masks each
 //! credential, however it got into the text.
 
-#![expect(clippy::disallowed_methods, reason = "this is the one place that prints")]
+#![expect(
+    clippy::disallowed_methods,
+    reason = "this is the one place that prints"
+)]
 
 use std::io::{self, Write};
 use std::sync::LazyLock;
@@ -43,7 +46,11 @@ pub fn warn(text: &str) {
 /// The warnings so far, masked and in order, without the first `skipped`.
 pub fn warnings_from(skipped: usize) -> Vec<String> {
     let warned = WARNED.lock();
-    warned.iter().skip(skipped).map(|text| scrub(text).into_owned()).collect()
+    warned
+        .iter()
+        .skip(skipped)
+        .map(|text| scrub(text).into_owned())
+        .collect()
 }
 
 /// Whether an error has been written to standard error.
@@ -58,8 +65,16 @@ pub fn error(error: &Error) {
 
 /// An error with its place and its hint.
 pub fn describe(error: &Error) -> String {
-    let place = if error.origin.is_known() { format!("\n  at {}", error.origin) } else { String::new() };
-    let hint = error.hint.as_ref().map(|hint| format!("\n  hint: {hint}")).unwrap_or_default();
+    let place = if error.origin.is_known() {
+        format!("\n  at {}", error.origin)
+    } else {
+        String::new()
+    };
+    let hint = error
+        .hint
+        .as_ref()
+        .map(|hint| format!("\n  hint: {hint}"))
+        .unwrap_or_default();
     format!("{error}{place}{hint}")
 }
 

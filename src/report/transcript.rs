@@ -39,7 +39,11 @@ impl Entry {
     pub fn place_of(origin: Origin) -> String {
         let folder = std::env::current_dir().unwrap_or_default();
         let path = origin.path().unwrap_or(Path::new(""));
-        format!("{}:{}", path.strip_prefix(folder).unwrap_or(path).display(), origin.line)
+        format!(
+            "{}:{}",
+            path.strip_prefix(folder).unwrap_or(path).display(),
+            origin.line
+        )
     }
 }
 
@@ -65,10 +69,14 @@ impl Observer for Transcript {
     fn notice(&self, event: &Event) {
         let mut items = self.items.lock();
         match *event {
-            Event::Item(item, _) if item.error.is_some() || !item.diffs.is_empty() => items.push(item.clone()),
+            Event::Item(item, _) if item.error.is_some() || !item.diffs.is_empty() => {
+                items.push(item.clone())
+            }
             Event::Result(result) => {
-                let parts: Vec<_> =
-                    items.extract_if(.., |item| item.host == result.host).chain([result.clone()]).collect();
+                let parts: Vec<_> = items
+                    .extract_if(.., |item| item.host == result.host)
+                    .chain([result.clone()])
+                    .collect();
                 self.entries.lock().push(entry(result, &parts));
             }
             _ => {}
@@ -80,7 +88,10 @@ fn entry(result: &TaskResult, parts: &[TaskResult]) -> Entry {
     let bounded = |text: String| {
         let text = scrub(&text);
         if text.len() > LONGEST_TEXT {
-            format!("{}\n[cut short]", &text[..text.floor_char_boundary(LONGEST_TEXT)])
+            format!(
+                "{}\n[cut short]",
+                &text[..text.floor_char_boundary(LONGEST_TEXT)]
+            )
         } else {
             text.into()
         }
@@ -93,7 +104,11 @@ fn entry(result: &TaskResult, parts: &[TaskResult]) -> Entry {
         Status::Failed => "failed",
         Status::Unreachable => "unreachable",
     };
-    let errors: indexmap::IndexSet<_> = parts.iter().filter_map(|part| part.error.as_ref()).map(describe).collect();
+    let errors: indexmap::IndexSet<_> = parts
+        .iter()
+        .filter_map(|part| part.error.as_ref())
+        .map(describe)
+        .collect();
     Entry {
         name: bounded(result.task.clone()),
         status: status.into(),
@@ -103,6 +118,12 @@ fn entry(result: &TaskResult, parts: &[TaskResult]) -> Entry {
         tags: result.tags.iter().map(|tag| bounded(tag.clone())).collect(),
         seconds: result.duration.as_millis() as f64 / 1000.0,
         message: bounded(Vec::from_iter(errors).join("\n")),
-        diff: bounded(parts.iter().flat_map(|part| &part.diffs).map(Diff::unified).collect()),
+        diff: bounded(
+            parts
+                .iter()
+                .flat_map(|part| &part.diffs)
+                .map(Diff::unified)
+                .collect(),
+        ),
     }
 }

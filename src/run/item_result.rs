@@ -7,7 +7,8 @@ use crate::report::{Diff, Status};
 use crate::run::scope::register::result_value;
 use crate::value::{Error, ErrorKind, MASK, Map, Result, Secrets, Value};
 
-const CENSORED: &str = "the output has been hidden due to the fact that 'no_log: true' was specified for this result";
+const CENSORED: &str =
+    "the output has been hidden due to the fact that 'no_log: true' was specified for this result";
 
 /// What one item of an include asks for.
 #[derive(Clone)]
@@ -42,17 +43,39 @@ pub(crate) struct ItemResult {
 
 impl From<Outcome> for ItemResult {
     fn from(outcome: Outcome) -> ItemResult {
-        let Outcome { fields, changed, skipped, shown, effects } = outcome;
-        ItemResult { fields, changed: changed == Some(true), skipped, shown, effects, ..ItemResult::default() }
+        let Outcome {
+            fields,
+            changed,
+            skipped,
+            shown,
+            effects,
+        } = outcome;
+        ItemResult {
+            fields,
+            changed: changed == Some(true),
+            skipped,
+            shown,
+            effects,
+            ..ItemResult::default()
+        }
     }
 }
 
 impl From<Error> for ItemResult {
     fn from(mut error: Error) -> ItemResult {
         let mut fields = std::mem::take(&mut error.fields);
-        fields.entry("msg".into()).or_insert_with(|| error.to_value());
-        let changed = fields.take("changed").is_some_and(|changed| changed.is_truthy());
-        ItemResult { fields, changed, error: Some(error), ..ItemResult::default() }
+        fields
+            .entry("msg".into())
+            .or_insert_with(|| error.to_value());
+        let changed = fields
+            .take("changed")
+            .is_some_and(|changed| changed.is_truthy());
+        ItemResult {
+            fields,
+            changed,
+            error: Some(error),
+            ..ItemResult::default()
+        }
     }
 }
 
@@ -64,13 +87,21 @@ impl ItemResult {
             ..outcome.into()
         });
         let warnings = ledger.warnings.borrow();
-        item.fields.extend((!warnings.is_empty()).then(|| ("warnings".into(), warnings.clone().into())));
-        ItemResult { diffs: ledger.diffs.take(), ..item }
+        item.fields
+            .extend((!warnings.is_empty()).then(|| ("warnings".into(), warnings.clone().into())));
+        ItemResult {
+            diffs: ledger.diffs.take(),
+            ..item
+        }
     }
 
     pub fn skipped_by(condition: &Value) -> ItemResult {
         let fields = crate::map! { "skip_reason" => "Conditional result was False", "false_condition" => condition.clone().untrusted() };
-        ItemResult { fields, skipped: true, ..ItemResult::default() }
+        ItemResult {
+            fields,
+            skipped: true,
+            ..ItemResult::default()
+        }
     }
 
     pub fn status(&self) -> Status {
@@ -84,13 +115,18 @@ impl ItemResult {
     }
 
     pub fn is_interrupted(&self) -> bool {
-        self.error.as_ref().is_some_and(|error| error.is(ErrorKind::Interrupted))
+        self.error
+            .as_ref()
+            .is_some_and(|error| error.is(ErrorKind::Interrupted))
     }
 
     /// One of the task's conditions could not be evaluated. What the module did and said still stands.
     pub fn fail_in(&mut self, keyword: &str, error: Error) {
-        self.fields.set(format!("{keyword}_result"), error.to_value());
-        self.fields.entry("msg".into()).or_insert_with(|| error.to_value());
+        self.fields
+            .set(format!("{keyword}_result"), error.to_value());
+        self.fields
+            .entry("msg".into())
+            .or_insert_with(|| error.to_value());
         self.error.get_or_insert(error);
     }
 
@@ -98,7 +134,8 @@ impl ItemResult {
     pub fn absorb(&mut self, item: ItemResult) {
         if item.error.is_some() {
             self.ignored |= item.ignored;
-            if self.error.is_none() || item.is_interrupted() || item.status() == Status::Unreachable {
+            if self.error.is_none() || item.is_interrupted() || item.status() == Status::Unreachable
+            {
                 self.error = item.error;
             }
         }
@@ -125,11 +162,18 @@ impl ItemResult {
         if secrets.is_empty() {
             return;
         }
-        let facts = self
-            .effects
-            .iter_mut()
-            .filter_map(|effect| if let Effect::Facts(facts) = effect { Some(facts) } else { None });
-        for value in self.fields.values_mut().chain(facts.flat_map(|facts| facts.values_mut())) {
+        let facts = self.effects.iter_mut().filter_map(|effect| {
+            if let Effect::Facts(facts) = effect {
+                Some(facts)
+            } else {
+                None
+            }
+        });
+        for value in self
+            .fields
+            .values_mut()
+            .chain(facts.flat_map(|facts| facts.values_mut()))
+        {
             *value = secrets.mark_quotes(std::mem::take(value));
         }
         self.error = self.error.take().map(|error| secrets.mask_error(error));
@@ -139,16 +183,28 @@ impl ItemResult {
     pub fn printable(&self, verbose: bool) -> (Option<Map>, Option<Error>) {
         let shown = verbose || self.error.is_some() || (self.shown && !self.no_log);
         if self.no_log {
-            let error = self.error.as_ref().map(|error| Error::of(error.kind, CENSORED).at(error.origin));
-            return (shown.then(|| crate::map! { "censored" => CENSORED, "changed" => self.changed }), error);
+            let error = self
+                .error
+                .as_ref()
+                .map(|error| Error::of(error.kind, CENSORED).at(error.origin));
+            return (
+                shown.then(|| crate::map! { "censored" => CENSORED, "changed" => self.changed }),
+                error,
+            );
         }
         let fields = shown.then(|| {
-            let mut fields = if self.shown && self.error.is_none() { self.fields.clone() } else { self.value() };
+            let mut fields = if self.shown && self.error.is_none() {
+                self.fields.clone()
+            } else {
+                self.value()
+            };
             fields.retain(|name, _| !["failed", "exception", "warnings"].contains(&&*name.text()));
             if let Some(error) = self.error.as_ref().filter(|error| error.secret) {
                 fields.set("msg", error.to_string());
                 for said in ["stdout", "stdout_lines", "stderr", "stderr_lines"] {
-                    fields.entry(said.into()).and_modify(|said| *said = MASK.into());
+                    fields
+                        .entry(said.into())
+                        .and_modify(|said| *said = MASK.into());
                 }
             }
             Value::from(fields).masked().into_map().unwrap_or_default()

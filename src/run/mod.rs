@@ -43,7 +43,11 @@ pub fn prepare(options: Options) -> Result<Prepared> {
     for path in &prepared.world.project.settings.paths(Setting::LogPath, &[]) {
         report::log_to(path);
     }
-    if prepared.world.limit()?.is_some_and(|limit| limit.is_empty()) {
+    if prepared
+        .world
+        .limit()?
+        .is_some_and(|limit| limit.is_empty())
+    {
         return Err(Error::new("the limit leaves no host to run on")
             .hint("`haler inventory --graph` shows the hosts and their groups"));
     }
@@ -78,9 +82,13 @@ impl Prepared {
         let world = &self.world;
         let stage = PlayState::new(&self.world, play)?;
         // A pattern may use what an earlier play sets or adds, so only the run judges it.
-        let hosts = stage
-            .select(world, false)
-            .or_else(|error| if error.is(ErrorKind::Undefined) { Ok(Vec::new()) } else { Err(error) })?;
+        let hosts = stage.select(world, false).or_else(|error| {
+            if error.is(ErrorKind::Undefined) {
+                Ok(Vec::new())
+            } else {
+                Err(error)
+            }
+        })?;
         if !hosts.is_empty() {
             stage.require_secrets()?;
         }
@@ -93,7 +101,13 @@ impl Prepared {
             view.layers()?
                 .maps()
                 .filter(|_| tries_keys)
-                .try_for_each(|vars| world.project.files.keyring.try_keys(&Data::Map(vars.clone()).into()))?;
+                .try_for_each(|vars| {
+                    world
+                        .project
+                        .files
+                        .keyring
+                        .try_keys(&Data::Map(vars.clone()).into())
+                })?;
         }
         if !hosts.is_empty() {
             for steps in &play.sections {
@@ -106,10 +120,17 @@ impl Prepared {
     /// A fault in the middle of the run is in the summary, beside what had been done by then.
     pub fn run(self, observer: &dyn Observer, memory: &dyn Memory) -> Summary {
         let Prepared { world, plays } = self;
-        let first = plays.first().ok_or_else(|| Error::of(ErrorKind::NothingToRun, "there is no play to run"));
+        let first = plays
+            .first()
+            .ok_or_else(|| Error::of(ErrorKind::NothingToRun, "there is no play to run"));
         let stage = match first.and_then(|play| PlayState::new(&world, play)) {
             Ok(stage) => stage,
-            Err(error) => return Summary { error: Some(error), ..Summary::default() },
+            Err(error) => {
+                return Summary {
+                    error: Some(error),
+                    ..Summary::default()
+                };
+            }
         };
         play::run(world, stage, &plays, observer, memory)
     }

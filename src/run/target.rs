@@ -24,19 +24,32 @@ pub(crate) struct Connections(Mutex<HashMap<Route, (String, Slot)>>);
 impl Connections {
     /// The host `name`, whose variables `view` has, and whether that is this machine.
     pub fn open(&self, name: &str, view: &View) -> Result<(Host, bool)> {
-        let ssh = if view.is_local()? { None } else { Some(view.ssh(name)?) };
+        let ssh = if view.is_local()? {
+            None
+        } else {
+            Some(view.ssh(name)?)
+        };
         let login = match &ssh {
             Some(ssh) => self.kept(name, (Some(ssh.clone()), None), || ssh.connect())?,
             None => Host::local().clone(),
         };
-        let same_user_too = view.world.project.settings.is_on(Setting::BecomeAllowSameUser);
+        let same_user_too = view
+            .world
+            .project
+            .settings
+            .is_on(Setting::BecomeAllowSameUser);
         let is_other = |user: &str| {
-            same_user_too || !matches!(login.user(user), Ok(Some(user)) if user.uid == login.identity().uid)
+            same_user_too
+                || !matches!(login.user(user), Ok(Some(user)) if user.uid == login.identity().uid)
         };
         let is_local = ssh.is_none();
-        let escalation = view.escalation()?.filter(|escalation| is_other(&escalation.user));
+        let escalation = view
+            .escalation()?
+            .filter(|escalation| is_other(&escalation.user));
         let host = match escalation {
-            Some(escalation) => self.kept(name, (ssh, Some(escalation.clone())), || login.escalated(escalation))?,
+            Some(escalation) => self.kept(name, (ssh, Some(escalation.clone())), || {
+                login.escalated(escalation)
+            })?,
             None => login,
         };
         Ok((host, is_local))
@@ -44,28 +57,47 @@ impl Connections {
 
     fn kept(&self, name: &str, route: Route, open: impl FnOnce() -> Result<Host>) -> Result<Host> {
         let slots = || self.0.lock();
-        let slot = slots().entry(route.clone()).or_insert_with(|| (name.into(), Slot::default())).1.clone();
-        slot.get_or_init(open).clone().inspect_err(|_| drop(slots().remove(&route)))
+        let slot = slots()
+            .entry(route.clone())
+            .or_insert_with(|| (name.into(), Slot::default()))
+            .1
+            .clone();
+        slot.get_or_init(open)
+            .clone()
+            .inspect_err(|_| drop(slots().remove(&route)))
     }
 
     /// The next task connects anew.
     pub fn close(&self, name: &str) {
-        self.0.lock().retain(|_, (opened_for, _)| opened_for != name);
+        self.0
+            .lock()
+            .retain(|_, (opened_for, _)| opened_for != name);
     }
 
     /// A process keeps the groups that it started with, where each of Ansible's tasks would get them anew.
     pub fn close_escalations(&self) {
-        self.0.lock().retain(|(_, escalation), _| escalation.as_ref().is_none_or(|other| other.user == "root"));
+        self.0.lock().retain(|(_, escalation), _| {
+            escalation.as_ref().is_none_or(|other| other.user == "root")
+        });
     }
 }
 
 impl View<'_> {
     /// A variable beats a keyword, which beats the flag or the setting in `default`.
-    fn choice(&self, variables: &[&str], keyword: Option<Keyword>, default: Option<&str>) -> Result<Option<String>> {
-        let value = self
-            .defined(variables)?
-            .map_or_else(|| keyword.map_or(Ok(None), |keyword| self.keyword(keyword)), |value| Ok(Some(value)))?;
-        Ok(value.map(|value| value.text().into_owned()).or(default.map(String::from)).filter(|text| !text.is_empty()))
+    fn choice(
+        &self,
+        variables: &[&str],
+        keyword: Option<Keyword>,
+        default: Option<&str>,
+    ) -> Result<Option<String>> {
+        let value = self.defined(variables)?.map_or_else(
+            || keyword.map_or(Ok(None), |keyword| self.keyword(keyword)),
+            |value| Ok(Some(value)),
+        )?;
+        Ok(value
+            .map(|value| value.text().into_owned())
+            .or(default.map(String::from))
+            .filter(|text| !text.is_empty()))
     }
 
     /// The connection that a variable or a keyword names.
@@ -74,11 +106,17 @@ impl View<'_> {
     }
 
     pub(crate) fn is_local(&self) -> Result<bool> {
-        let connection = self.named_connection()?.or(self.world.options.connection.clone()).unwrap_or("ssh".into());
+        let connection = self
+            .named_connection()?
+            .or(self.world.options.connection.clone())
+            .unwrap_or("ssh".into());
         match connection.rsplit('.').next() {
             Some("local" | "localhost") => Ok(true),
             Some("ssh" | "smart" | "paramiko" | "paramiko_ssh") => Ok(false),
-            _ => Err(Error::new(format!("haler has no connection '{connection}'")).hint("it has local and ssh")),
+            _ => Err(
+                Error::new(format!("haler has no connection '{connection}'"))
+                    .hint("it has local and ssh"),
+            ),
         }
     }
 
@@ -92,11 +130,17 @@ impl View<'_> {
         {
             return Ok(());
         }
-        let hint = "give it `ansible_connection=ssh`, or `ansible_connection=local` if that is meant";
+        let hint =
+            "give it `ansible_connection=ssh`, or `ansible_connection=local` if that is meant";
         if delegated {
-            return Err(Error::new(format!("the delegate {name} is not this node, and names no connection")).hint(hint));
+            return Err(Error::new(format!(
+                "the delegate {name} is not this node, and names no connection"
+            ))
+            .hint(hint));
         }
-        report::warn(&format!("{name} is not this node, but its tasks run here: {hint}"));
+        report::warn(&format!(
+            "{name} is not this node, but its tasks run here: {hint}"
+        ));
         Ok(())
     }
 
@@ -109,18 +153,34 @@ impl View<'_> {
         if !wanted.unwrap_or(options.escalate) {
             return Ok(None);
         }
-        let method =
-            self.choice(&["ansible_become_method"], Some(Keyword::BecomeMethod), options.become_method.as_deref())?;
-        let method = method.as_deref().and_then(|method| method.rsplit('.').next()).unwrap_or("sudo").to_owned();
+        let method = self.choice(
+            &["ansible_become_method"],
+            Some(Keyword::BecomeMethod),
+            options.become_method.as_deref(),
+        )?;
+        let method = method
+            .as_deref()
+            .and_then(|method| method.rsplit('.').next())
+            .unwrap_or("sudo")
+            .to_owned();
         let setting = |name: &str, keyword, default| {
-            self.choice(&[&format!("ansible_{method}_{name}"), &format!("ansible_become_{name}")], keyword, default)
+            self.choice(
+                &[
+                    &format!("ansible_{method}_{name}"),
+                    &format!("ansible_become_{name}"),
+                ],
+                keyword,
+                default,
+            )
         };
         let from_file = || {
             options
                 .become_password_file
                 .as_ref()
                 .map(|file| {
-                    Ok(String::from_utf8_lossy(&Host::local().read(file)?).trim_end_matches(['\r', '\n']).into())
+                    Ok(String::from_utf8_lossy(&Host::local().read(file)?)
+                        .trim_end_matches(['\r', '\n'])
+                        .into())
                 })
                 .transpose()
         };
@@ -128,9 +188,22 @@ impl View<'_> {
             .or(setting("pass", None, None)?)
             .map_or_else(from_file, |password| Ok::<_, Error>(Some(password)))?;
         Ok(Some(Escalation {
-            user: setting("user", Some(Keyword::BecomeUser), options.become_user.as_deref())?.unwrap_or("root".into()),
-            program: setting("exe", Some(Keyword::BecomeExe), settings.text(Setting::BecomeExe))?,
-            flags: setting("flags", Some(Keyword::BecomeFlags), settings.text(Setting::BecomeFlags))?,
+            user: setting(
+                "user",
+                Some(Keyword::BecomeUser),
+                options.become_user.as_deref(),
+            )?
+            .unwrap_or("root".into()),
+            program: setting(
+                "exe",
+                Some(Keyword::BecomeExe),
+                settings.text(Setting::BecomeExe),
+            )?,
+            flags: setting(
+                "flags",
+                Some(Keyword::BecomeFlags),
+                settings.text(Setting::BecomeFlags),
+            )?,
             password,
             method,
         }))
@@ -140,12 +213,22 @@ impl View<'_> {
         let options = &self.world.options;
         let settings = &self.world.project.settings;
         let setting = |name: &str, default| {
-            self.choice(&[&format!("ansible_ssh_{name}"), &format!("ansible_{name}")], None, default)
+            self.choice(
+                &[&format!("ansible_ssh_{name}"), &format!("ansible_{name}")],
+                None,
+                default,
+            )
         };
         let in_repository = |path: String| options.directory.join(Host::local().expand(&path));
-        if setting("password", None)?.or(setting("pass", None)?).is_some() {
-            return Err(Error::of(ErrorKind::Unreachable, "haler does not log in with a password")
-                .hint("use a key, as `ansible_ssh_private_key_file`"));
+        if setting("password", None)?
+            .or(setting("pass", None)?)
+            .is_some()
+        {
+            return Err(Error::of(
+                ErrorKind::Unreachable,
+                "haler does not log in with a password",
+            )
+            .hint("use a key, as `ansible_ssh_private_key_file`"));
         }
         let mut arguments = Vec::new();
         for (name, default) in [
@@ -154,12 +237,15 @@ impl View<'_> {
             ("extra_args", options.ssh_extra_args.as_deref()),
         ] {
             let words = shlex::split(&setting(name, default)?.unwrap_or_default());
-            arguments
-                .extend(words.ok_or_else(|| Error::new(format!("ansible_ssh_{name} has a quote that is not closed")))?);
+            arguments.extend(words.ok_or_else(|| {
+                Error::new(format!("ansible_ssh_{name} has a quote that is not closed"))
+            })?);
         }
         let checks_keys = setting("host_key_checking", settings.text(Setting::HostKeyChecking))?
             .and_then(|flag| Value::from(flag).to_bool());
-        let key = setting("private_key_file", None)?.map(in_repository).or(options.private_key.clone());
+        let key = setting("private_key_file", None)?
+            .map(in_repository)
+            .or(options.private_key.clone());
         // The first value that ssh is given for an option counts, so the user's own arguments come before these.
         let own = [
             (
@@ -179,21 +265,44 @@ impl View<'_> {
                 )?
                 .map(|user| format!("{user:?}")),
             ),
-            ("IdentityFile", key.map(|key| format!("\"{}\"", key.display()))),
-            ("StrictHostKeyChecking", (checks_keys == Some(false)).then(|| "no".into())),
-            ("ConnectTimeout", setting("timeout", None)?.or(Some(options.connect_timeout.unwrap_or(10).to_string()))),
+            (
+                "IdentityFile",
+                key.map(|key| format!("\"{}\"", key.display())),
+            ),
+            (
+                "StrictHostKeyChecking",
+                (checks_keys == Some(false)).then(|| "no".into()),
+            ),
+            (
+                "ConnectTimeout",
+                setting("timeout", None)?
+                    .or(Some(options.connect_timeout.unwrap_or(10).to_string())),
+            ),
             ("BatchMode", Some("yes".into())),
             ("RequestTTY", Some("no".into())),
             ("ServerAliveInterval", Some("15".into())),
         ];
-        arguments.extend(own.into_iter().filter_map(|(option, value)| Some(format!("-o{option}={}", value?))));
-        let program = self.choice(&["ansible_ssh_executable"], None, settings.text(Setting::SshExecutable))?;
+        arguments.extend(
+            own.into_iter()
+                .filter_map(|(option, value)| Some(format!("-o{option}={}", value?))),
+        );
+        let program = self.choice(
+            &["ansible_ssh_executable"],
+            None,
+            settings.text(Setting::SshExecutable),
+        )?;
         Ok(Ssh {
             program: program.map_or("ssh".into(), |program| {
-                if program.contains('/') { in_repository(program) } else { PathBuf::from(program) }
+                if program.contains('/') {
+                    in_repository(program)
+                } else {
+                    PathBuf::from(program)
+                }
             }),
             address: setting("host", Some(name))?.unwrap_or_default(),
-            binary: self.choice(&["haler_binary"], None, None)?.map(in_repository),
+            binary: self
+                .choice(&["haler_binary"], None, None)?
+                .map(in_repository),
             arguments,
         })
     }

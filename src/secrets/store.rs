@@ -63,7 +63,10 @@ pub struct Locked {
     pub variables: Vec<String>,
 }
 
-fn mapping<'v>(value: &'v Value, what: &str) -> Result<impl Iterator<Item = (&'v Value, &'v Value)> + use<'v>> {
+fn mapping<'v>(
+    value: &'v Value,
+    what: &str,
+) -> Result<impl Iterator<Item = (&'v Value, &'v Value)> + use<'v>> {
     match value.as_map() {
         None if !value.is_null() => Err(Error::parse(format!("expected {what}"), value.origin())),
         map => Ok(map.into_iter().flatten()),
@@ -71,25 +74,42 @@ fn mapping<'v>(value: &'v Value, what: &str) -> Result<impl Iterator<Item = (&'v
 }
 
 fn unknown_key(key: &Value, known: &[&str]) -> Error {
-    Error::parse(format!("unknown key {}", key.repr()), key.origin()).hint(format!("the keys are {}", known.join(", ")))
+    Error::parse(format!("unknown key {}", key.repr()), key.origin())
+        .hint(format!("the keys are {}", known.join(", ")))
 }
 
 impl Store {
     /// In the first of the folders that has the file `marker`.
-    pub fn find<'f>(folders: impl IntoIterator<Item = &'f Path>, marker: &str) -> Result<Option<Store>> {
-        let Some(root) = folders.into_iter().find(|folder| Host::local().is_file(folder.join(marker))) else {
+    pub fn find<'f>(
+        folders: impl IntoIterator<Item = &'f Path>,
+        marker: &str,
+    ) -> Result<Option<Store>> {
+        let Some(root) = folders
+            .into_iter()
+            .find(|folder| Host::local().is_file(folder.join(marker)))
+        else {
             return Ok(None);
         };
-        let mut store = Store { root: root.into(), grants: Vec::new() };
-        for (environment, patterns) in mapping(&store.read(TOP)?, "environments, such as `base:`")? {
+        let mut store = Store {
+            root: root.into(),
+            grants: Vec::new(),
+        };
+        for (environment, patterns) in mapping(&store.read(TOP)?, "environments, such as `base:`")?
+        {
             for (pattern, names) in mapping(patterns, "host patterns, each with a list of names")? {
                 for name in names.one_or_many() {
                     let is_inside = |name: &&str| {
                         !name.is_empty()
-                            && Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
+                            && Path::new(name)
+                                .components()
+                                .all(|part| matches!(part, Component::Normal(_)))
                     };
-                    let invalid =
-                        || Error::parse("expected the name of a file in secrets/, without .yml.age", name.origin());
+                    let invalid = || {
+                        Error::parse(
+                            "expected the name of a file in secrets/, without .yml.age",
+                            name.origin(),
+                        )
+                    };
                     let origin = name.origin();
                     let name = name.as_str().filter(is_inside).ok_or_else(invalid)?.into();
                     store.grants.push(Grant {
@@ -107,23 +127,38 @@ impl Store {
 
     fn read(&self, name: &str) -> Result<Value> {
         let path = self.root.join(name);
-        Host::local().read_if_exists(&path)?.map_or(Ok(Value::NULL), |bytes| parse(&bytes, &path))
+        Host::local()
+            .read_if_exists(&path)?
+            .map_or(Ok(Value::NULL), |bytes| parse(&bytes, &path))
     }
 
     /// The file that a grant names. It may also be in the Ansible Vault format.
     pub fn file(&self, grant: &Grant) -> Result<PathBuf> {
-        let paths = [".yml.age", ".yml"].map(|extension| self.root.join(format!("secrets/{}{extension}", grant.name)));
-        paths.into_iter().find(|path| Host::local().is_file(path)).ok_or_else(|| {
-            Error::parse(format!("there is no secrets/{}.yml.age", grant.name), grant.origin)
+        let paths = [".yml.age", ".yml"]
+            .map(|extension| self.root.join(format!("secrets/{}{extension}", grant.name)));
+        paths
+            .into_iter()
+            .find(|path| Host::local().is_file(path))
+            .ok_or_else(|| {
+                Error::parse(
+                    format!("there is no secrets/{}.yml.age", grant.name),
+                    grant.origin,
+                )
                 .hint(format!("make it with `haler vault edit {}`", grant.name))
-        })
+            })
     }
 
     /// The files under `secrets` whose names have one of these endings.
     pub fn files(&self, endings: &[&str]) -> Vec<PathBuf> {
         let folder = self.root.join("secrets");
-        let entries = Host::local().walk(&folder, Walk::default()).unwrap_or_default();
-        let has_ending = |path: &PathBuf| endings.iter().any(|ending| path.to_string_lossy().ends_with(ending));
+        let entries = Host::local()
+            .walk(&folder, Walk::default())
+            .unwrap_or_default();
+        let has_ending = |path: &PathBuf| {
+            endings
+                .iter()
+                .any(|ending| path.to_string_lossy().ends_with(ending))
+        };
         entries
             .iter()
             .filter(|entry| !entry.stat.is_dir())
@@ -137,18 +172,27 @@ impl Store {
         let is_plain = |path: &PathBuf| {
             !path.ends_with(TOP)
                 && !path.ends_with(RECIPIENTS)
-                && !Host::local().read_range(path, 0, 256).is_ok_and(|start| is_encrypted(&start))
+                && !Host::local()
+                    .read_range(path, 0, 256)
+                    .is_ok_and(|start| is_encrypted(&start))
         };
         let refusal = |path: PathBuf| {
             let name = self.relative(&path);
             Error::parse(format!("{name} is not encrypted"), Origin::of(&path))
                 .hint(format!("run `haler vault encrypt {name}`; if it was ever pushed, change the secrets in it too"))
         };
-        self.files(&[".yml", ".yaml"]).into_iter().filter(is_plain).map(refusal).collect()
+        self.files(&[".yml", ".yaml"])
+            .into_iter()
+            .filter(is_plain)
+            .map(refusal)
+            .collect()
     }
 
     pub fn relative(&self, path: &Path) -> String {
-        path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy().into()
+        path.strip_prefix(&self.root)
+            .unwrap_or(path)
+            .to_string_lossy()
+            .into()
     }
 
     pub fn recipients(&self) -> Result<Vec<Recipient>> {
@@ -158,7 +202,10 @@ impl Store {
                 return Err(unknown_key(kind, &["admins", "nodes"]));
             }
             for entry in entries.one_or_many() {
-                all.push(Recipient::read(entry, kind.text() == "admins").map_err(|error| error.at(entry.origin()))?);
+                all.push(
+                    Recipient::read(entry, kind.text() == "admins")
+                        .map_err(|error| error.at(entry.origin()))?,
+                );
             }
         }
         Ok(all)
@@ -170,16 +217,19 @@ impl Store {
             Error::parse(format!("{LOCK} is damaged: {cause}"), Origin::of(&path))
                 .hint("delete it, and run `haler vault rekey`")
         };
-        Host::local().read_text(&path)?.map_or(Ok(Lock::default()), |text| {
-            yaml_serde::from_str(text.trim_start_matches('\u{feff}')).map_err(invalid)
-        })
+        Host::local()
+            .read_text(&path)?
+            .map_or(Ok(Lock::default()), |text| {
+                yaml_serde::from_str(text.trim_start_matches('\u{feff}')).map_err(invalid)
+            })
     }
 
     pub fn save_lock(&self, lock: &Lock) -> Result<()> {
         let text = yaml_serde::to_string(lock).map_err(|cause| Error::new(cause.to_string()))?;
         own::write(
             &self.root.join(LOCK),
-            format!("# Written by `haler vault`. Commit it with the files that it lists.\n{text}").as_bytes(),
+            format!("# Written by `haler vault`. Commit it with the files that it lists.\n{text}")
+                .as_bytes(),
             0o644,
         )
     }
@@ -189,23 +239,54 @@ impl Recipient {
     /// A key alone, or a mapping.
     fn read(entry: &Value, is_admin: bool) -> Result<Recipient> {
         const KEYS: [&str; 5] = ["key", "name", "node_type", "env", "groups"];
-        if let Some(stray) =
-            entry.as_map().into_iter().flat_map(|map| map.keys()).find(|key| !KEYS.contains(&&*key.text()))
+        if let Some(stray) = entry
+            .as_map()
+            .into_iter()
+            .flat_map(|map| map.keys())
+            .find(|key| !KEYS.contains(&&*key.text()))
         {
             return Err(unknown_key(stray, &KEYS));
         }
-        let text = |name| entry.get(name).filter(|value| !value.is_null()).map(|value| value.text().into_owned());
-        let key = entry.get("key").unwrap_or(entry).text().split_whitespace().take(2).collect::<Vec<_>>().join(" ");
+        let text = |name| {
+            entry
+                .get(name)
+                .filter(|value| !value.is_null())
+                .map(|value| value.text().into_owned())
+        };
+        let key = entry
+            .get("key")
+            .unwrap_or(entry)
+            .text()
+            .split_whitespace()
+            .take(2)
+            .collect::<Vec<_>>()
+            .join(" ");
         age::recipient(&key)?;
-        let groups =
-            entry.get("groups").into_iter().flat_map(Value::one_or_many).map(|group| group.text().into()).collect();
-        Ok(Recipient { key, is_admin, name: text("name"), node_type: text("node_type"), env: text("env"), groups })
+        let groups = entry
+            .get("groups")
+            .into_iter()
+            .flat_map(Value::one_or_many)
+            .map(|group| group.text().into())
+            .collect();
+        Ok(Recipient {
+            key,
+            is_admin,
+            name: text("name"),
+            node_type: text("node_type"),
+            env: text("env"),
+            groups,
+        })
     }
 
     /// `node db1 type=db env=prod`
     pub fn describe(&self) -> String {
         let kind = Some(if self.is_admin { "admin" } else { "node" }.to_owned());
-        let parts = [("", &kind), ("", &self.name), ("type=", &self.node_type), ("env=", &self.env)];
+        let parts = [
+            ("", &kind),
+            ("", &self.name),
+            ("type=", &self.node_type),
+            ("env=", &self.env),
+        ];
         parts
             .iter()
             .filter_map(|(label, value)| Some(format!("{label}{}", value.as_ref()?)))
@@ -216,6 +297,8 @@ impl Recipient {
 
 /// It stays the same when git changes the line endings of an armored file.
 pub fn digest(sealed: &[u8]) -> String {
-    let text = str::from_utf8(sealed).ok().map(|text| text.replace("\r\n", "\n"));
+    let text = str::from_utf8(sealed)
+        .ok()
+        .map(|text| text.replace("\r\n", "\n"));
     crate::system::Algorithm::Sha256.of(text.as_ref().map_or(sealed, String::as_bytes))
 }

@@ -32,19 +32,30 @@ impl Keys {
     }
 
     fn signer(&self, sealed: &[u8]) -> Option<Hmac<Sha256>> {
-        Some(Hmac::new_from_slice(&self.0[32..64]).ok()?.chain_update(sealed))
+        Some(
+            Hmac::new_from_slice(&self.0[32..64])
+                .ok()?
+                .chain_update(sealed),
+        )
     }
 
     /// Encrypts, or decrypts.
     fn apply(&self, mut bytes: Vec<u8>) -> Option<Vec<u8>> {
-        ctr::Ctr128BE::<aes::Aes256>::new_from_slices(&self.0[..32], &self.0[64..]).ok()?.apply_keystream(&mut bytes);
+        ctr::Ctr128BE::<aes::Aes256>::new_from_slices(&self.0[..32], &self.0[64..])
+            .ok()?
+            .apply_keystream(&mut bytes);
         Some(bytes)
     }
 }
 
 /// The vault id in the header, without reading the rest.
 pub fn label(text: &str) -> Option<&str> {
-    text.trim_start().lines().next()?.trim_end().split(';').nth(3)
+    text.trim_start()
+        .lines()
+        .next()?
+        .trim_end()
+        .split(';')
+        .nth(3)
 }
 
 impl Envelope {
@@ -55,22 +66,35 @@ impl Envelope {
             header.trim_end().split(';').collect::<Vec<_>>()[..],
             ["$ANSIBLE_VAULT", "1.1" | "1.2", "AES256", ..]
         ) {
-            return Err(unreadable("its header is not that of Ansible Vault 1.1 or 1.2"));
+            return Err(unreadable(
+                "its header is not that of Ansible Vault 1.1 or 1.2",
+            ));
         }
         let fields = || {
             let inner = hex::decode(body.split_whitespace().collect::<String>()).ok()?;
-            let fields: Vec<_> =
-                inner.split(|&byte| byte == b'\n').map(|field| hex::decode(field).ok()).collect::<Option<_>>()?;
-            <[_; 3]>::try_from(fields).ok().filter(|[.., sealed]| !sealed.is_empty() && sealed.len().is_multiple_of(16))
+            let fields: Vec<_> = inner
+                .split(|&byte| byte == b'\n')
+                .map(|field| hex::decode(field).ok())
+                .collect::<Option<_>>()?;
+            <[_; 3]>::try_from(fields)
+                .ok()
+                .filter(|[.., sealed]| !sealed.is_empty() && sealed.len().is_multiple_of(16))
         };
         let [salt, signature, sealed] = fields().ok_or_else(super::damaged)?;
-        Ok(Envelope { label: label(&text).map(String::from), salt, signature, sealed })
+        Ok(Envelope {
+            label: label(&text).map(String::from),
+            salt,
+            signature,
+            sealed,
+        })
     }
 
     /// Nothing when the password is wrong or the content was altered: the format cannot tell which.
     pub fn open(&self, password: &[u8]) -> Option<Vec<u8>> {
         let keys = Keys::derive(password, &self.salt);
-        keys.signer(&self.sealed)?.verify_slice(&self.signature).ok()?;
+        keys.signer(&self.sealed)?
+            .verify_slice(&self.signature)
+            .ok()?;
         let mut plain = keys.apply(self.sealed.clone())?;
         plain.truncate(plain.len().checked_sub(usize::from(*plain.last()?))?);
         Some(plain)
@@ -78,19 +102,33 @@ impl Envelope {
 }
 
 /// With no `salt`, a random one is used.
-pub fn encrypt(plain: &[u8], password: &[u8], label: Option<&str>, salt: Option<&[u8]>) -> Result<String> {
+pub fn encrypt(
+    plain: &[u8],
+    password: &[u8],
+    label: Option<&str>,
+    salt: Option<&[u8]>,
+) -> Result<String> {
     let failed = || Error::new("cannot encrypt: the system's cipher or random numbers failed");
     let mut random = [0; 32];
     getrandom::fill(&mut random).map_err(|_| failed())?;
     let salt = salt.unwrap_or(&random);
     let padding = 16 - plain.len() % 16;
     let keys = Keys::derive(password, salt);
-    let sealed = keys.apply([plain, &vec![padding as u8; padding]].concat()).ok_or_else(failed)?;
-    let signature = keys.signer(&sealed).ok_or_else(failed)?.finalize().into_bytes();
+    let sealed = keys
+        .apply([plain, &vec![padding as u8; padding]].concat())
+        .ok_or_else(failed)?;
+    let signature = keys
+        .signer(&sealed)
+        .ok_or_else(failed)?
+        .finalize()
+        .into_bytes();
     let inner = [salt, &signature, &sealed].map(hex::encode).join("\n");
     let header = match label.filter(|label| *label != "default") {
         Some(label) => format!("{MARKER}1.2;AES256;{label}\n"),
         None => format!("{MARKER}1.1;AES256\n"),
     };
-    Ok(inner.as_bytes().chunks(40).fold(header, |text, line| text + &hex::encode(line) + "\n"))
+    Ok(inner
+        .as_bytes()
+        .chunks(40)
+        .fold(header, |text, line| text + &hex::encode(line) + "\n"))
 }

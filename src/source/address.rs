@@ -16,7 +16,11 @@ pub struct Login {
 /// A lone word may be a token, or only a user's name.
 fn register_login(user: &str, password: &str) {
     const SHORTEST_TOKEN: usize = 8;
-    register(if password.is_empty() && user.len() >= SHORTEST_TOKEN { user } else { password });
+    register(if password.is_empty() && user.len() >= SHORTEST_TOKEN {
+        user
+    } else {
+        password
+    });
 }
 
 impl Login {
@@ -24,13 +28,19 @@ impl Login {
     pub fn parse(text: &str) -> Login {
         let (user, password) = text.split_once(':').unwrap_or((text, ""));
         register_login(user, password);
-        Login { user: user.into(), password: password.into() }
+        Login {
+            user: user.into(),
+            password: password.into(),
+        }
     }
 
     fn from_url(userinfo: &str) -> Login {
         let Login { user, password } = Login::parse(userinfo);
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let login = Login { user: decoded(&user), password: decoded(&password) };
+        let login = Login {
+            user: decoded(&user),
+            password: decoded(&password),
+        };
         register(&login.password);
         login
     }
@@ -63,7 +73,10 @@ pub fn conceal_credentials(text: &str) {
 
 /// A URL without its credentials; anything else as it is.
 pub(super) fn public(text: &str) -> String {
-    Address::parse(text).ok().filter(|_| text.contains("://")).map_or(text.into(), |address| address.url)
+    Address::parse(text)
+        .ok()
+        .filter(|_| text.contains("://"))
+        .map_or(text.into(), |address| address.url)
 }
 
 impl Address {
@@ -75,33 +88,62 @@ impl Address {
         };
         let (url, login) = match text.split_once("://") {
             _ if text.is_empty() || text.starts_with('-') || text.contains(char::is_control) => {
-                return Err(wrong("is empty, starts with '-' or holds a control character"));
+                return Err(wrong(
+                    "is empty, starts with '-' or holds a control character",
+                ));
             }
             Some((scheme @ ("http" | "https"), rest)) => {
                 // A password may hold a bare '/', as keys in base64 do; a port never reads like one.
                 let authority = rest.split('/').next().unwrap_or(rest);
-                let is_host = !authority.contains('@') && url::Url::parse(&format!("http://{authority}")).is_ok();
-                let end = if is_host { None } else { authority.rfind('@').or(rest.find('@')) };
+                let is_host = !authority.contains('@')
+                    && url::Url::parse(&format!("http://{authority}")).is_ok();
+                let end = if is_host {
+                    None
+                } else {
+                    authority.rfind('@').or(rest.find('@'))
+                };
                 let login = end.map(|end| Login::from_url(&rest[..end]));
-                (format!("{scheme}://{}", &rest[end.map_or(0, |end| end + 1)..]), login)
+                (
+                    format!("{scheme}://{}", &rest[end.map_or(0, |end| end + 1)..]),
+                    login,
+                )
             }
             Some(("ssh" | "git+ssh" | "ssh+git", rest)) => match rest.split_once('@') {
-                Some((userinfo, place)) if userinfo.contains(':') && !userinfo.contains('/') => {
-                    (format!("ssh://{}@{place}", Login::from_url(userinfo).user), None)
-                }
+                Some((userinfo, place)) if userinfo.contains(':') && !userinfo.contains('/') => (
+                    format!("ssh://{}@{place}", Login::from_url(userinfo).user),
+                    None,
+                ),
                 _ => (format!("ssh://{rest}"), None),
             },
             Some(("git" | "file", _)) => (text.into(), None),
-            Some((scheme, _)) => return Err(wrong(&format!("has the scheme '{scheme}', which haler does not speak"))),
+            Some((scheme, _)) => {
+                return Err(wrong(&format!(
+                    "has the scheme '{scheme}', which haler does not speak"
+                )));
+            }
             None if is_scp_like(text) => (text.into(), None),
-            None => (std::path::absolute(text)?.to_string_lossy().into_owned(), None),
+            None => (
+                std::path::absolute(text)?.to_string_lossy().into_owned(),
+                None,
+            ),
         };
-        let address = Address { url: url.trim_end_matches('/').into(), login, is_named: true };
+        let address = Address {
+            url: url.trim_end_matches('/').into(),
+            login,
+            is_named: true,
+        };
         match address.ssh() {
-            Some(SshTarget { user, host, path, .. })
-                if host.is_empty() || user.iter().chain([&host, &path]).any(|part| part.starts_with('-')) =>
+            Some(SshTarget {
+                user, host, path, ..
+            }) if host.is_empty()
+                || user
+                    .iter()
+                    .chain([&host, &path])
+                    .any(|part| part.starts_with('-')) =>
             {
-                Err(wrong("has no host, or a part that ssh would take for an option"))
+                Err(wrong(
+                    "has no host, or a part that ssh would take for an option",
+                ))
             }
             _ => Ok(address),
         }
@@ -109,12 +151,22 @@ impl Address {
 
     /// For an address that a file names, and not the operator.
     pub(super) fn unnamed(self) -> Address {
-        Address { is_named: false, ..self }
+        Address {
+            is_named: false,
+            ..self
+        }
     }
 
     /// With the final slash of `text`, which means nothing to git and much to a web server.
     pub(super) fn exactly(self, text: &str) -> Address {
-        Address { url: if text.ends_with('/') { format!("{}/", self.url) } else { self.url }, ..self }
+        Address {
+            url: if text.ends_with('/') {
+                format!("{}/", self.url)
+            } else {
+                self.url
+            },
+            ..self
+        }
     }
 
     /// Without credentials: safe to print and to store.
@@ -127,7 +179,10 @@ impl Address {
     }
 
     pub fn local_path(&self) -> Option<&Path> {
-        Some(Path::new(self.url.strip_prefix("file://").unwrap_or(&self.url))).filter(|path| path.is_absolute())
+        Some(Path::new(
+            self.url.strip_prefix("file://").unwrap_or(&self.url),
+        ))
+        .filter(|path| path.is_absolute())
     }
 
     pub fn is_http(&self) -> bool {
@@ -136,11 +191,18 @@ impl Address {
 
     /// The scheme, host and port of an http or https URL.
     pub(super) fn origin(&self) -> Option<url::Origin> {
-        Some(url::Url::parse(&self.url).ok().filter(|_| self.is_http())?.origin())
+        Some(
+            url::Url::parse(&self.url)
+                .ok()
+                .filter(|_| self.is_http())?
+                .origin(),
+        )
     }
 
     pub(super) fn shares_login_with(&self, other: &Address) -> bool {
-        let urls = url::Url::parse(&self.url).ok().zip(url::Url::parse(&other.url).ok());
+        let urls = url::Url::parse(&self.url)
+            .ok()
+            .zip(url::Url::parse(&other.url).ok());
         urls.is_some_and(|(from, to)| crate::system::http::is_same_server(&from, &to))
     }
 
@@ -148,8 +210,15 @@ impl Address {
         let (authority, path, has_port) = match self.url.strip_prefix("ssh://") {
             Some(rest) => {
                 let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-                let path = path.strip_prefix('/').filter(|path| path.starts_with('~')).unwrap_or(path);
-                (authority, percent_decode_str(path).decode_utf8_lossy().into_owned(), true)
+                let path = path
+                    .strip_prefix('/')
+                    .filter(|path| path.starts_with('~'))
+                    .unwrap_or(path);
+                (
+                    authority,
+                    percent_decode_str(path).decode_utf8_lossy().into_owned(),
+                    true,
+                )
             }
             None if is_scp_like(&self.url) => {
                 let (authority, path) = self.url.split_once("]:").or(self.url.split_once(':'))?;
@@ -157,17 +226,29 @@ impl Address {
             }
             None => return None,
         };
-        let (user, place) = authority.rsplit_once('@').map_or((None, authority), |(user, place)| (Some(user), place));
-        let with_port = place.rsplit_once(':').and_then(|(host, port)| Some((host, Some(port.parse().ok()?))));
+        let (user, place) = authority
+            .rsplit_once('@')
+            .map_or((None, authority), |(user, place)| (Some(user), place));
+        let with_port = place
+            .rsplit_once(':')
+            .and_then(|(host, port)| Some((host, Some(port.parse().ok()?))));
         let (host, port) = with_port.filter(|_| has_port).unwrap_or((place, None));
-        Some(SshTarget { user: user.map(Into::into), host: host.trim_matches(['[', ']']).into(), port, path })
+        Some(SshTarget {
+            user: user.map(Into::into),
+            host: host.trim_matches(['[', ']']).into(),
+            port,
+            path,
+        })
     }
 
     /// Whether both name one repository, however they are spelt.
     pub fn is_same_repository(&self, other: &Address) -> bool {
         let plain = |address: &Address| {
             let url = address.url.trim_start_matches("file://");
-            url.strip_suffix(".git").unwrap_or(url).trim_end_matches('/').to_owned()
+            url.strip_suffix(".git")
+                .unwrap_or(url)
+                .trim_end_matches('/')
+                .to_owned()
         };
         plain(self) == plain(other)
     }
@@ -178,12 +259,19 @@ impl Address {
         let mut rest = text;
         while let Some((step @ ("." | ".."), after)) = rest.split_once('/') {
             if step == ".." {
-                base.truncate(base.rfind(['/', ':']).map_or(0, |at| at + usize::from(base[at..].starts_with(':'))));
+                base.truncate(
+                    base.rfind(['/', ':'])
+                        .map_or(0, |at| at + usize::from(base[at..].starts_with(':'))),
+                );
             }
             rest = after;
         }
         let separator = if base.ends_with(':') { "" } else { "/" };
-        let mut other = Address::parse(&if rest == text { text.into() } else { format!("{base}{separator}{rest}") })?;
+        let mut other = Address::parse(&if rest == text {
+            text.into()
+        } else {
+            format!("{base}{separator}{rest}")
+        })?;
         let same_host = other.origin().is_some() && other.origin() == self.origin();
         other.is_named = same_host && self.is_named;
         other.login = other.login.or(self.login.clone().filter(|_| same_host));
@@ -192,7 +280,10 @@ impl Address {
 }
 
 fn is_scp_like(text: &str) -> bool {
-    !text.contains("://") && text.split_once(':').is_some_and(|(host, _)| !host.contains('/'))
+    !text.contains("://")
+        && text
+            .split_once(':')
+            .is_some_and(|(host, _)| !host.contains('/'))
 }
 
 #[cfg(test)]
@@ -214,22 +305,41 @@ mod tests {
                 ("https://host/r.git", user, password)
             );
         }
-        assert_eq!(Address::parse("https://host:8443/@me/r").unwrap().url, "https://host:8443/@me/r");
+        assert_eq!(
+            Address::parse("https://host:8443/@me/r").unwrap().url,
+            "https://host:8443/@me/r"
+        );
     }
 
     #[test]
     fn relative_urls_keep_the_login_and_other_hosts_do_not_get_it() {
         let parent = Address::parse("https://me:secret@host/team/r.git").unwrap();
         let near = parent.join("../sub.git").unwrap();
-        assert_eq!((near.url(), near.login.is_some()), ("https://host/team/sub.git", true));
+        assert_eq!(
+            (near.url(), near.login.is_some()),
+            ("https://host/team/sub.git", true)
+        );
         let far = parent.join("https://other/sub.git").unwrap();
         assert!(far.login.is_none() && !far.is_named);
-        assert_eq!(Address::parse("git@host:r.git").unwrap().join("../sub.git").unwrap().url(), "git@host:sub.git");
+        assert_eq!(
+            Address::parse("git@host:r.git")
+                .unwrap()
+                .join("../sub.git")
+                .unwrap()
+                .url(),
+            "git@host:sub.git"
+        );
     }
 
     #[test]
     fn no_part_can_become_an_option() {
-        for text in ["-oProxyCommand=x", "ssh://-oProxyCommand=x/r", "ssh://-u@host/r", "host:-r", "ext://sh"] {
+        for text in [
+            "-oProxyCommand=x",
+            "ssh://-oProxyCommand=x/r",
+            "ssh://-u@host/r",
+            "host:-r",
+            "ext://sh",
+        ] {
             assert!(Address::parse(text).is_err(), "{text}");
         }
     }

@@ -39,7 +39,10 @@ impl Checkout {
                 own::make_folder(&folder)?;
             }
         }
-        Ok(Checkout { path: path.into(), adopted: false })
+        Ok(Checkout {
+            path: path.into(),
+            adopted: false,
+        })
     }
 
     /// A folder that the operator named. With `clean`, a clone's local edits are set aside.
@@ -47,25 +50,40 @@ impl Checkout {
         // A task under `become_user` may need a file of it.
         own::make_open_folder(path).map_err(Error::io("create", path))?;
         let path = &fs::canonicalize(path).map_err(Error::io("find", path))?;
-        let refused = |why: &str| Error::new(format!("{} {why}, and has been left as it is", path.display()));
+        let refused = |why: &str| {
+            Error::new(format!(
+                "{} {why}, and has been left as it is",
+                path.display()
+            ))
+        };
         let folder = fs::metadata(path).map_err(Error::io("examine", path))?;
         if folder.uid() != Host::local().identity().uid || folder.mode() & libc::S_ISVTX != 0 {
-            return Err(refused("belongs to another user or is shared").hint("name a new folder with --directory"));
+            return Err(refused("belongs to another user or is shared")
+                .hint("name a new folder with --directory"));
         }
         let git = path.join(".git");
-        let is_empty = own::list(path).iter().all(|entry| *entry == git && git.is_dir() && own::list(&git).is_empty());
+        let is_empty = own::list(path)
+            .iter()
+            .all(|entry| *entry == git && git.is_dir() && own::list(&git).is_empty());
         if is_empty {
             own::make_folder(&git)?;
             own::write(&path.join(MADE), b"", 0o600)?;
         } else if !path.join(MADE).exists() && !path.join(ADOPTED).exists() {
             let is_clone = |clone: &Repository| {
-                let origin = clone.config().and_then(|config| config.get_string("remote.origin.url"));
+                let origin = clone
+                    .config()
+                    .and_then(|config| config.get_string("remote.origin.url"));
                 git.is_dir()
-                    && origin.is_ok_and(|url| Address::parse(&url).is_ok_and(|url| url.is_same_repository(address)))
+                    && origin.is_ok_and(|url| {
+                        Address::parse(&url).is_ok_and(|url| url.is_same_repository(address))
+                    })
             };
             let clone = open(path).ok().filter(is_clone).ok_or_else(|| {
-                refused(&format!("is neither haler's nor a clone of {}", address.url()))
-                    .hint("name a new or empty folder with --directory")
+                refused(&format!(
+                    "is neither haler's nor a clone of {}",
+                    address.url()
+                ))
+                .hint("name a new or empty folder with --directory")
             })?;
             if let Some(edit) = first_edit(&clone)
                 && !clean
@@ -83,39 +101,62 @@ impl Checkout {
             let unwritable = Permissions::from_mode(folder.mode() & !0o022);
             fs::set_permissions(path, unwritable).map_err(Error::io("change the mode of", path))?;
         }
-        Ok(Checkout { path: path.into(), adopted: path.join(ADOPTED).exists() })
+        Ok(Checkout {
+            path: path.into(),
+            adopted: path.join(ADOPTED).exists(),
+        })
     }
 
     /// A folder that an earlier pull has made its checkout.
     pub(super) fn already_claimed(path: &Path) -> Option<Checkout> {
         let is_claimed = path.join(".git/objects/info/alternates").exists();
-        is_claimed.then(|| Checkout { path: path.into(), adopted: path.join(ADOPTED).exists() })
+        is_claimed.then(|| Checkout {
+            path: path.into(),
+            adopted: path.join(ADOPTED).exists(),
+        })
     }
 
     pub(super) fn commit(&self) -> Option<String> {
-        open(&self.path).and_then(|clone| Ok(clone.head()?.peel_to_commit()?.id().to_string())).ok()
+        open(&self.path)
+            .and_then(|clone| Ok(clone.head()?.peel_to_commit()?.id().to_string()))
+            .ok()
     }
 
     /// The full paths of what runs have stored here.
     pub(super) fn kept_files(&self) -> BTreeSet<PathBuf> {
         let list = fs::read(self.path.join(KEPT)).unwrap_or_default();
-        let names = list.split(|&byte| byte == 0).filter(|name| !name.is_empty());
-        names.map(|name| self.path.join(OsStr::from_bytes(name))).collect()
+        let names = list
+            .split(|&byte| byte == 0)
+            .filter(|name| !name.is_empty());
+        names
+            .map(|name| self.path.join(OsStr::from_bytes(name)))
+            .collect()
     }
 
     pub(super) fn keep_files(&self, paths: &[PathBuf]) -> Result<()> {
         if paths.iter().cloned().collect::<BTreeSet<_>>() == self.kept_files() {
             return Ok(());
         }
-        let names = paths.iter().filter_map(|path| Some(path.strip_prefix(&self.path).ok()?.as_os_str().as_bytes()));
-        own::write(&self.path.join(KEPT), &names.collect::<Vec<_>>().join(&0), 0o600)
+        let names = paths
+            .iter()
+            .filter_map(|path| Some(path.strip_prefix(&self.path).ok()?.as_os_str().as_bytes()));
+        own::write(
+            &self.path.join(KEPT),
+            &names.collect::<Vec<_>>().join(&0),
+            0o600,
+        )
     }
 
     /// Gives its new place, if a run has stored it.
     pub fn set_aside_kept_file(&self, file: &Path) -> Option<PathBuf> {
         let file = self.path.join(file);
-        self.kept_files().iter().find(|kept| file.starts_with(kept))?;
-        let moved = self.path.join(RESCUED).join(file.strip_prefix(&self.path).ok()?);
+        self.kept_files()
+            .iter()
+            .find(|kept| file.starts_with(kept))?;
+        let moved = self
+            .path
+            .join(RESCUED)
+            .join(file.strip_prefix(&self.path).ok()?);
         own::make_folder(moved.parent()?).ok()?;
         fs::rename(&file, &moved).ok().map(|()| moved)
     }
@@ -147,27 +188,44 @@ impl Checkout {
     }
 
     /// Points `.git` at the revision, borrowing the store's objects. haler itself never reads it.
-    pub(super) fn describe(&self, store: &Store, address: &Address, revision: &Revision) -> Result<(), Fault> {
+    pub(super) fn describe(
+        &self,
+        store: &Store,
+        address: &Address,
+        revision: &Revision,
+    ) -> Result<(), Fault> {
         let git = self.path.join(".git");
         let put = |name: &str, text: &str| -> Result<bool> {
             let file = git.join(name);
             if fs::read(&file).is_ok_and(|present| present == text.as_bytes()) {
                 return Ok(false);
             }
-            file.parent().map_or(Ok(()), own::make_open_folder).map_err(Error::io("create", &file))?;
+            file.parent()
+                .map_or(Ok(()), own::make_open_folder)
+                .map_err(Error::io("create", &file))?;
             own::remove(&file)?;
             own::write(&file, text.as_bytes(), 0o644).map(|()| true)
         };
         let objects = format!("{}/objects\n", store.path().display());
         let commit = format!("{}\n", revision.commit);
-        let borrowed = fs::read_to_string(git.join("objects/info/alternates")).ok().filter(|_| self.adopted);
-        put("objects/info/alternates", &(objects.clone() + &borrowed.unwrap_or_default().replace(&objects, "")))?;
+        let borrowed = fs::read_to_string(git.join("objects/info/alternates"))
+            .ok()
+            .filter(|_| self.adopted);
+        put(
+            "objects/info/alternates",
+            &(objects.clone() + &borrowed.unwrap_or_default().replace(&objects, "")),
+        )?;
         own::remove(&git.join("index.lock"))?;
         let mut head = commit.clone();
         let mut moved = false;
         if !self.adopted {
             let url = address.url().replace('\\', r"\\").replace('"', "\\\"");
-            put("config", &format!("[core]\n\trepositoryformatversion = 0\n[remote \"origin\"]\n\turl = \"{url}\"\n"))?;
+            put(
+                "config",
+                &format!(
+                    "[core]\n\trepositoryformatversion = 0\n[remote \"origin\"]\n\turl = \"{url}\"\n"
+                ),
+            )?;
             let name = revision
                 .name
                 .as_deref()
@@ -178,7 +236,11 @@ impl Checkout {
                 own::remove(&git.join("refs"))?;
                 moved = put(name, &object)?;
             }
-            head = if name.starts_with("refs/heads/") { format!("ref: {name}\n") } else { commit };
+            head = if name.starts_with("refs/heads/") {
+                format!("ref: {name}\n")
+            } else {
+                commit
+            };
         }
         if put("HEAD", &head)? || moved || !git.join("index").exists() {
             own::remove(&git.join("index"))?;
@@ -193,8 +255,15 @@ impl Checkout {
 
 /// Ignored files count: git could not bring them back either.
 fn first_edit(clone: &Repository) -> Option<String> {
-    match clone.statuses(Some(StatusOptions::new().include_untracked(true).include_ignored(true).update_index(false))) {
-        Ok(edits) => edits.get(0).map(|edit| String::from_utf8_lossy(edit.path_bytes()).into_owned()),
+    match clone.statuses(Some(
+        StatusOptions::new()
+            .include_untracked(true)
+            .include_ignored(true)
+            .update_index(false),
+    )) {
+        Ok(edits) => edits
+            .get(0)
+            .map(|edit| String::from_utf8_lossy(edit.path_bytes()).into_owned()),
         Err(cause) => Some(cause.message().into()),
     }
 }

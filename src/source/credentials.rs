@@ -16,27 +16,53 @@ pub fn find(address: &Address, access: &Access) -> Result<Option<Login>> {
     {
         return Ok(Some(login));
     }
-    let at_home = |name: &str| host.read_text(host.expand(name)).ok().flatten().unwrap_or_default();
-    Ok(in_lines(&at_home("~/.git-credentials"), address).or_else(|| in_netrc(&at_home("~/.netrc"), address)))
+    let at_home = |name: &str| {
+        host.read_text(host.expand(name))
+            .ok()
+            .flatten()
+            .unwrap_or_default()
+    };
+    Ok(in_lines(&at_home("~/.git-credentials"), address)
+        .or_else(|| in_netrc(&at_home("~/.netrc"), address)))
 }
 
 /// A line is `https://user:password@host`, as git stores it; or `user:password` or a token, for the named host.
 fn in_lines(text: &str, address: &Address) -> Option<Login> {
     let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-    lines.filter(|line| !line.is_empty() && !line.starts_with('#')).find_map(|line| match line.contains("://") {
-        true => Address::parse(line).ok().filter(|entry| entry.origin() == address.origin())?.login,
-        false if !address.is_named => None,
-        false if line.contains(':') => Some(Login::parse(line)),
-        // GitHub takes any user beside a token, and GitLab asks for this one.
-        false => Some(Login::parse(&format!("oauth2:{line}"))),
-    })
+    lines
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .find_map(|line| match line.contains("://") {
+            true => {
+                Address::parse(line)
+                    .ok()
+                    .filter(|entry| entry.origin() == address.origin())?
+                    .login
+            }
+            false if !address.is_named => None,
+            false if line.contains(':') => Some(Login::parse(line)),
+            // GitHub takes any user beside a token, and GitLab asks for this one.
+            false => Some(Login::parse(&format!("oauth2:{line}"))),
+        })
 }
 
 fn in_netrc(text: &str, address: &Address) -> Option<Login> {
     let url = url::Url::parse(address.url()).ok()?;
     let words: Vec<_> = text.split_whitespace().collect();
-    let start = words.windows(2).position(|pair| pair[0] == "machine" && Some(pair[1]) == url.host_str())?;
-    let entry = words[start + 2..].chunks_exact(2).take_while(|pair| !["machine", "default"].contains(&pair[0]));
-    let field = |name: &str| entry.clone().find(|pair| pair[0] == name).map(|pair| pair[1]);
-    Some(Login::parse(&format!("{}:{}", field("login")?, field("password")?)))
+    let start = words
+        .windows(2)
+        .position(|pair| pair[0] == "machine" && Some(pair[1]) == url.host_str())?;
+    let entry = words[start + 2..]
+        .chunks_exact(2)
+        .take_while(|pair| !["machine", "default"].contains(&pair[0]));
+    let field = |name: &str| {
+        entry
+            .clone()
+            .find(|pair| pair[0] == name)
+            .map(|pair| pair[1])
+    };
+    Some(Login::parse(&format!(
+        "{}:{}",
+        field("login")?,
+        field("password")?
+    )))
 }

@@ -30,12 +30,24 @@ pub fn start() {
 pub fn trust_authorities(ca_file: Option<&Path>) -> Result<()> {
     let probed = openssl_probe::probe();
     // OpenSSL already looks in this folder, and reads only the certificate that it needs.
-    let is_indexed =
-        |folder: String| own::list(Path::new(&folder)).iter().any(|file| file.extension() == Some("0".as_ref()));
-    let indexed = std::env::var("SSL_CERT_DIR").is_ok_and(is_indexed) && !environment().contains_key(CERT_FILE);
+    let is_indexed = |folder: String| {
+        own::list(Path::new(&folder))
+            .iter()
+            .any(|file| file.extension() == Some("0".as_ref()))
+    };
+    let indexed = std::env::var("SSL_CERT_DIR").is_ok_and(is_indexed)
+        && !environment().contains_key(CERT_FILE);
     let configured = environment().get("GIT_SSL_CAINFO").map(Into::into);
-    let configured = configured.or_else(|| git2::Config::open_default().ok()?.get_path("http.sslCAInfo").ok());
-    for file in [probed.cert_file.filter(|_| !indexed), configured].iter().flatten() {
+    let configured = configured.or_else(|| {
+        git2::Config::open_default()
+            .ok()?
+            .get_path("http.sslCAInfo")
+            .ok()
+    });
+    for file in [probed.cert_file.filter(|_| !indexed), configured]
+        .iter()
+        .flatten()
+    {
         // SAFETY: OpenSSL locks the store of certificates that this adds to.
         let _ = unsafe { git2::opts::set_ssl_cert_file(file) };
     }

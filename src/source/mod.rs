@@ -114,7 +114,12 @@ pub struct Source {
 
 impl Source {
     pub fn new(address: Address, access: Access, stores: &Path) -> Source {
-        Source { address, access, stores: stores.into(), key: String::new() }
+        Source {
+            address,
+            access,
+            stores: stores.into(),
+            key: String::new(),
+        }
     }
 
     pub fn address(&self) -> &Address {
@@ -126,13 +131,21 @@ impl Source {
         let address = self.address.join(url)?;
         let is_direct = !self.access.offline && self.access.mirror.is_none();
         if is_direct && address.is_local() && !self.address.is_local() {
-            return Err(Error::of(ErrorKind::Fetch, "a submodule of a remote repository names a path on this node"));
+            return Err(Error::of(
+                ErrorKind::Fetch,
+                "a submodule of a remote repository names a path on this node",
+            ));
         }
-        Ok(Source { key: format!("{} {}", self.key, address::public(url)), address, ..self.clone() })
+        Ok(Source {
+            key: format!("{} {}", self.key, address::public(url)),
+            address,
+            ..self.clone()
+        })
     }
 
     fn store_path(&self) -> PathBuf {
-        self.stores.join(&Algorithm::Sha256.of(self.address.url().as_bytes())[..24])
+        self.stores
+            .join(&Algorithm::Sha256.of(self.address.url().as_bytes())[..24])
     }
 
     /// Asks the remote what `wanted` is now, and fetches it unless it is already here.
@@ -143,22 +156,30 @@ impl Source {
             store.keep(&refs)?;
             Ok(revision)
         })
-        .map_err(|error| web::not_fetched(self.access.mirror.as_ref().unwrap_or(&self.address), error))
+        .map_err(|error| {
+            web::not_fetched(self.access.mirror.as_ref().unwrap_or(&self.address), error)
+        })
     }
 
     /// Asks the remote for its refs, only to see that it answers, and has what is `wanted`.
     pub fn list(mut self, wanted: Option<&Wanted>) -> Result<()> {
         self.access.lists_only = true;
-        let listed = Store::open(&self.store_path()).and_then(|store| self.download(&store, wanted));
-        listed
-            .map(drop)
-            .map_err(|fault| web::not_fetched(self.access.mirror.as_ref().unwrap_or(&self.address), fault.into()))
+        let listed =
+            Store::open(&self.store_path()).and_then(|store| self.download(&store, wanted));
+        listed.map(drop).map_err(|fault| {
+            web::not_fetched(
+                self.access.mirror.as_ref().unwrap_or(&self.address),
+                fault.into(),
+            )
+        })
     }
 
     /// Brings the objects of `wanted`, or of all branches and tags, into a store. Gives the refs concerned.
     fn download(&self, store: &Store, wanted: Option<&Wanted>) -> Result<Vec<wanted::Ref>, Fault> {
         if self.access.offline {
-            return Err(Error::new("it is not on this node").hint("run `haler pull` first").into());
+            return Err(Error::new("it is not on this node")
+                .hint("run `haler pull` first")
+                .into());
         }
         let _span = tracing::info_span!("fetch", url = %self.address.url()).entered();
         match &self.access.mirror {
@@ -170,7 +191,9 @@ impl Source {
     /// Whether one commit has the other in its history, as far as the store can tell.
     pub fn descends(&self, child: &str, ancestor: &str) -> bool {
         let ask = |store: Store| {
-            store.repository.graph_descendant_of(store.commit(child)?.id(), store.commit(ancestor)?.id())
+            store
+                .repository
+                .graph_descendant_of(store.commit(child)?.id(), store.commit(ancestor)?.id())
         };
         Store::open(&self.store_path()).is_ok_and(|store| ask(store).unwrap_or(false))
     }
@@ -185,14 +208,18 @@ impl Source {
         // The old store stays until the new one is whole: the fallback may still be readable in it.
         let fresh = path.with_extension("new");
         own::remove(&fresh)?;
-        let fetched = Store::open(&fresh).and_then(|store| store.keep(&self.download(&store, None)?));
+        let fetched =
+            Store::open(&fresh).and_then(|store| store.keep(&self.download(&store, None)?));
         if let Err(fault) = fetched {
             own::remove(&fresh)?;
             return Err(web::not_fetched(&self.address, fault.into()));
         }
         own::remove(&path)?;
         std::fs::rename(&fresh, &path).map_err(Error::io("replace", &path))?;
-        warn(&format!("the local copy of {} was damaged, and has been fetched anew: {damage}", self.address.url()));
+        warn(&format!(
+            "the local copy of {} was damaged, and has been fetched anew: {damage}",
+            self.address.url()
+        ));
         Store::open(&path)
             .and_then(|store| work(&store))
             .map_err(|fault| Error::from(fault).with_kind(ErrorKind::Fetch))
@@ -204,31 +231,43 @@ impl Source {
         let parts = submodules::parts(self, revision, false)?;
         let kept = checkout.kept_files();
         for part in &parts {
-            let inner = parts.iter().map(|other| other.path.as_str()).filter(|path| *path != part.path);
+            let inner = parts
+                .iter()
+                .map(|other| other.path.as_str())
+                .filter(|path| *path != part.path);
             let copy = tree::Copy {
                 root: checkout.path(),
                 submodules: inner.map(|path| checkout.path().join(path)).collect(),
                 rescue: checkout.rescue(),
                 kept: &kept,
             };
-            part.source.mended(|store| copy.make(store, &part.commit, &part.path))?;
+            part.source
+                .mended(|store| copy.make(store, &part.commit, &part.path))?;
         }
         self.mended(|store| checkout.describe(store, &self.address, revision))
     }
 
     /// Has the files that a run has added to the checkout outlast its repairs, as a stored password must.
     pub fn keep_new_files(&self, checkout: &Checkout) -> Result<()> {
-        let Some(commit) = checkout.commit() else { return Ok(()) };
+        let Some(commit) = checkout.commit() else {
+            return Ok(());
+        };
         let store = Store::open(&self.store_path())?;
-        let tree = store.commit(&commit).and_then(|commit| commit.tree()).map_err(Fault::from)?;
+        let tree = store
+            .commit(&commit)
+            .and_then(|commit| commit.tree())
+            .map_err(Fault::from)?;
         checkout.keep_files(&tree::strays(&store, &tree, checkout.path()).map_err(Fault::from)?)
     }
 
     /// Moves each submodule of the revision to the tip of its branch.
     pub fn track_submodules(&self, revision: &mut Revision) -> Result<()> {
         let parts = submodules::parts(self, revision, true)?;
-        revision.submodules =
-            parts.into_iter().filter(|part| part.is_tracked).map(|part| (part.path, part.commit)).collect();
+        revision.submodules = parts
+            .into_iter()
+            .filter(|part| part.is_tracked)
+            .map(|part| (part.path, part.commit))
+            .collect();
         Ok(())
     }
 }

@@ -30,12 +30,19 @@ impl Preview {
             Ok(_) => (own, Checkout::already_claimed(live)),
             Err(_) => (own, None),
         };
-        Ok(Preview { folder: folder.into(), own, live })
+        Ok(Preview {
+            folder: folder.into(),
+            own,
+            live,
+        })
     }
 
     /// The node's checkout serves if it is at the revision already.
     pub fn checkout_for(&self, revision: &Revision) -> &Checkout {
-        self.live.as_ref().filter(|live| live.commit().as_ref() == Some(&revision.commit)).unwrap_or(&self.own)
+        self.live
+            .as_ref()
+            .filter(|live| live.commit().as_ref() == Some(&revision.commit))
+            .unwrap_or(&self.own)
     }
 }
 
@@ -45,7 +52,10 @@ fn copy_kept_files(live: &Checkout, preview: &Checkout) -> Result<()> {
     let mut copies = Vec::new();
     let mut ahead = Vec::from_iter(live.kept_files());
     while let Some(path) = ahead.pop() {
-        let (Ok(found), Ok(name)) = (path.symlink_metadata(), path.strip_prefix(live.path())) else { continue };
+        let (Ok(found), Ok(name)) = (path.symlink_metadata(), path.strip_prefix(live.path()))
+        else {
+            continue;
+        };
         let copy = preview.path().join(name);
         if found.is_dir() {
             ahead.extend(own::list(&path));

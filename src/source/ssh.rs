@@ -29,14 +29,25 @@ pub struct Session {
 /// How git would start ssh: a line for the shell.
 fn configured_command() -> Option<String> {
     let variable = |name| Host::local().env(name).filter(|value| !value.is_empty());
-    let configured = || git2::Config::open_default().ok()?.get_string("core.sshCommand").ok();
+    let configured = || {
+        git2::Config::open_default()
+            .ok()?
+            .get_string("core.sshCommand")
+            .ok()
+    };
     let program = || Some(shlex::try_quote(variable("GIT_SSH")?).ok()?.into_owned());
-    variable("GIT_SSH_COMMAND").map(String::from).or_else(configured).or_else(program)
+    variable("GIT_SSH_COMMAND")
+        .map(String::from)
+        .or_else(configured)
+        .or_else(program)
 }
 
 impl Session {
     pub fn new(access: &Access) -> Arc<Session> {
-        Arc::new(Session { access: access.clone(), child: Mutex::default() })
+        Arc::new(Session {
+            access: access.clone(),
+            child: Mutex::default(),
+        })
     }
 
     /// Where there is no ssh program, libgit2's own libssh2 stays in place.
@@ -46,7 +57,9 @@ impl Session {
         if Host::local().which("ssh").is_some() || configured_command().is_some() {
             // SAFETY: remotes are opened one at a time, and this one has not yet looked for its transport.
             REGISTERED.call_once(|| unsafe {
-                let _ = git2::transport::register("ssh", |remote| Transport::smart(remote, false, Spawner));
+                let _ = git2::transport::register("ssh", |remote| {
+                    Transport::smart(remote, false, Spawner)
+                });
             });
         }
     }
@@ -69,15 +82,31 @@ impl Session {
         if let Some(key) = &self.access.private_key {
             command.args(["-o", "IdentitiesOnly=yes", "-i"]).arg(key);
         }
-        command.args(target.port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
-        command.arg(target.user.map_or(target.host.clone(), |user| format!("{user}@{}", target.host)));
+        command.args(
+            target
+                .port
+                .iter()
+                .flat_map(|port| ["-p".into(), port.to_string()]),
+        );
+        command.arg(target.user.map_or(target.host.clone(), |user| {
+            format!("{user}@{}", target.host)
+        }));
         // Hosting services and git-shell read this quoting, and no other.
-        command.arg(format!("git-upload-pack '{}'", target.path.replace('\'', r"'\''")));
+        command.arg(format!(
+            "git-upload-pack '{}'",
+            target.path.replace('\'', r"'\''")
+        ));
         command.env_clear().envs(environment()).process_group(0);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take());
         *self.child.lock() = Some(child);
-        pipes.map(|(input, output)| Stream { input, output }).ok_or_else(|| io::ErrorKind::BrokenPipe.into())
+        pipes
+            .map(|(input, output)| Stream { input, output })
+            .ok_or_else(|| io::ErrorKind::BrokenPipe.into())
     }
 
     /// Ends ssh, and gives what it complained of.
@@ -100,8 +129,11 @@ impl Session {
         fcntl(&pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).ok()?;
         let _ = pipe.read_to_end(&mut said);
         let said = String::from_utf8_lossy(&said);
-        let lines: Vec<_> =
-            said.lines().map(|line| line.trim_matches(['@', ' ', '\r'])).filter(|line| !line.is_empty()).collect();
+        let lines: Vec<_> = said
+            .lines()
+            .map(|line| line.trim_matches(['@', ' ', '\r']))
+            .filter(|line| !line.is_empty())
+            .collect();
         Some(lines.join(" ")).filter(|said| failed && !said.is_empty())
     }
 }
@@ -109,8 +141,13 @@ impl Session {
 struct Spawner;
 
 impl SmartSubtransport for Spawner {
-    fn action(&self, url: &str, _: Service) -> Result<Box<dyn SmartSubtransportStream>, git2::Error> {
-        let started = SESSION.with_borrow(|session| session.as_ref().map(|session| session.start(url)));
+    fn action(
+        &self,
+        url: &str,
+        _: Service,
+    ) -> Result<Box<dyn SmartSubtransportStream>, git2::Error> {
+        let started =
+            SESSION.with_borrow(|session| session.as_ref().map(|session| session.start(url)));
         match started.unwrap_or_else(|| Err(io::ErrorKind::NotConnected.into())) {
             Ok(stream) => Ok(Box::new(stream)),
             Err(cause) => Err(git2::Error::from_str(&format!("cannot run ssh: {cause}"))),

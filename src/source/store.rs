@@ -12,7 +12,8 @@ use crate::value::{Error, Result};
 
 /// Each fetch adds a pack, and each pack slows every look-up.
 const MOST_PACKS: usize = 24;
-const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n\tbare = true\n\tfsyncObjectFiles = true\n";
+const CONFIG: &str =
+    "[core]\n\trepositoryformatversion = 0\n\tbare = true\n\tfsyncObjectFiles = true\n";
 
 /// Whatever libgit2 cannot read in a store is damage, which a new fetch mends.
 pub enum Fault {
@@ -35,7 +36,9 @@ impl From<Error> for Fault {
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Error {
         match fault {
-            Fault::Damaged(cause) => Error::new(cause).hint("check that the state folder's disk has room"),
+            Fault::Damaged(cause) => {
+                Error::new(cause).hint("check that the state folder's disk has room")
+            }
             Fault::Other(error) => error,
         }
     }
@@ -61,8 +64,13 @@ impl Store {
             make().map_err(Error::io("create", path))?;
             own::write(&path.join("HEAD"), b"ref: refs/heads/none\n", 0o600)?;
         }
-        let flags = RepositoryOpenFlags::NO_SEARCH | RepositoryOpenFlags::BARE | RepositoryOpenFlags::NO_DOTGIT;
-        Ok(Store { repository: Repository::open_ext(path, flags, [""; 0])?, path: path.into() })
+        let flags = RepositoryOpenFlags::NO_SEARCH
+            | RepositoryOpenFlags::BARE
+            | RepositoryOpenFlags::NO_DOTGIT;
+        Ok(Store {
+            repository: Repository::open_ext(path, flags, [""; 0])?,
+            path: path.into(),
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -84,7 +92,10 @@ impl Store {
     /// What `wanted` stands for, among refs whose objects have been fetched.
     pub fn revision(&self, wanted: &Wanted, refs: &[Ref]) -> Result<Revision, Fault> {
         let (name, object) = match (wanted.select(refs), wanted.as_commit()) {
-            (Some(found), _) => (Some(found.target.clone().unwrap_or(found.name.clone())), self.object(&found.object)?),
+            (Some(found), _) => (
+                Some(found.target.clone().unwrap_or(found.name.clone())),
+                self.object(&found.object)?,
+            ),
             (None, Some(id)) if self.has(id) => (None, self.object(id)?),
             _ => return Err(wanted.not_found(refs).into()),
         };
@@ -95,7 +106,9 @@ impl Store {
         if target.kind() != Some(ObjectType::Commit) {
             return Err(Error::new(format!("{} is not a commit", target.id())).into());
         }
-        let tagged = object.as_tag().map(|tag| tag.tagger().map_or(0, |tagger| tagger.when().seconds()));
+        let tagged = object
+            .as_tag()
+            .map(|tag| tag.tagger().map_or(0, |tagger| tagger.when().seconds()));
         let time = tagged.unwrap_or(target.peel_to_commit()?.time().seconds());
         Ok(Revision {
             name,
@@ -108,8 +121,12 @@ impl Store {
 
     /// Notes the newest of what was fetched, so that the next fetch asks only for the rest.
     pub fn keep(&self, refs: &[Ref]) -> Result<(), Fault> {
-        let commits = refs.iter().filter_map(|found| self.commit(&found.object).ok());
-        let Some(newest) = commits.max_by_key(|commit| commit.time().seconds()) else { return Ok(()) };
+        let commits = refs
+            .iter()
+            .filter_map(|found| self.commit(&found.object).ok());
+        let Some(newest) = commits.max_by_key(|commit| commit.time().seconds()) else {
+            return Ok(());
+        };
         let file = self.path.join("refs/fetched");
         let line = format!("{}\n", newest.id());
         if fs::read(&file).is_ok_and(|known| known == line.as_bytes()) {
@@ -126,8 +143,15 @@ impl Store {
     /// Removes what killed fetches left behind.
     pub fn sweep(&self) {
         let files = own::list(&self.path.join("objects/pack"));
-        let is_whole = |file: &Path| ["pack", "idx"].iter().all(|kind| files.contains(&file.with_extension(kind)));
-        for file in files.iter().filter(|file| !is_whole(file) || file.extension() == Some("lock".as_ref())) {
+        let is_whole = |file: &Path| {
+            ["pack", "idx"]
+                .iter()
+                .all(|kind| files.contains(&file.with_extension(kind)))
+        };
+        for file in files
+            .iter()
+            .filter(|file| !is_whole(file) || file.extension() == Some("lock".as_ref()))
+        {
             let _ = fs::remove_file(file);
         }
     }
@@ -154,6 +178,9 @@ impl Store {
         }
         builder.write(&folder, 0o400)?;
         let new = format!("pack-{}", builder.name()?.unwrap_or_default());
-        Ok(old.iter().filter(|file| file.file_stem() != Some(new.as_ref())).try_for_each(|file| own::remove(file))?)
+        Ok(old
+            .iter()
+            .filter(|file| file.file_stem() != Some(new.as_ref()))
+            .try_for_each(|file| own::remove(file))?)
     }
 }

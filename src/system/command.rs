@@ -65,21 +65,33 @@ impl Command {
 
     /// Has the program make its files under another mask, given in octal.
     pub fn under_umask(mut self, umask: &str) -> Command {
-        self.argv.splice(..0, ["/bin/sh", "-c", "umask \"$0\" && exec \"$@\"", umask].map(OsString::from));
+        self.argv.splice(
+            ..0,
+            ["/bin/sh", "-c", "umask \"$0\" && exec \"$@\"", umask].map(OsString::from),
+        );
         self
     }
 
     pub fn in_directory(self, directory: impl Into<PathBuf>) -> Command {
-        Command { directory: Some(directory.into()), ..self }
+        Command {
+            directory: Some(directory.into()),
+            ..self
+        }
     }
 
     /// The way to hand a program a secret: anyone can read its arguments.
     pub fn stdin(self, input: impl Into<Vec<u8>>) -> Command {
-        Command { stdin: Some(input.into()), ..self }
+        Command {
+            stdin: Some(input.into()),
+            ..self
+        }
     }
 
     pub fn timeout(self, timeout: Duration) -> Command {
-        Command { timeout: Some(timeout), ..self }
+        Command {
+            timeout: Some(timeout),
+            ..self
+        }
     }
 
     pub fn grace(self, grace: Duration) -> Command {
@@ -103,7 +115,9 @@ pub struct Prompt {
 /// Splits a command line as Python's `shlex.split` does. Unlike a shell, it knows no comments, and keeps the
 /// backslash of `"\$"`.
 pub fn split_words(line: &str) -> Result<Vec<String>> {
-    let unclosed = || Error::new("Invalid command syntax: a quote is not closed, or a backslash ends the line");
+    let unclosed = || {
+        Error::new("Invalid command syntax: a quote is not closed, or a backslash ends the line")
+    };
     let mut words = Vec::new();
     let mut word = None::<String>;
     let mut quote = None;
@@ -126,7 +140,11 @@ pub fn split_words(line: &str) -> Result<Vec<String>> {
         }
     }
     words.extend(word);
-    if quote.is_some() { Err(unclosed()) } else { Ok(words) }
+    if quote.is_some() {
+        Err(unclosed())
+    } else {
+        Ok(words)
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -158,8 +176,16 @@ impl Output {
         if self.succeeded() {
             return Ok(self);
         }
-        let said = if self.stderr.trim_ascii().is_empty() { self.out() } else { self.err() };
-        let error = Error::new(format!("{} exited with {}", self.program, self.rc)).detail(said.trim());
-        Err(error.with("rc", self.rc).with("stdout", self.out()).with("stderr", self.err()))
+        let said = if self.stderr.trim_ascii().is_empty() {
+            self.out()
+        } else {
+            self.err()
+        };
+        let error =
+            Error::new(format!("{} exited with {}", self.program, self.rc)).detail(said.trim());
+        Err(error
+            .with("rc", self.rc)
+            .with("stdout", self.out())
+            .with("stderr", self.err()))
     }
 }

@@ -40,7 +40,9 @@ impl Database {
     fn at(host: &Host, path: &str) -> Result<Arc<Database>> {
         host.cached(path, || {
             let text = String::from_utf8(host.read_if_exists(path)?.unwrap_or_default());
-            Ok(Database::parse(text.unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())))
+            Ok(Database::parse(text.unwrap_or_else(|error| {
+                String::from_utf8_lossy(error.as_bytes()).into_owned()
+            })))
         })
     }
 
@@ -48,9 +50,15 @@ impl Database {
         let mut paragraphs = Vec::new();
         let mut start = 0;
         for end in memmem::find_iter(text.as_bytes(), "\n\n").chain([text.len()]) {
-            if let Some(rest) = text.get(start..end).and_then(|paragraph| paragraph.strip_prefix("Package: ")) {
+            if let Some(rest) = text
+                .get(start..end)
+                .and_then(|paragraph| paragraph.strip_prefix("Package: "))
+            {
                 let name = end - rest.len();
-                paragraphs.push((name..name + rest.find('\n').unwrap_or(rest.len()), start..end));
+                paragraphs.push((
+                    name..name + rest.find('\n').unwrap_or(rest.len()),
+                    start..end,
+                ));
             }
             start = end + 2;
         }
@@ -59,12 +67,18 @@ impl Database {
     }
 
     pub fn all(&self) -> impl Iterator<Item = Package<'_>> {
-        self.paragraphs.iter().map(|(_, paragraph)| Package(&self.text[paragraph.clone()]))
+        self.paragraphs
+            .iter()
+            .map(|(_, paragraph)| Package(&self.text[paragraph.clone()]))
     }
 
     fn called<'a>(&'a self, name: &str) -> impl Iterator<Item = Package<'a>> {
-        let first = self.paragraphs.partition_point(|(known, _)| &self.text[known.clone()] < name);
-        let same = self.paragraphs[first..].iter().take_while(move |(known, _)| self.text[known.clone()] == *name);
+        let first = self
+            .paragraphs
+            .partition_point(|(known, _)| &self.text[known.clone()] < name);
+        let same = self.paragraphs[first..]
+            .iter()
+            .take_while(move |(known, _)| self.text[known.clone()] == *name);
         same.map(|(_, paragraph)| Package(&self.text[paragraph.clone()]))
     }
 
@@ -74,7 +88,9 @@ impl Database {
             Some((name, architecture)) => (name, Some(architecture)),
             None => (name, self.called("dpkg").next().map(Package::architecture)),
         };
-        self.called(name).find(|package| wanted.is_none_or(|wanted| [wanted, "all"].contains(&package.architecture())))
+        self.called(name).find(|package| {
+            wanted.is_none_or(|wanted| [wanted, "all"].contains(&package.architecture()))
+        })
     }
 
     pub fn installed(&self, name: &str) -> Option<Package<'_>> {
@@ -85,7 +101,10 @@ impl Database {
 impl<'a> Package<'a> {
     /// Empty when it has none.
     pub fn field(self, name: &str) -> &'a str {
-        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap_or_default()
+        self.0
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+            .unwrap_or_default()
     }
 
     pub fn name(self) -> &'a str {
@@ -102,12 +121,18 @@ impl<'a> Package<'a> {
 
     /// Its own name, and those that it provides.
     pub fn names(self) -> impl Iterator<Item = &'a str> {
-        self.field("Provides").split(',').filter_map(bare_name).chain([self.name()])
+        self.field("Provides")
+            .split(',')
+            .filter_map(bare_name)
+            .chain([self.name()])
     }
 
     /// For each dependency, the names of which any one satisfies it.
     pub fn dependencies(self) -> impl Iterator<Item = Vec<&'a str>> {
-        let clauses = self.field("Depends").split(',').chain(self.field("Pre-Depends").split(','));
+        let clauses = self
+            .field("Depends")
+            .split(',')
+            .chain(self.field("Pre-Depends").split(','));
         clauses.map(|clause| clause.split('|').filter_map(bare_name).collect())
     }
 
@@ -122,7 +147,10 @@ impl<'a> Package<'a> {
     }
 
     pub fn is_installed(self) -> bool {
-        matches!(self.state(), "installed" | "triggers-pending" | "triggers-awaited")
+        matches!(
+            self.state(),
+            "installed" | "triggers-pending" | "triggers-awaited"
+        )
     }
 
     /// Whether it has put files on the host, if only some.
@@ -133,5 +161,7 @@ impl<'a> Package<'a> {
 
 /// `libc6` from `libc6:any (>= 2.34)`.
 fn bare_name(relation: &str) -> Option<&str> {
-    relation.split([' ', ':', '(']).find(|word| !word.is_empty())
+    relation
+        .split([' ', ':', '('])
+        .find(|word| !word.is_empty())
 }

@@ -30,8 +30,13 @@ pub struct Escalation {
 impl Escalation {
     pub(super) fn open(&self) -> Result<Pipe> {
         let direct = geteuid().is_root() && self.program.is_none() && self.flags.is_none();
-        let pipe = account(self.user.trim_start_matches('#'))
-            .and_then(|user| if direct { from_root(&user) } else { self.through_program(&user) });
+        let pipe = account(self.user.trim_start_matches('#')).and_then(|user| {
+            if direct {
+                from_root(&user)
+            } else {
+                self.through_program(&user)
+            }
+        });
         pipe.map_err(|error| error.context(format_args!("cannot become {}", self.user)))
     }
 
@@ -42,20 +47,30 @@ impl Escalation {
             .map_or_else(std::env::current_exe, |(_, copy)| Ok(copy.clone()))?
             .to_string_lossy()
             .into_owned();
-        let serve = shlex::try_join([&haler, "serve"]).map_err(|cause| Error::new(cause.to_string()))?;
+        let serve =
+            shlex::try_join([&haler, "serve"]).map_err(|cause| Error::new(cause.to_string()))?;
         let name = user.name.as_str();
         let prompt = format!("{PROMPT}\n");
         let (usual_flags, rest) = match (self.method.as_str(), &self.password) {
-            ("sudo", Some(_)) => ("-H", vec!["-S", "-p", &prompt, "-u", name, "--", &haler, "serve"]),
+            ("sudo", Some(_)) => (
+                "-H",
+                vec!["-S", "-p", &prompt, "-u", name, "--", &haler, "serve"],
+            ),
             ("sudo", None) => ("-H", vec!["-n", "-u", name, "--", &haler, "serve"]),
             ("su", None) => ("", vec![name, "-c", &serve]),
             ("runuser", None) => ("", vec!["-u", name, "--", &haler, "serve"]),
             ("doas", None) => ("", vec!["-n", "-u", name, &haler, "serve"]),
-            (method, None) => bail!("haler has no become method '{method}'; it has sudo, su, runuser and doas"),
-            (method, Some(_)) => bail!("haler can give a password only to sudo, and not to {method}"),
+            (method, None) => {
+                bail!("haler has no become method '{method}'; it has sudo, su, runuser and doas")
+            }
+            (method, Some(_)) => {
+                bail!("haler can give a password only to sudo, and not to {method}")
+            }
         };
         let words = |text: &str| {
-            shlex::split(text).ok_or_else(|| Error::new("become_exe or become_flags has a quote that is not closed"))
+            shlex::split(text).ok_or_else(|| {
+                Error::new("become_exe or become_flags has a quote that is not closed")
+            })
         };
         let flags = words(self.flags.as_deref().unwrap_or(usual_flags))?
             .into_iter()
@@ -71,7 +86,13 @@ impl Escalation {
         let mut password = self.password.as_ref();
         Pipe::open(command, ErrorKind::Other, |line, input| {
             if line.ends_with(PROMPT) {
-                writeln!(input, "{}", password.take().ok_or_else(|| Error::new("Incorrect sudo password"))?)?;
+                writeln!(
+                    input,
+                    "{}",
+                    password
+                        .take()
+                        .ok_or_else(|| Error::new("Incorrect sudo password"))?
+                )?;
             }
             Ok(line.ends_with(PROMPT))
         })
@@ -79,20 +100,28 @@ impl Escalation {
 }
 
 fn account(name: &str) -> Result<Account> {
-    Host::local()
-        .system()
-        .user(name)?
-        .ok_or_else(|| Error::new("there is no such user").hint("create the user in an earlier task"))
+    Host::local().system().user(name)?.ok_or_else(|| {
+        Error::new("there is no such user").hint("create the user in an earlier task")
+    })
 }
 
 /// Root needs no sudo, but the user gets the environment that sudo would give.
 fn from_root(user: &Account) -> Result<Pipe> {
     let kept = environment().iter().filter(|(name, _)| {
-        ["PATH", "LANG", "LANGUAGE", "TERM", "TZ"].contains(&name.as_str()) || name.starts_with("LC_")
+        ["PATH", "LANG", "LANGUAGE", "TERM", "TZ"].contains(&name.as_str())
+            || name.starts_with("LC_")
     });
     let mut command = Command::new(OWN_PROGRAM);
-    command.arg0("haler").args(["serve", "--user", &user.name]).env_clear().envs(kept);
-    command.env("HOME", &user.home).env("SHELL", &user.shell).env("USER", &user.name).env("LOGNAME", &user.name);
+    command
+        .arg0("haler")
+        .args(["serve", "--user", &user.name])
+        .env_clear()
+        .envs(kept);
+    command
+        .env("HOME", &user.home)
+        .env("SHELL", &user.shell)
+        .env("USER", &user.name)
+        .env("LOGNAME", &user.name);
     command.envs([("SUDO_USER", "root"), ("SUDO_UID", "0"), ("SUDO_GID", "0")]);
     Pipe::open(command, ErrorKind::Other, |_, _| Ok(false))
 }
@@ -110,7 +139,9 @@ pub(super) fn give_up_root(name: &str) -> Result<()> {
 /// The binary may lie where only its owner can look. The copy goes when the folder is dropped.
 fn shared_copy() -> Result<(tempfile::TempDir, PathBuf)> {
     let copy_into = |place: &str| -> std::io::Result<_> {
-        let folder = tempfile::Builder::new().prefix(".haler-").tempdir_in(place)?;
+        let folder = tempfile::Builder::new()
+            .prefix(".haler-")
+            .tempdir_in(place)?;
         let copy = folder.path().join("haler");
         std::fs::copy(OWN_PROGRAM, &copy)?;
         for path in &[&copy, folder.path()] {

@@ -15,7 +15,9 @@ impl Wildcard {
     }
 
     pub fn matches(&self, text: &str) -> bool {
-        self.0.as_ref().map_or_else(|plain| plain == text, |pattern| pattern.matches(text))
+        self.0
+            .as_ref()
+            .map_or_else(|plain| plain == text, |pattern| pattern.matches(text))
     }
 }
 
@@ -31,11 +33,15 @@ impl Host {
                 continue;
             };
             let wildcard = Wildcard::new(part);
-            let fits = |name: &str| wildcard.matches(name) && (part.starts_with('.') || !name.starts_with('.'));
+            let fits = |name: &str| {
+                wildcard.matches(name) && (part.starts_with('.') || !name.starts_with('.'))
+            };
             let matches = |folder: &PathBuf| {
                 let entries = self.list(folder.join(".")).unwrap_or_default().into_iter();
                 let entries = entries.filter(|entry| fits(&entry.path().to_string_lossy()));
-                entries.map(|entry| folder.join(entry.path())).collect::<Vec<_>>()
+                entries
+                    .map(|entry| folder.join(entry.path()))
+                    .collect::<Vec<_>>()
             };
             found = found.iter().flat_map(matches).collect();
         }

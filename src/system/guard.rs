@@ -39,9 +39,20 @@ pub(super) fn prepare() {
     let mut guard = GUARD.lock();
     if let Guard::Ready(file) = &mut *guard {
         let mut command = std::process::Command::new(OWN_PROGRAM);
-        command.arg0("haler").arg(COMMAND).process_group(0).current_dir("/");
-        command.stdin(Stdio::piped()).stdout(file.take().map_or(Stdio::null(), Stdio::from)).stderr(Stdio::null());
-        *guard = command.spawn().ok().and_then(|mut child| child.stdin.take()).map_or(Guard::Off, Guard::Running);
+        command
+            .arg0("haler")
+            .arg(COMMAND)
+            .process_group(0)
+            .current_dir("/");
+        command
+            .stdin(Stdio::piped())
+            .stdout(file.take().map_or(Stdio::null(), Stdio::from))
+            .stderr(Stdio::null());
+        *guard = command
+            .spawn()
+            .ok()
+            .and_then(|mut child| child.stdin.take())
+            .map_or(Guard::Off, Guard::Running);
     }
 }
 
@@ -72,7 +83,10 @@ impl Drop for Guarded {
 pub fn serve() {
     let mut groups = BTreeMap::new();
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
-        let Some((Ok(group @ 2..), grace)) = line.split_once(' ').map(|(group, grace)| (group.parse(), grace)) else {
+        let Some((Ok(group @ 2..), grace)) = line
+            .split_once(' ')
+            .map(|(group, grace)| (group.parse(), grace))
+        else {
             continue;
         };
         match grace.parse() {
@@ -92,7 +106,10 @@ pub fn serve() {
 
 /// Waits for the group's leader. One that has exited counts as gone, even if nothing has reaped it.
 fn await_end(group: Pid, longest: Duration) {
-    let is_running = || std::fs::read_to_string(format!("/proc/{group}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
+    let is_running = || {
+        std::fs::read_to_string(format!("/proc/{group}/stat"))
+            .is_ok_and(|stat| !stat.contains(") Z "))
+    };
     let start = Instant::now();
     while is_running() && start.elapsed() < longest {
         std::thread::sleep(Duration::from_millis(5));

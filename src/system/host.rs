@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::{
-    Account, Algorithm, Command, DiskUsage, Entry, Escalation, Identity, Local, Output, Pipe, Stat, System, Walk,
-    interrupt,
+    Account, Algorithm, Command, DiskUsage, Entry, Escalation, Identity, Local, Output, Pipe, Stat,
+    System, Walk, interrupt,
 };
 use crate::value::{Error, ErrorKind, Result};
 
@@ -73,24 +73,44 @@ impl Host {
     }
 
     fn with_identity(system: Box<dyn System>, identity: Identity) -> Host {
-        let connection = Arc::new(Connection { system, identity, cache: Mutex::default() });
-        Host { connection, environment: Vec::new(), time_limit: None }
+        let connection = Arc::new(Connection {
+            system,
+            identity,
+            cache: Mutex::default(),
+        });
+        Host {
+            connection,
+            environment: Vec::new(),
+            time_limit: None,
+        }
     }
 
     /// This process's own machine and user: the controller.
     pub fn local() -> &'static Host {
-        static LOCAL: LazyLock<Host> =
-            LazyLock::new(|| Host::with_identity(Box::new(Local::default()), Local::own_identity()));
+        static LOCAL: LazyLock<Host> = LazyLock::new(|| {
+            Host::with_identity(Box::new(Local::default()), Local::own_identity())
+        });
         &LOCAL
     }
 
     /// The same machine as another user.
     pub fn escalated(&self, escalation: Escalation) -> Result<Host> {
-        Host::new(Pipe::Relayed(self.clone(), self.system().open_peer(escalation)?))
+        Host::new(Pipe::Relayed(
+            self.clone(),
+            self.system().open_peer(escalation)?,
+        ))
     }
 
-    pub fn for_task(&self, environment: Vec<(String, String)>, time_limit: Option<Instant>) -> Host {
-        Host { connection: self.connection.clone(), environment, time_limit }
+    pub fn for_task(
+        &self,
+        environment: Vec<(String, String)>,
+        time_limit: Option<Instant>,
+    ) -> Host {
+        Host {
+            connection: self.connection.clone(),
+            environment,
+            time_limit,
+        }
     }
 
     /// Whether both are the same user on the same machine, through the same process.
@@ -109,22 +129,36 @@ impl Host {
 
     /// A variable of the environment that the task's programs get.
     pub fn env(&self, name: &str) -> Option<&str> {
-        let own = self.environment.iter().rfind(|(key, _)| key == name).map(|(_, value)| value);
-        own.or_else(|| self.identity().environment.get(name)).map(String::as_str)
+        let own = self
+            .environment
+            .iter()
+            .rfind(|(key, _)| key == name)
+            .map(|(_, value)| value);
+        own.or_else(|| self.identity().environment.get(name))
+            .map(String::as_str)
     }
 
     /// All the variables that the task's programs get; a later one wins.
     pub fn environment(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.identity().environment.iter().chain(self.environment.iter().map(|(name, value)| (name, value)))
+        self.identity()
+            .environment
+            .iter()
+            .chain(self.environment.iter().map(|(name, value)| (name, value)))
     }
 
     /// What `read` gives, kept under its type and `key` until anything may have changed the host.
-    pub fn cached<T: Send + Sync + 'static>(&self, key: &str, read: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+    pub fn cached<T: Send + Sync + 'static>(
+        &self,
+        key: &str,
+        read: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
         let key = (TypeId::of::<T>(), key.to_owned());
         let generation = GENERATION.load(Ordering::Relaxed);
         let cache = || self.connection.cache.lock();
-        let kept =
-            cache().get(&key).filter(|(age, _)| *age == generation).and_then(|(_, kept)| kept.clone().downcast().ok());
+        let kept = cache()
+            .get(&key)
+            .filter(|(age, _)| *age == generation)
+            .and_then(|(_, kept)| kept.clone().downcast().ok());
         if let Some(kept) = kept {
             return Ok(kept);
         }
@@ -139,16 +173,24 @@ impl Host {
         path: &Path,
         read: impl FnOnce(&dyn System, &Path) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let Some(limit) = self.time_limit else { return read(self.system(), path) };
+        let Some(limit) = self.time_limit else {
+            return read(self.system(), path);
+        };
         let (sender, receiver) = mpsc::channel();
         let connection = self.connection.clone();
         let own_path = path.to_owned();
-        std::thread::Builder::new().spawn(move || drop(sender.send(read(&*connection.system, &own_path))))?;
+        std::thread::Builder::new()
+            .spawn(move || drop(sender.send(read(&*connection.system, &own_path))))?;
         loop {
             match receiver.recv_timeout(interrupt::TICK) {
                 Ok(answer) => return answer,
                 Err(_) if Instant::now() < limit => interrupt::check()?,
-                Err(_) => return Err(Error::of(ErrorKind::TimedOut, format!("reading {} timed out", path.display()))),
+                Err(_) => {
+                    return Err(Error::of(
+                        ErrorKind::TimedOut,
+                        format!("reading {} timed out", path.display()),
+                    ));
+                }
             }
         }
     }
@@ -180,20 +222,34 @@ impl Host {
     }
 
     pub fn read_range(&self, path: impl AsRef<Path>, offset: u64, limit: u64) -> Result<Vec<u8>> {
-        Ok(self.timed(path.as_ref(), move |system, path| system.read(path, offset, limit))?.into_vec())
+        Ok(self
+            .timed(path.as_ref(), move |system, path| {
+                system.read(path, offset, limit)
+            })?
+            .into_vec())
     }
 
     pub fn read_if_exists(&self, path: impl AsRef<Path>) -> Result<Option<Vec<u8>>> {
-        self.read(path).map(Some).or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })
+        self.read(path).map(Some).or_else(|error| {
+            if error.is_not_found() {
+                Ok(None)
+            } else {
+                Err(error)
+            }
+        })
     }
 
     /// For files that are only parsed: bytes that are not UTF-8 are replaced. Edit bytes, not this.
     pub fn read_text(&self, path: impl AsRef<Path>) -> Result<Option<String>> {
-        Ok(self.read_if_exists(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+        Ok(self
+            .read_if_exists(path)?
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }
 
     pub fn hash(&self, path: impl AsRef<Path>, algorithm: Algorithm) -> Result<String> {
-        self.timed(path.as_ref(), move |system, path| system.hash(path, algorithm))
+        self.timed(path.as_ref(), move |system, path| {
+            system.hash(path, algorithm)
+        })
     }
 
     /// The offset and length of each part of a file that is not a hole.
@@ -203,12 +259,26 @@ impl Host {
 
     /// A folder's entries by name; none when it does not exist.
     pub fn list(&self, path: impl AsRef<Path>) -> Result<Vec<Entry>> {
-        let entries = self.walk(path, Walk { depth: Some(1), ..Walk::default() });
-        entries.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })
+        let entries = self.walk(
+            path,
+            Walk {
+                depth: Some(1),
+                ..Walk::default()
+            },
+        );
+        entries.or_else(|error| {
+            if error.is_not_found() {
+                Ok(Vec::new())
+            } else {
+                Err(error)
+            }
+        })
     }
 
     pub fn walk(&self, path: impl AsRef<Path>, options: Walk) -> Result<Vec<Entry>> {
-        self.timed(path.as_ref(), move |system, path| system.walk(path, options))
+        self.timed(path.as_ref(), move |system, path| {
+            system.walk(path, options)
+        })
     }
 
     pub fn read_link(&self, path: impl AsRef<Path>) -> Result<PathBuf> {
@@ -229,15 +299,27 @@ impl Host {
     }
 
     pub fn selinux_label(&self, path: &Path) -> Result<Option<String>> {
-        let label = self.xattrs(path)?.into_iter().find(|(name, _)| name == "security.selinux");
-        Ok(label.map(|(_, label)| String::from_utf8_lossy(&label).trim_end_matches('\0').into()))
+        let label = self
+            .xattrs(path)?
+            .into_iter()
+            .find(|(name, _)| name == "security.selinux");
+        Ok(label.map(|(_, label)| {
+            String::from_utf8_lossy(&label)
+                .trim_end_matches('\0')
+                .into()
+        }))
     }
 
     /// The letter and name of each `chattr` flag of a file or folder, and its generation number.
     pub fn inode_flags(&self, path: &Path) -> Result<(Vec<InodeFlag>, Option<u32>)> {
         let (bits, generation) = self.system().inode_flags(path)?;
-        let set = INODE_FLAGS.iter().filter(|(bit, ..)| bits.unwrap_or(0) & bit != 0);
-        Ok((set.map(|&(_, letter, name)| (letter, name)).collect(), generation))
+        let set = INODE_FLAGS
+            .iter()
+            .filter(|(bit, ..)| bits.unwrap_or(0) & bit != 0);
+        Ok((
+            set.map(|&(_, letter, name)| (letter, name)).collect(),
+            generation,
+        ))
     }
 
     pub fn disk_usage(&self, path: impl AsRef<Path>) -> Result<DiskUsage> {
@@ -250,20 +332,27 @@ impl Host {
 
     /// By name or number.
     pub fn user(&self, name: &str) -> Result<Option<Account>> {
-        self.cached(name, || self.system().user(name)).map(Arc::unwrap_or_clone)
+        self.cached(name, || self.system().user(name))
+            .map(Arc::unwrap_or_clone)
     }
 
     /// The name and number of a group, by name or number.
     pub fn group(&self, name: &str) -> Result<Option<(String, u32)>> {
-        self.cached(name, || self.system().group(name)).map(Arc::unwrap_or_clone)
+        self.cached(name, || self.system().group(name))
+            .map(Arc::unwrap_or_clone)
     }
 
     /// Finds a program on the task's PATH, or in the sbin folders.
     pub fn which(&self, program: &str) -> Option<PathBuf> {
-        let folders = self.env("PATH").unwrap_or_default().split(':').chain(["/usr/local/sbin", "/usr/sbin", "/sbin"]);
-        let is_program =
-            |path: &PathBuf| matches!(self.stat(path), Ok(Some(stat)) if stat.is_file() && stat.mode & 0o111 != 0);
-        folders.map(|folder| Path::new(folder).join(program)).find(is_program)
+        let folders = self.env("PATH").unwrap_or_default().split(':').chain([
+            "/usr/local/sbin",
+            "/usr/sbin",
+            "/sbin",
+        ]);
+        let is_program = |path: &PathBuf| matches!(self.stat(path), Ok(Some(stat)) if stat.is_file() && stat.mode & 0o111 != 0);
+        folders
+            .map(|folder| Path::new(folder).join(program))
+            .find(is_program)
     }
 
     /// Like [`Host::which`], for a program that the module cannot do without.
@@ -277,8 +366,13 @@ impl Host {
 
     /// Runs a program that only reads the host, also in check mode.
     pub fn probe(&self, mut command: Command) -> Result<Output> {
-        command.environment.splice(..0, self.environment.iter().cloned());
-        command.timeout = [command.timeout, self.time_left()].into_iter().flatten().min();
+        command
+            .environment
+            .splice(..0, self.environment.iter().cloned());
+        command.timeout = [command.timeout, self.time_left()]
+            .into_iter()
+            .flatten()
+            .min();
         let span = tracing::debug_span!("program", command = %command.argv.join(" ".as_ref()).display(), rc = tracing::field::Empty);
         let output = span.in_scope(|| self.system().run(command))?;
         span.record("rc", output.rc);
@@ -286,21 +380,34 @@ impl Host {
     }
 
     /// Runs a program on a terminal. It is for the gate to allow.
-    pub fn converse(&self, mut command: Command, prompts: Vec<super::Prompt>, echo: bool) -> Result<Output> {
-        command.environment.splice(..0, self.environment.iter().cloned());
-        self.system().converse(command, prompts, echo, self.time_left())
+    pub fn converse(
+        &self,
+        mut command: Command,
+        prompts: Vec<super::Prompt>,
+        echo: bool,
+    ) -> Result<Output> {
+        command
+            .environment
+            .splice(..0, self.environment.iter().cloned());
+        self.system()
+            .converse(command, prompts, echo, self.time_left())
     }
 
     /// What remains of the task's `timeout`.
     pub fn time_left(&self) -> Option<Duration> {
-        self.time_limit.map(|limit| limit.saturating_duration_since(Instant::now()))
+        self.time_limit
+            .map(|limit| limit.saturating_duration_since(Instant::now()))
     }
 
     /// Waits, unless the task's timeout or the end of the run comes first.
     pub fn sleep(&self, duration: Duration) -> Result<()> {
         let allowed = self.time_left().unwrap_or(duration).min(duration);
         interrupt::sleep(allowed)?;
-        if allowed < duration { Err(Error::of(ErrorKind::TimedOut, "timed out")) } else { Ok(()) }
+        if allowed < duration {
+            Err(Error::of(ErrorKind::TimedOut, "timed out"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Expands `~`, `~user`, `$NAME` and `${NAME}`. What is unknown stays as it is.
@@ -308,11 +415,16 @@ impl Host {
         let mut pieces = text.split('$');
         let mut expanded = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
-            let (name, rest) = piece.strip_prefix('{').and_then(|braced| braced.split_once('}')).unwrap_or_else(|| {
-                piece.split_at(
-                    piece.find(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').unwrap_or(piece.len()),
-                )
-            });
+            let (name, rest) = piece
+                .strip_prefix('{')
+                .and_then(|braced| braced.split_once('}'))
+                .unwrap_or_else(|| {
+                    piece.split_at(
+                        piece
+                            .find(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
+                            .unwrap_or(piece.len()),
+                    )
+                });
             expanded.extend(self.env(name).map_or(["$", piece], |value| [value, rest]));
         }
         self.expand_home(&expanded).unwrap_or(expanded)
@@ -324,9 +436,16 @@ impl Host {
         let (name, rest) = text.split_at(text.find('/').unwrap_or(text.len()));
         let home_of = |name: &str| Some(self.user(name).ok()??.home.to_string_lossy().into_owned());
         let home = match name {
-            "" => self.env("HOME").map(String::from).or_else(|| home_of(&self.identity().uid.to_string()))?,
+            "" => self
+                .env("HOME")
+                .map(String::from)
+                .or_else(|| home_of(&self.identity().uid.to_string()))?,
             name => home_of(name)?,
         };
-        Some(if rest.is_empty() { home } else { format!("{}{rest}", home.trim_end_matches('/')) })
+        Some(if rest.is_empty() {
+            home
+        } else {
+            format!("{}{rest}", home.trim_end_matches('/'))
+        })
     }
 }

@@ -71,7 +71,12 @@ pub struct Request {
 
 impl Request {
     pub fn get(url: &str) -> Request {
-        Request { method: "GET".into(), url: url.into(), timeout: Duration::from_secs(30), ..Request::default() }
+        Request {
+            method: "GET".into(),
+            url: url.into(),
+            timeout: Duration::from_secs(30),
+            ..Request::default()
+        }
     }
 
     /// Sets a header, in place of any of that name.
@@ -82,11 +87,14 @@ impl Request {
     }
 
     pub fn has_header(&self, name: &str) -> bool {
-        self.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name))
+        self.headers
+            .iter()
+            .any(|(own, _)| own.eq_ignore_ascii_case(name))
     }
 
     fn drop_header(&mut self, name: &str) {
-        self.headers.retain(|(own, _)| !own.eq_ignore_ascii_case(name));
+        self.headers
+            .retain(|(own, _)| !own.eq_ignore_ascii_case(name));
     }
 }
 
@@ -110,20 +118,33 @@ pub struct Reply<'a> {
 
 impl Head {
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
+        self.headers
+            .iter()
+            .find(|(own, _)| own == name)
+            .map(|(_, value)| value.as_str())
     }
 
     /// `HTTP Error 404: Not Found`
     pub fn complaint(&self) -> String {
-        let reason = ureq::http::StatusCode::from_u16(self.status).ok().and_then(|status| status.canonical_reason());
-        format!("HTTP Error {}: {}", self.status, reason.unwrap_or("Unknown"))
+        let reason = ureq::http::StatusCode::from_u16(self.status)
+            .ok()
+            .and_then(|status| status.canonical_reason());
+        format!(
+            "HTTP Error {}: {}",
+            self.status,
+            reason.unwrap_or("Unknown")
+        )
     }
 }
 
 impl<'a> Reply<'a> {
     /// Turns a status outside 200 to 299 into an error.
     pub fn checked(self) -> Result<Reply<'a>> {
-        if (200..300).contains(&self.head.status) { Ok(self) } else { Err(Error::new(self.head.complaint())) }
+        if (200..300).contains(&self.head.status) {
+            Ok(self)
+        } else {
+            Err(Error::new(self.head.complaint()))
+        }
     }
 
     /// The whole body, if it has at most `limit` bytes.
@@ -152,7 +173,10 @@ pub struct Stream<'a> {
 impl Read for Stream<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.piece.position() == self.piece.get_ref().len() as u64 {
-            let piece = self.host.within_time(Duration::MAX).and_then(|_| self.host.system().receive(self.id));
+            let piece = self
+                .host
+                .within_time(Duration::MAX)
+                .and_then(|_| self.host.system().receive(self.id));
             self.piece = Cursor::new(piece.map_err(io::Error::other)?.into_vec());
         }
         self.piece.read(buffer)
@@ -169,7 +193,10 @@ impl Host {
     fn within_time(&self, timeout: Duration) -> Result<Duration> {
         match self.time_left() {
             Some(Duration::ZERO) => Err(Error::of(ErrorKind::TimedOut, "timed out")),
-            left => Ok(left.unwrap_or(timeout).min(timeout).max(Duration::from_millis(1))),
+            left => Ok(left
+                .unwrap_or(timeout)
+                .min(timeout)
+                .max(Duration::from_millis(1))),
         }
     }
 
@@ -177,15 +204,17 @@ impl Host {
     pub fn connect(&self, name: &str, port: u16, timeout: Duration) -> Result<Stream<'_>> {
         Ok(Stream {
             host: self,
-            id: self.system().connect(name, port, self.within_time(timeout)?)?,
+            id: self
+                .system()
+                .connect(name, port, self.within_time(timeout)?)?,
             piece: Cursor::default(),
         })
     }
 
     /// Sends a request, to an `http`, `https` or `file` URL. No status is an error, and no error quotes the URL.
     pub fn fetch(&self, mut request: Request) -> Result<Reply<'_>> {
-        let mut url =
-            Url::parse(request.url.trim()).map_err(|cause| Error::new(format!("the URL is not valid: {cause}")))?;
+        let mut url = Url::parse(request.url.trim())
+            .map_err(|cause| Error::new(format!("the URL is not valid: {cause}")))?;
         if url.scheme() == "file" {
             return self.fetch_file(&url);
         }
@@ -197,8 +226,12 @@ impl Host {
                 .flatten()
                 .inspect(|_| request.eager_login = true)
         };
-        let mut login =
-            request.login.take().or(own_login).or_else(netrc).filter(|_| !request.has_header("authorization"));
+        let mut login = request
+            .login
+            .take()
+            .or(own_login)
+            .or_else(netrc)
+            .filter(|_| !request.has_header("authorization"));
         if let Some(login) = login.take_if(|_| request.eager_login) {
             request = request.header("Authorization", basic(&login));
         }
@@ -217,10 +250,14 @@ impl Host {
                     .map(|(name, value)| (name.trim().into(), value.into())),
             );
             let follows = request.redirects == Redirects::All
-                || request.redirects == Redirects::Safe && matches!(&*request.method, "GET" | "HEAD");
-            let next = head.get("location").filter(|_| follows && matches!(head.status, 301..=303 | 307 | 308));
+                || request.redirects == Redirects::Safe
+                    && matches!(&*request.method, "GET" | "HEAD");
+            let next = head
+                .get("location")
+                .filter(|_| follows && matches!(head.status, 301..=303 | 307 | 308));
             if let Some(login) = login.take_if(|_| head.status == 401) {
-                let answer = digest(&head, &login, &request.method, &url).unwrap_or_else(|| basic(&login));
+                let answer =
+                    digest(&head, &login, &request.method, &url).unwrap_or_else(|| basic(&login));
                 request = request.header("Authorization", answer);
             } else if let Some(next) = next.and_then(|next| url.join(next).ok()) {
                 if !is_same_server(&url, &next) {
@@ -232,9 +269,18 @@ impl Host {
                 let is_gzip = head.get("content-encoding") == Some("gzip")
                     && !request.keep_compressed
                     && request.method != "HEAD";
-                let body: Box<dyn Read> =
-                    if is_gzip { Box::new(flate2::read::MultiGzDecoder::new(stream)) } else { Box::new(stream) };
-                return Ok(Reply { head, url: url.into(), redirected, cookies, body });
+                let body: Box<dyn Read> = if is_gzip {
+                    Box::new(flate2::read::MultiGzDecoder::new(stream))
+                } else {
+                    Box::new(stream)
+                };
+                return Ok(Reply {
+                    head,
+                    url: url.into(),
+                    redirected,
+                    cookies,
+                    body,
+                });
             }
         }
         bail!("the server redirects more than {MAX_REDIRECTS} times")
@@ -242,23 +288,44 @@ impl Host {
 
     fn send(&self, request: &Request, url: &Url) -> Result<(Head, Stream<'_>)> {
         if !matches!(url.scheme(), "http" | "https") {
-            bail!("cannot fetch over '{}': only http, https and file are supported", url.scheme());
+            bail!(
+                "cannot fetch over '{}': only http, https and file are supported",
+                url.scheme()
+            );
         }
-        let proxy = self.proxy_for(url).filter(|_| !request.direct && request.unix_socket.is_none());
-        let sent =
-            Request { url: url.as_str().into(), proxy, timeout: self.within_time(request.timeout)?, ..request.clone() };
+        let proxy = self
+            .proxy_for(url)
+            .filter(|_| !request.direct && request.unix_socket.is_none());
+        let sent = Request {
+            url: url.as_str().into(),
+            proxy,
+            timeout: self.within_time(request.timeout)?,
+            ..request.clone()
+        };
         // A query may be a signed link.
         let span = tracing::debug_span!("request", url = %&url[..url::Position::AfterPath], status = Empty).entered();
         let (head, id) = self.system().request(sent)?;
         span.record("status", head.status);
-        Ok((head, Stream { host: self, id, piece: Cursor::default() }))
+        Ok((
+            head,
+            Stream {
+                host: self,
+                id,
+                piece: Cursor::default(),
+            },
+        ))
     }
 
     fn fetch_file(&self, url: &Url) -> Result<Reply<'_>> {
-        let path = url.to_file_path().map_err(|()| Error::new("a file URL needs an absolute path: file:///PATH"))?;
+        let path = url
+            .to_file_path()
+            .map_err(|()| Error::new("a file URL needs an absolute path: file:///PATH"))?;
         let body = Box::new(self.open(path)?);
         Ok(Reply {
-            head: Head { status: 200, headers: Vec::new() },
+            head: Head {
+                status: 200,
+                headers: Vec::new(),
+            },
             url: url.to_string(),
             redirected: false,
             cookies: Vec::new(),
@@ -267,61 +334,120 @@ impl Host {
     }
 
     fn proxy_for(&self, url: &Url) -> Option<String> {
-        let variable =
-            |name: &str| self.env(name).or_else(|| self.env(&name.to_uppercase())).filter(|value| !value.is_empty());
+        let variable = |name: &str| {
+            self.env(name)
+                .or_else(|| self.env(&name.to_uppercase()))
+                .filter(|value| !value.is_empty())
+        };
         let name = url.host_str()?;
         let port = url.port_or_known_default()?;
         let is_exempt = |entry: &str| {
             let suffix = entry.trim().trim_start_matches(['*', '.']);
             let suffix = suffix.strip_suffix(&format!(":{port}")).unwrap_or(suffix);
-            let in_network =
-                || Some(suffix.parse::<ipnet::IpNet>().ok()?.contains(&name.parse::<std::net::IpAddr>().ok()?));
-            entry.trim() == "*" || name == suffix || name.ends_with(&format!(".{suffix}")) || in_network() == Some(true)
+            let in_network = || {
+                Some(
+                    suffix
+                        .parse::<ipnet::IpNet>()
+                        .ok()?
+                        .contains(&name.parse::<std::net::IpAddr>().ok()?),
+                )
+            };
+            entry.trim() == "*"
+                || name == suffix
+                || name.ends_with(&format!(".{suffix}"))
+                || in_network() == Some(true)
         };
         let proxy = variable(&format!("{}_proxy", url.scheme()))?;
-        (!variable("no_proxy").is_some_and(|list| list.split(',').any(is_exempt))).then(|| proxy.into())
+        (!variable("no_proxy").is_some_and(|list| list.split(',').any(is_exempt)))
+            .then(|| proxy.into())
     }
 
     fn netrc_login(&self, machine: &str) -> Option<(String, String)> {
-        let text =
-            self.read_text(self.env("NETRC").map(String::from).or_else(|| self.expand_home("~/.netrc"))?).ok()??;
+        let text = self
+            .read_text(
+                self.env("NETRC")
+                    .map(String::from)
+                    .or_else(|| self.expand_home("~/.netrc"))?,
+            )
+            .ok()??;
         let words: Vec<&str> = text.split_whitespace().collect();
-        let start = words.windows(2).position(|pair| pair == ["machine", machine]).map(|at| at + 2);
-        let start = start.or_else(|| words.iter().position(|&word| word == "default").map(|at| at + 1))?;
-        let entry = || words[start..].chunks_exact(2).take_while(|pair| !matches!(pair[0], "machine" | "default"));
-        let field = |name| entry().find(|pair| pair[0] == name).map(|pair| pair[1].to_owned());
+        let start = words
+            .windows(2)
+            .position(|pair| pair == ["machine", machine])
+            .map(|at| at + 2);
+        let start = start.or_else(|| {
+            words
+                .iter()
+                .position(|&word| word == "default")
+                .map(|at| at + 1)
+        })?;
+        let entry = || {
+            words[start..]
+                .chunks_exact(2)
+                .take_while(|pair| !matches!(pair[0], "machine" | "default"))
+        };
+        let field = |name| {
+            entry()
+                .find(|pair| pair[0] == name)
+                .map(|pair| pair[1].to_owned())
+        };
         field("login").zip(field("password"))
     }
 }
 
 fn take_login(url: &mut Url) -> Option<(String, String)> {
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let login = (decoded(url.username()), decoded(url.password().unwrap_or_default()));
-    url.set_username("").and_then(|()| url.set_password(None)).ok()?;
+    let login = (
+        decoded(url.username()),
+        decoded(url.password().unwrap_or_default()),
+    );
+    url.set_username("")
+        .and_then(|()| url.set_password(None))
+        .ok()?;
     Some(login).filter(|(name, password)| !name.is_empty() || !password.is_empty())
 }
 
 /// Whether a credential for one URL may go to the other. A server may move its own traffic to https.
 pub fn is_same_server(from: &Url, to: &Url) -> bool {
-    let is_upgrade = to.scheme() == "https" && from.host() == to.host() && from.port().or(to.port()).is_none();
+    let is_upgrade =
+        to.scheme() == "https" && from.host() == to.host() && from.port().or(to.port()).is_none();
     from.origin() == to.origin() || is_upgrade
 }
 
 fn prepare_redirect(request: &mut Request, status: u16, from: &Url, to: &Url) -> Result<()> {
     if request.stays_on_https && from.scheme() == "https" && to.scheme() != "https" {
-        return Err(Error::of(ErrorKind::Fetch, LEAVES_HTTPS).hint("have the server redirect to an https URL"));
+        return Err(Error::of(ErrorKind::Fetch, LEAVES_HTTPS)
+            .hint("have the server redirect to an https URL"));
     }
     let mut dropped = request.unredirected.clone();
     if !is_same_server(from, to) {
         let is_credential = |(name, value): &&(String, String)| {
-            ["auth", "cookie", "session"].iter().any(|word| name.to_lowercase().contains(word))
+            ["auth", "cookie", "session"]
+                .iter()
+                .any(|word| name.to_lowercase().contains(word))
                 || Naming::of(name) >= Naming::AboutCredential
                 || secrecy::may_hold_credential(value.as_bytes())
         };
-        dropped.extend(request.headers.iter().filter(is_credential).map(|(name, _)| name.clone()));
-        if status >= 307 && request.body.as_deref().is_some_and(secrecy::may_hold_credential) {
-            let error = Error::new("the server redirects to another one, and the request's body holds a credential");
-            return Err(error.hint(format!("if {} may have it, name that server", to.origin().ascii_serialization())));
+        dropped.extend(
+            request
+                .headers
+                .iter()
+                .filter(is_credential)
+                .map(|(name, _)| name.clone()),
+        );
+        if status >= 307
+            && request
+                .body
+                .as_deref()
+                .is_some_and(secrecy::may_hold_credential)
+        {
+            let error = Error::new(
+                "the server redirects to another one, and the request's body holds a credential",
+            );
+            return Err(error.hint(format!(
+                "if {} may have it, name that server",
+                to.origin().ascii_serialization()
+            )));
         }
     }
     if status < 307 && request.method != "HEAD" {
@@ -335,18 +461,27 @@ fn prepare_redirect(request: &mut Request, status: u16, from: &Url, to: &Url) ->
 }
 
 fn basic((name, password): &(String, String)) -> String {
-    format!("Basic {}", BASE64_STANDARD.encode(format!("{name}:{password}")))
+    format!(
+        "Basic {}",
+        BASE64_STANDARD.encode(format!("{name}:{password}"))
+    )
 }
 
 /// The answer to a Digest challenge, if the reply has one.
-fn digest(head: &Head, (name, password): &(String, String), method: &str, url: &Url) -> Option<String> {
+fn digest(
+    head: &Head,
+    (name, password): &(String, String),
+    method: &str,
+    url: &Url,
+) -> Option<String> {
     let challenge = head.get("www-authenticate")?.strip_prefix("Digest ")?;
     let field = |wanted: &str| {
         let (at, _) = challenge
             .match_indices(&format!("{wanted}="))
             .find(|(at, _)| *at == 0 || challenge[..*at].ends_with([' ', ',']))?;
         let rest = &challenge[at + wanted.len() + 1..];
-        rest.strip_prefix('"').map_or_else(|| rest.split(',').next(), |quoted| quoted.split('"').next())
+        rest.strip_prefix('"')
+            .map_or_else(|| rest.split(',').next(), |quoted| quoted.split('"').next())
     };
     let realm = field("realm")?;
     let nonce = field("nonce")?;
@@ -364,7 +499,9 @@ fn digest(head: &Head, (name, password): &(String, String), method: &str, url: &
         ),
         None => (hashed(&[&who, nonce, &what]), String::new()),
     };
-    let opaque = field("opaque").map(|opaque| format!(", opaque=\"{opaque}\"")).unwrap_or_default();
+    let opaque = field("opaque")
+        .map(|opaque| format!(", opaque=\"{opaque}\""))
+        .unwrap_or_default();
     Some(format!(
         "Digest username={name:?}, realm=\"{realm}\", nonce=\"{nonce}\", uri=\"{path}\", response=\"{response}\", algorithm={algorithm}{protection}{opaque}"
     ))

@@ -20,7 +20,10 @@ const PATIENCE: u32 = 10;
 static IS_STUCK: AtomicBool = AtomicBool::new(false);
 
 extern "C" fn note(signal: i32) {
-    if RECEIVED.compare_exchange(0, signal, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
+    if RECEIVED
+        .compare_exchange(0, signal, Ordering::Relaxed, Ordering::Relaxed)
+        .is_ok()
+    {
         nix::unistd::alarm::set(PATIENCE);
     } else if signal == libc::SIGALRM {
         IS_STUCK.store(true, Ordering::Relaxed);
@@ -34,8 +37,17 @@ pub fn is_stuck() -> bool {
 
 /// Starts to listen for signals, and sets the deadline.
 pub fn arm(deadline: Option<Duration>) {
-    let action = SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART, SigSet::empty());
-    for signal in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGALRM] {
+    let action = SigAction::new(
+        SigHandler::Handler(note),
+        SaFlags::SA_RESTART,
+        SigSet::empty(),
+    );
+    for signal in [
+        Signal::SIGTERM,
+        Signal::SIGINT,
+        Signal::SIGHUP,
+        Signal::SIGALRM,
+    ] {
         // SAFETY: the handler makes only calls that are safe in one.
         let _ = unsafe { sigaction(signal, &action) };
     }
@@ -57,11 +69,12 @@ pub fn check() -> Result<()> {
         nix::unistd::alarm::set(PATIENCE);
     }
     match received {
-        Ok(Signal::SIGALRM) => {
-            Err(Error::of(ErrorKind::Interrupted, "the deadline passed")
-                .hint("raise --deadline if the run needs longer"))
-        }
-        Ok(signal) => Err(Error::of(ErrorKind::Interrupted, format!("the run was ended by {signal}"))),
+        Ok(Signal::SIGALRM) => Err(Error::of(ErrorKind::Interrupted, "the deadline passed")
+            .hint("raise --deadline if the run needs longer")),
+        Ok(signal) => Err(Error::of(
+            ErrorKind::Interrupted,
+            format!("the run was ended by {signal}"),
+        )),
         Err(_) => Ok(()),
     }
 }

@@ -26,12 +26,15 @@ pub use self::glob::Wildcard;
 pub use command::{Command, Output, Prompt, split_words};
 pub use escalation::{Escalation, OWN_PROGRAM};
 pub use host::{Host, forget_cached_state, generation};
-pub use local::{Local, address_space_limit, environment, hidden_name, keep_descriptors_from_children};
+pub use local::{
+    Local, address_space_limit, environment, hidden_name, keep_descriptors_from_children,
+};
 pub use pipe::{Pipe, serve};
 pub use restart::{Invocation, Restart};
 pub use ssh::Ssh;
 pub use types::{
-    Account, Address, Algorithm, DiskUsage, Entry, FileKind, Identity, LinkKind, Metadata, Staged, Stat, Time, Walk,
+    Account, Address, Algorithm, DiskUsage, Entry, FileKind, Identity, LinkKind, Metadata, Staged,
+    Stat, Time, Walk,
 };
 
 use crate::value::Result;

@@ -23,7 +23,10 @@ pub struct Versioned<T> {
 
 impl<T> Versioned<T> {
     pub fn new(content: T) -> Versioned<T> {
-        Versioned { format: FORMAT, content }
+        Versioned {
+            format: FORMAT,
+            content,
+        }
     }
 }
 
@@ -33,7 +36,9 @@ pub fn make_folder(path: &Path) -> Result<()> {
         return Ok(());
     }
     let parents = path.parent().map_or(Ok(()), make_open_folder);
-    parents.and_then(|()| DirBuilder::new().recursive(true).mode(0o700).create(path)).map_err(Error::io("create", path))
+    parents
+        .and_then(|()| DirBuilder::new().recursive(true).mode(0o700).create(path))
+        .map_err(Error::io("create", path))
 }
 
 /// Makes a folder and those above it as 0755, whatever the umask.
@@ -44,7 +49,10 @@ pub fn make_open_folder(path: &Path) -> std::io::Result<()> {
     path.parent().map_or(Ok(()), make_open_folder)?;
     DirBuilder::new().recursive(true).mode(0o755).create(path)?;
     // A folder that hands its group down keeps doing so.
-    fs::set_permissions(path, Permissions::from_mode(path.metadata()?.mode() & 0o2000 | 0o755))
+    fs::set_permissions(
+        path,
+        Permissions::from_mode(path.metadata()?.mode() & 0o2000 | 0o755),
+    )
 }
 
 /// Replaces a file in one step that outlasts a loss of power.
@@ -54,13 +62,24 @@ pub fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     if let Err(error) = system.append(staged.id, bytes) {
         return system.discard(staged.id).and(Err(error));
     }
-    system.commit(staged.id, Metadata { mode: Some(mode), ..Metadata::default() })?;
+    system.commit(
+        staged.id,
+        Metadata {
+            mode: Some(mode),
+            ..Metadata::default()
+        },
+    )?;
     sync_folder_of(path)
 }
 
 pub fn sync_folder_of(path: &Path) -> Result<()> {
-    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    File::open(folder).and_then(|folder| folder.sync_all()).map_err(Error::io("sync", folder))
+    let folder = path
+        .parent()
+        .filter(|folder| *folder != Path::new(""))
+        .unwrap_or(Path::new("."));
+    File::open(folder)
+        .and_then(|folder| folder.sync_all())
+        .map_err(Error::io("sync", folder))
 }
 
 /// Removes a file or a tree, if there is one.
@@ -75,20 +94,28 @@ pub fn remove(path: &Path) -> Result<()> {
 
 /// What is in a folder, by name; nothing when it cannot be listed.
 pub fn list(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     paths.sort();
     paths
 }
 
 pub fn encode(content: &impl Serialize) -> Result<Vec<u8>> {
-    let mut bytes = serde_json::to_vec(&Versioned::new(content)).map_err(|cause| Error::new(cause.to_string()))?;
+    let mut bytes = serde_json::to_vec(&Versioned::new(content))
+        .map_err(|cause| Error::new(cause.to_string()))?;
     bytes.push(b'\n');
     Ok(bytes)
 }
 
 /// Nothing when the text is damaged. A newer format is an error: it must never be taken for damage, and replaced.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8], name: &Path) -> Result<Option<T>> {
-    let Some(format) = format_of(bytes) else { return Ok(None) };
+    let Some(format) = format_of(bytes) else {
+        return Ok(None);
+    };
     require_known(format, name)?;
     Ok(serde_json::from_slice(bytes).ok())
 }
@@ -99,16 +126,25 @@ pub fn format_of(bytes: &[u8]) -> Option<u64> {
     struct Version {
         format: u64,
     }
-    serde_json::from_slice::<Version>(bytes).ok().map(|version| version.format)
+    serde_json::from_slice::<Version>(bytes)
+        .ok()
+        .map(|version| version.format)
 }
 
 pub fn require_known(format: u64, name: &Path) -> Result<()> {
-    if format <= FORMAT.into() { Ok(()) } else { Err(too_new(format, name)) }
+    if format <= FORMAT.into() {
+        Ok(())
+    } else {
+        Err(too_new(format, name))
+    }
 }
 
 pub fn too_new(format: u64, name: &Path) -> Error {
-    Error::new(format!("{} has format {format}, which is newer than this haler reads", name.display()))
-        .hint("upgrade haler; the file has been left as it is")
+    Error::new(format!(
+        "{} has format {format}, which is newer than this haler reads",
+        name.display()
+    ))
+    .hint("upgrade haler; the file has been left as it is")
 }
 
 pub fn save(path: &Path, content: &impl Serialize) -> Result<()> {
@@ -117,5 +153,7 @@ pub fn save(path: &Path, content: &impl Serialize) -> Result<()> {
 
 /// Nothing when the file is missing or damaged.
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    Host::local().read_if_exists(path)?.map_or(Ok(None), |bytes| decode(&bytes, path))
+    Host::local()
+        .read_if_exists(path)?
+        .map_or(Ok(None), |bytes| decode(&bytes, path))
 }

@@ -39,8 +39,14 @@ impl Pipe {
         mut converse: impl FnMut(&str, &mut ChildStdin) -> Result<bool>,
     ) -> Result<Pipe> {
         let program = std::path::PathBuf::from(command.get_program());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-        let mut child = command.spawn().map_err(|cause| Error::io("run", &program)(cause).with_kind(broken))?;
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0);
+        let mut child = command
+            .spawn()
+            .map_err(|cause| Error::io("run", &program)(cause).with_kind(broken))?;
         let (Some(mut requests), Some(replies), Some(mut stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
@@ -55,8 +61,13 @@ impl Pipe {
                 .and_then(|_| io::copy(&mut stderr, &mut io::sink()));
             said
         });
-        let mut line =
-            Line { child, requests: None, replies: BufReader::new(replies), complaints: Some(complaints), broken };
+        let mut line = Line {
+            child,
+            requests: None,
+            replies: BufReader::new(replies),
+            complaints: Some(complaints),
+            broken,
+        };
         let mut chatter = String::new();
         loop {
             let mut text = Vec::new();
@@ -69,22 +80,33 @@ impl Pipe {
             if text.trim_end().ends_with(GREETING) {
                 line.requests = Some(requests);
                 return Ok(Pipe::Direct(Mutex::new(line)));
-            } else if !converse(text.trim_end(), &mut requests).map_err(|error| error.with_kind(broken))? {
+            } else if !converse(text.trim_end(), &mut requests)
+                .map_err(|error| error.with_kind(broken))?
+            {
                 chatter.push_str(&text);
             }
         }
     }
 
-    pub(super) fn call<T: DeserializeOwned>(&self, name: &str, arguments: &impl Serialize) -> Result<T> {
+    pub(super) fn call<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        arguments: &impl Serialize,
+    ) -> Result<T> {
         decode::<Result<T>>(&self.exchange(&encode(&(name, arguments))?)?)?
     }
 
     pub(super) fn exchange(&self, request: &[u8]) -> Result<Vec<u8>> {
         let mut line = match self {
             Pipe::Direct(line) => line.lock(),
-            Pipe::Relayed(host, peer) => return Ok(host.system().relay(*peer, request)?.into_vec()),
+            Pipe::Relayed(host, peer) => {
+                return Ok(host.system().relay(*peer, request)?.into_vec());
+            }
         };
-        let sent = line.requests.as_mut().is_some_and(|requests| write_frame(requests, request).is_ok());
+        let sent = line
+            .requests
+            .as_mut()
+            .is_some_and(|requests| write_frame(requests, request).is_ok());
         if sent {
             line.await_reply()?;
         }
@@ -102,7 +124,13 @@ impl Line {
         use nix::poll::{PollFd, PollFlags, poll};
         let tick = interrupt::TICK.as_millis() as u16;
         while self.replies.buffer().is_empty()
-            && poll(&mut [PollFd::new(self.replies.get_ref().as_fd(), PollFlags::POLLIN)], tick) != Ok(1)
+            && poll(
+                &mut [PollFd::new(
+                    self.replies.get_ref().as_fd(),
+                    PollFlags::POLLIN,
+                )],
+                tick,
+            ) != Ok(1)
         {
             interrupt::check().inspect_err(|_| self.requests = None)?;
         }
@@ -112,13 +140,21 @@ impl Line {
     fn failure(&mut self, message: &str, chatter: &str) -> Error {
         self.requests = None;
         let _ = self.child.wait();
-        let said = self.complaints.take().and_then(|reader| reader.join().ok()).unwrap_or_default();
-        Error::of(self.broken, message).detail(format!("{chatter}{}", String::from_utf8_lossy(&said)).trim())
+        let said = self
+            .complaints
+            .take()
+            .and_then(|reader| reader.join().ok())
+            .unwrap_or_default();
+        Error::of(self.broken, message)
+            .detail(format!("{chatter}{}", String::from_utf8_lossy(&said)).trim())
     }
 }
 
 /// The far end: answers requests on standard input until it closes, as `user` if one is named.
-#[expect(clippy::disallowed_methods, reason = "standard output is the line here")]
+#[expect(
+    clippy::disallowed_methods,
+    reason = "standard output is the line here"
+)]
 pub fn serve(user: Option<&str>) -> Result<()> {
     use std::os::fd::AsFd;
     user.map(super::escalation::give_up_root).transpose()?;
@@ -126,8 +162,13 @@ pub fn serve(user: Option<&str>) -> Result<()> {
     std::thread::spawn(|| {
         // A hang-up in the middle of a request must end the program that the request is running.
         let stdin = io::stdin();
-        while nix::poll::poll(&mut [nix::poll::PollFd::new(stdin.as_fd(), nix::poll::PollFlags::empty())], None::<u16>)
-            != Ok(1)
+        while nix::poll::poll(
+            &mut [nix::poll::PollFd::new(
+                stdin.as_fd(),
+                nix::poll::PollFlags::empty(),
+            )],
+            None::<u16>,
+        ) != Ok(1)
         {}
         let _ = nix::sys::signal::raise(nix::sys::signal::SIGHUP);
     });
@@ -154,7 +195,11 @@ fn read_frame(stream: &mut impl Read) -> io::Result<Vec<u8>> {
     let length = u64::from_le_bytes(length);
     // The length is not trusted with an allocation: the far end may belong to another user.
     let read = stream.take(length).read_to_end(&mut frame)?;
-    if read as u64 == length { Ok(frame) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+    if read as u64 == length {
+        Ok(frame)
+    } else {
+        Err(io::ErrorKind::UnexpectedEof.into())
+    }
 }
 
 pub(super) fn encode(message: &impl Serialize) -> Result<Vec<u8>> {
@@ -167,5 +212,7 @@ pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
 }
 
 fn garbled(cause: postcard::Error) -> Error {
-    Error::new(format!("the other haler process sent something unreadable: {cause}"))
+    Error::new(format!(
+        "the other haler process sent something unreadable: {cause}"
+    ))
 }

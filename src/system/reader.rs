@@ -16,15 +16,28 @@ struct Reader<'a> {
 impl Host {
     pub fn open<P: Into<PathBuf>>(&self, path: P) -> Result<impl BufRead + Seek + use<'_, P>> {
         let path = path.into();
-        let stat = self.stat(&path)?.ok_or_else(|| Error::io("read", &path)(nix::errno::Errno::ENOENT))?;
+        let stat = self
+            .stat(&path)?
+            .ok_or_else(|| Error::io("read", &path)(nix::errno::Errno::ENOENT))?;
         let capacity = stat.size.clamp(1 << 12, 1 << 17) as usize;
-        Ok(BufReader::with_capacity(capacity, Reader { host: self, path, position: 0, size: stat.size }))
+        Ok(BufReader::with_capacity(
+            capacity,
+            Reader {
+                host: self,
+                path,
+                position: 0,
+                size: stat.size,
+            },
+        ))
     }
 }
 
 impl Read for Reader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let bytes = self.host.read_range(&self.path, self.position, buffer.len() as u64).map_err(io::Error::other)?;
+        let bytes = self
+            .host
+            .read_range(&self.path, self.position, buffer.len() as u64)
+            .map_err(io::Error::other)?;
         self.position += bytes.len() as u64;
         bytes.as_slice().read(buffer)
     }

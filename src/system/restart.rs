@@ -11,7 +11,12 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction
 
 use super::{Command, Host, environment};
 
-const CRASHES: [Signal; 4] = [Signal::SIGABRT, Signal::SIGSEGV, Signal::SIGBUS, Signal::SIGILL];
+const CRASHES: [Signal; 4] = [
+    Signal::SIGABRT,
+    Signal::SIGSEGV,
+    Signal::SIGBUS,
+    Signal::SIGILL,
+];
 
 /// The command line of this process.
 #[derive(Clone, Debug, Default)]
@@ -25,17 +30,28 @@ pub struct Invocation {
 impl Invocation {
     /// `words` start with the program's name.
     pub fn new(words: &[OsString]) -> Invocation {
-        let program = std::env::current_exe().unwrap_or_else(|_| words.first().cloned().unwrap_or_default().into());
-        Invocation { program, arguments: words.iter().skip(1).cloned().collect() }
+        let program = std::env::current_exe()
+            .unwrap_or_else(|_| words.first().cloned().unwrap_or_default().into());
+        Invocation {
+            program,
+            arguments: words.iter().skip(1).cloned().collect(),
+        }
     }
 
     /// The same command with one more flag, in the folder that this process started in.
     pub fn with(&self, flag: &str) -> Command {
         let (subcommand, rest) = self.arguments.split_at(1.min(self.arguments.len()));
         // A link named ansible-pull has been resolved, so the subcommand is not added twice.
-        let command = Command::new(&self.program).args(subcommand).arg(flag).args(rest);
+        let command = Command::new(&self.program)
+            .args(subcommand)
+            .arg(flag)
+            .args(rest);
         let directory = &Host::local().identity().directory;
-        command.in_directory(if directory.is_dir() { directory.clone() } else { "/".into() })
+        command.in_directory(if directory.is_dir() {
+            directory.clone()
+        } else {
+            "/".into()
+        })
     }
 }
 
@@ -55,13 +71,33 @@ impl Image {
     fn leak(command: &Command) -> &'static Image {
         let text = |bytes: &[u8]| CString::new(bytes).unwrap_or_default();
         let list = |items: Vec<CString>| {
-            items.into_iter().map(|item| item.into_raw().cast_const()).chain([std::ptr::null()]).collect()
+            items
+                .into_iter()
+                .map(|item| item.into_raw().cast_const())
+                .chain([std::ptr::null()])
+                .collect()
         };
         Box::leak(Box::new(Image {
-            directory: text(command.directory.clone().unwrap_or_default().as_os_str().as_bytes()),
-            argv: list(command.argv.iter().map(|word| text(word.as_bytes())).collect()),
+            directory: text(
+                command
+                    .directory
+                    .clone()
+                    .unwrap_or_default()
+                    .as_os_str()
+                    .as_bytes(),
+            ),
+            argv: list(
+                command
+                    .argv
+                    .iter()
+                    .map(|word| text(word.as_bytes()))
+                    .collect(),
+            ),
             environment: list(
-                environment().iter().map(|(name, value)| text(format!("{name}={value}").as_bytes())).collect(),
+                environment()
+                    .iter()
+                    .map(|(name, value)| text(format!("{name}={value}").as_bytes()))
+                    .collect(),
             ),
         }))
     }
@@ -93,7 +129,10 @@ pub struct Restart {
 
 impl Restart {
     pub fn arm(after_crash: &Command, after_hang: &Command, limit: Duration) -> Restart {
-        AFTER_CRASH.store(std::ptr::from_ref(Image::leak(after_crash)).cast_mut(), Ordering::Release);
+        AFTER_CRASH.store(
+            std::ptr::from_ref(Image::leak(after_crash)).cast_mut(),
+            Ordering::Release,
+        );
         // An overflowed stack has no room for a handler, and the new image must not start with the signal blocked.
         let flags = SaFlags::SA_ONSTACK | SaFlags::SA_NODEFER | SaFlags::SA_RESETHAND;
         let action = SigAction::new(SigHandler::Handler(crashed), flags, SigSet::empty());
@@ -101,12 +140,17 @@ impl Restart {
         let install = |signal| Some((signal, unsafe { sigaction(signal, &action) }.ok()?));
         let (progress, waiting) = mpsc::channel();
         let after_hang = Image::leak(after_hang);
-        let _ = std::thread::Builder::new().stack_size(64 << 10).spawn(move || {
-            if waiting.recv_timeout(limit) == Err(mpsc::RecvTimeoutError::Timeout) {
-                after_hang.replace_process();
-            }
-        });
-        Restart { handlers: CRASHES.into_iter().filter_map(install).collect(), _progress: progress }
+        let _ = std::thread::Builder::new()
+            .stack_size(64 << 10)
+            .spawn(move || {
+                if waiting.recv_timeout(limit) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    after_hang.replace_process();
+                }
+            });
+        Restart {
+            handlers: CRASHES.into_iter().filter_map(install).collect(),
+            _progress: progress,
+        }
     }
 }
 

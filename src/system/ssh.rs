@@ -36,7 +36,10 @@ impl Ssh {
     /// With `sends_anew`, the host takes the binary even if it has a copy.
     fn start(&self, sends_anew: bool, used_old_copy: &mut bool) -> Result<Host> {
         if self.address.starts_with('-') {
-            return Err(Error::of(ErrorKind::Unreachable, "a host's address cannot start with '-'"));
+            return Err(Error::of(
+                ErrorKind::Unreachable,
+                "a host's address cannot start with '-'",
+            ));
         }
         let mut command = Command::new(&self.program);
         // Wrappers rely on the host and the command being the last two arguments.
@@ -53,18 +56,27 @@ impl Ssh {
         let mut hashing = Some(std::thread::spawn(move || fingerprint(&path)));
         let pipe = Pipe::open(command, ErrorKind::Unreachable, |line, input| {
             match line.rsplit_once("haler-machine ") {
-                Some((_, machine)) if self.binary.is_none() && machine != local.identity().machine => {
+                Some((_, machine))
+                    if self.binary.is_none() && machine != local.identity().machine =>
+                {
                     let error = Error::new(format!(
                         "the host is {machine}, and this haler is for {}",
                         local.identity().machine
                     ));
-                    return Err(error.hint("name a haler binary for it in the host's variable `haler_binary`"));
+                    return Err(error
+                        .hint("name a haler binary for it in the host's variable `haler_binary`"));
                 }
                 Some(_) => {
-                    let hash =
-                        hashing.take().and_then(|thread| thread.join().ok()).unwrap_or_else(|| fingerprint(binary))?;
+                    let hash = hashing
+                        .take()
+                        .and_then(|thread| thread.join().ok())
+                        .unwrap_or_else(|| fingerprint(binary))?;
                     let size = local.stat(binary)?.map_or(0, |stat| stat.size);
-                    writeln!(input, "{hash} {size} {}", if sends_anew { "anew" } else { "" })?;
+                    writeln!(
+                        input,
+                        "{hash} {size} {}",
+                        if sends_anew { "anew" } else { "" }
+                    )?;
                     *used_old_copy = true;
                 }
                 None if line.ends_with("haler-send") => {
@@ -75,13 +87,21 @@ impl Ssh {
             }
             Ok(true)
         });
-        pipe.and_then(Host::new)
-            .map_err(|error| error.context(format_args!("Failed to connect to {} via ssh", self.address)))
+        pipe.and_then(Host::new).map_err(|error| {
+            error.context(format_args!(
+                "Failed to connect to {} via ssh",
+                self.address
+            ))
+        })
     }
 }
 
 fn fingerprint(binary: &Path) -> Result<String> {
     struct Fingerprint(String);
-    let hash = || Host::local().hash(binary, Algorithm::Sha256).map(Fingerprint);
+    let hash = || {
+        Host::local()
+            .hash(binary, Algorithm::Sha256)
+            .map(Fingerprint)
+    };
     Ok(Host::local().cached(&binary.to_string_lossy(), hash)?.0[..32].to_owned())
 }

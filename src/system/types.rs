@@ -45,7 +45,10 @@ pub struct Time {
 impl Time {
     pub fn now() -> Time {
         let now = jiff::Timestamp::now();
-        Time { seconds: now.as_second(), nanoseconds: now.subsec_nanosecond().into() }
+        Time {
+            seconds: now.as_second(),
+            nanoseconds: now.subsec_nanosecond().into(),
+        }
     }
 
     pub fn as_float(self) -> f64 {

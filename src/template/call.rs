@@ -39,7 +39,10 @@ macro_rules! plugins {
 }
 pub(super) use plugins;
 
-pub fn converted<T: Into<Value>>(call: &Call, run: impl FnOnce(&Call) -> Result<T>) -> Result<Value> {
+pub fn converted<T: Into<Value>>(
+    call: &Call,
+    run: impl FnOnce(&Call) -> Result<T>,
+) -> Result<Value> {
     run(call).map(Into::into)
 }
 
@@ -63,11 +66,20 @@ pub fn is_named(asked: &str, names: &str) -> bool {
 
 pub fn unknown<'n>(kind: &str, name: &str, known: impl Iterator<Item = &'n str>) -> Error {
     Error::new(format!("No {kind} named '{name}'."))
-        .hint(format!("haler has only its own {kind}s, and runs no Python plugin"))
-        .suggest(name.rsplit('.').next().unwrap_or(name), known.flat_map(|names| names.split(' ')))
+        .hint(format!(
+            "haler has only its own {kind}s, and runs no Python plugin"
+        ))
+        .suggest(
+            name.rsplit('.').next().unwrap_or(name),
+            known.flat_map(|names| names.split(' ')),
+        )
 }
 
-pub fn find_plugin(kind: &str, tables: &[&'static [Plugin]], name: &str) -> Result<&'static Plugin> {
+pub fn find_plugin(
+    kind: &str,
+    tables: &[&'static [Plugin]],
+    name: &str,
+) -> Result<&'static Plugin> {
     let all = || tables.iter().copied().flatten();
     all()
         .find(|plugin| is_named(name, plugin.names))
@@ -101,8 +113,16 @@ impl Plugin {
         defer_undefined(result)
     }
 
-    fn prepare<'r>(&self, render: &'r Render<'r>, input: Value, arguments: Arguments) -> Result<Call<'r>> {
-        let Arguments { mut positional, mut named } = arguments;
+    fn prepare<'r>(
+        &self,
+        render: &'r Render<'r>,
+        input: Value,
+        arguments: Arguments,
+    ) -> Result<Call<'r>> {
+        let Arguments {
+            mut positional,
+            mut named,
+        } = arguments;
         let shape = |value: Value| {
             render.taint_by_scalar(&value);
             render.view(value)
@@ -119,7 +139,12 @@ impl Plugin {
                 *argument = prepare(std::mem::take(argument))?;
             }
         }
-        Ok(Call { render, input, positional, named })
+        Ok(Call {
+            render,
+            input,
+            positional,
+            named,
+        })
     }
 }
 
@@ -142,7 +167,9 @@ impl Call<'_> {
 
     /// The input, which must be text.
     pub fn string(&self) -> Result<&str> {
-        self.input.as_str().ok_or_else(|| Error::new(format!("expected str, not {}", self.input.type_name())))
+        self.input
+            .as_str()
+            .ok_or_else(|| Error::new(format!("expected str, not {}", self.input.type_name())))
     }
 
     pub fn items(&self) -> Result<Vec<Value>> {
@@ -152,7 +179,10 @@ impl Call<'_> {
     /// Binds the arguments to parameters with these names, by position or by name.
     pub fn bind<const N: usize>(&self, names: [&'static str; N]) -> Result<[Arg<'_>; N]> {
         if self.positional.len() > N {
-            bail!("it takes at most {N} arguments, and got {}", self.positional.len());
+            bail!(
+                "it takes at most {N} arguments, and got {}",
+                self.positional.len()
+            );
         }
         self.bind_from(&self.positional, names)
     }
@@ -168,12 +198,24 @@ impl Call<'_> {
         names: [&'static str; N],
     ) -> Result<[Arg<'v>; N]> {
         let open = &names[positional.len()..];
-        if let Some(stray) = self.named.keys().map(Value::text).find(|key| !open.contains(&&**key)) {
-            return Err(Error::new(format!("got an unexpected keyword argument '{stray}'"))
-                .suggest(&stray, open.iter().copied()));
+        if let Some(stray) = self
+            .named
+            .keys()
+            .map(Value::text)
+            .find(|key| !open.contains(&&**key))
+        {
+            return Err(
+                Error::new(format!("got an unexpected keyword argument '{stray}'"))
+                    .suggest(&stray, open.iter().copied()),
+            );
         }
         Ok(std::array::from_fn(|index| {
-            Arg::new(names[index], positional.get(index).or_else(|| self.named.get(names[index])))
+            Arg::new(
+                names[index],
+                positional
+                    .get(index)
+                    .or_else(|| self.named.get(names[index])),
+            )
         }))
     }
 }
@@ -195,7 +237,8 @@ impl<'v> Arg<'v> {
     }
 
     pub fn required(self) -> Result<&'v Value> {
-        self.given.ok_or_else(|| Error::new(format!("missing the required argument '{}'", self.name)))
+        self.given
+            .ok_or_else(|| Error::new(format!("missing the required argument '{}'", self.name)))
     }
 
     pub fn or(self, default: impl Into<Value>) -> Value {
@@ -211,12 +254,21 @@ impl<'v> Arg<'v> {
     }
 
     pub fn flag(self, default: bool) -> bool {
-        self.given.map_or(default, |value| value.to_bool().unwrap_or_else(|| value.is_truthy()))
+        self.given.map_or(default, |value| {
+            value.to_bool().unwrap_or_else(|| value.is_truthy())
+        })
     }
 
     pub fn optional_int(self) -> Result<Option<i64>> {
-        let invalid = || Error::new(format!("{} must be an integer, and has an invalid value", self.name));
-        self.value().map(|value| value.to_int().ok_or_else(invalid)).transpose()
+        let invalid = || {
+            Error::new(format!(
+                "{} must be an integer, and has an invalid value",
+                self.name
+            ))
+        };
+        self.value()
+            .map(|value| value.to_int().ok_or_else(invalid))
+            .transpose()
     }
 
     pub fn int_or(self, default: i64) -> Result<i64> {

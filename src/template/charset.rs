@@ -11,26 +11,48 @@ fn bare(name: &str) -> String {
 }
 
 pub fn encode(text: &str, name: &str) -> Result<Vec<u8>> {
-    if bare(name) == "utf8" { Ok(text.into()) } else { convert(text.as_bytes(), name, "-t", "-f") }
+    if bare(name) == "utf8" {
+        Ok(text.into())
+    } else {
+        convert(text.as_bytes(), name, "-t", "-f")
+    }
 }
 
 /// A byte-order mark is dropped.
 pub fn decode(bytes: &[u8], name: &str) -> Result<String> {
-    let bytes = if bare(name) == "utf8" { bytes.into() } else { convert(bytes, name, "-f", "-t")? };
-    let text =
-        String::from_utf8(bytes).map_err(|_| Error::new(format!("the text does not fit the encoding {name}")))?;
-    Ok(text.strip_prefix('\u{feff}').filter(|_| bare(name) == "utf8").map(String::from).unwrap_or(text))
+    let bytes = if bare(name) == "utf8" {
+        bytes.into()
+    } else {
+        convert(bytes, name, "-f", "-t")?
+    };
+    let text = String::from_utf8(bytes)
+        .map_err(|_| Error::new(format!("the text does not fit the encoding {name}")))?;
+    Ok(text
+        .strip_prefix('\u{feff}')
+        .filter(|_| bare(name) == "utf8")
+        .map(String::from)
+        .unwrap_or(text))
 }
 
 /// glibc's `iconv` knows far more character sets than are worth carrying.
 fn convert(bytes: &[u8], name: &str, own_side: &str, other_side: &str) -> Result<Vec<u8>> {
     let iconv = |name: &str| Command::of(["iconv", own_side, name, other_side, "UTF-8"]);
     let spellings = [name.replace('_', "-"), bare(name), name.into()];
-    let is_known = |name: &&String| Host::local().probe(iconv(name)).is_ok_and(|output| output.succeeded());
-    let known = spellings.iter().find(is_known).ok_or_else(|| Error::new(format!("unknown encoding: {name}")))?;
+    let is_known = |name: &&String| {
+        Host::local()
+            .probe(iconv(name))
+            .is_ok_and(|output| output.succeeded())
+    };
+    let known = spellings
+        .iter()
+        .find(is_known)
+        .ok_or_else(|| Error::new(format!("unknown encoding: {name}")))?;
     match Host::local().probe(iconv(known).stdin(bytes))? {
         output if output.succeeded() => Ok(output.stdout),
-        output => Err(Error::new(format!("the text does not fit the encoding {name}")).detail(output.err().trim())),
+        output => Err(
+            Error::new(format!("the text does not fit the encoding {name}"))
+                .detail(output.err().trim()),
+        ),
     }
 }
 

@@ -28,9 +28,13 @@ impl Render<'_> {
             Expr::Const(value) => self.force(value),
             Expr::Var(name) => self.variable(frame, name),
             Expr::List(items) => limits::bulk(items.iter().map(eval).collect::<Result<_>>()?),
-            Expr::Tuple(items) => limits::bulk(Value::tuple(items.iter().map(eval).collect::<Result<Vec<_>>>()?)),
+            Expr::Tuple(items) => limits::bulk(Value::tuple(
+                items.iter().map(eval).collect::<Result<Vec<_>>>()?,
+            )),
             Expr::Map(pairs) => {
-                let pairs = pairs.iter().map(|(key, item)| Ok((self.key(&eval(key)?)?, eval(item)?)));
+                let pairs = pairs
+                    .iter()
+                    .map(|(key, item)| Ok((self.key(&eval(key)?)?, eval(item)?)));
                 limits::bulk(pairs.collect::<Result<Map>>()?.into())
             }
             Expr::Item(container, key) => match eval(container)? {
@@ -42,22 +46,42 @@ impl Render<'_> {
             Expr::Negate(operand) => operators::negate(&self.consume(&eval(operand)?)?),
             Expr::And(left, right) | Expr::Or(left, right) => {
                 let left = eval(left)?;
-                if self.truth(&left)? == matches!(expr, Expr::And(..)) { eval(right) } else { Ok(left) }
+                if self.truth(&left)? == matches!(expr, Expr::And(..)) {
+                    eval(right)
+                } else {
+                    Ok(left)
+                }
             }
-            Expr::Binary(operator, left, right) => self.binary(*operator, eval(left)?, eval(right)?),
-            Expr::Compare(first, links) => self.compare_chain(eval(first)?, links, frame).map(Value::from),
-            Expr::If { test, then, otherwise } => {
+            Expr::Binary(operator, left, right) => {
+                self.binary(*operator, eval(left)?, eval(right)?)
+            }
+            Expr::Compare(first, links) => self
+                .compare_chain(eval(first)?, links, frame)
+                .map(Value::from),
+            Expr::If {
+                test,
+                then,
+                otherwise,
+            } => {
                 if self.truth(&eval(test)?)? {
                     eval(then)
                 } else {
-                    otherwise.as_deref().map_or_else(|| Ok(Object::Blank.into()), eval)
+                    otherwise
+                        .as_deref()
+                        .map_or_else(|| Ok(Object::Blank.into()), eval)
                 }
             }
             Expr::Apply(plugin, input, arguments) => {
-                plugin.clone()?.apply(self, eval(input)?, self.arguments(arguments, frame)?)
+                plugin
+                    .clone()?
+                    .apply(self, eval(input)?, self.arguments(arguments, frame)?)
             }
-            Expr::Call(callee, arguments) => self.call(&eval(callee)?, self.arguments(arguments, frame)?),
-            Expr::Method(owner, name, arguments) => self.method(eval(owner)?, name, self.arguments(arguments, frame)?),
+            Expr::Call(callee, arguments) => {
+                self.call(&eval(callee)?, self.arguments(arguments, frame)?)
+            }
+            Expr::Method(owner, name, arguments) => {
+                self.method(eval(owner)?, name, self.arguments(arguments, frame)?)
+            }
             Expr::Capture(body) => self.within(frame, |inner| self.capture(body, inner)),
             Expr::Macro(definition) => {
                 self.pin(frame);
@@ -77,7 +101,12 @@ impl Render<'_> {
             Data::Int(number) => Ok(Some(*number)),
             _ => bail!("slice indices must be integers or None"),
         };
-        operators::slice(&self.view(sequence)?, bound(0)?, bound(1)?, bound(2)?.unwrap_or(1))
+        operators::slice(
+            &self.view(sequence)?,
+            bound(0)?,
+            bound(1)?,
+            bound(2)?.unwrap_or(1),
+        )
     }
 
     fn binary(&self, operator: super::tree::Operator, left: Value, right: Value) -> Result<Value> {
@@ -90,7 +119,12 @@ impl Render<'_> {
         operators::binary(operator, &self.consume(&left)?, &self.consume(&right)?)
     }
 
-    fn compare_chain(&self, mut left: Value, links: &'static [(Comparison, Expr)], frame: Frame) -> Result<bool> {
+    fn compare_chain(
+        &self,
+        mut left: Value,
+        links: &'static [(Comparison, Expr)],
+        frame: Frame,
+    ) -> Result<bool> {
         for (comparison, right) in links {
             let right = self.eval(right, frame)?;
             if !self.compare(*comparison, &left, &right)? {
@@ -106,7 +140,12 @@ impl Render<'_> {
         let right = self.view(right.clone())?;
         let order = || operators::order(&self.consume(&left)?, &self.consume(&right)?);
         let equal = || -> Result<bool> {
-            let size = |value: &Value| (value.as_list().map(<[_]>::len), value.as_map().map(|map| map.len()));
+            let size = |value: &Value| {
+                (
+                    value.as_list().map(<[_]>::len),
+                    value.as_map().map(|map| map.len()),
+                )
+            };
             Ok(size(&left) == size(&right) && self.consume(&left)? == self.consume(&right)?)
         };
         Ok(match comparison {
@@ -128,13 +167,21 @@ impl Render<'_> {
             (Data::Map(map), _) => Ok(map.contains_key(&wanted)),
             (Data::List(items), _) => {
                 let mut matches = items.iter().map(|item| Ok(self.consume(item)? == wanted));
-                matches.find(|found| !matches!(found, Ok(false))).unwrap_or(Ok(false))
+                matches
+                    .find(|found| !matches!(found, Ok(false)))
+                    .unwrap_or(Ok(false))
             }
             (Data::Str(_) | Data::Bytes(_), Some(part)) => {
                 Ok(memchr::memmem::find(container.as_bytes().unwrap_or_default(), part).is_some())
             }
-            (Data::Str(_), _) => bail!("'in <string>' requires string as left operand, not {}", wanted.type_name()),
-            _ => bail!("argument of type '{}' is not iterable", container.type_name()),
+            (Data::Str(_), _) => bail!(
+                "'in <string>' requires string as left operand, not {}",
+                wanted.type_name()
+            ),
+            _ => bail!(
+                "argument of type '{}' is not iterable",
+                container.type_name()
+            ),
         }
     }
 
@@ -143,11 +190,18 @@ impl Render<'_> {
         for argument in written {
             match argument {
                 Argument::Positional(value) => arguments.positional.push(self.eval(value, frame)?),
-                Argument::Named(name, value) => arguments.named.set(*name, self.eval(value, frame)?),
-                Argument::Spread(values) => arguments.positional.extend(self.items(&self.eval(values, frame)?)?),
+                Argument::Named(name, value) => {
+                    arguments.named.set(*name, self.eval(value, frame)?)
+                }
+                Argument::Spread(values) => arguments
+                    .positional
+                    .extend(self.items(&self.eval(values, frame)?)?),
                 Argument::SpreadNamed(values) => {
-                    let values = self.settle(&self.view(self.eval(values, frame)?)?, Settle::Tolerant)?;
-                    let Some(map) = values.as_map() else { bail!("the argument after ** must be a mapping") };
+                    let values =
+                        self.settle(&self.view(self.eval(values, frame)?)?, Settle::Tolerant)?;
+                    let Some(map) = values.as_map() else {
+                        bail!("the argument after ** must be a mapping")
+                    };
                     arguments.named.update(map);
                 }
             }
@@ -159,29 +213,43 @@ impl Render<'_> {
         match object(callee) {
             Some(Object::Undefined(_)) => Ok(callee.clone()),
             Some(Object::Function(function)) => function.apply(self, Value::NULL, arguments),
-            Some(Object::Macro(definition, home)) => {
-                limits::descend(|| self.within(*home, |frame| self.call_macro(definition, frame, arguments)))
+            Some(Object::Macro(definition, home)) => limits::descend(|| {
+                self.within(*home, |frame| self.call_macro(definition, frame, arguments))
+            }),
+            Some(Object::Parent(name, level)) => {
+                self.captured(|out| self.block(name, *level, Render::TOP, out))
             }
-            Some(Object::Parent(name, level)) => self.captured(|out| self.block(name, *level, Render::TOP, out)),
             Some(Object::Loop(outer)) => limits::descend(|| {
                 let items = arguments.positional.first().cloned().unwrap_or_default();
-                self.captured(|out| self.repeat(outer.of, &items, outer.frame, outer.depth + 1, out))
+                self.captured(|out| {
+                    self.repeat(outer.of, &items, outer.frame, outer.depth + 1, out)
+                })
             }),
-            Some(Object::Joiner(separator, calls)) => {
-                Ok(if calls.fetch_add(1, Relaxed) == 0 { "".into() } else { separator.clone() })
-            }
+            Some(Object::Joiner(separator, calls)) => Ok(if calls.fetch_add(1, Relaxed) == 0 {
+                "".into()
+            } else {
+                separator.clone()
+            }),
             _ => bail!("'{}' object is not callable", callee.type_name()),
         }
     }
 
-    fn call_macro(&self, definition: &'static Macro, frame: Frame, arguments: Arguments) -> Result<Value> {
+    fn call_macro(
+        &self,
+        definition: &'static Macro,
+        frame: Frame,
+        arguments: Arguments,
+    ) -> Result<Value> {
         let mut positional = arguments.positional.into_iter();
         let mut named = arguments.named;
         for (name, default) in &definition.parameters {
             let value = match (positional.next().or_else(|| named.take(name)), default) {
                 (Some(value), _) => value,
                 (None, Some(default)) => self.eval(default, frame)?,
-                (None, None) => undefined(format!("parameter '{name}' of '{}' was not provided", definition.name)),
+                (None, None) => undefined(format!(
+                    "parameter '{name}' of '{}' was not provided",
+                    definition.name
+                )),
             };
             self.bind(frame, name, value);
         }
@@ -197,20 +265,30 @@ impl Render<'_> {
         let nth = |values: &[Value], turn: usize| values.get(turn % values.len().max(1)).into();
         match (object(&owner), name) {
             (Some(Object::Undefined(_) | Object::Unopened(..)), _) => Ok(owner),
-            (Some(Object::Loop(iteration)), "cycle") => Ok(nth(&arguments.positional, iteration.index)),
+            (Some(Object::Loop(iteration)), "cycle") => {
+                Ok(nth(&arguments.positional, iteration.index))
+            }
             (Some(Object::Loop(iteration)), "changed") => {
-                let now = arguments.positional.iter().map(|value| self.consume(value)).collect::<Result<Vec<_>>>()?;
+                let now = arguments
+                    .positional
+                    .iter()
+                    .map(|value| self.consume(value))
+                    .collect::<Result<Vec<_>>>()?;
                 let mut seen = iteration.seen.lock();
                 Ok((seen.replace(now.clone()) != Some(now)).into())
             }
-            (Some(Object::Cycler(values, turn)), "next") => Ok(nth(values, turn.fetch_add(1, Relaxed))),
+            (Some(Object::Cycler(values, turn)), "next") => {
+                Ok(nth(values, turn.fetch_add(1, Relaxed)))
+            }
             (Some(Object::Cycler(_, turn)), "reset") => {
                 turn.store(0, Relaxed);
                 Ok(Value::NULL)
             }
             _ => {
                 // An imported template is a map of its macros, and those come before a map's methods.
-                let member = owner.get(name).filter(|member| matches!(object(member), Some(Object::Macro(..))));
+                let member = owner
+                    .get(name)
+                    .filter(|member| matches!(object(member), Some(Object::Macro(..))));
                 match methods::find(&owner, name).filter(|_| member.is_none()) {
                     Some(method) => method.apply(self, owner, arguments),
                     None => self.call(&self.item(&owner, &Value::from(name).trusted())?, arguments),

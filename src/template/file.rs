@@ -11,7 +11,11 @@ use crate::value::{Data, Grade, Map, Origin, Result, Value};
 
 /// Bytes that are not UTF-8 go through a render unharmed.
 pub fn text_of(value: &Value) -> Cow<'_, str> {
-    if let Data::Bytes(bytes) = value.data() { charset::escape(bytes.to_vec()).into() } else { value.text() }
+    if let Data::Bytes(bytes) = value.data() {
+        charset::escape(bytes.to_vec()).into()
+    } else {
+        value.text()
+    }
 }
 
 /// Undoes [`text_of`].
@@ -27,7 +31,11 @@ pub fn read(render: &Render, path: &Path) -> Result<String> {
     render.mark_all(plain.secret.then_some(Grade::Credential));
     limits::text_length(plain.bytes.len())?;
     let text = charset::escape(plain.bytes);
-    Ok(if text.starts_with("\u{feff}#jinja2:") { text.replacen('\u{feff}', "", 1) } else { text })
+    Ok(if text.starts_with("\u{feff}#jinja2:") {
+        text.replacen('\u{feff}', "", 1)
+    } else {
+        text
+    })
 }
 
 impl Templar<'_> {
@@ -35,7 +43,11 @@ impl Templar<'_> {
     /// rendering (`trim_blocks`, `newline_sequence`, the delimiters), and `vars` lies over the scope's own.
     pub fn render_file(&self, path: &Path, options: &Map, vars: &Map) -> Result<Value> {
         self.render_file_as(path, options, vars, |value| {
-            if value.is_null() || value.is_omit() { "".into() } else { text_of(&value).into() }
+            if value.is_null() || value.is_omit() {
+                "".into()
+            } else {
+                text_of(&value).into()
+            }
         })
     }
 
@@ -49,7 +61,11 @@ impl Templar<'_> {
     ) -> Result<Value> {
         let mut overlay = self.overlay.cloned().unwrap_or_default();
         overlay.update(vars);
-        let templar = Templar { overlay: Some(&overlay), template: Some(path), ..*self };
+        let templar = Templar {
+            overlay: Some(&overlay),
+            template: Some(path),
+            ..*self
+        };
         let mut render = Render::new(templar, Dialect::of(Form::File).with(options));
         let origin = Origin::of(path);
         render.folder = path.parent().map(Into::into);
@@ -69,17 +85,23 @@ impl Templar<'_> {
 
     /// `template_path` and its kin, worked out only when a template asks.
     pub(super) fn about_template(&self, name: &str) -> Result<Option<Value>> {
-        let (Some(path), host) = (self.template, Host::local()) else { return Ok(None) };
+        let (Some(path), host) = (self.template, Host::local()) else {
+            return Ok(None);
+        };
         let stat = || host.stat(path);
         Ok(Some(match name {
             "template_host" => host.identity().node_name.as_str().into(),
             "template_path" | "template_fullpath" => std::path::absolute(path)?.into(),
             "template_destpath" => Value::NULL,
             "template_run_date" => time::now(false),
-            "template_mtime" => stat()?.map(|stat| time::local(stat.modified.as_float())).transpose()?.into(),
+            "template_mtime" => stat()?
+                .map(|stat| time::local(stat.modified.as_float()))
+                .transpose()?
+                .into(),
             "template_uid" => {
                 let uid = stat()?.map_or(0, |stat| stat.uid);
-                host.user(&uid.to_string())?.map_or(uid.into(), |user| user.name.into())
+                host.user(&uid.to_string())?
+                    .map_or(uid.into(), |user| user.name.into())
             }
             _ => return Ok(None),
         }))
@@ -87,14 +109,29 @@ impl Templar<'_> {
 
     /// The `ansible_managed` setting, with its fields and time codes filled in.
     pub(super) fn managed_note(&self) -> Result<Value> {
-        let Some(format) = self.scope.setting("DEFAULT_MANAGED_STR").filter(|format| !format.is_null()) else {
+        let Some(format) = self
+            .scope
+            .setting("DEFAULT_MANAGED_STR")
+            .filter(|format| !format.is_null())
+        else {
             return Ok("Ansible managed".into());
         };
-        let dated = time::format(&self.about_template("template_mtime")?.unwrap_or_default(), &format.text())?;
+        let dated = time::format(
+            &self.about_template("template_mtime")?.unwrap_or_default(),
+            &format.text(),
+        )?;
         // Doubled braces are single ones, so four make a template. The fields stay data: a file's name is no code.
-        let fields =
-            [("{host}", "{{ template_host }}"), ("{uid}", "{{ template_uid }}"), ("{file}", "{{ template_path }}")];
+        let fields = [
+            ("{host}", "{{ template_host }}"),
+            ("{uid}", "{{ template_uid }}"),
+            ("{file}", "{{ template_path }}"),
+        ];
         let text = dated.replace("{{", "{").replace("}}", "}");
-        Ok(Value::from(fields.iter().fold(text, |text, (field, variable)| text.replace(field, variable))).trusted())
+        Ok(
+            Value::from(fields.iter().fold(text, |text, (field, variable)| {
+                text.replace(field, variable)
+            }))
+            .trusted(),
+        )
     }
 }

@@ -19,7 +19,10 @@ struct Spec {
 }
 
 fn take(rest: &mut &str, letters: &str) -> Option<char> {
-    let letter = rest.chars().next().filter(|&letter| letters.contains(letter))?;
+    let letter = rest
+        .chars()
+        .next()
+        .filter(|&letter| letters.contains(letter))?;
     *rest = &rest[1..];
     Some(letter)
 }
@@ -27,15 +30,25 @@ fn take(rest: &mut &str, letters: &str) -> Option<char> {
 fn take_number(rest: &mut &str, most: usize) -> Result<usize> {
     let (digits, after) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
     *rest = after;
-    let number = if digits.is_empty() { Some(0) } else { digits.parse().ok() };
-    number.filter(|&number| number <= most).ok_or_else(|| Error::new("a width or precision is too big"))
+    let number = if digits.is_empty() {
+        Some(0)
+    } else {
+        digits.parse().ok()
+    };
+    number
+        .filter(|&number| number <= most)
+        .ok_or_else(|| Error::new("a width or precision is too big"))
 }
 
 const MAX_PRECISION: usize = 60_000;
 
 /// `template % values`
 pub fn percent(template: &str, values: &Value) -> Result<String> {
-    let given = if values.is_tuple() { values.one_or_many() } else { std::slice::from_ref(values) };
+    let given = if values.is_tuple() {
+        values.one_or_many()
+    } else {
+        std::slice::from_ref(values)
+    };
     let mut out = String::new();
     let mut rest = template;
     let mut given = given.iter();
@@ -46,12 +59,19 @@ pub fn percent(template: &str, values: &Value) -> Result<String> {
             out.push(sign);
             continue;
         }
-        let value = match rest.strip_prefix('(').and_then(|named| named.split_once(')')) {
+        let value = match rest
+            .strip_prefix('(')
+            .and_then(|named| named.split_once(')'))
+        {
             Some((name, after)) => {
                 rest = after;
-                values.get(name).ok_or_else(|| Error::new(format!("the format has no value named '{name}'")))?
+                values
+                    .get(name)
+                    .ok_or_else(|| Error::new(format!("the format has no value named '{name}'")))?
             }
-            None => given.next().ok_or_else(|| Error::new("not enough arguments for format string"))?,
+            None => given
+                .next()
+                .ok_or_else(|| Error::new("not enough arguments for format string"))?,
         };
         let mut spec = Spec::default();
         while let Some(flag) = take(&mut rest, "-+ #0") {
@@ -63,9 +83,13 @@ pub fn percent(template: &str, values: &Value) -> Result<String> {
             }
         }
         spec.width = take_number(&mut rest, limits::MAX_TEXT)?;
-        spec.precision = take(&mut rest, ".").map(|_| take_number(&mut rest, MAX_PRECISION)).transpose()?;
+        spec.precision = take(&mut rest, ".")
+            .map(|_| take_number(&mut rest, MAX_PRECISION))
+            .transpose()?;
         take(&mut rest, "hlL");
-        let Some(kind) = take(&mut rest, "sradiuoxXeEfFgGc") else { bail!("unsupported or incomplete format") };
+        let Some(kind) = take(&mut rest, "sradiuoxXeEfFgGc") else {
+            bail!("unsupported or incomplete format")
+        };
         spec.zeros &= spec.align.is_none() && !"srac".contains(kind);
         spec.align = spec.align.or((!spec.zeros).then_some('>'));
         let (kind, value) = match (kind, value.data()) {
@@ -75,7 +99,13 @@ pub fn percent(template: &str, values: &Value) -> Result<String> {
             ('i' | 'u', _) => ('d', value.clone()),
             _ => (kind, value.clone()),
         };
-        out.push_str(&Spec { kind: Some(kind), ..spec }.apply(&value)?);
+        out.push_str(
+            &Spec {
+                kind: Some(kind),
+                ..spec
+            }
+            .apply(&value)?,
+        );
         limits::text_length(out.len())?;
     }
     if given.next().is_some() && values.as_map().is_none() {
@@ -110,23 +140,36 @@ fn fill_braces(
             depth += i32::from(letter == '{') - i32::from(letter == '}');
             depth <= 0 || depth > 2
         });
-        let Some(end) = end.filter(|_| depth == 0) else { bail!("unmatched brace in format string") };
+        let Some(end) = end.filter(|_| depth == 0) else {
+            bail!("unmatched brace in format string")
+        };
         let (field, spec) = rest[1..end].split_once(':').unwrap_or((&rest[1..end], ""));
         let (path, conversion) = field.split_once('!').unwrap_or((field, ""));
-        let key = |part: &str| part.parse::<i64>().map_or_else(|_| part.into(), Value::from);
-        let mut parts = path.split(['.', '[']).map(|part| part.trim_end_matches(']'));
+        let key = |part: &str| {
+            part.parse::<i64>()
+                .map_or_else(|_| part.into(), Value::from)
+        };
+        let mut parts = path
+            .split(['.', '['])
+            .map(|part| part.trim_end_matches(']'));
         let root = match parts.next().unwrap_or_default() {
             "" => unused.next(),
-            name => name.parse().map_or_else(|_| named.get(name), |index: usize| positional.get(index)),
+            name => name
+                .parse()
+                .map_or_else(|_| named.get(name), |index: usize| positional.get(index)),
         };
-        let value = root.and_then(|root| parts.try_fold(root.clone(), |value, part| entry(&value, &key(part))));
+        let value = root
+            .and_then(|root| parts.try_fold(root.clone(), |value, part| entry(&value, &key(part))));
         let value = match (value, conversion) {
             (None, _) => bail!("the format has no value for {{{path}}}"),
             (Some(value), "r" | "a") => value.repr().into(),
             (Some(value), "s") => value.text().into(),
             (Some(value), _) => value,
         };
-        out.push_str(&with_spec(&value, &fill_braces(spec, unused, positional, named)?)?);
+        out.push_str(&with_spec(
+            &value,
+            &fill_braces(spec, unused, positional, named)?,
+        )?);
         limits::text_length(out.len())?;
         rest = &rest[end + 1..];
     }
@@ -141,8 +184,14 @@ pub fn with_spec(value: &Value, mut rest: &str) -> Result<String> {
         return time::format(value, rest);
     }
     let mut letters = rest.chars();
-    let fill = letters.next().filter(|_| letters.as_str().starts_with(['<', '>', '^', '=']));
-    rest = if fill.is_some() { letters.as_str() } else { rest };
+    let fill = letters
+        .next()
+        .filter(|_| letters.as_str().starts_with(['<', '>', '^', '=']));
+    rest = if fill.is_some() {
+        letters.as_str()
+    } else {
+        rest
+    };
     let spec = Spec {
         fill,
         align: take(&mut rest, "<>^="),
@@ -151,33 +200,68 @@ pub fn with_spec(value: &Value, mut rest: &str) -> Result<String> {
         zeros: take(&mut rest, "0").is_some(),
         width: take_number(&mut rest, limits::MAX_TEXT)?,
         grouping: take(&mut rest, ",_"),
-        precision: take(&mut rest, ".").map(|_| take_number(&mut rest, MAX_PRECISION)).transpose()?,
+        precision: take(&mut rest, ".")
+            .map(|_| take_number(&mut rest, MAX_PRECISION))
+            .transpose()?,
         kind: take(&mut rest, "sbcdoxXneEfFgG%"),
     };
-    if rest.is_empty() { spec.apply(value) } else { bail!("invalid format specifier") }
+    if rest.is_empty() {
+        spec.apply(value)
+    } else {
+        bail!("invalid format specifier")
+    }
 }
 
 impl Spec {
     fn apply(&self, value: &Value) -> Result<String> {
         let (prefix, body, is_number) = match (self.kind, value.as_number(), whole(value)) {
-            (Some('s') | None, None, _) => {
-                (String::new(), value.text().chars().take(self.precision.unwrap_or(usize::MAX)).collect(), false)
-            }
-            (Some('c'), _, Some(code)) => (String::new(), char::from_u32(code as u32).into_iter().collect(), false),
+            (Some('s') | None, None, _) => (
+                String::new(),
+                value
+                    .text()
+                    .chars()
+                    .take(self.precision.unwrap_or(usize::MAX))
+                    .collect(),
+                false,
+            ),
+            (Some('c'), _, Some(code)) => (
+                String::new(),
+                char::from_u32(code as u32).into_iter().collect(),
+                false,
+            ),
             (Some('d' | 'n' | 'b' | 'o' | 'x' | 'X') | None, _, Some(number)) => {
                 let (base, digits) = self.integer(number.unsigned_abs());
-                (self.sign_of(number < 0) + if self.alternate { base } else { "" }, digits, true)
+                (
+                    self.sign_of(number < 0) + if self.alternate { base } else { "" },
+                    digits,
+                    true,
+                )
             }
-            (Some('e' | 'E' | 'f' | 'F' | 'g' | 'G' | 'n' | '%') | None, Some(number), _) => {
-                (self.sign_of(number.is_sign_negative()), self.float(number.abs()), true)
-            }
+            (Some('e' | 'E' | 'f' | 'F' | 'g' | 'G' | 'n' | '%') | None, Some(number), _) => (
+                self.sign_of(number.is_sign_negative()),
+                self.float(number.abs()),
+                true,
+            ),
             (kind, ..) => {
-                bail!("format '{}' does not take a value of type '{}'", kind.unwrap_or('s'), value.type_name())
+                bail!(
+                    "format '{}' does not take a value of type '{}'",
+                    kind.unwrap_or('s'),
+                    value.type_name()
+                )
             }
         };
-        let body = self.grouping.map_or_else(|| body.clone(), |mark| grouped(&body, mark));
-        let missing = self.width.saturating_sub(prefix.len() + body.chars().count());
-        let pad = |count| self.fill.unwrap_or(if self.zeros { '0' } else { ' ' }).to_string().repeat(count);
+        let body = self
+            .grouping
+            .map_or_else(|| body.clone(), |mark| grouped(&body, mark));
+        let missing = self
+            .width
+            .saturating_sub(prefix.len() + body.chars().count());
+        let pad = |count| {
+            self.fill
+                .unwrap_or(if self.zeros { '0' } else { ' ' })
+                .to_string()
+                .repeat(count)
+        };
         Ok(
             match self.align.unwrap_or(if !is_number {
                 '<'
@@ -195,7 +279,13 @@ impl Spec {
     }
 
     fn sign_of(&self, is_negative: bool) -> String {
-        if is_negative { Some('-') } else { self.sign.filter(|&sign| sign != '-') }.into_iter().collect()
+        if is_negative {
+            Some('-')
+        } else {
+            self.sign.filter(|&sign| sign != '-')
+        }
+        .into_iter()
+        .collect()
     }
 
     fn integer(&self, number: u64) -> (&'static str, String) {
@@ -228,15 +318,24 @@ impl Spec {
             _ if !number.is_finite() => crate::value::float_text(number),
             Some('f') => format!("{number:.precision$}"),
             Some('%') => format!("{:.precision$}%", number * 100.0),
-            Some('e') => format!("{}e{:+03}", scientific(precision).0, scientific(precision).1),
+            Some('e') => format!(
+                "{}e{:+03}",
+                scientific(precision).0,
+                scientific(precision).1
+            ),
             _ => match scientific(precision.max(1) - 1) {
-                (_, power) if (-4..precision.max(1) as i64).contains(&power) => {
-                    trimmed(format!("{number:.*}", (precision.max(1) as i64 - 1 - power) as usize))
-                }
+                (_, power) if (-4..precision.max(1) as i64).contains(&power) => trimmed(format!(
+                    "{number:.*}",
+                    (precision.max(1) as i64 - 1 - power) as usize
+                )),
                 (digits, power) => format!("{}e{power:+03}", trimmed(digits)),
             },
         };
-        if self.kind.is_some_and(char::is_uppercase) { text.to_uppercase() } else { text }
+        if self.kind.is_some_and(char::is_uppercase) {
+            text.to_uppercase()
+        } else {
+            text
+        }
     }
 }
 
@@ -244,7 +343,10 @@ impl Spec {
 fn grouped(number: &str, mark: char) -> String {
     let whole = number.bytes().take_while(u8::is_ascii_digit).count();
     let marked = number.chars().enumerate().flat_map(|(index, letter)| {
-        (index > 0 && index < whole && (whole - index).is_multiple_of(3)).then_some(mark).into_iter().chain([letter])
+        (index > 0 && index < whole && (whole - index).is_multiple_of(3))
+            .then_some(mark)
+            .into_iter()
+            .chain([letter])
     });
     marked.collect()
 }

@@ -9,7 +9,9 @@ use crate::bail;
 use crate::value::{Map, Result, Value};
 
 pub fn find(name: &str) -> Option<Value> {
-    let function = FUNCTIONS.iter().find(|function| function.names.split(' ').any(|known| known == name))?;
+    let function = FUNCTIONS
+        .iter()
+        .find(|function| function.names.split(' ').any(|known| known == name))?;
     Some(Object::Function(function).into())
 }
 
@@ -39,7 +41,9 @@ fn range(call: &Call) -> Result<Vec<i64>> {
         Some(&[start, stop, step]) if step != 0 => (start, stop, step),
         _ => bail!("it takes one to three integers, and no step of 0"),
     };
-    let numbers: Vec<i64> = operators::steps(start, stop, step).take(limits::MAX_ITEMS + 1).collect();
+    let numbers: Vec<i64> = operators::steps(start, stop, step)
+        .take(limits::MAX_ITEMS + 1)
+        .collect();
     limits::list_length(numbers.len())?;
     Ok(numbers)
 }

@@ -53,7 +53,10 @@ pub fn step() -> Result<()> {
 
 pub fn text_length(length: usize) -> Result<usize> {
     if length > MAX_TEXT {
-        bail!("the template makes a text of more than {} MB", MAX_TEXT >> 20);
+        bail!(
+            "the template makes a text of more than {} MB",
+            MAX_TEXT >> 20
+        );
     }
     Ok(length)
 }
@@ -69,12 +72,18 @@ pub fn list_length(length: usize) -> Result<usize> {
 pub fn bulk(value: Value) -> Result<Value> {
     fn left_after(value: &Value, room: usize) -> Option<usize> {
         let room = room.checked_sub(64 + value.as_bytes().map_or(0, <[u8]>::len))?;
-        let mut inner =
-            value.as_list().into_iter().flatten().chain(value.as_map().into_iter().flat_map(|map| map.values()));
+        let mut inner = value
+            .as_list()
+            .into_iter()
+            .flatten()
+            .chain(value.as_map().into_iter().flat_map(|map| map.values()));
         inner.try_fold(room, |room, item| left_after(item, room))
     }
     if left_after(&value, MAX_BULK).is_none() {
-        bail!("the template makes a value of more than {} MB", MAX_BULK >> 20);
+        bail!(
+            "the template makes a value of more than {} MB",
+            MAX_BULK >> 20
+        );
     }
     Ok(value)
 }

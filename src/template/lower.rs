@@ -5,7 +5,9 @@ use minijinja::value::ValueKind;
 
 use super::call::Plugin;
 use super::syntax::{Dialect, Form, restore_backslashes, unescape};
-use super::tree::{Action, Argument, Body, Comparison, Expr, Loop, Macro, Name, Operator, Statement, Template};
+use super::tree::{
+    Action, Argument, Body, Comparison, Expr, Loop, Macro, Name, Operator, Statement, Template,
+};
 use super::{filters, lookups, predicates};
 use crate::value::{Error, Result, Value, has_template_syntax};
 
@@ -48,7 +50,11 @@ impl<'d> Lowering<'d> {
     }
 
     pub fn expression_template(mut self, root: &Source) -> Result<Template> {
-        let body = vec![Statement { line: 1, action: Action::Emit(self.expr(root)) }].leak();
+        let body = vec![Statement {
+            line: 1,
+            action: Action::Emit(self.expr(root)),
+        }]
+        .leak();
         self.finish(body)
     }
 
@@ -56,7 +62,10 @@ impl<'d> Lowering<'d> {
         if self.too_deep {
             crate::bail!("an expression is nested more than {MAX_EXPRESSION_DEPTH} levels deep");
         }
-        Ok(Template { body, ..self.template })
+        Ok(Template {
+            body,
+            ..self.template
+        })
     }
 
     fn body(&mut self, statements: &[Stmt<'static>]) -> Body {
@@ -69,9 +78,17 @@ impl<'d> Lowering<'d> {
 
     fn statement(&mut self, statement: &Stmt<'static>, out: &mut Vec<Statement>) {
         let (span, action) = match statement {
-            Stmt::Template(node) => return node.children.iter().for_each(|child| self.statement(child, out)),
+            Stmt::Template(node) => {
+                return node
+                    .children
+                    .iter()
+                    .for_each(|child| self.statement(child, out));
+            }
             Stmt::EmitRaw(node) if node.raw.is_empty() => return,
-            Stmt::EmitRaw(node) => (node.span(), Action::Text(self.text(restore_backslashes(node.raw)))),
+            Stmt::EmitRaw(node) => (
+                node.span(),
+                Action::Text(self.text(restore_backslashes(node.raw))),
+            ),
             Stmt::EmitExpr(node) => (node.span(), Action::Emit(self.emitted(&node.expr))),
             Stmt::ForLoop(node) => {
                 let target = self.expr(&node.target);
@@ -79,21 +96,50 @@ impl<'d> Lowering<'d> {
                 let filter = node.filter_expr.as_ref().map(|filter| self.expr(filter));
                 let body = self.body(&node.body);
                 let otherwise = self.body(&node.else_body);
-                (node.span(), Action::For(Loop { target, items, filter, body, otherwise }))
+                (
+                    node.span(),
+                    Action::For(Loop {
+                        target,
+                        items,
+                        filter,
+                        body,
+                        otherwise,
+                    }),
+                )
             }
             Stmt::IfCond(node) => (
                 node.span(),
-                Action::If(self.expr(&node.expr), self.body(&node.true_body), self.body(&node.false_body)),
+                Action::If(
+                    self.expr(&node.expr),
+                    self.body(&node.true_body),
+                    self.body(&node.false_body),
+                ),
             ),
             Stmt::WithBlock(node) => {
-                let pairs = node.assignments.iter().map(|(target, value)| (self.expr(target), self.expr(value)));
-                (node.span(), Action::With(pairs.collect(), self.body(&node.body)))
+                let pairs = node
+                    .assignments
+                    .iter()
+                    .map(|(target, value)| (self.expr(target), self.expr(value)));
+                (
+                    node.span(),
+                    Action::With(pairs.collect(), self.body(&node.body)),
+                )
             }
-            Stmt::Set(node) => (node.span(), Action::Set(self.expr(&node.target), self.expr(&node.expr))),
-            Stmt::SetBlock(node) => {
-                (node.span(), Action::Set(self.expr(&node.target), self.filtered(&node.body, node.filter.as_ref())))
-            }
-            Stmt::FilterBlock(node) => (node.span(), Action::Emit(self.filtered(&node.body, Some(&node.filter)))),
+            Stmt::Set(node) => (
+                node.span(),
+                Action::Set(self.expr(&node.target), self.expr(&node.expr)),
+            ),
+            Stmt::SetBlock(node) => (
+                node.span(),
+                Action::Set(
+                    self.expr(&node.target),
+                    self.filtered(&node.body, node.filter.as_ref()),
+                ),
+            ),
+            Stmt::FilterBlock(node) => (
+                node.span(),
+                Action::Emit(self.filtered(&node.body, Some(&node.filter))),
+            ),
             Stmt::AutoEscape(node) => {
                 let enabled = node.enabled.as_const().is_none_or(|flag| flag.is_true());
                 let outer = std::mem::replace(&mut self.autoescape, enabled);
@@ -106,15 +152,22 @@ impl<'d> Lowering<'d> {
                 self.template.blocks.push((node.name, body));
                 (node.span(), Action::Block(node.name))
             }
-            Stmt::Import(node) => {
-                (node.span(), Action::Set(self.expr(&node.name), Expr::Import(self.boxed(&node.expr))))
-            }
+            Stmt::Import(node) => (
+                node.span(),
+                Action::Set(self.expr(&node.name), Expr::Import(self.boxed(&node.expr))),
+            ),
             Stmt::FromImport(node) => {
                 // The module is held under a name that no template can spell.
                 let line = node.span().start_line.into();
-                out.push(Statement { line, action: Action::Set(Expr::Var(""), Expr::Import(self.boxed(&node.expr))) });
+                out.push(Statement {
+                    line,
+                    action: Action::Set(Expr::Var(""), Expr::Import(self.boxed(&node.expr))),
+                });
                 for (name, alias) in &node.names {
-                    let member = Expr::Item(Expr::Var("").into(), Expr::Const(name_of(name).into()).into());
+                    let member = Expr::Item(
+                        Expr::Var("").into(),
+                        Expr::Const(name_of(name).into()).into(),
+                    );
                     out.push(Statement {
                         line,
                         action: Action::Set(self.expr(alias.as_ref().unwrap_or(name)), member),
@@ -123,28 +176,44 @@ impl<'d> Lowering<'d> {
                 return;
             }
             Stmt::Extends(node) => (node.span(), Action::Extends(self.expr(&node.name))),
-            Stmt::Include(node) => {
-                (node.span(), Action::Include { names: self.expr(&node.name), ignore_missing: node.ignore_missing })
-            }
-            Stmt::Macro(node) => (node.span(), Action::Set(Expr::Var(node.name), self.definition(node))),
+            Stmt::Include(node) => (
+                node.span(),
+                Action::Include {
+                    names: self.expr(&node.name),
+                    ignore_missing: node.ignore_missing,
+                },
+            ),
+            Stmt::Macro(node) => (
+                node.span(),
+                Action::Set(Expr::Var(node.name), self.definition(node)),
+            ),
             Stmt::CallBlock(node) => {
                 let caller = Argument::Named("caller", self.definition(&node.macro_decl));
-                (node.span(), Action::Emit(self.call(&node.call, Some(caller))))
+                (
+                    node.span(),
+                    Action::Emit(self.call(&node.call, Some(caller))),
+                )
             }
             Stmt::Continue(node) => (node.span(), Action::Continue),
             Stmt::Break(node) => (node.span(), Action::Break),
             Stmt::Do(node) => (node.span(), Action::Do(self.call(&node.call, None))),
         };
-        out.push(Statement { line: span.start_line.into(), action });
+        out.push(Statement {
+            line: span.start_line.into(),
+            action,
+        });
     }
 
     fn emitted(&mut self, source: &Source) -> Expr {
         self.literal_backslashes = self.dialect.form == Form::Inline;
         let expr = self.expr(source);
         self.literal_backslashes = false;
-        let is_safe =
-            matches!(source, Source::Filter(filter) if matches!(filter.name, "safe" | "e" | "escape" | "tojson"));
-        if self.autoescape && !is_safe { Expr::Apply(filters::find("escape"), expr.into(), Vec::new()) } else { expr }
+        let is_safe = matches!(source, Source::Filter(filter) if matches!(filter.name, "safe" | "e" | "escape" | "tojson"));
+        if self.autoescape && !is_safe {
+            Expr::Apply(filters::find("escape"), expr.into(), Vec::new())
+        } else {
+            expr
+        }
     }
 
     fn filtered(&mut self, body: &[Stmt<'static>], filter: Option<&Source>) -> Expr {
@@ -161,14 +230,22 @@ impl<'d> Lowering<'d> {
             .iter()
             .zip(defaults)
             .map(|(name, default)| (name_of(name), default.map(|default| self.expr(default))));
-        Expr::Macro(Macro { name: node.name, parameters: parameters.collect(), body: self.body(&node.body) })
+        Expr::Macro(Macro {
+            name: node.name,
+            parameters: parameters.collect(),
+            body: self.body(&node.body),
+        })
     }
 
     /// The author's own words: trusted, but never rendered a second time.
     fn text(&self, text: String) -> Value {
         let is_inert = !has_template_syntax(&text);
         let newline = self.dialect.newline();
-        let value = Value::from(if newline == "\n" { text } else { text.replace('\n', newline) });
+        let value = Value::from(if newline == "\n" {
+            text
+        } else {
+            text.replace('\n', newline)
+        });
         if is_inert { value.trusted() } else { value }
     }
 
@@ -181,8 +258,16 @@ impl<'d> Lowering<'d> {
             },
             ValueKind::String => {
                 let text = restore_backslashes(value.as_str().unwrap_or_default());
-                let value = Value::from(if self.literal_backslashes { text } else { unescape(&text) });
-                if self.embedded_templates || !has_template_syntax(&value.text()) { value.trusted() } else { value }
+                let value = Value::from(if self.literal_backslashes {
+                    text
+                } else {
+                    unescape(&text)
+                });
+                if self.embedded_templates || !has_template_syntax(&value.text()) {
+                    value.trusted()
+                } else {
+                    value
+                }
             }
             _ => Value::NULL,
         }
@@ -216,27 +301,47 @@ impl<'d> Lowering<'d> {
             Source::Const(node) => Expr::Const(self.constant(&node.value)),
             Source::List(node) => Expr::List(self.each(&node.items)),
             Source::Tuple(node) => Expr::Tuple(self.each(&node.items)),
-            Source::Map(node) => Expr::Map(self.each(&node.keys).into_iter().zip(self.each(&node.values)).collect()),
-            Source::GetAttr(node) => Expr::Item(self.boxed(&node.expr), Expr::Const(node.name.into()).into()),
-            Source::GetItem(node) => Expr::Item(self.boxed(&node.expr), self.boxed(&node.subscript_expr)),
+            Source::Map(node) => Expr::Map(
+                self.each(&node.keys)
+                    .into_iter()
+                    .zip(self.each(&node.values))
+                    .collect(),
+            ),
+            Source::GetAttr(node) => {
+                Expr::Item(self.boxed(&node.expr), Expr::Const(node.name.into()).into())
+            }
+            Source::GetItem(node) => {
+                Expr::Item(self.boxed(&node.expr), self.boxed(&node.subscript_expr))
+            }
             Source::Slice(node) => {
-                let bounds = [&node.start, &node.stop, &node.step]
-                    .map(|bound| bound.as_ref().map_or(Expr::Const(Value::NULL), |bound| self.expr(bound)));
+                let bounds = [&node.start, &node.stop, &node.step].map(|bound| {
+                    bound
+                        .as_ref()
+                        .map_or(Expr::Const(Value::NULL), |bound| self.expr(bound))
+                });
                 Expr::Slice(self.boxed(&node.expr), bounds.into())
             }
             Source::UnaryOp(node) => match node.op {
                 UnaryOpKind::Not => Expr::Not(self.boxed(&node.expr)),
                 UnaryOpKind::Neg => Expr::Negate(self.boxed(&node.expr)),
             },
-            Source::BinOp(node) => binary(&node.op, self.boxed(&node.left), self.boxed(&node.right)),
+            Source::BinOp(node) => {
+                binary(&node.op, self.boxed(&node.left), self.boxed(&node.right))
+            }
             Source::Compare(node) => Expr::Compare(
                 self.boxed(&node.expr),
-                node.ops.iter().map(|link| (comparison(&link.op), self.expr(&link.expr))).collect(),
+                node.ops
+                    .iter()
+                    .map(|link| (comparison(&link.op), self.expr(&link.expr)))
+                    .collect(),
             ),
             Source::IfExpr(node) => Expr::If {
                 test: self.boxed(&node.test_expr),
                 then: self.boxed(&node.true_expr),
-                otherwise: node.false_expr.as_ref().map(|otherwise| self.boxed(otherwise)),
+                otherwise: node
+                    .false_expr
+                    .as_ref()
+                    .map(|otherwise| self.boxed(otherwise)),
             },
             Source::Filter(node) => {
                 let filter = self.checked(filters::find(node.name));
@@ -270,7 +375,9 @@ impl<'d> Lowering<'d> {
         self.embedded_templates = outer;
         arguments.extend(extra);
         match &node.expr {
-            Source::GetAttr(method) => Expr::Method(self.boxed(&method.expr), method.name, arguments),
+            Source::GetAttr(method) => {
+                Expr::Method(self.boxed(&method.expr), method.name, arguments)
+            }
             callee => Expr::Call(self.boxed(callee), arguments),
         }
     }
@@ -287,12 +394,13 @@ impl<'d> Lowering<'d> {
 
     /// `map('upper')` and `select('odd')` name a filter or a test in a string.
     fn check_named_plugin(&mut self, filter: &str, arguments: &[CallArg<'static>]) {
-        let (position, find): (_, fn(&str) -> Result<&'static Plugin>) = match filter.rsplit('.').next() {
-            Some("map") => (0, filters::find),
-            Some("select" | "reject") => (0, predicates::find),
-            Some("selectattr" | "rejectattr") => (1, predicates::find),
-            _ => return,
-        };
+        let (position, find): (_, fn(&str) -> Result<&'static Plugin>) =
+            match filter.rsplit('.').next() {
+                Some("map") => (0, filters::find),
+                Some("select" | "reject") => (0, predicates::find),
+                Some("selectattr" | "rejectattr") => (1, predicates::find),
+                _ => return,
+            };
         if let Some(name) = constant_text(arguments, position) {
             let _ = self.checked(find(name));
         }
@@ -304,16 +412,26 @@ impl<'d> Lowering<'d> {
 }
 
 fn name_of(source: &Source) -> Name {
-    if let Source::Var(variable) = source { variable.id } else { "" }
+    if let Source::Var(variable) = source {
+        variable.id
+    } else {
+        ""
+    }
 }
 
 fn constant_text<'s>(arguments: &'s [CallArg<'static>], position: usize) -> Option<&'s str> {
-    let CallArg::Pos(Source::Const(constant)) = arguments.get(position)? else { return None };
-    constant.value.as_str().filter(|text| !has_template_syntax(text))
+    let CallArg::Pos(Source::Const(constant)) = arguments.get(position)? else {
+        return None;
+    };
+    constant
+        .value
+        .as_str()
+        .filter(|text| !has_template_syntax(text))
 }
 
 fn binary(kind: &BinOpKind, left: Box<Expr>, right: Box<Expr>) -> Expr {
-    let compare = |comparison, left, right: Box<Expr>| Expr::Compare(left, vec![(comparison, *right)]);
+    let compare =
+        |comparison, left, right: Box<Expr>| Expr::Compare(left, vec![(comparison, *right)]);
     match kind {
         BinOpKind::ScAnd => Expr::And(left, right),
         BinOpKind::ScOr => Expr::Or(left, right),

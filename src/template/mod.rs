@@ -59,7 +59,11 @@ pub trait Scope {
     }
     /// The inventory's hosts that match a pattern, for the `inventory_hostnames` lookup.
     fn matching_hosts(&self, pattern: &str) -> Result<Vec<String>> {
-        Ok(self.hosts().into_iter().filter(|host| pattern == "all" || host == pattern).collect())
+        Ok(self
+            .hosts()
+            .into_iter()
+            .filter(|host| pattern == "all" || host == pattern)
+            .collect())
     }
 }
 
@@ -78,7 +82,11 @@ pub struct Templar<'a> {
 
 impl<'a> Templar<'a> {
     pub fn new(scope: &'a dyn Scope) -> Templar<'a> {
-        Templar { scope, overlay: None, template: None }
+        Templar {
+            scope,
+            overlay: None,
+            template: None,
+        }
     }
 
     pub fn scope(&self) -> &'a dyn Scope {
@@ -91,12 +99,15 @@ impl<'a> Templar<'a> {
         if !value.is_lazy() {
             return Ok(value.clone());
         }
-        Render::bare(*self).settle(value, Settle::Final).map_err(|error| self.explained(error).at(value.origin()))
+        Render::bare(*self)
+            .settle(value, Settle::Final)
+            .map_err(|error| self.explained(error).at(value.origin()))
     }
 
     /// Evaluates trusted text as a bare expression, as `debug`'s `var`.
     pub fn evaluate(&self, expression: &Value) -> Result<Value> {
-        self.resolve(&self.expression(expression, |_, value| Ok(value))?).map_err(|error| error.at(expression.origin()))
+        self.resolve(&self.expression(expression, |_, value| Ok(value))?)
+            .map_err(|error| error.at(expression.origin()))
     }
 
     /// One entry of `when`, `until` or `that`: a boolean, an expression, or a template that gives either.
@@ -104,21 +115,32 @@ impl<'a> Templar<'a> {
         let origin = condition.origin();
         let text = condition.as_str().map(str::trim).unwrap_or_default();
         let is_template = condition.is_lazy()
-            && (text.starts_with("{{") && text.ends_with("}}") || Dialect::of(Form::Expression).parse(text).is_err());
-        let expression = if is_template { self.resolve(condition)?.at(origin) } else { condition.clone() };
+            && (text.starts_with("{{") && text.ends_with("}}")
+                || Dialect::of(Form::Expression).parse(text).is_err());
+        let expression = if is_template {
+            self.resolve(condition)?.at(origin)
+        } else {
+            condition.clone()
+        };
         match expression.as_str().map(str::trim) {
             None if expression.is_null() => Ok(!is_template),
             None => Ok(expression.is_truthy()),
             Some("") => Ok(!is_template),
             Some("True" | "true") => Ok(true),
             Some("False" | "false") => Ok(false),
-            Some(_) => Ok(self.expression(&expression, |render, value| Ok(render.truth(&value)?.into()))?.is_truthy()),
+            Some(_) => Ok(self
+                .expression(&expression, |render, value| {
+                    Ok(render.truth(&value)?.into())
+                })?
+                .is_truthy()),
         }
     }
 
     /// A variable, resolved; nothing when it is not defined.
     pub fn var(&self, name: &str) -> Result<Option<Value>> {
-        self.unresolved(name)?.map(|value| self.resolve(&value)).transpose()
+        self.unresolved(name)?
+            .map(|value| self.resolve(&value))
+            .transpose()
     }
 
     /// The items of `with_NAME: terms`. The terms are not yet resolved, since `first_found` passes over
@@ -126,23 +148,35 @@ impl<'a> Templar<'a> {
     pub fn loop_items(&self, lookup: &str, terms: &Value, folder: &str) -> Result<Vec<Value>> {
         let render = Render::bare(*self);
         let items = limits::descend(|| lookups::for_loop(&render, lookup, terms, folder));
-        Ok(self.resolve(&render.conclude(items, terms.origin())?)?.into_list().unwrap_or_default())
+        Ok(self
+            .resolve(&render.conclude(items, terms.origin())?)?
+            .into_list()
+            .unwrap_or_default())
     }
 
     /// Finds a file or folder of the controller along the search path: in each place's `folder`, then in the
     /// place itself. The error lists where it looked.
     pub fn find_file(&self, folder: &str, name: &str) -> Result<PathBuf> {
         let places = self.places(folder, name);
-        places.iter().find(|path| path.exists()).cloned().ok_or_else(|| {
-            let searched: Vec<_> = places.iter().map(|path| path.to_string_lossy()).collect();
-            let mut error = Error::new(format!("Could not find or access '{name}'"));
-            error.errno = Some(libc::ENOENT);
-            error.detail(format!("No such file or directory: {}", searched.join(", ")))
-        })
+        places
+            .iter()
+            .find(|path| path.exists())
+            .cloned()
+            .ok_or_else(|| {
+                let searched: Vec<_> = places.iter().map(|path| path.to_string_lossy()).collect();
+                let mut error = Error::new(format!("Could not find or access '{name}'"));
+                error.errno = Some(libc::ENOENT);
+                error.detail(format!(
+                    "No such file or directory: {}",
+                    searched.join(", ")
+                ))
+            })
     }
 
     fn places(&self, folder: &str, name: &str) -> Vec<PathBuf> {
-        let name = crate::system::Host::local().expand_home(name).unwrap_or_else(|| name.into());
+        let name = crate::system::Host::local()
+            .expand_home(name)
+            .unwrap_or_else(|| name.into());
         let mut places = indexmap::IndexSet::new();
         if name.starts_with('/') {
             places.insert(PathBuf::from(&name));
@@ -157,22 +191,43 @@ impl<'a> Templar<'a> {
         if let Some(value) = self.overlay.and_then(|overlay| overlay.get(name)) {
             return Ok(Some(value.clone()));
         }
-        match self.about_template(name)?.map_or_else(|| self.scope.var(name), |value| Ok(Some(value)))? {
-            None if name == "ansible_managed" && self.template.is_some() => self.managed_note().map(Some),
+        match self
+            .about_template(name)?
+            .map_or_else(|| self.scope.var(name), |value| Ok(Some(value)))?
+        {
+            None if name == "ansible_managed" && self.template.is_some() => {
+                self.managed_note().map(Some)
+            }
             found => Ok(found),
         }
     }
 
     /// Hints at the variable that an undefined name may be a slip for. Only an error that is leaving is worth the search.
     fn explained(&self, error: Error) -> Error {
-        let name = error.message.strip_prefix('\'').and_then(|rest| rest.strip_suffix("' is undefined"));
-        let Some(name) = name.filter(|_| error.hint.is_none()).map(String::from) else { return error };
-        error.suggest(&name, self.names().iter().map(String::as_str).filter(|known| *known != name))
+        let name = error
+            .message
+            .strip_prefix('\'')
+            .and_then(|rest| rest.strip_suffix("' is undefined"));
+        let Some(name) = name.filter(|_| error.hint.is_none()).map(String::from) else {
+            return error;
+        };
+        error.suggest(
+            &name,
+            self.names()
+                .iter()
+                .map(String::as_str)
+                .filter(|known| *known != name),
+        )
     }
 
     fn names(&self) -> Vec<String> {
         let mut names = self.scope.names();
-        names.extend(self.overlay.into_iter().flat_map(|overlay| overlay.keys()).map(|name| name.text().into()));
+        names.extend(
+            self.overlay
+                .into_iter()
+                .flat_map(|overlay| overlay.keys())
+                .map(|name| name.text().into()),
+        );
         names
     }
 
@@ -180,13 +235,25 @@ impl<'a> Templar<'a> {
     fn render(&self, template: &Value) -> Result<Value> {
         let mut render = Render::bare(*self);
         render.mark_all(template.grade());
-        let result = limits::descend(|| render.run_text(&template.text(), template.origin(), |_, value| Ok(value)));
+        let result = limits::descend(|| {
+            render.run_text(&template.text(), template.origin(), |_, value| Ok(value))
+        });
         let value = render.conclude(result.map(file::with_raw_bytes), template.origin())?;
-        Ok(if value.origin().is_known() { value } else { value.at(template.origin()) })
+        Ok(if value.origin().is_known() {
+            value
+        } else {
+            value.at(template.origin())
+        })
     }
 
-    fn expression(&self, source: &Value, finish: impl FnOnce(&Render, Value) -> Result<Value>) -> Result<Value> {
-        let Data::Str(text) = source.data() else { return Ok(source.clone()) };
+    fn expression(
+        &self,
+        source: &Value,
+        finish: impl FnOnce(&Render, Value) -> Result<Value>,
+    ) -> Result<Value> {
+        let Data::Str(text) = source.data() else {
+            return Ok(source.clone());
+        };
         if !source.is_trusted() {
             return Err(Error::new("Encountered untrusted template or expression.")
                 .hint("facts, command output and file contents are never evaluated: write the expression without {{ }}")
@@ -199,7 +266,9 @@ impl<'a> Templar<'a> {
             render.run_template(render.dialect.parse(text)?, Render::TOP, &mut out)?;
             finish(&render, out.into_value())
         });
-        render.conclude(result, source.origin()).map_err(|error| self.explained(error))
+        render
+            .conclude(result, source.origin())
+            .map_err(|error| self.explained(error))
     }
 }
 
@@ -213,15 +282,27 @@ impl Render<'_> {
     ) -> Result<Value> {
         let body = self.dialect.read_header(text)?;
         let mut out = Output::default();
-        let ran = self.dialect.parse(body).and_then(|template| self.run_template(template, Render::TOP, &mut out));
+        let ran = self
+            .dialect
+            .parse(body)
+            .and_then(|template| self.run_template(template, Render::TOP, &mut out));
         ran.map_err(|error| below_header(locate(error, origin), origin, body.len() < text.len()))?;
         let value = finish(self, out.into_value())?;
         // Jinja drops final newlines that Ansible then puts back.
-        let Some(made) = value.as_str() else { return Ok(value) };
+        let Some(made) = value.as_str() else {
+            return Ok(value);
+        };
         let newline = self.dialect.newline();
-        let written = body[body.trim_end_matches(['\r', '\n']).len()..].matches('\n').count();
-        let missing = written.saturating_sub((made.len() - made.trim_end_matches(newline).len()) / newline.len());
-        Ok(if missing == 0 { value } else { value.excerpt(&(made.to_owned() + &newline.repeat(missing))) })
+        let written = body[body.trim_end_matches(['\r', '\n']).len()..]
+            .matches('\n')
+            .count();
+        let missing = written
+            .saturating_sub((made.len() - made.trim_end_matches(newline).len()) / newline.len());
+        Ok(if missing == 0 {
+            value
+        } else {
+            value.excerpt(&(made.to_owned() + &newline.repeat(missing)))
+        })
     }
 }
 
@@ -236,27 +317,52 @@ fn below_header(mut error: Error, file: Origin, has_header: bool) -> Error {
 /// For `haler check`: the syntax errors and the unknown filters, tests and lookups in a template, or with
 /// `is_expression` in a bare expression. Nothing is evaluated. A template file has a line of 0 in its origin.
 pub fn faults(text: &Value, is_expression: bool) -> Vec<Error> {
-    let (Some(source), origin) = (text.as_str(), text.origin()) else { return Vec::new() };
+    let (Some(source), origin) = (text.as_str(), text.origin()) else {
+        return Vec::new();
+    };
     let is_expression = is_expression && !source.trim().is_empty() && !has_template_syntax(source);
-    let form = if origin.line == 0 { Form::File } else { Form::Inline };
-    let mut dialect = Dialect::of(if is_expression { Form::Expression } else { form });
+    let form = if origin.line == 0 {
+        Form::File
+    } else {
+        Form::Inline
+    };
+    let mut dialect = Dialect::of(if is_expression {
+        Form::Expression
+    } else {
+        form
+    });
     let at_line = |(line, error): &(u32, Error)| {
         let mut error = error.clone();
         error.origin.line = *line;
         error
     };
-    let found = match dialect.read_header(source).and_then(|body| dialect.parse(body)) {
+    let found = match dialect
+        .read_header(source)
+        .and_then(|body| dialect.parse(body))
+    {
         Ok(template) => template.faults.iter().map(at_line).collect(),
         Err(error) => vec![error],
     };
-    let placed = |error| below_header(locate(error, origin), origin, source.starts_with("#jinja2:"));
-    found.into_iter().map(|error| placed(error).secret_if(text.holds_credential())).collect()
+    let placed = |error| {
+        below_header(
+            locate(error, origin),
+            origin,
+            source.starts_with("#jinja2:"),
+        )
+    };
+    found
+        .into_iter()
+        .map(|error| placed(error).secret_if(text.holds_credential()))
+        .collect()
 }
 
 /// The variables and the lookups that a template names, for `haler check` to follow secrets by.
 pub fn names_in(source: &str) -> &'static [&'static str] {
     let mut dialect = Dialect::of(Form::Inline);
-    dialect.read_header(source).and_then(|body| dialect.parse(body)).map_or(&[], |template| &template.names)
+    dialect
+        .read_header(source)
+        .and_then(|body| dialect.parse(body))
+        .map_or(&[], |template| &template.names)
 }
 
 /// Whether `with_NAME` names a lookup.

@@ -73,7 +73,11 @@ impl From<Object> for Value {
 }
 
 pub fn object(value: &Value) -> Option<&Object> {
-    if let Data::Transient(object) = value.data() { object.downcast_ref() } else { None }
+    if let Data::Transient(object) = value.data() {
+        object.downcast_ref()
+    } else {
+        None
+    }
 }
 
 pub fn undefined(message: impl Into<String>) -> Value {
@@ -98,6 +102,11 @@ pub fn defined(value: Value) -> Result<Value> {
 
 /// The reverse of [`defined`], so that `default` can still catch it.
 pub fn defer_undefined(result: Result<Value>) -> Result<Value> {
-    result
-        .or_else(|error| if error.is(ErrorKind::Undefined) { Ok(Object::Undefined(error).into()) } else { Err(error) })
+    result.or_else(|error| {
+        if error.is(ErrorKind::Undefined) {
+            Ok(Object::Undefined(error).into())
+        } else {
+            Err(error)
+        }
+    })
 }

@@ -23,8 +23,13 @@ pub fn negate(value: &Value) -> Result<Value> {
 pub fn binary(operator: Operator, left: &Value, right: &Value) -> Result<Value> {
     use Operator::{Add, Join, Multiply, Remainder};
     if let (Some(a), Some(b), false) = (left.as_number(), right.as_number(), operator == Join) {
-        let exact = whole(left).zip(whole(right)).and_then(|(a, b)| integer(operator, a, b));
-        return exact.map_or_else(|| float(operator, a, b).map(Value::from), |number| Ok(number.into()));
+        let exact = whole(left)
+            .zip(whole(right))
+            .and_then(|(a, b)| integer(operator, a, b));
+        return exact.map_or_else(
+            || float(operator, a, b).map(Value::from),
+            |number| Ok(number.into()),
+        );
     }
     match (operator, left.data(), right.data()) {
         (Join, ..) | (Add, Data::Str(_) | Data::Bytes(_), Data::Str(_) | Data::Bytes(_)) => {
@@ -34,9 +39,15 @@ pub fn binary(operator: Operator, left: &Value, right: &Value) -> Result<Value> 
         }
         (Add, Data::List(a), Data::List(b)) => {
             limits::list_length(a.len() + b.len())?;
-            Ok(if left.is_tuple() { Value::tuple(a.iter().chain(b.iter()).cloned()) } else { left.joined(b) })
+            Ok(if left.is_tuple() {
+                Value::tuple(a.iter().chain(b.iter()).cloned())
+            } else {
+                left.joined(b)
+            })
         }
-        (Multiply, Data::Int(_) | Data::Bool(_), Data::Str(_) | Data::List(_)) => binary(operator, right, left),
+        (Multiply, Data::Int(_) | Data::Bool(_), Data::Str(_) | Data::List(_)) => {
+            binary(operator, right, left)
+        }
         (Multiply, Data::Str(text), Data::Int(_) | Data::Bool(_)) => {
             limits::text_length(text.len().saturating_mul(count(right)))?;
             Ok(text.repeat(count(right)).into())
@@ -47,8 +58,11 @@ pub fn binary(operator: Operator, left: &Value, right: &Value) -> Result<Value> 
         }
         (Remainder, Data::Str(text), _) => format::percent(text, right).map(Value::from),
         _ => time::arithmetic(operator, left, right).ok_or_else(|| {
-            let (symbol, a, b) =
-                (["+", "-", "*", "/", "//", "%", "**", "~"][operator as usize], left.type_name(), right.type_name());
+            let (symbol, a, b) = (
+                ["+", "-", "*", "/", "//", "%", "**", "~"][operator as usize],
+                left.type_name(),
+                right.type_name(),
+            );
             Error::new(if operator == Add && matches!(a, "str" | "list") {
                 format!("can only concatenate {a} (not \"{b}\") to {a}")
             } else {
@@ -59,7 +73,9 @@ pub fn binary(operator: Operator, left: &Value, right: &Value) -> Result<Value> 
 }
 
 fn count(value: &Value) -> usize {
-    whole(value).and_then(|count| count.try_into().ok()).unwrap_or(0)
+    whole(value)
+        .and_then(|count| count.try_into().ok())
+        .unwrap_or(0)
 }
 
 /// Nothing when the result is no 64-bit integer.
@@ -85,14 +101,25 @@ fn float(operator: Operator, a: f64, b: f64) -> Result<f64> {
         _ if b == 0.0 => bail!("Error rendering template: division by zero"),
         Operator::Divide => a / b,
         Operator::FloorDivide => (a / b).floor(),
-        Operator::Remainder => a % b + if a % b != 0.0 && (a < 0.0) != (b < 0.0) { b } else { 0.0 },
+        Operator::Remainder => {
+            a % b
+                + if a % b != 0.0 && (a < 0.0) != (b < 0.0) {
+                    b
+                } else {
+                    0.0
+                }
+        }
     })
 }
 
 pub fn order(left: &Value, right: &Value) -> Result<Ordering> {
     left.partial_cmp(right).ok_or_else(|| {
-        Error::new(format!("'<' not supported between instances of '{}' and '{}'", left.type_name(), right.type_name()))
-            .hint("a number in text needs '| int' before it is compared")
+        Error::new(format!(
+            "'<' not supported between instances of '{}' and '{}'",
+            left.type_name(),
+            right.type_name()
+        ))
+        .hint("a number in text needs '| int' before it is compared")
     })
 }
 
@@ -102,11 +129,22 @@ pub fn sorted<T>(mut pairs: Vec<(Value, T)>, reverse: bool) -> Result<Vec<(Value
     if pairs.len() < 2 {
         return Ok(pairs);
     }
-    let mut upper = sorted(pairs.split_off(pairs.len() / 2), reverse)?.into_iter().peekable();
+    let mut upper = sorted(pairs.split_off(pairs.len() / 2), reverse)?
+        .into_iter()
+        .peekable();
     let mut merged = Vec::with_capacity(pairs.len() + upper.len());
-    let before = if reverse { Ordering::Greater } else { Ordering::Less };
+    let before = if reverse {
+        Ordering::Greater
+    } else {
+        Ordering::Less
+    };
     for pair in sorted(pairs, reverse)? {
-        while upper.peek().map(|other| order(&other.0, &pair.0)).transpose()? == Some(before) {
+        while upper
+            .peek()
+            .map(|other| order(&other.0, &pair.0))
+            .transpose()?
+            == Some(before)
+        {
             merged.extend(upper.next());
         }
         merged.push(pair);
@@ -117,7 +155,13 @@ pub fn sorted<T>(mut pairs: Vec<(Value, T)>, reverse: bool) -> Result<Vec<(Value
 
 /// An index that may count from the end.
 pub fn position(index: i64, length: usize) -> Option<usize> {
-    usize::try_from(if index < 0 { index + length as i64 } else { index }).ok().filter(|&index| index < length)
+    usize::try_from(if index < 0 {
+        index + length as i64
+    } else {
+        index
+    })
+    .ok()
+    .filter(|&index| index < length)
 }
 
 pub fn entry(container: &Value, key: &Value) -> Option<Value> {
@@ -127,9 +171,12 @@ pub fn entry(container: &Value, key: &Value) -> Option<Value> {
         (Data::List(pair), Some("grouper")) if container.is_tuple() => pair.first().cloned(),
         (Data::List(pair), Some("list")) if container.is_tuple() => pair.get(1).cloned(),
         (Data::List(items), _) => Some(items[position(whole(key)?, items.len())?].clone()),
-        (Data::Str(text), _) => {
-            Some(text.chars().nth(position(whole(key)?, text.chars().count())?)?.to_string().into())
-        }
+        (Data::Str(text), _) => Some(
+            text.chars()
+                .nth(position(whole(key)?, text.chars().count())?)?
+                .to_string()
+                .into(),
+        ),
         (_, name) => time::field(container, name?),
     }
 }
@@ -140,24 +187,44 @@ pub fn slice(sequence: &Value, start: Option<i64>, stop: Option<i64>, step: i64)
     }
     let indices = |length: usize| {
         let length = length as i64;
-        let (least, most) = if step > 0 { (0, length) } else { (-1, length - 1) };
+        let (least, most) = if step > 0 {
+            (0, length)
+        } else {
+            (-1, length - 1)
+        };
         let clamp = |bound: i64| if bound < 0 { bound + length } else { bound }.clamp(least, most);
-        let (from, to) = if step > 0 { (least, most) } else { (most, least) };
+        let (from, to) = if step > 0 {
+            (least, most)
+        } else {
+            (most, least)
+        };
         steps(start.map_or(from, clamp), stop.map_or(to, clamp), step).map(|index| index as usize)
     };
     match sequence.data() {
         Data::List(items) => Ok(indices(items.len()).map(|index| &items[index]).collect()),
         Data::Str(text) => {
             let letters: Vec<char> = text.chars().collect();
-            Ok(indices(letters.len()).map(|index| letters[index]).collect::<String>().into())
+            Ok(indices(letters.len())
+                .map(|index| letters[index])
+                .collect::<String>()
+                .into())
         }
-        Data::Bytes(bytes) => Ok(Value::from_bytes(indices(bytes.len()).map(|index| bytes[index]).collect())),
+        Data::Bytes(bytes) => Ok(Value::from_bytes(
+            indices(bytes.len()).map(|index| bytes[index]).collect(),
+        )),
         _ => bail!("'{}' object is not subscriptable", sequence.type_name()),
     }
 }
 
 /// Python's `range`, for a step other than 0.
 pub fn steps(start: i64, stop: i64, step: i64) -> impl Iterator<Item = i64> {
-    std::iter::successors(Some(start), move |number| number.checked_add(step))
-        .take_while(move |&number| if step > 0 { number < stop } else { number > stop })
+    std::iter::successors(Some(start), move |number| number.checked_add(step)).take_while(
+        move |&number| {
+            if step > 0 {
+                number < stop
+            } else {
+                number > stop
+            }
+        },
+    )
 }

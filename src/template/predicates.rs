@@ -111,7 +111,11 @@ const ANSIBLE: &[Plugin] = plugins! {
 };
 
 fn is_defined(call: &Call) -> Result<bool> {
-    if is_undefined(&call.input) { Ok(false) } else { defined(call.input.clone()).map(|_| true) }
+    if is_undefined(&call.input) {
+        Ok(false)
+    } else {
+        defined(call.input.clone()).map(|_| true)
+    }
 }
 
 fn remainder(call: &Call, divisor: &Value) -> Result<Value> {
@@ -119,7 +123,11 @@ fn remainder(call: &Call, divisor: &Value) -> Result<Value> {
 }
 
 fn compare(call: &Call, comparison: Comparison) -> Result<bool> {
-    call.render.compare(comparison, &call.input, call.bind(["other"])?[0].required()?)
+    call.render.compare(
+        comparison,
+        &call.input,
+        call.bind(["other"])?[0].required()?,
+    )
 }
 
 /// A flag of a task's result.
@@ -127,16 +135,21 @@ fn outcome(call: &Call, flag: &str, default: bool) -> Result<bool> {
     let Some(result) = call.input.as_map() else {
         bail!("the test expects a dictionary: the registered result of a task")
     };
-    result.get(flag).map_or(Ok(default), |flag| Ok(call.render.force(flag)?.is_truthy()))
+    result
+        .get(flag)
+        .map_or(Ok(default), |flag| Ok(call.render.force(flag)?.is_truthy()))
 }
 
 fn matches(call: &Call, default_kind: &str) -> Result<bool> {
-    let [pattern, ignore_case, multiline, kind] = call.bind(["pattern", "ignorecase", "multiline", "match_type"])?;
+    let [pattern, ignore_case, multiline, kind] =
+        call.bind(["pattern", "ignorecase", "multiline", "match_type"])?;
     let pattern = pattern.text()?;
     let flags = filters::patterns::flags(ignore_case, multiline);
     let pattern = match &*kind.text_or(default_kind) {
         "search" => format!("{flags}{pattern}"),
-        "match" if flags.is_empty() && !pattern.contains(['|', '(']) => format!("^{}", pattern.trim_start_matches('^')),
+        "match" if flags.is_empty() && !pattern.contains(['|', '(']) => {
+            format!("^{}", pattern.trim_start_matches('^'))
+        }
         "match" => format!(r"{flags}\A(?:{pattern})"),
         "fullmatch" => format!(r"{flags}\A(?:{pattern})\Z"),
         _ => bail!("Invalid match_type specified. Expected one of: search, match, fullmatch."),
@@ -145,7 +158,8 @@ fn matches(call: &Call, default_kind: &str) -> Result<bool> {
 }
 
 fn is_version(call: &Call) -> Result<bool> {
-    let [other, operator, strict, kind] = call.bind(["version", "operator", "strict", "version_type"])?;
+    let [other, operator, strict, kind] =
+        call.bind(["version", "operator", "strict", "version_type"])?;
     if strict.value().is_some() && kind.value().is_some() {
         bail!("Cannot specify both 'strict' and 'version_type'");
     } else if call.input.is_null() || call.text().is_empty() {
@@ -156,7 +170,11 @@ fn is_version(call: &Call) -> Result<bool> {
     let order = version::compare(
         &call.text(),
         &other.text()?,
-        &kind.text_or(if strict.flag(false) { "strict" } else { "loose" }),
+        &kind.text_or(if strict.flag(false) {
+            "strict"
+        } else {
+            "loose"
+        }),
     )?;
     Ok(match &*operator.text_or("eq") {
         "==" | "=" | "eq" => order.is_eq(),
@@ -166,23 +184,35 @@ fn is_version(call: &Call) -> Result<bool> {
         ">" | "gt" => order.is_gt(),
         ">=" | "ge" => order.is_ge(),
         other => {
-            bail!("Invalid operator type ({other}). Must be one of ==, =, eq, <, lt, <=, le, >, gt, >=, ge, !=, <>, ne")
+            bail!(
+                "Invalid operator type ({other}). Must be one of ==, =, eq, <, lt, <=, le, >, gt, >=, ge, !=, <>, ne"
+            )
         }
     })
 }
 
 fn is_truthy(call: &Call) -> Result<bool> {
     let converts = call.bind(["convert_bool"])?[0].flag(false);
-    Ok(call.input.to_bool().filter(|_| converts).unwrap_or_else(|| call.input.is_truthy()))
+    Ok(call
+        .input
+        .to_bool()
+        .filter(|_| converts)
+        .unwrap_or_else(|| call.input.is_truthy()))
 }
 
 fn is_subset(call: &Call, part: &Value, whole: &Value) -> Result<bool> {
     let whole: indexmap::IndexSet<Value> = call.render.items(whole)?.into_iter().collect();
-    Ok(call.render.items(part)?.iter().all(|item| whole.contains(item)))
+    Ok(call
+        .render
+        .items(part)?
+        .iter()
+        .all(|item| whole.contains(item)))
 }
 
 fn has_scheme(call: &Call) -> Result<bool> {
-    let schemes = call.bind(["schemes"])?[0].value().map_or(&[][..], Value::one_or_many);
+    let schemes = call.bind(["schemes"])?[0]
+        .value()
+        .map_or(&[][..], Value::one_or_many);
     Ok(schemes.is_empty() || schemes.contains(&url::split(&call.text()).scheme.into()))
 }
 
@@ -192,5 +222,7 @@ fn path<'c>(call: &'c Call) -> Result<&'c Path> {
 
 /// The device and the inode.
 fn inode(path: &Path) -> Result<(u64, u64)> {
-    path.metadata().map(|stat| (stat.dev(), stat.ino())).map_err(crate::value::Error::io("read", path))
+    path.metadata()
+        .map(|stat| (stat.dev(), stat.ino()))
+        .map_err(crate::value::Error::io("read", path))
 }

@@ -16,23 +16,42 @@ pub enum Random {
 
 impl Random {
     pub fn new(seed: Option<&Value>) -> Random {
-        let Some(seed) = seed else { return Random::System };
+        let Some(seed) = seed else {
+            return Random::System;
+        };
         let number = match whole(seed) {
             Some(number) => number.unsigned_abs().to_be_bytes().to_vec(),
-            None => [seed.text().as_bytes(), &Sha512::digest(seed.text().as_bytes())].concat(),
+            None => [
+                seed.text().as_bytes(),
+                &Sha512::digest(seed.text().as_bytes()),
+            ]
+            .concat(),
         };
-        let significant = &number[number.iter().position(|&byte| byte != 0).unwrap_or(number.len() - 1)..];
-        let word = |bytes: &[u8]| bytes.iter().fold(0, |word, &byte| word << 8 | u32::from(byte));
-        Random::Seeded(initial_state(&significant.rchunks(4).map(word).collect::<Vec<_>>()).into(), 0)
+        let significant = &number[number
+            .iter()
+            .position(|&byte| byte != 0)
+            .unwrap_or(number.len() - 1)..];
+        let word = |bytes: &[u8]| {
+            bytes
+                .iter()
+                .fold(0, |word, &byte| word << 8 | u32::from(byte))
+        };
+        Random::Seeded(
+            initial_state(&significant.rchunks(4).map(word).collect::<Vec<_>>()).into(),
+            0,
+        )
     }
 
     fn word(&mut self) -> Result<u32> {
         let Random::Seeded(state, place) = self else {
-            return getrandom::u32()
-                .map_err(|cause| Error::new(format!("the system gives no random numbers: {cause}")));
+            return getrandom::u32().map_err(|cause| {
+                Error::new(format!("the system gives no random numbers: {cause}"))
+            });
         };
         let joined = state[*place] & 0x8000_0000 | state[(*place + 1) % SIZE] & 0x7fff_ffff;
-        let mut word = state[(*place + 397) % SIZE] ^ joined >> 1 ^ if joined & 1 == 1 { 0x9908_b0df } else { 0 };
+        let mut word = state[(*place + 397) % SIZE]
+            ^ joined >> 1
+            ^ if joined & 1 == 1 { 0x9908_b0df } else { 0 };
         (state[*place], *place) = (word, (*place + 1) % SIZE);
         word ^= word >> 11;
         word ^= word << 7 & 0x9d2c_5680;
@@ -63,7 +82,9 @@ impl Random {
 
     pub fn text(&mut self, alphabet: &str, length: usize) -> Result<String> {
         let letters: Vec<char> = alphabet.chars().collect();
-        (0..length).map(|_| self.choose(&letters).copied()).collect()
+        (0..length)
+            .map(|_| self.choose(&letters).copied())
+            .collect()
     }
 
     pub fn shuffle<T>(&mut self, items: &mut [T]) -> Result<()> {
@@ -86,7 +107,9 @@ fn initial_state(key: &[u32]) -> [u32; SIZE] {
     for round in 0..keyed + SIZE - 1 {
         let place = round % key.len();
         state[index] = if round < keyed {
-            (state[index] ^ mixed(state[index - 1], 1_664_525)).wrapping_add(key[place]).wrapping_add(place as u32)
+            (state[index] ^ mixed(state[index - 1], 1_664_525))
+                .wrapping_add(key[place])
+                .wrapping_add(place as u32)
         } else {
             (state[index] ^ mixed(state[index - 1], 1_566_083_941)).wrapping_sub(index as u32)
         };

@@ -16,10 +16,16 @@ pub fn regex(pattern: &str) -> Result<Arc<Regex>> {
     if let Some(regex) = compiled.get(pattern) {
         return Ok(regex.clone());
     }
-    let built = RegexBuilder::new(&translate(pattern)).backtrack_limit(20_000_000).build();
-    let regex =
-        built.map_err(|cause| Error::new("invalid regular expression").detail(format!("{pattern}: {cause}")))?;
-    Ok(compiled.entry(pattern.into()).or_insert(Arc::new(regex)).clone())
+    let built = RegexBuilder::new(&translate(pattern))
+        .backtrack_limit(20_000_000)
+        .build();
+    let regex = built.map_err(|cause| {
+        Error::new("invalid regular expression").detail(format!("{pattern}: {cause}"))
+    })?;
+    Ok(compiled
+        .entry(pattern.into())
+        .or_insert(Arc::new(regex))
+        .clone())
 }
 
 /// Whether `pattern` matches anywhere in `text`. Plain words, anchored or not, are never compiled.
@@ -28,7 +34,11 @@ pub fn regex_matches(pattern: &str, text: &str) -> Result<bool> {
     if word.contains(['\\', '.', '^', '$', '*', '+', '?', '{', '[', '(', ')', '|']) {
         return Ok(regex(pattern)?.is_match(text)?);
     }
-    Ok(if word.len() < pattern.len() { text.starts_with(word) } else { text.contains(word) })
+    Ok(if word.len() < pattern.len() {
+        text.starts_with(word)
+    } else {
+        text.contains(word)
+    })
 }
 
 impl From<fancy_regex::Error> for Error {
@@ -51,10 +61,14 @@ fn translate(pattern: &str) -> String {
             }
             // Rust reads these as nested classes and set operations.
             '[' | '&' | '~' | ' ' | '#' if in_class => literal(letter, &mut out),
-            '-' if in_class && (out.ends_with('-') || rest.starts_with('-') && out.ends_with('[')) => {
+            '-' if in_class
+                && (out.ends_with('-') || rest.starts_with('-') && out.ends_with('[')) =>
+            {
                 literal(letter, &mut out)
             }
-            '-' if in_class && matches!(out.as_bytes(), [.., b'\\', b'w' | b'd' | b's']) => literal(letter, &mut out),
+            '-' if in_class && matches!(out.as_bytes(), [.., b'\\', b'w' | b'd' | b's']) => {
+                literal(letter, &mut out)
+            }
             _ if in_class => out.push(letter),
             '[' => {
                 in_class = true;
@@ -67,16 +81,24 @@ fn translate(pattern: &str) -> String {
                 }
             }
             '(' if rest.starts_with('?') => {
-                let flags = &rest[1..rest[1..].find(|letter| !"aiLmsux".contains(letter)).map_or(1, |end| end + 1)];
+                let flags = &rest[1..rest[1..]
+                    .find(|letter| !"aiLmsux".contains(letter))
+                    .map_or(1, |end| end + 1)];
                 multiline |= flags.contains('m');
                 rest = &rest[1 + flags.len()..];
                 let kept = flags.replace(['a', 'L', 'u'], "");
-                match rest.strip_prefix(')').filter(|_| kept.is_empty() && !flags.is_empty()) {
+                match rest
+                    .strip_prefix(')')
+                    .filter(|_| kept.is_empty() && !flags.is_empty())
+                {
                     Some(after) => rest = after,
                     None => out.extend(["(?", &kept]),
                 }
             }
-            '{' => match rest.split_once('}').filter(|(bounds, _)| is_repetition(bounds)) {
+            '{' => match rest
+                .split_once('}')
+                .filter(|(bounds, _)| is_repetition(bounds))
+            {
                 Some((bounds, _)) => out.push_str(if bounds.starts_with(',') { "{0" } else { "{" }),
                 None => literal('{', &mut out),
             },
@@ -89,7 +111,11 @@ fn translate(pattern: &str) -> String {
 }
 
 fn is_repetition(bounds: &str) -> bool {
-    !bounds.is_empty() && bounds.replacen(',', "", 1).bytes().all(|byte| byte.is_ascii_digit())
+    !bounds.is_empty()
+        && bounds
+            .replacen(',', "", 1)
+            .bytes()
+            .all(|byte| byte.is_ascii_digit())
 }
 
 fn next(rest: &mut &str) -> Option<char> {
@@ -104,10 +130,14 @@ fn literal(letter: char, out: &mut String) {
 
 /// `\0`, `\07` or `\101`, when `rest` follows the backslash of one.
 fn octal(rest: &mut &str) -> Option<char> {
-    let length = rest.bytes().take(3).take_while(|byte| (b'0'..=b'7').contains(byte)).count();
+    let length = rest
+        .bytes()
+        .take(3)
+        .take_while(|byte| (b'0'..=b'7').contains(byte))
+        .count();
     let (digits, after) = rest.split_at(length);
-    let letter =
-        char::from_u32(u32::from_str_radix(digits, 8).ok()?).filter(|_| length == 3 || digits.starts_with('0'));
+    let letter = char::from_u32(u32::from_str_radix(digits, 8).ok()?)
+        .filter(|_| length == 3 || digits.starts_with('0'));
     letter.inspect(|_| *rest = after)
 }
 
@@ -127,7 +157,8 @@ fn escape(rest: &mut &str, in_class: bool, out: &mut String) {
 /// Fills in a Python replacement string: `\1`, `\g<1>`, `\g<name>` and escapes such as `\n`.
 /// A group that took no part in the match is empty.
 pub fn expand_replacement(captures: &Captures<'_, str>, replacement: &str) -> Result<String> {
-    let invalid = |what: &str| Error::new(format!("the replacement has {what}")).detail(replacement);
+    let invalid =
+        |what: &str| Error::new(format!("the replacement has {what}")).detail(replacement);
     let numbered = |number: usize| match captures.get(number) {
         None if number >= captures.len() => Err(invalid("an invalid group reference")),
         group => Ok(group.map_or("", |group| group.as_str())),
@@ -143,7 +174,10 @@ pub fn expand_replacement(captures: &Captures<'_, str>, replacement: &str) -> Re
         } else if let Ok(number) = rest[..digits].parse() {
             out.push_str(numbered(number)?);
             rest = &rest[digits..];
-        } else if let Some((name, after)) = rest.strip_prefix("g<").and_then(|named| named.split_once('>')) {
+        } else if let Some((name, after)) = rest
+            .strip_prefix("g<")
+            .and_then(|named| named.split_once('>'))
+        {
             let named = || Ok(captures.name(name).map_or("", |group| group.as_str()));
             out.push_str(name.parse().map_or_else(|_| named(), numbered)?);
             rest = after;
@@ -160,13 +194,20 @@ pub fn expand_replacement(captures: &Captures<'_, str>, replacement: &str) -> Re
 }
 
 /// Python's `re.subn`: the new text and the count of replacements. A `limit` of 0 means all.
-pub fn regex_replace(regex: &Regex, text: &str, replacement: &str, limit: usize) -> Result<(String, usize)> {
+pub fn regex_replace(
+    regex: &Regex,
+    text: &str,
+    replacement: &str,
+    limit: usize,
+) -> Result<(String, usize)> {
     let mut out = String::new();
     let mut done = 0;
     let mut count = 0;
     for captures in regex_captures(regex, text).take(if limit == 0 { usize::MAX } else { limit }) {
         let captures = captures?;
-        let Some(whole) = captures.get(0) else { continue };
+        let Some(whole) = captures.get(0) else {
+            continue;
+        };
         out.push_str(&text[done..whole.start()]);
         out.push_str(&expand_replacement(&captures, replacement)?);
         super::limits::text_length(out.len().saturating_sub(text.len()))?;
@@ -176,13 +217,22 @@ pub fn regex_replace(regex: &Regex, text: &str, replacement: &str, limit: usize)
 }
 
 /// Python's `re.finditer`, which unlike Rust's also finds an empty match right after another match.
-pub fn regex_captures<'t>(regex: &Regex, text: &'t str) -> impl Iterator<Item = Result<Captures<'t, str>>> {
+pub fn regex_captures<'t>(
+    regex: &Regex,
+    text: &'t str,
+) -> impl Iterator<Item = Result<Captures<'t, str>>> {
     let mut position = Some(0);
     std::iter::from_fn(move || {
-        let captures = regex.captures_from_pos(text, position.take()?).map_err(Error::from).transpose()?;
+        let captures = regex
+            .captures_from_pos(text, position.take()?)
+            .map_err(Error::from)
+            .transpose()?;
         if let Some(whole) = captures.as_ref().ok().and_then(|captures| captures.get(0)) {
-            let step =
-                if whole.range().is_empty() { text[whole.end()..].chars().next().map(char::len_utf8) } else { Some(0) };
+            let step = if whole.range().is_empty() {
+                text[whole.end()..].chars().next().map(char::len_utf8)
+            } else {
+                Some(0)
+            };
             position = step.map(|step| whole.end() + step);
         }
         Some(captures)

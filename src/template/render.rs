@@ -10,7 +10,9 @@ use super::syntax::{Dialect, Form};
 use super::tree::{Name, Template};
 use super::{Templar, functions, limits};
 use crate::bail;
-use crate::value::{Data, Error, ErrorKind, Grade, Map, Origin, Result, Secrets, SourceFile, Value, secrecy};
+use crate::value::{
+    Data, Error, ErrorKind, Grade, Map, Origin, Result, Secrets, SourceFile, Value, secrecy,
+};
 
 pub struct Render<'a> {
     pub templar: Templar<'a>,
@@ -98,7 +100,9 @@ impl<'a> Render<'a> {
 
     /// Does one operation, and marks what it makes of the secrets that it uses.
     pub fn traced(&self, operation: impl FnOnce() -> Result<Value>) -> Result<Value> {
-        self.tracing(operation, |value, used, seen| value.derived_from(used, seen))
+        self.tracing(operation, |value, used, seen| {
+            value.derived_from(used, seen)
+        })
     }
 
     /// Does an operation that only chooses among values, or collects them. What decides its choice marks nothing.
@@ -115,7 +119,11 @@ impl<'a> Render<'a> {
         let seen_before = self.seen.borrow().len();
         let mut value = operation()?;
         if secrecy::is_in_use() {
-            value = mark(value, &self.used.borrow()[used_before..], &self.seen.borrow()[seen_before..]);
+            value = mark(
+                value,
+                &self.used.borrow()[used_before..],
+                &self.seen.borrow()[seen_before..],
+            );
             self.used.borrow_mut().truncate(used_before);
             self.seen.borrow_mut().truncate(seen_before);
             self.taint_by_scalar(&value);
@@ -147,24 +155,39 @@ impl<'a> Render<'a> {
             None => value,
         };
         result.map(marked).map_err(|mut error| {
-            if self.is_tainted() && error.detail.is_none() && error.kind == ErrorKind::Other && error.hint.is_none() {
-                error.detail = Some(std::mem::replace(&mut error.message, "Error rendering template".into()));
+            if self.is_tainted()
+                && error.detail.is_none()
+                && error.kind == ErrorKind::Other
+                && error.hint.is_none()
+            {
+                error.detail = Some(std::mem::replace(
+                    &mut error.message,
+                    "Error rendering template".into(),
+                ));
             }
             let used = Secrets::of(&self.used.borrow().iter().cloned().collect());
-            used.mask_error(error).secret_if(self.is_tainted()).at(origin)
+            used.mask_error(error)
+                .secret_if(self.is_tainted())
+                .at(origin)
         })
     }
 
     pub fn is_tainted(&self) -> bool {
-        self.own_grade.get() == Some(Grade::Credential) || self.used.borrow().iter().any(Value::holds_credential)
+        self.own_grade.get() == Some(Grade::Credential)
+            || self.used.borrow().iter().any(Value::holds_credential)
     }
 
     /// Runs `inner` with a new set of local variables.
     pub fn within<T>(&self, outer: Frame, inner: impl FnOnce(Frame) -> Result<T>) -> Result<T> {
         let frame = self.frames.borrow().len();
-        self.frames.borrow_mut().push(Locals { outer: Some(outer.min(frame - 1)), values: Vec::new() });
+        self.frames.borrow_mut().push(Locals {
+            outer: Some(outer.min(frame - 1)),
+            values: Vec::new(),
+        });
         let result = inner(frame);
-        self.frames.borrow_mut().truncate(frame.max(self.pinned.get()));
+        self.frames
+            .borrow_mut()
+            .truncate(frame.max(self.pinned.get()));
         result
     }
 
@@ -173,7 +196,8 @@ impl<'a> Render<'a> {
     }
 
     pub fn bind(&self, frame: Frame, name: Name, value: Value) {
-        let Some(mut locals) = std::cell::RefMut::filter_map(self.frames.borrow_mut(), |all| all.get_mut(frame)).ok()
+        let Some(mut locals) =
+            std::cell::RefMut::filter_map(self.frames.borrow_mut(), |all| all.get_mut(frame)).ok()
         else {
             return;
         };
@@ -185,17 +209,31 @@ impl<'a> Render<'a> {
 
     /// What a frame itself defines.
     pub fn own_locals(&self, frame: Frame) -> Map {
-        self.frames.borrow().get(frame).into_iter().flat_map(|locals| locals.values.clone()).collect()
+        self.frames
+            .borrow()
+            .get(frame)
+            .into_iter()
+            .flat_map(|locals| locals.values.clone())
+            .collect()
     }
 
     pub fn local(&self, frame: Frame, name: &str) -> Option<Value> {
         let frames = self.frames.borrow();
         let visible = std::iter::successors(frames.get(frame), |locals| frames.get(locals.outer?));
-        visible.flat_map(|locals| &locals.values).find(|(known, _)| *known == name).map(|(_, value)| value.clone())
+        visible
+            .flat_map(|locals| &locals.values)
+            .find(|(known, _)| *known == name)
+            .map(|(_, value)| value.clone())
     }
 
     pub fn variable(&self, frame: Frame, name: Name) -> Result<Value> {
-        let known = || self.globals.borrow().iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
+        let known = || {
+            self.globals
+                .borrow()
+                .iter()
+                .find(|(known, _)| *known == name)
+                .map(|(_, value)| value.clone())
+        };
         if let Some(value) = self.local(frame, name).or_else(known) {
             return Ok(value);
         }
@@ -208,16 +246,24 @@ impl<'a> Render<'a> {
     /// A variable of this scope or of a host's.
     pub fn global(&self, host: Option<&str>, name: &str) -> Result<Option<Value>> {
         if let Some(host) = host {
-            let Some(scope) = self.templar.scope.host(host) else { return Ok(None) };
+            let Some(scope) = self.templar.scope.host(host) else {
+                return Ok(None);
+            };
             let theirs = Render::bare(Templar::new(&*scope));
             let value = scope.var(name)?;
-            return value.map(|value| theirs.settle(&value, Settle::Tolerant)).transpose();
+            return value
+                .map(|value| theirs.settle(&value, Settle::Tolerant))
+                .transpose();
         }
         Ok(match name {
             "omit" => Some(Data::Omit.into()),
             "hostvars" => Some(Object::Hosts.into()),
             "vars" => Some(Object::Variables(None).into()),
-            _ => self.templar.unresolved(name)?.map(|value| self.force(&value)).transpose()?,
+            _ => self
+                .templar
+                .unresolved(name)?
+                .map(|value| self.force(&value))
+                .transpose()?,
         })
     }
 
@@ -247,19 +293,31 @@ impl<'a> Render<'a> {
     pub fn view(&self, value: Value) -> Result<Value> {
         let scope = self.templar.scope;
         Ok(match object(&value) {
-            Some(Object::Undefined(error) | Object::Unopened(_, error)) => return Err(error.clone()),
-            Some(Object::Blank) => "".into(),
-            Some(Object::Hosts) => {
-                Map::from_iter(scope.hosts().into_iter().map(|host| (host.clone(), Object::Variables(Some(host)))))
-                    .into()
+            Some(Object::Undefined(error) | Object::Unopened(_, error)) => {
+                return Err(error.clone());
             }
+            Some(Object::Blank) => "".into(),
+            Some(Object::Hosts) => Map::from_iter(
+                scope
+                    .hosts()
+                    .into_iter()
+                    .map(|host| (host.clone(), Object::Variables(Some(host)))),
+            )
+            .into(),
             Some(Object::Variables(host)) => {
                 let names = match host {
-                    Some(host) => scope.host(host).map(|theirs| theirs.names()).unwrap_or_default(),
+                    Some(host) => scope
+                        .host(host)
+                        .map(|theirs| theirs.names())
+                        .unwrap_or_default(),
                     None => self.templar.names(),
                 };
-                Map::from_iter(names.into_iter().map(|name| (name.clone(), Object::Variable(host.clone(), name))))
-                    .into()
+                Map::from_iter(
+                    names
+                        .into_iter()
+                        .map(|name| (name.clone(), Object::Variable(host.clone(), name))),
+                )
+                .into()
             }
             _ => self.current(value),
         })
@@ -267,15 +325,25 @@ impl<'a> Render<'a> {
 
     fn current(&self, value: Value) -> Value {
         let changed = self.changed.borrow();
-        identity(&value).and_then(|address| changed.get(&address)).map_or(value, |(_, now)| now.clone())
+        identity(&value)
+            .and_then(|address| changed.get(&address))
+            .map_or(value, |(_, now)| now.clone())
     }
 
     /// Changes a list or a map for the rest of this render. `change` gives its new form and a result.
-    pub fn mutate(&self, original: &Value, change: impl FnOnce(Value) -> Result<(Value, Value)>) -> Result<Value> {
-        let Some(address) = identity(original) else { bail!("a '{}' cannot be changed", original.type_name()) };
+    pub fn mutate(
+        &self,
+        original: &Value,
+        change: impl FnOnce(Value) -> Result<(Value, Value)>,
+    ) -> Result<Value> {
+        let Some(address) = identity(original) else {
+            bail!("a '{}' cannot be changed", original.type_name())
+        };
         let taken = self.changed.borrow_mut().remove(&address);
         let (now, result) = change(taken.map_or_else(|| original.clone(), |(_, now)| now))?;
-        self.changed.borrow_mut().insert(address, (original.clone(), now));
+        self.changed
+            .borrow_mut()
+            .insert(address, (original.clone(), now));
         Ok(result)
     }
 
@@ -285,13 +353,17 @@ impl<'a> Render<'a> {
     }
 
     fn settle_at(&self, value: &Value, how: Settle, depth: usize) -> Result<Value> {
-        let is_settled =
-            |value: &Value| !value.is_lazy() && (identity(value).is_none() || self.changed.borrow().is_empty());
+        let is_settled = |value: &Value| {
+            !value.is_lazy() && (identity(value).is_none() || self.changed.borrow().is_empty())
+        };
         if is_settled(value) {
             return Ok(value.clone());
         }
         if depth > limits::MAX_DEPTH {
-            bail!("a value is nested more than {} levels deep, or holds itself", limits::MAX_DEPTH);
+            bail!(
+                "a value is nested more than {} levels deep, or holds itself",
+                limits::MAX_DEPTH
+            );
         }
         if depth == 0 {
             return limits::descend(|| self.settle_at(value, how, 1));
@@ -316,23 +388,39 @@ impl<'a> Render<'a> {
         let mut entry = |item: &Value| -> Result<Option<Value>> {
             let settled = self.settle_at(item, how, depth + 1)?;
             let is_kept = how != Settle::Final || !settled.is_omit();
-            is_same &= is_kept && identity(&settled) == identity(item) && (identity(item).is_some() || !item.is_lazy());
+            is_same &= is_kept
+                && identity(&settled) == identity(item)
+                && (identity(item).is_some() || !item.is_lazy());
             Ok(is_kept.then_some(settled))
         };
         let settled = match value.data() {
             Data::List(items) => {
-                let items = items.iter().filter_map(|item| entry(item).transpose()).collect::<Result<Vec<_>>>()?;
-                if value.is_tuple() && how != Settle::Final { Value::tuple(items) } else { items.into() }
+                let items = items
+                    .iter()
+                    .filter_map(|item| entry(item).transpose())
+                    .collect::<Result<Vec<_>>>()?;
+                if value.is_tuple() && how != Settle::Final {
+                    Value::tuple(items)
+                } else {
+                    items.into()
+                }
             }
             Data::Map(map) => {
-                let pairs =
-                    map.iter().filter_map(|(key, item)| Some(entry(item).transpose()?.map(|item| (key.clone(), item))));
+                let pairs = map.iter().filter_map(|(key, item)| {
+                    Some(entry(item).transpose()?.map(|item| (key.clone(), item)))
+                });
                 pairs.collect::<Result<Map>>()?.into()
             }
-            Data::Transient(_) if how == Settle::Final => bail!("a macro or function is not a value: call it with ()"),
+            Data::Transient(_) if how == Settle::Final => {
+                bail!("a macro or function is not a value: call it with ()")
+            }
             _ => return Ok(value),
         };
-        Ok(if is_same { value } else { Value::at(settled, value.origin()) })
+        Ok(if is_same {
+            value
+        } else {
+            Value::at(settled, value.origin())
+        })
     }
 
     /// The whole of a value that is about to be computed with.
@@ -361,7 +449,10 @@ impl<'a> Render<'a> {
             Data::Map(map) => Ok(map.keys().map(inert).collect()),
             Data::Str(text) => {
                 limits::list_length(text.len())?;
-                Ok(text.chars().map(|letter| letter.to_string().into()).collect())
+                Ok(text
+                    .chars()
+                    .map(|letter| letter.to_string().into())
+                    .collect())
             }
             Data::Bytes(bytes) => Ok(bytes.iter().map(|&byte| u32::from(byte).into()).collect()),
             _ => bail!("'{}' object is not iterable", value.type_name()),
@@ -376,15 +467,18 @@ impl<'a> Render<'a> {
             (Some(Object::Hosts), _) => {
                 let host = key.text();
                 let Some(_) = self.templar.scope.host(&host) else {
-                    return Ok(undefined(format!("hostvars[{}] is undefined", self.shown(&key))));
+                    return Ok(undefined(format!(
+                        "hostvars[{}] is undefined",
+                        self.shown(&key)
+                    )));
                 };
                 Some(Object::Variables(Some(host.into())).into())
             }
             (Some(Object::Variables(host)), Some(name)) => self.global(host.as_deref(), name)?,
             (Some(Object::Loop(iteration)), Some(name)) => iteration.get(name),
-            (Some(Object::Cycler(items, turn)), Some("current")) => {
-                items.get(turn.load(std::sync::atomic::Ordering::Relaxed) % items.len().max(1)).cloned()
-            }
+            (Some(Object::Cycler(items, turn)), Some("current")) => items
+                .get(turn.load(std::sync::atomic::Ordering::Relaxed) % items.len().max(1))
+                .cloned(),
             _ => {
                 self.taint_by_scalar(container);
                 super::operators::entry(&self.current(container.clone()), &key)
@@ -394,7 +488,11 @@ impl<'a> Render<'a> {
         };
         let missing = || match container.as_list().and(key.as_int()) {
             Some(_) => format!("list object has no element {}", self.shown(&key)),
-            None => format!("object of type '{}' has no attribute {}", container.type_name(), self.shown(&key)),
+            None => format!(
+                "object of type '{}' has no attribute {}",
+                container.type_name(),
+                self.shown(&key)
+            ),
         };
         Ok(found.unwrap_or_else(|| undefined(missing())))
     }
@@ -406,16 +504,27 @@ impl<'a> Render<'a> {
 
     /// Follows a filter's `attribute`: names and numbers joined by dots.
     pub fn attribute(&self, value: &Value, path: &Value) -> Result<Value> {
-        let Some(dotted) = path.as_str() else { return self.item(value, path) };
+        let Some(dotted) = path.as_str() else {
+            return self.item(value, path);
+        };
         dotted.split('.').try_fold(value.clone(), |value, part| {
-            self.item(&value, &part.parse::<u32>().map_or_else(|_| path.excerpt(part), Value::from))
+            self.item(
+                &value,
+                &part
+                    .parse::<u32>()
+                    .map_or_else(|_| path.excerpt(part), Value::from),
+            )
         })
     }
 }
 
 /// A map's key as a value. Keys are never rendered.
 pub fn inert(key: &Value) -> Value {
-    if key.is_lazy() && key.as_str().is_some() { key.clone().untrusted() } else { key.clone() }
+    if key.is_lazy() && key.as_str().is_some() {
+        key.clone().untrusted()
+    } else {
+        key.clone()
+    }
 }
 
 /// What tells one list or map from an equal one.
@@ -430,7 +539,11 @@ pub fn identity(value: &Value) -> Option<usize> {
 /// Puts the place of an error that holds only a line of a template.
 pub fn locate(mut error: Error, text: Origin) -> Error {
     if !error.origin.is_known() {
-        error.origin = if text.line == 0 { text.file.at(error.origin.line as usize, 0) } else { text };
+        error.origin = if text.line == 0 {
+            text.file.at(error.origin.line as usize, 0)
+        } else {
+            text
+        };
     }
     error
 }

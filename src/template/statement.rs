@@ -34,7 +34,9 @@ impl Output {
     /// Null when nothing was written.
     pub fn into_value(self) -> Value {
         match self.text {
-            Some(text) if self.holds_data || has_template_syntax(&text) => Value::from(text).with_spans(self.secrets),
+            Some(text) if self.holds_data || has_template_syntax(&text) => {
+                Value::from(text).with_spans(self.secrets)
+            }
             Some(text) => Value::from(text).trusted().with_spans(self.secrets),
             None => self.lone.unwrap_or_default(),
         }
@@ -43,7 +45,11 @@ impl Output {
 
 impl Render<'_> {
     fn write(&self, value: Value, out: &mut Output) -> Result<()> {
-        let value = if matches!(object(&value), Some(Object::Blank)) { "".into() } else { defined(value)? };
+        let value = if matches!(object(&value), Some(Object::Blank)) {
+            "".into()
+        } else {
+            defined(value)?
+        };
         if value.is_null() || out.parent.is_some() {
             return Ok(());
         }
@@ -67,7 +73,9 @@ impl Render<'_> {
     pub fn captured<T>(&self, produce: impl FnOnce(&mut Output) -> Result<T>) -> Result<Value> {
         let mut out = Output::default();
         self.untraced(|| produce(&mut out))?;
-        Ok(Some(out.into_value()).filter(|value| !value.is_null()).unwrap_or_else(|| "".into()))
+        Ok(Some(out.into_value())
+            .filter(|value| !value.is_null())
+            .unwrap_or_else(|| "".into()))
     }
 
     pub fn capture(&self, body: Body, frame: Frame) -> Result<Value> {
@@ -75,13 +83,20 @@ impl Render<'_> {
     }
 
     /// Runs a whole template, and then each that it extends.
-    pub fn run_template(&self, mut template: &'static Template, frame: Frame, out: &mut Output) -> Result<()> {
+    pub fn run_template(
+        &self,
+        mut template: &'static Template,
+        frame: Frame,
+        out: &mut Output,
+    ) -> Result<()> {
         let outer_chain = self.chain.take();
         let outer_file = self.file.get();
         loop {
             self.chain.borrow_mut().push(template);
             self.run(template.body, frame, out)?;
-            let Some(parent) = out.parent.take() else { break };
+            let Some(parent) = out.parent.take() else {
+                break;
+            };
             if self.chain.borrow().len() > limits::MAX_DEPTH {
                 bail!("templates extend one another in a circle");
             }
@@ -95,7 +110,9 @@ impl Render<'_> {
     fn run(&self, body: Body, frame: Frame, out: &mut Output) -> Result<Flow> {
         for statement in body {
             let place = self.file.get().at(statement.line as usize, 0);
-            let flow = self.act(&statement.action, frame, out).map_err(|error| error.at(place))?;
+            let flow = self
+                .act(&statement.action, frame, out)
+                .map_err(|error| error.at(place))?;
             if flow != Flow::Next {
                 return Ok(flow);
             }
@@ -109,9 +126,23 @@ impl Render<'_> {
             Action::Text(text) => self.write(text.clone(), out)?,
             Action::Emit(expr) => self.write(eval(expr)?, out)?,
             Action::If(test, then, otherwise) => {
-                return self.run(if self.truth(&eval(test)?)? { then } else { otherwise }, frame, out);
+                return self.run(
+                    if self.truth(&eval(test)?)? {
+                        then
+                    } else {
+                        otherwise
+                    },
+                    frame,
+                    out,
+                );
             }
-            Action::For(repeated) => self.repeat(repeated, &letters_marked(eval(&repeated.items)?), frame, 0, out)?,
+            Action::For(repeated) => self.repeat(
+                repeated,
+                &letters_marked(eval(&repeated.items)?),
+                frame,
+                0,
+                out,
+            )?,
             Action::With(pairs, body) => {
                 return self.within(frame, |inner| {
                     for (target, value) in pairs {
@@ -125,7 +156,10 @@ impl Render<'_> {
             Action::Block(_) if out.parent.is_some() => {}
             Action::Block(name) => self.block(name, 0, frame, out)?,
             Action::Extends(name) => out.parent = Some(self.find_template(&eval(name)?)?),
-            Action::Include { names, ignore_missing } => match self.find_template(&eval(names)?) {
+            Action::Include {
+                names,
+                ignore_missing,
+            } => match self.find_template(&eval(names)?) {
                 Err(error) if *ignore_missing && error.is_not_found() => {}
                 found => self.within(frame, |inner| self.include(found?, inner, out))?,
             },
@@ -141,7 +175,11 @@ impl Render<'_> {
             Expr::List(targets) | Expr::Tuple(targets) => {
                 let values = self.items(&value)?;
                 if values.len() != targets.len() {
-                    bail!("cannot unpack {} values into {} names", values.len(), targets.len());
+                    bail!(
+                        "cannot unpack {} values into {} names",
+                        values.len(),
+                        targets.len()
+                    );
                 }
                 for (target, value) in targets.iter().zip(values) {
                     self.assign(target, value, frame)?;
@@ -149,9 +187,11 @@ impl Render<'_> {
             }
             Expr::Item(owner, key) => {
                 let key = self.eval(key, frame)?;
-                self.mutate(&defined(self.eval(owner, frame)?)?, |now| match now.into_map() {
-                    Some(map) => Ok((map.with(key, value).into(), Value::NULL)),
-                    None => bail!("cannot assign attribute on non-namespace object"),
+                self.mutate(&defined(self.eval(owner, frame)?)?, |now| {
+                    match now.into_map() {
+                        Some(map) => Ok((map.with(key, value).into(), Value::NULL)),
+                        None => bail!("cannot assign attribute on non-namespace object"),
+                    }
                 })?;
             }
             _ => bail!("cannot assign to this expression"),
@@ -159,7 +199,14 @@ impl Render<'_> {
         Ok(())
     }
 
-    pub fn repeat(&self, of: &'static Loop, items: &Value, frame: Frame, depth: usize, out: &mut Output) -> Result<()> {
+    pub fn repeat(
+        &self,
+        of: &'static Loop,
+        items: &Value,
+        frame: Frame,
+        depth: usize,
+        out: &mut Output,
+    ) -> Result<()> {
         let mut kept = Vec::new();
         for item in self.items(items)? {
             let passes = |filter| {
@@ -177,7 +224,14 @@ impl Render<'_> {
         for (index, item) in items.iter().enumerate() {
             limits::step()?;
             let flow = self.within(frame, |inner| {
-                let iteration = Iteration { of, frame, items: items.clone(), index, depth, seen: Arc::clone(&seen) };
+                let iteration = Iteration {
+                    of,
+                    frame,
+                    items: items.clone(),
+                    index,
+                    depth,
+                    seen: Arc::clone(&seen),
+                };
                 self.bind(inner, "loop", Object::Loop(iteration).into());
                 self.assign(&of.target, item.clone(), inner)?;
                 self.run(of.body, inner, out)
@@ -194,7 +248,13 @@ impl Render<'_> {
 
     /// Runs the first block of that name, from the chain's `level` on.
     pub fn block(&self, name: Name, level: usize, frame: Frame, out: &mut Output) -> Result<()> {
-        let body_in = |template: &Template| template.blocks.iter().find(|block| block.0 == name).map(|block| block.1);
+        let body_in = |template: &Template| {
+            template
+                .blocks
+                .iter()
+                .find(|block| block.0 == name)
+                .map(|block| block.1)
+        };
         let found = self
             .chain
             .borrow()
@@ -202,7 +262,9 @@ impl Render<'_> {
             .enumerate()
             .skip(level)
             .find_map(|(at, template)| Some((at, body_in(template)?)));
-        let Some((level, body)) = found else { bail!("there is no parent block called '{name}'") };
+        let Some((level, body)) = found else {
+            bail!("there is no parent block called '{name}'")
+        };
         limits::descend(|| {
             self.within(frame, |inner| {
                 self.bind(inner, "super", Object::Parent(name, level + 1).into());
@@ -239,26 +301,45 @@ impl Render<'_> {
 
     fn find_template(&self, names: &Value) -> Result<PathBuf> {
         let names = self.consume(names)?;
-        let places = self.templar.scope.search_path().into_iter().flat_map(|place| [place.join("templates"), place]);
+        let places = self
+            .templar
+            .scope
+            .search_path()
+            .into_iter()
+            .flat_map(|place| [place.join("templates"), place]);
         let places: Vec<_> = places.chain(self.folder.clone()).collect();
         let in_places = |name: &Value| {
             let name = name.text();
-            places.iter().map(|place| place.join(name.trim_start_matches('/'))).find(|path| path.is_file())
+            places
+                .iter()
+                .map(|place| place.join(name.trim_start_matches('/')))
+                .find(|path| path.is_file())
         };
-        names.one_or_many().iter().find_map(in_places).ok_or_else(|| {
-            let shown =
-                if matches!(names.data(), Data::Str(_)) { self.shown(&names) } else { "any of those named".into() };
-            let mut error = Error::new(format!("{shown} not found in the template search path"));
-            error.errno = Some(libc::ENOENT);
-            error
-        })
+        names
+            .one_or_many()
+            .iter()
+            .find_map(in_places)
+            .ok_or_else(|| {
+                let shown = if matches!(names.data(), Data::Str(_)) {
+                    self.shown(&names)
+                } else {
+                    "any of those named".into()
+                };
+                let mut error =
+                    Error::new(format!("{shown} not found in the template search path"));
+                error.errno = Some(libc::ENOENT);
+                error
+            })
     }
 }
 
 /// A loop over a secret text gives secret letters.
 fn letters_marked(items: Value) -> Value {
     match items.as_str().zip(items.grade()) {
-        Some((text, grade)) => text.chars().map(|letter| Value::from(letter.to_string()).marked_whole(grade)).collect(),
+        Some((text, grade)) => text
+            .chars()
+            .map(|letter| Value::from(letter.to_string()).marked_whole(grade))
+            .collect(),
         None => items,
     }
 }

@@ -43,7 +43,10 @@ pub struct Dialect {
 
 impl Dialect {
     pub fn of(form: Form) -> Dialect {
-        Dialect { form, settings: BTreeMap::new() }
+        Dialect {
+            form,
+            settings: BTreeMap::new(),
+        }
     }
 
     /// Takes those of `options` that are settings.
@@ -58,26 +61,43 @@ impl Dialect {
 
     /// Takes the settings of a `#jinja2:` line, and gives the text after it.
     pub fn read_header<'t>(&mut self, text: &'t str) -> Result<&'t str> {
-        let Some(rest) = text.strip_prefix("#jinja2:") else { return Ok(text) };
-        let Some((header, body)) = rest.split_once('\n') else { bail!("Missing newline after '#jinja2:' override.") };
+        let Some(rest) = text.strip_prefix("#jinja2:") else {
+            return Ok(text);
+        };
+        let Some((header, body)) = rest.split_once('\n') else {
+            bail!("Missing newline after '#jinja2:' override.")
+        };
         for pair in header.split(',').filter(|pair| !pair.trim().is_empty()) {
             let Some((key, value)) = pair.split_once(':') else {
-                bail!("Missing key-value separator `:` in '#jinja2:' override pair {}.", Value::from(pair).repr())
+                bail!(
+                    "Missing key-value separator `:` in '#jinja2:' override pair {}.",
+                    Value::from(pair).repr()
+                )
             };
             let Some(&(name, _)) = SETTINGS.iter().find(|(name, _)| *name == key.trim()) else {
-                let error = Error::new(format!("Invalid '#jinja2:' override key '{}'.", key.trim()));
+                let error =
+                    Error::new(format!("Invalid '#jinja2:' override key '{}'.", key.trim()));
                 return Err(error.suggest(key.trim(), SETTINGS.map(|(name, _)| name)));
             };
             let value = value.trim();
-            let quoted = ['\'', '"'].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
-            self.settings
-                .insert(name, quoted.map_or_else(|| if value == "None" { "" } else { value }.into(), unescape));
+            let quoted = ['\'', '"']
+                .into_iter()
+                .find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+            self.settings.insert(
+                name,
+                quoted.map_or_else(|| if value == "None" { "" } else { value }.into(), unescape),
+            );
         }
         Ok(body)
     }
 
     fn get(&self, name: &str) -> &str {
-        let default = || SETTINGS.iter().find(|(key, _)| *key == name).map_or("", |(_, value)| value);
+        let default = || {
+            SETTINGS
+                .iter()
+                .find(|(key, _)| *key == name)
+                .map_or("", |(_, value)| value)
+        };
         self.settings.get(name).map_or_else(default, String::as_str)
     }
 
@@ -110,10 +130,13 @@ impl Dialect {
         type Parsed = HashMap<Box<str>, &'static Template, foldhash::fast::RandomState>;
         static PARSED: Mutex<Vec<(Dialect, Parsed)>> = Mutex::new(Vec::new());
         let mut dialects = PARSED.lock();
-        let index = dialects.iter().position(|(dialect, _)| dialect == self).unwrap_or_else(|| {
-            dialects.push((self.clone(), Parsed::default()));
-            dialects.len() - 1
-        });
+        let index = dialects
+            .iter()
+            .position(|(dialect, _)| dialect == self)
+            .unwrap_or_else(|| {
+                dialects.push((self.clone(), Parsed::default()));
+                dialects.len() - 1
+            });
         let parsed = &mut dialects[index].1;
         if let Some(template) = parsed.get(text) {
             return Ok(template);
@@ -125,10 +148,14 @@ impl Dialect {
 
     /// minijinja has no `+1`. The sign does nothing, so it becomes a space.
     fn without_unary_plus(&self, source: String) -> String {
-        let Some(config) = source.contains('+').then(|| self.config().ok()).flatten() else { return source };
+        let Some(config) = source.contains('+').then(|| self.config().ok()).flatten() else {
+            return source;
+        };
         let mut bytes = source.clone().into_bytes();
         let mut follows_operand = false;
-        for (token, span) in machinery::tokenize(&source, self.form == Form::Expression, config).map_while(Result::ok) {
+        for (token, span) in machinery::tokenize(&source, self.form == Form::Expression, config)
+            .map_while(Result::ok)
+        {
             use machinery::Token::{
                 BraceClose, BracketClose, Float, Ident, Int, Int128, ParenClose, Plus, Str, String,
             };
@@ -137,7 +164,15 @@ impl Dialect {
             }
             follows_operand = matches!(
                 token,
-                Ident(_) | Str(_) | String(_) | Int(_) | Int128(_) | Float(_) | ParenClose | BracketClose | BraceClose
+                Ident(_)
+                    | Str(_)
+                    | String(_)
+                    | Int(_)
+                    | Int128(_)
+                    | Float(_)
+                    | ParenClose
+                    | BracketClose
+                    | BraceClose
             );
         }
         String::from_utf8(bytes).unwrap_or(source)
@@ -146,37 +181,58 @@ impl Dialect {
     fn build(&self, text: &str) -> Result<Template> {
         let source = hide_backslashes(&text.replace("\r\n", "\n").replace('\r', "\n"));
         let source: &'static str = self.without_unary_plus(source).leak();
-        let what = if self.form == Form::Expression { "expression" } else { "template" };
+        let what = if self.form == Form::Expression {
+            "expression"
+        } else {
+            "template"
+        };
         let invalid = |cause: minijinja::Error| {
-            let mut error = Error::new(format!("Syntax error in {what}")).detail(cause.detail().unwrap_or_default());
+            let mut error = Error::new(format!("Syntax error in {what}"))
+                .detail(cause.detail().unwrap_or_default());
             error.origin = SourceFile::NONE.at(cause.line().unwrap_or(1), 0);
             error
         };
         let lowering = Lowering::new(self);
         match self.form {
-            Form::Expression => lowering.expression_template(&machinery::parse_expr(source).map_err(invalid)?),
-            _ => lowering.template(&machinery::parse(source, "", self.config().map_err(invalid)?).map_err(invalid)?),
+            Form::Expression => {
+                lowering.expression_template(&machinery::parse_expr(source).map_err(invalid)?)
+            }
+            _ => lowering.template(
+                &machinery::parse(source, "", self.config().map_err(invalid)?).map_err(invalid)?,
+            ),
         }
     }
 }
 
 /// Unicode sets these aside for a program's own use. They take each backslash, with the quote that it
 /// may escape, past minijinja, whose escapes are not Python's.
-const STAND_INS: [(&str, &str); 4] =
-    [("\\\\", "\u{fdd0}\u{fdd0}"), ("\\'", "\u{fdd1}"), ("\\\"", "\u{fdd2}"), ("\\", "\u{fdd0}")];
+const STAND_INS: [(&str, &str); 4] = [
+    ("\\\\", "\u{fdd0}\u{fdd0}"),
+    ("\\'", "\u{fdd1}"),
+    ("\\\"", "\u{fdd2}"),
+    ("\\", "\u{fdd0}"),
+];
 
 fn hide_backslashes(text: &str) -> String {
     if !text.contains('\\') {
         return text.into();
     }
-    STAND_INS.iter().fold(text.into(), |text, (real, stand_in)| text.replace(real, stand_in))
+    STAND_INS
+        .iter()
+        .fold(text.into(), |text, (real, stand_in)| {
+            text.replace(real, stand_in)
+        })
 }
 
 pub fn restore_backslashes(text: &str) -> String {
     if text.is_ascii() {
         return text.into();
     }
-    STAND_INS.iter().fold(text.into(), |text, (real, stand_in)| text.replace(stand_in, real))
+    STAND_INS
+        .iter()
+        .fold(text.into(), |text, (real, stand_in)| {
+            text.replace(stand_in, real)
+        })
 }
 
 /// Reads the escapes of a Python string. An unknown one stays as it is.
@@ -186,7 +242,8 @@ pub fn unescape(text: &str) -> String {
     while let Some((before, after)) = rest.split_once('\\') {
         out.push_str(before);
         let number = |digits: std::ops::Range<usize>, radix| {
-            let letter = char::from_u32(u32::from_str_radix(after.get(digits.clone())?, radix).ok()?)?;
+            let letter =
+                char::from_u32(u32::from_str_radix(after.get(digits.clone())?, radix).ok()?)?;
             Some((Some(letter), digits.end))
         };
         let read = match after.chars().next() {
@@ -194,7 +251,9 @@ pub fn unescape(text: &str) -> String {
             Some('x') => number(1..3, 16),
             Some('u') => number(1..5, 16),
             Some('U') => number(1..9, 16),
-            Some('0'..='7') => number(0..3, 8).or_else(|| number(0..2, 8)).or_else(|| number(0..1, 8)),
+            Some('0'..='7') => number(0..3, 8)
+                .or_else(|| number(0..2, 8))
+                .or_else(|| number(0..1, 8)),
             letter => letter
                 .and_then(|letter| "\\'\"abfnrtv".find(letter))
                 .map(|index| (Some(b"\\'\"\x07\x08\x0c\n\r\t\x0b"[index].into()), 1)),

@@ -16,7 +16,11 @@ impl From<jiff::Error> for Error {
 }
 
 fn zone(utc: bool) -> TimeZone {
-    if utc { TimeZone::UTC } else { TimeZone::system() }
+    if utc {
+        TimeZone::UTC
+    } else {
+        TimeZone::system()
+    }
 }
 
 fn instant(seconds: f64) -> Result<Timestamp> {
@@ -25,7 +29,11 @@ fn instant(seconds: f64) -> Result<Timestamp> {
 
 pub fn now(utc: bool) -> Value {
     let now = Timestamp::now();
-    Data::DateTime(zone(utc).to_datetime(Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now)), None).into()
+    Data::DateTime(
+        zone(utc).to_datetime(Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now)),
+        None,
+    )
+    .into()
 }
 
 pub fn local(seconds: f64) -> Result<Value> {
@@ -41,37 +49,68 @@ fn parts(value: &Value) -> Option<(DateTime, Option<Offset>)> {
 }
 
 fn clock(value: &Value) -> Result<DateTime> {
-    parts(value).map(|(time, _)| time).ok_or_else(|| Error::new(format!("a '{}' is not a date", value.type_name())))
+    parts(value)
+        .map(|(time, _)| time)
+        .ok_or_else(|| Error::new(format!("a '{}' is not a date", value.type_name())))
 }
 
 fn write(time: BrokenDownTime, format: &str) -> Result<String> {
     let mut out = String::new();
-    let format = format.split("%%").map(|part| part.replace("%f", "%6f")).collect::<Vec<_>>().join("%%");
-    time.format_with_config(&Config::new().custom(PosixCustom::new()).lenient(true), format, &mut out)?;
+    let format = format
+        .split("%%")
+        .map(|part| part.replace("%f", "%6f"))
+        .collect::<Vec<_>>()
+        .join("%%");
+    time.format_with_config(
+        &Config::new().custom(PosixCustom::new()).lenient(true),
+        format,
+        &mut out,
+    )?;
     Ok(out)
 }
 
 /// `strftime`. What is not a date is now.
 pub fn format(value: &Value, format: &str) -> Result<String> {
-    match parts(value).or_else(|| parts(&now(false))).unwrap_or_default() {
-        (time, Some(offset)) => write((&offset.to_time_zone().to_zoned_datetime(time)?).into(), format),
-        (time, None) => {
-            write((&zone(false).to_zoned_datetime(time)?).into(), &format.replace("%z", "").replace("%Z", ""))
-        }
+    match parts(value)
+        .or_else(|| parts(&now(false)))
+        .unwrap_or_default()
+    {
+        (time, Some(offset)) => write(
+            (&offset.to_time_zone().to_zoned_datetime(time)?).into(),
+            format,
+        ),
+        (time, None) => write(
+            (&zone(false).to_zoned_datetime(time)?).into(),
+            &format.replace("%z", "").replace("%Z", ""),
+        ),
     }
 }
 
 fn parse(text: &str, format: &str) -> Result<Value> {
     let format = format.replace("%Z", if text.contains("GMT") { "GMT" } else { "UTC" });
     // Python's `%z` also takes `Z` and `+01:00`.
-    let (format, text) =
-        (format.replace(".%f", "%.f"), if format.ends_with("%z") { text.replace('Z', "+0000") } else { text.into() });
+    let (format, text) = (
+        format.replace(".%f", "%.f"),
+        if format.ends_with("%z") {
+            text.replace('Z', "+0000")
+        } else {
+            text.into()
+        },
+    );
     let read = strtime::parse(&format, &text)
         .or_else(|cause| strtime::parse(format.replace("%z", "%:z"), &text).map_err(|_| cause))?;
     let date = read.to_date().or_else(|_| {
-        jiff::civil::Date::new(read.year().unwrap_or(1900), read.month().unwrap_or(1), read.day().unwrap_or(1))
+        jiff::civil::Date::new(
+            read.year().unwrap_or(1900),
+            read.month().unwrap_or(1),
+            read.day().unwrap_or(1),
+        )
     })?;
-    Ok(Data::DateTime(date.to_datetime(read.to_time().unwrap_or_default()), read.offset()).into())
+    Ok(Data::DateTime(
+        date.to_datetime(read.to_time().unwrap_or_default()),
+        read.offset(),
+    )
+    .into())
 }
 
 pub fn field(value: &Value, name: &str) -> Option<Value> {
@@ -79,8 +118,15 @@ pub fn field(value: &Value, name: &str) -> Option<Value> {
     if let Data::Duration(span) = value.data() {
         let days = span.as_micros().div_euclid(DAY);
         let rest = span.as_micros().rem_euclid(DAY);
-        let fields = [("days", days), ("seconds", rest / 1_000_000), ("microseconds", rest % 1_000_000)];
-        return fields.iter().find(|field| field.0 == name).map(|field| (field.1 as i64).into());
+        let fields = [
+            ("days", days),
+            ("seconds", rest / 1_000_000),
+            ("microseconds", rest % 1_000_000),
+        ];
+        return fields
+            .iter()
+            .find(|field| field.0 == name)
+            .map(|field| (field.1 as i64).into());
     }
     let (time, _) = parts(value)?;
     Some(Value::from(match name {
@@ -96,7 +142,11 @@ pub fn field(value: &Value, name: &str) -> Option<Value> {
 }
 
 pub fn arithmetic(operator: Operator, left: &Value, right: &Value) -> Option<Value> {
-    let span = |seconds: f64| SignedDuration::try_from_secs_f64(seconds).ok().map(Data::Duration);
+    let span = |seconds: f64| {
+        SignedDuration::try_from_secs_f64(seconds)
+            .ok()
+            .map(Data::Duration)
+    };
     let result = match (operator, left.data(), right.data()) {
         (Operator::Subtract, _, Data::Duration(by)) => {
             return arithmetic(Operator::Add, left, &Data::Duration(-*by).into());
@@ -104,16 +154,24 @@ pub fn arithmetic(operator: Operator, left: &Value, right: &Value) -> Option<Val
         (Operator::Subtract, ..) => {
             let (a, zone_a) = parts(left)?;
             let (b, zone_b) = parts(right)?;
-            let shift = zone_b.zip(zone_a).map_or(SignedDuration::ZERO, |(b, a)| b.duration_since(a));
+            let shift = zone_b
+                .zip(zone_a)
+                .map_or(SignedDuration::ZERO, |(b, a)| b.duration_since(a));
             Data::Duration(a.duration_since(b) + shift)
         }
         (Operator::Add, Data::Duration(a), Data::Duration(b)) => Data::Duration(a.checked_add(*b)?),
-        (Operator::Add, Data::Duration(_), _) => return parts(right).and_then(|_| arithmetic(operator, right, left)),
-        (Operator::Add, Data::Date(date), Data::Duration(by)) => Data::Date(date.checked_add(*by).ok()?),
+        (Operator::Add, Data::Duration(_), _) => {
+            return parts(right).and_then(|_| arithmetic(operator, right, left));
+        }
+        (Operator::Add, Data::Date(date), Data::Duration(by)) => {
+            Data::Date(date.checked_add(*by).ok()?)
+        }
         (Operator::Add, Data::DateTime(time, zone), Data::Duration(by)) => {
             Data::DateTime(time.checked_add(*by).ok()?, *zone)
         }
-        (Operator::Divide, Data::Duration(a), Data::Duration(b)) if !b.is_zero() => Data::Float(a.div_duration_f64(*b)),
+        (Operator::Divide, Data::Duration(a), Data::Duration(b)) if !b.is_zero() => {
+            Data::Float(a.div_duration_f64(*b))
+        }
         (Operator::Divide, Data::Duration(a), _) => span(a.as_secs_f64() / right.as_number()?)?,
         (Operator::Multiply, Data::Duration(a), _) => span(a.as_secs_f64() * right.as_number()?)?,
         _ => return None,

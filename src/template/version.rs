@@ -8,14 +8,31 @@ use crate::value::{Error, Result, Value};
 
 /// Runs of digits as numbers, and the words between them as text: `1.2rc1` is `[1, 2, "rc", 1]`.
 pub fn loose(version: &str) -> Value {
-    let kind = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_lowercase(), *byte == b'.');
-    let parts = version.as_bytes().chunk_by(|a, b| kind(a) == kind(b)).map(String::from_utf8_lossy);
-    let number = |part: &str| part.starts_with(|first: char| first.is_ascii_digit()).then(|| number_of(part));
-    parts.filter(|part| !part.starts_with('.')).map(|part| number(&part).unwrap_or_else(|| part.into())).collect()
+    let kind = |byte: &u8| {
+        (
+            byte.is_ascii_digit(),
+            byte.is_ascii_lowercase(),
+            *byte == b'.',
+        )
+    };
+    let parts = version
+        .as_bytes()
+        .chunk_by(|a, b| kind(a) == kind(b))
+        .map(String::from_utf8_lossy);
+    let number = |part: &str| {
+        part.starts_with(|first: char| first.is_ascii_digit())
+            .then(|| number_of(part))
+    };
+    parts
+        .filter(|part| !part.starts_with('.'))
+        .map(|part| number(&part).unwrap_or_else(|| part.into()))
+        .collect()
 }
 
 fn number_of(digits: &str) -> Value {
-    digits.parse::<i64>().map_or_else(|_| digits.parse::<f64>().ok().into(), Value::from)
+    digits
+        .parse::<i64>()
+        .map_or_else(|_| digits.parse::<f64>().ok().into(), Value::from)
 }
 
 /// Compares by the rules of `kind`: `loose`, `strict`, `semver`, `semantic` or `pep440`.
@@ -27,30 +44,55 @@ pub fn compare(a: &str, b: &str, kind: &str) -> Result<Ordering> {
         "pep440" => pep440,
         "semver" | "semantic" => {
             let read = |version: &str| {
-                semver::Version::parse(version).map_err(|_| failed(&format!("invalid semantic version '{version}'")))
+                semver::Version::parse(version)
+                    .map_err(|_| failed(&format!("invalid semantic version '{version}'")))
             };
             return Ok(read(a)?.cmp_precedence(&read(b)?));
         }
-        _ => bail!("Invalid version type ({kind}). Must be one of loose, strict, semver, semantic, pep440"),
+        _ => bail!(
+            "Invalid version type ({kind}). Must be one of loose, strict, semver, semantic, pep440"
+        ),
     };
-    let read = |version| key(version)?.ok_or_else(|| failed(&format!("invalid version number '{version}'")));
-    read(a)?.partial_cmp(&read(b)?).ok_or_else(|| failed("'<' not supported between instances of 'int' and 'str'"))
+    let read = |version| {
+        key(version)?.ok_or_else(|| failed(&format!("invalid version number '{version}'")))
+    };
+    read(a)?
+        .partial_cmp(&read(b)?)
+        .ok_or_else(|| failed("'<' not supported between instances of 'int' and 'str'"))
 }
 
 fn groups<const N: usize>(pattern: &str, version: &str) -> Result<Option<[Option<String>; N]>> {
     let found = regex(pattern)?.captures(version)?;
-    Ok(found.map(|found| std::array::from_fn(|index| found.get(index + 1).map(|group| group.as_str().into()))))
+    Ok(found.map(|found| {
+        std::array::from_fn(|index| found.get(index + 1).map(|group| group.as_str().into()))
+    }))
 }
 
 fn number_or(digits: Option<String>, default: i64) -> Value {
-    digits.map_or(default.into(), |digits| if digits.is_empty() { 0.into() } else { number_of(&digits) })
+    digits.map_or(default.into(), |digits| {
+        if digits.is_empty() {
+            0.into()
+        } else {
+            number_of(&digits)
+        }
+    })
 }
 
 fn strict(version: &str) -> Result<Option<Value>> {
-    let found = groups(r"^([0-9]+)\.([0-9]+)(?:\.([0-9]+))?(?:([ab])([0-9]+))?$", version)?;
+    let found = groups(
+        r"^([0-9]+)\.([0-9]+)(?:\.([0-9]+))?(?:([ab])([0-9]+))?$",
+        version,
+    )?;
     Ok(found.map(|[major, minor, patch, stage, serial]| {
         let stage = stage.unwrap_or_else(|| "final".into()).into();
-        vec![number_or(major, 0), number_or(minor, 0), number_or(patch, 0), stage, number_or(serial, 0)].into()
+        vec![
+            number_or(major, 0),
+            number_or(minor, 0),
+            number_or(patch, 0),
+            stage,
+            number_or(serial, 0),
+        ]
+        .into()
     }))
 }
 
@@ -61,7 +103,11 @@ fn pep440(version: &str) -> Result<Option<Value>> {
     );
     Ok(groups(PATTERN, &version.trim().to_lowercase())?.map(
         |[epoch, release, stage, serial, bare_post, post, dev, local]| {
-            let mut release: Vec<Value> = release.unwrap_or_default().split('.').map(number_of).collect();
+            let mut release: Vec<Value> = release
+                .unwrap_or_default()
+                .split('.')
+                .map(number_of)
+                .collect();
             while release.pop_if(|part| !part.is_truthy()).is_some() {}
             let post = bare_post.or(post);
             let stage = match stage.as_deref() {
@@ -75,7 +121,16 @@ fn pep440(version: &str) -> Result<Option<Value>> {
             let serial = number_or(serial, 0);
             let post = number_or(post, -1);
             let dev = number_or(dev, i64::MAX);
-            vec![epoch, release.into(), stage.into(), serial, post, dev, loose(&local.unwrap_or_default())].into()
+            vec![
+                epoch,
+                release.into(),
+                stage.into(),
+                serial,
+                post,
+                dev,
+                loose(&local.unwrap_or_default()),
+            ]
+            .into()
         },
     ))
 }

@@ -72,7 +72,16 @@ impl Error {
         let message = message.into();
         let origin = Origin::UNKNOWN;
         let fields = Map::new();
-        Error(Box::new(Fault { kind, message, detail: None, secret: false, hint: None, errno: None, origin, fields }))
+        Error(Box::new(Fault {
+            kind,
+            message,
+            detail: None,
+            secret: false,
+            hint: None,
+            errno: None,
+            origin,
+            fields,
+        }))
     }
 
     pub fn parse(message: impl Into<String>, origin: Origin) -> Error {
@@ -81,7 +90,9 @@ impl Error {
 
     /// For `map_err`: `Error::io("read", path)` gives "cannot read PATH: the system's reason".
     pub fn io<E: Into<io::Error>>(verb: &str, path: &Path) -> impl Fn(E) -> Error {
-        move |cause| Error::from(cause.into()).context(format_args!("cannot {verb} {}", path.display()))
+        move |cause| {
+            Error::from(cause.into()).context(format_args!("cannot {verb} {}", path.display()))
+        }
     }
 
     /// Gives the error a place, unless it has one: the innermost is the most exact.
@@ -146,16 +157,27 @@ impl Error {
 
     /// The message and the detail, for a task's `msg`.
     pub fn to_value(&self) -> Value {
-        let text =
-            self.detail.as_ref().map_or_else(|| self.message.clone(), |detail| format!("{}: {detail}", self.message));
-        if self.secret { Value::from(text).marked_whole(Grade::Credential) } else { text.into() }
+        let text = self.detail.as_ref().map_or_else(
+            || self.message.clone(),
+            |detail| format!("{}: {detail}", self.message),
+        );
+        if self.secret {
+            Value::from(text).marked_whole(Grade::Credential)
+        } else {
+            text.into()
+        }
     }
 }
 
 /// The known name nearest to a mistyped one.
 pub fn closest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let distances = known.into_iter().map(|name| (strsim::damerau_levenshtein(wrong, name), name));
-    distances.filter(|&(distance, _)| distance <= (wrong.len() / 3).clamp(1, 3)).min().map(|(_, name)| name)
+    let distances = known
+        .into_iter()
+        .map(|name| (strsim::damerau_levenshtein(wrong, name), name));
+    distances
+        .filter(|&(distance, _)| distance <= (wrong.len() / 3).clamp(1, 3))
+        .min()
+        .map(|(_, name)| name)
 }
 
 impl std::ops::Deref for Error {
@@ -180,9 +202,10 @@ impl From<io::Error> for Error {
             Err(cause) => cause,
         };
         let errno = cause.raw_os_error();
-        let mut error = Error::new(
-            errno.map_or_else(|| cause.to_string(), |errno| nix::errno::Errno::from_raw(errno).desc().into()),
-        );
+        let mut error = Error::new(errno.map_or_else(
+            || cause.to_string(),
+            |errno| nix::errno::Errno::from_raw(errno).desc().into(),
+        ));
         error.errno = errno;
         error
     }
@@ -193,7 +216,11 @@ impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.detail {
             Some(_) if self.secret => {
-                write!(formatter, "{} (the details may hold a secret, and are withheld)", self.message)
+                write!(
+                    formatter,
+                    "{} (the details may hold a secret, and are withheld)",
+                    self.message
+                )
             }
             Some(detail) => write!(formatter, "{}: {detail}", self.message),
             None => formatter.write_str(&self.message),

@@ -8,7 +8,8 @@ use serde::ser::{Serialize, Serializer};
 use super::{Data, Error, ErrorKind, Map, Result, Value, float_text};
 
 pub fn parse(text: &str) -> Result<Value> {
-    serde_json::from_str(text).map_err(|cause| Error::of(ErrorKind::Parse, format!("invalid JSON: {cause}")))
+    serde_json::from_str(text)
+        .map_err(|cause| Error::of(ErrorKind::Parse, format!("invalid JSON: {cause}")))
 }
 
 /// The arguments of `json.dumps`. The default is Python's.
@@ -34,15 +35,33 @@ impl Style<'_> {
             Data::Null | Data::Omit => out.push_str("null"),
             Data::Bool(flag) => out.push_str(if *flag { "true" } else { "false" }),
             Data::Int(number) => out.push_str(&number.to_string()),
-            Data::Float(number) => out.push_str(&float_text(*number).replace("inf", "Infinity").replace("nan", "NaN")),
-            Data::List(items) => self.entries(['[', ']'], items.iter().map(|item| (None, item)), depth, out),
+            Data::Float(number) => out.push_str(
+                &float_text(*number)
+                    .replace("inf", "Infinity")
+                    .replace("nan", "NaN"),
+            ),
+            Data::List(items) => self.entries(
+                ['[', ']'],
+                items.iter().map(|item| (None, item)),
+                depth,
+                out,
+            ),
             Data::Map(map) => {
                 let mut entries: Vec<_> = map.iter().collect();
                 if self.sort_keys {
                     let rank = |key: &Value| key.as_number().unwrap_or(f64::INFINITY);
-                    entries.sort_by(|(a, _), (b, _)| rank(a).total_cmp(&rank(b)).then_with(|| a.text().cmp(&b.text())));
+                    entries.sort_by(|(a, _), (b, _)| {
+                        rank(a)
+                            .total_cmp(&rank(b))
+                            .then_with(|| a.text().cmp(&b.text()))
+                    });
                 }
-                self.entries(['{', '}'], entries.into_iter().map(|(key, item)| (Some(key), item)), depth, out);
+                self.entries(
+                    ['{', '}'],
+                    entries.into_iter().map(|(key, item)| (Some(key), item)),
+                    depth,
+                    out,
+                );
             }
             Data::Str(text) => self.string(text, out),
             _ => self.string(&value.iso_format('T'), out),
@@ -56,7 +75,9 @@ impl Style<'_> {
         depth: usize,
         out: &mut String,
     ) {
-        let (comma, colon) = self.separators.unwrap_or((if self.indent.is_some() { "," } else { ", " }, ": "));
+        let (comma, colon) = self
+            .separators
+            .unwrap_or((if self.indent.is_some() { "," } else { ", " }, ": "));
         let indent = self.indent.filter(|_| entries.len() > 0);
         let new_line = |depth: usize, out: &mut String| {
             if let Some(indent) = indent {
@@ -70,7 +91,14 @@ impl Style<'_> {
             new_line(depth + 1, out);
             if let Some(key) = key {
                 let is_word = key.is_null() || key.as_bool().is_some();
-                self.string(&if is_word { self.write(key).into() } else { key.text() }, out);
+                self.string(
+                    &if is_word {
+                        self.write(key).into()
+                    } else {
+                        key.text()
+                    },
+                    out,
+                );
                 out.push_str(colon);
             }
             self.value(item, depth + 1, out);
@@ -84,7 +112,12 @@ impl Style<'_> {
             if self.unicode || letter < '\x7f' {
                 out.push(letter);
             } else {
-                out.extend(letter.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+                out.extend(
+                    letter
+                        .encode_utf16(&mut [0; 2])
+                        .iter()
+                        .map(|unit| format!("\\u{unit:04x}")),
+                );
             }
         }
     }
@@ -99,7 +132,9 @@ impl Serialize for Value {
             Data::Int(number) => serializer.serialize_i64(*number),
             Data::Float(number) => serializer.serialize_f64(*number),
             Data::List(items) => serializer.collect_seq(items.iter()),
-            Data::Map(map) => serializer.collect_map(map.iter().map(|(key, item)| (key.text(), item))),
+            Data::Map(map) => {
+                serializer.collect_map(map.iter().map(|(key, item)| (key.text(), item)))
+            }
             _ => serializer.serialize_str(&self.iso_format('T')),
         }
     }
@@ -139,7 +174,8 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut pairs: A) -> Result<Value, A::Error> {
-        let map: Result<Map, _> = std::iter::from_fn(|| pairs.next_entry::<Value, Value>().transpose()).collect();
+        let map: Result<Map, _> =
+            std::iter::from_fn(|| pairs.next_entry::<Value, Value>().transpose()).collect();
         map.map(Value::from)
     }
 }

@@ -31,7 +31,9 @@ impl Items {
     /// Without a copy when this is the only owner.
     pub fn into_vec(mut self: Arc<Items>) -> Vec<Value> {
         match Arc::get_mut(&mut self) {
-            Some(Items { head: None, own, .. }) => std::mem::take(own),
+            Some(Items {
+                head: None, own, ..
+            }) => std::mem::take(own),
             _ => self.to_vec(),
         }
     }
@@ -39,7 +41,12 @@ impl Items {
 
 impl From<Vec<Value>> for Items {
     fn from(own: Vec<Value>) -> Items {
-        Items { head: None, len: own.len(), own, whole: OnceLock::new() }
+        Items {
+            head: None,
+            len: own.len(),
+            own,
+            whole: OnceLock::new(),
+        }
     }
 }
 
@@ -51,8 +58,13 @@ impl Deref for Items {
             return &self.own;
         }
         self.whole.get_or_init(|| {
-            let parts: Vec<&Items> = std::iter::successors(Some(self), |part| part.head.as_deref()).collect();
-            parts.iter().rev().flat_map(|part| part.own.iter().cloned()).collect()
+            let parts: Vec<&Items> =
+                std::iter::successors(Some(self), |part| part.head.as_deref()).collect();
+            parts
+                .iter()
+                .rev()
+                .flat_map(|part| part.own.iter().cloned())
+                .collect()
         })
     }
 }
@@ -72,7 +84,9 @@ impl Value {
     pub fn joined(&self, more: &[Value]) -> Value {
         match &self.data {
             // To build on one that has been read would keep a whole copy of every stage.
-            Data::List(head) if head.len >= SHORTEST_SHARED && head.whole.get().is_none() && !self.lazy => {
+            Data::List(head)
+                if head.len >= SHORTEST_SHARED && head.whole.get().is_none() && !self.lazy =>
+            {
                 let items = Items {
                     head: Some(head.clone()),
                     own: more.to_vec(),
@@ -80,7 +94,12 @@ impl Value {
                     whole: OnceLock::new(),
                 };
                 let (grade, lazy) = more.iter().fold((self.grade, false), super::gather_marks);
-                Value { data: Data::List(items.into()), grade, lazy, ..Value::NULL }
+                Value {
+                    data: Data::List(items.into()),
+                    grade,
+                    lazy,
+                    ..Value::NULL
+                }
             }
             _ => self.one_or_many().iter().chain(more).collect(),
         }

@@ -41,7 +41,11 @@ impl Map {
 
     /// Sets each of `other`'s entries here.
     pub fn update(&mut self, other: &Map) {
-        self.0.extend(other.iter().map(|(key, value)| (key.clone(), value.clone())));
+        self.0.extend(
+            other
+                .iter()
+                .map(|(key, value)| (key.clone(), value.clone())),
+        );
     }
 
     /// Like [`Map::update`], but where both sides hold a map the two are merged.
@@ -82,7 +86,10 @@ impl DerefMut for Map {
 
 impl<K: Into<Value>, V: Into<Value>> FromIterator<(K, V)> for Map {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Map {
-        Map(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+        Map(pairs
+            .into_iter()
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect())
     }
 }
 

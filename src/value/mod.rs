@@ -88,12 +88,19 @@ impl Value {
 
     /// Text when the bytes are UTF-8, else the bytes as they are.
     pub fn from_bytes(bytes: Vec<u8>) -> Value {
-        String::from_utf8(bytes).map_or_else(|error| Data::Bytes(error.into_bytes().into()).into(), Value::from)
+        String::from_utf8(bytes).map_or_else(
+            |error| Data::Bytes(error.into_bytes().into()).into(),
+            Value::from,
+        )
     }
 
     /// A tuple lasts until its template's result is resolved, and is a list from then on.
     pub fn tuple(items: impl IntoIterator<Item = Value>) -> Value {
-        Value { tuple: true, lazy: true, ..items.into_iter().collect() }
+        Value {
+            tuple: true,
+            lazy: true,
+            ..items.into_iter().collect()
+        }
     }
 
     pub fn is_tuple(&self) -> bool {
@@ -103,14 +110,22 @@ impl Value {
     /// Marks all text in the value as written by the playbook's author.
     pub fn trusted(self) -> Value {
         self.map_leaves(&mut |leaf| match &leaf.data {
-            Data::Str(text) => Value { trusted: true, lazy: has_template_syntax(text), ..leaf },
+            Data::Str(text) => Value {
+                trusted: true,
+                lazy: has_template_syntax(text),
+                ..leaf
+            },
             _ => leaf,
         })
     }
 
     /// Marks all text in the value as data, never to be evaluated.
     pub fn untrusted(self) -> Value {
-        self.map_leaves(&mut |leaf| Value { trusted: false, lazy: matches!(leaf.data, Data::Sealed(_)), ..leaf })
+        self.map_leaves(&mut |leaf| Value {
+            trusted: false,
+            lazy: matches!(leaf.data, Data::Sealed(_)),
+            ..leaf
+        })
     }
 
     /// A piece of this value's text, with its origin and marks.
@@ -133,11 +148,19 @@ impl Value {
         match self.data {
             Data::List(items) => {
                 let items = items.into_vec().into_iter();
-                items.map(|item| item.map_leaves(change)).collect::<Value>().at(self.origin)
+                items
+                    .map(|item| item.map_leaves(change))
+                    .collect::<Value>()
+                    .at(self.origin)
             }
             Data::Map(map) => {
                 let pairs = Arc::unwrap_or_clone(map).into_iter();
-                Value::from(pairs.map(|(key, item)| (key, item.map_leaves(change))).collect::<Map>()).at(self.origin)
+                Value::from(
+                    pairs
+                        .map(|(key, item)| (key, item.map_leaves(change)))
+                        .collect::<Map>(),
+                )
+                .at(self.origin)
             }
             _ => change(self),
         }
@@ -161,11 +184,19 @@ impl Value {
     }
 
     pub fn as_bool(&self) -> Option<bool> {
-        if let Data::Bool(flag) = self.data { Some(flag) } else { None }
+        if let Data::Bool(flag) = self.data {
+            Some(flag)
+        } else {
+            None
+        }
     }
 
     pub fn as_int(&self) -> Option<i64> {
-        if let Data::Int(number) = self.data { Some(number) } else { None }
+        if let Data::Int(number) = self.data {
+            Some(number)
+        } else {
+            None
+        }
     }
 
     /// Any of Python's numbers: an integer, a float or a boolean.
@@ -179,11 +210,19 @@ impl Value {
     }
 
     pub fn as_str(&self) -> Option<&str> {
-        if let Data::Str(text) = &self.data { Some(text) } else { None }
+        if let Data::Str(text) = &self.data {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     pub fn as_bytes(&self) -> Option<&[u8]> {
-        if let Data::Bytes(bytes) = &self.data { Some(bytes) } else { self.as_str().map(str::as_bytes) }
+        if let Data::Bytes(bytes) = &self.data {
+            Some(bytes)
+        } else {
+            self.as_str().map(str::as_bytes)
+        }
     }
 
     pub fn is_list(&self) -> bool {
@@ -191,11 +230,19 @@ impl Value {
     }
 
     pub fn as_list(&self) -> Option<&[Value]> {
-        if let Data::List(items) = &self.data { Some(items) } else { None }
+        if let Data::List(items) = &self.data {
+            Some(items)
+        } else {
+            None
+        }
     }
 
     pub fn as_map(&self) -> Option<&Map> {
-        if let Data::Map(map) = &self.data { Some(map) } else { None }
+        if let Data::Map(map) = &self.data {
+            Some(map)
+        } else {
+            None
+        }
     }
 
     /// The entry of a map; nothing for any other kind of value.
@@ -214,11 +261,19 @@ impl Value {
 
     /// The map, without a copy when this is its only owner.
     pub fn into_map(self) -> Option<Map> {
-        if let Data::Map(map) = self.data { Some(Arc::unwrap_or_clone(map)) } else { None }
+        if let Data::Map(map) = self.data {
+            Some(Arc::unwrap_or_clone(map))
+        } else {
+            None
+        }
     }
 
     pub fn into_list(self) -> Option<Vec<Value>> {
-        if let Data::List(items) = self.data { Some(items.into_vec()) } else { None }
+        if let Data::List(items) = self.data {
+            Some(items.into_vec())
+        } else {
+            None
+        }
     }
 }
 
@@ -237,11 +292,22 @@ impl From<Data> for Value {
     fn from(data: Data) -> Value {
         let (grade, lazy) = match &data {
             Data::List(items) => items.iter().fold((None, false), gather_marks),
-            Data::Map(map) => map.values().fold((map.keys().filter_map(Value::grade).max(), false), gather_marks),
+            Data::Map(map) => map.values().fold(
+                (map.keys().filter_map(Value::grade).max(), false),
+                gather_marks,
+            ),
             Data::Sealed(_) | Data::Transient(_) => (None, true),
             _ => (None, false),
         };
-        Value { data, origin: Origin::UNKNOWN, trusted: false, grade, spans: None, lazy, tuple: false }
+        Value {
+            data,
+            origin: Origin::UNKNOWN,
+            trusted: false,
+            grade,
+            spans: None,
+            lazy,
+            tuple: false,
+        }
     }
 }
 
@@ -295,7 +361,10 @@ impl<T: Into<Value>> From<Vec<T>> for Value {
 
 impl<T: Into<Value>> FromIterator<T> for Value {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Value {
-        Data::List(Arc::new(Vec::from_iter(items.into_iter().map(Into::into)).into())).into()
+        Data::List(Arc::new(
+            Vec::from_iter(items.into_iter().map(Into::into)).into(),
+        ))
+        .into()
     }
 }
 
@@ -324,9 +393,12 @@ impl PartialOrd for Value {
             (Data::Date(a), Data::Date(b)) => Some(a.cmp(b)),
             (Data::Duration(a), Data::Duration(b)) => Some(a.cmp(b)),
             (Data::DateTime(a, None), Data::DateTime(b, None)) => Some(a.cmp(b)),
-            (Data::DateTime(a, Some(zone_a)), Data::DateTime(b, Some(zone_b))) => {
-                Some(zone_a.to_timestamp(*a).ok()?.cmp(&zone_b.to_timestamp(*b).ok()?))
-            }
+            (Data::DateTime(a, Some(zone_a)), Data::DateTime(b, Some(zone_b))) => Some(
+                zone_a
+                    .to_timestamp(*a)
+                    .ok()?
+                    .cmp(&zone_b.to_timestamp(*b).ok()?),
+            ),
             (Data::List(a), Data::List(b)) => match a.iter().zip(b.iter()).find(|(a, b)| a != b) {
                 Some((a, b)) => a.partial_cmp(b),
                 None => Some(a.len().cmp(&b.len())),
@@ -344,10 +416,15 @@ impl Hash for Value {
             Data::List(items) => items[..].hash(state),
             Data::Map(map) => {
                 let hasher = foldhash::fast::FixedState::default();
-                let hashes = map.iter().map(|pair| std::hash::BuildHasher::hash_one(&hasher, pair));
+                let hashes = map
+                    .iter()
+                    .map(|pair| std::hash::BuildHasher::hash_one(&hasher, pair));
                 hashes.fold(0, u64::wrapping_add).hash(state);
             }
-            _ => self.as_number().map(|number| (number + 0.0).to_bits()).hash(state),
+            _ => self
+                .as_number()
+                .map(|number| (number + 0.0).to_bits())
+                .hash(state),
         }
     }
 }

@@ -19,7 +19,9 @@ impl SourceFile {
 
     pub fn new(path: &Path) -> SourceFile {
         let mut files = FILES.write();
-        let index = files.get_index_of(path).unwrap_or_else(|| files.insert_full(Box::leak(path.into())).0);
+        let index = files
+            .get_index_of(path)
+            .unwrap_or_else(|| files.insert_full(Box::leak(path.into())).0);
         SourceFile(index as u32 + 1)
     }
 
@@ -30,7 +32,11 @@ impl SourceFile {
 
     /// Lines and columns count from 1; 0 means unknown.
     pub fn at(self, line: usize, column: usize) -> Origin {
-        Origin { file: self, line: line as u32, column: column as u32 }
+        Origin {
+            file: self,
+            line: line as u32,
+            column: column as u32,
+        }
     }
 }
 
@@ -42,7 +48,11 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub const UNKNOWN: Origin = Origin { file: SourceFile::NONE, line: 0, column: 0 };
+    pub const UNKNOWN: Origin = Origin {
+        file: SourceFile::NONE,
+        line: 0,
+        column: 0,
+    };
 
     /// A whole file.
     pub fn of(path: &Path) -> Origin {
@@ -60,7 +70,11 @@ impl Origin {
 
 impl fmt::Display for Origin {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}", self.path().unwrap_or(Path::new("<text>")).display())?;
+        write!(
+            formatter,
+            "{}",
+            self.path().unwrap_or(Path::new("<text>")).display()
+        )?;
         [self.line, self.column]
             .iter()
             .take_while(|&&number| number > 0)

@@ -27,17 +27,34 @@ impl Value {
             Data::Float(number) => float_text(*number),
             Data::Str(text) | Data::Sealed(text) => quoted(text),
             Data::Bytes(bytes) => format!("b'{}'", bytes.escape_ascii()),
-            Data::Date(date) => format!("datetime.date({}, {}, {})", date.year(), date.month(), date.day()),
+            Data::Date(date) => format!(
+                "datetime.date({}, {}, {})",
+                date.year(),
+                date.month(),
+                date.day()
+            ),
             Data::DateTime(time, _) => {
-                let second = if time.second() == 0 { String::new() } else { format!(", {}", time.second()) };
+                let second = if time.second() == 0 {
+                    String::new()
+                } else {
+                    format!(", {}", time.second())
+                };
                 let day = format!("{}, {}, {}", time.year(), time.month(), time.day());
-                format!("datetime.datetime({day}, {}, {}{second})", time.hour(), time.minute())
+                format!(
+                    "datetime.datetime({day}, {}, {}{second})",
+                    time.hour(),
+                    time.minute()
+                )
             }
             Data::List(items) => format!("[{}]", joined(items.iter().map(Value::repr).collect())),
             Data::Map(map) => {
                 format!(
                     "{{{}}}",
-                    joined(map.iter().map(|(key, item)| format!("{}: {}", key.repr(), item.repr())).collect())
+                    joined(
+                        map.iter()
+                            .map(|(key, item)| format!("{}: {}", key.repr(), item.repr()))
+                            .collect()
+                    )
                 )
             }
             Data::Omit => "<<Omit>>".into(),
@@ -48,7 +65,9 @@ impl Value {
 
     /// Python's `isoformat()` for a date and time; the text of anything else.
     pub fn iso_format(&self, separator: char) -> String {
-        let Data::DateTime(time, zone) = self.data() else { return self.text().into_owned() };
+        let Data::DateTime(time, zone) = self.data() else {
+            return self.text().into_owned();
+        };
         let mut text = format!("{}{separator}{}", time.date(), time.strftime("%H:%M:%S"));
         if time.subsec_nanosecond() > 0 {
             let _ = write!(text, ".{:06}", time.subsec_nanosecond() / 1000);
@@ -101,7 +120,10 @@ impl Value {
 pub fn float_text(number: f64) -> String {
     // Rust switches to an exponent at the same sizes, but writes it bare.
     let text = format!("{number:?}").to_lowercase();
-    match text.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
+    match text
+        .split_once('e')
+        .and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?)))
+    {
         Some((digits, power)) => format!("{digits}e{power:+03}"),
         None => text,
     }
@@ -114,20 +136,38 @@ fn duration_text(span: jiff::SignedDuration) -> String {
     let rest = span.as_micros().rem_euclid(DAY);
     let seconds = rest / 1_000_000;
     let fraction = rest % 1_000_000;
-    let days =
-        if days == 0 { String::new() } else { format!("{days} day{}, ", if days.abs() == 1 { "" } else { "s" }) };
-    let fraction = if fraction == 0 { String::new() } else { format!(".{fraction:06}") };
-    format!("{days}{}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60)
+    let days = if days == 0 {
+        String::new()
+    } else {
+        format!("{days} day{}, ", if days.abs() == 1 { "" } else { "s" })
+    };
+    let fraction = if fraction == 0 {
+        String::new()
+    } else {
+        format!(".{fraction:06}")
+    };
+    format!(
+        "{days}{}:{:02}:{:02}{fraction}",
+        seconds / 3600,
+        seconds / 60 % 60,
+        seconds % 60
+    )
 }
 
 fn quoted(text: &str) -> String {
-    let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
+    let quote = if text.contains('\'') && !text.contains('"') {
+        '"'
+    } else {
+        '\''
+    };
     let mut out = String::from(quote);
     for letter in text.chars() {
         match letter {
             '\n' | '\r' | '\t' | '\\' => out.extend(letter.escape_default()),
             _ if letter == quote => out.extend(['\\', quote]),
-            _ if letter.is_control() || letter == '\u{a0}' => drop(write!(out, "\\x{:02x}", letter as u32)),
+            _ if letter.is_control() || letter == '\u{a0}' => {
+                drop(write!(out, "\\x{:02x}", letter as u32))
+            }
             _ => out.push(letter),
         }
     }

@@ -12,9 +12,12 @@ pub fn extra_vars(arguments: &[String], directory: &Path, files: &Files) -> Resu
     for argument in arguments {
         let vars = match argument.trim_start().split_at_checked(1) {
             Some(("@", name)) => files.vars(&directory.join(Host::local().expand(name)))?,
-            Some(("{" | "[", _)) => {
-                as_vars(&yaml::parse(argument).map_err(|error| error.context("in -e"))?.trusted(), "-e")?
-            }
+            Some(("{" | "[", _)) => as_vars(
+                &yaml::parse(argument)
+                    .map_err(|error| error.context("in -e"))?
+                    .trusted(),
+                "-e",
+            )?,
             _ => key_values(&Value::from(argument).trusted(), FreeForm::None)?.into(),
         };
         if vars.contains_key(FREE_FORM) {

@@ -28,7 +28,11 @@ pub struct Files {
 
 impl Files {
     pub fn new(keyring: Keyring, merge: bool) -> Files {
-        Files { keyring, merge, ..Files::default() }
+        Files {
+            keyring,
+            merge,
+            ..Files::default()
+        }
     }
 
     pub fn load(&self, path: &Path) -> Result<Value> {
@@ -43,7 +47,9 @@ impl Files {
             }
             Err(error) if error.is(ErrorKind::Secret) => {
                 let mut deferred = self.deferred.lock();
-                let Some(deferred) = &mut *deferred else { return Err(error) };
+                let Some(deferred) = &mut *deferred else {
+                    return Err(error);
+                };
                 deferred.push(error);
                 return Ok(Value::NULL);
             }
@@ -84,13 +90,19 @@ impl Files {
     pub fn named(&self, folder: &Path, name: &str, extensions: &[&str]) -> Result<Option<Vars>> {
         let host = Host::local();
         let first = |suffix: &str| {
-            let mut paths = extensions.iter().map(|extension| folder.join(format!("{name}{extension}{suffix}")));
+            let mut paths = extensions
+                .iter()
+                .map(|extension| folder.join(format!("{name}{extension}{suffix}")));
             paths.find(|path| host.exists(path))
         };
         let mut all = None;
         for path in [first(""), first(".age")].into_iter().flatten() {
             let all = all.get_or_insert_default();
-            for file in if host.is_dir(&path) { files_in(&path)? } else { vec![path] } {
+            for file in if host.is_dir(&path) {
+                files_in(&path)?
+            } else {
+                vec![path]
+            } {
                 combine(all, &self.vars(&file)?, self.merge);
             }
         }
@@ -107,7 +119,16 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
             && !name.ends_with('~')
             && VARS_EXTENSIONS.contains(&plain.rfind('.').map_or("", |dot| &plain[dot..]))
     };
-    let entries = host.walk(folder, Walk { follow: true, ..Walk::default() })?;
-    let paths = entries.iter().filter(|entry| entry.path().iter().all(counts)).map(|entry| folder.join(entry.path()));
+    let entries = host.walk(
+        folder,
+        Walk {
+            follow: true,
+            ..Walk::default()
+        },
+    )?;
+    let paths = entries
+        .iter()
+        .filter(|entry| entry.path().iter().all(counts))
+        .map(|entry| folder.join(entry.path()));
     Ok(paths.filter(|path| host.is_file(path)).collect())
 }

@@ -17,12 +17,14 @@ pub struct Learned {
 
 impl Learned {
     pub fn add_facts(&mut self, facts: &Map) {
-        let bare = |name: &Value| match name.as_str().and_then(|name| name.strip_prefix("ansible_")) {
+        let bare = |name: &Value| match name.as_str().and_then(|name| name.strip_prefix("ansible_"))
+        {
             Some("local") | None => name.clone(),
             Some(bare) => bare.into(),
         };
         Arc::make_mut(&mut self.facts).update(facts);
-        Arc::make_mut(&mut self.bare_facts).extend(facts.iter().map(|(name, fact)| (bare(name), fact.clone())));
+        Arc::make_mut(&mut self.bare_facts)
+            .extend(facts.iter().map(|(name, fact)| (bare(name), fact.clone())));
     }
 
     pub fn clear_facts(&mut self) {

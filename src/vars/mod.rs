@@ -58,12 +58,18 @@ pub struct Layers {
 
 impl Layers {
     pub fn new(merge: bool) -> Layers {
-        Layers { layers: Vec::with_capacity(16), merge }
+        Layers {
+            layers: Vec::with_capacity(16),
+            merge,
+        }
     }
 
     pub fn add(&mut self, level: Level, vars: &Vars) {
         if !vars.is_empty() {
-            self.layers.insert(self.layers.partition_point(|(known, _)| *known <= level), (level, vars.clone()));
+            self.layers.insert(
+                self.layers.partition_point(|(known, _)| *known <= level),
+                (level, vars.clone()),
+            );
         }
     }
 
@@ -74,12 +80,20 @@ impl Layers {
     }
 
     pub fn get(&self, name: &str) -> Option<Value> {
-        let mut definitions = self.layers.iter().rev().filter_map(|(_, vars)| vars.get(name));
+        let mut definitions = self
+            .layers
+            .iter()
+            .rev()
+            .filter_map(|(_, vars)| vars.get(name));
         let top = definitions.next()?;
         if !self.merge || top.as_map().is_none() {
             return Some(top.clone());
         }
-        let maps: Vec<&Map> = [top].into_iter().chain(definitions).map_while(Value::as_map).collect();
+        let maps: Vec<&Map> = [top]
+            .into_iter()
+            .chain(definitions)
+            .map_while(Value::as_map)
+            .collect();
         let mut merged = Map::new();
         for map in maps.iter().rev() {
             merged.merge(map);
@@ -89,7 +103,10 @@ impl Layers {
 
     /// A name may come more than once.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.layers.iter().flat_map(|(_, vars)| vars.keys()).filter_map(Value::as_str)
+        self.layers
+            .iter()
+            .flat_map(|(_, vars)| vars.keys())
+            .filter_map(Value::as_str)
     }
 
     pub fn maps(&self) -> impl Iterator<Item = &Vars> {
@@ -98,7 +115,9 @@ impl Layers {
 
     /// The winning definition of each variable.
     pub fn flattened(&self) -> Map {
-        self.names().filter_map(|name| Some((name, self.get(name)?))).collect()
+        self.names()
+            .filter_map(|name| Some((name, self.get(name)?)))
+            .collect()
     }
 }
 
@@ -118,7 +137,10 @@ pub fn as_vars(value: &Value, what: &str) -> Result<Vars> {
         Data::Map(map) => Ok(map.clone()),
         Data::Null => Ok(Vars::default()),
         _ => Err(Error::parse(
-            format!("{what} must be a mapping of variables, not a {}", value.type_name()),
+            format!(
+                "{what} must be a mapping of variables, not a {}",
+                value.type_name()
+            ),
             value.origin(),
         )
         .hint("write one `name: value` on each line")),
@@ -128,7 +150,9 @@ pub fn as_vars(value: &Value, what: &str) -> Result<Vars> {
 pub fn check_name(name: &Value) -> Result<()> {
     let is_identifier = |text: &str| {
         text.starts_with(|first: char| !first.is_ascii_digit())
-            && text.chars().all(|letter| letter == '_' || letter.is_ascii_alphanumeric())
+            && text
+                .chars()
+                .all(|letter| letter == '_' || letter.is_ascii_alphanumeric())
             && !["true", "false", "none", "True", "False", "None", "not"].contains(&text)
     };
     match name.as_str() {

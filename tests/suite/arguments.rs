@@ -9,23 +9,43 @@ use crate::sandbox::{Sandbox, seeded};
 #[test]
 fn words_stay_together_in_quotes_and_templates() {
     for (line, free_form, expected) in [
-        (r#"a=1 b="x y" c='it''s' d=p=q"#, FreeForm::None, r#"{'a': '1', 'b': 'x y', 'c': "it''s", 'd': 'p=q'}"#),
+        (
+            r#"a=1 b="x y" c='it''s' d=p=q"#,
+            FreeForm::None,
+            r#"{'a': '1', 'b': 'x y', 'c': "it''s", 'd': 'p=q'}"#,
+        ),
         (
             r"dest={{ a | default('b c') }}/x line=a\tb\.c",
             FreeForm::None,
             r#"{'dest': "{{ a | default('b c') }}/x", 'line': 'a\tb\\.c'}"#,
         ),
-        ("main.yml name=n", FreeForm::Subject, "{'name': 'n', '_raw_params': 'main.yml'}"),
+        (
+            "main.yml name=n",
+            FreeForm::Subject,
+            "{'name': 'n', '_raw_params': 'main.yml'}",
+        ),
         (
             "X=1 make  all chdir=/src 'creates=no'",
             FreeForm::Command,
             r#"{'chdir': '/src', '_raw_params': "X=1 make  all 'creates=no'"}"#,
         ),
-        ("cat <<E\n  a\nE\n", FreeForm::Command, r"{'_raw_params': 'cat <<E\n  a\nE\n'}"),
+        (
+            "cat <<E\n  a\nE\n",
+            FreeForm::Command,
+            r"{'_raw_params': 'cat <<E\n  a\nE\n'}",
+        ),
     ] {
-        assert_eq!(Value::from(key_values(&line.into(), free_form).unwrap()).repr(), expected);
+        assert_eq!(
+            Value::from(key_values(&line.into(), free_form).unwrap()).repr(),
+            expected
+        );
     }
-    assert!(key_values(&"echo 'open".into(), FreeForm::Command).unwrap_err().message.contains("unbalanced"));
+    assert!(
+        key_values(&"echo 'open".into(), FreeForm::Command)
+            .unwrap_err()
+            .message
+            .contains("unbalanced")
+    );
 }
 
 proptest! {
@@ -58,8 +78,14 @@ fn each_command_s_help_has_an_example() {
     while let Some(path) = paths.pop() {
         let words: Vec<_> = path.split_whitespace().chain(["--help"]).collect();
         let help = sandbox.haler(&words).ok().says("Example").stdout;
-        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-        let names = listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help");
+        let listed = help
+            .lines()
+            .skip_while(|line| *line != "Commands:")
+            .skip(1)
+            .take_while(|line| !line.is_empty());
+        let names = listed
+            .filter_map(|line| line.split_whitespace().next())
+            .filter(|name| *name != "help");
         paths.extend(names.map(|name| format!("{path} {name}")));
     }
 }
@@ -67,6 +93,13 @@ fn each_command_s_help_has_an_example() {
 #[test]
 fn a_mistake_on_the_command_line_gets_a_next_step() {
     let sandbox = Sandbox::new();
-    sandbox.haler(&["pull", "-K"]).exits(2).says("-K is refused").says("--become-password-file");
-    sandbox.haler(&["mirror", "out"]).exits(5).says("pass --url");
+    sandbox
+        .haler(&["pull", "-K"])
+        .exits(2)
+        .says("-K is refused")
+        .says("--become-password-file");
+    sandbox
+        .haler(&["mirror", "out"])
+        .exits(5)
+        .says("pass --url");
 }

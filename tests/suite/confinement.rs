@@ -13,10 +13,21 @@ fn redirector(target: String, status: &'static str) -> Server {
     Server::start(move |stream| {
         let mut stream = BufReader::new(stream);
         while let Some(request) = Request::read(&mut stream) {
-            if request.target.starts_with("/private") && request.header("authorization").is_empty() {
-                respond(stream.get_mut(), "401 Unauthorized", "WWW-Authenticate: Basic realm=\"x\"\r\n", b"");
+            if request.target.starts_with("/private") && request.header("authorization").is_empty()
+            {
+                respond(
+                    stream.get_mut(),
+                    "401 Unauthorized",
+                    "WWW-Authenticate: Basic realm=\"x\"\r\n",
+                    b"",
+                );
             } else {
-                respond(stream.get_mut(), status, &format!("Location: {target}{}\r\n", request.target), b"");
+                respond(
+                    stream.get_mut(),
+                    status,
+                    &format!("Location: {target}{}\r\n", request.target),
+                    b"",
+                );
             }
         }
     })
@@ -29,10 +40,16 @@ fn stranger() -> (Server, Arc<Mutex<String>>) {
     let server = Server::start(move |stream| {
         let mut stream = BufReader::new(stream);
         while let Some(request) = Request::read(&mut stream) {
-            let headers =
-                ["authorization", "private-token", "x-auth", "x-own"].map(|name| request.header(name)).concat();
+            let headers = ["authorization", "private-token", "x-auth", "x-own"]
+                .map(|name| request.header(name))
+                .concat();
             *notes.lock().unwrap() += &(headers + &String::from_utf8_lossy(&request.body));
-            respond(stream.get_mut(), "401 Unauthorized", "WWW-Authenticate: Basic realm=\"x\"\r\n", b"");
+            respond(
+                stream.get_mut(),
+                "401 Unauthorized",
+                "WWW-Authenticate: Basic realm=\"x\"\r\n",
+                b"",
+            );
         }
     });
     (server, heard)
@@ -41,14 +58,20 @@ fn stranger() -> (Server, Arc<Mutex<String>>) {
 #[test]
 fn no_client_takes_a_credential_to_another_server() {
     let (far, heard) = stranger();
-    let near = redirector(format!("http://127.0.0.1:{}", far.port), "307 Temporary Redirect");
+    let near = redirector(
+        format!("http://127.0.0.1:{}", far.port),
+        "307 Temporary Redirect",
+    );
     let url = format!("http://ann:Made4UpToken@127.0.0.1:{}/origin", near.port);
     let mut fleet = Fleet::new();
     fleet.write("token", "Made4UpToken");
     for (place, flags) in [
         (url.clone(), &[][..]),
         (url.replace("ann:", ""), &[]),
-        (url.replace("ann:Made4UpToken@", ""), &["--credentials-file", "token"]),
+        (
+            url.replace("ann:Made4UpToken@", ""),
+            &["--credentials-file", "token"],
+        ),
         (url.replace("/origin", "/private"), &[]),
         (url.replace("/origin", "/private").replace("ann:", ""), &[]),
         (url.clone(), &["--mirror", &url]),
@@ -64,7 +87,10 @@ fn no_client_takes_a_credential_to_another_server() {
         "uri: {url: URL, method: POST, body: Made4UpToken, url_password: Made4UpToken, follow_redirects: all}",
         "debug: {msg: \"{{ lookup('community.hashi_vault.vault_read', 'a', url='URL', token='Made4UpToken') }}\"}",
     ] {
-        fleet.tasks(&format!("- {}", task.replace("URL", &url)), &[]).exits(2).never_says("Made4UpToken");
+        fleet
+            .tasks(&format!("- {}", task.replace("URL", &url)), &[])
+            .exits(2)
+            .never_says("Made4UpToken");
     }
     assert_eq!(*heard.lock().unwrap(), "");
 }
@@ -74,10 +100,18 @@ fn a_moved_repository_gets_the_login_that_is_stored_for_its_new_server() {
     let mut fleet = Fleet::new();
     fleet.push(&versioned("moved"));
     let real = Server::https(&mut fleet, "ann:Made4Up/Token");
-    let old = redirector(format!("https://127.0.0.1:{}", real.port), "301 Moved Permanently");
+    let old = redirector(
+        format!("https://127.0.0.1:{}", real.port),
+        "301 Moved Permanently",
+    );
     fleet.url = format!("http://ann:other@127.0.0.1:{}/origin", old.port);
-    fleet.write("logins", format!("https://ann:Made4Up%2FToken@127.0.0.1:{}", real.port));
-    fleet.pull(&["--ca-file", "ca.pem", "--credentials-file", "logins"]).ok();
+    fleet.write(
+        "logins",
+        format!("https://ann:Made4Up%2FToken@127.0.0.1:{}", real.port),
+    );
+    fleet
+        .pull(&["--ca-file", "ca.pem", "--credentials-file", "logins"])
+        .ok();
     assert_eq!(fleet.out("version"), "moved");
 }
 
@@ -85,7 +119,9 @@ fn a_moved_repository_gets_the_login_that_is_stored_for_its_new_server() {
 fn a_task_inherits_no_descriptor() {
     let fleet = Fleet::new();
     fleet.push(&play("tasks:\n- shell: 'test ! -e /proc/self/fd/7'"));
-    fleet.sh(&format!("{HALER} pull -U origin --state-dir state --config /dev/null --watch none 7>lock"));
+    fleet.sh(&format!(
+        "{HALER} pull -U origin --state-dir state --config /dev/null --watch none 7>lock"
+    ));
 }
 
 #[test]
@@ -115,12 +151,24 @@ fn a_link_is_judged_by_who_could_have_placed_it() {
         ("slurp: {src: /srv/own/open}", 0),
         ("slurp: {src: /srv/own/closed}", 2),
         ("slurp: {src: /srv/own/hidden/file}", 2),
-        ("ini_file: {path: /srv/own/closed, section: a, option: b, value: c, owner: daemon}", 2),
-        ("copy: {src: /srv/own/closed, dest: /srv/own/copy, remote_src: true}", 2),
-        ("debug: {msg: \"{{ lookup('file', '/srv/own/closed') }}\"}", 2),
+        (
+            "ini_file: {path: /srv/own/closed, section: a, option: b, value: c, owner: daemon}",
+            2,
+        ),
+        (
+            "copy: {src: /srv/own/closed, dest: /srv/own/copy, remote_src: true}",
+            2,
+        ),
+        (
+            "debug: {msg: \"{{ lookup('file', '/srv/own/closed') }}\"}",
+            2,
+        ),
     ] {
         machine.release(&[task]);
-        machine.run("haler pull --diff -v").exits(code).never_says("ForRoot");
+        machine
+            .run("haler pull --diff -v")
+            .exits(code)
+            .never_says("ForRoot");
     }
 }
 
@@ -139,5 +187,8 @@ fn what_haler_makes_has_the_same_modes_under_any_umask() {
         ))
     });
     assert_eq!(listings[0], listings[1]);
-    assert!(listings[0].contains("755 made/srv/checkout\n") && listings[0].contains("700 made/lib/state\n"));
+    assert!(
+        listings[0].contains("755 made/srv/checkout\n")
+            && listings[0].contains("700 made/lib/state\n")
+    );
 }

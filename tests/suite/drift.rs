@@ -6,7 +6,10 @@ use crate::servers::{Request, Server, respond};
 
 fn watched_node() -> Fleet {
     let fleet = Fleet::new();
-    fleet.write("watched/kept", "private words").write("watched/doomed", "").write("watched/sub/mode", "");
+    fleet
+        .write("watched/kept", "private words")
+        .write("watched/doomed", "")
+        .write("watched/sub/mode", "");
     fleet.push(&play(
         "tasks:\n- name: Greet\n  copy: {content: \"hello\\n\", dest: '{{ out }}/../watched/motd'}\n\
          - name: Audit\n  shell: echo read >> {{ out }}/audits\n  check_mode: false\n  changed_when: false\n\
@@ -26,9 +29,18 @@ fn managed_drift_is_shown_with_a_diff_and_nothing_is_fetched_or_changed() {
     assert_eq!(fleet.run(&["drift"]).ok().output(), "No drift\n");
     fleet.write("watched/motd", "defaced\n");
     fleet.remove("out/eager");
-    fleet.run(&["drift"]).exits(3).says("-defaced\n+hello").says("Greet (local.yml:5)").says("Eager");
+    fleet
+        .run(&["drift"])
+        .exits(3)
+        .says("-defaced\n+hello")
+        .says("Greet (local.yml:5)")
+        .says("Eager");
     assert_eq!(
-        (fleet.read("watched/motd"), fleet.out("eager"), fleet.out("audits")),
+        (
+            fleet.read("watched/motd"),
+            fleet.out("eager"),
+            fleet.out("audits")
+        ),
         ("defaced\n".into(), "".into(), "read\nread\n".into())
     );
     assert_eq!(fleet.json("status")["drift"]["findings"]["managed"], 2);
@@ -48,11 +60,16 @@ fn unmanaged_drift_stays_reported_until_it_is_accepted() {
          - copy: {content: newer, dest: '{{ out }}/../watched/motd'}",
     ));
     fleet.pull(&["--watch-ignore", "**/*.log"]).ok();
-    let json: serde_json::Value = serde_json::from_str(&fleet.run(&["drift", "--json"]).exits(3).stdout).unwrap();
+    let json: serde_json::Value =
+        serde_json::from_str(&fleet.run(&["drift", "--json"]).exits(3).stdout).unwrap();
     let expected = [("added", "added"), ("doomed", "removed"), ("kept", "changed"), ("sub/mode", "changed")]
         .map(|(name, change)| serde_json::json!({"subject": fleet.path("watched").join(name), "change": change}));
     assert_eq!(json["drift"]["unmanaged"], serde_json::json!(expected));
-    fleet.run(&["drift"]).exits(3).never_says("PRIVATE").never_says("private");
+    fleet
+        .run(&["drift"])
+        .exits(3)
+        .never_says("PRIVATE")
+        .never_says("private");
     fleet.run(&["status"]).ok().says("4 unmanaged");
     fleet.run(&["drift", "--accept"]).ok().says("Accepted");
     fleet.run(&["drift"]).ok();
@@ -65,8 +82,11 @@ fn verify_idempotent_names_what_would_change_again() {
     fleet.push(&play(steady));
     fleet.pull(&["--verify-idempotent"]).ok().says("Idempotent");
     fleet.push(&play(&format!("{steady}\n- {{name: Touch, file: {{path: '{{{{ out }}}}/t', state: touch}}}}\n- {{name: Bare, command: 'true'}}")));
-    let ran =
-        fleet.pull(&["--verify-idempotent"]).exits(3).says("would change again: Touch").says("changed_when: Bare");
+    let ran = fleet
+        .pull(&["--verify-idempotent"])
+        .exits(3)
+        .says("would change again: Touch")
+        .says("changed_when: Bare");
     ran.never_says("again: Steady").never_says("again: Once");
     assert_eq!(fleet.json("status")["findings"]["not_idempotent"], 2);
 }
@@ -77,17 +97,27 @@ fn status_names_tasks_that_fight_over_a_file() {
     let task = |name: &str, file: &str| {
         format!("- {{name: {name}, copy: {{content: {name}, dest: '{{{{ out }}}}/{file}'}}}}\n")
     };
-    fleet.push(&play(&format!("tasks:\n{}{}{}", task("Left", "shared"), task("Right", "shared"), task("Calm", "own"))));
+    fleet.push(&play(&format!(
+        "tasks:\n{}{}{}",
+        task("Left", "shared"),
+        task("Right", "shared"),
+        task("Calm", "own")
+    )));
     for flapping in [&[][..], &[], &["Left (local.yml:5)", "Right (local.yml:6)"]] {
         fleet.pull(&[]).ok();
-        assert_eq!(fleet.json("status")["flapping"], serde_json::json!(flapping));
+        assert_eq!(
+            fleet.json("status")["flapping"],
+            serde_json::json!(flapping)
+        );
     }
 }
 
 #[test]
 fn one_instance_s_work_is_not_drift_to_another() {
     let fleet = watched_node();
-    fleet.push(&play("tasks:\n- command: touch {{ out }}/../watched/theirs"));
+    fleet.push(&play(
+        "tasks:\n- command: touch {{ out }}/../watched/theirs",
+    ));
     fleet.pull(&["--instance", "other"]).ok();
     fleet.run(&["drift"]).ok();
 }
@@ -105,7 +135,10 @@ fn a_task_that_needs_the_network_is_unknown() {
     )));
     fleet.pull(&[]).ok();
     server.connections();
-    fleet.run(&["drift"]).ok().says("Unknown without the network:\n  Download");
+    fleet
+        .run(&["drift"])
+        .ok()
+        .says("Unknown without the network:\n  Download");
     assert_eq!(server.connections(), 0);
 }
 
@@ -128,13 +161,19 @@ fn looking_moves_no_checkout_and_stores_nothing() {
     fleet.commit_in("origin", &[("conf", "two")]);
     fleet.pull(&["--check"]).ok();
     assert_eq!(fleet.out("conf"), "one");
-    assert!(["out/stored", ".ansible_async", "state/preview"].iter().all(|name| !fleet.path(name).exists()));
+    assert!(
+        ["out/stored", ".ansible_async", "state/preview"]
+            .iter()
+            .all(|name| !fleet.path(name).exists())
+    );
 }
 
 #[test]
 fn an_edit_during_a_pull_is_drift_unless_the_run_explains_it() {
     let fleet = Fleet::new();
-    fleet.write("watched/inner/gone", "").write("watched/edited", "");
+    fleet
+        .write("watched/inner/gone", "")
+        .write("watched/edited", "");
     fleet.push(&play("tasks: []"));
     fleet.pull(&[]).ok();
     fleet.push(&play(
@@ -148,11 +187,22 @@ fn an_edit_during_a_pull_is_drift_unless_the_run_explains_it() {
     let run = fleet.start(&[]);
     std::thread::sleep(std::time::Duration::from_millis(50));
     fleet.remove("watched/inner/gone");
-    fleet.write("watched/added", "").write("watched/edited", "x").write("watched/overwritten", "x").write("out/go", "");
+    fleet
+        .write("watched/added", "")
+        .write("watched/edited", "x")
+        .write("watched/overwritten", "x")
+        .write("out/go", "");
     crate::origin::finish(run).ok();
-    let drift = fleet.run(&["drift"]).exits(3).says("watched/added").says("watched/edited");
+    let drift = fleet
+        .run(&["drift"])
+        .exits(3)
+        .says("watched/added")
+        .says("watched/edited");
     assert!(
-        drift.stdout.lines().any(|line| line.contains("added") && line.contains("overwritten")),
+        drift
+            .stdout
+            .lines()
+            .any(|line| line.contains("added") && line.contains("overwritten")),
         "{}",
         drift.stdout
     );

@@ -30,7 +30,10 @@ fn notifying(word: &str, between: &str) -> String {
 fn a_second_run_names_the_first_and_the_lock_dies_with_its_process() {
     let fleet = lingering();
     let mut first = fleet.start(&[]);
-    fleet.pull(&[]).exits(12).says(&format!("process {}", first.id()));
+    fleet
+        .pull(&[])
+        .exits(12)
+        .says(&format!("process {}", first.id()));
     assert_eq!(fleet.json("status")["running"]["pid"], first.id());
     first.kill().unwrap();
     first.wait().unwrap();
@@ -49,15 +52,27 @@ fn instances_keep_apart_and_take_turns() {
     let check = play("tasks:\n- command: test ! -e {{ out }}/wait");
     let commit = fleet.commit_in("app", &[("local.yml", &check)]);
     fleet.url = fleet.path("app").display().to_string();
-    let second = fleet.pulling(&["--instance", "app"]).stdout(Stdio::piped()).spawn().unwrap();
+    let second = fleet
+        .pulling(&["--instance", "app"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let status = || fleet.run(&["status", "--instance", "app"]).ok();
-    wait_for("the second instance's start", || status().stdout.contains("Running"));
-    fleet.pull(&["--instance", "third", "--deadline", "1s"]).exits(13).says("waiting for another instance");
+    wait_for("the second instance's start", || {
+        status().stdout.contains("Running")
+    });
+    fleet
+        .pull(&["--instance", "third", "--deadline", "1s"])
+        .exits(13)
+        .says("waiting for another instance");
     fleet.remove("out/wait");
     finish(first).ok();
     finish(second).ok();
     status().says(&commit[..10]);
-    fleet.run(&["status", "--instance", "security"]).ok().never_says(&commit[..10]);
+    fleet
+        .run(&["status", "--instance", "security"])
+        .ok()
+        .never_says(&commit[..10]);
     fleet.run(&["status", "--instance", "../up"]).exits(2);
 }
 
@@ -71,7 +86,10 @@ fn a_handler_survives_a_kill_and_runs_with_current_variables() {
     fleet.remove("out/wait");
     fleet.commit_in(
         "origin",
-        &[("local.yml", &notifying("new", "")), ("other.yml", &versioned("v1").replace("Main", "Other"))],
+        &[
+            ("local.yml", &notifying("new", "")),
+            ("other.yml", &versioned("v1").replace("Main", "Other")),
+        ],
     );
     fleet.pull(&["--check"]).ok();
     fleet.pull(&["other.yml"]).ok();
@@ -122,14 +140,24 @@ fn after_a_kill_at_any_moment_the_next_run_needs_no_help() {
     let mut kills = 0;
     for round in 0.. {
         let text = format!("round {round}");
-        fleet.commit_in("origin", &["files/a", "files/b", "files/c"].map(|name| (name, text.as_str())));
+        fleet.commit_in(
+            "origin",
+            &["files/a", "files/b", "files/c"].map(|name| (name, text.as_str())),
+        );
         if round % 20 == 0 {
             fleet.remove("state");
         }
         // Several times, so that the run which mends is itself killed.
         for _ in 0..3 {
-            seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-            let mut run = fleet.pulling(&[]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+            seed = seed
+                .wrapping_mul(6364136223846793005)
+                .wrapping_add(1442695040888963407);
+            let mut run = fleet
+                .pulling(&[])
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap();
             std::thread::sleep(span.mul_f64((seed >> 40) as f64 / f64::from(1 << 24)));
             run.kill().unwrap();
             // The span follows the length of a run on this machine, so that nearly every kill lands.
@@ -139,8 +167,15 @@ fn after_a_kill_at_any_moment_the_next_run_needs_no_help() {
             }
         }
         fleet.pull(&[]).ok();
-        assert_eq!(["a", "b", "c", "loaded"].map(|name| fleet.out(name)), [text.as_str(); 4]);
-        assert_eq!(list(&fleet.path("out")).len(), 4, "a half-written file was left");
+        assert_eq!(
+            ["a", "b", "c", "loaded"].map(|name| fleet.out(name)),
+            [text.as_str(); 4]
+        );
+        assert_eq!(
+            list(&fleet.path("out")).len(),
+            4,
+            "a half-written file was left"
+        );
         if kills >= 200 {
             break;
         }
@@ -155,7 +190,12 @@ fn the_deadline_and_sigterm_end_a_task_and_its_children() {
     kill(Pid::from_raw(run.id() as i32), Signal::SIGTERM).unwrap();
     finish(run).exits(13).says("SIGTERM");
     assert!(!is_running(&fleet.out("pid")));
-    assert!(fleet.json("status")["message"].as_str().unwrap().contains("Linger"));
+    assert!(
+        fleet.json("status")["message"]
+            .as_str()
+            .unwrap()
+            .contains("Linger")
+    );
     assert_eq!(fleet.outcomes(), ["interrupted", "interrupted"]);
 }
 
@@ -167,7 +207,11 @@ fn a_commit_that_does_not_parse_leaves_the_last_one_in_force() {
     for flaw in ["  - [", "  - no_such_module: {}"] {
         let bad = fleet.push(&format!("{}{flaw}\n", versioned("bad")));
         fleet.remove("out/version");
-        fleet.pull(&[]).exits(4).says("local.yml").says("falling back");
+        fleet
+            .pull(&[])
+            .exits(4)
+            .says("local.yml")
+            .says("falling back");
         let status = fleet.json("status");
         assert_eq!(
             (fleet.out("version"), &status["commit"], &status["rejected"]),
@@ -188,7 +232,13 @@ fn a_commit_that_does_not_parse_leaves_the_last_one_in_force() {
 fn damage_to_the_checkout_the_objects_or_the_state_is_repaired() {
     let mut fleet = Fleet::new();
     let _server = Server::git(&mut fleet);
-    fleet.commit_in("origin", &[("bin/tool", "#!/bin/sh\n"), ("group_vars/all.yml", "word: good")]);
+    fleet.commit_in(
+        "origin",
+        &[
+            ("bin/tool", "#!/bin/sh\n"),
+            ("group_vars/all.yml", "word: good"),
+        ],
+    );
     fleet.chmod("origin/bin/tool", 0o755);
     std::os::unix::fs::symlink("bin/tool", fleet.path("origin/link")).unwrap();
     fleet.push(&versioned("{{ word }}"));
@@ -205,17 +255,41 @@ fn damage_to_the_checkout_the_objects_or_the_state_is_repaired() {
         "rm -r git",
         "echo '{\"format\": 1, \"appl' > state.json; head -c 99 /dev/urandom | tee -a history.jsonl >> lock",
     ] {
-        Ran::of(fleet.command("sh").args(["-ec", damage]).current_dir(fleet.path("state"))).ok();
+        Ran::of(
+            fleet
+                .command("sh")
+                .args(["-ec", damage])
+                .current_dir(fleet.path("state")),
+        )
+        .ok();
         fleet.remove("out/version");
         fleet.pull(&["-C", "v1"]).ok();
-        assert_eq!((fleet.out("version"), list(&fleet.path("out")).len()), ("good".into(), 1), "{damage}");
-        Ran::of(fleet.command("diff").args(["-r", "--no-dereference", "-x", ".git", "origin", "state/checkout"])).ok();
-        assert_eq!(fleet.git_in("state/checkout", &["status", "--short"]), "", "{damage}");
+        assert_eq!(
+            (fleet.out("version"), list(&fleet.path("out")).len()),
+            ("good".into(), 1),
+            "{damage}"
+        );
+        Ran::of(fleet.command("diff").args([
+            "-r",
+            "--no-dereference",
+            "-x",
+            ".git",
+            "origin",
+            "state/checkout",
+        ]))
+        .ok();
+        assert_eq!(
+            fleet.git_in("state/checkout", &["status", "--short"]),
+            "",
+            "{damage}"
+        );
     }
     fleet.push(&versioned("moved"));
     fleet.git(&["tag", "-f", "v1"]);
     fleet.pull(&["-C", "v1"]).exits(11);
-    fleet.write("state/state.json", "").write("state/state.copy.json", "");
+    fleet
+        .write("state/state.json", "")
+        .write("state/state.copy.json", "");
     fleet.pull(&["-C", "v1"]).ok().says("started anew");
 }
 
@@ -227,7 +301,10 @@ fn state_of_a_newer_format_is_refused_and_left_alone() {
     fleet.write("state/state.json", newer);
     fleet.pull(&[]).exits(1).says("upgrade haler");
     fleet.run(&["status"]).exits(1);
-    assert_eq!((fleet.read("state/state.json"), fleet.out("version")), (newer.into(), "".into()));
+    assert_eq!(
+        (fleet.read("state/state.json"), fleet.out("version")),
+        (newer.into(), "".into())
+    );
 }
 
 #[test]
@@ -260,9 +337,22 @@ fn a_full_disk_is_a_clear_error_and_leaves_files_and_state_whole() {
     let script = r#"mkdir disk && mount -t tmpfs -o size=1m none disk && mkdir disk/out || exit
         pull() { "$0" pull -U origin -e out=$PWD/disk/out --state-dir disk/state "$@" >> log 2>&1; echo $? $(cat disk/out/version); }
         pull -C v1; rm disk/state/reserve; cat /dev/zero > disk/filler; pull -C v1; pull -C main; rm disk/filler; pull -C main"#;
-    let ran = Ran::of(fleet.command("unshare").args(["-rm", "sh", "-c", script, HALER])).ok();
-    assert_eq!(ran.stdout, "0 v1\n0 v1\n10 v1\n0 v2\n", "{}", fleet.read("log"));
-    assert!(fleet.read("log").contains("No space left on device") && !fleet.read("log").contains("damaged"));
+    let ran = Ran::of(
+        fleet
+            .command("unshare")
+            .args(["-rm", "sh", "-c", script, HALER]),
+    )
+    .ok();
+    assert_eq!(
+        ran.stdout,
+        "0 v1\n0 v1\n10 v1\n0 v2\n",
+        "{}",
+        fleet.read("log")
+    );
+    assert!(
+        fleet.read("log").contains("No space left on device")
+            && !fleet.read("log").contains("damaged")
+    );
 }
 
 #[test]
@@ -272,8 +362,14 @@ fn a_reboot_ends_the_run_and_cannot_loop() {
         "#!/bin/sh\ncd {}; test ! -e out/broken && {HALER} status --state-dir state >> out/reboots\n",
         fleet.root().display()
     );
-    fleet.write("bin/shutdown", script).chmod("bin/shutdown", 0o755).write("out/broken", "");
-    let reboot = format!("tasks:\n  - reboot: {{search_paths: [{}]}}", fleet.path("bin").display());
+    fleet
+        .write("bin/shutdown", script)
+        .chmod("bin/shutdown", 0o755)
+        .write("out/broken", "");
+    let reboot = format!(
+        "tasks:\n  - reboot: {{search_paths: [{}]}}",
+        fleet.path("bin").display()
+    );
     let release = |version: &str| fleet.push(&versioned(version).replace("tasks:", &reboot));
     let reboots = || fleet.out("reboots").matches("ok: rebooting").count();
     release("v1");
@@ -310,11 +406,22 @@ fn an_interrupted_dpkg_is_mended_by_the_next_run() {
     }
     let fleet = Fleet::new();
     fleet.push(&play("tasks: []"));
-    let dpkg =
-        format!("#!/bin/sh\necho \"$@\" >> {}; rm /var/lib/dpkg/updates/0000\n", fleet.path("out/dpkg").display());
+    let dpkg = format!(
+        "#!/bin/sh\necho \"$@\" >> {}; rm /var/lib/dpkg/updates/0000\n",
+        fleet.path("out/dpkg").display()
+    );
     fleet.write("bin/dpkg", dpkg).chmod("bin/dpkg", 0o755);
     let script = r#"mount -t tmpfs none /var/lib; mkdir -p /var/lib/dpkg/updates; touch /var/lib/dpkg/updates/0000
         PATH=$PWD/bin:$PATH; "$0" pull -U origin --check; test ! -e out/dpkg; "$0" pull -U origin; "$0" pull -U origin"#;
-    Ran::of(fleet.command("unshare").args(["-rm", "sh", "-ec", script, HALER])).ok().says("dpkg had been interrupted");
-    assert_eq!(fleet.out("dpkg"), "--force-confdef --force-confold --configure -a\n");
+    Ran::of(
+        fleet
+            .command("unshare")
+            .args(["-rm", "sh", "-ec", script, HALER]),
+    )
+    .ok()
+    .says("dpkg had been interrupted");
+    assert_eq!(
+        fleet.out("dpkg"),
+        "--force-confdef --force-confold --configure -a\n"
+    );
 }

@@ -18,9 +18,13 @@ const TELLING: [&str; 5] = ["Zq81", "73914628", "Zq82", "Zq83", "Zq84"];
 
 fn fleet(is_vaulted: bool, tasks: &str) -> Fleet {
     let fleet = Fleet::new();
-    let vault = haler::secrets::vault::encrypt(VARIABLES.as_bytes(), b"password", None, None).unwrap();
+    let vault =
+        haler::secrets::vault::encrypt(VARIABLES.as_bytes(), b"password", None, None).unwrap();
     fleet
-        .write("origin/group_vars/all/site.yml", if is_vaulted { &vault } else { VARIABLES })
+        .write(
+            "origin/group_vars/all/site.yml",
+            if is_vaulted { &vault } else { VARIABLES },
+        )
         .write("password", "password");
     fleet.push(&play(&format!("tasks:\n{tasks}")));
     fleet
@@ -28,7 +32,9 @@ fn fleet(is_vaulted: bool, tasks: &str) -> Fleet {
 
 fn pull(fleet: &Fleet, flags: &[&str]) -> Ran {
     let ran = fleet.pull(&[&["--vault-password-file", "password"], flags].concat());
-    TELLING.iter().fold(ran, |ran, telling| ran.never_says(telling))
+    TELLING
+        .iter()
+        .fold(ran, |ran, telling| ran.never_says(telling))
 }
 
 #[test]
@@ -45,11 +51,24 @@ fn a_vault_changes_only_the_mode_of_a_file_that_holds_a_credential() {
 - debug: {msg: an example of plain words}";
     let [plain, vaulted] = [false, true].map(|is_vaulted| fleet(is_vaulted, tasks));
     plain.pull(&[]).ok();
-    pull(&vaulted, &["--diff", "-v"]).ok().says("an example of plain words").says("+yes");
-    for name in ["site", "chosen", "by-shell", "word", "token", "json", "encoded"] {
+    pull(&vaulted, &["--diff", "-v"])
+        .ok()
+        .says("an example of plain words")
+        .says("+yes");
+    for name in [
+        "site", "chosen", "by-shell", "word", "token", "json", "encoded",
+    ] {
         let path = format!("out/{name}");
-        let mode = if ["word", "token", "json", "encoded"].contains(&name) { 0o600 } else { plain.mode(&path) };
-        assert_eq!((vaulted.out(name), vaulted.mode(&path)), (plain.out(name), mode), "{name}");
+        let mode = if ["word", "token", "json", "encoded"].contains(&name) {
+            0o600
+        } else {
+            plain.mode(&path)
+        };
+        assert_eq!(
+            (vaulted.out(name), vaulted.mode(&path)),
+            (plain.out(name), mode),
+            "{name}"
+        );
     }
 }
 
@@ -68,8 +87,12 @@ fn a_credential_is_found_by_its_text_and_the_rest_can_be_read() {
 - name: Log in to the database
   shell: 'echo {{ api_token }} is refused by the server >&2; false'",
     );
-    let ran = pull(&fleet, &["-v"]).exits(2).never_says("ZZZZZZ").never_says("in-a-link");
-    ran.says("Log in to the database").says("******** is refused by the server");
+    let ran = pull(&fleet, &["-v"])
+        .exits(2)
+        .never_says("ZZZZZZ")
+        .never_says("in-a-link");
+    ran.says("Log in to the database")
+        .says("******** is refused by the server");
 }
 
 #[test]
@@ -82,8 +105,16 @@ fn a_diff_shows_no_credential_hash_or_work_of_an_unlogged_task() {
 - copy: {dest: '{{ out }}/private', content: 'managed', mode: '0600'}",
     );
     fleet.write("out/shadow", "ann:$6$salt$HashOfHerPassword:1\n");
-    pull(&fleet, &["--diff"]).ok().says("+bob:*").never_says("OnlyHere").never_says("HashOfHer");
+    pull(&fleet, &["--diff"])
+        .ok()
+        .says("+bob:*")
+        .never_says("OnlyHere")
+        .never_says("HashOfHer");
     fleet.write("out/private", "ByHand");
-    fleet.run(&["drift"]).exits(3).says("out/private").never_says("ByHand");
+    fleet
+        .run(&["drift"])
+        .exits(3)
+        .says("out/private")
+        .never_says("ByHand");
     fleet.run(&["drift", "--diff"]).exits(3).says("ByHand");
 }

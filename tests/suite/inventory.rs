@@ -39,21 +39,34 @@ web.hosts.'web[01:02]:2222' = {ports = [80, 443], note = 'two words'}
 db.hosts.db1.primary = true";
 
 fn listed(sandbox: &Sandbox, flags: &[&str]) -> serde_json::Value {
-    sandbox.haler(&[&["inventory", "--list"], flags].concat()).ok().stdout.parse().unwrap()
+    sandbox
+        .haler(&[&["inventory", "--list"], flags].concat())
+        .ok()
+        .stdout
+        .parse()
+        .unwrap()
 }
 
 fn read(text: &str) -> haler::value::Result<Inventory> {
     let mut inventory = Inventory::default();
-    inventory.read_ini(text, SourceFile::NONE, false, &Map::new()).map(|()| inventory)
+    inventory
+        .read_ini(text, SourceFile::NONE, false, &Map::new())
+        .map(|()| inventory)
 }
 
 fn selected(inventory: &Inventory, pattern: &str) -> Vec<String> {
-    inventory.select(pattern, &mut |_| {}).unwrap().iter().map(|&host| inventory.name(host).into()).collect()
+    inventory
+        .select(pattern, &mut |_| {})
+        .unwrap()
+        .iter()
+        .map(|&host| inventory.name(host).into())
+        .collect()
 }
 
 #[test]
 fn every_form_gives_the_same_hosts() {
-    let web = json!({"ansible_port": 2222, "note": "two words", "ports": [80, 443], "tier": "gold"});
+    let web =
+        json!({"ansible_port": 2222, "note": "two words", "ports": [80, 443], "tier": "gold"});
     let hostvars = json!({"alone": {"ansible_host": "10.0.0.9"}, "db1": {"primary": true, "tier": "gold"}, "web01": web, "web02": web});
     let expected = json!({
         "_meta": {"hostvars": hostvars, "profile": "inventory_legacy"},
@@ -64,15 +77,29 @@ fn every_form_gives_the_same_hosts() {
         "web": {"hosts": ["web01", "web02"]},
     });
     let sandbox = Sandbox::new();
-    sandbox.write("hosts", INI).write("hosts.yml", YAML).write("hosts.toml", TOML);
-    sandbox.write("script", format!("#!/bin/sh\necho '{expected}'")).chmod("script", 0o755);
+    sandbox
+        .write("hosts", INI)
+        .write("hosts.yml", YAML)
+        .write("hosts.toml", TOML);
+    sandbox
+        .write("script", format!("#!/bin/sh\necho '{expected}'"))
+        .chmod("script", 0o755);
     for source in ["hosts", "hosts.yml", "hosts.toml", "script"] {
         assert_eq!(listed(&sandbox, &["-i", source]), expected, "{source}");
     }
     let graph = "@all:\n  |--@ungrouped:\n  |  |--alone\n  |--@prod:\n  |  |--@web:\n  |  |  |--web01\n  |  |  |--web02\n  |  |--@db:\n  |  |  |--db1\n";
-    assert_eq!(sandbox.haler(&["inventory", "-i", "hosts", "--graph"]).ok().stdout, graph);
+    assert_eq!(
+        sandbox
+            .haler(&["inventory", "-i", "hosts", "--graph"])
+            .ok()
+            .stdout,
+        graph
+    );
     sandbox.write("ansible.cfg", "[inventory]\nenable_plugins = yaml, ini");
-    sandbox.haler(&["inventory", "-i", "script"]).exits(1).says("'script', which is not enabled");
+    sandbox
+        .haler(&["inventory", "-i", "script"])
+        .exits(1)
+        .says("'script', which is not enabled");
 }
 
 #[test]
@@ -101,15 +128,24 @@ keyed_groups: [{key: tier, prefix: tier, parent_group: tiers}, {key: ports, pref
             &listing["port443"]["hosts"],
             &listing["ungrouped"]["hosts"]
         ],
-        [&json!(["db1"]), &json!(["tier_gold"]), &json!(["web01", "web02"]), &json!(["alone", "extra"])]
+        [
+            &json!(["db1"]),
+            &json!(["tier_gold"]),
+            &json!(["web01", "web02"]),
+            &json!(["alone", "extra"])
+        ]
     );
 }
 
 #[test]
 fn the_node_is_in_its_type_and_environment_and_the_environment_wins() {
     let sandbox = Sandbox::new();
-    sandbox.write("group_vars/web.yml", "{a: web, b: web, c: web}").write("group_vars/prod.yml", "{b: prod, c: prod}");
-    sandbox.write("group_vars/web_prod.yml", "c: both").write("group_vars/db.yml", "this does: not: parse");
+    sandbox
+        .write("group_vars/web.yml", "{a: web, b: web, c: web}")
+        .write("group_vars/prod.yml", "{b: prod, c: prod}");
+    sandbox
+        .write("group_vars/web_prod.yml", "c: both")
+        .write("group_vars/db.yml", "this does: not: parse");
     let play = "- {hosts: 'web:&prod', gather_facts: no, tasks: [debug: {msg: '{{ [a, b, c, node_type, env] | join(\" \") }}'}]}";
     sandbox
         .play(play, &["--node-type", "web", "--env", "prod"])
@@ -133,7 +169,11 @@ fn patterns_name_hosts_in_order() {
         ("prod[-1]:web[0]", "db1 web01"),
         ("nothing", ""),
     ] {
-        assert_eq!(selected(&inventory, pattern).join(" "), expected, "{pattern}");
+        assert_eq!(
+            selected(&inventory, pattern).join(" "),
+            expected,
+            "{pattern}"
+        );
     }
 }
 
@@ -149,7 +189,15 @@ fn a_value_is_a_python_literal_or_else_text() {
         ("a # b", "'a # b'"),
     ];
     for (text, expected) in cases {
-        assert_eq!(read(&format!("[g:vars]\rx = {text}")).unwrap().group("g").unwrap().vars["x"].repr(), expected);
+        assert_eq!(
+            read(&format!("[g:vars]\rx = {text}"))
+                .unwrap()
+                .group("g")
+                .unwrap()
+                .vars["x"]
+                .repr(),
+            expected
+        );
     }
 }
 
@@ -162,7 +210,10 @@ fn a_bad_line_is_named() {
         ("\nh[1:9999999]", "more than"),
     ] {
         let error = read(text).err().unwrap();
-        assert!(error.message.contains(cause) && error.origin.line == 2, "{text}: {error}");
+        assert!(
+            error.message.contains(cause) && error.origin.line == 2,
+            "{text}: {error}"
+        );
     }
 }
 

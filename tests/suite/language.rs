@@ -4,8 +4,14 @@ use crate::sandbox::{HALER, Ran, Sandbox};
 
 /// What the run's `debug` tasks said, in order.
 fn said(ran: &Ran) -> String {
-    let messages = ran.stdout.lines().filter_map(|line| line.strip_prefix("    \"msg\": "));
-    messages.map(|message| message.trim_matches('"')).collect::<Vec<_>>().join(" ")
+    let messages = ran
+        .stdout
+        .lines()
+        .filter_map(|line| line.strip_prefix("    \"msg\": "));
+    messages
+        .map(|message| message.trim_matches('"'))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]
@@ -13,8 +19,14 @@ fn sections_roles_and_handlers_run_in_ansibles_order() {
     let sandbox = Sandbox::new();
     sandbox.write("roles/base/tasks/main.yml", "- debug: msg=base");
     sandbox.write("roles/web/meta/main.yml", "dependencies: [base]");
-    sandbox.write("roles/web/tasks/main.yml", "- {debug: msg=web, changed_when: true, notify: [second, topic]}");
-    sandbox.write("roles/web/handlers/main.yml", "- {name: first, debug: msg=first, listen: topic}");
+    sandbox.write(
+        "roles/web/tasks/main.yml",
+        "- {debug: msg=web, changed_when: true, notify: [second, topic]}",
+    );
+    sandbox.write(
+        "roles/web/handlers/main.yml",
+        "- {name: first, debug: msg=first, listen: topic}",
+    );
     let ran = sandbox.play(
         "
 - hosts: localhost
@@ -27,7 +39,13 @@ fn sections_roles_and_handlers_run_in_ansibles_order() {
         &[],
     );
     assert_eq!(said(&ran), "pre second base web task first second post");
-    assert_eq!(ran.ok().says("TASK [web : debug] ***").says("RUNNING HANDLER [web : first] ***").stderr, "");
+    assert_eq!(
+        ran.ok()
+            .says("TASK [web : debug] ***")
+            .says("RUNNING HANDLER [web : first] ***")
+            .stderr,
+        ""
+    );
 }
 
 #[test]
@@ -57,16 +75,27 @@ localhost                  : ok=3    changed=1    unreachable=0    failed=0    s
 
 "#;
     assert_eq!(Sandbox::new().tasks(tasks, &[]).ok().stdout, expected);
-    assert_eq!(Sandbox::new().tasks("- debug:", &["--quiet"]).ok().output(), "");
+    assert_eq!(
+        Sandbox::new().tasks("- debug:", &["--quiet"]).ok().output(),
+        ""
+    );
 }
 
 #[test]
 fn each_finished_task_is_one_event() {
     let sandbox = Sandbox::new();
-    sandbox.tasks("- {name: Two, debug: {}, loop: [1, 2]}\n- fail: {msg: stop}", &["--events", "events"]).exits(2);
+    sandbox
+        .tasks(
+            "- {name: Two, debug: {}, loop: [1, 2]}\n- fail: {msg: stop}",
+            &["--events", "events"],
+        )
+        .exits(2);
     let events = sandbox.read("events");
-    let results: Vec<serde_json::Value> =
-        events.lines().filter(|line| line.contains("\"result\"")).map(|line| line.parse().unwrap()).collect();
+    let results: Vec<serde_json::Value> = events
+        .lines()
+        .filter(|line| line.contains("\"result\""))
+        .map(|line| line.parse().unwrap())
+        .collect();
     let file = sandbox.path("site.yml");
     let expected = serde_json::json!([
         {"event": "result", "host": "localhost", "task": "Two", "module": "ansible.builtin.debug", "file": file, "line": 4, "status": "ok"},
@@ -97,12 +126,23 @@ fn variables_follow_ansibles_precedence() {
     ];
     let vars = |level: &str| {
         let from = levels.iter().position(|name| *name == level).unwrap();
-        format!("{{{}}}", levels[from..].iter().map(|name| format!("v_{name}: {level}")).collect::<Vec<_>>().join(", "))
+        format!(
+            "{{{}}}",
+            levels[from..]
+                .iter()
+                .map(|name| format!("v_{name}: {level}"))
+                .collect::<Vec<_>>()
+                .join(", ")
+        )
     };
     let sandbox = Sandbox::new();
     sandbox.write(
         "hosts.yml",
-        format!("web: {{vars: {}, hosts: {{localhost: {}}}}}", vars("inventory_group"), vars("inventory_host")),
+        format!(
+            "web: {{vars: {}, hosts: {{localhost: {}}}}}",
+            vars("inventory_group"),
+            vars("inventory_host")
+        ),
     );
     for (file, level) in [
         ("roles/r/defaults/main.yml", "defaults"),
@@ -129,7 +169,14 @@ fn variables_follow_ansibles_precedence() {
         &vars("param")[1..]
     );
     assert_eq!(
-        said(&sandbox.play(&play, &["-i", "hosts.yml", "-c", "local", "-e", &vars("extra")]).ok()),
+        said(
+            &sandbox
+                .play(
+                    &play,
+                    &["-i", "hosts.yml", "-c", "local", "-e", &vars("extra")]
+                )
+                .ok()
+        ),
         levels.join(" ")
     );
 }
@@ -145,8 +192,13 @@ fn hosts_stay_in_step_and_fail_alone() {
       rescue: [debug: 'msg=rescue-{{ inventory_hostname }}', fail: ]
       always: [debug: 'msg=always-{{ inventory_hostname }}']
     - {debug: {msg: 'once-{{ ansible_play_batch | join }}'}, run_once: true}";
-    let ran = Sandbox::new().play(play, &["-i", "a,b,c", "-c", "local"]).exits(2);
-    assert_eq!(said(&ran), "body-a always-a once-a body-c rescue-b always-b always-c once-c");
+    let ran = Sandbox::new()
+        .play(play, &["-i", "a,b,c", "-c", "local"])
+        .exits(2);
+    assert_eq!(
+        said(&ran),
+        "body-a always-a once-a body-c rescue-b always-b always-c once-c"
+    );
 }
 
 #[test]
@@ -158,7 +210,11 @@ fn no_log_hides_results_items_and_errors_at_any_verbosity() {
 - {debug: {msg: '{{ {}[\"hush-four\"] }}'}, no_log: true, ignore_errors: true}
 - {assert: {that: out.results.0.stdout | length == 8}}";
     let sandbox = Sandbox::new();
-    sandbox.tasks(tasks, &["-vvvv", "--diff", "--events", "events"]).ok().says("censored").never_says("hush-");
+    sandbox
+        .tasks(tasks, &["-vvvv", "--diff", "--events", "events"])
+        .ok()
+        .says("censored")
+        .never_says("hush-");
     assert!(!sandbox.read("events").contains("hush-"));
 }
 
@@ -174,34 +230,86 @@ fn text_from_a_host_is_never_a_template() {
 - {debug: {}, when: '{{ copied }}', ignore_errors: true}
 - {command: 'echo {{ copied | quote }}', environment: {X: '{{ copied }}'}}
 - {name: '{{ copied }}', include_tasks: inner.yml, loop: ['{{ copied }}']}";
-    sandbox.write("inner.yml", "- debug: {msg: '{{ item }}'}").tasks(tasks, &[]).ok().says("{{ lookup('pipe'");
+    sandbox
+        .write("inner.yml", "- debug: {msg: '{{ item }}'}")
+        .tasks(tasks, &[])
+        .ok()
+        .says("{{ lookup('pipe'");
     assert!(!sandbox.path("evaluated").exists());
 }
 
 #[test]
 fn bad_input_gets_one_error_with_its_place_and_a_hint() {
     for (tasks, code, words) in [
-        ("- debug:\n    msg: {{ x }} y", 4, ["site.yml:5:", "quote a value that starts with '{{'"]),
+        (
+            "- debug:\n    msg: {{ x }} y",
+            4,
+            ["site.yml:5:", "quote a value that starts with '{{'"],
+        ),
         ("- debug:\n\tmsg: x", 4, ["site.yml:5:", "tabs"]),
-        ("- lineinfle: {path: x}", 4, ["site.yml:4:", "did you mean 'lineinfile'?"]),
-        ("- debug:\n  whenn: x", 4, ["site.yml:5:", "did you mean 'when'?"]),
-        ("- file:\n    path: x\n    stat: absent", 2, ["site.yml:6:", "did you mean 'state'?"]),
-        ("- debug:\n    msg: '{{ nope }}'", 2, ["site.yml:5:", "'nope' is undefined"]),
-        ("- assert:\n    that:", 2, ["site.yml:4:", "Empty conditional"]),
-        ("- import_role: {name: nope}", 1, ["site.yml:4:", "requirements.yml"]),
+        (
+            "- lineinfle: {path: x}",
+            4,
+            ["site.yml:4:", "did you mean 'lineinfile'?"],
+        ),
+        (
+            "- debug:\n  whenn: x",
+            4,
+            ["site.yml:5:", "did you mean 'when'?"],
+        ),
+        (
+            "- file:\n    path: x\n    stat: absent",
+            2,
+            ["site.yml:6:", "did you mean 'state'?"],
+        ),
+        (
+            "- debug:\n    msg: '{{ nope }}'",
+            2,
+            ["site.yml:5:", "'nope' is undefined"],
+        ),
+        (
+            "- assert:\n    that:",
+            2,
+            ["site.yml:4:", "Empty conditional"],
+        ),
+        (
+            "- import_role: {name: nope}",
+            1,
+            ["site.yml:4:", "requirements.yml"],
+        ),
     ] {
-        let ran = Sandbox::new().tasks(tasks, &[]).exits(code).says(words[0]).says(words[1]).says("hint: ");
-        assert_eq!(ran.output().matches("[ERROR]").count(), 1, "{}", ran.output());
+        let ran = Sandbox::new()
+            .tasks(tasks, &[])
+            .exits(code)
+            .says(words[0])
+            .says(words[1])
+            .says("hint: ");
+        assert_eq!(
+            ran.output().matches("[ERROR]").count(),
+            1,
+            "{}",
+            ran.output()
+        );
     }
 }
 
 #[test]
 fn a_missing_module_stops_the_run_first_unless_it_may_be_skipped() {
     let sandbox = Sandbox::new();
-    sandbox.tasks("- copy: {content: x, dest: made}\n- pacman: {name: x}", &[]).exits(4);
+    sandbox
+        .tasks("- copy: {content: x, dest: made}\n- pacman: {name: x}", &[])
+        .exits(4);
     assert!(!sandbox.path("made").exists());
-    sandbox.tasks("- {pacman: {name: x}, when: false}", &[]).ok();
-    sandbox.tasks("- copy: {content: x, dest: made}\n- {pacman: {name: x}, when: true}", &[]).exits(2).says("'pacman'");
+    sandbox
+        .tasks("- {pacman: {name: x}, when: false}", &[])
+        .ok();
+    sandbox
+        .tasks(
+            "- copy: {content: x, dest: made}\n- {pacman: {name: x}, when: true}",
+            &[],
+        )
+        .exits(2)
+        .says("'pacman'");
     assert!(sandbox.path("made").exists());
 }
 
@@ -210,22 +318,43 @@ fn what_includes_itself_is_refused() {
     let sandbox = Sandbox::new();
     for verb in ["include", "import"] {
         sandbox.write("again.yml", format!("- {verb}_tasks: again.yml"));
-        sandbox.tasks("- import_tasks: again.yml", &[]).exits(4).says("nested more than 256 deep");
+        sandbox
+            .tasks("- import_tasks: again.yml", &[])
+            .exits(4)
+            .says("nested more than 256 deep");
     }
-    sandbox.play("- import_playbook: site.yml", &[]).exits(4).says("more than 64 deep");
+    sandbox
+        .play("- import_playbook: site.yml", &[])
+        .exits(4)
+        .says("more than 64 deep");
     sandbox.write("roles/r/meta/main.yml", "dependencies: [r]");
-    sandbox.tasks("- import_role: {name: r}", &[]).exits(1).says("depends on itself");
+    sandbox
+        .tasks("- import_role: {name: r}", &[])
+        .exits(1)
+        .says("depends on itself");
 }
 
 #[test]
 fn files_as_people_save_them_give_the_same_result() {
     let files = [
-        ("ansible.cfg", "[defaults]\ninventory = hosts\nroles_path = mine\n"),
-        ("hosts", "[web]\nlocalhost ansible_connection=local a=é\n[web:vars]\nb=2\n"),
+        (
+            "ansible.cfg",
+            "[defaults]\ninventory = hosts\nroles_path = mine\n",
+        ),
+        (
+            "hosts",
+            "[web]\nlocalhost ansible_connection=local a=é\n[web:vars]\nb=2\n",
+        ),
         ("group_vars/web.yml", "c: |\n  x\n  y\nd: 4\n"),
         ("group_vars/all.yml", ""),
-        ("mine/r/tasks/main.yml", "- debug:\n    msg: \"{{ [a, b, c | length, d] | join('-') }}\"\n"),
-        ("site.yml", "- hosts: web\n  gather_facts: no\n  roles: [r]\n"),
+        (
+            "mine/r/tasks/main.yml",
+            "- debug:\n    msg: \"{{ [a, b, c | length, d] | join('-') }}\"\n",
+        ),
+        (
+            "site.yml",
+            "- hosts: web\n  gather_facts: no\n  roles: [r]\n",
+        ),
     ];
     let savings: [fn(&str) -> String; 4] = [
         str::to_owned,
@@ -258,14 +387,25 @@ fn tags_and_start_at_task_choose_tasks_and_lists_show_them() {
         (&["--skip-tags", "tagged"], "five"),
         (&["--start-at-task", "Tw*"], "two four five"),
     ] {
-        assert_eq!(said(&sandbox.tasks(tasks, flags).ok()), expected, "{flags:?}");
+        assert_eq!(
+            said(&sandbox.tasks(tasks, flags).ok()),
+            expected,
+            "{flags:?}"
+        );
     }
     sandbox
         .tasks(tasks, &["--list-tasks", "-t", "b"])
         .ok()
         .says("    tasks:\n      Two\tTAGS: [b, c]\n      Four\tTAGS: [always]\n");
-    sandbox.tasks(tasks, &["--list-tags"]).ok().says("TASK TAGS: [a, always, b, c]").never_says("PLAY");
-    assert_eq!(sandbox.tasks(tasks, &["--syntax-check"]).ok().stdout, "\nplaybook: site.yml\n");
+    sandbox
+        .tasks(tasks, &["--list-tags"])
+        .ok()
+        .says("TASK TAGS: [a, always, b, c]")
+        .never_says("PLAY");
+    assert_eq!(
+        sandbox.tasks(tasks, &["--syntax-check"]).ok().stdout,
+        "\nplaybook: site.yml\n"
+    );
 }
 
 #[test]
@@ -284,9 +424,18 @@ fn a_job_outlives_its_task_and_a_timeout_ends_one() {
 fn modules_that_are_not_native_run_by_their_conventions() {
     let sandbox = Sandbox::new();
     for (name, text) in [
-        ("library/old.sh", "#!/bin/sh\n. \"$1\"\necho \"{\\\"changed\\\": true, \\\"got\\\": \\\"$word\\\"}\""),
-        ("roles/r/library/wants.sh", "#!/bin/sh\n# WANT_JSON\necho \"{\\\"ansible_facts\\\": $(cat \"$1\")}\""),
-        ("library/needs.py", "from ansible.module_utils.basic import AnsibleModule"),
+        (
+            "library/old.sh",
+            "#!/bin/sh\n. \"$1\"\necho \"{\\\"changed\\\": true, \\\"got\\\": \\\"$word\\\"}\"",
+        ),
+        (
+            "roles/r/library/wants.sh",
+            "#!/bin/sh\n# WANT_JSON\necho \"{\\\"ansible_facts\\\": $(cat \"$1\")}\"",
+        ),
+        (
+            "library/needs.py",
+            "from ansible.module_utils.basic import AnsibleModule",
+        ),
     ] {
         sandbox.write(name, text);
     }
@@ -296,13 +445,26 @@ fn modules_that_are_not_native_run_by_their_conventions() {
 - wants: {colour: red, ansible_connection: ssh}
 - assert: {that: [old is changed, old.got == 'a; touch spilled', colour == 'red', ansible_connection == 'local']}";
     sandbox.tasks(tasks, &["--events", "events"]).ok();
-    assert!(sandbox.read("events").contains("\"external\":true") && !sandbox.path("spilled").exists());
-    sandbox.tasks("- old: {word: a}", &["--check"]).ok().says("skipped=1");
+    assert!(
+        sandbox.read("events").contains("\"external\":true") && !sandbox.path("spilled").exists()
+    );
+    sandbox
+        .tasks("- old: {word: a}", &["--check"])
+        .ok()
+        .says("skipped=1");
     sandbox.tasks("- needs:", &["--syntax-check"]).ok();
-    let ran = Ran::of(sandbox.command(HALER).env("PATH", "/nonexistent").args(["apply", "site.yml"]));
+    let ran = Ran::of(
+        sandbox
+            .command(HALER)
+            .env("PATH", "/nonexistent")
+            .args(["apply", "site.yml"]),
+    );
     // A machine that has Ansible in a standard folder runs the module, which prints nothing.
     assert!(
-        ran.code == 2 && ["install ansible-core", "printed no result"].iter().any(|words| ran.stdout.contains(words)),
+        ran.code == 2
+            && ["install ansible-core", "printed no result"]
+                .iter()
+                .any(|words| ran.stdout.contains(words)),
         "{ran:?}"
     );
 }
@@ -326,7 +488,10 @@ fn root_becomes_another_user_without_sudo() {
         sandbox.tasks(tasks, &[]).ok();
     }
     sandbox
-        .tasks("- {command: id, become: true, become_user: no-such-user}", &[])
+        .tasks(
+            "- {command: id, become: true, become_user: no-such-user}",
+            &[],
+        )
         .exits(2)
         .says("cannot become no-such-user");
 }
@@ -335,9 +500,19 @@ fn root_becomes_another_user_without_sudo() {
 fn a_link_named_ansible_playbook_is_apply() {
     let sandbox = Sandbox::new();
     std::os::unix::fs::symlink(HALER, sandbox.path("ansible-playbook")).unwrap();
-    sandbox.tasks("- debug: msg=linked", &["--step"]).exits(2).says("--step");
+    sandbox
+        .tasks("- debug: msg=linked", &["--step"])
+        .exits(2)
+        .says("--step");
     assert_eq!(
-        said(&Ran::of(sandbox.command(sandbox.path("ansible-playbook").to_str().unwrap()).arg("site.yml")).ok()),
+        said(
+            &Ran::of(
+                sandbox
+                    .command(sandbox.path("ansible-playbook").to_str().unwrap())
+                    .arg("site.yml")
+            )
+            .ok()
+        ),
         "linked"
     );
 }
@@ -349,30 +524,50 @@ fn ansible_cfg_can_ask_for_a_log_and_a_fact_cache() {
         "ansible.cfg",
         "[defaults]\nlog_path = run.log\nfact_caching = jsonfile\nfact_caching_connection = facts\ngathering = smart",
     );
-    let play =
-        "- {hosts: localhost, tasks: [debug: 'msg={{ kept | default(0) }}', set_fact: {kept: 7, cacheable: true}]}";
-    assert_eq!(said(&sandbox.play(play, &[]).ok().says("Gathering Facts")), "0");
-    assert_eq!(said(&sandbox.play(play, &[]).ok().never_says("Gathering Facts")), "7");
+    let play = "- {hosts: localhost, tasks: [debug: 'msg={{ kept | default(0) }}', set_fact: {kept: 7, cacheable: true}]}";
+    assert_eq!(
+        said(&sandbox.play(play, &[]).ok().says("Gathering Facts")),
+        "0"
+    );
+    assert_eq!(
+        said(&sandbox.play(play, &[]).ok().never_says("Gathering Facts")),
+        "7"
+    );
     assert_eq!(said(&sandbox.play(play, &["--flush-cache"]).ok()), "0");
-    assert_eq!(sandbox.read("run.log").matches("n=ansible INFO| PLAY RECAP").count(), 3);
+    assert_eq!(
+        sandbox
+            .read("run.log")
+            .matches("n=ansible INFO| PLAY RECAP")
+            .count(),
+        3
+    );
 }
 
 #[test]
 fn a_play_can_declare_its_arguments() {
     let sandbox = Sandbox::new();
-    sandbox.write("site.meta.yml", "argument_specs: {Deploy: {options: {size: {type: int, required: true}}}}");
+    sandbox.write(
+        "site.meta.yml",
+        "argument_specs: {Deploy: {options: {size: {type: int, required: true}}}}",
+    );
     let play = "- {name: Deploy, hosts: localhost, gather_facts: false, validate_argspec: true}";
     sandbox.play(play, &["-e", "size=3"]).ok();
-    sandbox.play(&play.replace("true", "'{{ omit }}'"), &[]).ok();
-    sandbox.play(play, &["-e", "size=large"]).exits(2).says("unable to convert to int");
+    sandbox
+        .play(&play.replace("true", "'{{ omit }}'"), &[])
+        .ok();
+    sandbox
+        .play(play, &["-e", "size=large"])
+        .exits(2)
+        .says("unable to convert to int");
 }
 
 #[test]
 fn an_error_does_not_quote_the_short_secret_that_it_is_about() {
     let sandbox = Sandbox::new();
-    sandbox
-        .write("pw", "pw")
-        .write("secret.yml", haler::secrets::vault::encrypt(b"s: zqxj", b"pw", None, None).unwrap());
+    sandbox.write("pw", "pw").write(
+        "secret.yml",
+        haler::secrets::vault::encrypt(b"s: zqxj", b"pw", None, None).unwrap(),
+    );
     for task in [
         "include_tasks: '{{ s }}.yml'",
         "include_role: {name: '{{ s }}'}",
@@ -381,7 +576,10 @@ fn an_error_does_not_quote_the_short_secret_that_it_is_about() {
         "action: '{{ s }}'",
     ] {
         sandbox
-            .tasks(&format!("- {task}"), &["-v", "-e", "@secret.yml", "--vault-password-file", "pw"])
+            .tasks(
+                &format!("- {task}"),
+                &["-v", "-e", "@secret.yml", "--vault-password-file", "pw"],
+            )
             .says("[ERROR]")
             .never_says("zqxj");
     }
@@ -392,5 +590,9 @@ fn no_log_in_ansible_cfg_hides_a_tasks_warnings_too() {
     let sandbox = Sandbox::new();
     let tasks = "- debug: {var: hush}";
     sandbox.tasks(tasks, &[]).ok().says("[WARNING]");
-    sandbox.write("ansible.cfg", "[defaults]\nno_log = true").tasks(tasks, &[]).ok().never_says("hush");
+    sandbox
+        .write("ansible.cfg", "[defaults]\nno_log = true")
+        .tasks(tasks, &[])
+        .ok()
+        .never_says("hush");
 }

@@ -76,12 +76,21 @@ fn forms(secret: &str) -> Vec<String> {
 
 /// Each file under `folder` that holds one of the texts.
 fn holders(folder: &Path, texts: &[String]) -> Vec<std::path::PathBuf> {
-    let entries = haler::system::Host::local().walk(folder, Default::default()).unwrap();
+    let entries = haler::system::Host::local()
+        .walk(folder, Default::default())
+        .unwrap();
     let holds = |path: &std::path::PathBuf| {
-        std::fs::read(path)
-            .is_ok_and(|bytes| texts.iter().any(|text| memchr::memmem::find(&bytes, text.as_bytes()).is_some()))
+        std::fs::read(path).is_ok_and(|bytes| {
+            texts
+                .iter()
+                .any(|text| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
+        })
     };
-    entries.iter().map(|entry| folder.join(entry.path())).filter(holds).collect()
+    entries
+        .iter()
+        .map(|entry| folder.join(entry.path()))
+        .filter(holds)
+        .collect()
 }
 
 #[test]
@@ -99,9 +108,21 @@ fn nothing_that_haler_prints_or_stores_holds_a_secret() {
     };
     for (release, secret) in (1..).zip(secrets) {
         fleet
-            .write("origin/group_vars/all/vault.yml", format!("token: {secret}\npin: '22'\n"))
+            .write(
+                "origin/group_vars/all/vault.yml",
+                format!("token: {secret}\npin: '22'\n"),
+            )
             .write("origin/sealed.txt", secret.to_uppercase());
-        fleet.haler(&["vault", "encrypt", "origin/group_vars/all/vault.yml", "origin/sealed.txt", "-r", &key]).ok();
+        fleet
+            .haler(&[
+                "vault",
+                "encrypt",
+                "origin/group_vars/all/vault.yml",
+                "origin/sealed.txt",
+                "-r",
+                &key,
+            ])
+            .ok();
         let plain = format!("release: {release}\nout: {}\n", fleet.path("out").display());
         fleet.commit_in(
             "origin",
@@ -123,14 +144,26 @@ fn nothing_that_haler_prints_or_stores_holds_a_secret() {
             "http://127.0.0.1:1/",
         ];
         let reports = ["html", "json", "xml"].map(|form| format!("--report=told/{release}.{form}"));
-        for flags in [&["--check"][..], &[&reports[0]], &["-v", &reports[1]], &["-vvvv", &reports[2]]] {
+        for flags in [
+            &["--check"][..],
+            &[&reports[0]],
+            &["-v", &reports[1]],
+            &["-vvvv", &reports[2]],
+        ] {
             let ran = run(&mut fleet.pulling(&[&told, flags].concat()));
             if flags != ["--check"] {
-                ran.exits(if release == 1 { 0 } else { 2 }).says("port 22 stays readable");
+                ran.exits(if release == 1 { 0 } else { 2 })
+                    .says("port 22 stays readable");
             }
         }
-        assert_eq!((fleet.out("whole"), fleet.mode("out/whole")), (secret.to_uppercase(), 0o600));
-        fleet.write("out/page", format!("edited by hand, beside {}", secret.to_uppercase()));
+        assert_eq!(
+            (fleet.out("whole"), fleet.mode("out/whole")),
+            (secret.to_uppercase(), 0o600)
+        );
+        fleet.write(
+            "out/page",
+            format!("edited by hand, beside {}", secret.to_uppercase()),
+        );
         for command in [
             &["drift"][..],
             &["drift", "--json"],
@@ -143,14 +176,33 @@ fn nothing_that_haler_prints_or_stores_holds_a_secret() {
         }
     }
     run(&mut fleet.node(&["rollback"]));
-    let leaks: Vec<_> = output.lines().filter(|line| texts.iter().any(|text| line.contains(text))).collect();
+    let leaks: Vec<_> = output
+        .lines()
+        .filter(|line| texts.iter().any(|text| line.contains(text)))
+        .collect();
     assert!(leaks.is_empty(), "{}", leaks.join("\n"));
-    assert_eq!([holders(&fleet.path("told"), &texts), holders(&fleet.path("tmp"), &texts)].concat(), [] as [&Path; 0]);
+    assert_eq!(
+        [
+            holders(&fleet.path("told"), &texts),
+            holders(&fleet.path("tmp"), &texts)
+        ]
+        .concat(),
+        [] as [&Path; 0]
+    );
     // An undo record must hold the old content, and so is as private as the key.
     assert_eq!(fleet.mode("state"), 0o700);
     for path in holders(&fleet.path("state"), &texts) {
-        assert!(path.starts_with(fleet.path("state/journal")), "{}", path.display());
-        assert_eq!(fleet.mode(path.to_str().unwrap()) & 0o077, 0, "{}", path.display());
+        assert!(
+            path.starts_with(fleet.path("state/journal")),
+            "{}",
+            path.display()
+        );
+        assert_eq!(
+            fleet.mode(path.to_str().unwrap()) & 0o077,
+            0,
+            "{}",
+            path.display()
+        );
     }
 }
 
@@ -159,7 +211,15 @@ fn a_path_made_from_a_secret_is_masked_in_diffs_and_in_a_rollback() {
     let fleet = Fleet::new();
     let key = keygen(&fleet, "key");
     fleet.write("origin/group_vars/all/vault.yml", "pin: qzx7\n");
-    fleet.haler(&["vault", "encrypt", "origin/group_vars/all/vault.yml", "-r", &key]).ok();
+    fleet
+        .haler(&[
+            "vault",
+            "encrypt",
+            "origin/group_vars/all/vault.yml",
+            "-r",
+            &key,
+        ])
+        .ok();
     fleet.push(&play(
         "tasks:
 - file: {path: '{{ out }}/{{ pin }}/inner', state: directory}
@@ -167,9 +227,18 @@ fn a_path_made_from_a_secret_is_masked_in_diffs_and_in_a_rollback() {
 - {file: {path: '{{ out }}/unlogged-qzx7', state: touch}, no_log: true}
 - copy: {dest: '{{ out }}/plain', content: '{{ pin }}'}",
     ));
-    fleet.pull(&["--identity", "key", "--diff"]).ok().says("out/********.txt").never_says("qzx7");
+    fleet
+        .pull(&["--identity", "key", "--diff"])
+        .ok()
+        .says("out/********.txt")
+        .never_says("qzx7");
     fleet.write("out/qzx7.txt", "edited");
-    fleet.run(&["rollback"]).exits(3).says("out/plain").says("has been changed since").never_says("qzx7");
+    fleet
+        .run(&["rollback"])
+        .exits(3)
+        .says("out/plain")
+        .says("has been changed since")
+        .never_says("qzx7");
     assert!(!fleet.path("out/qzx7").exists());
 }
 
@@ -177,12 +246,19 @@ fn a_path_made_from_a_secret_is_masked_in_diffs_and_in_a_rollback() {
 fn a_secret_stays_with_a_file_that_other_tasks_copy_or_edit() {
     let sandbox = Sandbox::new();
     let key = keygen(&sandbox, "key");
-    sandbox.write("group_vars/all.yml", "pin: qzx7\n").write("parts/a", "qzx7\n");
-    sandbox.haler(&["vault", "encrypt", "group_vars/all.yml", "-r", &key]).ok();
+    sandbox
+        .write("group_vars/all.yml", "pin: qzx7\n")
+        .write("parts/a", "qzx7\n");
+    sandbox
+        .haler(&["vault", "encrypt", "group_vars/all.yml", "-r", &key])
+        .ok();
     // A crontab of the test's own.
     sandbox.write("table", "#Ansible: first\n* * * * * echo qzx7\n");
     sandbox
-        .write("bin/crontab", "#!/bin/sh\nif [ $1 = -l ]; then /bin/cat ~/table; else /bin/cat >~/table; fi\n")
+        .write(
+            "bin/crontab",
+            "#!/bin/sh\nif [ $1 = -l ]; then /bin/cat ~/table; else /bin/cat >~/table; fi\n",
+        )
         .chmod("bin/crontab", 0o755);
     sandbox.write(
         "site.yml",
@@ -199,9 +275,18 @@ fn a_secret_stays_with_a_file_that_other_tasks_copy_or_edit() {
     );
     for flags in [&["--check"][..], &[]] {
         let mut apply = sandbox.command(HALER);
-        apply.args(["apply", "site.yml", "--identity", "key", "--diff"]).args(flags).env("PATH", sandbox.path("bin"));
-        Ran::of(&mut apply).ok().says("changed=4").never_says("qzx7");
+        apply
+            .args(["apply", "site.yml", "--identity", "key", "--diff"])
+            .args(flags)
+            .env("PATH", sandbox.path("bin"));
+        Ran::of(&mut apply)
+            .ok()
+            .says("changed=4")
+            .never_says("qzx7");
     }
-    assert_eq!((sandbox.mode("copy"), sandbox.mode("whole")), (0o600, 0o600));
+    assert_eq!(
+        (sandbox.mode("copy"), sandbox.mode("whole")),
+        (0o600, 0o600)
+    );
     assert!(sandbox.read("table").contains("echo plain"));
 }

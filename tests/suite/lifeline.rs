@@ -8,20 +8,34 @@ use crate::sandbox::{has_machines, has_program, seeded};
 const SERVE: &str =
     "git daemon --detach --pid-file=/run/server --listen=127.0.0.1 --reuseaddr --export-all --base-path=$PWD
     until git ls-remote git://127.0.0.1/origin >/dev/null 2>&1; do sleep 0.02; done";
-const STOP: &str =
-    "kill $(cat /run/server); while git ls-remote git://127.0.0.1/origin >/dev/null 2>&1; do sleep 0.02; done";
+const STOP: &str = "kill $(cat /run/server); while git ls-remote git://127.0.0.1/origin >/dev/null 2>&1; do sleep 0.02; done";
 
 /// Each cuts the node off in its own way. The second text is what names it.
 const SEVERING: [[&str; 2]; 6] = [
-    ["{name: Tidy, lineinfile: {path: /etc/hosts, search_string: source.test, state: absent}}", "Tidy"],
+    [
+        "{name: Tidy, lineinfile: {path: /etc/hosts, search_string: source.test, state: absent}}",
+        "Tidy",
+    ],
     [
         "{name: Close, iptables: {chain: OUTPUT, protocol: tcp, destination_port: 9418, destination: 127.0.0.2, jump: REJECT}}",
         "Close",
     ],
-    ["shell: sed -i /source.test/d /etc/hosts", "a command or script that changed /etc/hosts"],
-    ["{command: iptables -A OUTPUT -d 127.0.0.2 -j REJECT, changed_when: false}", "the rules of iptables"],
-    ["{name: Configure, lineinfile: {path: /etc/haler/config.yml, line: 'evn: prod'}}", "Configure"],
-    ["{name: Empty, copy: {dest: /etc/haler/password, content: ''}}", "Empty"],
+    [
+        "shell: sed -i /source.test/d /etc/hosts",
+        "a command or script that changed /etc/hosts",
+    ],
+    [
+        "{command: iptables -A OUTPUT -d 127.0.0.2 -j REJECT, changed_when: false}",
+        "the rules of iptables",
+    ],
+    [
+        "{name: Configure, lineinfile: {path: /etc/haler/config.yml, line: 'evn: prod'}}",
+        "Configure",
+    ],
+    [
+        "{name: Empty, copy: {dest: /etc/haler/password, content: ''}}",
+        "Empty",
+    ],
 ];
 
 fn node() -> Option<Machine> {
@@ -39,7 +53,10 @@ fn node() -> Option<Machine> {
 }
 
 fn serve(machine: &Machine) {
-    machine.sh(&SERVE.replace("--listen=127.0.0.1", "--listen=127.0.0.1 --listen=127.0.0.2"));
+    machine.sh(&SERVE.replace(
+        "--listen=127.0.0.1",
+        "--listen=127.0.0.1 --listen=127.0.0.2",
+    ));
 }
 
 fn version(number: usize) -> String {
@@ -61,14 +78,28 @@ fn a_release_that_cuts_the_lifeline_is_undone_named_and_held() {
         ]);
         for _ in 0..2 {
             machine.run(PULL).exits(14).says(suspect);
-            assert_eq!(machine.sh("cat /srv/version /srv/before /srv/after"), "0xx", "{task}");
-            let status = machine.run("haler status --json").says("\"severed\"").says(suspect).never_says("Harmless");
+            assert_eq!(
+                machine.sh("cat /srv/version /srv/before /srv/after"),
+                "0xx",
+                "{task}"
+            );
+            let status = machine
+                .run("haler status --json")
+                .says("\"severed\"")
+                .says(suspect)
+                .never_says("Harmless");
             assert!(status.stdout.contains("\"suspects\""));
-            machine.run("cat /run/metrics").says("haler_lifeline_suspect{").says(suspect);
+            machine
+                .run("cat /run/metrics")
+                .says("haler_lifeline_suspect{")
+                .says(suspect);
         }
         machine.release(&[&version(2)]);
         machine.sh(PULL);
-        assert_eq!(machine.sh("cat /srv/version; grep -c '^haler_lifeline_suspect' /run/metrics || true"), "20\n");
+        assert_eq!(
+            machine.sh("cat /srv/version; grep -c '^haler_lifeline_suspect' /run/metrics || true"),
+            "20\n"
+        );
     }
 }
 
@@ -83,15 +114,23 @@ fn an_outage_is_not_held_against_the_release() {
         &version(1),
         "shell: {cmd: 'kill $(cat /run/server); touch /run/stopped', creates: /run/stopped}",
     ]);
-    let seen =
-        "cat /srv/version /proc/sys/net/ipv4/ip_default_ttl; grep -c other /etc/hosts; iptables -S | grep -c 192.0";
-    machine.run(PULL).ok().says("does not answer, with or without the last changes");
+    let seen = "cat /srv/version /proc/sys/net/ipv4/ip_default_ttl; grep -c other /etc/hosts; iptables -S | grep -c 192.0";
+    machine
+        .run(PULL)
+        .ok()
+        .says("does not answer, with or without the last changes");
     assert_eq!(machine.sh(seen), "170\n1\n1\n");
     machine.run(PULL).exits(10);
     assert_eq!(machine.sh(seen), "170\n1\n1\n");
     serve(&machine);
-    machine.run(PULL).ok().says("changed=0").never_says("Held back");
-    machine.run("haler rollback --release").says("undone: /srv/version");
+    machine
+        .run(PULL)
+        .ok()
+        .says("changed=0")
+        .never_says("Held back");
+    machine
+        .run("haler rollback --release")
+        .says("undone: /srv/version");
 }
 
 #[test]
@@ -105,7 +144,10 @@ fn a_first_pull_only_reports_and_the_check_can_be_turned_off() {
         .says("haler_cut_off{agent=\"default\"} 1");
     machine.sh("echo '127.0.0.2 source.test' >/etc/hosts");
     machine.release(&[SEVERING[0][0], &version(1)]);
-    machine.run(&format!("{PULL} --no-lifeline")).ok().never_says("next pull");
+    machine
+        .run(&format!("{PULL} --no-lifeline"))
+        .ok()
+        .never_says("next pull");
     machine.run(PULL).exits(10);
 }
 
@@ -150,7 +192,14 @@ fn turn() -> impl Strategy<Value = (Release, Accident, bool)> {
         1 => Just(Release::Failing),
         3 => (0..SEVERING.len()).prop_map(Release::Severing),
     ];
-    let accident = prop::sample::select(&[Accident::None, Accident::Kill, Accident::Outage, Accident::LongOutage][..]);
+    let accident = prop::sample::select(
+        &[
+            Accident::None,
+            Accident::Kill,
+            Accident::Outage,
+            Accident::LongOutage,
+        ][..],
+    );
     (release, accident, any::<bool>())
 }
 
@@ -205,11 +254,19 @@ fn a_config_that_keeps_the_next_pull_from_applying_anything_is_undone() {
     ] {
         let Some(machine) = node() else { return };
         machine.sh(PULL);
-        machine
-            .release(&[&format!("{{name: Configure, lineinfile: {{path: /etc/haler/config.yml, line: '{line}'}}}}")]);
+        machine.release(&[&format!(
+            "{{name: Configure, lineinfile: {{path: /etc/haler/config.yml, line: '{line}'}}}}"
+        )]);
         machine.run(PULL).exits(14).says("undid Configure");
-        machine.release(&["lineinfile: {path: /etc/haler/config.yml, line: 'checkout: main'}", &version(2)]);
-        assert_eq!(machine.sh(&format!("{PULL} >&2; haler pull >&2; cat /srv/version")), "2", "{line}");
+        machine.release(&[
+            "lineinfile: {path: /etc/haler/config.yml, line: 'checkout: main'}",
+            &version(2),
+        ]);
+        assert_eq!(
+            machine.sh(&format!("{PULL} >&2; haler pull >&2; cat /srv/version")),
+            "2",
+            "{line}"
+        );
     }
 }
 
@@ -260,7 +317,9 @@ fn a_trial_in_an_outage_loses_no_write_repeats_no_command_and_leaves_services_ru
 fn a_command_that_first_runs_in_a_later_pull_is_taken_back_too() {
     let Some(machine) = node() else { return };
     machine.sh(PULL);
-    machine.release(&["shell: {cmd: 'sed -i /source.test/d /etc/hosts; rm /run/due', removes: /run/due}"]);
+    machine.release(&[
+        "shell: {cmd: 'sed -i /source.test/d /etc/hosts; rm /run/due', removes: /run/due}",
+    ]);
     machine.sh(&format!("{PULL}; touch /run/due"));
     machine.run(PULL).exits(14).says("changed /etc/hosts");
     machine.sh(PULL);

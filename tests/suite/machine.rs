@@ -41,10 +41,27 @@ impl Machine {
         let fleet = Fleet::new();
         fleet.chmod("", 0o755);
         let mut unshare = fleet.command("unshare");
-        unshare.args(["--mount", "--net", "--uts", "--pid", "--fork", "--kill-child", "sh", "-ec", BOOT, HALER]);
-        let mut init = unshare.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        unshare.args([
+            "--mount",
+            "--net",
+            "--uts",
+            "--pid",
+            "--fork",
+            "--kill-child",
+            "sh",
+            "-ec",
+            BOOT,
+            HALER,
+        ]);
+        let mut init = unshare
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut said = String::new();
-        BufReader::new(init.stdout.take().unwrap()).read_line(&mut said).unwrap();
+        BufReader::new(init.stdout.take().unwrap())
+            .read_line(&mut said)
+            .unwrap();
         assert_eq!(said, "ready\n");
         Machine { fleet, init }
     }
@@ -53,12 +70,24 @@ impl Machine {
     pub fn command(&self, script: &str) -> Command {
         let namespaces = format!("/proc/{}/ns", self.init.id());
         let mut command = self.fleet.command("nsenter");
-        for (flag, name) in [("mount", "mnt"), ("net", "net"), ("uts", "uts"), ("pid", "pid_for_children")] {
+        for (flag, name) in [
+            ("mount", "mnt"),
+            ("net", "net"),
+            ("uts", "uts"),
+            ("pid", "pid_for_children"),
+        ] {
             command.arg(format!("--{flag}={namespaces}/{name}"));
         }
+        command.env(
+            "PATH",
+            format!(
+                "{}:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+                self.fleet.path("bin").display()
+            ),
+        );
         command
-            .env("PATH", format!("{}:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", self.fleet.path("bin").display()));
-        command.env("HALER_STATE_DIR", self.fleet.path("state")).env("HALER_URL", &self.fleet.url);
+            .env("HALER_STATE_DIR", self.fleet.path("state"))
+            .env("HALER_URL", &self.fleet.url);
         command.args(["sh", "-ec", &format!("cd \"$HOME\"\n{script}")]);
         command
     }
@@ -78,7 +107,10 @@ impl Machine {
     /// Commits a play of these tasks, each one line of YAML, in which `HOME` stands for the sandbox.
     pub fn release(&self, tasks: &[&str]) {
         let home = self.fleet.root().to_str().unwrap();
-        let tasks: String = tasks.iter().map(|task| format!("\n- {}", task.replace("HOME", home))).collect();
+        let tasks: String = tasks
+            .iter()
+            .map(|task| format!("\n- {}", task.replace("HOME", home)))
+            .collect();
         self.fleet.push(&play(&format!("tasks:\n- ping:{tasks}")));
     }
 }

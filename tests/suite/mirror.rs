@@ -30,7 +30,13 @@ fn nginx(fleet: &Fleet) -> (Nginx, String) {
          ssl_certificate server.pem; ssl_certificate_key server.key; auth_basic mirror; auth_basic_user_file users; }} }}",
         socket.display()
     ));
-    let mut command = fleet.command(haler::system::Host::local().which("nginx").unwrap().to_str().unwrap());
+    let mut command = fleet.command(
+        haler::system::Host::local()
+            .which("nginx")
+            .unwrap()
+            .to_str()
+            .unwrap(),
+    );
     let nginx = Nginx(
         command
             .args(["-e", "nginx.log", "-c", "nginx.conf", "-p"])
@@ -45,7 +51,19 @@ fn nginx(fleet: &Fleet) -> (Nginx, String) {
 }
 
 fn from_mirror(fleet: &Fleet, mirror: &str, flags: &[&str]) -> Ran {
-    fleet.run(&[&["pull", "--mirror", mirror, "-e", &format!("out={}", fleet.path("out").display())], flags].concat())
+    fleet.run(
+        &[
+            &[
+                "pull",
+                "--mirror",
+                mirror,
+                "-e",
+                &format!("out={}", fleet.path("out").display()),
+            ],
+            flags,
+        ]
+        .concat(),
+    )
 }
 
 #[test]
@@ -60,28 +78,69 @@ fn a_node_needs_only_the_mirror_and_trusts_nothing_on_it() {
     fleet.git(&["submodule", "-q", "add", "../words", "words"]);
     requiring(&fleet, &galaxy, "- acme.web", "[]");
     fleet.run(&["lock", "origin"]).ok();
-    sign(&fleet, "v1.0", "{{ lookup(\"file\", \"words/word\") }}", 2024);
-    assert_eq!(fleet.run(&["mirror", "mirror", "-U", "origin"]).ok().stderr, "");
-    fleet.sh("rm -rf origin words galaxy; cd mirror/bin; sha256sum -c *.sha256; cd ..; cp -r . ../sound");
+    sign(
+        &fleet,
+        "v1.0",
+        "{{ lookup(\"file\", \"words/word\") }}",
+        2024,
+    );
+    assert_eq!(
+        fleet.run(&["mirror", "mirror", "-U", "origin"]).ok().stderr,
+        ""
+    );
+    fleet.sh(
+        "rm -rf origin words galaxy; cd mirror/bin; sha256sum -c *.sha256; cd ..; cp -r . ../sound",
+    );
     galaxy.server.set(Mood::Down(usize::MAX));
 
     let (_nginx, url) = nginx(&fleet);
     fleet.write("credentials", "node:mirror-password");
-    let flags = [&SIGNED[..], &["-C", "v1.*", "--credentials-file", "credentials", "--ca-file", "ca.pem"]].concat();
-    from_mirror(&fleet, &url, &flags[..6]).exits(10).says("--ca-file");
+    let flags = [
+        &SIGNED[..],
+        &[
+            "-C",
+            "v1.*",
+            "--credentials-file",
+            "credentials",
+            "--ca-file",
+            "ca.pem",
+        ],
+    ]
+    .concat();
+    from_mirror(&fleet, &url, &flags[..6])
+        .exits(10)
+        .says("--ca-file");
     from_mirror(&fleet, &url, &flags[6..]).exits(10).says("401");
     assert_eq!(from_mirror(&fleet, &url, &flags).ok().stderr, "");
     assert_eq!(fleet.out("version"), "shared");
-    assert!(fleet.path("state/dependencies/installed/roles/acme.web/tasks/main.yml").exists());
+    assert!(
+        fleet
+            .path("state/dependencies/installed/roles/acme.web/tasks/main.yml")
+            .exists()
+    );
     fleet.run(&["drift"]).ok();
 
     for (alteration, complaint) in [
-        ("for bundle in git/*; do echo >> $bundle; done", "has been altered"),
-        ("tar -czf dependencies/*.tar.gz index.json", "not the pinned"),
-        ("sed -i s/v1.0/v1.9/ index.json", "signed under the name v1.0"),
-        ("sed -i 's/\"sha256\": \"../\"sha256\": \"..\\//' index.json", "has been altered"),
+        (
+            "for bundle in git/*; do echo >> $bundle; done",
+            "has been altered",
+        ),
+        (
+            "tar -czf dependencies/*.tar.gz index.json",
+            "not the pinned",
+        ),
+        (
+            "sed -i s/v1.0/v1.9/ index.json",
+            "signed under the name v1.0",
+        ),
+        (
+            "sed -i 's/\"sha256\": \"../\"sha256\": \"..\\//' index.json",
+            "has been altered",
+        ),
     ] {
-        fleet.sh(&format!("rm -rf state mirror out/*; cp -r sound mirror; cd mirror; {alteration}"));
+        fleet.sh(&format!(
+            "rm -rf state mirror out/*; cp -r sound mirror; cd mirror; {alteration}"
+        ));
         from_mirror(&fleet, &url, &flags).exits(11).says(complaint);
         assert_eq!(fleet.out("version"), "", "{alteration}");
     }
@@ -90,7 +149,12 @@ fn a_node_needs_only_the_mirror_and_trusts_nothing_on_it() {
 #[test]
 fn an_update_adds_only_what_is_new_and_git_reads_the_bundles() {
     let fleet = Fleet::new();
-    let update = |flags: &[&str]| fleet.run(&[&["mirror", "mirror", "-U", "origin"], flags].concat()).ok().stdout;
+    let update = |flags: &[&str]| {
+        fleet
+            .run(&[&["mirror", "mirror", "-U", "origin"], flags].concat())
+            .ok()
+            .stdout
+    };
     let added = |output: String| {
         output
             .lines()
@@ -119,5 +183,7 @@ fn an_update_adds_only_what_is_new_and_git_reads_the_bundles() {
         from_mirror(&fleet, "mirror", &["-C", wanted]).ok();
         assert_eq!(fleet.out("version"), version);
     }
-    from_mirror(&fleet, "absent", &[]).exits(10).says("index.json");
+    from_mirror(&fleet, "absent", &[])
+        .exits(10)
+        .says("index.json");
 }

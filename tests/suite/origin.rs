@@ -27,20 +27,26 @@ pub fn play(body: &str) -> String {
 
 /// A play that writes `text` to `out/version`.
 pub fn versioned(text: &str) -> String {
-    play(&format!("tasks:\n- name: Version\n  copy: {{content: '{text}', dest: '{{{{ out }}}}/version'}}"))
+    play(&format!(
+        "tasks:\n- name: Version\n  copy: {{content: '{text}', dest: '{{{{ out }}}}/version'}}"
+    ))
 }
 
 #[track_caller]
 pub fn wait_for(what: &str, mut is_so: impl FnMut() -> bool) {
     let start = Instant::now();
     while !is_so() {
-        assert!(start.elapsed() < Duration::from_secs(120), "never saw: {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(120),
+            "never saw: {what}"
+        );
         std::thread::sleep(Duration::from_millis(5));
     }
 }
 
 pub fn is_running(pid: &str) -> bool {
-    std::fs::read_to_string(format!("/proc/{}/stat", pid.trim())).is_ok_and(|stat| !stat.contains(") Z "))
+    std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()))
+        .is_ok_and(|stat| !stat.contains(") Z "))
 }
 
 impl Fleet {
@@ -49,14 +55,21 @@ impl Fleet {
         let sandbox = Sandbox::new();
         sandbox.write(".gitconfig", "[user]\nname = Release\nemail = release@example.com\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n");
         std::fs::create_dir(sandbox.path("out")).unwrap();
-        let fleet = Fleet { url: sandbox.path("origin").display().to_string(), sandbox };
+        let fleet = Fleet {
+            url: sandbox.path("origin").display().to_string(),
+            sandbox,
+        };
         fleet.git_in(".", &["init", "-q", "origin"]);
         fleet
     }
 
     #[track_caller]
     pub fn git_in(&self, folder: &str, arguments: &[&str]) -> String {
-        Ran::of(self.command("git").args(["-C", folder]).args(arguments)).ok().stdout.trim().into()
+        Ran::of(self.command("git").args(["-C", folder]).args(arguments))
+            .ok()
+            .stdout
+            .trim()
+            .into()
     }
 
     #[track_caller]
@@ -92,7 +105,9 @@ impl Fleet {
     /// haler, with this node's state.
     pub fn node(&self, arguments: &[&str]) -> Command {
         let mut command = self.command(HALER);
-        command.args(arguments).env("HALER_STATE_DIR", self.path("state"));
+        command
+            .args(arguments)
+            .env("HALER_STATE_DIR", self.path("state"));
         command
     }
 
@@ -112,10 +127,18 @@ impl Fleet {
     /// Starts a pull, and waits until a task has written `out/pid`.
     pub fn start(&self, flags: &[&str]) -> Child {
         let _ = std::fs::remove_file(self.path("out/pid"));
-        let mut child = self.pulling(flags).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = self
+            .pulling(flags)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         wait_for("the task's start", || {
             let started = self.out("pid").ends_with('\n');
-            assert!(started || child.try_wait().unwrap().is_none(), "the pull ended early");
+            assert!(
+                started || child.try_wait().unwrap().is_none(),
+                "the pull ended early"
+            );
             started
         });
         child
@@ -133,7 +156,9 @@ impl Fleet {
     /// Runs a line of shell in the sandbox, and gives what it printed.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        Ran::of(self.command("sh").args(["-ec", script])).ok().stdout
+        Ran::of(self.command("sh").args(["-ec", script]))
+            .ok()
+            .stdout
     }
 
     pub fn json(&self, command: &str) -> serde_json::Value {
@@ -159,5 +184,9 @@ pub const WAITING_TASK: &str = "\
 pub fn finish(child: Child) -> Ran {
     let output = child.wait_with_output().unwrap();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ran { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    Ran {
+        code: output.status.code().unwrap_or(-1),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
 }

@@ -53,10 +53,17 @@ impl Sandbox {
     /// Any program, started in the sandbox with a bare environment.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.root()).stdin(Stdio::null()).env_clear();
-        command.env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("HOME", self.root());
+        command
+            .current_dir(self.root())
+            .stdin(Stdio::null())
+            .env_clear();
+        command
+            .env("PATH", std::env::var_os("PATH").unwrap_or_default())
+            .env("HOME", self.root());
         // A pull reads neither this machine's config nor its watched files.
-        command.env("HALER_CONFIG", "/dev/null").env("HALER_WATCH", self.path("watched"));
+        command
+            .env("HALER_CONFIG", "/dev/null")
+            .env("HALER_WATCH", self.path("watched"));
         command
     }
 
@@ -67,11 +74,15 @@ impl Sandbox {
     /// Applies one play without facts to localhost; `tasks` is its YAML list of tasks.
     pub fn tasks(&self, tasks: &str, flags: &[&str]) -> Ran {
         let tasks: String = tasks.lines().map(|line| format!("  {line}\n")).collect();
-        self.play(&format!("- hosts: localhost\n  gather_facts: false\n  tasks:\n{tasks}"), flags)
+        self.play(
+            &format!("- hosts: localhost\n  gather_facts: false\n  tasks:\n{tasks}"),
+            flags,
+        )
     }
 
     pub fn play(&self, playbook: &str, flags: &[&str]) -> Ran {
-        self.write("site.yml", playbook).haler(&[&["apply", "site.yml"], flags].concat())
+        self.write("site.yml", playbook)
+            .haler(&[&["apply", "site.yml"], flags].concat())
     }
 }
 
@@ -79,7 +90,11 @@ impl Ran {
     pub fn of(command: &mut Command) -> Ran {
         let output = command.output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ran { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Ran {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 
     /// Standard output, then standard error.
@@ -100,13 +115,21 @@ impl Ran {
 
     #[track_caller]
     pub fn says(self, text: &str) -> Ran {
-        assert!(self.output().contains(text), "expected {text:?} in:\n{}", self.output());
+        assert!(
+            self.output().contains(text),
+            "expected {text:?} in:\n{}",
+            self.output()
+        );
         self
     }
 
     #[track_caller]
     pub fn never_says(self, text: &str) -> Ran {
-        assert!(!self.output().contains(text), "did not expect {text:?} in:\n{}", self.output());
+        assert!(
+            !self.output().contains(text),
+            "did not expect {text:?} in:\n{}",
+            self.output()
+        );
         self
     }
 }
@@ -114,16 +137,30 @@ impl Ran {
 /// Property tests run the same cases each time, and write no files.
 pub fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }
 
 /// A test that needs something which this machine lacks is skipped, except in CI.
 fn has(what: &str, is_there: bool) -> bool {
-    assert!(is_there || std::env::var_os("CI").is_none_or(|set| set != "true"), "this test needs {what}");
+    assert!(
+        is_there || std::env::var_os("CI").is_none_or(|set| set != "true"),
+        "this test needs {what}"
+    );
     if !is_there {
         // The harness hides what `eprintln!` writes in a test that passes.
-        let line = format!("skipped: {} needs {what}\n", std::thread::current().name().unwrap_or("a test"));
-        #[expect(clippy::disallowed_methods, reason = "this is the test program's own output")]
+        let line = format!(
+            "skipped: {} needs {what}\n",
+            std::thread::current().name().unwrap_or("a test")
+        );
+        #[expect(
+            clippy::disallowed_methods,
+            reason = "this is the test program's own output"
+        )]
         let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
     }
     is_there
@@ -137,7 +174,10 @@ pub fn has_program(name: &str) -> bool {
 pub fn has_virtual_environments() -> bool {
     has(
         "python3-venv",
-        Command::new("python3").args(["-c", "import ensurepip"]).output().is_ok_and(|ran| ran.status.success()),
+        Command::new("python3")
+            .args(["-c", "import ensurepip"])
+            .output()
+            .is_ok_and(|ran| ran.status.success()),
     )
 }
 
@@ -145,7 +185,10 @@ pub fn has_virtual_environments() -> bool {
 pub fn has_namespaces() -> bool {
     has(
         "mount namespaces",
-        Command::new("unshare").args(["-rm", "true"]).output().is_ok_and(|ran| ran.status.success()),
+        Command::new("unshare")
+            .args(["-rm", "true"])
+            .output()
+            .is_ok_and(|ran| ran.status.success()),
     )
 }
 

@@ -39,25 +39,38 @@ pub struct Request {
 
 impl Request {
     pub fn read(stream: &mut impl BufRead) -> Option<Request> {
-        let mut line = || Some(stream.by_ref().lines().next()?.ok()?).filter(|line| !line.is_empty());
+        let mut line =
+            || Some(stream.by_ref().lines().next()?.ok()?).filter(|line| !line.is_empty());
         let first = line()?;
-        let headers = std::iter::from_fn(line)
-            .filter_map(|line| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.into())));
+        let headers = std::iter::from_fn(line).filter_map(|line| {
+            line.split_once(": ")
+                .map(|(name, value)| (name.to_lowercase(), value.into()))
+        });
         let mut words = first.split(' ').map(String::from);
-        let mut request =
-            Request { method: words.next()?, target: words.next()?, headers: headers.collect(), body: Vec::new() };
+        let mut request = Request {
+            method: words.next()?,
+            target: words.next()?,
+            headers: headers.collect(),
+            body: Vec::new(),
+        };
         let length = request.header("content-length").parse().unwrap_or(0);
         stream.take(length).read_to_end(&mut request.body).ok()?;
         Some(request)
     }
 
     pub fn header(&self, name: &str) -> &str {
-        self.headers.iter().find(|(known, _)| known == name).map_or("", |(_, value)| value)
+        self.headers
+            .iter()
+            .find(|(known, _)| known == name)
+            .map_or("", |(_, value)| value)
     }
 }
 
 pub fn respond(stream: &mut impl Write, status: &str, headers: &str, body: &[u8]) {
-    let head = format!("HTTP/1.1 {status}\r\n{headers}Content-Length: {}\r\n\r\n", body.len());
+    let head = format!(
+        "HTTP/1.1 {status}\r\n{headers}Content-Length: {}\r\n\r\n",
+        body.len()
+    );
     let _ = stream.write_all(&[head.as_bytes(), body].concat());
 }
 
@@ -68,18 +81,33 @@ pub fn make_certificates(sandbox: &Sandbox) {
         "-subj /CN=authority -keyout ca.key -out ca.pem",
         "-subj /CN=server -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1,DNS:git.example.com -addext basicConstraints=CA:FALSE",
     ] {
-        Ran::of(sandbox.command("openssl").args(request.split(' ')).args(rest.split(' '))).ok();
+        Ran::of(
+            sandbox
+                .command("openssl")
+                .args(request.split(' '))
+                .args(rest.split(' ')),
+        )
+        .ok();
     }
 }
 
 pub fn make_ssh_key(sandbox: &Sandbox, name: &str, kind: &str) {
     let _ = std::fs::remove_file(sandbox.path(name));
-    Ran::of(sandbox.command("ssh-keygen").args(["-q", "-t", kind, "-N", "", "-C", "test", "-f", name])).ok();
+    Ran::of(
+        sandbox
+            .command("ssh-keygen")
+            .args(["-q", "-t", kind, "-N", "", "-C", "test", "-f", name]),
+    )
+    .ok();
 }
 
 fn hand_over(mut command: Command, stream: TcpStream) {
     let output = OwnedFd::from(stream.try_clone().unwrap());
-    let _ = command.stdin(OwnedFd::from(stream)).stdout(output).stderr(Stdio::null()).status();
+    let _ = command
+        .stdin(OwnedFd::from(stream))
+        .stdout(output)
+        .stderr(Stdio::null())
+        .status();
 }
 
 /// Carries bytes both ways until the client has finished.
@@ -87,8 +115,16 @@ pub fn relay(client: &TcpStream, far: &impl AsFd) {
     // Any stream socket reads, writes and shuts down as this one does.
     let far = TcpStream::from(far.as_fd().try_clone_to_owned().unwrap());
     std::thread::scope(|threads| {
-        threads.spawn(|| (std::io::copy(&mut &far, &mut &*client), client.shutdown(Shutdown::Both)));
-        let _ = (std::io::copy(&mut &*client, &mut &far), far.shutdown(Shutdown::Both));
+        threads.spawn(|| {
+            (
+                std::io::copy(&mut &far, &mut &*client),
+                client.shutdown(Shutdown::Both),
+            )
+        });
+        let _ = (
+            std::io::copy(&mut &*client, &mut &far),
+            far.shutdown(Shutdown::Both),
+        );
     });
 }
 
@@ -96,7 +132,11 @@ impl Server {
     pub fn start(serve: impl Fn(TcpStream) + Send + Sync + 'static) -> Server {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
-        let server = Server { port, mood: Arc::new(Mutex::new(Mood::Up)), connections: Arc::default() };
+        let server = Server {
+            port,
+            mood: Arc::new(Mutex::new(Mood::Up)),
+            connections: Arc::default(),
+        };
         let mood = server.mood.clone();
         let connections = server.connections.clone();
         let serve = Arc::new(serve);
@@ -107,7 +147,9 @@ impl Server {
                 let serve = serve.clone();
                 match *mood {
                     Mood::Down(left @ 1..) => *mood = Mood::Down(left - 1),
-                    Mood::Silent => drop(std::thread::spawn(move || std::io::copy(&mut stream, &mut std::io::sink()))),
+                    Mood::Silent => drop(std::thread::spawn(move || {
+                        std::io::copy(&mut stream, &mut std::io::sink())
+                    })),
                     Mood::Dripping => drop(std::thread::spawn(move || {
                         while stream.write_all(b"f").is_ok() {
                             std::thread::sleep(Duration::from_millis(20));
@@ -134,7 +176,14 @@ impl Server {
         let root = fleet.root().to_owned();
         let server = Server::start(move |stream| {
             let mut daemon = Command::new("git");
-            daemon.args(["daemon", "--inetd", "--export-all", "--log-destination=none"]).env("HOME", &root);
+            daemon
+                .args([
+                    "daemon",
+                    "--inetd",
+                    "--export-all",
+                    "--log-destination=none",
+                ])
+                .env("HOME", &root);
             daemon.arg(format!("--base-path={}", root.display()));
             hand_over(daemon, stream);
         });
@@ -146,34 +195,59 @@ impl Server {
     pub fn https(fleet: &mut Fleet, login: &str) -> Server {
         make_certificates(fleet);
         let mut tls = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls()).unwrap();
-        tls.set_private_key_file(fleet.path("server.key"), SslFiletype::PEM).unwrap();
-        tls.set_certificate_chain_file(fleet.path("server.pem")).unwrap();
+        tls.set_private_key_file(fleet.path("server.key"), SslFiletype::PEM)
+            .unwrap();
+        tls.set_certificate_chain_file(fleet.path("server.pem"))
+            .unwrap();
         let tls = tls.build();
         let root = fleet.root().to_owned();
         let expected = format!("Basic {}", BASE64_STANDARD.encode(login));
         let server = Server::start(move |stream| {
-            let Ok(mut stream) = tls.accept(stream).map(BufReader::new) else { return };
+            let Ok(mut stream) = tls.accept(stream).map(BufReader::new) else {
+                return;
+            };
             while let Some(request) = Request::read(&mut stream) {
                 if request.header("authorization") != expected {
-                    respond(stream.get_mut(), "401 Unauthorized", "WWW-Authenticate: Basic realm=\"git\"\r\n", b"");
+                    respond(
+                        stream.get_mut(),
+                        "401 Unauthorized",
+                        "WWW-Authenticate: Basic realm=\"git\"\r\n",
+                        b"",
+                    );
                     continue;
                 }
-                let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
+                let (path, query) = request
+                    .target
+                    .split_once('?')
+                    .unwrap_or((&request.target, ""));
                 let mut backend = Command::new("git");
                 backend
                     .arg("http-backend")
                     .env("GIT_PROJECT_ROOT", &root)
                     .env("GIT_HTTP_EXPORT_ALL", "1")
                     .env("HOME", &root);
-                backend.env("PATH_INFO", path).env("QUERY_STRING", query).env("REQUEST_METHOD", &request.method);
+                backend
+                    .env("PATH_INFO", path)
+                    .env("QUERY_STRING", query)
+                    .env("REQUEST_METHOD", &request.method);
                 backend.env("CONTENT_TYPE", request.header("content-type"));
-                let mut backend =
-                    backend.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+                let mut backend = backend
+                    .stdin(Stdio::piped())
+                    .stdout(Stdio::piped())
+                    .stderr(Stdio::null())
+                    .spawn()
+                    .unwrap();
                 let _ = backend.stdin.take().unwrap().write_all(&request.body);
                 let reply = backend.wait_with_output().unwrap().stdout;
-                let end = reply.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap();
+                let end = reply
+                    .windows(4)
+                    .position(|bytes| bytes == b"\r\n\r\n")
+                    .unwrap();
                 let headers = String::from_utf8_lossy(&reply[..end + 2]);
-                let status = headers.lines().find_map(|line| line.strip_prefix("Status: ")).unwrap_or("200 OK");
+                let status = headers
+                    .lines()
+                    .find_map(|line| line.strip_prefix("Status: "))
+                    .unwrap_or("200 OK");
                 respond(stream.get_mut(), status, &headers, &reply[end + 4..]);
             }
         });
@@ -194,14 +268,27 @@ impl Server {
         let config = fleet.write("sshd_config", settings).path("sshd_config");
         let server = Server::start(move |stream| {
             // As root it needs a folder under /run, which it gets in a namespace of its own.
-            let mut sshd = Command::new(if nix::unistd::geteuid().is_root() { "unshare" } else { "env" });
+            let mut sshd = Command::new(if nix::unistd::geteuid().is_root() {
+                "unshare"
+            } else {
+                "env"
+            });
             if nix::unistd::geteuid().is_root() {
-                sshd.args(["-m", "sh", "-c", "mount -t tmpfs none /run && mkdir /run/sshd && exec \"$@\"", "sh"]);
+                sshd.args([
+                    "-m",
+                    "sh",
+                    "-c",
+                    "mount -t tmpfs none /run && mkdir /run/sshd && exec \"$@\"",
+                    "sh",
+                ]);
             }
             sshd.args(["/usr/sbin/sshd", "-i", "-e", "-f"]).arg(&config);
             hand_over(sshd, stream);
         });
-        let user = nix::unistd::User::from_uid(nix::unistd::geteuid()).unwrap().unwrap().name;
+        let user = nix::unistd::User::from_uid(nix::unistd::geteuid())
+            .unwrap()
+            .unwrap()
+            .name;
         fleet.url = format!("ssh://{user}@127.0.0.1:{}{root}/origin", server.port);
         server
     }

@@ -16,7 +16,12 @@ fn on_good_release() -> Fleet {
 fn falls_back(fleet: &Fleet, flags: &[&str]) -> Ran {
     fleet.write("out/version", "drifted");
     let ran = fleet.pull(flags);
-    assert_eq!((fleet.out("version").as_str(), ran.code != 0), ("good", true), "{}", ran.output());
+    assert_eq!(
+        (fleet.out("version").as_str(), ran.code != 0),
+        ("good", true),
+        "{}",
+        ran.output()
+    );
     assert_eq!(fleet.json("status")["stale"], true);
     ran
 }
@@ -45,14 +50,21 @@ fn any_failure_before_the_first_task_falls_back() {
 #[test]
 fn a_crash_or_a_hang_in_loading_falls_back() {
     let inventory = |fleet: &Fleet, script: &str| {
-        fleet.write("origin/hosts", format!("#!/bin/sh\n{script}\n")).chmod("origin/hosts", 0o755);
-        fleet.commit_in("origin", &[("ansible.cfg", "[defaults]\ninventory = hosts\n")]);
+        fleet
+            .write("origin/hosts", format!("#!/bin/sh\n{script}\n"))
+            .chmod("origin/hosts", 0o755);
+        fleet.commit_in(
+            "origin",
+            &[("ansible.cfg", "[defaults]\ninventory = hosts\n")],
+        );
     };
     let fleet = on_good_release();
     inventory(&fleet, "kill -ABRT $PPID; sleep 5");
     falls_back(&fleet, &[]).exits(4).says("haler crashed on it");
     inventory(&fleet, "sleep 60");
-    falls_back(&fleet, &["--deadline", "4s"]).exits(4).says("not done after 2s");
+    falls_back(&fleet, &["--deadline", "4s"])
+        .exits(4)
+        .says("not done after 2s");
     assert!(!fleet.outcomes().contains(&"killed".into()));
     inventory(&fleet, "kill -KILL $PPID");
     fleet.pull(&[]).exits(-1);
@@ -88,21 +100,40 @@ fn a_name_that_is_a_tag_and_a_branch_is_never_guessed() {
         assert_eq!(fleet.out("version"), version, "{name}");
     }
     fleet.remove("state");
-    fleet.pull(&["-C", "stable"]).exits(10).says("--checkout refs/heads/stable");
+    fleet
+        .pull(&["-C", "stable"])
+        .exits(10)
+        .says("--checkout refs/heads/stable");
 }
 
 #[test]
 fn a_broken_config_gives_way_to_the_last_that_worked() {
     let fleet = Fleet::new();
     fleet.push(&versioned("1"));
-    let good = serde_json::json!({"url": fleet.url, "extra_vars": {"out": fleet.path("out")}}).to_string();
-    let pull = || Ran::of(fleet.node(&["pull"]).env("HALER_CONFIG", fleet.path("config.yml")));
+    let good =
+        serde_json::json!({"url": fleet.url, "extra_vars": {"out": fleet.path("out")}}).to_string();
+    let pull = || {
+        Ran::of(
+            fleet
+                .node(&["pull"])
+                .env("HALER_CONFIG", fleet.path("config.yml")),
+        )
+    };
     fleet.write("config.yml", &good);
     pull().ok();
-    for (index, broken) in ["evn: prod", "deadline: soon", "env: \"prod", ""].into_iter().enumerate() {
+    for (index, broken) in ["evn: prod", "deadline: soon", "env: \"prod", ""]
+        .into_iter()
+        .enumerate()
+    {
         fleet.write("config.yml", broken);
         fleet.push(&versioned(&format!("fix {index}")));
-        assert!(pull().exits(2).stderr.contains("using the last config that worked"), "{broken}");
+        assert!(
+            pull()
+                .exits(2)
+                .stderr
+                .contains("using the last config that worked"),
+            "{broken}"
+        );
         assert_eq!(fleet.out("version"), format!("fix {index}"));
     }
     fleet.write("config.yml", &good);
@@ -112,16 +143,29 @@ fn a_broken_config_gives_way_to_the_last_that_worked() {
 #[test]
 fn only_the_plays_of_the_node_need_their_secrets() {
     let fleet = Fleet::new();
-    let sealed = haler::secrets::vault::encrypt(b"db_password: made-up", b"db", None, None).unwrap();
-    let plays = format!("- {{hosts: db, roles: [db]}}\n- {{hosts: db, vars_files: [db.yml]}}\n{}", versioned("web"));
+    let sealed =
+        haler::secrets::vault::encrypt(b"db_password: made-up", b"db", None, None).unwrap();
+    let plays = format!(
+        "- {{hosts: db, roles: [db]}}\n- {{hosts: db, vars_files: [db.yml]}}\n{}",
+        versioned("web")
+    );
     fleet.commit_in(
         "origin",
-        &[("roles/db/vars/main.yml", &sealed), ("db.yml", &sealed), ("local.yml", &format!("{plays}# web\n"))],
+        &[
+            ("roles/db/vars/main.yml", &sealed),
+            ("db.yml", &sealed),
+            ("local.yml", &format!("{plays}# web\n")),
+        ],
     );
     fleet.write("password", "web").chmod("password", 0o600);
-    fleet.pull(&["--node-type", "db", "--vault-password-file", "password"]).exits(4).says("roles/db/vars/main.yml");
+    fleet
+        .pull(&["--node-type", "db", "--vault-password-file", "password"])
+        .exits(4)
+        .says("roles/db/vars/main.yml");
     assert_eq!(fleet.out("version"), "");
-    fleet.pull(&["--node-type", "web", "--vault-password-file", "password"]).ok();
+    fleet
+        .pull(&["--node-type", "web", "--vault-password-file", "password"])
+        .ok();
     assert_eq!(fleet.out("version"), "web");
 }
 
@@ -129,7 +173,10 @@ fn only_the_plays_of_the_node_need_their_secrets() {
 fn what_a_run_stores_in_the_checkout_lasts() {
     let fleet = Fleet::new();
     let tasks = "tasks:\n- copy: {dest: '{{ out }}/password', content: \"{{ lookup('password', 'credentials/db') }}\"}";
-    fleet.commit_in("origin", &[("local.yml", &play(tasks)), ("credentials/README", "")]);
+    fleet.commit_in(
+        "origin",
+        &[("local.yml", &play(tasks)), ("credentials/README", "")],
+    );
     fleet.pull(&[]).ok();
     fleet.write("state/checkout/stray", "");
     fleet.git(&["rm", "-q", "credentials/README"]);
@@ -198,7 +245,13 @@ fn a_stuck_read_ends_with_its_timeout_or_is_named_at_the_deadline() {
     fleet.push(&play(stuck));
     fleet.pull(&["--deadline", "2s"]).exits(13);
     let status = fleet.json("status");
-    assert_eq!((&status["exit_code"], status["message"].as_str().unwrap().contains("'Stuck'")), (&13.into(), true));
+    assert_eq!(
+        (
+            &status["exit_code"],
+            status["message"].as_str().unwrap().contains("'Stuck'")
+        ),
+        (&13.into(), true)
+    );
     fleet.push(&versioned("next"));
     fleet.pull(&[]).ok();
     assert_eq!(fleet.outcomes(), ["failed", "interrupted", "converged"]);
@@ -225,7 +278,9 @@ fn a_damaged_pause_or_hold_fails_safe() {
 fn haler_starts_in_128_megabytes_of_address_space() {
     let fleet = Fleet::new();
     fleet.push(&versioned("{{ 6 * 7 }}"));
-    fleet.sh(&format!("ulimit -v 131072; {HALER} pull -U origin --state-dir state -e out=$PWD/out"));
+    fleet.sh(&format!(
+        "ulimit -v 131072; {HALER} pull -U origin --state-dir state -e out=$PWD/out"
+    ));
     assert_eq!(fleet.out("version"), "42");
 }
 
@@ -236,12 +291,24 @@ fn nothing_passes_for_a_success_that_is_none() {
     fleet.pull(&["--check"]).ok();
     assert_eq!(fleet.json("status")["outcome"], "checked");
     assert!(fleet.pull(&["--node-type", "web"]).ok().stderr.is_empty());
-    assert!(fleet.pull(&["--node-type", "wbe"]).ok().stderr.contains("names the node type 'wbe'"));
+    assert!(
+        fleet
+            .pull(&["--node-type", "wbe"])
+            .ok()
+            .stderr
+            .contains("names the node type 'wbe'")
+    );
     fleet.run(&["status"]).ok().says("'wbe'");
     fleet.push(&play("tasks: [{name: Doomed, fail: }]"));
     let stderr = fleet.pull(&[]).exits(2).stderr;
-    assert!(stderr.lines().count() == 1 && stderr.contains("Doomed"), "{stderr}");
-    fleet.haler(&["install", "--root", "image", "-U", &fleet.url, "--check"]).ok().says("Would install");
+    assert!(
+        stderr.lines().count() == 1 && stderr.contains("Doomed"),
+        "{stderr}"
+    );
+    fleet
+        .haler(&["install", "--root", "image", "-U", &fleet.url, "--check"])
+        .ok()
+        .says("Would install");
     assert!(!fleet.path("image").exists());
 }
 
@@ -251,8 +318,15 @@ fn meeting_the_lock_does_not_replace_the_last_result() {
     fleet.write("out/wait", "");
     fleet.push(&play(&format!("tasks:\n{WAITING_TASK}")));
     let run = fleet.start(&[]);
-    let second = fleet.pulling(&["--metrics-file", "metrics"]).stderr(Stdio::null()).status().unwrap();
-    assert_eq!((second.code(), &fleet.json("status")["outcome"]), (Some(12), &"converged".into()));
+    let second = fleet
+        .pulling(&["--metrics-file", "metrics"])
+        .stderr(Stdio::null())
+        .status()
+        .unwrap();
+    assert_eq!(
+        (second.code(), &fleet.json("status")["outcome"]),
+        (Some(12), &"converged".into())
+    );
     assert!(!fleet.path("metrics").exists());
     fleet.remove("out/wait");
     finish(run).ok();
@@ -267,6 +341,9 @@ fn a_file_that_a_task_left_in_the_checkout_does_not_keep_later_commits_from_load
     ));
     fleet.pull(&[]).ok();
     fleet.push(&versioned("mended"));
-    fleet.pull(&[]).ok().says("haler-rescued/group_vars/all/made.yml");
+    fleet
+        .pull(&[])
+        .ok()
+        .says("haler-rescued/group_vars/all/made.yml");
     assert_eq!(fleet.out("version"), "mended");
 }

@@ -39,7 +39,12 @@ impl Scope for Variables {
         vec!["localhost".into()]
     }
     fn host(&self, name: &str) -> Option<Box<dyn Scope + '_>> {
-        (name == "localhost").then(|| Box::new(Variables { map: self.map.clone(), ..Variables::new("") }) as _)
+        (name == "localhost").then(|| {
+            Box::new(Variables {
+                map: self.map.clone(),
+                ..Variables::new("")
+            }) as _
+        })
     }
     fn search_path(&self) -> Vec<PathBuf> {
         vec![self.sandbox.root().into()]
@@ -55,8 +60,16 @@ impl Scope for Variables {
 impl Variables {
     fn new(more: &str) -> Variables {
         let text = [VARIABLES, more].concat();
-        let map = yaml::Loader::new(text.as_bytes(), SourceFile::NONE, true).single().unwrap().into_map().unwrap();
-        Variables { map, keyring: Keyring::default(), sandbox: Sandbox::new() }
+        let map = yaml::Loader::new(text.as_bytes(), SourceFile::NONE, true)
+            .single()
+            .unwrap()
+            .into_map()
+            .unwrap();
+        Variables {
+            map,
+            keyring: Keyring::default(),
+            sandbox: Sandbox::new(),
+        }
     }
 
     fn with(mut self, name: &str, value: Value) -> Variables {
@@ -75,17 +88,27 @@ impl Variables {
 
 /// The engine has a big stack, and so must a test that goes deep.
 fn on_big_stack(test: impl FnOnce() + Send + 'static) {
-    std::thread::Builder::new().stack_size(256 << 20).spawn(test).unwrap().join().unwrap();
+    std::thread::Builder::new()
+        .stack_size(256 << 20)
+        .spawn(test)
+        .unwrap()
+        .join()
+        .unwrap();
 }
 
 #[test]
 fn templates_give_what_ansible_gave() {
     let scope = Variables::new("");
     let mut wrong = Vec::new();
-    for line in include_str!("../data/templates.tsv").lines().filter(|line| !line.starts_with('#')) {
+    for line in include_str!("../data/templates.tsv")
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+    {
         let (template, expected) = line.split_once('\t').unwrap();
         let result = scope.render(&template.replace('␤', "\n"));
-        let got = result.as_ref().map_or("fails".into(), |value| json::Style::default().write(value));
+        let got = result
+            .as_ref()
+            .map_or("fails".into(), |value| json::Style::default().write(value));
         if got != expected {
             wrong.push(format!(
                 "{template}\n  expected {expected}\n  got      {got} {:?}",
@@ -98,9 +121,12 @@ fn templates_give_what_ansible_gave() {
 
 #[test]
 fn data_is_never_evaluated() {
-    let scope =
-        Variables::new("alias: '{{ fact }}'\nnested: {inner: ['{{ fact }}']}").with("fact", "{{ 6 * 7 }}".into());
-    scope.sandbox.write("data.txt", "{{ 6 * 7 }}").write("page.j2", "{{ fact }}");
+    let scope = Variables::new("alias: '{{ fact }}'\nnested: {inner: ['{{ fact }}']}")
+        .with("fact", "{{ 6 * 7 }}".into());
+    scope
+        .sandbox
+        .write("data.txt", "{{ 6 * 7 }}")
+        .write("page.j2", "{{ fact }}");
     for path in [
         "fact",
         "alias",
@@ -118,7 +144,11 @@ fn data_is_never_evaluated() {
         "'{{ 6 * 7 }}'",
     ] {
         let once = scope.render(&format!("{{{{ {path} }}}}")).unwrap();
-        assert_eq!(Templar::new(&scope).resolve(&once).unwrap().text(), "{{ 6 * 7 }}", "{path}");
+        assert_eq!(
+            Templar::new(&scope).resolve(&once).unwrap().text(),
+            "{{ 6 * 7 }}",
+            "{path}"
+        );
     }
 }
 
@@ -127,7 +157,10 @@ fn a_condition_takes_no_code_from_data() {
     let scope = Variables::new("").with("fact", "1 == 1".into());
     let condition = |text: &str| Templar::new(&scope).condition(&Value::from(text).trusted());
     for text in ["{{ fact }}", "{{ fact }} and true", "true and {{ fact }}"] {
-        assert!(condition(text).unwrap_err().message.contains("untrusted"), "{text}");
+        assert!(
+            condition(text).unwrap_err().message.contains("untrusted"),
+            "{text}"
+        );
     }
     assert!(!condition("{{ cond }}").unwrap());
     assert!(condition("{{ l | length }} == 3").unwrap());
@@ -161,8 +194,13 @@ fn a_secret_spreads_to_all_that_is_made_from_it_and_no_further() {
     ] {
         assert!(!scope.render(template).unwrap().is_secret(), "{template}");
     }
-    let accounts = scope.render("{{ accounts | selectattr('name', 'eq', 'al') | list }}").unwrap();
-    assert_eq!(accounts.masked().repr(), "[{'name': 'al', 'password': '********'}]");
+    let accounts = scope
+        .render("{{ accounts | selectattr('name', 'eq', 'al') | list }}")
+        .unwrap();
+    assert_eq!(
+        accounts.masked().repr(),
+        "[{'name': 'al', 'password': '********'}]"
+    );
 }
 
 #[test]
@@ -184,9 +222,15 @@ fn an_error_never_quotes_a_secret() {
         "nope | mandatory(token)",
         "undef(token)",
     ] {
-        let error = scope.render(&format!("{{{{ {expression} }}}}")).unwrap_err();
-        let shown = haler::report::describe(&error) + &error.fields.values().collect::<Value>().masked().repr();
-        assert!(!shown.to_lowercase().contains("hunter"), "{expression}: {shown}");
+        let error = scope
+            .render(&format!("{{{{ {expression} }}}}"))
+            .unwrap_err();
+        let shown = haler::report::describe(&error)
+            + &error.fields.values().collect::<Value>().masked().repr();
+        assert!(
+            !shown.to_lowercase().contains("hunter"),
+            "{expression}: {shown}"
+        );
     }
 }
 
@@ -194,11 +238,20 @@ fn an_error_never_quotes_a_secret() {
 fn runaway_templates_are_refused() {
     on_big_stack(|| {
         let scope = Variables::new("ping: '{{ pong }}'\npong: ['{{ ping }}', '{{ ping }}']");
-        scope.sandbox.write("self.j2", "{% include 'self.j2' %}").write("circle.j2", "{% extends 'circle.j2' %}");
+        scope
+            .sandbox
+            .write("self.j2", "{% include 'self.j2' %}")
+            .write("circle.j2", "{% extends 'circle.j2' %}");
         for (template, complaint) in [
             ("{{ ping }}", "levels deep"),
-            ("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "Recursive loop"),
-            ("{% set r = [] %}{% set _ = r.append(r) %}{{ r }}", "holds itself"),
+            (
+                "{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}",
+                "Recursive loop",
+            ),
+            (
+                "{% set r = [] %}{% set _ = r.append(r) %}{{ r }}",
+                "holds itself",
+            ),
             ("{{ lookup('template', 'self.j2') }}", "Recursive loop"),
             ("{{ lookup('template', 'circle.j2') }}", "circle"),
             ("{{ 'x' * 10 ** 12 }}", "more than 64 MB"),
@@ -207,7 +260,10 @@ fn runaway_templates_are_refused() {
                 "more than 256 MB",
             ),
             ("{{ range(10 ** 12) }}", "more than 1000000 items"),
-            ("{{ range(99) | product(repeat=9) }}", "more than 1000000 items"),
+            (
+                "{{ range(99) | product(repeat=9) }}",
+                "more than 1000000 items",
+            ),
         ] {
             let error = scope.render(template).unwrap_err().to_string();
             assert!(error.contains(complaint), "{template}: {error}");
@@ -218,10 +274,16 @@ fn runaway_templates_are_refused() {
 #[test]
 fn files_include_import_and_extend() {
     let scope = Variables::new("");
-    scope.sandbox.write("base.j2", "<{% block a %}A{% endblock %}|{% block b %}B{% endblock %}>\n");
+    scope.sandbox.write(
+        "base.j2",
+        "<{% block a %}A{% endblock %}|{% block b %}B{% endblock %}>\n",
+    );
     scope
         .sandbox
-        .write("templates/lib.j2", "{% macro twice(x) %}{{ x }}{{ x }}{% endmacro %}")
+        .write(
+            "templates/lib.j2",
+            "{% macro twice(x) %}{{ x }}{{ x }}{% endmacro %}",
+        )
         .write("row.j2", "[{{ i }}]");
     scope.sandbox.write(
         "page.j2",
@@ -235,13 +297,19 @@ fn files_include_import_and_extend() {
 fn bytes_that_are_not_utf8_survive() {
     let scope = Variables::new("");
     scope.sandbox.write("latin.j2", b"caf\xe9 {{ l[0] }}\n");
-    assert_eq!(scope.file("latin.j2").unwrap().as_bytes().unwrap(), b"caf\xe9 3\n");
+    assert_eq!(
+        scope.file("latin.j2").unwrap().as_bytes().unwrap(),
+        b"caf\xe9 3\n"
+    );
 }
 
 #[test]
 fn an_error_in_a_file_has_its_line() {
     let scope = Variables::new("");
-    scope.sandbox.write("page.j2", "#jinja2: lstrip_blocks: True\nfine\n{% if true %}\n{{ nope }}\n{% endif %}\n");
+    scope.sandbox.write(
+        "page.j2",
+        "#jinja2: lstrip_blocks: True\nfine\n{% if true %}\n{{ nope }}\n{% endif %}\n",
+    );
     let error = scope.file("page.j2").unwrap_err();
     assert_eq!(
         (error.kind, error.origin.line, error.origin.path().unwrap()),
@@ -251,17 +319,34 @@ fn an_error_in_a_file_has_its_line() {
 
 #[test]
 fn a_mistyped_variable_gets_a_hint() {
-    assert_eq!(Variables::new("").render("{{ usres }}").unwrap_err().hint.as_deref(), Some("did you mean 'users'?"));
+    assert_eq!(
+        Variables::new("")
+            .render("{{ usres }}")
+            .unwrap_err()
+            .hint
+            .as_deref(),
+        Some("did you mean 'users'?")
+    );
 }
 
 #[test]
 fn faults_name_each_unknown_plugin() {
-    let text = Value::from("{{ a | lowr }}\n{{ b is evn }} {{ lookup('fil') }} {{ c | map('uper') }}");
-    let hints: Vec<_> =
-        faults(&text, false).iter().map(|fault| (fault.origin.line, fault.hint.clone().unwrap())).collect();
+    let text =
+        Value::from("{{ a | lowr }}\n{{ b is evn }} {{ lookup('fil') }} {{ c | map('uper') }}");
+    let hints: Vec<_> = faults(&text, false)
+        .iter()
+        .map(|fault| (fault.origin.line, fault.hint.clone().unwrap()))
+        .collect();
     let expected = [(1, "lower"), (2, "even"), (2, "file"), (2, "upper")];
-    assert_eq!(hints, expected.map(|(line, name)| (line, format!("did you mean '{name}'?"))));
-    assert!(faults(&"a ==".into(), true)[0].message.contains("Syntax error"));
+    assert_eq!(
+        hints,
+        expected.map(|(line, name)| (line, format!("did you mean '{name}'?")))
+    );
+    assert!(
+        faults(&"a ==".into(), true)[0]
+            .message
+            .contains("Syntax error")
+    );
 }
 
 const OPERANDS: &[&str] = &[

@@ -17,7 +17,10 @@ fn a_server_that_is_slow_to_come_up_is_tried_again() {
     server.set(Mood::Down(3));
     assert_eq!(fleet.pull(&[]).ok().stderr, "");
     // The last connection is the lifeline's, and a run that changes nothing makes none.
-    assert_eq!((fleet.out("version"), server.connections()), ("v1".into(), 5));
+    assert_eq!(
+        (fleet.out("version"), server.connections()),
+        ("v1".into(), 5)
+    );
     fleet.pull(&[]).ok();
     assert_eq!(server.connections(), 1);
 }
@@ -28,14 +31,21 @@ fn a_dead_silent_or_dripping_server_leaves_the_last_revision_in_force() {
     let server = Server::git(&mut fleet);
     let commit = fleet.release("v1");
     server.set(Mood::Down(usize::MAX));
-    fleet.pull(&["--fetch-timeout", "300ms", "-f"]).exits(10).never_says("falling back");
+    fleet
+        .pull(&["--fetch-timeout", "300ms", "-f"])
+        .exits(10)
+        .never_says("falling back");
     server.set(Mood::Up);
     fleet.pull(&[]).ok();
     fleet.release("v2");
     for mood in [Mood::Down(usize::MAX), Mood::Silent, Mood::Dripping] {
         server.set(mood);
         fleet.remove("out/version");
-        fleet.pull(&["--fetch-timeout", "500ms"]).exits(10).says("cannot fetch git://").says("falling back");
+        fleet
+            .pull(&["--fetch-timeout", "500ms"])
+            .exits(10)
+            .says("cannot fetch git://")
+            .says("falling back");
         let status = fleet.json("status");
         assert_eq!(
             (fleet.out("version"), &status["commit"], &status["result"]),
@@ -54,30 +64,69 @@ fn a_token_is_used_and_never_shown_or_stored() {
     fleet.release("v1");
     let plain = fleet.url.clone();
     fleet.url = plain.replace("://", &format!("://oauth2:{TOKEN}@"));
-    fleet.pull(&[]).exits(10).says("--ca-file").never_says(TOKEN);
-    fleet.pull(&["--ca-file", "ca.pem", "-vvv", "--events", "out/events"]).ok().never_says(TOKEN);
-    fleet.pull(&["--ca-file", "ca.pem", "-C", "absent"]).exits(10).never_says(TOKEN);
-    fleet.run(&["pull", "--module-name", &fleet.url]).exits(2).never_says(TOKEN);
-    fleet.run(&["pull", &fleet.url, "-U", &fleet.url, "--ca-file", "ca.pem"]).exits(5).never_says(TOKEN);
+    fleet
+        .pull(&[])
+        .exits(10)
+        .says("--ca-file")
+        .never_says(TOKEN);
+    fleet
+        .pull(&["--ca-file", "ca.pem", "-vvv", "--events", "out/events"])
+        .ok()
+        .never_says(TOKEN);
+    fleet
+        .pull(&["--ca-file", "ca.pem", "-C", "absent"])
+        .exits(10)
+        .never_says(TOKEN);
+    fleet
+        .run(&["pull", "--module-name", &fleet.url])
+        .exits(2)
+        .never_says(TOKEN);
+    fleet
+        .run(&["pull", &fleet.url, "-U", &fleet.url, "--ca-file", "ca.pem"])
+        .exits(5)
+        .never_says(TOKEN);
     Ran::of(fleet.command("grep").args(["-r", TOKEN, "state", "out"])).exits(1);
     assert_eq!(
-        (fleet.mode("state"), fleet.mode("state/checkout"), fleet.mode("state/state.json")),
+        (
+            fleet.mode("state"),
+            fleet.mode("state/checkout"),
+            fleet.mode("state/state.json")
+        ),
         (0o700, 0o700, 0o600)
     );
 
     fleet.url = plain.clone();
-    fleet.pull(&["--ca-file", "ca.pem"]).exits(10).says("--credentials-file");
+    fleet
+        .pull(&["--ca-file", "ca.pem"])
+        .exits(10)
+        .says("--credentials-file");
     for text in [
         format!("{TOKEN}\r\n"),
-        format!("https://a:b@elsewhere\n{}", plain.replace("://", &format!("://oauth2:{TOKEN}@"))),
+        format!(
+            "https://a:b@elsewhere\n{}",
+            plain.replace("://", &format!("://oauth2:{TOKEN}@"))
+        ),
     ] {
         fleet.write("credentials", text);
-        fleet.pull(&["--ca-file", "ca.pem", "--credentials-file", "credentials"]).ok();
+        fleet
+            .pull(&["--ca-file", "ca.pem", "--credentials-file", "credentials"])
+            .ok();
     }
-    fleet.write(".netrc", format!("machine 127.0.0.1\n login oauth2\n password {TOKEN}\n"));
-    Ran::of(fleet.pulling(&[]).env("SSL_CERT_FILE", fleet.path("ca.pem"))).ok();
+    fleet.write(
+        ".netrc",
+        format!("machine 127.0.0.1\n login oauth2\n password {TOKEN}\n"),
+    );
+    Ran::of(
+        fleet
+            .pulling(&[])
+            .env("SSL_CERT_FILE", fleet.path("ca.pem")),
+    )
+    .ok();
     fleet.url = plain.replace("127.0.0.1", &format!("oauth2:{TOKEN}@localhost"));
-    fleet.pull(&["--ca-file", "ca.pem"]).exits(10).says("server's name");
+    fleet
+        .pull(&["--ca-file", "ca.pem"])
+        .exits(10)
+        .says("server's name");
 }
 
 #[test]
@@ -88,14 +137,25 @@ fn https_goes_through_a_proxy() {
     fleet.url = fleet.url.replace("://", "://me:password@");
     let proxy = Server::start(move |mut client| {
         let request = Request::read(&mut BufReader::new(&client)).unwrap();
-        assert_eq!((request.method.as_str(), request.target), ("CONNECT", format!("127.0.0.1:{}", server.port)));
+        assert_eq!(
+            (request.method.as_str(), request.target),
+            ("CONNECT", format!("127.0.0.1:{}", server.port))
+        );
         let far = TcpStream::connect(("127.0.0.1", server.port)).unwrap();
-        client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").unwrap();
+        client
+            .write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+            .unwrap();
         relay(&client, &far);
     });
     let pull = |bypassed: &str| {
         let proxy = format!("http://127.0.0.1:{}", proxy.port);
-        Ran::of(fleet.pulling(&["--ca-file", "ca.pem"]).env("https_proxy", proxy).env("no_proxy", bypassed)).ok()
+        Ran::of(
+            fleet
+                .pulling(&["--ca-file", "ca.pem"])
+                .env("https_proxy", proxy)
+                .env("no_proxy", bypassed),
+        )
+        .ok()
     };
     pull("");
     assert!(proxy.connections() > 0);
@@ -110,15 +170,22 @@ fn check_ssh(pull: impl Fn(&Fleet, &[&str]) -> Ran) {
     fleet.write(".ssh/known_hosts", "");
     fleet.release("v1");
     let accepting = ["--private-key", "client_key", "--accept-host-key"];
-    pull(&fleet, &accepting[..2]).exits(10).says("--accept-host-key");
+    pull(&fleet, &accepting[..2])
+        .exits(10)
+        .says("--accept-host-key");
     assert_eq!(pull(&fleet, &accepting).ok().stderr, "");
     fleet.release("v2");
     pull(&fleet, &accepting[..2]).ok();
     assert_eq!(fleet.out("version"), "v2");
     make_ssh_key(&fleet, "stranger", "ed25519");
-    pull(&fleet, &["--private-key", "stranger"]).exits(10).says("--private-key");
+    pull(&fleet, &["--private-key", "stranger"])
+        .exits(10)
+        .says("--private-key");
     let known = fleet.read(".ssh/known_hosts");
-    fleet.write(".ssh/known_hosts", format!("{known}@revoked * {}", fleet.read("host_key.pub")));
+    fleet.write(
+        ".ssh/known_hosts",
+        format!("{known}@revoked * {}", fleet.read("host_key.pub")),
+    );
     pull(&fleet, &accepting).exits(10).says("revoked");
     fleet.write(".ssh/known_hosts", &known);
     make_ssh_key(&fleet, "host_key", "ed25519");
@@ -130,7 +197,10 @@ fn check_ssh(pull: impl Fn(&Fleet, &[&str]) -> Ran) {
 fn ssh_accepts_a_new_host_and_never_a_changed_key() {
     if has_program("/usr/sbin/sshd") {
         check_ssh(|fleet, flags| {
-            let ssh = format!("ssh -F /dev/null -o UserKnownHostsFile={}", fleet.path(".ssh/known_hosts").display());
+            let ssh = format!(
+                "ssh -F /dev/null -o UserKnownHostsFile={}",
+                fleet.path(".ssh/known_hosts").display()
+            );
             Ran::of(fleet.pulling(flags).env("GIT_SSH_COMMAND", ssh))
         });
     }
@@ -143,7 +213,10 @@ fn ssh_works_on_a_node_that_has_no_ssh_program() {
             let pull = fleet.pulling(flags);
             let script = "while test -f \"$(command -v ssh)\"; do mount --bind /dev/null $(command -v ssh); hash -r; done; exec \"$@\"";
             let mut hidden = fleet.command("unshare");
-            hidden.args(["-rm", "sh", "-c", script, "sh", HALER]).args(pull.get_args()).args(["--state-dir", "state"]);
+            hidden
+                .args(["-rm", "sh", "-c", script, "sh", HALER])
+                .args(pull.get_args())
+                .args(["--state-dir", "state"]);
             Ran::of(&mut hidden)
         });
     }

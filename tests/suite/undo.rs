@@ -20,23 +20,53 @@ fn describe(path: &Path) -> Vec<String> {
     let content = if file.is_symlink() {
         format!("-> {:?}", path.read_link().unwrap())
     } else {
-        format!("{:?}", std::fs::read(path).ok().map(|bytes| (bytes, file.modified().unwrap())))
+        format!(
+            "{:?}",
+            std::fs::read(path)
+                .ok()
+                .map(|bytes| (bytes, file.modified().unwrap()))
+        )
     };
-    let xattrs: Vec<_> =
-        xattr::list(path).into_iter().flatten().map(|name| (xattr::get(path, &name).unwrap(), name)).collect();
-    let own = format!("{path:?} {:o} {}:{} {xattrs:?} {content}", file.mode(), file.uid(), file.gid());
-    let inner = if file.is_dir() { list(path) } else { Vec::new() };
-    [own].into_iter().chain(inner.iter().flat_map(|path| describe(path))).collect()
+    let xattrs: Vec<_> = xattr::list(path)
+        .into_iter()
+        .flatten()
+        .map(|name| (xattr::get(path, &name).unwrap(), name))
+        .collect();
+    let own = format!(
+        "{path:?} {:o} {}:{} {xattrs:?} {content}",
+        file.mode(),
+        file.uid(),
+        file.gid()
+    );
+    let inner = if file.is_dir() {
+        list(path)
+    } else {
+        Vec::new()
+    };
+    [own]
+        .into_iter()
+        .chain(inner.iter().flat_map(|path| describe(path)))
+        .collect()
 }
 
 fn furnished() -> Fleet {
     let fleet = Fleet::new();
-    fleet.write("out/a", "first\n").write("out/b", "second\n").write("out/d/a", "third\n").write("out/d/e/b", [0, 255]);
+    fleet
+        .write("out/a", "first\n")
+        .write("out/b", "second\n")
+        .write("out/d/a", "third\n")
+        .write("out/d/e/b", [0, 255]);
     for number in 0..16 {
         _ = fleet.write(&format!("out/d/e/{number}"), "one of many");
     }
     fleet.chmod("out/b", 0o4750).chmod("out/d/e", 0o2775);
-    std::fs::write(fleet.path("out/d").join(std::ffi::OsStr::from_bytes(b"caf\xe9")), "latin").unwrap();
+    std::fs::write(
+        fleet
+            .path("out/d")
+            .join(std::ffi::OsStr::from_bytes(b"caf\xe9")),
+        "latin",
+    )
+    .unwrap();
     std::os::unix::fs::symlink("d/a", fleet.path("out/l")).unwrap();
     let _ = xattr::set(fleet.path("out/d/a"), "user.note", b"kept");
     if nix::unistd::geteuid().is_root() {
@@ -54,7 +84,11 @@ fn service(word: &str, rest: &str) -> String {
 }
 
 fn task() -> impl Strategy<Value = String> {
-    let path = prop::sample::select(&["a", "b", "l", "n", "d", "d/a", "d/e", "d/e/b", "d/n", "n/n/n"][..]);
+    let path = prop::sample::select(
+        &[
+            "a", "b", "l", "n", "d", "d/a", "d/e", "d/e/b", "d/n", "n/n/n",
+        ][..],
+    );
     let action = prop::sample::select(
         &[
             "copy: {dest: PATH, content: new}",
@@ -70,7 +104,10 @@ fn task() -> impl Strategy<Value = String> {
         ][..],
     );
     (action, path).prop_map(|(action, path)| {
-        format!("- {}\n  ignore_errors: true\n", action.replace("PATH", &format!("'{{{{ out }}}}/{path}'")))
+        format!(
+            "- {}\n  ignore_errors: true\n",
+            action.replace("PATH", &format!("'{{{{ out }}}}/{path}'"))
+        )
     })
 }
 
@@ -121,8 +158,18 @@ fn rollback_runs_handlers_by_the_previous_commit_and_holds_the_new_one_back() {
     fleet.pull(&[]).ok();
     fleet.commit_in("origin", &[("README", "changes nothing on the node")]);
     fleet.pull(&[]).ok();
-    assert_eq!((list(&fleet.path("state/journal")).len(), fleet.mode("state/journal")), (2, 0o700));
-    fleet.run(&["rollback", "--check"]).ok().says("would undo").says("would run the handler 'load'");
+    assert_eq!(
+        (
+            list(&fleet.path("state/journal")).len(),
+            fleet.mode("state/journal")
+        ),
+        (2, 0o700)
+    );
+    fleet
+        .run(&["rollback", "--check"])
+        .ok()
+        .says("would undo")
+        .says("would run the handler 'load'");
     assert_eq!(fleet.out("conf"), "bad");
     fleet.run(&["rollback"]).ok();
     assert_eq!(fleet.read("loads"), "good=good\nbad=bad\ngood=good\n");
@@ -140,7 +187,10 @@ fn rollback_runs_handlers_by_the_previous_commit_and_holds_the_new_one_back() {
     fleet.run(&["rollback"]).ok();
     fleet.push(&service("mended", ""));
     fleet.pull(&[]).ok();
-    assert_eq!((fleet.out("conf"), fleet.json("status")["held"].is_null()), ("mended".into(), true));
+    assert_eq!(
+        (fleet.out("conf"), fleet.json("status")["held"].is_null()),
+        ("mended".into(), true)
+    );
 }
 
 #[test]
@@ -153,12 +203,22 @@ fn rollback_leaves_later_work_alone_and_lists_what_it_cannot_undo() {
          - {name: Migrate, command: 'true'}\n- {name: Look, command: 'true', changed_when: false}",
     ));
     fleet.pull(&[]).ok();
-    fleet.write("out/edited", "y").write("out/folder/theirs", "z");
+    fleet
+        .write("out/edited", "y")
+        .write("out/folder/theirs", "z");
     for flags in [&["rollback", "--check"][..], &["rollback"]] {
-        let ran = fleet.run(flags).exits(3).says("edited has been changed since").says("folder has gained files");
-        ran.says("not undone: Migrate (local.yml:").never_says("Look");
+        let ran = fleet
+            .run(flags)
+            .exits(3)
+            .says("edited has been changed since")
+            .says("folder has gained files");
+        ran.says("not undone: Migrate (local.yml:")
+            .never_says("Look");
     }
-    assert_eq!(["edited", "untouched", "folder/own", "folder/theirs"].map(|name| fleet.out(name)), ["y", "", "", "z"]);
+    assert_eq!(
+        ["edited", "untouched", "folder/own", "folder/theirs"].map(|name| fleet.out(name)),
+        ["y", "", "", "z"]
+    );
     fleet.pull(&[]).ok().says("Held back");
     assert_eq!(fleet.out("untouched"), "");
 }
@@ -175,7 +235,13 @@ fn a_run_that_changes_nothing_writes_no_journal_and_old_ones_are_pruned() {
     }
     let journals = list(&fleet.path("state/journal"));
     assert_eq!(journals.len(), 20);
-    Ran::of(fleet.command("touch").args(["-d", "40 days ago"]).arg(journals[0].join("log"))).ok();
+    Ran::of(
+        fleet
+            .command("touch")
+            .args(["-d", "40 days ago"])
+            .arg(journals[0].join("log")),
+    )
+    .ok();
     fleet.pull(&["-e", "number=22"]).ok();
     assert_eq!(list(&fleet.path("state/journal")), journals[1..]);
     std::fs::write(journals[19].join("log"), "{\"format\": 3}\n").unwrap();
@@ -187,14 +253,30 @@ fn atomic_undoes_a_failed_health_check_and_tries_again_with_back_off() {
     let fleet = Fleet::new();
     fleet.push(&service("good", ""));
     fleet.pull(&["--atomic"]).ok();
-    fleet.push(&service("new", "- meta: flush_handlers\n- assert: {that: \"(out ~ '/healthy') is exists\"}"));
-    let codes: Vec<_> =
-        (0..7).map(|_| (fleet.pull(&["--atomic"]).code, assert_eq!(fleet.out("conf"), "good")).0).collect();
+    fleet.push(&service(
+        "new",
+        "- meta: flush_handlers\n- assert: {that: \"(out ~ '/healthy') is exists\"}",
+    ));
+    let codes: Vec<_> = (0..7)
+        .map(|_| {
+            (
+                fleet.pull(&["--atomic"]).code,
+                assert_eq!(fleet.out("conf"), "good"),
+            )
+                .0
+        })
+        .collect();
     assert_eq!(codes, [2, 2, 0, 2, 0, 0, 0]);
-    assert_eq!(fleet.read("loads"), format!("good=good\n{}", "new=new\ngood=good\n".repeat(3)));
+    assert_eq!(
+        fleet.read("loads"),
+        format!("good=good\n{}", "new=new\ngood=good\n".repeat(3))
+    );
     fleet.write("out/healthy", "");
     fleet.pull(&["--atomic"]).ok();
-    assert_eq!((fleet.out("conf"), fleet.json("status")["held"].is_null()), ("new".into(), true));
+    assert_eq!(
+        (fleet.out("conf"), fleet.json("status")["held"].is_null()),
+        ("new".into(), true)
+    );
 }
 
 #[test]
@@ -210,8 +292,15 @@ fn atomic_undoes_a_run_that_was_ended_or_killed() {
     run.kill().unwrap();
     run.wait().unwrap();
     assert_eq!(fleet.out("conf"), "slow");
-    fleet.pull(&["--atomic"]).ok().says("has been undone").says("Held back");
-    assert_eq!((fleet.out("conf"), fleet.read("loads").contains("slow")), ("good".into(), false));
+    fleet
+        .pull(&["--atomic"])
+        .ok()
+        .says("has been undone")
+        .says("Held back");
+    assert_eq!(
+        (fleet.out("conf"), fleet.read("loads").contains("slow")),
+        ("good".into(), false)
+    );
 }
 
 /// These were written by the first release. Every later one must read them.
@@ -220,10 +309,23 @@ fn state_and_history_of_format_1_still_open() {
     let fleet = Fleet::new();
     let commit = fleet.push(&service("kept", ""));
     fleet.pull(&[]).ok();
-    let fill = |text: &str| text.replace("ROOT", fleet.root().to_str().unwrap()).replace("COMMIT", &commit);
-    fleet.write("state/state.json", fill(include_str!("../data/format-1/state.json")));
-    fleet.write("state/history.jsonl", fill(include_str!("../data/format-1/history.jsonl")));
-    fleet.run(&["status"]).ok().says("2025-03-04T05:06:07Z").says("handler 'load'");
+    let fill = |text: &str| {
+        text.replace("ROOT", fleet.root().to_str().unwrap())
+            .replace("COMMIT", &commit)
+    };
+    fleet.write(
+        "state/state.json",
+        fill(include_str!("../data/format-1/state.json")),
+    );
+    fleet.write(
+        "state/history.jsonl",
+        fill(include_str!("../data/format-1/history.jsonl")),
+    );
+    fleet
+        .run(&["status"])
+        .ok()
+        .says("2025-03-04T05:06:07Z")
+        .says("handler 'load'");
     fleet.pull(&[]).ok();
     assert_eq!(fleet.read("loads"), "kept=kept\nkept=kept\n");
 }
@@ -243,8 +345,14 @@ fn machine_with_journal_of_format_1() -> Machine {
         "iptables: {chain: INPUT, jump: ACCEPT}",
     ]);
     machine.run("haler pull").ok();
-    machine.fleet.write("state/journal/00000001/log", include_str!("../data/format-1/journal/log"));
-    machine.fleet.write("state/journal/00000001/contents", include_str!("../data/format-1/journal/contents"));
+    machine.fleet.write(
+        "state/journal/00000001/log",
+        include_str!("../data/format-1/journal/log"),
+    );
+    machine.fleet.write(
+        "state/journal/00000001/contents",
+        include_str!("../data/format-1/journal/contents"),
+    );
     machine
 }
 
@@ -256,16 +364,28 @@ fn a_journal_of_format_1_opens_and_its_unguarded_steps_do_not_run() {
     let machine = machine_with_journal_of_format_1();
     machine.sh("mkdir /var/lib/tool; echo rows >/var/lib/tool/data; usermod -aG sudo ann; iptables -N LATER");
     machine.sh("{ crontab -u ann -l; echo '@daily later'; } | crontab -u ann -");
-    let rollback =
-        machine.run("haler rollback").exits(3).says("undone: the package tool").says("undone: the package library");
-    rollback.says("crontab: haler 0.1.0 recorded no way").says("usermod: haler 0.1.0").says("iptables: haler 0.1.0");
+    let rollback = machine
+        .run("haler rollback")
+        .exits(3)
+        .says("undone: the package tool")
+        .says("undone: the package library");
+    rollback
+        .says("crontab: haler 0.1.0 recorded no way")
+        .says("usermod: haler 0.1.0")
+        .says("iptables: haler 0.1.0");
     let seen = "cat /srv/conf /srv/tree/sub/a /var/lib/tool/data; stat -c %a /srv/conf; dpkg-query -Wf '${db:Status-Status}\\n' tool
         id -nG ann; iptables -S LATER; crontab -u ann -l | tail -1";
-    assert_eq!(machine.sh(seen), "old\na\nrows\n640\nconfig-files\nann adm sudo\n-N LATER\n@daily later\n");
+    assert_eq!(
+        machine.sh(seen),
+        "old\na\nrows\n640\nconfig-files\nann adm sudo\n-N LATER\n@daily later\n"
+    );
 
     let damaged = machine_with_journal_of_format_1();
     damaged.sh("sed -i s/old/odd/ state/journal/00000001/contents");
-    damaged.run("haler rollback").exits(3).says("/srv/conf: the journal's copy is damaged");
+    damaged
+        .run("haler rollback")
+        .exits(3)
+        .says("/srv/conf: the journal's copy is damaged");
     assert_eq!(damaged.sh("cat /srv/conf /srv/tree/sub/a"), "newa\n");
 }
 
@@ -274,7 +394,9 @@ fn two_files() -> Fleet {
     fleet.push(&versioned("1"));
     fleet.pull(&[]).ok();
     fleet.write("out/a", "old a").write("out/b", "old b");
-    fleet.push(&play("tasks:\n- copy: {content: new, dest: '{{ out }}/{{ item }}'}\n  loop: [a, b]"));
+    fleet.push(&play(
+        "tasks:\n- copy: {content: new, dest: '{{ out }}/{{ item }}'}\n  loop: [a, b]",
+    ));
     fleet.pull(&[]).ok();
     fleet
 }
@@ -296,7 +418,10 @@ fn a_damaged_journal_restores_nothing_wrong_and_is_never_passed_over() {
         fleet.sh(&format!("cd state/journal/00000002; {damage}"));
         for _ in 0..2 {
             fleet.run(&["rollback"]).exits(3).says("not undone");
-            assert!(["old a", "new"].contains(&&*fleet.out("a")) && fleet.mode("out/a") == 0o644, "{damage}");
+            assert!(
+                ["old a", "new"].contains(&&*fleet.out("a")) && fleet.mode("out/a") == 0o644,
+                "{damage}"
+            );
             assert_eq!(fleet.out("version"), "1", "{damage}");
         }
         fleet.run(&["rollback", "--skip"]).ok();
@@ -309,10 +434,16 @@ fn what_a_rollback_leaves_can_be_tried_again() {
     let fleet = two_files();
     fleet.run(&["rollback", "--skip"]).exits(2);
     fleet.write("out/a", "by hand");
-    fleet.run(&["rollback"]).exits(3).says("The journal is kept");
+    fleet
+        .run(&["rollback"])
+        .exits(3)
+        .says("The journal is kept");
     fleet.write("out/a", "new").write("out/b", "new");
     fleet.run(&["rollback"]).ok();
-    assert_eq!(["a", "b", "version"].map(|name| fleet.out(name)), ["old a", "new", "1"]);
+    assert_eq!(
+        ["a", "b", "version"].map(|name| fleet.out(name)),
+        ["old a", "new", "1"]
+    );
 }
 
 #[test]
@@ -327,11 +458,21 @@ fn only_the_rollback_of_a_release_withdraws_it() {
         fleet.pull(&["-C", "v1.*"]).ok();
     };
     correct();
-    fleet.run(&["rollback"]).ok().says("will still follow v1.1.0");
-    assert_eq!((fleet.out("version"), fleet.json("status")["held"].is_null()), ("drifted".into(), true));
+    fleet
+        .run(&["rollback"])
+        .ok()
+        .says("will still follow v1.1.0");
+    assert_eq!(
+        (fleet.out("version"), fleet.json("status")["held"].is_null()),
+        ("drifted".into(), true)
+    );
     correct();
-    fleet.run(&["rollback", "--release", "--check"]).says("would follow v1.0.0");
-    fleet.run(&["rollback", "--release"]).says("will follow v1.0.0");
+    fleet
+        .run(&["rollback", "--release", "--check"])
+        .says("would follow v1.0.0");
+    fleet
+        .run(&["rollback", "--release"])
+        .says("will follow v1.0.0");
     fleet.pull(&["-C", "v1.*"]).ok().says("Held back");
     assert_eq!(fleet.out("version"), "v1.0.0");
 }
@@ -339,13 +480,19 @@ fn only_the_rollback_of_a_release_withdraws_it() {
 #[test]
 fn atomic_goes_on_enforcing_a_commit_that_has_converged() {
     let fleet = Fleet::new();
-    fleet.push(&service("good", "- assert: {that: \"(out ~ '/outage') is not exists\"}"));
+    fleet.push(&service(
+        "good",
+        "- assert: {that: \"(out ~ '/outage') is not exists\"}",
+    ));
     fleet.pull(&["--atomic"]).ok();
     fleet.write("out/outage", "");
     for _ in 0..4 {
         fleet.write("out/conf", "drifted");
         fleet.pull(&["--atomic"]).exits(2);
-        assert_eq!((fleet.out("conf"), fleet.json("status")["held"].is_null()), ("good".into(), true));
+        assert_eq!(
+            (fleet.out("conf"), fleet.json("status")["held"].is_null()),
+            ("good".into(), true)
+        );
     }
 }
 
@@ -353,7 +500,8 @@ fn atomic_goes_on_enforcing_a_commit_that_has_converged() {
 fn an_edit_just_after_a_kill_is_later_work() {
     let fleet = Fleet::new();
     fleet.write("out/conf", "old").write("out/wait", "");
-    let validate = "sh -c 'echo $$ >{{ out }}/pid; while test -e {{ out }}/wait; do sleep 0.02; done' %s";
+    let validate =
+        "sh -c 'echo $$ >{{ out }}/pid; while test -e {{ out }}/wait; do sleep 0.02; done' %s";
     fleet.push(&play(&format!(
         "tasks:\n- copy: {{content: new, dest: '{{{{ out }}}}/conf', validate: \"{validate}\"}}"
     )));
@@ -363,7 +511,10 @@ fn an_edit_just_after_a_kill_is_later_work() {
     fleet.write("out/conf", "by hand");
     fleet.remove("out/wait");
     fleet.push(&play("tasks: []"));
-    fleet.pull(&["--atomic"]).ok().says("conf has been changed since");
+    fleet
+        .pull(&["--atomic"])
+        .ok()
+        .says("conf has been changed since");
     assert_eq!(fleet.out("conf"), "by hand");
 }
 
@@ -377,15 +528,31 @@ fn a_full_disk_stops_neither_a_cleanup_nor_an_undo_nor_the_next_fetch() {
     let configure = |word: &str| format!("copy: {{content: {word}, dest: HOME/state/app/conf}}");
     machine.release(&[&configure("good")]);
     machine.sh("chmod 700 state; haler pull --atomic");
-    machine.release(&[&configure("bad"), "unarchive: {src: HOME/many.tar, dest: HOME/state/app, remote_src: true}"]);
-    machine.run("haler pull --atomic").exits(2).says("No space left").never_says("not undone");
+    machine.release(&[
+        &configure("bad"),
+        "unarchive: {src: HOME/many.tar, dest: HOME/state/app, remote_src: true}",
+    ]);
+    machine
+        .run("haler pull --atomic")
+        .exits(2)
+        .says("No space left")
+        .never_says("not undone");
     assert_eq!(machine.sh("cat state/app/*"), "good");
 
     machine.run("cat /dev/urandom >state/app/huge.log").exits(1);
-    machine.release(&["file: {path: HOME/state/app/huge.log, state: absent}", &configure("mended")]);
+    machine.release(&[
+        "file: {path: HOME/state/app/huge.log, state: absent}",
+        &configure("mended"),
+    ]);
     machine.run("haler pull").ok();
-    assert_eq!(machine.sh("cat state/app/*; test $(df -k --output=used state | tail -1) -lt 1000"), "mended");
-    machine.run("haler rollback").exits(3).says("huge.log: there was no room");
+    assert_eq!(
+        machine.sh("cat state/app/*; test $(df -k --output=used state | tail -1) -lt 1000"),
+        "mended"
+    );
+    machine
+        .run("haler rollback")
+        .exits(3)
+        .says("huge.log: there was no room");
 }
 
 #[test]
@@ -426,7 +593,10 @@ fn a_rollback_whose_handlers_cannot_be_loaded_is_partial() {
     fleet.remove("vars.yml");
     fleet.run(&["rollback"]).exits(3).says("have not run");
     let status = fleet.json("status");
-    assert_eq!((fleet.out("version").as_str(), &status["outcome"]), ("1", &"partly_undone".into()));
+    assert_eq!(
+        (fleet.out("version").as_str(), &status["outcome"]),
+        ("1", &"partly_undone".into())
+    );
     assert_eq!(status["pending_handlers"].as_array().unwrap().len(), 1);
 }
 
@@ -440,7 +610,10 @@ fn a_handler_that_only_the_undone_commit_has_still_runs_and_starts_no_stopped_se
     fleet.pull(&[]).ok();
     fleet.run(&["rollback"]).ok();
     assert_eq!(fleet.read("loads"), "new=new\nnew=old\n");
-    assert_eq!(fleet.git_in("state/checkout", &["rev-parse", "HEAD"]), first);
+    assert_eq!(
+        fleet.git_in("state/checkout", &["rev-parse", "HEAD"]),
+        first
+    );
 
     if has_machines() {
         let machine = Machine::new();

@@ -8,12 +8,30 @@ use crate::sandbox::seeded;
 #[test]
 fn plain_scalars_mean_what_they_mean_to_ansible() {
     let cases = [
-        ("[yes, Off, y, n, tRue, ~, '']", "[True, False, 'y', 'n', 'tRue', None, '']"),
-        ("[0644, 0x1F, 0b11, 1_000, 22:22, -0644, 0]", "[420, 31, 3, 1000, 1342, -420, 0]"),
-        ("[0o644, 089, 80:80, '0644', 1.2.3]", "['0o644', '089', '80:80', '0644', '1.2.3']"),
-        ("[1.0e+3, 1.10, .5, 1e3, 1.0e3, -.inf, 1.0e+20]", "[1000.0, 1.1, 0.5, '1e3', '1.0e3', -inf, 1e+20]"),
-        ("[2020-01-02, 2020-1-2, 2020-13-01]", "[datetime.date(2020, 1, 2), '2020-1-2', '2020-13-01']"),
-        ("[&b {x: 1, y: 1}, {y: 2, z: 3, <<: *b}]", "[{'x': 1, 'y': 1}, {'x': 1, 'y': 2, 'z': 3}]"),
+        (
+            "[yes, Off, y, n, tRue, ~, '']",
+            "[True, False, 'y', 'n', 'tRue', None, '']",
+        ),
+        (
+            "[0644, 0x1F, 0b11, 1_000, 22:22, -0644, 0]",
+            "[420, 31, 3, 1000, 1342, -420, 0]",
+        ),
+        (
+            "[0o644, 089, 80:80, '0644', 1.2.3]",
+            "['0o644', '089', '80:80', '0644', '1.2.3']",
+        ),
+        (
+            "[1.0e+3, 1.10, .5, 1e3, 1.0e3, -.inf, 1.0e+20]",
+            "[1000.0, 1.1, 0.5, '1e3', '1.0e3', -inf, 1e+20]",
+        ),
+        (
+            "[2020-01-02, 2020-1-2, 2020-13-01]",
+            "[datetime.date(2020, 1, 2), '2020-1-2', '2020-13-01']",
+        ),
+        (
+            "[&b {x: 1, y: 1}, {y: 2, z: 3, <<: *b}]",
+            "[{'x': 1, 'y': 1}, {'x': 1, 'y': 2, 'z': 3}]",
+        ),
         ("\u{feff}a: 1\r\na: 2\r\n", "{'a': 2}"),
     ];
     for (text, expected) in cases {
@@ -24,10 +42,21 @@ fn plain_scalars_mean_what_they_mean_to_ansible() {
 #[test]
 fn nesting_and_alias_expansion_are_limited() {
     let deep = "[".repeat(100_000);
-    assert!(yaml::parse(&deep).unwrap_err().message.contains("nested more than"));
-    let layers = (1..30).map(|level| format!("- &a{level} [{}]\n", format!("*a{}, ", level - 1).repeat(9)));
+    assert!(
+        yaml::parse(&deep)
+            .unwrap_err()
+            .message
+            .contains("nested more than")
+    );
+    let layers =
+        (1..30).map(|level| format!("- &a{level} [{}]\n", format!("*a{}, ", level - 1).repeat(9)));
     let bomb = format!("- &a0 x\n{}", layers.collect::<String>());
-    assert!(yaml::parse(&bomb).unwrap_err().message.contains("aliases expand"));
+    assert!(
+        yaml::parse(&bomb)
+            .unwrap_err()
+            .message
+            .contains("aliases expand")
+    );
 }
 
 proptest! {

@@ -44,13 +44,25 @@ impl Installation {
         check: bool,
     ) -> Result<Installed> {
         let ledger = Ledger::default();
-        let gate = Gate::new(Host::local(), Policy { check, ..Policy::default() }, &Unjournaled, &ledger);
+        let gate = Gate::new(
+            Host::local(),
+            Policy {
+                check,
+                ..Policy::default()
+            },
+            &Unjournaled,
+            &ledger,
+        );
         let has_systemd = if self.is_live() {
             gate.host().exists("/run/systemd/system")
         } else {
             gate.host().exists(self.place("/usr/lib/systemd/systemd"))
         };
-        let scheduler = scheduler.unwrap_or(if has_systemd { Scheduler::Systemd } else { Scheduler::Cron });
+        let scheduler = scheduler.unwrap_or(if has_systemd {
+            Scheduler::Systemd
+        } else {
+            Scheduler::Cron
+        });
         let timetable = Timetable::new(every, &self.seed())?;
         let command = self.command()?;
         match scheduler {
@@ -61,10 +73,20 @@ impl Installation {
             Scheduler::Systemd => {}
         }
         // A file that says the same already keeps its comments and its layout.
-        let old = gate.host().read_text(self.place(&self.config)).ok().flatten();
-        let kept =
-            old.filter(|old| yaml::parse(old).is_ok_and(|old| old.as_map().map(meaning) == Some(meaning(settings))));
-        self.write(&gate, &self.config, &kept.unwrap_or_else(|| config_text(settings)), 0o600)?;
+        let old = gate
+            .host()
+            .read_text(self.place(&self.config))
+            .ok()
+            .flatten();
+        let kept = old.filter(|old| {
+            yaml::parse(old).is_ok_and(|old| old.as_map().map(meaning) == Some(meaning(settings)))
+        });
+        self.write(
+            &gate,
+            &self.config,
+            &kept.unwrap_or_else(|| config_text(settings)),
+            0o600,
+        )?;
         // The new schedule comes before the old one goes, so that there always is one.
         let logs = match scheduler {
             Scheduler::Systemd => {
@@ -84,7 +106,11 @@ impl Installation {
             humantime::format_duration(every),
             self.config.display()
         );
-        Ok(Installed { changed: gate.changed(), summary, warnings: ledger.warnings.take() })
+        Ok(Installed {
+            changed: gate.changed(),
+            summary,
+            warnings: ledger.warnings.take(),
+        })
     }
 
     /// Keys, state and logs stay. Returns whether there was anything to remove.
@@ -109,27 +135,47 @@ impl Installation {
 
     /// What the units, the cron file and the log are called.
     fn name(&self) -> String {
-        self.instance.as_ref().map_or("haler".into(), |instance| format!("haler-{instance}"))
+        self.instance
+            .as_ref()
+            .map_or("haler".into(), |instance| format!("haler-{instance}"))
     }
 
     fn place(&self, path: impl AsRef<Path>) -> PathBuf {
-        self.root.join(path.as_ref().strip_prefix("/").unwrap_or(path.as_ref()))
+        self.root
+            .join(path.as_ref().strip_prefix("/").unwrap_or(path.as_ref()))
     }
 
     fn write(&self, gate: &Gate, path: impl AsRef<Path>, text: &str, mode: u32) -> Result<bool> {
         let path = self.place(path);
-        let written = gate
-            .open_parents(&path)
-            .and_then(|_| gate.write(&Write { attributes: Attributes::with_mode(mode), ..Write::bytes(&path, text) }));
+        let written = gate.open_parents(&path).and_then(|_| {
+            gate.write(&Write {
+                attributes: Attributes::with_mode(mode),
+                ..Write::bytes(&path, text)
+            })
+        });
         Ok(written
-            .map_err(|error| if error.errno == Some(libc::EACCES) { error.hint("run it as root") } else { error })?
+            .map_err(|error| {
+                if error.errno == Some(libc::EACCES) {
+                    error.hint("run it as root")
+                } else {
+                    error
+                }
+            })?
             .changed)
     }
 
     /// What sets this node's runs apart from those of others.
     fn seed(&self) -> String {
-        let machine = Host::local().read_text(self.place("/etc/machine-id")).ok().flatten().unwrap_or_default();
-        format!("{machine} {} {}", Host::local().identity().node_name, self.name())
+        let machine = Host::local()
+            .read_text(self.place("/etc/machine-id"))
+            .ok()
+            .flatten()
+            .unwrap_or_default();
+        format!(
+            "{machine} {} {}",
+            Host::local().identity().node_name,
+            self.name()
+        )
     }
 
     /// All other settings are in the config file, so that only these words need quoting for a scheduler.
@@ -144,11 +190,18 @@ impl Installation {
         };
         let program = std::env::current_exe()?;
         let program = Path::new("/").join(program.strip_prefix(&self.root).unwrap_or(&program));
-        let instance = self.instance.iter().map(|name| format!("--instance={name}"));
-        Ok([text(&program)?, "pull".into(), format!("--config={}", text(&self.config)?)]
-            .into_iter()
-            .chain(instance)
-            .collect())
+        let instance = self
+            .instance
+            .iter()
+            .map(|name| format!("--instance={name}"));
+        Ok([
+            text(&program)?,
+            "pull".into(),
+            format!("--config={}", text(&self.config)?),
+        ]
+        .into_iter()
+        .chain(instance)
+        .collect())
     }
 }
 
@@ -158,14 +211,30 @@ fn usage(message: impl Into<String>) -> Error {
 
 /// The settings that are on, each as the list of words that it stands for.
 fn meaning(settings: &Map) -> Map {
-    let word = |item: &Value| item.as_map().map_or_else(|| item.text().into(), |_| json::Style::default().write(item));
-    let on = settings.iter().filter(|(_, value)| value.as_bool() != Some(false) && !value.one_or_many().is_empty());
-    on.map(|(key, value)| (key, value.one_or_many().iter().map(word).collect::<Value>())).collect()
+    let word = |item: &Value| {
+        item.as_map().map_or_else(
+            || item.text().into(),
+            |_| json::Style::default().write(item),
+        )
+    };
+    let on = settings
+        .iter()
+        .filter(|(_, value)| value.as_bool() != Some(false) && !value.one_or_many().is_empty());
+    on.map(|(key, value)| (key, value.one_or_many().iter().map(word).collect::<Value>()))
+        .collect()
 }
 
 /// Each value is written as JSON, which YAML reads back as it was: `1.10` and `no` stay text.
 fn config_text(settings: &Map) -> String {
-    let style = json::Style { unicode: true, ..json::Style::default() };
-    let lines = settings.iter().map(|(key, value)| format!("{}: {}\n", key.text(), style.write(value)));
-    ["# The keys are the long flags of `haler pull`, with _ for -.\n".to_owned()].into_iter().chain(lines).collect()
+    let style = json::Style {
+        unicode: true,
+        ..json::Style::default()
+    };
+    let lines = settings
+        .iter()
+        .map(|(key, value)| format!("{}: {}\n", key.text(), style.write(value)));
+    ["# The keys are the long flags of `haler pull`, with _ for -.\n".to_owned()]
+        .into_iter()
+        .chain(lines)
+        .collect()
 }

@@ -11,7 +11,8 @@ use crate::system::{Command, LinkKind};
 use crate::value::Result;
 
 const FOLDER: &str = "/etc/systemd/system";
-const HEADER: &str = "# Written by `haler install`. For changes of your own, use `systemctl edit`.\n";
+const HEADER: &str =
+    "# Written by `haler install`. For changes of your own, use `systemctl edit`.\n";
 
 /// The service, the timer and the boot timer. An instance's name has no dot, so none can be another's.
 fn units(installation: &Installation) -> [String; 3] {
@@ -19,26 +20,47 @@ fn units(installation: &Installation) -> [String; 3] {
 }
 
 fn wanted(installation: &Installation, timer: &str) -> PathBuf {
-    installation.place(FOLDER).join("timers.target.wants").join(timer)
+    installation
+        .place(FOLDER)
+        .join("timers.target.wants")
+        .join(timer)
 }
 
 fn needrestart_file(installation: &Installation) -> String {
     format!("/etc/needrestart/conf.d/{}.conf", installation.name())
 }
 
-fn systemctl<'w>(installation: &Installation, gate: &Gate, words: impl IntoIterator<Item = &'w str>) -> Result<()> {
+fn systemctl<'w>(
+    installation: &Installation,
+    gate: &Gate,
+    words: impl IntoIterator<Item = &'w str>,
+) -> Result<()> {
     if installation.is_live() && !gate.policy().check && gate.host().exists("/run/systemd/system") {
-        gate.host().probe(Command::new("systemctl").args(words))?.checked()?;
+        gate.host()
+            .probe(Command::new("systemctl").args(words))?
+            .checked()?;
     }
     Ok(())
 }
 
-pub fn install(installation: &Installation, gate: &Gate, command: &[String], timetable: &Timetable) -> Result<()> {
+pub fn install(
+    installation: &Installation,
+    gate: &Gate,
+    command: &[String],
+    timetable: &Timetable,
+) -> Result<()> {
     let [service, timer, boot_timer] = units(installation);
     // systemd expands variables in the arguments, but not in the program's path.
     let quoted = command.iter().enumerate().map(|(index, word)| {
         let word = word.replace('"', "\\\"").replace('%', "%%");
-        format!("\"{}\"", if index == 0 { word } else { word.replace('$', "$$") })
+        format!(
+            "\"{}\"",
+            if index == 0 {
+                word
+            } else {
+                word.replace('$', "$$")
+            }
+        )
     });
     let service_text = format!(
         "[Unit]
@@ -71,23 +93,42 @@ TimeoutStopSec=11min
             "[Unit]\nDescription=Start {service} {when}\n\n[Timer]\nUnit={service}\n{times}AccuracySec=1s\n\n[Install]\nWantedBy=timers.target\n"
         )
     };
-    let at_boot = timer_text("at boot", &format!("OnStartupSec={}s\n", 1 + timetable.second() / 2));
+    let at_boot = timer_text(
+        "at boot",
+        &format!("OnStartupSec={}s\n", 1 + timetable.second() / 2),
+    );
     let mut changed = false;
-    for (unit, text) in [(&service, service_text), (&timer, timer_text("on schedule", &times)), (&boot_timer, at_boot)]
-    {
-        changed |= installation.write(gate, Path::new(FOLDER).join(unit), &format!("{HEADER}{text}"), 0o644)?;
+    for (unit, text) in [
+        (&service, service_text),
+        (&timer, timer_text("on schedule", &times)),
+        (&boot_timer, at_boot),
+    ] {
+        changed |= installation.write(
+            gate,
+            Path::new(FOLDER).join(unit),
+            &format!("{HEADER}{text}"),
+            0o644,
+        )?;
     }
     // needrestart would restart the service from inside its own apt task, and each would wait for the other.
     let exemption = format!("{HEADER}$nrconf{{override_rc}}{{qr(^\\Q{service}\\E$)}} = 0;\n");
     installation.write(gate, needrestart_file(installation), &exemption, 0o644)?;
     for timer in [&timer, &boot_timer] {
         gate.open_parents(&wanted(installation, timer))?;
-        changed |= gate.link(&wanted(installation, timer), &Path::new(FOLDER).join(timer), LinkKind::Symbolic)?;
+        changed |= gate.link(
+            &wanted(installation, timer),
+            &Path::new(FOLDER).join(timer),
+            LinkKind::Symbolic,
+        )?;
     }
     if changed {
         systemctl(installation, gate, ["daemon-reload"])?;
     }
-    systemctl(installation, gate, [if changed { "restart" } else { "start" }, &timer])
+    systemctl(
+        installation,
+        gate,
+        [if changed { "restart" } else { "start" }, &timer],
+    )
 }
 
 /// A run in progress is left to finish.
@@ -105,7 +146,9 @@ pub fn remove(installation: &Installation, gate: &Gate) -> Result<()> {
     let mut changed = false;
     for timer in &timers {
         if gate.host().exists(file(timer)) {
-            gate.perform("systemctl stop", Undo::Needless, || systemctl(installation, gate, ["stop", timer]))?;
+            gate.perform("systemctl stop", Undo::Needless, || {
+                systemctl(installation, gate, ["stop", timer])
+            })?;
         }
         changed |= gate.remove(&wanted(installation, timer))? | gate.remove(&file(timer))?;
     }

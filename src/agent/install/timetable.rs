@@ -19,11 +19,19 @@ impl Timetable {
     pub fn new(every: Duration, seed: &str) -> Result<Timetable> {
         let every = every.as_secs();
         if !(1..=DAY).contains(&every) || (every > 60 && !every.is_multiple_of(60)) {
-            return Err(super::usage("--every must be at most 24h, and whole minutes if it is over one")
-                .hint("try --every 30m"));
+            return Err(super::usage(
+                "--every must be at most 24h, and whole minutes if it is over one",
+            )
+            .hint("try --every 30m"));
         }
-        let hash = Sha256::digest(seed).iter().take(8).fold(0, |all, &byte| all << 8 | u64::from(byte));
-        Ok(Timetable { every, offset: hash % every })
+        let hash = Sha256::digest(seed)
+            .iter()
+            .take(8)
+            .fold(0, |all, &byte| all << 8 | u64::from(byte));
+        Ok(Timetable {
+            every,
+            offset: hash % every,
+        })
     }
 
     /// The second of the minute.
@@ -35,8 +43,14 @@ impl Timetable {
     /// and no longer one.
     pub fn rows(&self) -> Vec<(String, String)> {
         let mut minutes_by_hour = BTreeMap::<u64, Vec<u64>>::new();
-        for time in (0..DAY).step_by(self.every.max(60) as usize).map(|time| (time + self.offset) % DAY) {
-            minutes_by_hour.entry(time / 3600).or_default().push(time / 60 % 60);
+        for time in (0..DAY)
+            .step_by(self.every.max(60) as usize)
+            .map(|time| (time + self.offset) % DAY)
+        {
+            minutes_by_hour
+                .entry(time / 3600)
+                .or_default()
+                .push(time / 60 % 60);
         }
         let mut hours_by_minutes = BTreeMap::<Vec<u64>, Vec<u64>>::new();
         for (hour, mut minutes) in minutes_by_hour {
@@ -47,9 +61,16 @@ impl Timetable {
             if numbers.len() == all {
                 "*".into()
             } else {
-                numbers.iter().map(u64::to_string).collect::<Vec<_>>().join(",")
+                numbers
+                    .iter()
+                    .map(u64::to_string)
+                    .collect::<Vec<_>>()
+                    .join(",")
             }
         };
-        hours_by_minutes.iter().map(|(minutes, hours)| (list(hours, 24), list(minutes, 60))).collect()
+        hours_by_minutes
+            .iter()
+            .map(|(minutes, hours)| (list(hours, 24), list(minutes, 60)))
+            .collect()
     }
 }

@@ -53,17 +53,30 @@ impl Task<'_> {
     /// A task with handlers has those to tell its services.
     fn services_that_have_loaded_it(&self) -> BTreeSet<&'static str> {
         let mut services = BTreeSet::new();
-        for change in self.changes.iter().filter(|change| handlers_of(change.actor).is_empty()) {
+        for change in self
+            .changes
+            .iter()
+            .filter(|change| handlers_of(change.actor).is_empty())
+        {
             let service = footing::service_of(&change.subject);
-            services.extend(service.filter(|service| footing::has_loaded(service, &change.subject)));
+            services
+                .extend(service.filter(|service| footing::has_loaded(service, &change.subject)));
         }
         services
     }
 
     /// Whether it has changed a file of a service that the other task has switched.
     fn is_loaded_by(&self, other: &Task) -> bool {
-        let mut services = self.changes.iter().filter_map(|change| footing::service_of(&change.subject));
-        services.any(|name| other.changes.iter().any(|change| change.is_setting() && change.subject.contains(name)))
+        let mut services = self
+            .changes
+            .iter()
+            .filter_map(|change| footing::service_of(&change.subject));
+        services.any(|name| {
+            other
+                .changes
+                .iter()
+                .any(|change| change.is_setting() && change.subject.contains(name))
+        })
     }
 }
 
@@ -91,11 +104,24 @@ impl Lifeline<'_> {
 
     /// A command has no undo of its own, so what it could cut the node off with is recorded before the first one.
     pub fn record_footing(&self, run: &Run) {
-        let mut writer = Writer::new(&self.footings(), Run { atomic: false, ..run.clone() });
-        let actor = Actor { task: BY_A_PROGRAM.into(), ..Actor::default() };
-        let intent = Intent::Action { what: "", undo: &footing::way_back(self.pull) };
-        if let Err(error) =
-            writer.before(&actor, Host::local(), intent, &Default::default()).and_then(|_| writer.finish())
+        let mut writer = Writer::new(
+            &self.footings(),
+            Run {
+                atomic: false,
+                ..run.clone()
+            },
+        );
+        let actor = Actor {
+            task: BY_A_PROGRAM.into(),
+            ..Actor::default()
+        };
+        let intent = Intent::Action {
+            what: "",
+            undo: &footing::way_back(self.pull),
+        };
+        if let Err(error) = writer
+            .before(&actor, Host::local(), intent, &Default::default())
+            .and_then(|_| writer.finish())
         {
             report::warn(&error.to_string());
         }
@@ -104,8 +130,9 @@ impl Lifeline<'_> {
     /// On a node's first pull, closing the network may be meant.
     pub fn report_only(&self, record: &mut Record) -> Result<()> {
         if let Some(fault) = self.fault(LONGEST_WAIT, self.pull.config.is_broken())? {
-            let note =
-                format!("the next pull will not work: {fault}; nothing is undone, since this is the node's first");
+            let note = format!(
+                "the next pull will not work: {fault}; nothing is undone, since this is the node's first"
+            );
             report::warn(&note);
             record.say(&note);
             record.is_cut_off = true;
@@ -116,7 +143,15 @@ impl Lifeline<'_> {
     /// Why the next pull would not work; `None` if it would.
     fn fault(&self, wait: Duration, may_use_working_config: bool) -> Result<Option<Error>> {
         let allowed = self.pull.access.timeout;
-        match Probe::send(self.pull, if allowed.is_zero() { wait } else { wait.min(allowed) }, may_use_working_config) {
+        match Probe::send(
+            self.pull,
+            if allowed.is_zero() {
+                wait
+            } else {
+                wait.min(allowed)
+            },
+            may_use_working_config,
+        ) {
             Err(error) if error.is(ErrorKind::Interrupted) => Err(error),
             sent => Ok(sent.err()),
         }
@@ -135,21 +170,30 @@ impl Lifeline<'_> {
 
     fn find_cause(&self, answered_in: Option<Duration>, record: &mut Record) -> Result<Verdict> {
         let session = self.session;
-        let wait = answered_in.map_or(SHORTEST_WAIT * 2, |time| (time * 4).clamp(SHORTEST_WAIT, LONGEST_WAIT));
-        session.watch().explaining(|| Trial::put_back(&self.redo()))?;
+        let wait = answered_in.map_or(SHORTEST_WAIT * 2, |time| {
+            (time * 4).clamp(SHORTEST_WAIT, LONGEST_WAIT)
+        });
+        session
+            .watch()
+            .explaining(|| Trial::put_back(&self.redo()))?;
         // A config that was broken before this pull's own run is not that run's doing.
         let is_lenient = answered_in.is_some() && self.pull.config.is_broken();
         let Some(fault) = self.fault(LONGEST_WAIT, is_lenient)? else {
             return Ok(Verdict::Reachable);
         };
-        report::warn(&format!("the next pull would not work: {fault}; trying without the last changes"));
+        report::warn(&format!(
+            "the next pull would not work: {fault}; trying without the last changes"
+        ));
         let trials = session.state.update(|state| {
             state.lifeline_trials += 1;
             state.lifeline_trials
         })?;
         let logs = Log::unconfirmed(&session.journals())?;
         let footings = Log::sealed(&self.footings())?;
-        let (suspects, others): (Vec<_>, Vec<_>) = logs.iter().flat_map(tasks).partition(|task| self.is_suspect(task));
+        let (suspects, others): (Vec<_>, Vec<_>) = logs
+            .iter()
+            .flat_map(tasks)
+            .partition(|task| self.is_suspect(task));
         let mut stages = vec![suspects, footings.iter().flat_map(tasks).collect()];
         // In a long outage, services are not disturbed at every pull.
         if trials.is_power_of_two() {
@@ -161,20 +205,34 @@ impl Lifeline<'_> {
             let mut undone = self.try_without(group, &mut trial, &mut reloaded, record)?;
             if !undone.is_empty() && self.fault(wait, is_lenient)?.is_none() {
                 // Stopping a service has helped, and its next start would load the same files.
-                for task in stages[0].iter().filter(|task| group.iter().any(|blamed| task.is_loaded_by(blamed))) {
-                    undone.extend(self.try_without(std::slice::from_ref(task), &mut trial, &mut reloaded, record)?);
+                for task in stages[0]
+                    .iter()
+                    .filter(|task| group.iter().any(|blamed| task.is_loaded_by(blamed)))
+                {
+                    undone.extend(self.try_without(
+                        std::slice::from_ref(task),
+                        &mut trial,
+                        &mut reloaded,
+                        record,
+                    )?);
                 }
                 trial.keep()?;
-                return self.blame(&undone, &fault, record).map(|()| Verdict::Restored);
+                return self
+                    .blame(&undone, &fault, record)
+                    .map(|()| Verdict::Restored);
             }
         }
         let handlers = trial.actors().flat_map(handlers_of).collect::<Vec<_>>();
         session.watch().explaining(|| trial.abandon())?;
         session.forget_undone();
         reloaded.into_iter().for_each(footing::reload);
-        session.state.update(|state| state.pending_handlers.extend(handlers))?;
+        session
+            .state
+            .update(|state| state.pending_handlers.extend(handlers))?;
         session.run_handlers(None, None, record)?;
-        let note = format!("the source does not answer, with or without the last changes, so they stand: {fault}");
+        let note = format!(
+            "the source does not answer, with or without the last changes, so they stand: {fault}"
+        );
         report::warn(&note);
         record.say(&note);
         record.is_cut_off = true;
@@ -182,7 +240,9 @@ impl Lifeline<'_> {
     }
 
     fn is_suspect(&self, task: &Task) -> bool {
-        task.changes.iter().any(|change| footing::is_suspect(self.pull, &change.subject))
+        task.changes
+            .iter()
+            .any(|change| footing::is_suspect(self.pull, &change.subject))
     }
 
     /// Undoes the tasks and runs their handlers. Gives those of which anything was undone.
@@ -199,10 +259,18 @@ impl Lifeline<'_> {
             let loaded = task.services_that_have_loaded_it();
             let mut subjects = Vec::new();
             for change in &task.changes {
-                for step in session.watch().explaining(|| trial.undo(task.log, change))? {
-                    session.say(&format!("undone: {}, for {}", step.subject, step.actor.task));
+                for step in session
+                    .watch()
+                    .explaining(|| trial.undo(task.log, change))?
+                {
+                    session.say(&format!(
+                        "undone: {}, for {}",
+                        step.subject, step.actor.task
+                    ));
                     session.note_undone(&step);
-                    session.state.update(|state| state.pending_handlers.extend(handlers_of(&step.actor)))?;
+                    session
+                        .state
+                        .update(|state| state.pending_handlers.extend(handlers_of(&step.actor)))?;
                     subjects.push(step.subject);
                 }
             }
@@ -212,11 +280,16 @@ impl Lifeline<'_> {
                     reloaded.insert(service);
                 }
             }
-            match task.changes.first().map(|change| change.actor.task.as_str()) {
+            match task
+                .changes
+                .first()
+                .map(|change| change.actor.task.as_str())
+            {
                 _ if subjects.is_empty() => {}
-                Some(BY_A_PROGRAM) => {
-                    undone.push((task, format!("{BY_A_PROGRAM} that changed {}", subjects.join(", "))))
-                }
+                Some(BY_A_PROGRAM) => undone.push((
+                    task,
+                    format!("{BY_A_PROGRAM} that changed {}", subjects.join(", ")),
+                )),
                 name => undone.push((task, name.unwrap_or_default().into())),
             }
         }
@@ -229,15 +302,29 @@ impl Lifeline<'_> {
     /// Names the tasks, and holds back the release that brought them. A correction has no release to hold.
     fn blame(&self, undone: &[(&Task, String)], fault: &Error, record: &mut Record) -> Result<()> {
         let session = self.session;
-        record.suspects = undone.iter().take(MOST_SUSPECTS).map(|(_, name)| name.clone()).collect();
-        let note = format!("undid {}, which cut the node off from its source ({fault})", record.suspects.join(", "));
-        report::error(&Error::new(&note).hint("mend it in a new commit; pass --no-lifeline if it is meant"));
+        record.suspects = undone
+            .iter()
+            .take(MOST_SUSPECTS)
+            .map(|(_, name)| name.clone())
+            .collect();
+        let note = format!(
+            "undid {}, which cut the node off from its source ({fault})",
+            record.suspects.join(", ")
+        );
+        report::error(
+            &Error::new(&note).hint("mend it in a new commit; pass --no-lifeline if it is meant"),
+        );
         record.say(&note);
         session.state.update(|state| state.settle(false))?;
         let mut runs = undone.iter().map(|(task, _)| &task.log.run);
         if let Some(run) = runs.rfind(|run| !run.is_correction && !run.stand_in) {
             let commits = session.commits_to_hold(&run.commit)?;
-            Hold { commits, suspects: record.suspects.clone(), ..Hold::default() }.save(session.frame.folder)?;
+            Hold {
+                commits,
+                suspects: record.suspects.clone(),
+                ..Hold::default()
+            }
+            .save(session.frame.folder)?;
             session.retire(&run.commit)?;
         }
         self.confirm()
@@ -248,9 +335,15 @@ impl Lifeline<'_> {
 fn tasks(log: &Log) -> Vec<Task<'_>> {
     let mut tasks: Vec<Task> = Vec::new();
     for change in log.changes().rev() {
-        match tasks.last_mut().filter(|task| task.changes[0].actor.task == change.actor.task) {
+        match tasks
+            .last_mut()
+            .filter(|task| task.changes[0].actor.task == change.actor.task)
+        {
             Some(task) => task.changes.push(change),
-            None => tasks.push(Task { log, changes: vec![change] }),
+            None => tasks.push(Task {
+                log,
+                changes: vec![change],
+            }),
         }
     }
     tasks

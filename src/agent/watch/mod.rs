@@ -94,7 +94,9 @@ impl Watch<'_> {
 
     /// Call it before a run's first change. Instances take turns, and one's work is not drift to another.
     pub fn begin(&self) -> Result<()> {
-        self.0.all().try_for_each(|folder| Watch(&folder).note_differences())
+        self.0
+            .all()
+            .try_for_each(|folder| Watch(&folder).note_differences())
     }
 
     /// Without room for the note, the work is reported as drift, and none is hidden.
@@ -110,9 +112,17 @@ impl Watch<'_> {
     pub fn explaining<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.begin()?;
         let from = Time::now();
-        self.note(&Worked { work: Work::Program, from, to: None });
+        self.note(&Worked {
+            work: Work::Program,
+            from,
+            to: None,
+        });
         let done = work();
-        self.note(&Worked { work: Work::Program, from, to: Some(Time::now()) });
+        self.note(&Worked {
+            work: Work::Program,
+            from,
+            to: Some(Time::now()),
+        });
         done
     }
 
@@ -125,20 +135,36 @@ impl Watch<'_> {
         if self.0.file(BEFORE).exists() {
             return Ok(());
         }
-        let Some(baseline) = self.baseline()? else { return Ok(()) };
+        let Some(baseline) = self.baseline()? else {
+            return Ok(());
+        };
         let now = self.scan(&baseline.watched, &baseline.seen);
-        let differing = differences(&baseline.seen, &now).into_iter().map(|difference| difference.subject).collect();
+        let differing = differences(&baseline.seen, &now)
+            .into_iter()
+            .map(|difference| difference.subject)
+            .collect();
         // It is not synced: without it, the run's changes are reported, and none is hidden.
         let path = self.0.file(BEFORE);
         let text = own::encode(&Before { differing })?;
-        let file = File::options().write(true).create_new(true).mode(0o600).open(&path);
-        file.and_then(|mut file| file.write_all(&text)).or_else(|_| own::remove(&path))
+        let file = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&path);
+        file.and_then(|mut file| file.write_all(&text))
+            .or_else(|_| own::remove(&path))
     }
 
     fn take_in(&self) -> Result<()> {
         let path = self.0.file(BEFORE);
-        let Some(text) = Host::local().read_if_exists(&path)? else { return Ok(()) };
-        let (first, rest) = text.split_at(text.iter().position(|&byte| byte == b'\n').unwrap_or(text.len()));
+        let Some(text) = Host::local().read_if_exists(&path)? else {
+            return Ok(());
+        };
+        let (first, rest) = text.split_at(
+            text.iter()
+                .position(|&byte| byte == b'\n')
+                .unwrap_or(text.len()),
+        );
         if let Some(before) = own::decode::<Before>(first, &path)?
             && let Some(old) = self.baseline()?
         {
@@ -148,13 +174,19 @@ impl Watch<'_> {
                 for (pattern, files) in &mut seen {
                     files.remove(subject);
                     files.extend(
-                        old.seen.get(pattern).and_then(|files| Some((subject.clone(), files.get(subject)?.clone()))),
+                        old.seen
+                            .get(pattern)
+                            .and_then(|files| Some((subject.clone(), files.get(subject)?.clone()))),
                     );
                 }
             }
             // A list of packages that differs from the database must not pass for a reading of it.
             if foreign.iter().any(|subject| !subject.starts_with('/')) {
-                for Seen(_, stamp) in seen.get_mut(PACKAGES).into_iter().flat_map(BTreeMap::values_mut) {
+                for Seen(_, stamp) in seen
+                    .get_mut(PACKAGES)
+                    .into_iter()
+                    .flat_map(BTreeMap::values_mut)
+                {
                     stamp.clear();
                 }
             }
@@ -178,13 +210,21 @@ impl Watch<'_> {
             files.retain(|path, _| !is_ignored(&ignored, Path::new(path), true));
             seen.entry(pattern).and_modify(|kept| *kept = files);
         }
-        own::save(&self.0.file(BASELINE), &Baseline { watched: watched.clone(), seen })
+        own::save(
+            &self.0.file(BASELINE),
+            &Baseline {
+                watched: watched.clone(),
+                seen,
+            },
+        )
     }
 
     /// Nothing before the first successful pull. With `accept`, it is not reported again.
     pub fn differences(&self, accept: bool) -> Result<Option<Vec<Difference>>> {
         self.settle()?;
-        let Some(baseline) = self.baseline()? else { return Ok(None) };
+        let Some(baseline) = self.baseline()? else {
+            return Ok(None);
+        };
         let seen = self.scan(&baseline.watched, &Scan::new());
         let found = differences(&baseline.seen, &seen);
         if accept {
@@ -195,8 +235,13 @@ impl Watch<'_> {
 
     fn ignored(&self, watched: &Watched) -> Vec<Pattern> {
         let own_folder = Pattern::escape(&self.0.base().to_string_lossy());
-        let patterns = NOISE.into_iter().chain(watched.ignored.iter().map(String::as_str)).chain([own_folder.as_str()]);
-        patterns.filter_map(|pattern| Pattern::new(pattern.trim_end_matches('/')).ok()).collect()
+        let patterns = NOISE
+            .into_iter()
+            .chain(watched.ignored.iter().map(String::as_str))
+            .chain([own_folder.as_str()]);
+        patterns
+            .filter_map(|pattern| Pattern::new(pattern.trim_end_matches('/')).ok())
+            .collect()
     }
 
     /// What `known` has under the same stamp is not read again.
@@ -204,10 +249,18 @@ impl Watch<'_> {
         forget_cached_state();
         let ignored = self.ignored(watched);
         let nothing = BTreeMap::new();
-        let patterns = if watched.paths.is_empty() { USUAL.map(String::from).into() } else { watched.paths.clone() };
+        let patterns = if watched.paths.is_empty() {
+            USUAL.map(String::from).into()
+        } else {
+            watched.paths.clone()
+        };
         let scan = |pattern: String| {
             let known = known.get(&pattern).unwrap_or(&nothing);
-            let seen = if pattern == PACKAGES { packages(known) } else { files(&pattern, &ignored, known) };
+            let seen = if pattern == PACKAGES {
+                packages(known)
+            } else {
+                files(&pattern, &ignored, known)
+            };
             (pattern, seen)
         };
         patterns.into_iter().map(scan).collect()
@@ -216,7 +269,10 @@ impl Watch<'_> {
 
 /// The differences from the baseline that are not the run's own work.
 fn foreign(before: &Before, explanations: &Explanations, old: &Scan, new: &Scan) -> Vec<String> {
-    let is_in = |scan: &Scan, path: &Path| scan.values().any(|files| files.contains_key(&*path.to_string_lossy()));
+    let is_in = |scan: &Scan, path: &Path| {
+        scan.values()
+            .any(|files| files.contains_key(&*path.to_string_lossy()))
+    };
     let is_own = |subject: &String| {
         let path = Path::new(subject);
         if before.differing.contains(subject) && !explanations.has_rewritten(path) {
@@ -227,12 +283,19 @@ fn foreign(before: &Before, explanations: &Explanations, old: &Scan, new: &Scan)
             explanations.has_program()
         }
     };
-    differences(old, new).into_iter().map(|difference| difference.subject).filter(|subject| !is_own(subject)).collect()
+    differences(old, new)
+        .into_iter()
+        .map(|difference| difference.subject)
+        .filter(|subject| !is_own(subject))
+        .collect()
 }
 
 fn differences(old: &Scan, new: &Scan) -> Vec<Difference> {
     let mut found = BTreeSet::new();
-    for (old, new) in old.iter().filter_map(|(pattern, old)| Some((old, new.get(pattern)?))) {
+    for (old, new) in old
+        .iter()
+        .filter_map(|(pattern, old)| Some((old, new.get(pattern)?)))
+    {
         for subject in old.keys().chain(new.keys()) {
             let change = match (old.get(subject), new.get(subject)) {
                 (Some(Seen(before, _)), Some(Seen(after, _))) if before == after => continue,
@@ -240,7 +303,10 @@ fn differences(old: &Scan, new: &Scan) -> Vec<Difference> {
                 (Some(_), None) => "removed",
                 (None, _) => "added",
             };
-            found.insert(Difference { subject: subject.clone(), change });
+            found.insert(Difference {
+                subject: subject.clone(),
+                change,
+            });
         }
     }
     found.into_iter().collect()

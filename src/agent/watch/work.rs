@@ -37,10 +37,16 @@ pub struct Explanations(HashMap<Work, HashMap<(i64, i64), Worked>>);
 impl Explanations {
     pub fn parse(lines: &[u8]) -> Explanations {
         let mut explanations = Explanations::default();
-        for worked in lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice::<Worked>(line).ok())
+        for worked in lines
+            .split(|&byte| byte == b'\n')
+            .filter_map(|line| serde_json::from_slice::<Worked>(line).ok())
         {
             let start = (worked.from.seconds, worked.from.nanoseconds);
-            explanations.0.entry(worked.work.clone()).or_default().insert(start, worked);
+            explanations
+                .0
+                .entry(worked.work.clone())
+                .or_default()
+                .insert(start, worked);
         }
         explanations
     }
@@ -50,36 +56,60 @@ impl Explanations {
     }
 
     pub fn has_rewritten(&self, path: &Path) -> bool {
-        [real(path), target(path)].iter().any(|path| self.0.contains_key(&Work::Rewrite(path.to_string_lossy().into())))
+        [real(path), target(path)].iter().any(|path| {
+            self.0
+                .contains_key(&Work::Rewrite(path.to_string_lossy().into()))
+        })
     }
 
     /// Whether the run can have made the last change to the path. `is_new` says which paths the baseline lacks.
     pub fn explain(&self, path: &Path, is_new: impl Fn(&Path) -> bool) -> bool {
-        self.explain_exactly(path, &is_new) || path.is_symlink() && self.explain_exactly(&target(path), &is_new)
+        self.explain_exactly(path, &is_new)
+            || path.is_symlink() && self.explain_exactly(&target(path), &is_new)
     }
 
     fn explain_exactly(&self, path: &Path, is_new: impl Fn(&Path) -> bool) -> bool {
         let real = real(path);
         let name = |path: &Path| path.to_string_lossy().into_owned();
         let is_own = |work, time| self.times(&work).any(|worked| worked.covers(time));
-        let programs_began_by =
-            |time: f64| self.times(&Work::Program).any(|worked| worked.from.as_float() - CLOCK_LAG <= time);
+        let programs_began_by = |time: f64| {
+            self.times(&Work::Program)
+                .any(|worked| worked.from.as_float() - CLOCK_LAG <= time)
+        };
         // A folder's time moves with each file that comes and goes, so later work of the run may hide a program's.
         let folder_may_be_a_programs = |time: f64| {
-            programs_began_by(time) && self.0.values().flat_map(HashMap::values).any(|worked| worked.covers(time))
+            programs_began_by(time)
+                && self
+                    .0
+                    .values()
+                    .flat_map(HashMap::values)
+                    .any(|worked| worked.covers(time))
         };
         let Some(changed) = changed_at(path) else {
             // What is gone has no time, but its folder has.
-            return real.ancestors().any(|path| self.0.contains_key(&Work::Remove(name(path))))
-                || path.ancestors().find_map(changed_at).is_some_and(folder_may_be_a_programs);
+            return real
+                .ancestors()
+                .any(|path| self.0.contains_key(&Work::Remove(name(path))))
+                || path
+                    .ancestors()
+                    .find_map(changed_at)
+                    .is_some_and(folder_may_be_a_programs);
         };
-        if [Work::Program, Work::Change(name(&real)), Work::Rewrite(name(&real))]
-            .into_iter()
-            .any(|work| is_own(work, changed))
+        if [
+            Work::Program,
+            Work::Change(name(&real)),
+            Work::Rewrite(name(&real)),
+        ]
+        .into_iter()
+        .any(|work| is_own(work, changed))
         {
             return true;
-        } else if Host::local().lstat(path).is_ok_and(|found| found.is_some_and(|found| found.is_dir())) {
-            return self.0.contains_key(&Work::Change(name(&real))) || folder_may_be_a_programs(changed);
+        } else if Host::local()
+            .lstat(path)
+            .is_ok_and(|found| found.is_some_and(|found| found.is_dir()))
+        {
+            return self.0.contains_key(&Work::Change(name(&real)))
+                || folder_may_be_a_programs(changed);
         }
         // A file that is moved with its folder keeps its own time.
         let mut new_folders = path.ancestors().skip(1).take_while(|folder| is_new(folder));
@@ -99,13 +129,19 @@ impl Worked {
 }
 
 fn changed_at(path: &Path) -> Option<f64> {
-    Host::local().lstat(path).ok().flatten().map(|found| found.status_changed.as_float())
+    Host::local()
+        .lstat(path)
+        .ok()
+        .flatten()
+        .map(|found| found.status_changed.as_float())
 }
 
 /// The path without links in its folders.
 fn real(path: &Path) -> PathBuf {
     let folder = Host::local().real_path(path.parent().unwrap_or(path));
-    folder.map_or(path.into(), |folder| folder.join(path.file_name().unwrap_or_default()))
+    folder.map_or(path.into(), |folder| {
+        folder.join(path.file_name().unwrap_or_default())
+    })
 }
 
 /// A link that is itself named as watched is read through.

@@ -3,8 +3,12 @@ use std::collections::BTreeSet;
 use crate::builtin::files::{Document, Encoding, Fetched, joined};
 use crate::module::prelude::*;
 
-pub static MODULE: Module =
-    module!("ansible.posix.authorized_key", "Lets SSH keys log in as a user, or bars them.", Params, run);
+pub static MODULE: Module = module!(
+    "ansible.posix.authorized_key",
+    "Lets SSH keys log in as a user, or bars them.",
+    Params,
+    run
+);
 
 params! {
     struct Params<'a> {
@@ -53,25 +57,47 @@ fn split_unquoted(text: &str, separator: fn(char) -> bool) -> impl Iterator<Item
 impl<'a> Key<'a> {
     fn parse(line: &'a str) -> Option<Key<'a>> {
         let is_kind = |word: &str| {
-            ["ssh-", "ecdsa-", "sk-", "rsa-sha2-", "webauthn-sk-"].iter().any(|start| word.starts_with(start))
+            ["ssh-", "ecdsa-", "sk-", "rsa-sha2-", "webauthn-sk-"]
+                .iter()
+                .any(|start| word.starts_with(start))
         };
         let line = Some(line.trim()).filter(|line| !line.starts_with('#'))?;
-        let options =
-            split_unquoted(line, char::is_whitespace).next().filter(|first| !is_kind(first)).unwrap_or_default();
-        let (kind, rest) = line[options.len()..].trim_start().split_once(char::is_whitespace)?;
-        let (blob, comment) = rest.trim_start().split_once(char::is_whitespace).unwrap_or((rest.trim_start(), ""));
-        is_kind(kind).then_some(Key { options, kind, blob, comment: comment.trim() })
+        let options = split_unquoted(line, char::is_whitespace)
+            .next()
+            .filter(|first| !is_kind(first))
+            .unwrap_or_default();
+        let (kind, rest) = line[options.len()..]
+            .trim_start()
+            .split_once(char::is_whitespace)?;
+        let (blob, comment) = rest
+            .trim_start()
+            .split_once(char::is_whitespace)
+            .unwrap_or((rest.trim_start(), ""));
+        is_kind(kind).then_some(Key {
+            options,
+            kind,
+            blob,
+            comment: comment.trim(),
+        })
     }
 
     fn is_same(&self, other: &Key) -> bool {
-        let options =
-            |key: &Key| split_unquoted(key.options, |letter| letter == ',').map(String::from).collect::<BTreeSet<_>>();
+        let options = |key: &Key| {
+            split_unquoted(key.options, |letter| letter == ',')
+                .map(String::from)
+                .collect::<BTreeSet<_>>()
+        };
         (self.kind, self.blob, self.comment) == (other.kind, other.blob, other.comment)
             && options(self) == options(other)
     }
 
     fn line(&self) -> String {
-        format!("{} {} {} {}\n", self.options, self.kind, self.blob, self.comment).trim_start().into()
+        format!(
+            "{} {} {} {}\n",
+            self.options, self.kind, self.blob, self.comment
+        )
+        .trim_start()
+        .into()
     }
 }
 
@@ -88,29 +114,45 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         }
         keys => keys.into(),
     };
-    let keys = given.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).map(|line| {
-        let key = Key::parse(line)
-            .ok_or_else(|| Error::new("invalid key specified").hint("give the content of a .pub file"))?;
-        let options = args.key_options.map_or(key.options, str::trim);
-        Ok(Key { options, comment: args.comment.map_or(key.comment, str::trim), ..key })
-    });
+    let keys = given
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .map(|line| {
+            let key = Key::parse(line).ok_or_else(|| {
+                Error::new("invalid key specified").hint("give the content of a .pub file")
+            })?;
+            let options = args.key_options.map_or(key.options, str::trim);
+            Ok(Key {
+                options,
+                comment: args.comment.map_or(key.comment, str::trim),
+                ..key
+            })
+        });
     let keys = keys.collect::<Result<Vec<Key>>>()?;
     let present = args.state == Presence::Present;
     let outcome = args.bound.values().clone();
     let Some(user) = cx.host.user(args.user)? else {
-        cx.gate.fail_unless_check_mode(Error::new(format!("Failed to lookup user {}", args.user)))?;
+        cx.gate
+            .fail_unless_check_mode(Error::new(format!("Failed to lookup user {}", args.user)))?;
         return Ok(Outcome::from(outcome).changed(present));
     };
-    let path = args.path.map_or_else(|| user.home.join(".ssh/authorized_keys"), PathBuf::from);
+    let path = args
+        .path
+        .map_or_else(|| user.home.join(".ssh/authorized_keys"), PathBuf::from);
     // The user must not get to read another's file by linking to it.
     let source = cx.gate.follow(&path)?;
     let file = Document::read(cx.host, &source, Encoding::default())?;
     let mut text = String::new();
     let mut kept = BTreeSet::new();
     for line in file.text.split_inclusive('\n') {
-        let stays = Key::parse(line).is_none_or(|old| match keys.iter().rfind(|key| key.blob == old.blob) {
-            Some(key) => present && key.is_same(&old) && (kept.insert(key.blob) || !args.exclusive),
-            None => !(present && args.exclusive),
+        let stays = Key::parse(line).is_none_or(|old| {
+            match keys.iter().rfind(|key| key.blob == old.blob) {
+                Some(key) => {
+                    present && key.is_same(&old) && (kept.insert(key.blob) || !args.exclusive)
+                }
+                None => !(present && args.exclusive),
+            }
         });
         text.push_str(if stays { line } else { "" });
     }
@@ -126,7 +168,11 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             cx.gate.directory(folder, &owned(0o700))?;
         }
         let bytes = file.bytes(text)?;
-        cx.gate.write(&Write { attributes: owned(0o600), follow: args.follow, ..Write::edit(&path, &bytes) })?;
+        cx.gate.write(&Write {
+            attributes: owned(0o600),
+            follow: args.follow,
+            ..Write::edit(&path, &bytes)
+        })?;
     }
     Ok(outcome.with("keyfile", path).into())
 }

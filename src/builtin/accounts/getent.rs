@@ -1,7 +1,11 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module =
-    module!("ansible.builtin.getent", "Sets `getent_DATABASE` from the name service.", Params, run);
+pub static MODULE: Module = module!(
+    "ansible.builtin.getent",
+    "Sets `getent_DATABASE` from the name service.",
+    Params,
+    run
+);
 
 params! {
     struct Params<'a> {
@@ -26,7 +30,12 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         None if ["passwd", "shadow", "group", "gshadow"].contains(&database) => Some(":"),
         separator => separator,
     };
-    let output = cx.host.probe(Command::new("getent").option("-s", args.service).args(["--", database]).args(key))?;
+    let output = cx.host.probe(
+        Command::new("getent")
+            .option("-s", args.service)
+            .args(["--", database])
+            .args(key),
+    )?;
     let facts = |entries: Map| Outcome::facts(map! { format!("getent_{database}") => entries });
     let missing = "the key could not be found in the database";
     match output.rc {
@@ -39,14 +48,27 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let listing = output.checked()?.out();
     let mut entries = indexmap::IndexMap::<&str, Vec<Value>>::new();
     for line in listing.lines() {
-        let fields: Vec<&str> =
-            separator.map_or_else(|| line.split_whitespace().collect(), |separator| line.split(separator).collect());
+        let fields: Vec<&str> = separator.map_or_else(
+            || line.split_whitespace().collect(),
+            |separator| line.split(separator).collect(),
+        );
         if let [name, rest @ ..] = &fields[..] {
-            entries.entry(name).or_default().push(rest.iter().copied().collect());
+            entries
+                .entry(name)
+                .or_default()
+                .push(rest.iter().copied().collect());
         }
     }
     // A name that comes more than once has a list of its rows.
-    let entries =
-        entries.into_iter().map(|(name, mut rows)| (name, if rows.len() == 1 { rows.remove(0) } else { rows.into() }));
+    let entries = entries.into_iter().map(|(name, mut rows)| {
+        (
+            name,
+            if rows.len() == 1 {
+                rows.remove(0)
+            } else {
+                rows.into()
+            },
+        )
+    });
     Ok(facts(entries.collect()))
 }

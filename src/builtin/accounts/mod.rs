@@ -7,5 +7,10 @@ mod keygen;
 pub mod openssh_keypair;
 pub mod user;
 
-pub static MODULES: &[&crate::module::Module] =
-    &[&authorized_key::MODULE, &getent::MODULE, &group::MODULE, &openssh_keypair::MODULE, &user::MODULE];
+pub static MODULES: &[&crate::module::Module] = &[
+    &authorized_key::MODULE,
+    &getent::MODULE,
+    &group::MODULE,
+    &openssh_keypair::MODULE,
+    &user::MODULE,
+];

@@ -1,8 +1,13 @@
 use super::keygen;
 use crate::module::prelude::*;
 
-pub static MODULE: Module = module!("community.crypto.openssh_keypair", "Makes an SSH key pair.", Params, run)
-    .notes("A new `comment` is written to the public key alone.");
+pub static MODULE: Module = module!(
+    "community.crypto.openssh_keypair",
+    "Makes an SSH key pair.",
+    Params,
+    run
+)
+.notes("A new `comment` is written to the public key alone.");
 
 choices! {
     pub(crate) enum KeyType { Dsa = "dsa", Ecdsa = "ecdsa", Ed25519 = "ed25519", Rsa = "rsa" }
@@ -49,7 +54,9 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let attributes = args.file.attributes()?;
     let public_path = keygen::public_path(path);
     if args.state == Presence::Absent {
-        cx.gate.remove(path).and_then(|_| cx.gate.remove(&public_path))?;
+        cx.gate
+            .remove(path)
+            .and_then(|_| cx.gate.remove(&public_path))?;
         return Ok(Outcome::new().with("filename", path));
     }
     let public = match kept_key(args, cx)? {
@@ -61,10 +68,17 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             let line = if is_right {
                 old
             } else {
-                format!("{key} {}", args.comment.unwrap_or_default()).trim_end().to_owned() + "\n"
+                format!("{key} {}", args.comment.unwrap_or_default())
+                    .trim_end()
+                    .to_owned()
+                    + "\n"
             };
             cx.gate.set_attributes(path, &attributes, true)?;
-            cx.gate.write(&Write { attributes, default_mode: Some(0o644), ..Write::bytes(&public_path, &line) })?;
+            cx.gate.write(&Write {
+                attributes,
+                default_mode: Some(0o644),
+                ..Write::bytes(&public_path, &line)
+            })?;
             line
         }
         None => {
@@ -98,26 +112,42 @@ fn size(args: &Params) -> i64 {
 }
 
 fn format(args: &Params) -> Option<Format> {
-    FORMATS.into_iter().find(|(name, ..)| *name == args.private_key_format)
+    FORMATS
+        .into_iter()
+        .find(|(name, ..)| *name == args.private_key_format)
 }
 
 /// The public half of the key that is there; nothing when a new one is due.
 fn kept_key(args: &Params, cx: &Context) -> Result<Option<String>> {
-    let regenerate = if args.force { "always" } else { args.regenerate };
-    let Some(private) = cx.host.read_text(args.path)?.filter(|_| regenerate != "always") else {
+    let regenerate = if args.force {
+        "always"
+    } else {
+        args.regenerate
+    };
+    let Some(private) = cx
+        .host
+        .read_text(args.path)?
+        .filter(|_| regenerate != "always")
+    else {
         return Ok(None);
     };
     let public = public_of(cx, &private, args.passphrase.unwrap_or_default())?;
-    let has_format = format(args)
-        .is_none_or(|(.., starts)| starts.iter().any(|start| private.starts_with(&format!("-----BEGIN {start} "))));
+    let has_format = format(args).is_none_or(|(.., starts)| {
+        starts
+            .iter()
+            .any(|start| private.starts_with(&format!("-----BEGIN {start} ")))
+    });
     let summary = public.as_deref().and_then(keygen::summary);
-    let fits =
-        summary.map(|(bits, _, kind)| i64::from(bits) == size(args) && kind == args.r#type.as_str() && has_format);
+    let fits = summary.map(|(bits, _, kind)| {
+        i64::from(bits) == size(args) && kind == args.r#type.as_str() && has_format
+    });
     let hint = "set `regenerate: full_idempotence` to replace it";
     match (fits, regenerate) {
         (Some(true), _) | (Some(false), "never") => Ok(public),
         (_, "full_idempotence") | (Some(false), "partial_idempotence") => Ok(None),
-        (Some(false), _) => Err(Error::new("the key is of another type, size or format").hint(hint)),
+        (Some(false), _) => {
+            Err(Error::new("the key is of another type, size or format").hint(hint))
+        }
         (None, _) => Err(Error::new("the key is broken, or has another passphrase").hint(hint)),
     }
 }
@@ -125,18 +155,30 @@ fn kept_key(args: &Params, cx: &Context) -> Result<Option<String>> {
 /// The public key's type and blob; nothing when the private key is broken, or `passphrase` is not its own.
 fn public_of(cx: &Context, private: &str, passphrase: &str) -> Result<Option<String>> {
     let parsed = ssh_key::PrivateKey::from_openssh(private).ok();
-    let line = match parsed.as_ref().map_or(private.contains("ENCRYPTED"), |key| key.is_encrypted()) {
+    let line = match parsed
+        .as_ref()
+        .map_or(private.contains("ENCRYPTED"), |key| key.is_encrypted())
+    {
         is_encrypted if is_encrypted == passphrase.is_empty() => None,
         false if parsed.is_some() => parsed.and_then(|key| key.public_key().to_openssh().ok()),
         _ => {
             // ssh-keygen refuses a key that others may read.
             let scratch = cx.gate.scratch()?;
             let copy = scratch.file("key", Content::Bytes(private.as_bytes()), 0o600)?;
-            keygen::ask(cx, Command::of(["ssh-keygen", "-y", "-f"]).arg(copy), passphrase)?
-                .checked()
-                .ok()
-                .map(|output| output.out())
+            keygen::ask(
+                cx,
+                Command::of(["ssh-keygen", "-y", "-f"]).arg(copy),
+                passphrase,
+            )?
+            .checked()
+            .ok()
+            .map(|output| output.out())
         }
     };
-    Ok(line.map(|line| line.split_whitespace().take(2).collect::<Vec<_>>().join(" ")))
+    Ok(line.map(|line| {
+        line.split_whitespace()
+            .take(2)
+            .collect::<Vec<_>>()
+            .join(" ")
+    }))
 }

@@ -4,9 +4,14 @@ use super::running::Streams;
 use crate::module::prelude::*;
 use crate::system::split_words;
 
-pub static MODULE: Module = module!("ansible.builtin.command", "Runs a program, without a shell.", Params, run)
-    .free_form(FreeForm::Command)
-    .notes("What a command does cannot be undone.");
+pub static MODULE: Module = module!(
+    "ansible.builtin.command",
+    "Runs a program, without a shell.",
+    Params,
+    run
+)
+.free_form(FreeForm::Command)
+.notes("What a command does cannot be undone.");
 
 params! {
     struct Params<'a> {
@@ -24,7 +29,10 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let words = match (running::command_line(args.bound.free_form(), args.cmd)?, &args.argv[..]) {
+    let words = match (
+        running::command_line(args.bound.free_form(), args.cmd)?,
+        &args.argv[..],
+    ) {
         (None, []) => return Err(running::no_command()),
         (None, argv) => argv.iter().map(|word| word.to_string()).collect(),
         (Some(line), []) => split_words(&line.text())?,
@@ -33,6 +41,18 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     if args.executable.is_some() {
         cx.warn("the parameter 'executable' is no longer supported with the 'command' module; use 'shell'");
     }
-    let expand = |word: &String| if args.expand_argument_vars { cx.host.expand(word) } else { word.clone() };
-    running::execute_with_input(&args.place, &args.streams, cx, Command::of(words.iter().map(expand)), words.into())
+    let expand = |word: &String| {
+        if args.expand_argument_vars {
+            cx.host.expand(word)
+        } else {
+            word.clone()
+        }
+    };
+    running::execute_with_input(
+        &args.place,
+        &args.streams,
+        cx,
+        Command::of(words.iter().map(expand)),
+        words.into(),
+    )
 }

@@ -6,9 +6,13 @@ use crate::module::prelude::*;
 use crate::system::{Prompt, split_words};
 use crate::template::regex;
 
-pub static MODULE: Module =
-    module!("ansible.builtin.expect", "Runs a program on a terminal, and answers its prompts.", Params, run)
-        .notes("It needs no pexpect. What a command does cannot be undone.");
+pub static MODULE: Module = module!(
+    "ansible.builtin.expect",
+    "Runs a program on a terminal, and answers its prompts.",
+    Params,
+    run
+)
+.notes("It needs no pexpect. What a command does cannot be undone.");
 
 params! {
     struct Params<'a> {
@@ -41,12 +45,31 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         })
     });
     let prompts = prompts.collect::<Result<Vec<_>>>()?;
-    if !args.bound.given().get("timeout").is_some_and(Value::is_null) {
-        let seconds = args.timeout.to_float().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        command = command.timeout(seconds.ok_or_else(|| Error::new("timeout must be a number of seconds, or null"))?);
+    if !args
+        .bound
+        .given()
+        .get("timeout")
+        .is_some_and(Value::is_null)
+    {
+        let seconds = args
+            .timeout
+            .to_float()
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        command = command.timeout(
+            seconds.ok_or_else(|| Error::new("timeout must be a number of seconds, or null"))?,
+        );
     }
-    running::execute(&args.place, true, cx, command, args.command.into(), |command| {
-        let program = command.program().to_string_lossy().into_owned();
-        cx.gate.perform(&program, Undo::Impossible, || cx.host.converse(command, prompts, args.echo))
-    })
+    running::execute(
+        &args.place,
+        true,
+        cx,
+        command,
+        args.command.into(),
+        |command| {
+            let program = command.program().to_string_lossy().into_owned();
+            cx.gate.perform(&program, Undo::Impossible, || {
+                cx.host.converse(command, prompts, args.echo)
+            })
+        },
+    )
 }

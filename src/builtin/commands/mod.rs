@@ -8,5 +8,11 @@ mod running;
 pub mod script;
 pub mod shell;
 
-pub static MODULES: &[&crate::module::Module] =
-    &[&command::MODULE, &expect::MODULE, &ping::MODULE, &raw::MODULE, &script::MODULE, &shell::MODULE];
+pub static MODULES: &[&crate::module::Module] = &[
+    &command::MODULE,
+    &expect::MODULE,
+    &ping::MODULE,
+    &raw::MODULE,
+    &script::MODULE,
+    &shell::MODULE,
+];

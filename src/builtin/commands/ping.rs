@@ -1,6 +1,11 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module = module!("ansible.builtin.ping", "Shows that the host can be reached.", Params, run);
+pub static MODULE: Module = module!(
+    "ansible.builtin.ping",
+    "Shows that the host can be reached.",
+    Params,
+    run
+);
 
 params! {
     struct Params<'a> {

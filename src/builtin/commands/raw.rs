@@ -1,10 +1,14 @@
 use super::running;
 use crate::module::prelude::*;
 
-pub static MODULE: Module =
-    module!("ansible.builtin.raw", "Runs a command line, and keeps its output whole.", Params, run)
-        .free_form(FreeForm::Command)
-        .notes("Like every module, it needs haler on the host.");
+pub static MODULE: Module = module!(
+    "ansible.builtin.raw",
+    "Runs a command line, and keeps its output whole.",
+    Params,
+    run
+)
+.free_form(FreeForm::Command)
+.notes("Like every module, it needs haler on the host.");
 
 params! {
     struct Params<'a> {
@@ -15,7 +19,10 @@ params! {
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let line = args.bound.free_form().ok_or_else(running::no_command)?;
-    match cx.gate.attempt(running::shell(args.executable, cx)?.arg(&*line.text()), Undo::Impossible)? {
+    match cx.gate.attempt(
+        running::shell(args.executable, cx)?.arg(&*line.text()),
+        Undo::Impossible,
+    )? {
         Some(output) => running::judge(output, false, Map::new()),
         None => Ok(running::not_run(None, Map::new())),
     }

@@ -30,7 +30,10 @@ params! {
 }
 
 /// The command as it was written: free-form, or under `cmd`.
-pub fn command_line<'a>(free_form: Option<&'a Value>, cmd: Option<&'a Value>) -> Result<Option<&'a Value>> {
+pub fn command_line<'a>(
+    free_form: Option<&'a Value>,
+    cmd: Option<&'a Value>,
+) -> Result<Option<&'a Value>> {
     match (free_form, cmd) {
         (Some(_), Some(_)) => bail!("parameters are mutually exclusive: free-form|cmd"),
         (line, cmd) => Ok(line.or(cmd).filter(|line| !line.text().trim().is_empty())),
@@ -45,7 +48,10 @@ pub fn no_command() -> Error {
 pub fn shell(executable: Option<&str>, cx: &Context) -> Result<Command> {
     let program = match executable.filter(|program| !program.is_empty()) {
         Some(program) => program.into(),
-        None => cx.templar.var("ansible_shell_executable")?.unwrap_or_else(|| "/bin/sh".into()),
+        None => cx
+            .templar
+            .var("ansible_shell_executable")?
+            .unwrap_or_else(|| "/bin/sh".into()),
     };
     Ok(Command::of([&*program.text(), "-c"]))
 }
@@ -53,22 +59,39 @@ pub fn shell(executable: Option<&str>, cx: &Context) -> Result<Command> {
 /// When there is nothing to do: the path, what is so with it, and whether `creates` or `removes` names it.
 pub(super) fn already_done<'a>(args: &Place<'a>, host: &Host) -> Option<[&'a str; 3]> {
     let given = |path: Option<&'a Path>| path.map(text_of).filter(|path| !path.is_empty());
-    let exists = |path: &str| !host.glob(args.chdir.unwrap_or(Path::new("")).join(path)).is_empty();
-    let created = given(args.creates).filter(|path| exists(path)).map(|path| [path, "exists", "creates"]);
-    created.or_else(|| given(args.removes).filter(|path| !exists(path)).map(|path| [path, "does not exist", "removes"]))
+    let exists = |path: &str| {
+        !host
+            .glob(args.chdir.unwrap_or(Path::new("")).join(path))
+            .is_empty()
+    };
+    let created = given(args.creates)
+        .filter(|path| exists(path))
+        .map(|path| [path, "exists", "creates"]);
+    created.or_else(|| {
+        given(args.removes)
+            .filter(|path| !exists(path))
+            .map(|path| [path, "does not exist", "removes"])
+    })
 }
 
 /// Check mode can only tell that a command would change something when it says what it creates or removes.
 pub(super) fn not_run(place: Option<&Place>, fields: Map) -> Outcome {
     let is_known = place.is_some_and(|place| place.creates.is_some() || place.removes.is_some());
     let outcome = Outcome::from(fields).with("msg", "Command would have run if not in check mode");
-    Outcome { skipped: !is_known, ..outcome }.changed(is_known)
+    Outcome {
+        skipped: !is_known,
+        ..outcome
+    }
+    .changed(is_known)
 }
 
 pub(super) fn in_chosen_folder(args: &Place, host: &Host, command: Command) -> Result<Command> {
     match args.chdir.filter(|folder| *folder != Path::new("")) {
         Some(folder) if host.is_dir(folder) => Ok(command.in_directory(folder)),
-        Some(folder) => bail!("Unable to change directory before execution: {} is not a folder", folder.display()),
+        Some(folder) => bail!(
+            "Unable to change directory before execution: {} is not a folder",
+            folder.display()
+        ),
         None => Ok(command),
     }
 }
@@ -77,13 +100,17 @@ pub(super) fn in_chosen_folder(args: &Place, host: &Host, command: Command) -> R
 pub fn judge(output: Output, strip: bool, mut fields: Map) -> Result<Outcome> {
     let text = |mut bytes: Vec<u8>| {
         while strip && bytes.pop_if(|last| matches!(last, b'\r' | b'\n')).is_some() {}
-        String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+        String::from_utf8(bytes)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
     };
     fields.extend(map! { "rc" => output.rc, "stdout" => text(output.stdout), "stderr" => text(output.stderr) });
     if output.rc == 0 {
         return Ok(fields.into());
     }
-    Err(with_fields(Error::new("The command exited with a non-zero return code."), fields.with("changed", true)))
+    Err(with_fields(
+        Error::new("The command exited with a non-zero return code."),
+        fields.with("changed", true),
+    ))
 }
 
 fn with_fields(mut error: Error, mut fields: Map) -> Error {
@@ -109,14 +136,24 @@ pub(super) fn execute(
         .map_err(|error| with_fields(error, fields.clone().with("rc", Value::NULL)))?;
     if let Some([path, reason, _]) = already_done(args, cx.host) {
         let fields = fields.with("stdout", format!("skipped, since {path} {reason}"));
-        return Ok(fields.with("msg", format!("Did not run command since '{path}' {reason}")).into());
+        return Ok(fields
+            .with(
+                "msg",
+                format!("Did not run command since '{path}' {reason}"),
+            )
+            .into());
     }
     let start = ZonedDateTime::now();
     let output = launch(command).map_err(|error| match error.errno {
-        Some(errno) => with_fields(error.context("Error executing command"), fields.clone().with("rc", errno)),
+        Some(errno) => with_fields(
+            error.context("Error executing command"),
+            fields.clone().with("rc", errno),
+        ),
         None => error,
     })?;
-    let Some(output) = output else { return Ok(not_run(Some(args), fields)) };
+    let Some(output) = output else {
+        return Ok(not_run(Some(args), fields));
+    };
     let end = ZonedDateTime::now();
     let micros = end.duration_since(&start).as_micros();
     let clock = "%Y-%m-%d %H:%M:%S.%6f";
@@ -137,8 +174,19 @@ pub(super) fn execute_with_input(
     mut command: Command,
     shown: Value,
 ) -> Result<Outcome> {
-    if let Some(input) = args.stdin.and_then(Value::as_bytes).filter(|input| !input.is_empty()) {
+    if let Some(input) = args
+        .stdin
+        .and_then(Value::as_bytes)
+        .filter(|input| !input.is_empty())
+    {
         command = command.stdin([input, if args.stdin_add_newline { b"\n" } else { b"" }].concat());
     }
-    execute(place, args.strip_empty_ends, cx, command, shown, |command| cx.gate.attempt(command, Undo::Impossible))
+    execute(
+        place,
+        args.strip_empty_ends,
+        cx,
+        command,
+        shown,
+        |command| cx.gate.attempt(command, Undo::Impossible),
+    )
 }

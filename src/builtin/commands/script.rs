@@ -3,10 +3,14 @@ use super::running::Place;
 use crate::module::prelude::*;
 use crate::system::split_words;
 
-pub static MODULE: Module =
-    module!("ansible.builtin.script", "Runs a script of the playbook on the host.", Params, run)
-        .free_form(FreeForm::Command)
-        .notes("The script is put in the first temporary folder that is not mounted noexec.");
+pub static MODULE: Module = module!(
+    "ansible.builtin.script",
+    "Runs a script of the playbook on the host.",
+    Params,
+    run
+)
+.free_form(FreeForm::Command)
+.notes("The script is put in the first temporary folder that is not mounted noexec.");
 
 params! {
     struct Params<'a> {
@@ -21,23 +25,41 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let line = running::command_line(args.bound.free_form(), args.cmd)?.ok_or_else(running::no_command)?.text();
+    let line = running::command_line(args.bound.free_form(), args.cmd)?
+        .ok_or_else(running::no_command)?
+        .text();
     if let Some([path, reason, option]) = running::already_done(&args.place, cx.host) {
-        return Ok(Outcome::skipped(format!("{path} {reason}, matching {option} option")));
+        return Ok(Outcome::skipped(format!(
+            "{path} {reason}, matching {option} option"
+        )));
     }
     // The first word may be quoted. The rest is for the shell, as it stands.
     let line = line.trim();
-    let mut ends = line.match_indices(char::is_whitespace).map(|(at, _)| at).chain([line.len()]);
+    let mut ends = line
+        .match_indices(char::is_whitespace)
+        .map(|(at, _)| at)
+        .chain([line.len()]);
     let (name, arguments) = ends
         .find_map(|end| Some((split_words(&line[..end]).ok()?.pop()?, &line[end..])))
         .ok_or_else(|| Error::new("the script's name has an unclosed quote"))?;
     let path = cx.templar.find_file("files", &name)?;
     let source = crate::builtin::files::Source::of_controller(cx, &path, args.decrypt)?;
     let scratch = cx.gate.scratch_for_programs()?;
-    let script = scratch.file(&path.file_name().unwrap_or_default().to_string_lossy(), source.content(), 0o700)?;
-    let command = Command::of(["/bin/sh", "-c", &format!("{} \"$0\"{arguments}", args.executable.unwrap_or_default())])
-        .arg(script);
-    let Some(output) = cx.gate.attempt(running::in_chosen_folder(&args.place, cx.host, command)?, Undo::Impossible)?
+    let script = scratch.file(
+        &path.file_name().unwrap_or_default().to_string_lossy(),
+        source.content(),
+        0o700,
+    )?;
+    let command = Command::of([
+        "/bin/sh",
+        "-c",
+        &format!("{} \"$0\"{arguments}", args.executable.unwrap_or_default()),
+    ])
+    .arg(script);
+    let Some(output) = cx.gate.attempt(
+        running::in_chosen_folder(&args.place, cx.host, command)?,
+        Undo::Impossible,
+    )?
     else {
         return Ok(running::not_run(Some(&args.place), Map::new()));
     };

@@ -3,9 +3,14 @@ use super::running::Place;
 use super::running::Streams;
 use crate::module::prelude::*;
 
-pub static MODULE: Module = module!("ansible.builtin.shell", "Runs a command line through a shell.", Params, run)
-    .free_form(FreeForm::Command)
-    .notes("What a command does cannot be undone.");
+pub static MODULE: Module = module!(
+    "ansible.builtin.shell",
+    "Runs a command line through a shell.",
+    Params,
+    run
+)
+.free_form(FreeForm::Command)
+.notes("What a command does cannot be undone.");
 
 params! {
     struct Params<'a> {
@@ -19,7 +24,9 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let line = running::command_line(args.bound.free_form(), args.cmd)?.ok_or_else(running::no_command)?.text();
+    let line = running::command_line(args.bound.free_form(), args.cmd)?
+        .ok_or_else(running::no_command)?
+        .text();
     running::execute_with_input(
         &args.place,
         &args.streams,

@@ -1,12 +1,16 @@
 use crate::inventory::split_port;
 use crate::module::prelude::*;
 
-pub static MODULE: Module =
-    module!("ansible.builtin.add_host", "Adds a host to the inventory, for this run.", Params, run)
-        .runs_once()
-        .notes("Any other parameter becomes a variable of the host.")
-        .open()
-        .on_controller();
+pub static MODULE: Module = module!(
+    "ansible.builtin.add_host",
+    "Adds a host to the inventory, for this run.",
+    Params,
+    run
+)
+.runs_once()
+.notes("Any other parameter becomes a variable of the host.")
+.open()
+.on_controller();
 
 params! {
     struct Params<'a> {
@@ -25,8 +29,19 @@ fn run(args: &Params, _: &Context) -> Result<Outcome> {
     let mut vars = args.bound.undeclared();
     vars.extend(port.map(|port| ("ansible_ssh_port".into(), port.into())));
     vars.keys().try_for_each(crate::vars::check_name)?;
-    let groups: Vec<String> =
-        args.groups.iter().map(|group| group.trim().to_owned()).filter(|group| !group.is_empty()).collect();
-    let added = map! { "host_name" => name, "groups" => groups.clone(), "host_vars" => vars.clone() };
-    Ok(Outcome::new().with("add_host", added).effect(Effect::AddHost { name: name.into(), groups, vars }))
+    let groups: Vec<String> = args
+        .groups
+        .iter()
+        .map(|group| group.trim().to_owned())
+        .filter(|group| !group.is_empty())
+        .collect();
+    let added =
+        map! { "host_name" => name, "groups" => groups.clone(), "host_vars" => vars.clone() };
+    Ok(Outcome::new()
+        .with("add_host", added)
+        .effect(Effect::AddHost {
+            name: name.into(),
+            groups,
+            vars,
+        }))
 }

@@ -1,7 +1,12 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module =
-    module!("ansible.builtin.assert", "Fails unless all its conditions are true.", Params, run).on_controller();
+pub static MODULE: Module = module!(
+    "ansible.builtin.assert",
+    "Fails unless all its conditions are true.",
+    Params,
+    run
+)
+.on_controller();
 
 params! {
     struct Params<'a> {
@@ -23,16 +28,32 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             return Err(Error::new("Empty conditional expression")
                 .hint("give `that` a condition: this one would assert nothing"));
         }
-        if !cx.templar.condition(condition).map_err(|error| error.at(condition.origin()))? {
+        if !cx
+            .templar
+            .condition(condition)
+            .map_err(|error| error.at(condition.origin()))?
+        {
             let failure = super::fail::saying(Some(args.fail_msg)).at(condition.origin());
-            return Err(failure.with("assertion", condition.clone().untrusted()).with("evaluated_to", false));
+            return Err(failure
+                .with("assertion", condition.clone().untrusted())
+                .with("evaluated_to", false));
         }
     }
-    Ok(Outcome { shown: !args.quiet, ..Outcome::new().with("changed", false).with("msg", args.success_msg) })
+    Ok(Outcome {
+        shown: !args.quiet,
+        ..Outcome::new()
+            .with("changed", false)
+            .with("msg", args.success_msg)
+    })
 }
 
 /// `that` may be a template that gives the list.
 fn conditions(that: &Value, cx: &Context) -> Value {
-    let listed = that.as_str().filter(|_| that.is_lazy()).and_then(|_| cx.templar.resolve(that).ok());
-    listed.filter(|listed| listed.is_list()).unwrap_or_else(|| that.clone())
+    let listed = that
+        .as_str()
+        .filter(|_| that.is_lazy())
+        .and_then(|_| cx.templar.resolve(that).ok());
+    listed
+        .filter(|listed| listed.is_list())
+        .unwrap_or_else(|| that.clone())
 }

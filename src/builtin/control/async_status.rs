@@ -6,9 +6,13 @@ use crate::change::{Gate, Ledger, Policy, Unjournaled};
 use crate::module::prelude::*;
 use crate::value::json;
 
-pub static MODULE: Module =
-    module!("ansible.builtin.async_status", "Says how a task with `poll: 0` is doing.", Params, run)
-        .notes("A job's result waits in a file that only its user can read.");
+pub static MODULE: Module = module!(
+    "ansible.builtin.async_status",
+    "Says how a task with `poll: 0` is doing.",
+    Params,
+    run
+)
+.notes("A job's result waits in a file that only its user can read.");
 
 choices! {
     pub(crate) enum ModeChoice { Status = "status", Cleanup = "cleanup" }
@@ -31,7 +35,10 @@ pub fn remember(results_file: PathBuf, result: Map) {
 }
 
 pub fn results_file(cx: &Context, id: &str) -> Result<PathBuf> {
-    let folder = cx.templar.var("ansible_async_dir")?.unwrap_or("~/.ansible_async".into());
+    let folder = cx
+        .templar
+        .var("ansible_async_dir")?
+        .unwrap_or("~/.ansible_async".into());
     Ok(Path::new(&cx.host.expand(&folder.text())).join(id.replace('/', "_")))
 }
 
@@ -46,18 +53,28 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     };
     if args.mode == ModeChoice::Cleanup {
         // haler's own note is no part of the host's state.
-        let policy = Policy { check: cx.gate.policy().check, ..Policy::default() };
+        let policy = Policy {
+            check: cx.gate.policy().check,
+            ..Policy::default()
+        };
         Gate::new(cx.host, policy, &Unjournaled, &Ledger::default()).remove(&path)?;
-        return Ok(Outcome::new().with("ansible_job_id", args.jid).with("erased", path));
+        return Ok(Outcome::new()
+            .with("ansible_job_id", args.jid)
+            .with("erased", path));
     }
     fields.extend(result);
     let is_set = |name| fields.get(name).is_some_and(Value::is_truthy);
     let changed = is_set("changed");
-    if is_set("failed") { Err(failure("the job failed", fields)) } else { Ok(Outcome::from(fields).changed(changed)) }
+    if is_set("failed") {
+        Err(failure("the job failed", fields))
+    } else {
+        Ok(Outcome::from(fields).changed(changed))
+    }
 }
 
 fn failure(message: &str, fields: Map) -> Error {
-    let mut error = Error::new(message).detail(fields.get("msg").map(Value::text).unwrap_or_default());
+    let mut error =
+        Error::new(message).detail(fields.get("msg").map(Value::text).unwrap_or_default());
     error.fields = fields;
     error
 }

@@ -1,10 +1,15 @@
 use crate::module::prelude::*;
 use crate::value::ErrorKind;
 
-pub static MODULE: Module = module!("ansible.builtin.debug", "Prints a message or a variable.", Params, run)
-    .rules(&[Rule::Exclusive(&["msg", "var"])])
-    .notes("A secret prints as `********`.")
-    .on_controller();
+pub static MODULE: Module = module!(
+    "ansible.builtin.debug",
+    "Prints a message or a variable.",
+    Params,
+    run
+)
+.rules(&[Rule::Exclusive(&["msg", "var"])])
+.notes("A secret prints as `********`.")
+.on_controller();
 
 params! {
     struct Params<'a> {
@@ -19,17 +24,32 @@ params! {
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     if args.verbosity > cx.verbosity.into() {
-        return Ok(Outcome { skipped: true, ..Outcome::new().with("skipped_reason", "Verbosity threshold not met.") });
+        return Ok(Outcome {
+            skipped: true,
+            ..Outcome::new().with("skipped_reason", "Verbosity threshold not met.")
+        });
     }
     let var = args.var.map(|var| cx.templar.resolve(var)).transpose()?;
     let Some(expression) = var.filter(|var| !var.is_omit()) else {
-        let message = args.bound.given().get("msg").cloned().unwrap_or("Hello world!".into());
-        return Ok(Outcome::new().with_some("msg", Some(message).filter(|message| !message.is_null())).shown());
+        let message = args
+            .bound
+            .given()
+            .get("msg")
+            .cloned()
+            .unwrap_or("Hello world!".into());
+        return Ok(Outcome::new()
+            .with_some("msg", Some(message).filter(|message| !message.is_null()))
+            .shown());
     };
     if expression.as_map().is_some() || expression.is_list() {
-        bail!("`var` is not a string and conversion is not allowed: name the variable without {{{{ }}}}");
+        bail!(
+            "`var` is not a string and conversion is not allowed: name the variable without {{{{ }}}}"
+        );
     }
-    let value = match expression.as_str().map_or_else(|| Ok(expression.clone()), |_| cx.templar.evaluate(&expression)) {
+    let value = match expression.as_str().map_or_else(
+        || Ok(expression.clone()),
+        |_| cx.templar.evaluate(&expression),
+    ) {
         Err(error) if error.is(ErrorKind::Undefined) => {
             cx.warn(format!("debug cannot show its `var`: {error}"));
             format!("<< error 1 - {error} >>").into()
@@ -40,5 +60,7 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         }
         value => value?,
     };
-    Ok(Outcome::new().with(&expression.masked().text(), value).shown())
+    Ok(Outcome::new()
+        .with(&expression.masked().text(), value)
+        .shown())
 }

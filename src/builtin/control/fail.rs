@@ -1,6 +1,7 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module = module!("ansible.builtin.fail", "Fails the task.", Params, run).on_controller();
+pub static MODULE: Module =
+    module!("ansible.builtin.fail", "Fails the task.", Params, run).on_controller();
 
 params! {
     struct Params<'a> {
@@ -15,5 +16,10 @@ fn run(args: &Params, _: &Context) -> Result<Outcome> {
 
 /// A failure in the playbook's own words, which may be a list, and may hold a secret.
 pub(super) fn saying(message: Option<&Value>) -> Error {
-    Error::new(message.map(|message| message.masked().text().into_owned()).unwrap_or_default()).with("msg", message)
+    Error::new(
+        message
+            .map(|message| message.masked().text().into_owned())
+            .unwrap_or_default(),
+    )
+    .with("msg", message)
 }

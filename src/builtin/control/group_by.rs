@@ -1,7 +1,12 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module =
-    module!("ansible.builtin.group_by", "Puts the host into a group, for this run.", Params, run).on_controller();
+pub static MODULE: Module = module!(
+    "ansible.builtin.group_by",
+    "Puts the host into a group, for this run.",
+    Params,
+    run
+)
+.on_controller();
 
 params! {
     struct Params<'a> {
@@ -14,7 +19,11 @@ params! {
 
 fn run(args: &Params, _: &Context) -> Result<Outcome> {
     let group = args.key.replace(' ', "-");
-    let parents: Vec<String> = args.parents.iter().map(|parent| parent.replace(' ', "-")).collect();
+    let parents: Vec<String> = args
+        .parents
+        .iter()
+        .map(|parent| parent.replace(' ', "-"))
+        .collect();
     let given: Vec<Value> = args.bound.values().values().cloned().collect();
     let shown = |names: Value| names.derived_from(&given, &[]);
     Ok(Outcome::new()

@@ -3,10 +3,14 @@ use crate::system::Walk;
 use crate::template::regex;
 use crate::vars::as_vars;
 
-pub static MODULE: Module =
-    module!("ansible.builtin.include_vars", "Loads variables from a file or a folder.", Params, run)
-        .free_form(FreeForm::Subject)
-        .on_controller();
+pub static MODULE: Module = module!(
+    "ansible.builtin.include_vars",
+    "Loads variables from a file or a folder.",
+    Params,
+    run
+)
+.free_form(FreeForm::Subject)
+.on_controller();
 
 choices! {
     pub(crate) enum HashBehaviour { Replace = "replace", Merge = "merge" }
@@ -38,24 +42,40 @@ params! {
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     load(args, cx).map_err(|error| {
         let message = cx.gate.secrets().mark_quotes(error.to_value());
-        error.with("message", message).with("ansible_included_var_files", Vec::<Value>::new())
+        error
+            .with("message", message)
+            .with("ansible_included_var_files", Vec::<Value>::new())
     })
 }
 
 fn load(args: &Params, cx: &Context) -> Result<Outcome> {
-    let files = match args.file.or(args.bound.free_form()).filter(|name| name.is_truthy()) {
-        Some(_) if args.dir.is_some() || args.files_matching.is_some() || args.bound.is_given("depth") => {
+    let files = match args
+        .file
+        .or(args.bound.free_form())
+        .filter(|name| name.is_truthy())
+    {
+        Some(_)
+            if args.dir.is_some()
+                || args.files_matching.is_some()
+                || args.bound.is_given("depth") =>
+        {
             bail!("it was given a file, and parameters for a folder: these are incompatible")
         }
         Some(name) => {
-            let find = |suffix| cx.templar.find_file("vars", &format!("{}{suffix}", name.text().trim()));
+            let find = |suffix| {
+                cx.templar
+                    .find_file("vars", &format!("{}{suffix}", name.text().trim()))
+            };
             vec![find("").or_else(|missing| find(".age").map_err(|_| missing))?]
         }
         None => {
-            let name =
-                args.dir.ok_or_else(|| Error::new("Could not find file: neither `file` nor `dir` names anything"))?;
-            let folder =
-                cx.templar.find_file("vars", name).map_err(|error| error.context("the directory does not exist"))?;
+            let name = args.dir.ok_or_else(|| {
+                Error::new("Could not find file: neither `file` nor `dir` names anything")
+            })?;
+            let folder = cx
+                .templar
+                .find_file("vars", name)
+                .map_err(|error| error.context("the directory does not exist"))?;
             if !Host::local().is_dir(&folder) {
                 bail!("{} is not a directory", folder.display());
             }
@@ -64,14 +84,24 @@ fn load(args: &Params, cx: &Context) -> Result<Outcome> {
     };
     let mut vars = Map::new();
     for file in &files {
-        vars.update(&*as_vars(&cx.templar.scope().keyring().load(file)?, "the file")?);
+        vars.update(&*as_vars(
+            &cx.templar.scope().keyring().load(file)?,
+            "the file",
+        )?);
     }
     if let Some(name) = args.name {
         vars = map! { name => vars };
     }
     if args.hash_behaviour == Some(HashBehaviour::Merge) {
-        let known =
-            |name: &Value| Some(cx.templar.scope().var(&name.text()).transpose()?.map(|value| (name.clone(), value)));
+        let known = |name: &Value| {
+            Some(
+                cx.templar
+                    .scope()
+                    .var(&name.text())
+                    .transpose()?
+                    .map(|value| (name.clone(), value)),
+            )
+        };
         let mut merged = vars.keys().filter_map(known).collect::<Result<Map>>()?;
         merged.merge(&vars);
         vars = merged;
@@ -84,9 +114,19 @@ fn load(args: &Params, cx: &Context) -> Result<Outcome> {
 
 fn files_in(folder: &Path, args: &Params) -> Result<Vec<PathBuf>> {
     let depth = usize::try_from(args.depth).ok().filter(|&depth| depth > 0);
-    let entries = Host::local().walk(folder, Walk { depth, follow: true, ..Walk::default() })?;
-    let mut paths: Vec<PathBuf> =
-        entries.iter().map(|entry| folder.join(entry.path())).filter(|path| Host::local().is_file(path)).collect();
+    let entries = Host::local().walk(
+        folder,
+        Walk {
+            depth,
+            follow: true,
+            ..Walk::default()
+        },
+    )?;
+    let mut paths: Vec<PathBuf> = entries
+        .iter()
+        .map(|entry| folder.join(entry.path()))
+        .filter(|path| Host::local().is_file(path))
+        .collect();
     // A folder's own files come before those of the folders inside it.
     paths.sort_by(|a, b| a.parent().cmp(&b.parent()));
     let wanted = args.files_matching.map(regex).transpose()?;
@@ -99,13 +139,24 @@ fn files_in(folder: &Path, args: &Params) -> Result<Vec<PathBuf>> {
     for path in paths {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let matches = |pattern: &fancy_regex::Regex| pattern.is_match(&*name).unwrap_or(false);
-        if wanted.as_deref().is_some_and(|wanted| !matches(wanted)) || unwanted.iter().any(|pattern| matches(pattern)) {
+        if wanted.as_deref().is_some_and(|wanted| !matches(wanted))
+            || unwanted.iter().any(|pattern| matches(pattern))
+        {
             continue;
         }
-        if extensions.contains(&name.trim_end_matches(".age").rsplit_once('.').map_or("", |(_, extension)| extension)) {
+        if extensions.contains(
+            &name
+                .trim_end_matches(".age")
+                .rsplit_once('.')
+                .map_or("", |(_, extension)| extension),
+        ) {
             files.push(path);
         } else if !args.ignore_unknown_extensions {
-            let message = format!("{} does not have a valid extension: {}", path.display(), extensions.join(", "));
+            let message = format!(
+                "{} does not have a valid extension: {}",
+                path.display(),
+                extensions.join(", ")
+            );
             return Err(Error::new(message).hint("set ignore_unknown_extensions to pass over it"));
         }
     }
@@ -115,8 +166,16 @@ fn files_in(folder: &Path, args: &Params) -> Result<Vec<PathBuf>> {
 /// A list, or text with commas or spaces between its items.
 fn words<'a>(given: Option<&'a Value>, name: &str) -> Result<Vec<&'a str>> {
     let listed: Option<Vec<&str>> = match given.and_then(Value::as_str) {
-        Some(text) => Some(text.split([',', ' ']).filter(|word| !word.is_empty()).collect()),
-        None => given.into_iter().flat_map(Value::one_or_many).map(Value::as_str).collect(),
+        Some(text) => Some(
+            text.split([',', ' '])
+                .filter(|word| !word.is_empty())
+                .collect(),
+        ),
+        None => given
+            .into_iter()
+            .flat_map(Value::one_or_many)
+            .map(Value::as_str)
+            .collect(),
     };
     listed.ok_or_else(|| Error::new(format!("the {name} option must be a list of text")))
 }

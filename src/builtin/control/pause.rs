@@ -22,11 +22,17 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let now = || jiff::ZonedDateTime::now().strftime("%Y-%m-%d %H:%M:%S%.6f").to_string();
+    let now = || {
+        jiff::ZonedDateTime::now()
+            .strftime("%Y-%m-%d %H:%M:%S%.6f")
+            .to_string()
+    };
     let start = now();
     let started = Instant::now();
     match args.minutes.map(|minutes| minutes * 60.0).or(args.seconds) {
-        Some(seconds) => cx.host.sleep(Duration::try_from_secs_f64(seconds.max(1.0)).unwrap_or(Duration::MAX))?,
+        Some(seconds) => cx
+            .host
+            .sleep(Duration::try_from_secs_f64(seconds.max(1.0)).unwrap_or(Duration::MAX))?,
         None => cx.warn("Not waiting for response to prompt as stdin is not interactive"),
     }
     let waited = started.elapsed();
@@ -35,7 +41,12 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     } else {
         (waited.as_secs_f64() / 60.0, "minutes")
     };
-    let said = format!("Paused for {} {unit}", crate::value::float_text((amount * 100.0).round() / 100.0));
+    let said = format!(
+        "Paused for {} {unit}",
+        crate::value::float_text((amount * 100.0).round() / 100.0)
+    );
     let fields = map! { "start" => start, "stop" => now(), "delta" => waited.as_secs(), "echo" => args.echo, "user_input" => "", "rc" => 0 };
-    Ok(Outcome::from(fields).with("stdout", said).with("stderr", ""))
+    Ok(Outcome::from(fields)
+        .with("stdout", said)
+        .with("stderr", ""))
 }

@@ -1,10 +1,14 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module =
-    module!("ansible.builtin.set_fact", "Sets variables of the host, for this run.", Params, run)
-        .notes("Each other parameter is a variable.")
-        .open()
-        .on_controller();
+pub static MODULE: Module = module!(
+    "ansible.builtin.set_fact",
+    "Sets variables of the host, for this run.",
+    Params,
+    run
+)
+.notes("Each other parameter is a variable.")
+.open()
+.on_controller();
 
 params! {
     struct Params<'a> {
@@ -19,5 +23,10 @@ fn run(args: &Params, _: &Context) -> Result<Outcome> {
         bail!("set_fact takes key=value pairs, and at least one");
     }
     vars.keys().try_for_each(crate::vars::check_name)?;
-    Ok(Outcome::new().with("ansible_facts", vars.clone()).effect(Effect::SetVars { vars, cacheable: args.cacheable }))
+    Ok(Outcome::new()
+        .with("ansible_facts", vars.clone())
+        .effect(Effect::SetVars {
+            vars,
+            cacheable: args.cacheable,
+        }))
 }

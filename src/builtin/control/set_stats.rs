@@ -1,8 +1,13 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module = module!("ansible.builtin.set_stats", "Returns figures about the run.", Params, run)
-    .notes("The figures are in the task's result, and not in the recap.")
-    .on_controller();
+pub static MODULE: Module = module!(
+    "ansible.builtin.set_stats",
+    "Returns figures about the run.",
+    Params,
+    run
+)
+.notes("The figures are in the task's result, and not in the recap.")
+.on_controller();
 
 params! {
     struct Params<'a> {

@@ -3,11 +3,15 @@ use super::pattern::LinePattern;
 use crate::module::prelude::*;
 use crate::template::regex;
 
-pub static MODULE: Module =
-    module!("ansible.builtin.blockinfile", "Keeps a marked block of lines in a file.", Params, run)
-        .file_work(FileWork::EditsExisting)
-        .rules(&[Rule::Exclusive(&["insertbefore", "insertafter"])])
-        .notes(super::Encoding::NOTE);
+pub static MODULE: Module = module!(
+    "ansible.builtin.blockinfile",
+    "Keeps a marked block of lines in a file.",
+    Params,
+    run
+)
+.file_work(FileWork::EditsExisting)
+.rules(&[Rule::Exclusive(&["insertbefore", "insertafter"])])
+.notes(super::Encoding::NOTE);
 
 params! {
     struct Params<'a> {
@@ -41,14 +45,21 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     match (file.exists, args.create, present) {
         (false, false, _) => return Err(file.missing("Path")),
         (false, true, false) => {
-            return Ok(Outcome::new().with("msg", format!("File {} not present", file.path.display())));
+            return Ok(
+                Outcome::new().with("msg", format!("File {} not present", file.path.display()))
+            );
         }
         _ => {}
     }
     let text = &file.text;
-    let [begin, end] = [args.marker_begin, args.marker_end].map(|mark| args.marker.replace("{mark}", mark) + "\n");
-    let last =
-        |marker: &str| lines(text).filter(|(_, line)| *line == marker).last().map(|(at, line)| (at, at + line.len()));
+    let [begin, end] =
+        [args.marker_begin, args.marker_end].map(|mark| args.marker.replace("{mark}", mark) + "\n");
+    let last = |marker: &str| {
+        lines(text)
+            .filter(|(_, line)| *line == marker)
+            .last()
+            .map(|(at, line)| (at, at + line.len()))
+    };
     let (before, after) = match last(&begin).zip(last(&end)) {
         Some((begin, end)) => (&text[..begin.0.min(end.0)], &text[begin.1.max(end.1)..]),
         None => text.split_at(place(args, text)?),
@@ -58,18 +69,31 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         _ => String::new(),
     };
     let blank = |is_wanted, neighbour: Option<&str>| {
-        if present && is_wanted && neighbour.is_some_and(|line| line != "\n") { "\n" } else { "" }
+        if present && is_wanted && neighbour.is_some_and(|line| line != "\n") {
+            "\n"
+        } else {
+            ""
+        }
     };
-    let above = blank(args.prepend_newline, before.split_inclusive('\n').next_back());
+    let above = blank(
+        args.prepend_newline,
+        before.split_inclusive('\n').next_back(),
+    );
     let below = blank(args.append_newline, after.split_inclusive('\n').next());
     let edited = joined(before, &[above, &block, below, after]);
-    let written = file.save(&args.document, cx, (!file.exists || edited != *text).then_some(edited))?;
+    let written = file.save(
+        &args.document,
+        cx,
+        (!file.exists || edited != *text).then_some(edited),
+    )?;
     let done = match (file.exists, block.is_empty()) {
         (false, _) => "File created",
         (true, true) => "Block removed",
         (true, false) => "Block inserted",
     };
-    Ok(Outcome::new().with("msg", document::summary(done, &written)).with_some("backup_file", written.backup))
+    Ok(Outcome::new()
+        .with("msg", document::summary(done, &written))
+        .with_some("backup_file", written.backup))
 }
 
 /// The offset at which a new block goes.
@@ -79,11 +103,16 @@ fn place(args: &Params, text: &str) -> Result<usize> {
         (Some("EOF") | None, None) => return Ok(text.len()),
         (after, before) => (after.or(before).unwrap_or_default(), after.is_some()),
     };
-    let flags = anchor.strip_prefix("(?").and_then(|rest| rest.split_once(')')).map_or("", |(flags, _)| flags);
+    let flags = anchor
+        .strip_prefix("(?")
+        .and_then(|rest| rest.split_once(')'))
+        .map_or("", |(flags, _)| flags);
     let found = if flags.contains('m') && flags.chars().all(|flag| flag.is_ascii_lowercase()) {
         regex(anchor)?.find(text)?.and_then(|found| {
             let inside = if after { found.end() } else { found.start() };
-            lines(text).map(|(at, line)| at..at + line.len()).find(|line| line.contains(&inside))
+            lines(text)
+                .map(|(at, line)| at..at + line.len())
+                .find(|line| line.contains(&inside))
         })
     } else {
         LinePattern::regex(anchor).find(text, false)?

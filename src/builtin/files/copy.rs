@@ -3,9 +3,14 @@ use crate::module::prelude::*;
 use crate::system::{Entry, LinkKind, Walk};
 use crate::value::{Data, json};
 
-pub static MODULE: Module = module!("ansible.builtin.copy", "Copies a file or a folder to the host.", Params, run)
-    .file_work(FileWork::Rewrites)
-    .notes("`md5sum` is only returned for files of up to 16 MiB.");
+pub static MODULE: Module = module!(
+    "ansible.builtin.copy",
+    "Copies a file or a folder to the host.",
+    Params,
+    run
+)
+.file_work(FileWork::Rewrites)
+.notes("`md5sum` is only returned for files of up to 16 MiB.");
 
 params! {
     struct Params<'a> {
@@ -31,7 +36,12 @@ params! {
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let src = args.src.unwrap_or_default();
     let dest = args.dest.unwrap_or(Path::new(""));
-    let order = Order { dest, origin: None, replaces: args.placement.force, checksum: args.checksum };
+    let order = Order {
+        dest,
+        origin: None,
+        replaces: args.placement.force,
+        checksum: args.checksum,
+    };
     match args.content {
         None if src.is_empty() => bail!("src (or content) is required"),
         _ if text_of(dest).is_empty() => bail!("dest is required"),
@@ -45,23 +55,51 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
                 Data::Bytes(bytes) => bytes.to_vec(),
                 _ => content.text().into_owned().into_bytes(),
             };
-            return Source::Held { bytes, secret: content.holds_credential() }.deliver(&args.delivery, cx, order);
+            return Source::Held {
+                bytes,
+                secret: content.holds_credential(),
+            }
+            .deliver(&args.delivery, cx, order);
         }
         None => {}
     }
-    let copying = Copying { args, cx, from: if args.remote_src { cx.host } else { Host::local() } };
-    let path = if args.remote_src { src.into() } else { cx.templar.find_file("files", src)? };
+    let copying = Copying {
+        args,
+        cx,
+        from: if args.remote_src {
+            cx.host
+        } else {
+            Host::local()
+        },
+    };
+    let path = if args.remote_src {
+        src.into()
+    } else {
+        cx.templar.find_file("files", src)?
+    };
     match copying.from.stat(&path)? {
         None => bail!("Source {src} not found"),
         Some(stat) if stat.is_dir() => {
-            let name = path.file_name().filter(|_| !src.ends_with('/') && !src.ends_with("/.") && src != ".");
+            let name = path
+                .file_name()
+                .filter(|_| !src.ends_with('/') && !src.ends_with("/.") && src != ".");
             copying.tree(&path, &name.map_or(dest.into(), |name| dest.join(name)))
         }
         Some(stat) if !stat.is_file() => bail!("Cannot copy invalid source '{src}': not a file"),
         Some(_) => {
             let source = copying.source(&path)?;
-            let dest = &args.placement.destination(&args.delivery.file, cx, dest, &path)?;
-            source.deliver(&args.delivery, cx, Order { dest, origin: Some((copying.from, &path)), ..order })
+            let dest = &args
+                .placement
+                .destination(&args.delivery.file, cx, dest, &path)?;
+            source.deliver(
+                &args.delivery,
+                cx,
+                Order {
+                    dest,
+                    origin: Some((copying.from, &path)),
+                    ..order
+                },
+            )
         }
     }
 }
@@ -85,7 +123,13 @@ impl<'a> Copying<'a> {
         let Copying { args, cx, from } = *self;
         let remote = args.remote_src;
         let follow = args.local_follow.unwrap_or(!remote);
-        let entries = from.walk(root, Walk { follow, ..Walk::default() })?;
+        let entries = from.walk(
+            root,
+            Walk {
+                follow,
+                ..Walk::default()
+            },
+        )?;
         self.folder(dest, from.stat(root)?.map_or(0o755, |stat| stat.mode))?;
         let mut files = Vec::new();
         for (index, entry) in entries.iter().enumerate() {
@@ -93,28 +137,42 @@ impl<'a> Copying<'a> {
             let target = dest.join(entry.path());
             // A link stays one when it is broken, or when the walk did not enter it since it leads in a circle.
             let was_entered = || {
-                entries.get(index + 1).is_some_and(|next: &Entry| next.path().starts_with(entry.path()))
+                entries
+                    .get(index + 1)
+                    .is_some_and(|next: &Entry| next.path().starts_with(entry.path()))
                     || from.list(&path).is_ok_and(|inside| inside.is_empty())
             };
-            let followed = (follow && entry.stat.is_link()).then(|| from.stat(&path).ok().flatten()).flatten();
-            let stat = followed.filter(|stat| !stat.is_dir() || was_entered()).unwrap_or(entry.stat);
+            let followed = (follow && entry.stat.is_link())
+                .then(|| from.stat(&path).ok().flatten())
+                .flatten();
+            let stat = followed
+                .filter(|stat| !stat.is_dir() || was_entered())
+                .unwrap_or(entry.stat);
             if stat.is_dir() {
                 self.folder(&target, stat.mode)?;
             } else if !args.placement.force && cx.host.lstat(&target)?.is_some() {
                 continue;
             } else if stat.is_link() {
-                cx.gate.link(&target, &from.read_link(&path)?, LinkKind::Symbolic)?;
-                cx.gate.set_attributes(&target, &args.delivery.file.attributes()?, false)?;
+                cx.gate
+                    .link(&target, &from.read_link(&path)?, LinkKind::Symbolic)?;
+                cx.gate
+                    .set_attributes(&target, &args.delivery.file.attributes()?, false)?;
             } else if stat.is_file() {
                 let source = self.source(&path)?;
                 let mut write = source.write(&args.delivery, &target, Some(stat.mode))?;
                 if remote && !args.delivery.file.preserves_mode() {
                     (write.attributes.mode, write.default_mode) = (None, Some(stat.mode));
                 }
-                cx.gate.write(&Write { in_bulk: true, ..write })?;
+                cx.gate.write(&Write {
+                    in_bulk: true,
+                    ..write
+                })?;
                 files.push(entry.path());
             } else {
-                bail!("Cannot copy invalid source '{}': not a file", path.display());
+                bail!(
+                    "Cannot copy invalid source '{}': not a file",
+                    path.display()
+                );
             }
         }
         cx.gate.end_bulk(dest)?;
@@ -122,7 +180,10 @@ impl<'a> Copying<'a> {
         if remote && args.placement.directory_mode.is_none() {
             cx.gate.set_attributes(
                 args.dest.unwrap_or(Path::new("")),
-                &Attributes { mode: args.delivery.file.attributes()?.mode, ..Attributes::default() },
+                &Attributes {
+                    mode: args.delivery.file.attributes()?.mode,
+                    ..Attributes::default()
+                },
                 true,
             )?;
         }
@@ -135,18 +196,30 @@ impl<'a> Copying<'a> {
                 .into());
         }
         Ok(Outcome::new()
-            .with("dest", format!("{}/", args.dest.map_or("", text_of).trim_end_matches('/')))
+            .with(
+                "dest",
+                format!("{}/", args.dest.map_or("", text_of).trim_end_matches('/')),
+            )
             .with("src", root))
     }
 
     /// A folder that exists keeps its mode. A copy within the host takes over the modes of its source.
     fn folder(&self, path: &Path, own_mode: u32) -> Result<bool> {
-        let wanted = self.args.placement.folder_attributes(&self.args.delivery.file)?;
+        let wanted = self
+            .args
+            .placement
+            .folder_attributes(&self.args.delivery.file)?;
         let remote = self.args.remote_src;
         let attributes = match (self.cx.host.is_dir(path), remote) {
             (true, false) => return Ok(false),
-            (true, true) => Attributes { mode: None, ..wanted },
-            (false, true) => Attributes { mode: wanted.mode.or(Some(Mode::Exact(own_mode))), ..wanted },
+            (true, true) => Attributes {
+                mode: None,
+                ..wanted
+            },
+            (false, true) => Attributes {
+                mode: wanted.mode.or(Some(Mode::Exact(own_mode))),
+                ..wanted
+            },
             (false, false) => wanted,
         };
         self.cx.gate.directory(path, &attributes)

@@ -21,10 +21,14 @@ params! {
 pub struct Encoding<'a>(Option<&'a str>);
 
 impl<'a> Encoding<'a> {
-    pub const NOTE: &'static str = "Character sets other than UTF-8 need the `iconv` program, which comes with glibc.";
+    pub const NOTE: &'static str =
+        "Character sets other than UTF-8 need the `iconv` program, which comes with glibc.";
 
     pub fn named(name: &'a str) -> Encoding<'a> {
-        Encoding(Some(name).filter(|name| !matches!(&*name.to_lowercase(), "" | "utf-8" | "utf8" | "utf_8")))
+        Encoding(
+            Some(name)
+                .filter(|name| !matches!(&*name.to_lowercase(), "" | "utf-8" | "utf8" | "utf_8")),
+        )
     }
 
     /// To UTF-8.
@@ -50,12 +54,21 @@ pub struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn read(host: &Host, path: &'a Path, encoding: Encoding<'a>) -> Result<Document<'a>> {
-        let bytes = host.read_if_exists(path).map_err(|error| match error.errno {
-            Some(libc::EISDIR) => Error::new(format!("Path {} is a directory !", path.display())).with("rc", 256),
-            _ => error,
-        })?;
+        let bytes = host
+            .read_if_exists(path)
+            .map_err(|error| match error.errno {
+                Some(libc::EISDIR) => {
+                    Error::new(format!("Path {} is a directory !", path.display())).with("rc", 256)
+                }
+                _ => error,
+            })?;
         let exists = bytes.is_some();
-        Ok(Document { path, text: escape(encoding.decode(bytes.unwrap_or_default())?), exists, encoding })
+        Ok(Document {
+            path,
+            text: escape(encoding.decode(bytes.unwrap_or_default())?),
+            exists,
+            encoding,
+        })
     }
 
     /// For text that a program holds, such as a crontab.
@@ -86,8 +99,19 @@ impl<'a> Document<'a> {
     }
 
     /// Gives the file the task's attributes, and the `edited` text if there is one.
-    pub(super) fn save(&self, args: &DocumentParams, cx: &Context, edited: Option<String>) -> Result<Written> {
-        self.save_with(&args.file, args.safeguards.backup, args.safeguards.validate, cx, edited)
+    pub(super) fn save(
+        &self,
+        args: &DocumentParams,
+        cx: &Context,
+        edited: Option<String>,
+    ) -> Result<Written> {
+        self.save_with(
+            &args.file,
+            args.safeguards.backup,
+            args.safeguards.validate,
+            cx,
+            edited,
+        )
     }
 
     pub(super) fn save_with(
@@ -100,14 +124,22 @@ impl<'a> Document<'a> {
     ) -> Result<Written> {
         let Some(edited) = edited else {
             let changed = self.exists && cx.gate.keep(self.path, &file.attributes()?)?;
-            return Ok(Written { changed, ..Written::default() });
+            return Ok(Written {
+                changed,
+                ..Written::default()
+            });
         };
         if !self.exists {
             cx.gate.parents(self.path)?;
         }
         let bytes = self.bytes(edited)?;
         let validate = validate.filter(|command| !command.is_empty());
-        cx.gate.write(&Write { is_edit: true, backup, validate, ..file.write(self.path, Content::Bytes(&bytes))? })
+        cx.gate.write(&Write {
+            is_edit: true,
+            backup,
+            validate,
+            ..file.write(self.path, Content::Bytes(&bytes))?
+        })
     }
 }
 
@@ -122,11 +154,17 @@ pub fn summary(edit: &str, written: &Written) -> String {
 
 /// Each line with its newline, and the offset at which it starts.
 pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    text.split_inclusive('\n').scan(0, |next, line| Some((std::mem::replace(next, *next + line.len()), line)))
+    text.split_inclusive('\n').scan(0, |next, line| {
+        Some((std::mem::replace(next, *next + line.len()), line))
+    })
 }
 
 /// The two texts, with a newline between them if the first lacks one.
 pub fn joined(before: &str, after: &[&str]) -> String {
-    let gap = if before.is_empty() || before.ends_with('\n') { "" } else { "\n" };
+    let gap = if before.is_empty() || before.ends_with('\n') {
+        ""
+    } else {
+        "\n"
+    };
     [&[before, gap], after].concat().concat()
 }

@@ -54,7 +54,10 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     }
     let current = match cx.host.lstat(&path) {
         Err(error) if error.errno == Some(libc::EACCES) => {
-            cx.warn(format!("Insufficient permissions to access {}. Treating as absent.", path.display()));
+            cx.warn(format!(
+                "Insufficient permissions to access {}. Treating as absent.",
+                path.display()
+            ));
             None
         }
         current => current?,
@@ -71,11 +74,29 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     } else if src.is_some() && !matches!(state, State::Link | State::Hard) {
         bail!("src option requires state to be 'link' or 'hard'.");
     }
-    let usual = if state == State::Touch { "now" } else { "preserve" };
-    let accessed = time("access_time", args.access_time.unwrap_or(usual), args.access_time_format)?;
-    let modified = time("modification_time", args.modification_time.unwrap_or(usual), args.modification_time_format)?;
+    let usual = if state == State::Touch {
+        "now"
+    } else {
+        "preserve"
+    };
+    let accessed = time(
+        "access_time",
+        args.access_time.unwrap_or(usual),
+        args.access_time_format,
+    )?;
+    let modified = time(
+        "modification_time",
+        args.modification_time.unwrap_or(usual),
+        args.modification_time_format,
+    )?;
     let attributes = args.file.attributes()?;
-    let task = Task { cx, attributes, times: (accessed, modified), follow: args.follow, force: args.force };
+    let task = Task {
+        cx,
+        attributes,
+        times: (accessed, modified),
+        follow: args.follow,
+        force: args.force,
+    };
     let outcome = match state {
         State::Absent => {
             current.map(|_| cx.gate.remove(&path)).transpose()?;
@@ -87,12 +108,18 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         State::Touch => task.touch(&path, current),
         State::File => task.file(&path, current),
     };
-    let key = if matches!(state, State::File | State::Directory) { "path" } else { "dest" };
+    let key = if matches!(state, State::File | State::Directory) {
+        "path"
+    } else {
+        "dest"
+    };
     let outcome = outcome.map_err(|error| error.with(key, &path).with("src", src))?;
     if key == "path" && task.follow && current.is_some_and(|stat| stat.is_link()) {
         path = cx.host.real_path(&path)?;
     }
-    Ok(outcome.with_all(file_params::describe(cx.host, &path)?).with(key, path))
+    Ok(outcome
+        .with_all(file_params::describe(cx.host, &path)?)
+        .with(key, path))
 }
 
 fn time(name: &str, text: &str, format: &str) -> Result<Option<Time>> {
@@ -101,10 +128,15 @@ fn time(name: &str, text: &str, format: &str) -> Result<Option<Time>> {
         "now" => return Ok(Some(Time::now())),
         _ => {}
     }
-    let parsed =
-        jiff::civil::DateTime::strptime(format, text).and_then(|time| jiff::tz::TimeZone::system().to_timestamp(time));
-    let wrong = |cause: jiff::Error| Error::new(format!("{name} is not written as {format}")).detail(cause.to_string());
-    Ok(Some(Time { seconds: parsed.map_err(wrong)?.as_second(), nanoseconds: 0 }))
+    let parsed = jiff::civil::DateTime::strptime(format, text)
+        .and_then(|time| jiff::tz::TimeZone::system().to_timestamp(time));
+    let wrong = |cause: jiff::Error| {
+        Error::new(format!("{name} is not written as {format}")).detail(cause.to_string())
+    };
+    Ok(Some(Time {
+        seconds: parsed.map_err(wrong)?.as_second(),
+        nanoseconds: 0,
+    }))
 }
 
 struct Task<'a> {
@@ -117,24 +149,36 @@ struct Task<'a> {
 
 impl Task<'_> {
     fn adjust(&self, path: &Path, follow: bool) -> Result<Outcome> {
-        self.cx.gate.set_attributes(path, &self.attributes, follow)?;
+        self.cx
+            .gate
+            .set_attributes(path, &self.attributes, follow)?;
         self.set_times(path, follow).map(|()| Outcome::new())
     }
 
     fn set_times(&self, path: &Path, follow: bool) -> Result<()> {
         match self.times {
             (None, None) => Ok(()),
-            (accessed, modified) => self.cx.gate.set_times(path, accessed, modified, follow).map(drop),
+            (accessed, modified) => self
+                .cx
+                .gate
+                .set_times(path, accessed, modified, follow)
+                .map(drop),
         }
     }
 
     fn file(&self, path: &Path, current: Option<Stat>) -> Result<Outcome> {
         let is_followed = self.follow && current.is_some_and(|stat| stat.is_link());
-        match file_params::state(if is_followed { self.cx.host.stat(path)? } else { current }) {
+        match file_params::state(if is_followed {
+            self.cx.host.stat(path)?
+        } else {
+            current
+        }) {
             "file" | "hard" => self.adjust(path, self.follow),
-            state => {
-                Err(Error::new(format!("file ({}) is {state}, cannot continue", path.display())).with("state", state))
-            }
+            state => Err(Error::new(format!(
+                "file ({}) is {state}, cannot continue",
+                path.display()
+            ))
+            .with("state", state)),
         }
     }
 
@@ -142,7 +186,10 @@ impl Task<'_> {
         if current.is_some() {
             return self.adjust(path, self.follow);
         }
-        self.cx.gate.write(&Write { attributes: self.attributes.clone(), ..Write::bytes(path, "") })?;
+        self.cx.gate.write(&Write {
+            attributes: self.attributes.clone(),
+            ..Write::bytes(path, "")
+        })?;
         self.set_times(path, false).map(|()| Outcome::new())
     }
 
@@ -154,12 +201,21 @@ impl Task<'_> {
         self.set_times(path, true)?;
         if recurse && self.cx.host.is_dir(path) {
             let attributes = self.cx.gate.numbered(&self.attributes)?;
-            self.contents(&self.cx.gate.follow(path)?, &attributes, &mut HashSet::new())?;
+            self.contents(
+                &self.cx.gate.follow(path)?,
+                &attributes,
+                &mut HashSet::new(),
+            )?;
         }
         Ok(Outcome::new())
     }
 
-    fn contents(&self, folder: &Path, attributes: &Attributes, visited: &mut HashSet<PathBuf>) -> Result<()> {
+    fn contents(
+        &self,
+        folder: &Path,
+        attributes: &Attributes,
+        visited: &mut HashSet<PathBuf>,
+    ) -> Result<()> {
         let Context { host, gate, .. } = self.cx;
         if folder.ancestors().any(|folder| visited.contains(folder)) {
             return Ok(());
@@ -185,7 +241,12 @@ impl Task<'_> {
         Ok(())
     }
 
-    fn symbolic_link(&self, path: &Path, src: Option<&Path>, current: Option<Stat>) -> Result<Outcome> {
+    fn symbolic_link(
+        &self,
+        path: &Path,
+        src: Option<&Path>,
+        current: Option<Stat>,
+    ) -> Result<Outcome> {
         let Context { host, gate, .. } = self.cx;
         let shown = path.display();
         let state = file_params::state(current);
@@ -198,12 +259,19 @@ impl Task<'_> {
         let leads_somewhere = host.exists(&resolved);
         match state {
             _ if !self.force && !leads_somewhere && src.is_some() => {
-                bail!("{} does not exist; set `force: true` to link to it all the same", resolved.display())
+                bail!(
+                    "{} does not exist; set `force: true` to link to it all the same",
+                    resolved.display()
+                )
             }
             "absent" | "link" => {}
-            _ if !self.force => bail!("{shown} is a {state}; set `force: true` to put a link in its place"),
+            _ if !self.force => {
+                bail!("{shown} is a {state}; set `force: true` to put a link in its place")
+            }
             "directory" if host.list(path)?.is_empty() => drop(gate.remove(path)?),
-            "directory" => bail!("{shown} is a folder with files in it, which a link may not replace"),
+            "directory" => {
+                bail!("{shown} is a folder with files in it, which a link may not replace")
+            }
             _ => {}
         }
         gate.link(path, &target, LinkKind::Symbolic)?;
@@ -225,12 +293,26 @@ impl Task<'_> {
                 bail!("src is required for creating new hardlinks")
             };
         };
-        let target = [path.parent().unwrap_or(path).join(src), src.into()].into_iter().find(|path| host.exists(path));
+        let target = [path.parent().unwrap_or(path).join(src), src.into()]
+            .into_iter()
+            .find(|path| host.exists(path));
         let target = target.ok_or_else(|| Error::new("src does not exist"))?;
-        let target = if self.follow { gate.follow(&target)? } else { target };
+        let target = if self.follow {
+            gate.follow(&target)?
+        } else {
+            target
+        };
         let inode = |stat: Stat| (stat.device, stat.inode);
-        if !self.force && current.is_some() && current.map(inode) != host.lstat(&target)?.map(inode) {
-            bail!("Cannot link, {} exists at destination", if state == "hard" { "different hard link" } else { state });
+        if !self.force && current.is_some() && current.map(inode) != host.lstat(&target)?.map(inode)
+        {
+            bail!(
+                "Cannot link, {} exists at destination",
+                if state == "hard" {
+                    "different hard link"
+                } else {
+                    state
+                }
+            );
         }
         gate.link(path, &target, LinkKind::Hard)?;
         Ok(self.adjust(path, false)?.with("src", src))

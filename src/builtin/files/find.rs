@@ -5,9 +5,13 @@ use crate::module::prelude::*;
 use crate::system::{Stat, Time, Wildcard};
 use crate::template::regex;
 
-pub static MODULE: Module =
-    module!("ansible.builtin.find", "Lists the paths that meet all the given tests.", Params, run)
-        .notes("Each folder's files come in the order of their names, not in that of the disk.");
+pub static MODULE: Module = module!(
+    "ansible.builtin.find",
+    "Lists the paths that meet all the given tests.",
+    Params,
+    run
+)
+.notes("Each folder's files come in the order of their names, not in that of the disk.");
 
 choices! {
     pub(crate) enum FileType { Any = "any", Directory = "directory", File = "file", Link = "link" }
@@ -63,8 +67,20 @@ params! {
     }
 }
 
-const AGES: [(char, i64); 5] = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)];
-const SIZES: [(char, i64); 5] = [('b', 1), ('k', 1 << 10), ('m', 1 << 20), ('g', 1 << 30), ('t', 1 << 40)];
+const AGES: [(char, i64); 5] = [
+    ('s', 1),
+    ('m', 60),
+    ('h', 3600),
+    ('d', 86_400),
+    ('w', 604_800),
+];
+const SIZES: [(char, i64); 5] = [
+    ('b', 1),
+    ('k', 1 << 10),
+    ('m', 1 << 20),
+    ('g', 1 << 30),
+    ('t', 1 << 40),
+];
 
 type NameTest = Box<dyn Fn(&str) -> bool>;
 
@@ -85,7 +101,12 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     if let Some(limit @ ..=0) = args.limit {
         bail!("limit cannot be {limit} (use None for unlimited)");
     }
-    let tests = |patterns: &[&str]| patterns.iter().map(|pattern| name_test(args, pattern)).collect::<Result<_>>();
+    let tests = |patterns: &[&str]| {
+        patterns
+            .iter()
+            .map(|pattern| name_test(args, pattern))
+            .collect::<Result<_>>()
+    };
     let mut search = Search {
         args,
         host: cx.host,
@@ -93,7 +114,11 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         excludes: tests(&args.excludes)?,
         age: amount(args.age, "age", AGES)?,
         size: amount(args.size, "size", SIZES)?,
-        mode: args.mode.map(Mode::parse).transpose()?.map(|mode| mode.applied_to(0, false, 0)),
+        mode: args
+            .mode
+            .map(Mode::parse)
+            .transpose()?
+            .map(|mode| mode.applied_to(0, false, 0)),
         files: Vec::new(),
         examined: 0,
         skipped: Map::new(),
@@ -114,7 +139,12 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         true => "All paths examined",
         false => "Not all paths examined, check warnings for details",
     };
-    let Search { files, examined, skipped, .. } = search;
+    let Search {
+        files,
+        examined,
+        skipped,
+        ..
+    } = search;
     Ok(Outcome::from(map! {
         "matched" => files.len(), "files" => files, "examined" => examined, "skipped_paths" => skipped,
         "msg" => message,
@@ -125,7 +155,9 @@ fn name_test(args: &Params, pattern: &str) -> Result<NameTest> {
     if args.use_regex {
         let regex = regex(pattern)?;
         return Ok(Box::new(move |name| {
-            regex.find(name).is_ok_and(|found| found.is_some_and(|found| found.start() == 0))
+            regex
+                .find(name)
+                .is_ok_and(|found| found.is_some_and(|found| found.start() == 0))
         }));
     }
     let wildcard = Wildcard::new(pattern);
@@ -133,16 +165,31 @@ fn name_test(args: &Params, pattern: &str) -> Result<NameTest> {
 }
 
 fn amount(given: Option<&str>, name: &str, units: [(char, i64); 5]) -> Result<Option<i64>> {
-    let Some(text) = given.map(str::to_lowercase) else { return Ok(None) };
-    let unit = units.iter().find_map(|&(unit, factor)| Some((text.strip_suffix(unit)?, factor)));
+    let Some(text) = given.map(str::to_lowercase) else {
+        return Ok(None);
+    };
+    let unit = units
+        .iter()
+        .find_map(|&(unit, factor)| Some((text.strip_suffix(unit)?, factor)));
     let (number, factor) = unit.unwrap_or((&text, 1));
-    let amount = number.parse::<i64>().ok().and_then(|number| number.checked_mul(factor));
-    amount.map(Some).ok_or_else(|| Error::new(format!("failed to process {name}")).with(name, &text))
+    let amount = number
+        .parse::<i64>()
+        .ok()
+        .and_then(|number| number.checked_mul(factor));
+    amount
+        .map(Some)
+        .ok_or_else(|| Error::new(format!("failed to process {name}")).with(name, &text))
 }
 
 /// A negative bound is an upper one.
 fn within(bound: Option<i64>, value: i64) -> bool {
-    bound.is_none_or(|bound| if bound >= 0 { value >= bound } else { value <= -bound })
+    bound.is_none_or(|bound| {
+        if bound >= 0 {
+            value >= bound
+        } else {
+            value <= -bound
+        }
+    })
 }
 
 impl Search<'_> {
@@ -152,7 +199,10 @@ impl Search<'_> {
 
     /// `trail` has the folders above, to tell the depth and to see a circle of links.
     fn folder(&mut self, folder: &Path, trail: &mut Vec<(u64, u64)>) -> Result<()> {
-        let own = self.host.stat(folder)?.map_or((0, 0), |stat| (stat.device, stat.inode));
+        let own = self
+            .host
+            .stat(folder)?
+            .map_or((0, 0), |stat| (stat.device, stat.inode));
         if self.is_full() || trail.contains(&own) {
             return Ok(());
         }
@@ -164,13 +214,19 @@ impl Search<'_> {
             }
         };
         self.examined += entries.len();
-        if self.args.depth.is_some_and(|depth| depth > 0 && trail.len() as i64 >= depth) {
+        if self
+            .args
+            .depth
+            .is_some_and(|depth| depth > 0 && trail.len() as i64 >= depth)
+        {
             return Ok(());
         }
         entries.sort_by_key(|entry| entry.stat.is_dir());
         for entry in &entries {
             let path = folder.join(entry.path());
-            if !self.is_full() && self.accepts(&entry.path().to_string_lossy(), &path, &entry.stat)? {
+            if !self.is_full()
+                && self.accepts(&entry.path().to_string_lossy(), &path, &entry.stat)?
+            {
                 let mut details = stat::details(self.host, &path, &entry.stat)?;
                 for name in ["pw_name", "gr_name"] {
                     if !details.contains_key(name) {
@@ -178,20 +234,32 @@ impl Search<'_> {
                     }
                 }
                 if self.args.get_checksum && entry.stat.is_file() {
-                    details.set("checksum", stat::checksum(self.args.checksum_algorithm, self.host, &path)?);
+                    details.set(
+                        "checksum",
+                        stat::checksum(self.args.checksum_algorithm, self.host, &path)?,
+                    );
                 }
                 // A long list is mostly keys and spare room, so each entry shares the first one's keys, and has none.
                 let shared = |key: Value| {
-                    self.files.first().and_then(|first| first.get_key_value(&key)).map_or(key, |(key, _)| key.clone())
+                    self.files
+                        .first()
+                        .and_then(|first| first.get_key_value(&key))
+                        .map_or(key, |(key, _)| key.clone())
                 };
-                let details = details.into_iter().map(|(key, value)| (shared(key), value)).collect();
+                let details = details
+                    .into_iter()
+                    .map(|(key, value)| (shared(key), value))
+                    .collect();
                 self.files.push(details);
             }
         }
         trail.push(own);
         for entry in entries.iter().filter(|_| self.args.recurse) {
-            let is_followed =
-                || entry.stat.is_link() && self.args.follow && self.host.is_dir(folder.join(entry.path()));
+            let is_followed = || {
+                entry.stat.is_link()
+                    && self.args.follow
+                    && self.host.is_dir(folder.join(entry.path()))
+            };
             if entry.stat.is_dir() || is_followed() {
                 self.folder(&folder.join(entry.path()), trail)?;
             }
@@ -219,9 +287,17 @@ impl Search<'_> {
             && !self.excludes.iter().any(|test| test(name))
             && within(self.age, Time::now().seconds - stamp.seconds)
             && (!stat.is_file() || within(self.size, stat.size as i64))
-            && self.mode.is_none_or(|mode| if args.exact_mode { stat.mode == mode } else { stat.mode & mode != 0 });
+            && self.mode.is_none_or(|mode| {
+                if args.exact_mode {
+                    stat.mode == mode
+                } else {
+                    stat.mode & mode != 0
+                }
+            });
         match args.contains {
-            Some(pattern) if passes && args.file_type == FileType::File => self.contains(path, pattern),
+            Some(pattern) if passes && args.file_type == FileType::File => {
+                self.contains(path, pattern)
+            }
             _ => Ok(passes),
         }
     }
@@ -231,18 +307,33 @@ impl Search<'_> {
         let whole = self.args.read_whole_file;
         let encoding = self.args.encoding;
         let mut stream: Box<dyn BufRead> = match encoding {
-            Some(name) => Box::new(std::io::Cursor::new(Encoding::named(name).decode(self.host.read(path)?)?)),
+            Some(name) => Box::new(std::io::Cursor::new(
+                Encoding::named(name).decode(self.host.read(path)?)?,
+            )),
             None => Box::new(self.host.open(path)?),
         };
         let mut text = String::new();
         loop {
-            match if whole { stream.read_to_string(&mut text) } else { stream.read_line(&mut text) } {
+            match if whole {
+                stream.read_to_string(&mut text)
+            } else {
+                stream.read_line(&mut text)
+            } {
                 Err(cause) if cause.kind() == std::io::ErrorKind::InvalidData => {
                     let encoding = encoding.unwrap_or("utf-8 (Python default)");
-                    bail!("Failed to decode the file '{}' with encoding: {encoding}", path.display())
+                    bail!(
+                        "Failed to decode the file '{}' with encoding: {encoding}",
+                        path.display()
+                    )
                 }
                 Ok(0) | Err(_) => return Ok(false),
-                Ok(_) if regex.find(&text)?.is_some_and(|found| whole || found.start() == 0) => return Ok(true),
+                Ok(_)
+                    if regex
+                        .find(&text)?
+                        .is_some_and(|found| whole || found.start() == 0) =>
+                {
+                    return Ok(true);
+                }
                 Ok(_) => text.clear(),
             }
         }

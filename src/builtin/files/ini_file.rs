@@ -4,12 +4,19 @@ use super::Document;
 use crate::module::prelude::*;
 
 const VALUE: Param = Param::str("value", "The option's value.");
-const VALUES: Param = Param::list("values", "Its values, for an option that stands several times.");
+const VALUES: Param = Param::list(
+    "values",
+    "Its values, for an option that stands several times.",
+);
 
-pub static MODULE: Module =
-    module!("community.general.ini_file", "Sets or removes an option in an INI file.", Params, run)
-        .file_work(FileWork::Edits)
-        .rules(&[Rule::Exclusive(&["value", "values"])]);
+pub static MODULE: Module = module!(
+    "community.general.ini_file",
+    "Sets or removes an option in an INI file.",
+    Params,
+    run
+)
+.file_work(FileWork::Edits)
+.rules(&[Rule::Exclusive(&["value", "values"])]);
 
 params! {
     struct Params<'a> {
@@ -58,9 +65,17 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         return Err(file.missing("Destination"));
     }
     let old = file.text.strip_prefix('\u{feff}').unwrap_or(&file.text);
-    let lines =
-        if old.is_empty() { vec![String::new()] } else { old.split_terminator('\n').map(String::from).collect() };
-    let mut ini = Ini { args, option: args.option.unwrap_or_default(), values, lines };
+    let lines = if old.is_empty() {
+        vec![String::new()]
+    } else {
+        old.split_terminator('\n').map(String::from).collect()
+    };
+    let mut ini = Ini {
+        args,
+        option: args.option.unwrap_or_default(),
+        values,
+        lines,
+    };
     let message = match (ini.section(), is_wanted) {
         (None, true) => Some(ini.add_section()),
         (None, false) => None,
@@ -76,37 +91,53 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             is_edit: true,
             ..args.file.write(file.path, Content::Bytes(&bytes))?
         })?;
-        return outcome(cx, file.path, message).map(|outcome| outcome.with_some("backup_file", written.backup));
+        return outcome(cx, file.path, message)
+            .map(|outcome| outcome.with_some("backup_file", written.backup));
     }
     file.save_with(&args.file, args.backup, None, cx, None)?;
     outcome(cx, file.path, None)
 }
 
 fn outcome(cx: &Context, path: &Path, message: Option<&str>) -> Result<Outcome> {
-    Ok(Outcome::from(file_params::describe(cx.host, path)?).with("path", path).with("msg", message.unwrap_or("OK")))
+    Ok(Outcome::from(file_params::describe(cx.host, path)?)
+        .with("path", path)
+        .with("msg", message.unwrap_or("OK")))
 }
 
 fn values_of(parameters: &Map) -> Vec<&str> {
-    let given = ["value", "values"].into_iter().filter_map(|name| parameters.get(name)).flat_map(Value::one_or_many);
+    let given = ["value", "values"]
+        .into_iter()
+        .filter_map(|name| parameters.get(name))
+        .flat_map(Value::one_or_many);
     distinct(given.filter_map(Value::as_str))
 }
 
 fn distinct<'a>(values: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
-    values.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    values
+        .collect::<indexmap::IndexSet<_>>()
+        .into_iter()
+        .collect()
 }
 
 /// The value in a line of the option: none within if the option stands alone.
 fn value_in<'l>(line: &'l str, option: &str, also_commented: bool) -> Option<Option<&'l str>> {
     let line = line.trim_start();
-    let line = line.strip_prefix(['#', ';']).filter(|_| also_commented).map_or(line, str::trim_start);
+    let line = line
+        .strip_prefix(['#', ';'])
+        .filter(|_| also_commented)
+        .map_or(line, str::trim_start);
     match line.strip_prefix(option)?.trim_start() {
         "" => Some(None),
-        rest => rest.strip_prefix('=').map(|value| Some(value.trim_start().trim_end_matches('\r'))),
+        rest => rest
+            .strip_prefix('=')
+            .map(|value| Some(value.trim_start().trim_end_matches('\r'))),
     }
 }
 
 fn header(line: &str) -> Option<&str> {
-    line.strip_prefix('[')?.rsplit_once(']').map(|(name, _)| name.trim())
+    line.strip_prefix('[')?
+        .rsplit_once(']')
+        .map(|(name, _)| name.trim())
 }
 
 struct Ini<'a> {
@@ -118,7 +149,10 @@ struct Ini<'a> {
 
 impl Ini<'_> {
     fn conditions(&self) -> impl Iterator<Item = (&str, Vec<&str>)> {
-        self.args.section_has_values.iter().filter_map(|one| Some((one.get("option")?.as_str()?, values_of(one))))
+        self.args
+            .section_has_values
+            .iter()
+            .filter_map(|one| Some((one.get("option")?.as_str()?, values_of(one))))
     }
 
     /// The lines of the section, after its header.
@@ -136,7 +170,9 @@ impl Ini<'_> {
         }
         let fits = |body: &Range<usize>| {
             self.conditions().all(|(option, values)| {
-                let mut found = self.lines[body.clone()].iter().filter_map(|line| value_in(line, option, false));
+                let mut found = self.lines[body.clone()]
+                    .iter()
+                    .filter_map(|line| value_in(line, option, false));
                 found.any(|value| values.is_empty() || values.contains(&value.unwrap_or_default()))
             })
         };
@@ -147,24 +183,45 @@ impl Ini<'_> {
     }
 
     fn line(&self, option: &str, value: Option<&str>) -> String {
-        let sign = if self.args.no_extra_spaces { "=" } else { " = " };
+        let sign = if self.args.no_extra_spaces {
+            "="
+        } else {
+            " = "
+        };
         value.map_or(option.into(), |value| [option, sign, value].concat())
     }
 
     /// Each value, or the lack of one.
     fn wanted<'v>(values: &[&'v str]) -> Vec<Option<&'v str>> {
-        if values.is_empty() { vec![None] } else { values.iter().copied().map(Some).collect() }
+        if values.is_empty() {
+            vec![None]
+        } else {
+            values.iter().copied().map(Some).collect()
+        }
     }
 
     fn add_section(&mut self) -> &'static str {
         let own = Some((self.option, self.values.clone())).filter(|(option, _)| !option.is_empty());
-        let options = self.conditions().filter(|(option, _)| *option != self.option).chain(own);
-        let lines =
-            options.flat_map(|(option, values)| Ini::wanted(&values).into_iter().map(move |value| (option, value)));
-        let lines: Vec<_> = lines.map(|(option, value)| self.line(option, value)).collect();
-        self.lines.push(format!("[{}]", self.args.section.unwrap_or_default()));
+        let options = self
+            .conditions()
+            .filter(|(option, _)| *option != self.option)
+            .chain(own);
+        let lines = options.flat_map(|(option, values)| {
+            Ini::wanted(&values)
+                .into_iter()
+                .map(move |value| (option, value))
+        });
+        let lines: Vec<_> = lines
+            .map(|(option, value)| self.line(option, value))
+            .collect();
+        self.lines
+            .push(format!("[{}]", self.args.section.unwrap_or_default()));
         self.lines.extend(lines);
-        if self.option.is_empty() { "only section added" } else { "section and option added" }
+        if self.option.is_empty() {
+            "only section added"
+        } else {
+            "section and option added"
+        }
     }
 
     fn set(&mut self, body: Range<usize>) -> Option<&'static str> {
@@ -179,20 +236,33 @@ impl Ini<'_> {
         let mut others = Vec::new();
         // A line that has a wanted value keeps it. The other lines take the remaining values, or go.
         for (index, line) in old.iter().enumerate() {
-            let Some(value) = value_in(line, self.option, also_commented) else { continue };
-            match missing.iter().position(|wanted| *wanted == value).map(|place| missing.remove(place)) {
-                Some(_) if self.args.ignore_spaces && value_in(line, self.option, false).is_some() => {}
+            let Some(value) = value_in(line, self.option, also_commented) else {
+                continue;
+            };
+            match missing
+                .iter()
+                .position(|wanted| *wanted == value)
+                .map(|place| missing.remove(place))
+            {
+                Some(_)
+                    if self.args.ignore_spaces && value_in(line, self.option, false).is_some() => {}
                 Some(value) => new[index] = Some(self.line(self.option, value)),
                 None => others.push(index),
             }
         }
-        let mut missing = missing.into_iter().map(|value| self.line(self.option, value));
+        let mut missing = missing
+            .into_iter()
+            .map(|value| self.line(self.option, value));
         for index in others.into_iter().filter(|_| exclusive) {
             new[index] = missing.next();
         }
         let mut new: Vec<_> = new.into_iter().flatten().collect();
         let added: Vec<_> = missing.collect();
-        let message = if added.is_empty() { (new != old).then_some("option changed") } else { Some("option added") };
+        let message = if added.is_empty() {
+            (new != old).then_some("option changed")
+        } else {
+            Some("option added")
+        };
         let end = new
             .iter()
             .rposition(|line| !line.trim().is_empty() && !line.trim_start().starts_with(['#', ';']))
@@ -204,10 +274,22 @@ impl Ini<'_> {
 
     fn remove(&mut self, body: Range<usize>) -> Option<&'static str> {
         if self.option.is_empty() {
-            return (self.lines.drain(body.start.saturating_sub(1)..body.end).count() > 0).then_some("section removed");
+            return (self
+                .lines
+                .drain(body.start.saturating_sub(1)..body.end)
+                .count()
+                > 0)
+            .then_some("section removed");
         }
-        let goes = |value: Option<&str>| self.args.exclusive || self.values.contains(&value.unwrap_or_default());
-        let removed = self.lines.extract_if(body, |line| value_in(line, self.option, false).is_some_and(goes)).count();
+        let goes = |value: Option<&str>| {
+            self.args.exclusive || self.values.contains(&value.unwrap_or_default())
+        };
+        let removed = self
+            .lines
+            .extract_if(body, |line| {
+                value_in(line, self.option, false).is_some_and(goes)
+            })
+            .count();
         (removed > 0).then_some("option changed")
     }
 }

@@ -5,15 +5,19 @@ use super::pattern::LinePattern;
 use crate::module::prelude::*;
 use crate::template::{expand_replacement, regex};
 
-pub static MODULE: Module =
-    module!("ansible.builtin.lineinfile", "Puts one line in a file, or takes lines out.", Params, run)
-        .file_work(FileWork::EditsExisting)
-        .rules(&[
-            Rule::Exclusive(&["insertbefore", "insertafter"]),
-            Rule::Exclusive(&["regexp", "search_string"]),
-            Rule::Exclusive(&["backrefs", "search_string"]),
-        ])
-        .notes(super::Encoding::NOTE);
+pub static MODULE: Module = module!(
+    "ansible.builtin.lineinfile",
+    "Puts one line in a file, or takes lines out.",
+    Params,
+    run
+)
+.file_work(FileWork::EditsExisting)
+.rules(&[
+    Rule::Exclusive(&["insertbefore", "insertafter"]),
+    Rule::Exclusive(&["regexp", "search_string"]),
+    Rule::Exclusive(&["backrefs", "search_string"]),
+])
+.notes(super::Encoding::NOTE);
 
 params! {
     struct Params<'a> {
@@ -40,38 +44,67 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    for (name, pattern) in [("regexp", args.regexp), ("search_string", args.search_string)] {
+    for (name, pattern) in [
+        ("regexp", args.regexp),
+        ("search_string", args.search_string),
+    ] {
         if pattern == Some("") {
-            cx.warn(format!("{name} is empty, so every line matches it; leave it out to match none"));
+            cx.warn(format!(
+                "{name} is empty, so every line matches it; leave it out to match none"
+            ));
         }
     }
-    let wanted = args.regexp.map(LinePattern::regex).or(args.search_string.map(LinePattern::plain));
+    let wanted = args
+        .regexp
+        .map(LinePattern::regex)
+        .or(args.search_string.map(LinePattern::plain));
     let file = Document::of_task(&args.document, cx)?;
     let (outcome, edited, message) = match (args.state, args.line) {
         (Presence::Present, None) => bail!("line is required with state=present"),
-        (Presence::Present, _) if args.backrefs && wanted.is_none() => bail!("regexp is required with backrefs=true"),
-        (Presence::Present, _) if !file.exists && !args.create => return Err(file.missing("Destination")),
+        (Presence::Present, _) if args.backrefs && wanted.is_none() => {
+            bail!("regexp is required with backrefs=true")
+        }
+        (Presence::Present, _) if !file.exists && !args.create => {
+            return Err(file.missing("Destination"));
+        }
         (Presence::Present, Some(line)) => {
             let (edited, message) = with_line(args, &file.text, line, wanted.as_ref())?.unzip();
-            (Outcome::new(), edited, message.unwrap_or_default().to_owned())
+            (
+                Outcome::new(),
+                edited,
+                message.unwrap_or_default().to_owned(),
+            )
         }
-        (_, None) if wanted.is_none() => bail!("one of line, search_string, or regexp is required with state=absent"),
+        (_, None) if wanted.is_none() => {
+            bail!("one of line, search_string, or regexp is required with state=absent")
+        }
         _ if !file.exists => return Ok(Outcome::new().with("msg", "file not present")),
         (_, line) => {
             let mut kept = String::new();
             let mut found = 0;
             for (_, candidate) in lines(&file.text) {
-                if wanted.as_ref().map_or(Ok(Some(bare(candidate)) == line), |wanted| wanted.matches(candidate))? {
+                if wanted
+                    .as_ref()
+                    .map_or(Ok(Some(bare(candidate)) == line), |wanted| {
+                        wanted.matches(candidate)
+                    })?
+                {
                     found += 1
                 } else {
                     kept.push_str(candidate)
                 }
             }
-            (Outcome::new().with("found", found), (found > 0).then_some(kept), format!("{found} line(s) removed"))
+            (
+                Outcome::new().with("found", found),
+                (found > 0).then_some(kept),
+                format!("{found} line(s) removed"),
+            )
         }
     };
     let written = file.save(&args.document, cx, edited)?;
-    Ok(outcome.with("msg", document::summary(&message, &written)).with("backup", written.backup.unwrap_or_default()))
+    Ok(outcome
+        .with("msg", document::summary(&message, &written))
+        .with("backup", written.backup.unwrap_or_default()))
 }
 
 fn bare(line: &str) -> &str {
@@ -79,7 +112,11 @@ fn bare(line: &str) -> &str {
 }
 
 fn ended(line: &str) -> String {
-    if line.ends_with('\n') { line.into() } else { format!("{line}\n") }
+    if line.ends_with('\n') {
+        line.into()
+    } else {
+        format!("{line}\n")
+    }
 }
 
 /// The text with the line in it, and what was done; nothing when it is there already.
@@ -93,20 +130,36 @@ fn with_line(
     let backrefs = args.backrefs;
     let replaced = |old: Range<usize>, new: &str| {
         let new = ended(new);
-        (text[old.clone()] != new).then(|| ([&text[..old.start], &new, &text[old.end..]].concat(), "line replaced"))
+        (text[old.clone()] != new).then(|| {
+            (
+                [&text[..old.start], &new, &text[old.end..]].concat(),
+                "line replaced",
+            )
+        })
     };
     if let Some(wanted) = wanted {
         // When only the line itself could match, it does not matter whether it does, and nothing is compiled.
-        let mut candidates = lines(text).filter(|(_, candidate)| wanted.may_match(candidate)).peekable();
+        let mut candidates = lines(text)
+            .filter(|(_, candidate)| wanted.may_match(candidate))
+            .peekable();
         let is_line = |(_, candidate): (usize, &str)| candidate.strip_suffix('\n') == Some(line);
         if !backrefs && !first && candidates.peek().is_some() && candidates.all(is_line) {
             return Ok(None);
         }
         if let Some(old) = wanted.find(text, first)? {
-            let captures =
-                backrefs.then(|| Ok::<_, Error>(regex(args.regexp.unwrap_or_default())?.captures(&text[old.clone()])?));
-            let expanded = captures.transpose()?.flatten().map(|captures| expand_replacement(&captures, line));
-            return Ok(replaced(old, expanded.transpose()?.as_deref().unwrap_or(line)));
+            let captures = backrefs.then(|| {
+                Ok::<_, Error>(
+                    regex(args.regexp.unwrap_or_default())?.captures(&text[old.clone()])?,
+                )
+            });
+            let expanded = captures
+                .transpose()?
+                .flatten()
+                .map(|captures| expand_replacement(&captures, line));
+            return Ok(replaced(
+                old,
+                expanded.transpose()?.as_deref().unwrap_or(line),
+            ));
         }
     }
     let anchor = args.insertafter.or(args.insertbefore).unwrap_or("EOF");
@@ -115,8 +168,15 @@ fn with_line(
         anchor => LinePattern::regex(anchor).find(text, first),
     };
     // With `firstmatch`, the line only counts as there up to its place.
-    let horizon = if first { find_anchor()?.map_or(text.len(), |anchor| anchor.end) } else { text.len() };
-    if let Some((start, old)) = lines(&text[..horizon]).filter(|(_, candidate)| bare(candidate) == line).last() {
+    let horizon = if first {
+        find_anchor()?.map_or(text.len(), |anchor| anchor.end)
+    } else {
+        text.len()
+    };
+    if let Some((start, old)) = lines(&text[..horizon])
+        .filter(|(_, candidate)| bare(candidate) == line)
+        .last()
+    {
         return Ok(replaced(start..start + old.len(), line));
     }
     let place = match find_anchor()? {
@@ -127,5 +187,8 @@ fn with_line(
         None if anchor == "BOF" => 0,
         None => text.len(),
     };
-    Ok(Some((joined(&text[..place], &[line, "\n", &text[place..]]), "line added")))
+    Ok(Some((
+        joined(&text[..place], &[line, "\n", &text[place..]]),
+        "line added",
+    )))
 }

@@ -19,11 +19,18 @@ pub struct LinePattern<'a> {
 
 impl<'a> LinePattern<'a> {
     pub fn plain(text: &'a str) -> LinePattern<'a> {
-        LinePattern { source: None, needed: text, compiled: OnceCell::new() }
+        LinePattern {
+            source: None,
+            needed: text,
+            compiled: OnceCell::new(),
+        }
     }
 
     pub fn regex(source: &'a str) -> LinePattern<'a> {
-        LinePattern { source: Some(source), ..LinePattern::plain(needed_text(source).unwrap_or_default()) }
+        LinePattern {
+            source: Some(source),
+            ..LinePattern::plain(needed_text(source).unwrap_or_default())
+        }
     }
 
     pub fn may_match(&self, line: &str) -> bool {
@@ -33,9 +40,12 @@ impl<'a> LinePattern<'a> {
     pub fn matches(&self, line: &str) -> Result<bool> {
         match self.source {
             _ if !self.may_match(line) => Ok(false),
-            Some(source) => {
-                Ok(self.compiled.get_or_init(|| regex(source)).as_ref().map_err(Clone::clone)?.is_match(line)?)
-            }
+            Some(source) => Ok(self
+                .compiled
+                .get_or_init(|| regex(source))
+                .as_ref()
+                .map_err(Clone::clone)?
+                .is_match(line)?),
             None => Ok(true),
         }
     }
@@ -44,12 +54,24 @@ impl<'a> LinePattern<'a> {
     pub fn find(&self, text: &str, first: bool) -> Result<Option<Range<usize>>> {
         let mut lines = text.split_inclusive('\n');
         let mut rest = 0..text.len();
-        while let Some(line) = if first { lines.next() } else { lines.next_back() } {
-            let start = if first { rest.start } else { rest.end - line.len() };
+        while let Some(line) = if first {
+            lines.next()
+        } else {
+            lines.next_back()
+        } {
+            let start = if first {
+                rest.start
+            } else {
+                rest.end - line.len()
+            };
             if self.matches(line)? {
                 return Ok(Some(start..start + line.len()));
             }
-            rest = if first { start + line.len()..rest.end } else { rest.start..start };
+            rest = if first {
+                start + line.len()..rest.end
+            } else {
+                rest.start..start
+            };
         }
         Ok(None)
     }
@@ -61,19 +83,22 @@ fn needed_text(pattern: &str) -> Option<&str> {
     let mut longest = "";
     let mut start = 0;
     let mut depth = 0u32;
-    let mut letters = pattern.char_indices().chain([(pattern.len(), '$')]).peekable();
+    let mut letters = pattern
+        .char_indices()
+        .chain([(pattern.len(), '$')])
+        .peekable();
     while let Some((at, letter)) = letters.next() {
         let mut run = &pattern[start..at];
         match letter {
             '|' if depth == 0 => return None,
-            '(' if pattern[at..].starts_with("(?") && !pattern[at + 2..].starts_with([':', '=', '!', '<', 'P']) => {
+            '(' if pattern[at..].starts_with("(?")
+                && !pattern[at + 2..].starts_with([':', '=', '!', '<', 'P']) =>
+            {
                 return None;
             }
-            '\\' => drop(
-                letters
-                    .next()
-                    .filter(|(_, escaped)| !escaped.is_alphanumeric() || "sSdDwWbBAZtn".contains(*escaped))?,
-            ),
+            '\\' => drop(letters.next().filter(|(_, escaped)| {
+                !escaped.is_alphanumeric() || "sSdDwWbBAZtn".contains(*escaped)
+            })?),
             '[' => {
                 letters.next_if(|(_, letter)| *letter == '^');
                 letters.next_if(|(_, letter)| *letter == ']');
@@ -86,7 +111,10 @@ fn needed_text(pattern: &str) -> Option<&str> {
             '?' | '*' | '{' => {
                 run = run.strip_suffix(|_| true).unwrap_or(run);
                 if letter == '{' {
-                    while letters.next_if(|(_, letter)| letter.is_ascii_digit() || *letter == ',').is_some() {}
+                    while letters
+                        .next_if(|(_, letter)| letter.is_ascii_digit() || *letter == ',')
+                        .is_some()
+                    {}
                     letters.next_if(|(_, letter)| *letter == '}')?;
                 }
             }

@@ -3,9 +3,13 @@ use super::pattern::LinePattern;
 use crate::module::prelude::*;
 use crate::template::{regex, regex_replace};
 
-pub static MODULE: Module =
-    module!("ansible.builtin.replace", "Replaces every match of a pattern in a file.", Params, run)
-        .notes(super::Encoding::NOTE);
+pub static MODULE: Module = module!(
+    "ansible.builtin.replace",
+    "Replaces every match of a pattern in a file.",
+    Params,
+    run
+)
+.notes(super::Encoding::NOTE);
 
 params! {
     struct Params<'a> {
@@ -28,16 +32,25 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     }
     let text = file.text.as_str();
     let outcome = Outcome::new().with("rc", 0);
-    let section = match (args.after.unwrap_or_default(), args.before.unwrap_or_default()) {
+    let section = match (
+        args.after.unwrap_or_default(),
+        args.before.unwrap_or_default(),
+    ) {
         ("", "") => 0..text.len(),
         (after, before) => {
-            let lazily = if after.is_empty() || before.is_empty() { "" } else { "?" };
+            let lazily = if after.is_empty() || before.is_empty() {
+                ""
+            } else {
+                "?"
+            };
             let pattern = format!("{after}(?P<subsection>.*{lazily}){before}");
             let found = regex(&format!("(?s){pattern}"))?.captures(text)?;
             match found.and_then(|found| found.name("subsection")) {
                 Some(section) => section.range(),
                 None => {
-                    let message = format!("Pattern for before/after params did not match the given file: {pattern}");
+                    let message = format!(
+                        "Pattern for before/after params did not match the given file: {pattern}"
+                    );
                     return Ok(outcome.with("msg", message));
                 }
             }
@@ -50,8 +63,16 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             .map_err(|error| error.context("Unable to process replace"))
     });
     let (new, count) = replaced.transpose()?.filter(|(new, _)| new != old).unzip();
-    let written =
-        file.save(&args.document, cx, new.map(|new| [&text[..section.start], &new, &text[section.end..]].concat()))?;
-    let message = document::summary(&format!("{} replacements made", count.unwrap_or(0)), &written);
-    Ok(outcome.with("msg", message).with_some("backup_file", written.backup))
+    let written = file.save(
+        &args.document,
+        cx,
+        new.map(|new| [&text[..section.start], &new, &text[section.end..]].concat()),
+    )?;
+    let message = document::summary(
+        &format!("{} replacements made", count.unwrap_or(0)),
+        &written,
+    );
+    Ok(outcome
+        .with("msg", message)
+        .with_some("backup_file", written.backup))
 }

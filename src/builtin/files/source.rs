@@ -40,10 +40,16 @@ impl<'a> Source<'a> {
         let bytes = Host::local().read_range(path, 0, SMALL as u64)?;
         if decrypt && crate::secrets::is_encrypted(&bytes) {
             let plain = cx.templar.scope().keyring().read(path)?;
-            return Ok(Source::Held { bytes: plain.bytes, secret: plain.secret });
+            return Ok(Source::Held {
+                bytes: plain.bytes,
+                secret: plain.secret,
+            });
         }
         Ok(if bytes.len() < SMALL {
-            Source::Held { bytes, secret: false }
+            Source::Held {
+                bytes,
+                secret: false,
+            }
         } else {
             Source::Streamed(Host::local(), path)
         })
@@ -61,32 +67,51 @@ impl<'a> Source<'a> {
     }
 
     /// A write with the task's attributes. `own_mode` is the source's, for `mode: preserve`.
-    pub(super) fn write<'w>(&'w self, how: &Delivery<'w>, dest: &'w Path, own_mode: Option<u32>) -> Result<Write<'w>> {
+    pub(super) fn write<'w>(
+        &'w self,
+        how: &Delivery<'w>,
+        dest: &'w Path,
+        own_mode: Option<u32>,
+    ) -> Result<Write<'w>> {
         let mut write = how.safeguards.guard(how.file.write(dest, self.content())?);
         if how.file.preserves_mode() {
             write.attributes.mode = own_mode.map(Mode::Exact);
         }
-        Ok(Write { follow: how.follow, secret: self.is_secret(), ..write })
+        Ok(Write {
+            follow: how.follow,
+            secret: self.is_secret(),
+            ..write
+        })
     }
 
     /// Writes one file, and gives the return values of `copy` and its kin.
     pub(super) fn deliver(&self, how: &Delivery, cx: &Context, order: Order) -> Result<Outcome> {
         let Order { dest, origin, .. } = order;
-        let outcome = Outcome::new().with("dest", dest).with("src", origin.map_or(Path::new(""), |(_, path)| path));
+        let outcome = Outcome::new()
+            .with("dest", dest)
+            .with("src", origin.map_or(Path::new(""), |(_, path)| path));
         if !order.replaces && cx.host.lstat(dest)?.is_some() {
             return Ok(outcome);
         }
         let own_mode = match origin {
-            Some((host, path)) if how.file.preserves_mode() => host.stat(path)?.map(|stat| stat.mode),
+            Some((host, path)) if how.file.preserves_mode() => {
+                host.stat(path)?.map(|stat| stat.mode)
+            }
             _ => None,
         };
         // A short credential can be guessed from its checksum.
         let digest = |algorithm| {
             let sum = Value::from(self.content().checksum(algorithm)?);
-            Ok::<_, Error>(if self.is_secret() { sum.marked_whole(Grade::Credential) } else { sum })
+            Ok::<_, Error>(if self.is_secret() {
+                sum.marked_whole(Grade::Credential)
+            } else {
+                sum
+            })
         };
         let expected = order.checksum.filter(|expected| !expected.is_empty());
-        let checksum = (cx.is_result_read || expected.is_some()).then(|| digest(Algorithm::Sha1)).transpose()?;
+        let checksum = (cx.is_result_read || expected.is_some())
+            .then(|| digest(Algorithm::Sha1))
+            .transpose()?;
         if expected.is_some() && expected != checksum.as_ref().and_then(Value::as_str) {
             bail!("the content does not match the expected checksum");
         }
@@ -97,7 +122,10 @@ impl<'a> Source<'a> {
         let wants_md5 = written.content_changed && self.content().size()? <= MAX_MD5_SIZE;
         Ok(outcome
             .with("checksum", checksum)
-            .with_some("md5sum", wants_md5.then(|| digest(Algorithm::Md5)).transpose()?)
+            .with_some(
+                "md5sum",
+                wants_md5.then(|| digest(Algorithm::Md5)).transpose()?,
+            )
             .with_some("path", (!written.content_changed).then_some(dest))
             .with_some("backup_file", written.backup)
             .with_all(file_params::describe(cx.host, dest)?))
@@ -119,12 +147,23 @@ pub(super) struct Order<'a> {
 impl Placement<'_> {
     /// The attributes of the folders that a copy makes.
     pub fn folder_attributes(&self, file: &FileParams) -> Result<Attributes> {
-        let mode = self.directory_mode.filter(|mode| mode.as_str() != Some("preserve"));
-        Ok(Attributes { mode: mode.map(Mode::parse).transpose()?, ..file.attributes()? })
+        let mode = self
+            .directory_mode
+            .filter(|mode| mode.as_str() != Some("preserve"));
+        Ok(Attributes {
+            mode: mode.map(Mode::parse).transpose()?,
+            ..file.attributes()?
+        })
     }
 
     /// Where a file goes: `dest` itself, or under its own name when `dest` is a folder or ends like one.
-    pub fn destination(&self, file: &FileParams, cx: &Context, dest: &Path, source: &Path) -> Result<PathBuf> {
+    pub fn destination(
+        &self,
+        file: &FileParams,
+        cx: &Context,
+        dest: &Path,
+        source: &Path,
+    ) -> Result<PathBuf> {
         if !cx.host.is_dir(dest) {
             if !text_of(dest).ends_with('/') {
                 return Ok(dest.into());

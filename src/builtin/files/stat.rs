@@ -47,15 +47,26 @@ pub fn details(host: &Host, path: &Path, stat: &Stat) -> Result<Map> {
         "roth" => has(0o4), "woth" => has(0o2), "xoth" => has(0o1),
         "isuid" => has(0o4000), "isgid" => has(0o2000),
     };
-    details.extend(host.user(&stat.uid.to_string())?.map(|user| ("pw_name".into(), user.name.into())));
-    details.extend(host.group(&stat.gid.to_string())?.map(|(name, _)| ("gr_name".into(), name.into())));
+    details.extend(
+        host.user(&stat.uid.to_string())?
+            .map(|user| ("pw_name".into(), user.name.into())),
+    );
+    details.extend(
+        host.group(&stat.gid.to_string())?
+            .map(|(name, _)| ("gr_name".into(), name.into())),
+    );
     Ok(details)
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let host = cx.host;
     let path = args.path;
-    let Some(stat) = (if args.follow { host.stat(path) } else { host.lstat(path) })? else {
+    let Some(stat) = (if args.follow {
+        host.stat(path)
+    } else {
+        host.lstat(path)
+    })?
+    else {
         return Ok(Outcome::new().with("stat", map! { "exists" => false }));
     };
     let readable = host.can_access(path, libc::R_OK)?;
@@ -77,19 +88,29 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     }
     if args.get_mime {
         let said = media_type(host, path, &stat).unwrap_or_default();
-        let (kind, charset) = said.trim().split_once("; charset=").unwrap_or(("unknown", "unknown"));
+        let (kind, charset) = said
+            .trim()
+            .split_once("; charset=")
+            .unwrap_or(("unknown", "unknown"));
         found.extend(map! { "mimetype" => kind, "charset" => charset });
     }
     if args.get_attributes {
-        let (flags, version) =
-            if stat.is_file() || stat.is_dir() { host.inode_flags(path)? } else { Default::default() };
+        let (flags, version) = if stat.is_file() || stat.is_dir() {
+            host.inode_flags(path)?
+        } else {
+            Default::default()
+        };
         let (letters, names): (String, Vec<_>) = flags.into_iter().unzip();
         let version = version.map(|version| version.to_string());
         found.extend(map! { "version" => version, "attributes" => names, "attr_flags" => letters });
     }
     if args.get_selinux_context {
         let label = host.selinux_label(path)?;
-        let part = |index| label.as_ref().and_then(|label| label.splitn(4, ':').nth(index));
+        let part = |index| {
+            label
+                .as_ref()
+                .and_then(|label| label.splitn(4, ':').nth(index))
+        };
         found.set("selinux_context", (0..4).map(part).collect::<Value>());
     }
     Ok(Outcome::new().with("stat", found))
@@ -101,7 +122,17 @@ fn media_type(host: &Host, path: &Path, stat: &Stat) -> Option<String> {
         FileKind::Directory => "directory",
         FileKind::Link => "symlink",
         FileKind::File if stat.size == 0 => "x-empty",
-        _ => return Some(host.probe(Command::new(program).args(["--brief", "--mime", "--"]).arg(path)).ok()?.out()),
+        _ => {
+            return Some(
+                host.probe(
+                    Command::new(program)
+                        .args(["--brief", "--mime", "--"])
+                        .arg(path),
+                )
+                .ok()?
+                .out(),
+            );
+        }
     };
     Some(format!("inode/{kind}; charset=binary"))
 }

@@ -1,7 +1,11 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module =
-    module!("ansible.builtin.tempfile", "Makes a private file or folder with a new name.", Params, run);
+pub static MODULE: Module = module!(
+    "ansible.builtin.tempfile",
+    "Makes a private file or folder with a new name.",
+    Params,
+    run
+);
 
 choices! {
     pub(crate) enum State { Directory = "directory", File = "file" }
@@ -31,13 +35,27 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         bail!("{} is not a folder", folder.display());
     }
     let random = getrandom::u64().map_err(|cause| Error::new(cause.to_string()))?;
-    let path = cx.host.identity().directory.join(folder).join(format!("{}{random:016x}{}", args.prefix, args.suffix));
+    let path = cx
+        .host
+        .identity()
+        .directory
+        .join(folder)
+        .join(format!("{}{random:016x}{}", args.prefix, args.suffix));
     match args.state {
-        State::File => cx.gate.write(&Write { default_mode: Some(0o600), ..Write::bytes(&path, "") })?.changed,
+        State::File => {
+            cx.gate
+                .write(&Write {
+                    default_mode: Some(0o600),
+                    ..Write::bytes(&path, "")
+                })?
+                .changed
+        }
         _ => cx.gate.directory(&path, &Attributes::with_mode(0o700))?,
     };
     Ok(match file_params::describe(cx.host, &path)? {
-        unmade if unmade.is_empty() => Outcome::skipped("nothing is made in check mode").changed(false),
+        unmade if unmade.is_empty() => {
+            Outcome::skipped("nothing is made in check mode").changed(false)
+        }
         made => made.with("path", path).into(),
     })
 }

@@ -2,11 +2,15 @@ use super::Encoding;
 use super::source::{Delivery, Order, Placement, Source};
 use crate::module::prelude::*;
 
-pub static MODULE: Module =
-    module!("ansible.builtin.template", "Renders a template into a file of the host.", Params, run)
-        .renders_source()
-        .file_work(FileWork::Rewrites)
-        .notes(Encoding::NOTE);
+pub static MODULE: Module = module!(
+    "ansible.builtin.template",
+    "Renders a template into a file of the host.",
+    Params,
+    run
+)
+.renders_source()
+.file_work(FileWork::Rewrites)
+.notes(Encoding::NOTE);
 
 params! {
     struct Params<'a> {
@@ -36,10 +40,15 @@ const SYNTAX: &[Param] = &[
 ];
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let mut options: Map = SYNTAX.iter().filter_map(|param| Some((param.name, args.bound.get(param.name)?))).collect();
+    let mut options: Map = SYNTAX
+        .iter()
+        .filter_map(|param| Some((param.name, args.bound.get(param.name)?)))
+        .collect();
     if let Some(newline) = args.newline_sequence {
         match newline.replace("\\n", "\n").replace("\\r", "\r") {
-            newline if ["\n", "\r", "\r\n"].contains(&&*newline) => options.set("newline_sequence", newline),
+            newline if ["\n", "\r", "\r\n"].contains(&&*newline) => {
+                options.set("newline_sequence", newline)
+            }
             _ => bail!("newline_sequence needs to be one of: \\n, \\r or \\r\\n"),
         }
     }
@@ -49,11 +58,23 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         &options,
         &map! { "template_path" => args.src, "template_destpath" => args.dest },
     )?;
-    let bytes = rendered.as_bytes().map_or_else(|| rendered.text().as_bytes().into(), <[u8]>::to_vec);
+    let bytes = rendered
+        .as_bytes()
+        .map_or_else(|| rendered.text().as_bytes().into(), <[u8]>::to_vec);
     let bytes = Encoding::named(args.output_encoding).encode(bytes)?;
     cx.gate.note_secrets(&rendered);
-    let source = Source::Held { bytes, secret: rendered.holds_credential() };
-    let dest = &args.placement.destination(&args.delivery.file, cx, Path::new(args.dest), &path)?;
-    let order = Order { dest, origin: Some((Host::local(), &path)), replaces: args.placement.force, checksum: None };
+    let source = Source::Held {
+        bytes,
+        secret: rendered.holds_credential(),
+    };
+    let dest = &args
+        .placement
+        .destination(&args.delivery.file, cx, Path::new(args.dest), &path)?;
+    let order = Order {
+        dest,
+        origin: Some((Host::local(), &path)),
+        replaces: args.placement.force,
+        checksum: None,
+    };
     source.deliver(&args.delivery, cx, order)
 }

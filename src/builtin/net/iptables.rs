@@ -1,13 +1,18 @@
 use crate::change::Listing;
 use crate::module::prelude::*;
 
-pub static MODULE: Module = module!("ansible.builtin.iptables", "Changes the running iptables rules.", Params, run)
-    .rules(&[
-        Rule::Exclusive(&["set_dscp_mark", "set_dscp_mark_class"]),
-        Rule::Together(&["match_set", "match_set_flags"]),
-        Rule::RequiredIf("jump", "TEE", &["gateway"]),
-    ])
-    .notes("It does not save the rules for the next boot.");
+pub static MODULE: Module = module!(
+    "ansible.builtin.iptables",
+    "Changes the running iptables rules.",
+    Params,
+    run
+)
+.rules(&[
+    Rule::Exclusive(&["set_dscp_mark", "set_dscp_mark_class"]),
+    Rule::Together(&["match_set", "match_set_flags"]),
+    Rule::RequiredIf("jump", "TEE", &["gateway"]),
+])
+.notes("It does not save the rules for the next boot.");
 
 choices! {
     pub(crate) enum Action { Append = "append", Insert = "insert" }
@@ -123,24 +128,46 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             converge(args, cx, program, &words)?;
         }
     }
-    let echoed = ["chain", "chain_management", "flush", "ip_version", "state", "table", "wait"];
-    Ok(Outcome::from(Map::from_iter(echoed.map(|name| (name, args.bound.get(name))))).with("rule", words.join(" ")))
+    let echoed = [
+        "chain",
+        "chain_management",
+        "flush",
+        "ip_version",
+        "state",
+        "table",
+        "wait",
+    ];
+    Ok(Outcome::from(Map::from_iter(
+        echoed.map(|name| (name, args.bound.get(name))),
+    ))
+    .with("rule", words.join(" ")))
 }
 
 fn converge(args: &Params, cx: &Context, name: &str, rule: &[String]) -> Result<()> {
     let Some(program) = cx.host.which(name) else {
-        return cx.host.require(name).map(drop).or_else(|lack| cx.gate.fail_unless_check_mode(lack));
+        return cx
+            .host
+            .require(name)
+            .map(drop)
+            .or_else(|lack| cx.gate.fail_unless_check_mode(lack));
     };
     let command = |verb: &str| {
-        let waiting = Command::new(&program).arg("-w").args(args.wait.filter(|seconds| !seconds.is_empty()));
+        let waiting = Command::new(&program)
+            .arg("-w")
+            .args(args.wait.filter(|seconds| !seconds.is_empty()));
         waiting.args(["-t", args.table, verb]).args(args.chain)
     };
     let change = |command: Command| {
         let verb = command.argv.iter().skip_while(|word| *word != "-t").skip(2);
         let words: Vec<_> = verb.map(|word| word.to_string_lossy()).collect();
         let subject = format!("the rule `{name} -t {} {}`", args.table, words.join(" "));
-        let listing = Listing::Firewall { program: program.clone(), table: args.table.into() };
-        cx.gate.run(command.clone(), Reversal::listing(subject, listing)).map(drop)
+        let listing = Listing::Firewall {
+            program: program.clone(),
+            table: args.table.into(),
+        };
+        cx.gate
+            .run(command.clone(), Reversal::listing(subject, listing))
+            .map(drop)
     };
     let listing = || cx.host.probe(command("-S"));
     let is_wanted = args.state == Presence::Present;
@@ -148,21 +175,40 @@ fn converge(args: &Params, cx: &Context, name: &str, rule: &[String]) -> Result<
     if args.flush {
         return change(command("-F"));
     } else if let Some(policy) = args.policy {
-        let is_set = listing()?.checked()?.out().lines().any(|line| line.starts_with("-P ") && line.ends_with(policy));
-        return if is_set { Ok(()) } else { change(command("-P").arg(policy)) };
+        let is_set = listing()?
+            .checked()?
+            .out()
+            .lines()
+            .any(|line| line.starts_with("-P ") && line.ends_with(policy));
+        return if is_set {
+            Ok(())
+        } else {
+            change(command("-P").arg(policy))
+        };
     } else if rule.is_empty() {
         let differs = manages_chain && listing()?.succeeded() != is_wanted;
-        return if differs { change(command(if is_wanted { "-N" } else { "-X" })) } else { Ok(()) };
+        return if differs {
+            change(command(if is_wanted { "-N" } else { "-X" }))
+        } else {
+            Ok(())
+        };
     }
-    match (cx.host.probe(command("-C").args(rule))?.succeeded(), is_wanted) {
+    match (
+        cx.host.probe(command("-C").args(rule))?.succeeded(),
+        is_wanted,
+    ) {
         (true, false) => change(command("-D").args(rule)),
         (false, true) => {
             if manages_chain && !listing()?.succeeded() {
                 change(command("-N"))?;
             }
             change(
-                if args.action == Action::Insert { command("-I").args(args.rule_num) } else { command("-A") }
-                    .args(rule),
+                if args.action == Action::Insert {
+                    command("-I").args(args.rule_num)
+                } else {
+                    command("-A")
+                }
+                .args(rule),
             )
         }
         _ => Ok(()),
@@ -183,8 +229,15 @@ fn rule(args: &Params, version: &str) -> Vec<String> {
         (args.log_level, "LOG"),
     ];
     let is_set = |value: &Option<&str>| value.is_some_and(|value| !value.is_empty());
-    let implied = implied.iter().find(|(value, _)| is_set(value)).map(|(_, target)| *target);
-    let jump = if is_set(&args.jump) { args.jump } else { implied };
+    let implied = implied
+        .iter()
+        .find(|(value, _)| is_set(value))
+        .map(|(_, target)| *target);
+    let jump = if is_set(&args.jump) {
+        args.jump
+    } else {
+        implied
+    };
     let by_state = loaded.contains(&"state") && !loaded.contains(&"conntrack");
     // Each parameter with the extension that it needs, and its flag.
     let parts = [
@@ -211,7 +264,11 @@ fn rule(args: &Params, version: &str) -> Vec<String> {
         (args.set_dscp_mark, "", "--set-dscp"),
         (args.set_dscp_mark_class, "", "--set-dscp-class"),
         (Some(args.syn), "", "--syn"),
-        if by_state { (Some(&*states), "state", "--state") } else { (Some(&*states), "conntrack", "--ctstate") },
+        if by_state {
+            (Some(&*states), "state", "--state")
+        } else {
+            (Some(&*states), "conntrack", "--ctstate")
+        },
         (args.src_range, "iprange", "--src-range"),
         (args.dst_range, "iprange", "--dst-range"),
         (args.match_set, "set", "--match-set"),
@@ -220,7 +277,15 @@ fn rule(args: &Params, version: &str) -> Vec<String> {
         (args.uid_owner, "owner", "--uid-owner"),
         (args.gid_owner, "owner", "--gid-owner"),
         (args.reject_with, "", "--reject-with"),
-        (args.icmp_type, "", if version == "ipv4" { "--icmp-type" } else { "--icmpv6-type" }),
+        (
+            args.icmp_type,
+            "",
+            if version == "ipv4" {
+                "--icmp-type"
+            } else {
+                "--icmpv6-type"
+            },
+        ),
         (args.comment, "comment", "--comment"),
     ];
     for (value, extension, flag) in parts {
@@ -241,10 +306,20 @@ fn rule(args: &Params, version: &str) -> Vec<String> {
         words.extend(negated.map(|_| "!".into()));
         let value = negated.unwrap_or(value);
         match flag {
-            "-m" => words.extend(value.split(',').flat_map(|extension| ["-m".into(), extension.into()])),
+            "-m" => words.extend(
+                value
+                    .split(',')
+                    .flat_map(|extension| ["-m".into(), extension.into()]),
+            ),
             "--syn" | "-f" => words.push(flag.into()),
-            "--tcp-flags" | "-c" => words.extend([flag].into_iter().chain(value.split_whitespace()).map(String::from)),
-            "--match-set" => words.extend([flag, value, args.match_set_flags.unwrap_or_default()].map(String::from)),
+            "--tcp-flags" | "-c" => words.extend(
+                [flag]
+                    .into_iter()
+                    .chain(value.split_whitespace())
+                    .map(String::from),
+            ),
+            "--match-set" => words
+                .extend([flag, value, args.match_set_flags.unwrap_or_default()].map(String::from)),
             _ => words.extend([flag.into(), value.into()]),
         }
     }
@@ -253,7 +328,17 @@ fn rule(args: &Params, version: &str) -> Vec<String> {
 
 /// The flags that are looked at and those that are set, each as a list with commas.
 fn tcp_flags(flags: &Map) -> String {
-    let joined = |list: &Value| list.one_or_many().iter().map(Value::text).collect::<Vec<_>>().join(",");
-    let lists: Vec<_> = ["flags", "flags_set"].iter().filter_map(|name| flags.get(*name)).map(joined).collect();
+    let joined = |list: &Value| {
+        list.one_or_many()
+            .iter()
+            .map(Value::text)
+            .collect::<Vec<_>>()
+            .join(",")
+    };
+    let lists: Vec<_> = ["flags", "flags_set"]
+        .iter()
+        .filter_map(|name| flags.get(*name))
+        .map(joined)
+        .collect();
     lists.join(" ").trim().into()
 }

@@ -50,10 +50,19 @@ pub(super) fn of_task(args: &HttpParams, timeout: i64) -> Result<Request> {
     if args.use_gssapi || !args.ciphers.is_empty() {
         bail!("use_gssapi and ciphers are not supported");
     }
-    let key = |certificate: &Path| (certificate.into(), args.client_key.unwrap_or(certificate).into());
+    let key = |certificate: &Path| {
+        (
+            certificate.into(),
+            args.client_key.unwrap_or(certificate).into(),
+        )
+    };
     let request = Request {
         timeout: Duration::from_secs(timeout.clamp(1, i32::MAX.into()) as u64),
-        trust: if args.validate_certs { Trust::System } else { Trust::Anyone },
+        trust: if args.validate_certs {
+            Trust::System
+        } else {
+            Trust::Anyone
+        },
         client_certificate: args.client_cert.map(key),
         login: args
             .url_username
@@ -62,16 +71,26 @@ pub(super) fn of_task(args: &HttpParams, timeout: i64) -> Result<Request> {
         eager_login: args.force_basic_auth,
         use_netrc: args.use_netrc,
         direct: !args.use_proxy,
-        unredirected: args.unredirected_headers.iter().map(|name| name.to_string()).collect(),
+        unredirected: args
+            .unredirected_headers
+            .iter()
+            .map(|name| name.to_string())
+            .collect(),
         keep_compressed: !args.decompress,
         ..Request::get(args.url).header("User-Agent", args.http_agent)
     };
-    let request = if args.force { request.header("Cache-Control", "no-cache") } else { request };
+    let request = if args.force {
+        request.header("Cache-Control", "no-cache")
+    } else {
+        request
+    };
     Ok(args
         .headers
         .into_iter()
         .flatten()
-        .fold(request, |request, (name, value)| request.header(&name.text(), value.text())))
+        .fold(request, |request, (name, value)| {
+            request.header(&name.text(), value.text())
+        }))
 }
 
 /// Asks for the body only if it is newer than the file.
@@ -81,21 +100,36 @@ pub fn unless_older(request: Request, host: &Host, path: &Path) -> Result<Reques
         .filter(|stat| stat.is_file())
         .and_then(|stat| jiff::Timestamp::from_second(stat.modified.seconds).ok());
     Ok(changed.into_iter().fold(request, |request, time| {
-        request.header("If-Modified-Since", time.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string())
+        request.header(
+            "If-Modified-Since",
+            time.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string(),
+        )
     }))
 }
 
 /// `dest`, or if that is a folder the file in it that the server names. The name cannot lead out of it.
 pub fn destination(host: &Host, dest: &Path, reply: &Reply) -> PathBuf {
-    let offered = reply
-        .head
-        .get("content-disposition")
-        .and_then(|header| header.split(';').find_map(|part| part.trim().strip_prefix("filename=")));
-    let in_url = reply.url.split(['?', '#']).next().and_then(|url| url.rsplit('/').next()).unwrap_or_default();
-    let name =
-        offered.map_or_else(|| percent_decode_str(in_url).decode_utf8_lossy(), |name| name.trim_matches('"').into());
+    let offered = reply.head.get("content-disposition").and_then(|header| {
+        header
+            .split(';')
+            .find_map(|part| part.trim().strip_prefix("filename="))
+    });
+    let in_url = reply
+        .url
+        .split(['?', '#'])
+        .next()
+        .and_then(|url| url.rsplit('/').next())
+        .unwrap_or_default();
+    let name = offered.map_or_else(
+        || percent_decode_str(in_url).decode_utf8_lossy(),
+        |name| name.trim_matches('"').into(),
+    );
     if host.is_dir(dest) {
-        dest.join(Path::new(&*name).file_name().unwrap_or("index.html".as_ref()))
+        dest.join(
+            Path::new(&*name)
+                .file_name()
+                .unwrap_or("index.html".as_ref()),
+        )
     } else {
         dest.into()
     }

@@ -100,18 +100,28 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let disable = firewall.command(&["disable"]);
     let is_enabled = firewall.setting(SETTINGS, "ENABLED")? == "yes";
     if state == Some(State::Reset) {
-        let mut undo = Reversal::path("the reset of ufw", "/etc/ufw", Part::Whole).and_path(DEFAULTS, Part::Whole);
+        let mut undo = Reversal::path("the reset of ufw", "/etc/ufw", Part::Whole)
+            .and_path(DEFAULTS, Part::Whole);
         if is_enabled {
             undo = undo.then(enable.clone());
         }
         cx.gate.run(firewall.command(&["--force", "reset"]), undo)?;
     }
-    args.default.map(|policy| firewall.set_policy(policy)).transpose()?;
-    args.rule.map(|action| firewall.set_rule(action)).transpose()?;
-    args.logging.map(|level| firewall.set_logging(level)).transpose()?;
+    args.default
+        .map(|policy| firewall.set_policy(policy))
+        .transpose()?;
+    args.rule
+        .map(|action| firewall.set_rule(action))
+        .transpose()?;
+    args.logging
+        .map(|level| firewall.set_logging(level))
+        .transpose()?;
     let switch = |command: Command, back| {
         let is_on = Probe::file(SETTINGS).has("^ENABLED=yes", &[]);
-        cx.gate.run(command.clone(), Reversal::setting("the state of ufw", is_on, back).or_again(command))
+        cx.gate.run(
+            command.clone(),
+            Reversal::setting("the state of ufw", is_on, back).or_again(command),
+        )
     };
     match state {
         Some(State::Enabled) if !is_enabled || !firewall.is_running()? => switch(enable, disable)?,
@@ -119,19 +129,31 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         Some(State::Reloaded) => cx.gate.run(firewall.command(&["reload"]), Undo::Needless)?,
         _ => None,
     };
-    let status = cx.is_result_read.then(|| cx.host.probe(firewall.command(&["status", "verbose"]))).transpose()?;
-    let is_dormant_policy = !is_enabled && args.state.is_none() && args.rule.is_none() && args.logging.is_none();
+    let status = cx
+        .is_result_read
+        .then(|| cx.host.probe(firewall.command(&["status", "verbose"])))
+        .transpose()?;
+    let is_dormant_policy =
+        !is_enabled && args.state.is_none() && args.rule.is_none() && args.logging.is_none();
     let outcome = Outcome::new().changed(cx.gate.changed() && !is_dormant_policy);
-    Ok(outcome.with_some("msg", status.map(|status| status.out().trim_end().to_owned())))
+    Ok(outcome.with_some(
+        "msg",
+        status.map(|status| status.out().trim_end().to_owned()),
+    ))
 }
 
 /// ufw keeps each rule as such a line, above what it gives to iptables.
 fn tuples(text: &str) -> Vec<&str> {
-    text.lines().filter_map(|line| line.strip_prefix("### tuple ### ")).collect()
+    text.lines()
+        .filter_map(|line| line.strip_prefix("### tuple ### "))
+        .collect()
 }
 
 fn subject(command: &Command) -> String {
-    let words: Vec<_> = command.argv[1..].iter().map(|word| word.to_string_lossy()).collect();
+    let words: Vec<_> = command.argv[1..]
+        .iter()
+        .map(|word| word.to_string_lossy())
+        .collect();
     format!("the rule `ufw {}`", words.join(" "))
 }
 
@@ -145,20 +167,34 @@ impl Firewall<'_> {
         for file in [RULES[0], RULES[1], DEFAULTS] {
             undo = undo.and_path(file, Part::Lines);
         }
-        self.cx.gate.run(command.clone(), undo.then(self.command(&["reload"]))).map(drop)
+        self.cx
+            .gate
+            .run(command.clone(), undo.then(self.command(&["reload"])))
+            .map(drop)
     }
 
     fn setting(&self, file: &str, key: &str) -> Result<String> {
         let text = self.cx.host.read_text(file)?.unwrap_or_default();
-        let value = text.lines().rev().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
-        Ok(value.unwrap_or_default().trim().trim_matches(['"', '\'']).to_lowercase())
+        let value = text
+            .lines()
+            .rev()
+            .find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
+        Ok(value
+            .unwrap_or_default()
+            .trim()
+            .trim_matches(['"', '\''])
+            .to_lowercase())
     }
 
     fn is_running(&self) -> Result<bool> {
         Ok(self
             .cx
             .host
-            .probe(Command::new(self.cx.host.require("iptables")?).args(["-w", "-S", "ufw-user-input"]))?
+            .probe(Command::new(self.cx.host.require("iptables")?).args([
+                "-w",
+                "-S",
+                "ufw-user-input",
+            ]))?
             .succeeded())
     }
 
@@ -171,8 +207,13 @@ impl Firewall<'_> {
                 "For default, direction must be one of \"outgoing\", \"incoming\" and \"routed\", or direction must not be specified."
             ),
         };
-        let is_set = self.setting(DEFAULTS, key)? == policy.replace("allow", "accept").replace("deny", "drop");
-        if is_set { Ok(()) } else { self.change(self.command(&["default", policy, direction])) }
+        let is_set = self.setting(DEFAULTS, key)?
+            == policy.replace("allow", "accept").replace("deny", "drop");
+        if is_set {
+            Ok(())
+        } else {
+            self.change(self.command(&["default", policy, direction]))
+        }
     }
 
     /// YAML reads a bare `on` and `off` as booleans.
@@ -191,8 +232,14 @@ impl Firewall<'_> {
         let deletes = self.args.delete;
 
         if !matches!(args.direction, None | Some(Direction::In | Direction::Out)) {
-            bail!("For rules, direction must be one of \"in\" and \"out\", or direction must not be specified.");
-        } else if !args.route && given(args.interface_in).and(given(args.interface_out)).is_some() {
+            bail!(
+                "For rules, direction must be one of \"in\" and \"out\", or direction must not be specified."
+            );
+        } else if !args.route
+            && given(args.interface_in)
+                .and(given(args.interface_out))
+                .is_some()
+        {
             bail!("Only route rules can combine interface_in and interface_out");
         }
         let files = [
@@ -204,9 +251,13 @@ impl Firewall<'_> {
             return Ok(());
         }
         let mut rule = Command::new(action);
-        rule = rule.args(args.direction.map(Direction::as_str)).option("on", given(args.interface));
+        rule = rule
+            .args(args.direction.map(Direction::as_str))
+            .option("on", given(args.interface));
         for (direction, name) in [("in", args.interface_in), ("out", args.interface_out)] {
-            rule = rule.flag(direction, given(name).is_some()).option("on", given(name));
+            rule = rule
+                .flag(direction, given(name).is_some())
+                .option("on", given(name));
         }
         let parts = [
             ("from", Some(args.from_ip)),
@@ -217,31 +268,64 @@ impl Firewall<'_> {
             ("app", args.name),
             ("comment", args.comment),
         ];
-        let rule =
-            parts.iter().fold(rule.flag("log", args.log), |rule, &(word, value)| rule.option(word, given(value)));
+        let rule = parts
+            .iter()
+            .fold(rule.flag("log", args.log), |rule, &(word, value)| {
+                rule.option(word, given(value))
+            });
         let words = |deletes: bool| {
-            let position = self.position(&old).filter(|_| !deletes).map(|number| number.to_string());
-            let start = Command::default().flag("route", args.route).flag("delete", deletes);
+            let position = self
+                .position(&old)
+                .filter(|_| !deletes)
+                .map(|number| number.to_string());
+            let start = Command::default()
+                .flag("route", args.route)
+                .flag("delete", deletes);
             start.option("insert", position).args(&rule.argv).argv
         };
         // A trial prints each table that the rule is for, as it would be.
-        let trial = self.cx.host.probe(self.command(&["--dry-run"]).args(words(deletes)))?.checked()?.out();
-        let changed: Vec<_> = trial.split("*filter").skip(1).map(tuples).filter(|new| !old.contains(new)).collect();
-        let empties_one = deletes && old.iter().any(Vec::is_empty) && self.is_stored(action, &old)?;
+        let trial = self
+            .cx
+            .host
+            .probe(self.command(&["--dry-run"]).args(words(deletes)))?
+            .checked()?
+            .out();
+        let changed: Vec<_> = trial
+            .split("*filter")
+            .skip(1)
+            .map(tuples)
+            .filter(|new| !old.contains(new))
+            .collect();
+        let empties_one =
+            deletes && old.iter().any(Vec::is_empty) && self.is_stored(action, &old)?;
         if changed.is_empty() && !empties_one {
             return Ok(());
         }
         let command = self.command(&[]).args(words(deletes));
-        let has_all_of =
-            |new: &Vec<&str>, old: &Vec<&str>| new.len() == old.len() + 1 && old.iter().all(|rule| new.contains(rule));
-        let is_addition = !deletes && changed.iter().all(|new| old.iter().any(|old| has_all_of(new, old)));
-        let added = changed.iter().flatten().find(|rule| !old.iter().any(|old| old.contains(rule)));
+        let has_all_of = |new: &Vec<&str>, old: &Vec<&str>| {
+            new.len() == old.len() + 1 && old.iter().all(|rule| new.contains(rule))
+        };
+        let is_addition = !deletes
+            && changed
+                .iter()
+                .all(|new| old.iter().any(|old| has_all_of(new, old)));
+        let added = changed
+            .iter()
+            .flatten()
+            .find(|rule| !old.iter().any(|old| old.contains(rule)));
         match added.filter(|_| is_addition) {
             Some(added) => {
                 let file = RULES[usize::from(added.contains("::"))];
                 let is_there = Probe::file(file).has("^### tuple ### {}$", &[added]);
-                let undo = Reversal::setting(subject(&command), is_there, self.command(&[]).args(words(true)));
-                self.cx.gate.run(command.clone(), undo.or_again(command)).map(drop)
+                let undo = Reversal::setting(
+                    subject(&command),
+                    is_there,
+                    self.command(&[]).args(words(true)),
+                );
+                self.cx
+                    .gate
+                    .run(command.clone(), undo.or_again(command))
+                    .map(drop)
             }
             None => self.change(command),
         }
@@ -252,12 +336,27 @@ impl Firewall<'_> {
         let args = self.args;
 
         let direction = args.direction.unwrap_or(Direction::In).to_string()
-            + &args.interface.map(|name| format!("_{name}")).unwrap_or_default();
-        let comment = args.comment.map(|text| format!(" comment={}", hex::encode(text))).unwrap_or_default();
-        let action =
-            format!("{}{action}{}", if args.route { "route:" } else { "" }, if args.log { "_log" } else { "" });
+            + &args
+                .interface
+                .map(|name| format!("_{name}"))
+                .unwrap_or_default();
+        let comment = args
+            .comment
+            .map(|text| format!(" comment={}", hex::encode(text)))
+            .unwrap_or_default();
+        let action = format!(
+            "{}{action}{}",
+            if args.route { "route:" } else { "" },
+            if args.log { "_log" } else { "" }
+        );
         let has = |family: usize| {
-            let address = |ip| if any(ip) == "any" { ["0.0.0.0/0", "::/0"][family] } else { any(ip) };
+            let address = |ip| {
+                if any(ip) == "any" {
+                    ["0.0.0.0/0", "::/0"][family]
+                } else {
+                    any(ip)
+                }
+            };
             let fields = [
                 &action,
                 any(args.proto),
@@ -269,9 +368,16 @@ impl Firewall<'_> {
             ];
             stored[family].contains(&&*(fields.join(" ") + &comment))
         };
-        let is_plain = args.name.or(args.interface_in).or(args.interface_out).is_none();
+        let is_plain = args
+            .name
+            .or(args.interface_in)
+            .or(args.interface_out)
+            .is_none();
         Ok(is_plain
-            && match [any(Some(args.from_ip)), any(Some(args.to_ip))].iter().find(|address| **address != "any") {
+            && match [any(Some(args.from_ip)), any(Some(args.to_ip))]
+                .iter()
+                .find(|address| **address != "any")
+            {
                 Some(address) => has(usize::from(address.contains(':'))),
                 None => has(0) && (has(1) || self.setting(DEFAULTS, "IPV6")? != "yes"),
             })

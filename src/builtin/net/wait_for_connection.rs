@@ -15,7 +15,11 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    poll(&args.pace, args.timeout, cx, "timed out waiting for the host to answer", |_| {
-        Ok(cx.host.system().identity().ok().map(|_| Map::new()))
-    })
+    poll(
+        &args.pace,
+        args.timeout,
+        cx,
+        "timed out waiting for the host to answer",
+        |_| Ok(cx.host.system().identity().ok().map(|_| Map::new())),
+    )
 }

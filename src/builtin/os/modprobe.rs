@@ -44,9 +44,23 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     }
     if args.persistent != Persistent::Disabled {
         let is_wanted = args.persistent == Persistent::Present;
-        let options = parameters.iter().map(|parameter| format!("options {name} {parameter}"));
-        persist(cx, AT_BOOT, name, &[name], is_wanted.then(|| name.to_owned()).into_iter().collect())?;
-        persist(cx, OPTIONS, name, &["options", name], options.filter(|_| is_wanted).collect())?;
+        let options = parameters
+            .iter()
+            .map(|parameter| format!("options {name} {parameter}"));
+        persist(
+            cx,
+            AT_BOOT,
+            name,
+            &[name],
+            is_wanted.then(|| name.to_owned()).into_iter().collect(),
+        )?;
+        persist(
+            cx,
+            OPTIONS,
+            name,
+            &["options", name],
+            options.filter(|_| is_wanted).collect(),
+        )?;
     }
     Ok(map! { "name" => name, "params" => args.params, "state" => args.state }.into())
 }
@@ -56,27 +70,59 @@ fn is_loaded(host: &Host, name: &str) -> Result<bool> {
     let Some(loaded) = host.read_text("/proc/modules")? else {
         bail!("this kernel has no loadable modules: /proc/modules does not exist")
     };
-    let built_in = format!("/lib/modules/{}/modules.builtin", host.identity().kernel_release);
-    Ok(loaded.lines().any(|line| line.split(' ').next() == Some(&name))
-        || host.read_text(built_in)?.is_some_and(|list| list.lines().any(|line| line.ends_with(&file))))
+    let built_in = format!(
+        "/lib/modules/{}/modules.builtin",
+        host.identity().kernel_release
+    );
+    Ok(loaded
+        .lines()
+        .any(|line| line.split(' ').next() == Some(&name))
+        || host
+            .read_text(built_in)?
+            .is_some_and(|list| list.lines().any(|line| line.ends_with(&file))))
 }
 
 /// Makes `wanted` the only lines in the folder that start with the words of `start`. Others are commented out.
-fn persist(cx: &Context, folder: &str, name: &str, start: &[&str], wanted: Vec<String>) -> Result<()> {
-    let is_ours = |line: &str| line.split_whitespace().take(start.len()).eq(start.iter().copied());
-    let paths = cx.host.glob(Path::new(folder).join("*.conf"));
-    let files = paths.iter().map(|path| Document::utf8(cx.host, path)).collect::<Result<Vec<_>>>()?;
-    let settings = |lines: Vec<&str>| {
-        lines.into_iter().flat_map(str::split_whitespace).map(String::from).collect::<std::collections::BTreeSet<_>>()
+fn persist(
+    cx: &Context,
+    folder: &str,
+    name: &str,
+    start: &[&str],
+    wanted: Vec<String>,
+) -> Result<()> {
+    let is_ours = |line: &str| {
+        line.split_whitespace()
+            .take(start.len())
+            .eq(start.iter().copied())
     };
-    if settings(files.iter().flat_map(|file| file.text.lines()).filter(|line| is_ours(line)).collect())
-        == settings(wanted.iter().map(String::as_str).collect())
+    let paths = cx.host.glob(Path::new(folder).join("*.conf"));
+    let files = paths
+        .iter()
+        .map(|path| Document::utf8(cx.host, path))
+        .collect::<Result<Vec<_>>>()?;
+    let settings = |lines: Vec<&str>| {
+        lines
+            .into_iter()
+            .flat_map(str::split_whitespace)
+            .map(String::from)
+            .collect::<std::collections::BTreeSet<_>>()
+    };
+    if settings(
+        files
+            .iter()
+            .flat_map(|file| file.text.lines())
+            .filter(|line| is_ours(line))
+            .collect(),
+    ) == settings(wanted.iter().map(String::as_str).collect())
     {
         return Ok(());
     }
     for file in &files {
-        let text =
-            file.text.split_inclusive('\n').flat_map(|line| [if is_ours(line) { "#" } else { "" }, line]).collect();
+        let text = file
+            .text
+            .split_inclusive('\n')
+            .flat_map(|line| [if is_ours(line) { "#" } else { "" }, line])
+            .collect();
         cx.gate.write(&Write::edit(file.path, &file.bytes(text)?))?;
     }
     if !wanted.is_empty() {
@@ -90,7 +136,10 @@ fn persist(cx: &Context, folder: &str, name: &str, start: &[&str], wanted: Vec<S
         cx.gate.parents(&path)?;
         cx.gate.write(&Write::edit(
             &path,
-            &kept.chain(wanted.iter().map(String::as_str)).flat_map(|line| [line, "\n"]).collect::<String>(),
+            &kept
+                .chain(wanted.iter().map(String::as_str))
+                .flat_map(|line| [line, "\n"])
+                .collect::<String>(),
         ))?;
     }
     Ok(())

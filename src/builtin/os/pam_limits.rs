@@ -1,8 +1,12 @@
 use crate::builtin::files::Document;
 use crate::module::prelude::*;
 
-pub static MODULE: Module =
-    module!("community.general.pam_limits", "Sets a resource limit in `limits.conf`.", Params, run);
+pub static MODULE: Module = module!(
+    "community.general.pam_limits",
+    "Sets a resource limit in `limits.conf`.",
+    Params,
+    run
+);
 
 params! {
     struct Params<'a> {
@@ -44,15 +48,30 @@ fn size(value: &str, item: &str) -> Result<i64> {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let Params { domain, limit_type: kind, limit_item: item, value, comment, .. } = *args;
+    let Params {
+        domain,
+        limit_type: kind,
+        limit_item: item,
+        value,
+        comment,
+        ..
+    } = *args;
     if args.use_max && args.use_min {
         bail!("Cannot use use_min and use_max at the same time.");
     }
     let wanted = size(value, item)?;
     let file = Document::utf8(cx.host, args.dest)?;
     let new_line = |old_comment: &str| {
-        let comment = if comment.is_empty() { old_comment } else { comment }.replace('\n', " ");
-        format!("{domain}\t{kind}\t{item}\t{value}{}{comment}\n", if comment.is_empty() { "" } else { "\t#" })
+        let comment = if comment.is_empty() {
+            old_comment
+        } else {
+            comment
+        }
+        .replace('\n', " ");
+        format!(
+            "{domain}\t{kind}\t{item}\t{value}{}{comment}\n",
+            if comment.is_empty() { "" } else { "\t#" }
+        )
     };
     let mut text = String::new();
     let mut result = None;
@@ -63,7 +82,11 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
                 let stays = old == value
                     || args.use_max && size(old, item)? >= wanted
                     || args.use_min && size(old, item)? <= wanted;
-                text += result.insert(if stays { line.into() } else { new_line(old_comment) });
+                text += result.insert(if stays {
+                    line.into()
+                } else {
+                    new_line(old_comment)
+                });
             }
             _ => text += line,
         }
@@ -72,6 +95,11 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         text = crate::builtin::files::joined(&text, &[result.insert(new_line(""))]);
     }
     let bytes = file.bytes(text)?;
-    let written = cx.gate.write(&Write { backup: args.backup, ..Write::edit(file.path, &bytes) })?;
-    Ok(Outcome::new().with("msg", result).with_some("backup_file", written.backup))
+    let written = cx.gate.write(&Write {
+        backup: args.backup,
+        ..Write::edit(file.path, &bytes)
+    })?;
+    Ok(Outcome::new()
+        .with("msg", result)
+        .with_some("backup_file", written.backup))
 }

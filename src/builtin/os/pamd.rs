@@ -1,17 +1,31 @@
 use crate::builtin::files::Document;
 use crate::module::prelude::*;
 
-const TYPES: &[&str] = &["account", "-account", "auth", "-auth", "password", "-password", "session", "-session"];
+const TYPES: &[&str] = &[
+    "account",
+    "-account",
+    "auth",
+    "-auth",
+    "password",
+    "-password",
+    "session",
+    "-session",
+];
 const NEW_RULE: &[&str] = &["new_type", "new_control", "new_module_path"];
 const STAMP: &str = "# Updated by Ansible - ";
 
-pub static MODULE: Module =
-    module!("community.general.pamd", "Changes, adds or removes a rule of a PAM service.", Params, run).rules(&[
-        Rule::RequiredIf("state", "before", NEW_RULE),
-        Rule::RequiredIf("state", "after", NEW_RULE),
-        Rule::RequiredIf("state", "args_present", &["module_arguments"]),
-        Rule::RequiredIf("state", "args_absent", &["module_arguments"]),
-    ]);
+pub static MODULE: Module = module!(
+    "community.general.pamd",
+    "Changes, adds or removes a rule of a PAM service.",
+    Params,
+    run
+)
+.rules(&[
+    Rule::RequiredIf("state", "before", NEW_RULE),
+    Rule::RequiredIf("state", "after", NEW_RULE),
+    Rule::RequiredIf("state", "args_present", &["module_arguments"]),
+    Rule::RequiredIf("state", "args_absent", &["module_arguments"]),
+]);
 
 choices! {
     pub(crate) enum State {
@@ -65,7 +79,10 @@ fn words(text: &str) -> Vec<String> {
         in_brackets = letter == '[' || in_brackets && letter != ']';
         letter.is_whitespace() && !in_brackets
     });
-    pieces.filter(|word| !word.is_empty()).map(|word| word.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    pieces
+        .filter(|word| !word.is_empty())
+        .map(|word| word.split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect()
 }
 
 impl Line {
@@ -79,13 +96,19 @@ impl Line {
     }
 
     fn head(&self) -> Option<&[String; 3]> {
-        if let Line::Rule(head, _) = self { Some(head) } else { None }
+        if let Line::Rule(head, _) = self {
+            Some(head)
+        } else {
+            None
+        }
     }
 
     fn text(&self) -> String {
         match self {
             Line::Rule([kind, control, module], arguments) => {
-                format!("{kind:<10} {control} {module} {}", arguments.join(" ")).trim_end().into()
+                format!("{kind:<10} {control} {module} {}", arguments.join(" "))
+                    .trim_end()
+                    .into()
             }
             Line::Other(text) => text.clone(),
         }
@@ -101,7 +124,9 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let old: Vec<Line> = file.text.lines().map(Line::parse).collect();
     let field = |text| words(text).join(" ");
     let sought = [args.r#type, args.control, args.module_path].map(field);
-    let new_head = [args.new_type, args.new_control, args.new_module_path].map(Option::unwrap_or_default).map(field);
+    let new_head = [args.new_type, args.new_control, args.new_module_path]
+        .map(Option::unwrap_or_default)
+        .map(field);
     check_control(&new_head[1])?;
     let arguments = words(&args.module_arguments.join(" ").replace(" = ", "="));
     let mut lines = Vec::new();
@@ -116,18 +141,33 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
                     State::Absent => Vec::new(),
                     State::Before if before != Some(&new_head) => vec![added, line.clone()],
                     State::After if after != Some(&new_head) => vec![line.clone(), added],
-                    State::ArgsPresent => vec![Line::Rule(sought.clone(), with_arguments(own, &arguments))],
+                    State::ArgsPresent => {
+                        vec![Line::Rule(sought.clone(), with_arguments(own, &arguments))]
+                    }
                     State::ArgsAbsent => vec![Line::Rule(
                         sought.clone(),
-                        own.iter().filter(|one| !arguments.contains(one)).cloned().collect(),
+                        own.iter()
+                            .filter(|one| !arguments.contains(one))
+                            .cloned()
+                            .collect(),
                     )],
                     State::Updated => {
                         let head = std::array::from_fn(|part| {
-                            if new_head[part].is_empty() { &head[part] } else { &new_head[part] }.clone()
+                            if new_head[part].is_empty() {
+                                &head[part]
+                            } else {
+                                &new_head[part]
+                            }
+                            .clone()
                         });
                         vec![Line::Rule(
                             head,
-                            if Some(&args.module_arguments).is_some() { &arguments } else { own }.clone(),
+                            if Some(&args.module_arguments).is_some() {
+                                &arguments
+                            } else {
+                                own
+                            }
+                            .clone(),
                         )]
                     }
                     _ => vec![line.clone()],
@@ -144,26 +184,54 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         let has_stamp = lines.get(place).is_some_and(|line| line.starts_with(STAMP));
         lines.splice(
             place..place + usize::from(has_stamp),
-            [format!("{STAMP}{:.6}", jiff::ZonedDateTime::now().datetime())],
+            [format!(
+                "{STAMP}{:.6}",
+                jiff::ZonedDateTime::now().datetime()
+            )],
         );
         let bytes = file.bytes(lines.join("\n") + "\n")?;
-        backup = cx.gate.write(&Write { backup: args.backup, ..Write::edit(&path, &bytes) })?.backup;
+        backup = cx
+            .gate
+            .write(&Write {
+                backup: args.backup,
+                ..Write::edit(&path, &bytes)
+            })?
+            .backup;
     }
-    Ok(Outcome::new().with("change_count", count).with("backupdest", backup.unwrap_or_default()))
+    Ok(Outcome::new()
+        .with("change_count", count)
+        .with("backupdest", backup.unwrap_or_default()))
 }
 
 /// A control that PAM does not know would refuse every login.
 fn check_control(control: &str) -> Result<()> {
     const ACTIONS: [&str; 6] = ["ignore", "bad", "die", "ok", "done", "reset"];
     let is_action = |pair: &str| {
-        pair.split_once('=').is_some_and(|(_, action)| ACTIONS.contains(&action) || action.parse::<u32>().is_ok())
+        pair.split_once('=')
+            .is_some_and(|(_, action)| ACTIONS.contains(&action) || action.parse::<u32>().is_ok())
     };
-    let is_valid = match control.strip_prefix('[').and_then(|pairs| pairs.strip_suffix(']')) {
+    let is_valid = match control
+        .strip_prefix('[')
+        .and_then(|pairs| pairs.strip_suffix(']'))
+    {
         Some(pairs) => pairs.split_whitespace().all(is_action),
-        None => ["", "required", "requisite", "sufficient", "optional", "include", "substack", "definitive"]
-            .contains(&control),
+        None => [
+            "",
+            "required",
+            "requisite",
+            "sufficient",
+            "optional",
+            "include",
+            "substack",
+            "definitive",
+        ]
+        .contains(&control),
     };
-    if is_valid { Ok(()) } else { bail!("Rule control, {control}, is not valid") }
+    if is_valid {
+        Ok(())
+    } else {
+        bail!("Rule control, {control}, is not valid")
+    }
 }
 
 /// `key=value` takes the place of the same key.

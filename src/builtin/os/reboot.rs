@@ -32,22 +32,39 @@ params! {
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let minutes = args.pre_reboot_delay.max(0) / 60;
     let folders = &args.search_paths;
-    let find =
-        |name: &str| folders.iter().map(|folder| Path::new(folder).join(name)).find(|path| cx.host.is_file(path));
+    let find = |name: &str| {
+        folders
+            .iter()
+            .map(|folder| Path::new(folder).join(name))
+            .find(|path| cx.host.is_file(path))
+    };
     let words = match args.reboot_command {
         Some(line) => shlex::split(line).unwrap_or_default(),
         // BusyBox has no `shutdown`.
         None if find("shutdown").is_none() && find("reboot").is_some() => vec!["reboot".into()],
-        None => vec!["shutdown".into(), "-r".into(), "--".into(), format!("+{minutes}"), args.msg.into()],
+        None => vec![
+            "shutdown".into(),
+            "-r".into(),
+            "--".into(),
+            format!("+{minutes}"),
+            args.msg.into(),
+        ],
     };
-    let Some((name, arguments)) = words.split_first() else { bail!("reboot_command is empty, or has an open quote") };
+    let Some((name, arguments)) = words.split_first() else {
+        bail!("reboot_command is empty, or has an open quote")
+    };
     let Some(program) = find(name) else {
-        bail!("Unable to find command \"{name}\" in search paths: {}", folders.join(", "))
+        bail!(
+            "Unable to find command \"{name}\" in search paths: {}",
+            folders.join(", ")
+        )
     };
     let outcome = Outcome::new().with("elapsed", 0).with("rebooted", true);
     Ok(match cx.gate.claim_reboot()? {
         false => outcome,
         true if cx.gate.policy().check => outcome.changed(true),
-        true => outcome.changed(true).effect(Effect::Reboot(Command::new(program).args(arguments))),
+        true => outcome
+            .changed(true)
+            .effect(Effect::Reboot(Command::new(program).args(arguments))),
     })
 }

@@ -28,22 +28,42 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     if !is_running && !args.ignore_selinux_state {
         bail!("SELinux is disabled on this host.");
     }
-    let running = cx.host.read_text(format!("/sys/fs/selinux/booleans/{name}"))?.map(|text| text.starts_with('1'));
+    let running = cx
+        .host
+        .read_text(format!("/sys/fs/selinux/booleans/{name}"))?
+        .map(|text| text.starts_with('1'));
     if is_running && running.is_none() {
-        cx.gate.fail_unless_check_mode(Error::new(format!("SELinux boolean {name} is not defined")))?;
+        cx.gate
+            .fail_unless_check_mode(Error::new(format!("SELinux boolean {name} is not defined")))?;
     }
     let set = |on: bool, stored: bool| {
-        Command::new("setsebool").flag("-P", stored).flag("-N", !is_running).args([name, if on { "on" } else { "off" }])
+        Command::new("setsebool")
+            .flag("-P", stored)
+            .flag("-N", !is_running)
+            .args([name, if on { "on" } else { "off" }])
     };
     let mut reversals = Vec::new();
     if let Some(old) = running.filter(|old| *old != wanted) {
         let is_on = Probe::file(format!("/sys/fs/selinux/booleans/{name}")).has("^1", &[]);
-        reversals.push(Reversal::setting(format!("the SELinux boolean {name}"), is_on, set(old, false)));
+        reversals.push(Reversal::setting(
+            format!("the SELinux boolean {name}"),
+            is_on,
+            set(old, false),
+        ));
     }
     let stored = persistent.then(|| stored(cx.host, name)).transpose()?;
     match stored {
         Some(old) if old != Some(wanted) => {
-            let stores = Command::of(["find", STORES, "-path", "*/active/booleans.local", "-exec", "cat", "{}", "+"]);
+            let stores = Command::of([
+                "find",
+                STORES,
+                "-path",
+                "*/active/booleans.local",
+                "-exec",
+                "cat",
+                "{}",
+                "+",
+            ]);
             let value = Probe::output(stores).matching("^{}=.*", &[name]);
             // -N keeps the running value, which has a reversal of its own.
             let back = Command::of([
@@ -51,12 +71,22 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
                 "-P",
                 "-N",
                 name,
-                if old.or(running).unwrap_or(!wanted) { "on" } else { "off" },
+                if old.or(running).unwrap_or(!wanted) {
+                    "on"
+                } else {
+                    "off"
+                },
             ]);
-            reversals.push(Reversal::setting(format!("the stored SELinux boolean {name}"), value, back));
+            reversals.push(Reversal::setting(
+                format!("the stored SELinux boolean {name}"),
+                value,
+                back,
+            ));
             cx.gate.run(set(wanted, true), Undo::Parts(reversals))?;
         }
-        _ if is_running && running != Some(wanted) => drop(cx.gate.run(set(wanted, false), Undo::Parts(reversals))?),
+        _ if is_running && running != Some(wanted) => {
+            drop(cx.gate.run(set(wanted, false), Undo::Parts(reversals))?)
+        }
         _ => {}
     }
     Ok(map! { "name" => name, "state" => wanted, "persistent" => persistent }.into())
@@ -66,7 +96,10 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
 fn stored(host: &Host, name: &str) -> Result<Option<bool>> {
     for path in host.glob(format!("{STORES}/*/active/booleans.local")) {
         let text = host.read_text(path)?.unwrap_or_default();
-        if let Some(value) = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('=')) {
+        if let Some(value) = text
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix('='))
+        {
             return Ok(Some(value.trim() == "1"));
         }
     }

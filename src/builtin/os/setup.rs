@@ -37,14 +37,22 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         python: python.as_ref().and_then(Value::as_str),
     };
     let gathered = gather(&gathering, &args.gather_subset)?.into_iter();
-    let mut facts: Map = gathered.map(|(name, value)| (format!("ansible_{}", name.text()), value)).collect();
+    let mut facts: Map = gathered
+        .map(|(name, value)| (format!("ansible_{}", name.text()), value))
+        .collect();
     facts.extend(map! { "gather_subset" => args.gather_subset.clone(), "module_setup" => true });
-    let filters = args.filter.iter().copied().filter(|filter| !filter.is_empty());
+    let filters = args
+        .filter
+        .iter()
+        .copied()
+        .filter(|filter| !filter.is_empty());
     let filters: Vec<_> = filters.map(crate::system::Wildcard::new).collect();
     facts.retain(|name, _| {
         let name = name.text();
         filters.is_empty()
-            || filters.iter().any(|filter| filter.matches(&name) || filter.matches(name.trim_start_matches("ansible_")))
+            || filters.iter().any(|filter| {
+                filter.matches(&name) || filter.matches(name.trim_start_matches("ansible_"))
+            })
     });
     Ok(Outcome::facts(facts))
 }

@@ -1,8 +1,15 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module =
-    module!("community.general.sudoers", "Keeps one rule in a file of `sudoers.d`.", Params, run)
-        .rules(&[Rule::Exclusive(&["user", "group"]), Rule::RequiredIf("state", "present", &["commands"])]);
+pub static MODULE: Module = module!(
+    "community.general.sudoers",
+    "Keeps one rule in a file of `sudoers.d`.",
+    Params,
+    run
+)
+.rules(&[
+    Rule::Exclusive(&["user", "group"]),
+    Rule::RequiredIf("state", "present", &["commands"]),
+]);
 
 choices! {
     pub(crate) enum Validation { Absent = "absent", Detect = "detect", Required = "required" }
@@ -44,14 +51,37 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     if args.state == Presence::Absent {
         return cx.gate.remove(&path).map(|_| Outcome::new());
     }
-    let Some(who) = args.user.map(String::from).or(args.group.map(|group| format!("%{group}"))) else {
+    let Some(who) = args
+        .user
+        .map(String::from)
+        .or(args.group.map(|group| format!("%{group}")))
+    else {
         bail!("one of the following is required: user, group")
     };
-    let tags = [(args.noexec, "NOEXEC:"), (args.nopassword, "NOPASSWD:"), (args.setenv, "SETENV:")];
-    let tags: String = tags.iter().filter(|(is_set, _)| *is_set).map(|(_, tag)| *tag).collect();
-    let as_whom = args.runas.map(|user| format!("({user})")).unwrap_or_default();
-    let mut lines: Vec<_> = args.defaults.iter().map(|setting| format!("Defaults:{who} {setting}")).collect();
-    lines.push(format!("{who} {}={as_whom}{tags} {}", args.host, args.commands.join(", ")));
+    let tags = [
+        (args.noexec, "NOEXEC:"),
+        (args.nopassword, "NOPASSWD:"),
+        (args.setenv, "SETENV:"),
+    ];
+    let tags: String = tags
+        .iter()
+        .filter(|(is_set, _)| *is_set)
+        .map(|(_, tag)| *tag)
+        .collect();
+    let as_whom = args
+        .runas
+        .map(|user| format!("({user})"))
+        .unwrap_or_default();
+    let mut lines: Vec<_> = args
+        .defaults
+        .iter()
+        .map(|setting| format!("Defaults:{who} {setting}"))
+        .collect();
+    lines.push(format!(
+        "{who} {}={as_whom}{tags} {}",
+        args.host,
+        args.commands.join(", ")
+    ));
     if lines.iter().any(|line| line.contains('\n')) {
         bail!("a part of the rule has a line break in it, which would start another rule");
     }
@@ -61,6 +91,10 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     };
     let text = lines.join("\n") + "\n";
     let validate = validates.then_some("visudo -c -f %s");
-    cx.gate.write(&Write { attributes: Attributes::with_mode(0o440), validate, ..Write::bytes(&path, &text) })?;
+    cx.gate.write(&Write {
+        attributes: Attributes::with_mode(0o440),
+        validate,
+        ..Write::bytes(&path, &text)
+    })?;
     Ok(Outcome::new())
 }

@@ -1,8 +1,13 @@
 use crate::module::prelude::*;
 use crate::system::LinkKind;
 
-pub static MODULE: Module = module!("community.general.timezone", "Sets the time zone.", Params, run)
-    .rules(&[Rule::OneOf(&["name", "hwclock"])]);
+pub static MODULE: Module = module!(
+    "community.general.timezone",
+    "Sets the time zone.",
+    Params,
+    run
+)
+.rules(&[Rule::OneOf(&["name", "hwclock"])]);
 
 params! {
     struct Params<'a> {
@@ -18,20 +23,36 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     if let Some(name) = args.name {
         set_zone(cx, name, has_systemd)?;
     }
-    let is_local =
-        || Ok::<_, Error>(cx.host.read_text("/etc/adjtime")?.is_some_and(|text| text.lines().nth(2) == Some("LOCAL")));
+    let is_local = || {
+        Ok::<_, Error>(
+            cx.host
+                .read_text("/etc/adjtime")?
+                .is_some_and(|text| text.lines().nth(2) == Some("LOCAL")),
+        )
+    };
     if let Some(local) = args.hwclock.map(|zone| zone == "local")
         && local != is_local()?
     {
         let set = |local: bool| {
             if has_systemd {
-                Command::of(["timedatectl", "set-local-rtc", if local { "yes" } else { "no" }])
+                Command::of([
+                    "timedatectl",
+                    "set-local-rtc",
+                    if local { "yes" } else { "no" },
+                ])
             } else {
-                Command::of(["hwclock", "--systohc", if local { "--localtime" } else { "--utc" }])
+                Command::of([
+                    "hwclock",
+                    "--systohc",
+                    if local { "--localtime" } else { "--utc" },
+                ])
             }
         };
         let probe = Probe::file("/etc/adjtime").has("^LOCAL$", &[]);
-        cx.gate.run(set(local), Reversal::setting("the zone of the hardware clock", probe, set(!local)))?;
+        cx.gate.run(
+            set(local),
+            Reversal::setting("the zone of the hardware clock", probe, set(!local)),
+        )?;
     }
     Ok(Outcome::new())
 }
@@ -47,15 +68,29 @@ fn set_zone(cx: &Context, name: &str, has_systemd: bool) -> Result<()> {
     }
     let is_set = match cx.host.read_link(link) {
         Ok(target) if has_systemd => target.ends_with(format!("zoneinfo/{name}")),
-        _ => cx.host.read(link).is_ok_and(|now| cx.host.read(&zone).is_ok_and(|wanted| wanted == now)),
+        _ => cx
+            .host
+            .read(link)
+            .is_ok_and(|now| cx.host.read(&zone).is_ok_and(|wanted| wanted == now)),
     };
     if !is_set {
         // The link comes last, since it is what the next run goes by.
         if cx.host.is_file("/etc/timezone") {
-            cx.gate.write(&Write::bytes(Path::new("/etc/timezone"), &format!("{name}\n")))?;
+            cx.gate.write(&Write::bytes(
+                Path::new("/etc/timezone"),
+                &format!("{name}\n"),
+            ))?;
         }
         // systemd writes the link relative, and watches it.
-        cx.gate.link(link, Path::new(&if has_systemd { format!("..{zone}") } else { zone }), LinkKind::Symbolic)?;
+        cx.gate.link(
+            link,
+            Path::new(&if has_systemd {
+                format!("..{zone}")
+            } else {
+                zone
+            }),
+            LinkKind::Symbolic,
+        )?;
     }
     Ok(())
 }

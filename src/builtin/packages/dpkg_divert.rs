@@ -1,7 +1,11 @@
 use crate::module::prelude::*;
 
-pub static MODULE: Module =
-    module!("community.general.dpkg_divert", "Has dpkg put a package's file elsewhere.", Params, run);
+pub static MODULE: Module = module!(
+    "community.general.dpkg_divert",
+    "Has dpkg put a package's file elsewhere.",
+    Params,
+    run
+);
 
 params! {
     struct Params<'a> {
@@ -34,10 +38,19 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         .find(|row| row[0] == path)
         .map(|row| (row[1], if row[2] == ":" { "LOCAL" } else { row[2] }));
     let usual = format!("{path}.distrib");
-    let wanted =
-        (args.state == Presence::Present).then(|| (args.divert.unwrap_or(&usual), args.holder.unwrap_or("LOCAL")));
+    let wanted = (args.state == Presence::Present).then(|| {
+        (
+            args.divert.unwrap_or(&usual),
+            args.holder.unwrap_or("LOCAL"),
+        )
+    });
     let command = |verb: &str, (place, holder): Diversion, rename: bool| {
-        let command = Command::of(["dpkg-divert", if rename { "--rename" } else { "--no-rename" }, "--divert", place]);
+        let command = Command::of([
+            "dpkg-divert",
+            if rename { "--rename" } else { "--no-rename" },
+            "--divert",
+            place,
+        ]);
         command
             .flag("--local", holder == "LOCAL")
             .option("--package", (holder != "LOCAL").then_some(holder))
@@ -53,28 +66,52 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         && !cx.host.exists(new)
     {
         let is_there = Probe::success(Command::of(["test", "-e", old]));
-        let undo = Reversal::setting(format!("the move of {old}"), is_there, Command::of(["mv", "--", new, old]));
+        let undo = Reversal::setting(
+            format!("the move of {old}"),
+            is_there,
+            Command::of(["mv", "--", new, old]),
+        );
         cx.gate.run(Command::of(["mv", "--", old, new]), undo)?;
     }
     // The file moves only when the diversion comes or goes.
     let rename = args.rename && current.is_some() != wanted.is_some() && !change.were_cut_short;
     let mut commands = Vec::new();
     let mut messages = Vec::new();
-    for (diversion, [verb, opposite]) in [(current, ["--remove", "--add"]), (wanted, ["--add", "--remove"])] {
-        let Some(diversion) = diversion.filter(|_| current != wanted) else { continue };
-        let (from, to) = if verb == "--add" { (path, diversion.0) } else { (diversion.0, path) };
+    for (diversion, [verb, opposite]) in [
+        (current, ["--remove", "--add"]),
+        (wanted, ["--add", "--remove"]),
+    ] {
+        let Some(diversion) = diversion.filter(|_| current != wanted) else {
+            continue;
+        };
+        let (from, to) = if verb == "--add" {
+            (path, diversion.0)
+        } else {
+            (diversion.0, path)
+        };
         if rename && args.force && cx.host.exists(from) {
             cx.gate.remove(Path::new(to))?;
         }
         let step = command(verb, diversion, rename);
-        commands.push(step.argv.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" "));
+        commands.push(
+            step.argv
+                .iter()
+                .map(|word| word.to_string_lossy())
+                .collect::<Vec<_>>()
+                .join(" "),
+        );
         let row = Probe::file(DIVERSIONS).matching(r"\A(?:.*\n.*\n.*\n)*?({}\n.*\n.*)", &[path]);
-        let undo = Reversal::setting(format!("the diversion of {path}"), row, command(opposite, diversion, rename));
+        let undo = Reversal::setting(
+            format!("the diversion of {path}"),
+            row,
+            command(opposite, diversion, rename),
+        );
         let output = cx.gate.run(step.untranslated(), undo)?;
         messages.extend(output.map(|output| output.out().trim().to_owned()));
     }
     change.finish()?;
     let (place, holder) = wanted.unzip();
-    let diversion = map! { "path" => path, "state" => args.state, "divert" => place, "holder" => holder };
+    let diversion =
+        map! { "path" => path, "state" => args.state, "divert" => place, "holder" => holder };
     Ok(map! { "diversion" => diversion, "commands" => commands, "messages" => messages }.into())
 }

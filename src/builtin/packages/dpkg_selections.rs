@@ -2,8 +2,12 @@ use super::locks;
 use crate::module::prelude::*;
 use crate::system::dpkg::Database;
 
-pub static MODULE: Module =
-    module!("ansible.builtin.dpkg_selections", "Puts a Debian package on hold, or takes it off.", Params, run);
+pub static MODULE: Module = module!(
+    "ansible.builtin.dpkg_selections",
+    "Puts a Debian package on hold, or takes it off.",
+    Params,
+    run
+);
 
 params! {
     struct Params<'a> {
@@ -30,10 +34,15 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
                 .stdin(format!("{name} {selection}\n"))
                 .grace(Command::PACKAGE_MANAGER_GRACE)
         };
-        cx.gate.show(name, &format!("{current}\n"), &format!("{wanted}\n"));
+        cx.gate
+            .show(name, &format!("{current}\n"), &format!("{wanted}\n"));
         locks::wait(cx, locks::DPKG, locks::PATIENCE)?;
         let selection = Probe::output(Command::of(["dpkg", "--get-selections", "--", name]));
-        let undo = Reversal::setting(format!("the selection of the package {name}"), selection, select(current));
+        let undo = Reversal::setting(
+            format!("the selection of the package {name}"),
+            selection,
+            select(current),
+        );
         cx.gate.run(select(wanted), undo)?;
     }
     Ok(Outcome::new().with("before", current).with("after", wanted))

@@ -20,16 +20,23 @@ params! {
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let manager = match args.r#use {
-        "auto" => cx.templar.var("ansible_package_use")?.unwrap_or_else(|| package_manager(cx.host).into()),
+        "auto" => cx
+            .templar
+            .var("ansible_package_use")?
+            .unwrap_or_else(|| package_manager(cx.host).into()),
         chosen => chosen.into(),
     };
     let module = match manager.text().rsplit('.').next() {
         Some("apt") => &super::apt::MODULE,
         Some("dnf" | "dnf5" | "yum") => &super::dnf::MODULE,
         _ => {
-            let error =
-                Error::new(format!("Could not find a matching action for the \"{}\" package manager", manager.text()));
-            return Err(error.hint("haler has apt and dnf; name any other manager's module in the task"));
+            let error = Error::new(format!(
+                "Could not find a matching action for the \"{}\" package manager",
+                manager.text()
+            ));
+            return Err(
+                error.hint("haler has apt and dnf; name any other manager's module in the task")
+            );
         }
     };
     let mut arguments = args.bound.given().clone();

@@ -58,20 +58,30 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         cx.warn("the list of packages is empty, so nothing was done");
         return Ok(outcome.into());
     }
-    let environment = args.virtualenv.map(|folder| args.chdir.unwrap_or(Path::new("")).join(folder));
-    let is_new = environment.as_ref().is_some_and(|folder| !cx.host.exists(folder.join("bin/activate")));
+    let environment = args
+        .virtualenv
+        .map(|folder| args.chdir.unwrap_or(Path::new("")).join(folder));
+    let is_new = environment
+        .as_ref()
+        .is_some_and(|folder| !cx.host.exists(folder.join("bin/activate")));
     if let Some(folder) = environment.as_ref()
         && is_new
     {
         let make = Command::of(split_words(args.virtualenv_command)?)
             .flag("--system-site-packages", args.virtualenv_site_packages)
             .option("-p", args.virtualenv_python);
-        cx.gate.run(prepared(args, make.arg(folder))?, Reversal::path("", folder, Part::Whole))?;
+        cx.gate.run(
+            prepared(args, make.arg(folder))?,
+            Reversal::path("", folder, Part::Whole),
+        )?;
     }
     let pip = match (&environment, args.executable) {
         (Some(folder), _) => Command::new(folder.join("bin/pip")),
         (None, Some(executable)) => Command::new(executable),
-        (None, None) => cx.host.which("pip3").map_or(Command::of(["python3", "-m", "pip"]), Command::new),
+        (None, None) => cx
+            .host
+            .which("pip3")
+            .map_or(Command::of(["python3", "-m", "pip"]), Command::new),
     };
     let verb: &[&str] = match state {
         State::Absent => &["uninstall", "-y"],
@@ -79,9 +89,17 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         State::Forcereinstall => &["install", "-U", "--force-reinstall"],
         _ => &["install"],
     };
-    let scratch = args.bound.hold_secret().then(|| cx.gate.scratch()).transpose()?;
+    let scratch = args
+        .bound
+        .hold_secret()
+        .then(|| cx.gate.scratch())
+        .transpose()?;
     let command = requesting(args, pip.clone().args(verb), &packages, scratch.as_ref())?;
-    let shown: Value = command.argv.iter().map(|word| word.to_string_lossy()).collect();
+    let shown: Value = command
+        .argv
+        .iter()
+        .map(|word| word.to_string_lossy())
+        .collect();
     let outcome = Outcome::from(outcome).with("cmd", shown);
     let command = prepared(args, command)?;
     let would_rest = |trial: Command| {
@@ -93,7 +111,12 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let is_settled = match state {
         _ if is_new || has_url => false,
         State::Absent => {
-            !packages.is_empty() && cx.host.probe(prepared(args, pip.arg("show").args(&packages))?)?.stdout.is_empty()
+            !packages.is_empty()
+                && cx
+                    .host
+                    .probe(prepared(args, pip.arg("show").args(&packages))?)?
+                    .stdout
+                    .is_empty()
         }
         State::Present => would_rest(command.clone().arg("--no-index")),
         _ => false,
@@ -106,29 +129,55 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let Some(output) = cx.gate.run(command.clone(), Undo::Impossible)? else {
         return Ok(outcome.changed(is_new || !would_rest(command)));
     };
-    let changed =
-        is_new || ["Successfully installed", "Successfully uninstalled"].iter().any(|sign| output.out().contains(sign));
-    Ok(outcome.with("stdout", output.out()).with("stderr", output.err()).changed(changed))
+    let changed = is_new
+        || ["Successfully installed", "Successfully uninstalled"]
+            .iter()
+            .any(|sign| output.out().contains(sign));
+    Ok(outcome
+        .with("stdout", output.out())
+        .with("stderr", output.err())
+        .changed(changed))
 }
 
 /// Adds the task's options and packages. With `private`, any URL among them goes by a file there or by the
 /// environment, since other users can read a program's arguments.
-fn requesting(args: &Params, mut command: Command, packages: &[String], private: Option<&Scratch>) -> Result<Command> {
+fn requesting(
+    args: &Params,
+    mut command: Command,
+    packages: &[String],
+    private: Option<&Scratch>,
+) -> Result<Command> {
     let is_hidden = |word: &str| private.is_some() && word.contains("://");
-    let mut words = split_words(args.extra_args.unwrap_or_default())?.into_iter().peekable();
+    let mut words = split_words(args.extra_args.unwrap_or_default())?
+        .into_iter()
+        .peekable();
     while let Some(word) = words.next() {
-        let joined =
-            word.split_once('=').filter(|(_, url)| is_hidden(url)).map(|(option, url)| (option, url.to_owned()));
-        command = match joined.or_else(|| Some((&*word, words.next_if(|url| word.starts_with('-') && is_hidden(url))?)))
-        {
+        let joined = word
+            .split_once('=')
+            .filter(|(_, url)| is_hidden(url))
+            .map(|(option, url)| (option, url.to_owned()));
+        command = match joined.or_else(|| {
+            Some((
+                &*word,
+                words.next_if(|url| word.starts_with('-') && is_hidden(url))?,
+            ))
+        }) {
             Some((option, url)) => {
                 let long = [("-i", "index-url"), ("-f", "find-links")]
                     .iter()
                     .find(|(short, _)| *short == option)
                     .map_or(option, |(_, long)| long);
-                let name = format!("PIP_{}", long.trim_start_matches('-').replace('-', "_").to_uppercase());
-                let earlier =
-                    command.environment.iter().rfind(|(known, _)| *known == name).map(|(_, urls)| format!("{urls} "));
+                let name = format!(
+                    "PIP_{}",
+                    long.trim_start_matches('-')
+                        .replace('-', "_")
+                        .to_uppercase()
+                );
+                let earlier = command
+                    .environment
+                    .iter()
+                    .rfind(|(known, _)| *known == name)
+                    .map(|(_, urls)| format!("{urls} "));
                 command.env(&name, earlier.unwrap_or_default() + &url)
             }
             None => command.arg(&word),
@@ -137,9 +186,11 @@ fn requesting(args: &Params, mut command: Command, packages: &[String], private:
     for (index, package) in packages.iter().enumerate() {
         let line = format!("{}{package}\n", if args.editable { "-e " } else { "" });
         command = match private.filter(|_| is_hidden(package)) {
-            Some(scratch) => {
-                command.arg("-r").arg(scratch.file(&format!("{index}.txt"), Content::Bytes(line.as_bytes()), 0o600)?)
-            }
+            Some(scratch) => command.arg("-r").arg(scratch.file(
+                &format!("{index}.txt"),
+                Content::Bytes(line.as_bytes()),
+                0o600,
+            )?),
             None => command.flag("-e", args.editable).arg(package),
         };
     }
@@ -148,7 +199,13 @@ fn requesting(args: &Params, mut command: Command, packages: &[String], private:
 
 fn packages(args: &Params) -> Result<Vec<String>> {
     let mut packages: Vec<String> = Vec::new();
-    for piece in args.name.iter().copied().map(str::trim).filter(|piece| !piece.is_empty()) {
+    for piece in args
+        .name
+        .iter()
+        .copied()
+        .map(str::trim)
+        .filter(|piece| !piece.is_empty())
+    {
         // The commas of `a>1,<2` and `a[b,c]` were taken for those of a list.
         match packages.last_mut() {
             Some(last)
@@ -160,12 +217,22 @@ fn packages(args: &Params) -> Result<Vec<String>> {
             _ => packages.push(piece.into()),
         }
     }
-    match (args.version.filter(|version| !version.is_empty()), &mut packages[..]) {
+    match (
+        args.version.filter(|version| !version.is_empty()),
+        &mut packages[..],
+    ) {
         (None, _) => {}
-        (Some(_), _) if args.state == State::Latest => bail!("give either `version` or `state: latest`"),
-        (Some(version), [only]) if !only.contains(['<', '>', '=']) => {
-            only.extend([if version.starts_with(['<', '>', '=', '!', '~']) { "" } else { "==" }, version])
+        (Some(_), _) if args.state == State::Latest => {
+            bail!("give either `version` or `state: latest`")
         }
+        (Some(version), [only]) if !only.contains(['<', '>', '=']) => only.extend([
+            if version.starts_with(['<', '>', '=', '!', '~']) {
+                ""
+            } else {
+                "=="
+            },
+            version,
+        ]),
         _ => bail!("`version` needs just one package, without a version of its own"),
     }
     Ok(packages)
@@ -179,7 +246,9 @@ fn prepared(args: &Params, mut command: Command) -> Result<Command> {
     if args.break_system_packages {
         command = command.env("PIP_BREAK_SYSTEM_PACKAGES", "1");
     }
-    let command =
-        command.untranslated().env("PIP_DISABLE_PIP_VERSION_CHECK", "1").grace(Command::PACKAGE_MANAGER_GRACE);
+    let command = command
+        .untranslated()
+        .env("PIP_DISABLE_PIP_VERSION_CHECK", "1")
+        .grace(Command::PACKAGE_MANAGER_GRACE);
     Ok(command.in_directory(args.chdir.unwrap_or(Path::new("/"))))
 }

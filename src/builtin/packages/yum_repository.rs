@@ -3,10 +3,14 @@ use std::collections::BTreeMap;
 use crate::builtin::files::{Document, Encoding, joined};
 use crate::module::prelude::*;
 
-pub static MODULE: Module =
-    module!("ansible.builtin.yum_repository", "Keeps a repository in a `.repo` file.", Params, run)
-        .rules(&[Rule::RequiredIf("state", "present", &["description"])])
-        .notes("The file's other sections, and its comments, are left as they are.");
+pub static MODULE: Module = module!(
+    "ansible.builtin.yum_repository",
+    "Keeps a repository in a `.repo` file.",
+    Params,
+    run
+)
+.rules(&[Rule::RequiredIf("state", "present", &["description"])])
+.notes("The file's other sections, and its comments, are left as they are.");
 
 params! {
     struct Params<'a> {
@@ -38,15 +42,23 @@ const SETTINGS: &[Param] = &[
     Param::str("include", "Another file to read at this place."),
     Param::str("priority", "Its rank; the lowest wins."),
     Param::str("cost", "Its cost among repositories of one rank."),
-    Param::bool("module_hotfixes", "Show the packages that modules would hide."),
+    Param::bool(
+        "module_hotfixes",
+        "Show the packages that modules would hide.",
+    ),
     Param::bool("enablegroups", "Use its groups."),
     Param::bool("countme", "Let the mirrors count this host."),
     Param::bool("skip_if_unavailable", "Go on when it cannot be reached."),
     Param::bool("s3_enabled", "It is in S3, for the plugin."),
     Param::str("metadata_expire", "How long its metadata stay fresh."),
-    Param::str("failovermethod", "How to choose among its URLs.").choices(&["priority", "roundrobin"]),
-    Param::str("ip_resolve", "The address family to use.").choices(&["4", "6", "IPv4", "IPv6", "whatever"]),
-    Param::str("bandwidth", "The bytes a second that `throttle` is a share of."),
+    Param::str("failovermethod", "How to choose among its URLs.")
+        .choices(&["priority", "roundrobin"]),
+    Param::str("ip_resolve", "The address family to use.")
+        .choices(&["4", "6", "IPv4", "IPv6", "whatever"]),
+    Param::str(
+        "bandwidth",
+        "The bytes a second that `throttle` is a share of.",
+    ),
     Param::str("throttle", "The most to download a second."),
     Param::str("deltarpm_percentage", "The largest delta worth taking."),
     Param::str("retries", "How often to try a download."),
@@ -65,25 +77,46 @@ const SETTINGS: &[Param] = &[
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let name = args.name;
     let present = args.state == Presence::Present;
-    if present && !["baseurl", "metalink", "mirrorlist"].iter().any(|source| args.bound.is_given(source)) {
-        bail!("state is present but any of the following are missing: baseurl, mirrorlist, metalink");
+    if present
+        && !["baseurl", "metalink", "mirrorlist"]
+            .iter()
+            .any(|source| args.bound.is_given(source))
+    {
+        bail!(
+            "state is present but any of the following are missing: baseurl, mirrorlist, metalink"
+        );
     } else if name.contains(['\n', '[', ']']) {
         bail!("a repository's id cannot have a bracket or a line break");
     }
-    let path = args.reposdir.join(format!("{}.repo", args.file.unwrap_or(name)));
+    let path = args
+        .reposdir
+        .join(format!("{}.repo", args.file.unwrap_or(name)));
     let file = Document::read(cx.host, &path, Encoding::default())?;
     let header = format!("[{name}]");
     let lines: Vec<&str> = file.text.split_inclusive('\n').collect();
-    let start = lines.iter().position(|line| line.trim_end() == header).unwrap_or(lines.len());
-    let end = (start + 1..lines.len()).find(|&at| lines[at].starts_with('[')).unwrap_or(lines.len());
+    let start = lines
+        .iter()
+        .position(|line| line.trim_end() == header)
+        .unwrap_or(lines.len());
+    let end = (start + 1..lines.len())
+        .find(|&at| lines[at].starts_with('['))
+        .unwrap_or(lines.len());
     let before = lines[..start].concat();
-    let section = if present { format!("{header}\n{}\n", settings(args)) } else { String::new() };
+    let section = if present {
+        format!("{header}\n{}\n", settings(args))
+    } else {
+        String::new()
+    };
     match joined(&before, &[&section, &lines[end..].concat()]) {
         _ if !present && start == lines.len() => {}
         text if text.trim().is_empty() => drop(cx.gate.remove(&path)?),
         text => drop(
-            cx.gate
-                .write(&Write { is_edit: true, ..args.attributes.write(&path, Content::Bytes(&file.bytes(text)?))? })?,
+            cx.gate.write(&Write {
+                is_edit: true,
+                ..args
+                    .attributes
+                    .write(&path, Content::Bytes(&file.bytes(text)?))?
+            })?,
         ),
     }
     Ok(Outcome::new().with("repo", name).with("state", args.state))
@@ -100,7 +133,11 @@ fn settings(args: &Params) -> String {
                 .iter()
                 .map(Value::text)
                 .collect::<Vec<_>>()
-                .join(if matches!(name, "baseurl" | "gpgkey") { "\n" } else { " " }),
+                .join(if matches!(name, "baseurl" | "gpgkey") {
+                    "\n"
+                } else {
+                    " "
+                }),
         };
         let key = match name {
             "description" => "name",

@@ -48,20 +48,37 @@ const MARK: &str = "#Ansible: ";
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     validate(args)?;
-    let path = args.cron_file.map(|name| Path::new("/etc/cron.d").join(name));
-    let file = path.as_deref().map(|path| Document::read(cx.host, path, Encoding::default())).transpose()?;
-    let own_name = cx.host.user(&cx.host.identity().uid.to_string())?.map(|user| user.name);
+    let path = args
+        .cron_file
+        .map(|name| Path::new("/etc/cron.d").join(name));
+    let file = path
+        .as_deref()
+        .map(|path| Document::read(cx.host, path, Encoding::default()))
+        .transpose()?;
+    let own_name = cx
+        .host
+        .user(&cx.host.identity().uid.to_string())?
+        .map(|user| user.name);
     let other_user = args.user.filter(|user| Some(*user) != own_name.as_deref());
     let crontab = || Command::new("crontab").option("-u", other_user);
-    let spooled = Path::new("/var/spool/cron/crontabs").join(args.user.or(own_name.as_deref()).unwrap_or_default());
+    let spooled = Path::new("/var/spool/cron/crontabs")
+        .join(args.user.or(own_name.as_deref()).unwrap_or_default());
     let listed;
     let table = match &file {
         Some(file) => file,
         None => {
             // It exits with 1 when the user has no crontab yet.
-            let output = cx.host.require("crontab").and_then(|_| cx.host.probe(crontab().arg("-l")));
-            let output = output.map(Some).or_else(|lack| cx.gate.fail_unless_check_mode(lack).map(|()| None))?;
-            let output = output.filter(|output| output.rc != 1).map(|output| output.checked()).transpose()?;
+            let output = cx
+                .host
+                .require("crontab")
+                .and_then(|_| cx.host.probe(crontab().arg("-l")));
+            let output = output
+                .map(Some)
+                .or_else(|lack| cx.gate.fail_unless_check_mode(lack).map(|()| None))?;
+            let output = output
+                .filter(|output| output.rc != 1)
+                .map(|output| output.checked())
+                .transpose()?;
             listed = Document::of(Path::new("crontab"), output.map(|output| output.stdout));
             &listed
         }
@@ -81,8 +98,15 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         let before = table.bytes(table.text.clone())?;
         let after = table.bytes(text.clone())?;
         if args.backup {
-            let copy = cx.gate.temporary_folder().join(format!("crontab{:x}", getrandom::u64().unwrap_or_default()));
-            cx.gate.write(&Write { default_mode: Some(0o600), follow: false, ..Write::bytes(&copy, &before) })?;
+            let copy = cx
+                .gate
+                .temporary_folder()
+                .join(format!("crontab{:x}", getrandom::u64().unwrap_or_default()));
+            cx.gate.write(&Write {
+                default_mode: Some(0o600),
+                follow: false,
+                ..Write::bytes(&copy, &before)
+            })?;
             outcome = outcome.with_some("backup_file", cx.host.exists(&copy).then_some(copy));
         }
         match &path {
@@ -92,19 +116,42 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
                 cx.gate.show_kept_file(&spooled, &table.text, &text)?;
                 let owner = args.user.or(own_name.as_deref()).unwrap_or_default();
                 let subject = format!("'{}' in the crontab of {owner}", args.name.trim());
-                let listing = Listing::Crontab { user: other_user.map(String::from) };
-                cx.gate.run(crontab().arg("-").stdin(after), Reversal::listing(subject, listing))?;
+                let listing = Listing::Crontab {
+                    user: other_user.map(String::from),
+                };
+                cx.gate.run(
+                    crontab().arg("-").stdin(after),
+                    Reversal::listing(subject, listing),
+                )?;
             }
         }
     }
     let is_name = |name: &&str| !name.is_empty() && !name.contains([' ', '\t', '#']);
     Ok(outcome
-        .with("jobs", lines.iter().filter_map(|line| line.strip_prefix(MARK)).collect::<Value>())
-        .with("envs", lines.iter().filter_map(|line| Some(line.split_once('=')?.0).filter(is_name)).collect::<Value>()))
+        .with(
+            "jobs",
+            lines
+                .iter()
+                .filter_map(|line| line.strip_prefix(MARK))
+                .collect::<Value>(),
+        )
+        .with(
+            "envs",
+            lines
+                .iter()
+                .filter_map(|line| Some(line.split_once('=')?.0).filter(is_name))
+                .collect::<Value>(),
+        ))
 }
 
 fn time_fields<'a>(args: &Params<'a>) -> [(&'static str, &'a str); 5] {
-    [("minute", args.minute), ("hour", args.hour), ("day", args.day), ("month", args.month), ("weekday", args.weekday)]
+    [
+        ("minute", args.minute),
+        ("hour", args.hour),
+        ("day", args.day),
+        ("month", args.month),
+        ("weekday", args.weekday),
+    ]
 }
 
 fn trimmed(text: &str) -> &str {
@@ -112,16 +159,28 @@ fn trimmed(text: &str) -> &str {
 }
 
 fn validate(args: &Params) -> Result<()> {
-    let texts = [("name", args.name), ("job", args.job.unwrap_or_default()), ("user", args.user.unwrap_or_default())];
+    let texts = [
+        ("name", args.name),
+        ("job", args.job.unwrap_or_default()),
+        ("user", args.user.unwrap_or_default()),
+    ];
     let times = time_fields(args);
     let is_job = !args.env;
-    if let Some((name, _)) = texts.iter().chain(&times).find(|(_, text)| trimmed(text).contains(['\r', '\n'])) {
+    if let Some((name, _)) = texts
+        .iter()
+        .chain(&times)
+        .find(|(_, text)| trimmed(text).contains(['\r', '\n']))
+    {
         bail!("{name} has a line break, which would add a line to the crontab");
     } else if args.cron_file.map(text_of) == Some("/etc/crontab") {
         bail!("Will not manage /etc/crontab via cron_file, see documentation.");
     } else if args.special_time.is_some() && times.iter().any(|(_, text)| *text != "*") {
         bail!("give either `special_time` or the fields of a time");
-    } else if args.cron_file.is_some() && is_job && args.state == Presence::Present && args.user.is_none() {
+    } else if args.cron_file.is_some()
+        && is_job
+        && args.state == Presence::Present
+        && args.user.is_none()
+    {
         bail!("a job in `cron_file` needs a `user` to run as");
     } else if is_job && (args.insertafter.is_some() || args.insertbefore.is_some()) {
         bail!("`insertafter` and `insertbefore` place variables, so they need `env: true`");
@@ -140,22 +199,33 @@ fn entry(args: &Params) -> Vec<String> {
     } else if args.env {
         return vec![format!("{name}=\"{job}\"")];
     }
-    let schedule = args
-        .special_time
-        .map_or_else(|| time_fields(args).map(|(_, text)| trimmed(text)).join(" "), |time| format!("@{time}"));
-    let user =
-        if args.cron_file.is_some() { format!("{} ", trimmed(args.user.unwrap_or_default())) } else { String::new() };
+    let schedule = args.special_time.map_or_else(
+        || time_fields(args).map(|(_, text)| trimmed(text)).join(" "),
+        |time| format!("@{time}"),
+    );
+    let user = if args.cron_file.is_some() {
+        format!("{} ", trimmed(args.user.unwrap_or_default()))
+    } else {
+        String::new()
+    };
     let disabled = if args.disabled { "#" } else { "" };
-    vec![format!("{MARK}{name}"), format!("{disabled}{schedule} {user}{job}")]
+    vec![
+        format!("{MARK}{name}"),
+        format!("{disabled}{schedule} {user}{job}"),
+    ]
 }
 
 fn set_job<'a>(args: &Params, lines: &mut Vec<&'a str>, entry: &'a [String]) {
     let name = args.name.trim_matches(['\r', '\n']);
-    let marked =
-        lines.iter().position(|line| line.strip_prefix(MARK) == Some(name)).map(|at| at..lines.len().min(at + 2));
+    let marked = lines
+        .iter()
+        .position(|line| line.strip_prefix(MARK) == Some(name))
+        .map(|at| at..lines.len().min(at + 2));
     // The same job, written by hand, is adopted.
     let unmarked = || {
-        let at = lines.iter().position(|line| Some(*line) == entry.get(1).map(String::as_str))?;
+        let at = lines
+            .iter()
+            .position(|line| Some(*line) == entry.get(1).map(String::as_str))?;
         (at == 0 || !lines[at - 1].starts_with(MARK)).then_some(at..at + 1)
     };
     let place = marked.or_else(unmarked).unwrap_or(lines.len()..lines.len());
@@ -163,13 +233,21 @@ fn set_job<'a>(args: &Params, lines: &mut Vec<&'a str>, entry: &'a [String]) {
 }
 
 fn set_variable<'a>(args: &Params, lines: &mut Vec<&'a str>, entry: &'a [String]) -> Result<()> {
-    let find = |name: &str| lines.iter().position(|line| line.split_once('=').is_some_and(|(known, _)| known == name));
-    let neighbour = args.insertafter.or(args.insertbefore).filter(|_| !entry.is_empty());
+    let find = |name: &str| {
+        lines
+            .iter()
+            .position(|line| line.split_once('=').is_some_and(|(known, _)| known == name))
+    };
+    let neighbour = args
+        .insertafter
+        .or(args.insertbefore)
+        .filter(|_| !entry.is_empty());
     let place = match (find(args.name), neighbour) {
         (Some(at), _) => at..at + 1,
         (None, None) => 0..0,
         (None, Some(name)) => {
-            let at = find(name).ok_or_else(|| Error::new(format!("the crontab has no variable {name}")))?;
+            let at = find(name)
+                .ok_or_else(|| Error::new(format!("the crontab has no variable {name}")))?;
             let at = at + usize::from(args.insertafter.is_some());
             at..at
         }

@@ -6,5 +6,10 @@ pub mod service_facts;
 pub mod systemd_service;
 pub mod sysvinit;
 
-pub static MODULES: &[&crate::module::Module] =
-    &[&cron::MODULE, &service::MODULE, &service_facts::MODULE, &systemd_service::MODULE, &sysvinit::MODULE];
+pub static MODULES: &[&crate::module::Module] = &[
+    &cron::MODULE,
+    &service::MODULE,
+    &service_facts::MODULE,
+    &systemd_service::MODULE,
+    &sysvinit::MODULE,
+];

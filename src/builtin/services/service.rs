@@ -4,8 +4,15 @@ use super::{systemd_service, sysvinit};
 use crate::facts::platform::service_manager;
 use crate::module::prelude::*;
 
-pub static MODULE: Module = module!("ansible.builtin.service", "Starts, stops or enables a service.", Params, run)
-    .notes("It hands the work to `systemd_service` or `sysvinit`, each with the parameters that it knows.");
+pub static MODULE: Module = module!(
+    "ansible.builtin.service",
+    "Starts, stops or enables a service.",
+    Params,
+    run
+)
+.notes(
+    "It hands the work to `systemd_service` or `sysvinit`, each with the parameters that it knows.",
+);
 
 choices! {
     pub(crate) enum State { Reloaded = "reloaded", Restarted = "restarted", Started = "started", Stopped = "stopped" }
@@ -29,7 +36,8 @@ params! {
 }
 
 pub fn not_found(name: &str) -> Error {
-    Error::new(format!("Could not find the requested service {name}: host")).hint("install it in an earlier task")
+    Error::new(format!("Could not find the requested service {name}: host"))
+        .hint("install it in an earlier task")
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
@@ -41,15 +49,16 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         "systemd" | "systemd_service" => &systemd_service::MODULE,
         "sysvinit" | "service" => &sysvinit::MODULE,
         other => {
-            return Err(Error::new(format!("haler cannot manage services under {other}"))
-                .hint("set `use` to systemd or sysvinit"));
+            return Err(
+                Error::new(format!("haler cannot manage services under {other}"))
+                    .hint("set `use` to systemd or sysvinit"),
+            );
         }
     };
-    let given = args
-        .bound
-        .values()
-        .iter()
-        .filter(|(name, _)| name.as_str().is_some_and(|name| name != "use" && args.bound.is_given(name)));
+    let given = args.bound.values().iter().filter(|(name, _)| {
+        name.as_str()
+            .is_some_and(|name| name != "use" && args.bound.is_given(name))
+    });
     let (known, others): (Vec<_>, Vec<_>) =
         given.partition(|(name, _)| module.params.iter().any(|param| param.name == name.text()));
     for (name, _) in others {

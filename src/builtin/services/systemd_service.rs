@@ -5,13 +5,18 @@ use crate::facts::platform::is_chroot;
 use crate::module::prelude::*;
 use crate::system::Walk;
 
-pub static MODULE: Module = module!("ansible.builtin.systemd_service", "Manages a unit of systemd.", Params, run)
-    .aliases(&["ansible.builtin.systemd"])
-    .rules(&[
-        Rule::RequiredBy("state", &["name"]),
-        Rule::RequiredBy("enabled", &["name"]),
-        Rule::RequiredBy("masked", &["name"]),
-    ]);
+pub static MODULE: Module = module!(
+    "ansible.builtin.systemd_service",
+    "Manages a unit of systemd.",
+    Params,
+    run
+)
+.aliases(&["ansible.builtin.systemd"])
+.rules(&[
+    Rule::RequiredBy("state", &["name"]),
+    Rule::RequiredBy("enabled", &["name"]),
+    Rule::RequiredBy("masked", &["name"]),
+]);
 
 choices! {
     pub(crate) enum State { Reloaded = "reloaded", Restarted = "restarted", Started = "started", Stopped = "stopped" }
@@ -59,14 +64,17 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         bail!("{name} is a pattern; name one unit, or loop over several");
     }
     let mut changed = false;
-    for (is_wanted, verb) in
-        [(args.options.daemon_reload, "daemon-reload"), (args.options.daemon_reexec, "daemon-reexec")]
-    {
+    for (is_wanted, verb) in [
+        (args.options.daemon_reload, "daemon-reload"),
+        (args.options.daemon_reexec, "daemon-reexec"),
+    ] {
         if is_wanted && !systemd.is_offline() {
             cx.gate.run(systemd.command(verb), Undo::Needless)?;
         }
     }
-    let outcome = Outcome::new().with("name", args.name).with("status", Map::new());
+    let outcome = Outcome::new()
+        .with("name", args.name)
+        .with("status", Map::new());
     if name.is_empty() || (!cx.is_result_read && systemd.is_plainly_settled()?) {
         return Ok(outcome.changed(false));
     }
@@ -74,14 +82,26 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let property = |name| status.get(name).and_then(Value::as_str);
     let script = Path::new("/etc/init.d").join(name.trim_end_matches(".service"));
     let is_known = property("LoadState").map_or_else(
-        || systemd.enablement().is_ok_and(|(_, word)| !word.is_empty() && word != "not-found"),
+        || {
+            systemd
+                .enablement()
+                .is_ok_and(|(_, word)| !word.is_empty() && word != "not-found")
+        },
         |state| state != "not-found",
     );
-    let require = || if is_known || cx.host.exists(&script) { Ok(()) } else { Err(not_found(name)) };
+    let require = || {
+        if is_known || cx.host.exists(&script) {
+            Ok(())
+        } else {
+            Err(not_found(name))
+        }
+    };
     if let Some(masked) = args.options.masked
         && masked != (systemd.enablement()?.1 == "masked")
     {
-        systemd.switch(["mask", "unmask"], masked).or_else(|error| require().and(Err(error)))?;
+        systemd
+            .switch(["mask", "unmask"], masked)
+            .or_else(|error| require().and(Err(error)))?;
         changed = true;
     }
     if let Some(enabled) = args.enabled {
@@ -99,16 +119,28 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
                 false
             }
             (State::Started, Some(true)) => false,
-            (State::Stopped, Some(false)) if property("ActiveState") != Some("deactivating") => false,
-            (State::Stopped, _) | (_, Some(false)) => {
-                systemd.switch(["start", "stop"], state != State::Stopped).map(|()| true)?
+            (State::Stopped, Some(false)) if property("ActiveState") != Some("deactivating") => {
+                false
             }
+            (State::Stopped, _) | (_, Some(false)) => systemd
+                .switch(["start", "stop"], state != State::Stopped)
+                .map(|()| true)?,
             (State::Restarted, _) => systemd.act("restart", Undo::Needless).map(|()| true)?,
             _ => systemd.act("reload", Undo::Needless).map(|()| true)?,
         };
     }
-    let state = args.state.map(|state| if state == State::Stopped { state } else { State::Started });
-    Ok(outcome.with("status", status).with_some("enabled", args.enabled).with_some("state", state).changed(changed))
+    let state = args.state.map(|state| {
+        if state == State::Stopped {
+            state
+        } else {
+            State::Started
+        }
+    });
+    Ok(outcome
+        .with("status", status)
+        .with_some("enabled", args.enabled)
+        .with_some("state", state)
+        .changed(changed))
 }
 
 fn is_running(active_state: &str) -> bool {
@@ -117,8 +149,17 @@ fn is_running(active_state: &str) -> bool {
 
 fn is_wanted(host: &Host, unit: &str) -> Result<bool> {
     let wanted = host.cached("wanted units", || {
-        let entries = host.walk(OWN_UNITS, Walk { depth: Some(2), lenient: true, ..Walk::default() })?;
-        let links = entries.iter().filter_map(|entry| Some(entry.path().to_str()?.split_once(".wants/")?.1.to_owned()));
+        let entries = host.walk(
+            OWN_UNITS,
+            Walk {
+                depth: Some(2),
+                lenient: true,
+                ..Walk::default()
+            },
+        )?;
+        let links = entries
+            .iter()
+            .filter_map(|entry| Some(entry.path().to_str()?.split_once(".wants/")?.1.to_owned()));
         Ok(links.collect::<HashSet<_>>())
     })?;
     Ok(wanted.contains(unit))
@@ -130,15 +171,26 @@ fn is_static(host: &Host, unit: &str) -> bool {
     // A drop-in can be for one unit, for all whose names start alike, or for a whole kind.
     let stem = unit.split(['-', '.', '@']).next().unwrap_or(unit);
     let kind = unit.rsplit('.').next().unwrap_or_default();
-    let is_about_it = |name: &str| name == format!("{kind}.d") || name.starts_with(stem) && name.ends_with(".d");
-    for folder in [OWN_UNITS, "/run/systemd/system", "/usr/local/lib/systemd/system", VENDOR_UNITS] {
-        let Ok(entries) = host.cached(folder, || host.list(folder)) else { continue };
+    let is_about_it =
+        |name: &str| name == format!("{kind}.d") || name.starts_with(stem) && name.ends_with(".d");
+    for folder in [
+        OWN_UNITS,
+        "/run/systemd/system",
+        "/usr/local/lib/systemd/system",
+        VENDOR_UNITS,
+    ] {
+        let Ok(entries) = host.cached(folder, || host.list(folder)) else {
+            continue;
+        };
         let mut names = entries.iter().filter_map(|entry| entry.path().to_str());
         if names.any(|name| is_about_it(name) || name == unit && folder != VENDOR_UNITS) {
             return false;
         }
     }
-    let text = host.read_text(Path::new(VENDOR_UNITS).join(unit)).ok().flatten();
+    let text = host
+        .read_text(Path::new(VENDOR_UNITS).join(unit))
+        .ok()
+        .flatten();
     text.is_some_and(|text| !text.contains("[Install]"))
 }
 
@@ -184,18 +236,27 @@ impl Systemd<'_> {
         if args.options.scope != Scope::System {
             let own_folder = format!("/run/user/{}", host.identity().uid);
             command = command.arg(format!("--{}", args.options.scope));
-            command = command.env("XDG_RUNTIME_DIR", host.env("XDG_RUNTIME_DIR").unwrap_or(&own_folder));
+            command = command.env(
+                "XDG_RUNTIME_DIR",
+                host.env("XDG_RUNTIME_DIR").unwrap_or(&own_folder),
+            );
         }
-        command.flag("--no-block", args.options.no_block).flag("--force", args.options.force.unwrap_or(false)).arg(verb)
+        command
+            .flag("--no-block", args.options.no_block)
+            .flag("--force", args.options.force.unwrap_or(false))
+            .arg(verb)
     }
 
     fn for_unit(&self, verb: &str) -> Command {
-        self.command(verb).args(["--", self.args.name.unwrap_or_default()])
+        self.command(verb)
+            .args(["--", self.args.name.unwrap_or_default()])
     }
 
     fn is_offline(&self) -> bool {
         let host = self.cx.host;
-        host.env("SYSTEMD_OFFLINE") == Some("1") || !host.exists("/run/systemd/system") || is_chroot(host)
+        host.env("SYSTEMD_OFFLINE") == Some("1")
+            || !host.exists("/run/systemd/system")
+            || is_chroot(host)
     }
 
     /// Whether the unit's files and one listing, which all tasks share, show that there is nothing to do.
@@ -211,15 +272,20 @@ impl Systemd<'_> {
         }
         let units = Units::read(host)?;
         let name = args.name.unwrap_or_default();
-        let name = if Units::KINDS.iter().any(|kind| name.ends_with(&format!(".{kind}"))) {
+        let name = if Units::KINDS
+            .iter()
+            .any(|kind| name.ends_with(&format!(".{kind}")))
+        {
             name.into()
         } else {
             format!("{name}.service")
         };
-        let [load, active, _] =
-            units.0.get(&name).map_or(["", "inactive", ""], |states| states.each_ref().map(String::as_str));
-        let is_masked =
-            host.read_link(Path::new(OWN_UNITS).join(&name)).is_ok_and(|target| target == Path::new("/dev/null"));
+        let [load, active, _] = units.0.get(&name).map_or(["", "inactive", ""], |states| {
+            states.each_ref().map(String::as_str)
+        });
+        let is_masked = host
+            .read_link(Path::new(OWN_UNITS).join(&name))
+            .is_ok_and(|target| target == Path::new("/dev/null"));
         Ok((is_masked || load == "loaded")
             && active != "deactivating"
             && state.is_none_or(|state| (state == State::Started) == is_running(active))
@@ -236,8 +302,15 @@ impl Systemd<'_> {
         let output = self.cx.host.probe(self.for_unit("show"))?;
         // A template has no state, but can be enabled.
         let needs_answer = self.args.state.is_some() && !self.is_offline();
-        let listing = if needs_answer { output.checked()?.out() } else { output.out() };
-        Ok(listing.lines().filter_map(|line| line.split_once('=')).collect())
+        let listing = if needs_answer {
+            output.checked()?.out()
+        } else {
+            output.out()
+        };
+        Ok(listing
+            .lines()
+            .filter_map(|line| line.split_once('='))
+            .collect())
     }
 
     /// Whether the unit starts at boot, and systemd's word for that.
@@ -249,35 +322,60 @@ impl Systemd<'_> {
         ]))?;
         // After the word come the lasting links that enabling has made, if there are any.
         let said = output.out();
-        let is_enabled = output.succeeded() && !matches!(said.trim(), "enabled-runtime" | "indirect" | "alias");
+        let is_enabled =
+            output.succeeded() && !matches!(said.trim(), "enabled-runtime" | "indirect" | "alias");
         Ok((is_enabled, said.lines().next().unwrap_or_default().into()))
     }
 
     /// Takes the first of two opposite verbs when `on`, else the second.
     fn switch(&self, verbs: [&str; 2], on: bool) -> Result<()> {
-        let (verb, back) = if on { (verbs[0], verbs[1]) } else { (verbs[1], verbs[0]) };
+        let (verb, back) = if on {
+            (verbs[0], verbs[1])
+        } else {
+            (verbs[1], verbs[0])
+        };
         let probe = match verbs[0] {
-            "start" => Probe::output(self.for_unit("is-active")).has("^(?:active|activating|reloading)$", &[]),
+            "start" => Probe::output(self.for_unit("is-active"))
+                .has("^(?:active|activating|reloading)$", &[]),
             _ => Probe::output(self.for_unit("is-enabled")),
         };
-        let subject = format!("`systemctl {verb} {}`", self.args.name.unwrap_or_default().trim_end_matches(".service"));
+        let subject = format!(
+            "`systemctl {verb} {}`",
+            self.args
+                .name
+                .unwrap_or_default()
+                .trim_end_matches(".service")
+        );
         if self.cx.gate.has_just_undone(&subject) {
             return Ok(());
         }
-        self.act(verb, Reversal::setting(subject, probe, self.for_unit(back)).or_again(self.for_unit(verb)).into())
+        self.act(
+            verb,
+            Reversal::setting(subject, probe, self.for_unit(back))
+                .or_again(self.for_unit(verb))
+                .into(),
+        )
     }
 
     fn act(&self, verb: &str, undo: Undo) -> Result<()> {
         if matches!(verb, "start" | "restart" | "reload") {
             self.cx.gate.note_background_work();
         }
-        let start = if verb.ends_with("mask") { "Failed" } else { "Unable" };
-        let done =
-            self.cx.gate.perform(&format!("systemctl {verb} {}", self.args.name.unwrap_or_default()), undo, || {
-                self.cx.host.probe(self.for_unit(verb))?.checked()
-            });
+        let start = if verb.ends_with("mask") {
+            "Failed"
+        } else {
+            "Unable"
+        };
+        let done = self.cx.gate.perform(
+            &format!("systemctl {verb} {}", self.args.name.unwrap_or_default()),
+            undo,
+            || self.cx.host.probe(self.for_unit(verb))?.checked(),
+        );
         done.map(drop).map_err(|error| {
-            error.context(format_args!("{start} to {verb} service {}", self.args.name.unwrap_or_default()))
+            error.context(format_args!(
+                "{start} to {verb} service {}",
+                self.args.name.unwrap_or_default()
+            ))
         })
     }
 }

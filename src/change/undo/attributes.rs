@@ -25,20 +25,37 @@ pub fn take_back(before: &Node, after: &Node, now: &Node) -> Option<Node> {
     wanted.uid = without_change(&before.uid, &after.uid, &now.uid)?;
     wanted.gid = without_change(&before.gid, &after.gid, &now.gid)?;
     // Reading and writing move the times, and that is nobody's setting.
-    if now.modified == after.modified || now.kind == FileKind::Directory && before.modified != after.modified {
+    if now.modified == after.modified
+        || now.kind == FileKind::Directory && before.modified != after.modified
+    {
         wanted.modified = before.modified;
         wanted.accessed = before.accessed;
     }
     let names: BTreeSet<&String> = before.xattrs.keys().chain(after.xattrs.keys()).collect();
-    for name in names.into_iter().filter(|name| ![ACCESS_ACL, DEFAULT_ACL].contains(&name.as_str())) {
-        match without_change(&before.xattrs.get(name), &after.xattrs.get(name), &now.xattrs.get(name))? {
+    for name in names
+        .into_iter()
+        .filter(|name| ![ACCESS_ACL, DEFAULT_ACL].contains(&name.as_str()))
+    {
+        match without_change(
+            &before.xattrs.get(name),
+            &after.xattrs.get(name),
+            &now.xattrs.get(name),
+        )? {
             Some(value) => wanted.xattrs.insert(name.clone(), value.clone()),
             None => wanted.xattrs.remove(name),
         };
     }
-    if [before, after, now].iter().any(|node| node.xattrs.contains_key(ACCESS_ACL)) {
-        let acl = Acl::without_change(&Acl::access(before), &Acl::access(after), &Acl::access(now))?;
-        let special_bits = without_change(&(before.mode & 0o7000), &(after.mode & 0o7000), &(now.mode & 0o7000))?;
+    if [before, after, now]
+        .iter()
+        .any(|node| node.xattrs.contains_key(ACCESS_ACL))
+    {
+        let acl =
+            Acl::without_change(&Acl::access(before), &Acl::access(after), &Acl::access(now))?;
+        let special_bits = without_change(
+            &(before.mode & 0o7000),
+            &(after.mode & 0o7000),
+            &(now.mode & 0o7000),
+        )?;
         wanted.mode = special_bits | acl.mode();
         acl.store(&mut wanted, ACCESS_ACL, acl.has_mask());
     } else {
@@ -62,10 +79,17 @@ impl Acl {
     const OTHERS: (u16, u32) = (0x20, u32::MAX);
 
     fn stored(node: &Node, name: &str) -> Acl {
-        let bytes = node.xattrs.get(name).and_then(|value| hex::decode(value).ok()).unwrap_or_default();
+        let bytes = node
+            .xattrs
+            .get(name)
+            .and_then(|value| hex::decode(value).ok())
+            .unwrap_or_default();
         let (entries, _) = bytes.get(4..).unwrap_or_default().as_chunks::<8>();
         let entry = |&[t0, t1, r0, r1, id @ ..]: &[u8; 8]| {
-            ((u16::from_le_bytes([t0, t1]), u32::from_le_bytes(id)), u16::from_le_bytes([r0, r1]))
+            (
+                (u16::from_le_bytes([t0, t1]), u32::from_le_bytes(id)),
+                u16::from_le_bytes([r0, r1]),
+            )
         };
         Acl(entries.iter().map(entry).collect())
     }
@@ -85,7 +109,12 @@ impl Acl {
         }
         let is_named = |key: &(u16, u32)| key.1 != u32::MAX;
         let mut acl = now.clone();
-        for key in before.0.keys().chain(after.0.keys()).filter(|key| **key != Acl::MASK) {
+        for key in before
+            .0
+            .keys()
+            .chain(after.0.keys())
+            .filter(|key| **key != Acl::MASK)
+        {
             match without_change(&before.0.get(key), &after.0.get(key), &now.0.get(key))? {
                 Some(rights) => acl.0.insert(*key, *rights),
                 None if is_named(key) => acl.0.remove(key),
@@ -102,11 +131,18 @@ impl Acl {
     /// The mask loses the rights that the change gave it, but for those that later entries use.
     fn fit_mask(&mut self, before: &Acl, after: &Acl, now: &Acl) {
         let is_masked = |key: &(u16, u32)| ![Acl::OWNER, Acl::MASK, Acl::OTHERS].contains(key);
-        let later = self.0.iter().filter(|(key, rights)| is_masked(key) && before.0.get(key) != Some(rights));
+        let later = self
+            .0
+            .iter()
+            .filter(|(key, rights)| is_masked(key) && before.0.get(key) != Some(rights));
         let used = later.fold(0, |all, (_, rights)| all | rights);
         let gained = after.group_bits() & !before.group_bits() & !used;
         let lost = before.group_bits() & !after.group_bits();
-        let mask = if now.group_bits() == after.group_bits() { now.group_bits() | lost } else { now.group_bits() };
+        let mask = if now.group_bits() == after.group_bits() {
+            now.group_bits() | lost
+        } else {
+            now.group_bits()
+        };
         if before.has_mask() || self.0.keys().any(|key| key.1 != u32::MAX) {
             self.0.insert(Acl::MASK, mask & !gained);
         } else {
@@ -119,7 +155,11 @@ impl Acl {
     }
 
     fn group_bits(&self) -> u16 {
-        self.0.get(&Acl::MASK).or(self.0.get(&Acl::GROUP)).copied().unwrap_or(0)
+        self.0
+            .get(&Acl::MASK)
+            .or(self.0.get(&Acl::GROUP))
+            .copied()
+            .unwrap_or(0)
     }
 
     fn mode(&self) -> u32 {

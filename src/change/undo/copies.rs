@@ -35,7 +35,9 @@ pub struct Copies {
 /// The pieces in which a file is copied, each as its offset and length.
 fn chunks(extents: &[(u64, u64)]) -> impl Iterator<Item = (u64, u64)> {
     extents.iter().flat_map(|&(offset, length)| {
-        (0..length).step_by(CHUNK as usize).map(move |done| (offset + done, CHUNK.min(length - done)))
+        (0..length)
+            .step_by(CHUNK as usize)
+            .map(move |done| (offset + done, CHUNK.min(length - done)))
     })
 }
 
@@ -45,27 +47,58 @@ pub fn damaged() -> Error {
 
 /// Whether the path, or the nearest folder above it that exists, is on a tmpfs.
 pub fn is_in_memory(host: &Host, path: &Path) -> bool {
-    path.ancestors().find_map(|folder| host.disk_usage(folder).ok()).is_some_and(|disk| disk.is_in_memory)
+    path.ancestors()
+        .find_map(|folder| host.disk_usage(folder).ok())
+        .is_some_and(|disk| disk.is_in_memory)
 }
 
 impl Copies {
     pub fn of(journal: &Path) -> Copies {
-        Copies { journal: journal.into() }
+        Copies {
+            journal: journal.into(),
+        }
     }
 
-    pub fn keep_file(&self, host: &Host, path: &Path, size: u64, is_in_memory: bool) -> Result<Stored> {
-        let stored = Stored { size, extents: host.extents(path)?, is_in_memory, ..Stored::default() };
-        self.keep(stored, |offset, length| host.read_range(path, offset, length))
+    pub fn keep_file(
+        &self,
+        host: &Host,
+        path: &Path,
+        size: u64,
+        is_in_memory: bool,
+    ) -> Result<Stored> {
+        let stored = Stored {
+            size,
+            extents: host.extents(path)?,
+            is_in_memory,
+            ..Stored::default()
+        };
+        self.keep(stored, |offset, length| {
+            host.read_range(path, offset, length)
+        })
     }
 
     pub fn keep_bytes(&self, bytes: &[u8]) -> Result<Stored> {
         let size = bytes.len() as u64;
-        let stored = Stored { size, extents: vec![(0, size)], ..Stored::default() };
-        self.keep(stored, |offset, length| Ok(bytes[offset as usize..][..length as usize].into()))
+        let stored = Stored {
+            size,
+            extents: vec![(0, size)],
+            ..Stored::default()
+        };
+        self.keep(stored, |offset, length| {
+            Ok(bytes[offset as usize..][..length as usize].into())
+        })
     }
 
-    fn keep(&self, mut stored: Stored, read: impl Fn(u64, u64) -> Result<Vec<u8>>) -> Result<Stored> {
-        let mut file = if stored.is_in_memory { self.memory_to_write()? } else { self.disk_to_write()? };
+    fn keep(
+        &self,
+        mut stored: Stored,
+        read: impl Fn(u64, u64) -> Result<Vec<u8>>,
+    ) -> Result<Stored> {
+        let mut file = if stored.is_in_memory {
+            self.memory_to_write()?
+        } else {
+            self.disk_to_write()?
+        };
         stored.start = file.metadata()?.len();
         let mut crc = flate2::Crc::new();
         for (offset, length) in chunks(&stored.extents) {
@@ -75,8 +108,15 @@ impl Copies {
             crc.update(&bytes);
             file.write_all(&bytes)?;
         }
-        let end = stored.extents.last().map_or(0, |(offset, length)| offset + length);
-        Ok(Stored { crc: crc.sum(), size: stored.size.max(end), ..stored })
+        let end = stored
+            .extents
+            .last()
+            .map_or(0, |(offset, length)| offset + length);
+        Ok(Stored {
+            crc: crc.sum(),
+            size: stored.size.max(end),
+            ..stored
+        })
     }
 
     fn disk_to_write(&self) -> Result<File> {
@@ -87,10 +127,16 @@ impl Copies {
         let link = self.journal.join(IN_MEMORY);
         if !link.is_symlink() {
             let host = Host::local();
-            let mut folders = ["/run", host.env("XDG_RUNTIME_DIR").unwrap_or("/run"), "/dev/shm"].into_iter();
+            let mut folders = [
+                "/run",
+                host.env("XDG_RUNTIME_DIR").unwrap_or("/run"),
+                "/dev/shm",
+            ]
+            .into_iter();
             let folder = folders
                 .find(|folder| {
-                    is_in_memory(host, Path::new(folder)) && matches!(host.can_access(folder, libc::W_OK), Ok(true))
+                    is_in_memory(host, Path::new(folder))
+                        && matches!(host.can_access(folder, libc::W_OK), Ok(true))
                 })
                 .ok_or_else(|| Error::new("found no tmpfs to keep a copy on"))?;
             let (_, path) = tempfile::Builder::new()
@@ -106,15 +152,32 @@ impl Copies {
 
     /// After a reboot, another user may have made a file of the same name.
     fn memory(&self) -> Result<File> {
-        let open = |path| File::options().read(true).append(true).custom_flags(libc::O_NOFOLLOW).open(path);
-        let is_own = |file: &File| file.metadata().is_ok_and(|found| found.uid() == Host::local().identity().uid);
-        let file = fs::read_link(self.journal.join(IN_MEMORY)).and_then(open).ok().filter(is_own);
+        let open = |path| {
+            File::options()
+                .read(true)
+                .append(true)
+                .custom_flags(libc::O_NOFOLLOW)
+                .open(path)
+        };
+        let is_own = |file: &File| {
+            file.metadata()
+                .is_ok_and(|found| found.uid() == Host::local().identity().uid)
+        };
+        let file = fs::read_link(self.journal.join(IN_MEMORY))
+            .and_then(open)
+            .ok()
+            .filter(is_own);
         file.ok_or_else(|| Error::new("its old content was kept in memory, and is gone"))
     }
 
     /// The bytes that the copies take on the disk and in memory.
     pub fn sizes(&self) -> [u64; 2] {
-        [ON_DISK, IN_MEMORY].map(|name| self.journal.join(name).metadata().map_or(0, |file| file.len()))
+        [ON_DISK, IN_MEMORY].map(|name| {
+            self.journal
+                .join(name)
+                .metadata()
+                .map_or(0, |file| file.len())
+        })
     }
 
     /// Drops all that was kept since [`Copies::sizes`] gave `sizes`.
@@ -136,7 +199,11 @@ impl Copies {
     }
 
     /// Hands over each piece with its offset in the file, and gives the checksum of them all.
-    pub fn scan(&self, stored: &Stored, mut take: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<u32> {
+    pub fn scan(
+        &self,
+        stored: &Stored,
+        mut take: impl FnMut(u64, &[u8]) -> Result<()>,
+    ) -> Result<u32> {
         let mut crc = flate2::Crc::new();
         if stored.extents.is_empty() {
             return Ok(crc.sum());
@@ -149,7 +216,8 @@ impl Copies {
         let mut position = stored.start;
         for (offset, length) in chunks(&stored.extents) {
             let mut bytes = vec![0; length as usize];
-            file.read_exact_at(&mut bytes, position).map_err(|_| damaged())?;
+            file.read_exact_at(&mut bytes, position)
+                .map_err(|_| damaged())?;
             position += length;
             crc.update(&bytes);
             take(offset, &bytes)?;
@@ -159,7 +227,11 @@ impl Copies {
 
     /// Like [`Copies::scan`], and it fails at the end if what it handed over was damaged.
     pub fn read(&self, stored: &Stored, take: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
-        if self.scan(stored, take)? == stored.crc { Ok(()) } else { Err(damaged()) }
+        if self.scan(stored, take)? == stored.crc {
+            Ok(())
+        } else {
+            Err(damaged())
+        }
     }
 
     pub fn bytes(&self, stored: &Stored) -> Result<Vec<u8>> {

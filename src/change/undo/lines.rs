@@ -27,11 +27,17 @@ fn lines(text: &[u8]) -> Vec<&[u8]> {
 /// A last line stays the same line when it gains its newline.
 fn digest(line: &[u8]) -> u64 {
     let digest = sha2::Sha256::digest(line.strip_suffix(b"\n").unwrap_or(line));
-    digest.iter().take(6).fold(0, |number, &byte| number << 8 | u64::from(byte))
+    digest
+        .iter()
+        .take(6)
+        .fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
 fn without_spaces(line: &&[u8]) -> Vec<u8> {
-    line.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect()
+    line.iter()
+        .copied()
+        .filter(|byte| !byte.is_ascii_whitespace())
+        .collect()
 }
 
 fn is_blank(line: &[u8]) -> bool {
@@ -47,26 +53,46 @@ fn is_header(line: &[u8]) -> bool {
 /// The setting that a line like `key = value`, `key: value`, `key value` or `Keyword many values` is about.
 fn key(line: &[u8]) -> Option<&str> {
     let line = std::str::from_utf8(line).ok()?.trim();
-    let end = line.find(|letter: char| !letter.is_ascii_alphanumeric() && !"_.-".contains(letter))?;
+    let end =
+        line.find(|letter: char| !letter.is_ascii_alphanumeric() && !"_.-".contains(letter))?;
     let (key, rest) = line.split_at(end);
-    let is_word = key.chars().all(|letter| letter.is_ascii_alphabetic() || letter == '_');
-    let is_keyword = is_word && (key.starts_with(char::is_uppercase) || rest.split_whitespace().count() == 1);
-    let is_setting =
-        rest.trim_start().starts_with('=') || rest.starts_with(": ") || rest.starts_with([' ', '\t']) && is_keyword;
+    let is_word = key
+        .chars()
+        .all(|letter| letter.is_ascii_alphabetic() || letter == '_');
+    let is_keyword =
+        is_word && (key.starts_with(char::is_uppercase) || rest.split_whitespace().count() == 1);
+    let is_setting = rest.trim_start().starts_with('=')
+        || rest.starts_with(": ")
+        || rest.starts_with([' ', '\t']) && is_keyword;
     (is_setting && !key.is_empty()).then_some(key)
 }
 
 /// Each run of equal or of differing items, as its ranges in both lists.
-pub fn compare<T: Ord + std::hash::Hash>(old: &[T], new: &[T]) -> Vec<(DiffTag, Range<usize>, Range<usize>)> {
-    similar::capture_diff_slices(similar::Algorithm::Patience, old, new).iter().map(|op| op.as_tag_tuple()).collect()
+pub fn compare<T: Ord + std::hash::Hash>(
+    old: &[T],
+    new: &[T],
+) -> Vec<(DiffTag, Range<usize>, Range<usize>)> {
+    similar::capture_diff_slices(similar::Algorithm::Patience, old, new)
+        .iter()
+        .map(|op| op.as_tag_tuple())
+        .collect()
 }
 
 impl Edit {
     pub fn between(before: &[u8], after: &[u8]) -> Edit {
         let old = lines(before);
         let new = lines(after);
-        let start = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
-        let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(old, new)| old == new).count();
+        let start = old
+            .iter()
+            .zip(&new)
+            .take_while(|(old, new)| old == new)
+            .count();
+        let end = old[start..]
+            .iter()
+            .rev()
+            .zip(new[start..].iter().rev())
+            .take_while(|(old, new)| old == new)
+            .count();
         let old = &old[start..old.len() - end];
         let new = &new[start..new.len() - end];
         let bare = |lines: &[&[u8]]| lines.iter().map(without_spaces).collect::<Vec<_>>();
@@ -74,12 +100,23 @@ impl Edit {
         for (tag, removed, added) in compare(&bare(old), &bare(new)) {
             if tag != DiffTag::Equal {
                 let added = new[added].iter().map(|line| digest(line)).collect();
-                hunks.push(Hunk { removed: start + removed.start..start + removed.end, added, is_spacing: false });
+                hunks.push(Hunk {
+                    removed: start + removed.start..start + removed.end,
+                    added,
+                    is_spacing: false,
+                });
                 continue;
             }
-            for (from, to) in removed.zip(added).filter(|&(from, to)| old[from] != new[to]) {
+            for (from, to) in removed
+                .zip(added)
+                .filter(|&(from, to)| old[from] != new[to])
+            {
                 let removed = start + from..start + from + 1;
-                hunks.push(Hunk { removed, added: vec![digest(new[to])], is_spacing: true });
+                hunks.push(Hunk {
+                    removed,
+                    added: vec![digest(new[to])],
+                    is_spacing: true,
+                });
             }
         }
         Edit(hunks)
@@ -120,7 +157,11 @@ impl Edit {
         let mut places = Vec::new();
         let mut done = 0;
         for hunk in &self.0 {
-            after.extend(old.get(done..hunk.removed.start)?.iter().map(|line| digest(line)));
+            after.extend(
+                old.get(done..hunk.removed.start)?
+                    .iter()
+                    .map(|line| digest(line)),
+            );
             places.push(after.len()..after.len() + hunk.added.len());
             after.extend(&hunk.added);
             done = hunk.removed.end;
@@ -148,17 +189,30 @@ impl<'a> Merge<'a> {
         let digests: Vec<u64> = now.iter().map(|line| digest(line)).collect();
         let mut moved_to = vec![None; after.len()];
         let mut is_later = vec![true; now.len()];
-        for (_, left, present) in compare(after, &digests).into_iter().filter(|(tag, ..)| *tag == DiffTag::Equal) {
+        for (_, left, present) in compare(after, &digests)
+            .into_iter()
+            .filter(|(tag, ..)| *tag == DiffTag::Equal)
+        {
             for (from, to) in left.zip(present) {
                 moved_to[from] = Some(to);
                 is_later[to] = false;
             }
         }
-        Merge { now, digests, moved_to, is_later }
+        Merge {
+            now,
+            digests,
+            moved_to,
+            is_later,
+        }
     }
 
     /// Takes back one hunk, which put `added` at `place` where `removed` had been.
-    fn undo(&self, added: &[u64], place: Range<usize>, removed: &[&'a [u8]]) -> Option<Replacement<'a>> {
+    fn undo(
+        &self,
+        added: &[u64],
+        place: Range<usize>,
+        removed: &[&'a [u8]],
+    ) -> Option<Replacement<'a>> {
         let gap = self.gap(&place);
         let old_digests: Vec<u64> = removed.iter().map(|line| digest(line)).collect();
         if let Some(found) = self.find(added, &place) {
@@ -169,14 +223,22 @@ impl<'a> Merge<'a> {
             restored.extend(self.header_in_use(&found, removed));
             return Some((found, restored));
         }
-        let is_moved =
-            |index: usize| self.is_later[index] && !is_blank(self.now[index]) && added.contains(&self.digests[index]);
+        let is_moved = |index: usize| {
+            self.is_later[index]
+                && !is_blank(self.now[index])
+                && added.contains(&self.digests[index])
+        };
         if (0..self.now.len()).any(is_moved) {
-            return self.find_moved(added).filter(|_| removed.is_empty()).map(|found| (found, Vec::new()));
+            return self
+                .find_moved(added)
+                .filter(|_| removed.is_empty())
+                .map(|found| (found, Vec::new()));
         }
         let is_undone = match removed {
             [] => gap.is_empty(),
-            _ => self.digests[gap.clone()].windows(removed.len()).any(|lines| lines == old_digests),
+            _ => self.digests[gap.clone()]
+                .windows(removed.len())
+                .any(|lines| lines == old_digests),
         };
         if is_undone && self.moved_to[place.clone()].iter().all(Option::is_none) {
             return Some((gap.end..gap.end, Vec::new()));
@@ -184,19 +246,35 @@ impl<'a> Merge<'a> {
             return None;
         }
         // The lines just above may have been rewritten, and then their new forms are in the gap.
-        let rewritten = self.moved_to[..place.start].iter().rev().take_while(|index| index.is_none()).count();
+        let rewritten = self.moved_to[..place.start]
+            .iter()
+            .rev()
+            .take_while(|index| index.is_none())
+            .count();
         let mut at = gap.end.min(gap.start + rewritten);
         // Later lines stay in the section that they were written in.
         if removed.iter().any(|line| is_header(line)) {
-            at = (at..gap.end).find(|&index| is_header(self.now[index])).unwrap_or(gap.end);
+            at = (at..gap.end)
+                .find(|&index| is_header(self.now[index]))
+                .unwrap_or(gap.end);
         }
         Some((at..at, removed.to_vec()))
     }
 
     /// All that now lies between the nearest lines on either side of `place` that are still there.
     fn gap(&self, place: &Range<usize>) -> Range<usize> {
-        let start = self.moved_to[..place.start].iter().flatten().next_back().map_or(0, |above| above + 1);
-        start..self.moved_to[place.end..].iter().flatten().next().copied().unwrap_or(self.now.len())
+        let start = self.moved_to[..place.start]
+            .iter()
+            .flatten()
+            .next_back()
+            .map_or(0, |above| above + 1);
+        start
+            ..self.moved_to[place.end..]
+                .iter()
+                .flatten()
+                .next()
+                .copied()
+                .unwrap_or(self.now.len())
     }
 
     /// Where the added lines are now, if they are whole. Any of them may tell, since blank lines all look alike.
@@ -212,27 +290,37 @@ impl<'a> Merge<'a> {
         if self.now.iter().any(|line| is_header(line)) {
             return None;
         }
-        let mut places = (0..=self.now.len().checked_sub(added.len())?).map(|start| start..start + added.len());
+        let mut places =
+            (0..=self.now.len().checked_sub(added.len())?).map(|start| start..start + added.len());
         places.find(|place| {
-            self.digests[place.clone()] == *added && self.is_later[place.clone()].iter().all(|later| *later)
+            self.digests[place.clone()] == *added
+                && self.is_later[place.clone()].iter().all(|later| *later)
         })
     }
 
     /// Whether a later line of the same section sets what a removed line did. The old one could overrule it.
     fn is_set_again(&self, removed: &[&[u8]], place: &Range<usize>) -> bool {
-        let keys: HashSet<&str> =
-            removed.iter().take_while(|line| !is_header(line)).filter_map(|line| key(line)).collect();
-        let above = (0..place.start).rev().take_while(|&index| !is_header(self.now[index]));
+        let keys: HashSet<&str> = removed
+            .iter()
+            .take_while(|line| !is_header(line))
+            .filter_map(|line| key(line))
+            .collect();
+        let above = (0..place.start)
+            .rev()
+            .take_while(|&index| !is_header(self.now[index]));
         let below = (place.start..self.now.len()).take_while(|&index| !is_header(self.now[index]));
-        above
-            .chain(below)
-            .any(|index| self.is_later[index] && key(self.now[index]).is_some_and(|key| keys.contains(key)))
+        above.chain(below).any(|index| {
+            self.is_later[index] && key(self.now[index]).is_some_and(|key| keys.contains(key))
+        })
     }
 
     /// The header that the hunk added, if later lines stand under it. Without it they would join another section.
     fn header_in_use(&self, found: &Range<usize>, removed: &[&[u8]]) -> Option<&'a [u8]> {
-        let header = self.now[found.clone()].iter().rfind(|line| is_header(line))?;
-        let mut below = (found.end..self.now.len()).take_while(|&index| !is_header(self.now[index]));
+        let header = self.now[found.clone()]
+            .iter()
+            .rfind(|line| is_header(line))?;
+        let mut below =
+            (found.end..self.now.len()).take_while(|&index| !is_header(self.now[index]));
         let is_used = below.any(|index| self.is_later[index] && !is_blank(self.now[index]));
         (is_used && !removed.iter().any(|line| is_header(line))).then_some(header)
     }
@@ -243,7 +331,8 @@ mod tests {
     use super::Edit;
 
     fn take_back(before: &str, after: &str, now: &str) -> Option<String> {
-        let [before, after, now] = [before, after, now].map(|text| text.replace('|', "\n").into_bytes());
+        let [before, after, now] =
+            [before, after, now].map(|text| text.replace('|', "\n").into_bytes());
         let text = Edit::between(&before, &after).take_back(&before, &now)?;
         Some(String::from_utf8(text).unwrap().replace('\n', "|"))
     }
@@ -261,12 +350,36 @@ mod tests {
             ("a|", "a|own|", "later|a|", "later|a|"),
             ("b|c|d|", "b|c|d|a|", "a|b|c|d|", "b|c|d|"),
             ("a = 1|b = 2|", "a=1|b=2|c=3|", "a=9|b=2|c=3|", "a=9|b = 2|"),
-            ("[a]|x=1|", "[a]|x=1|[b]|own=1|", "[a]|x=1|[b]|own=1|later=1|", "[a]|x=1|[b]|later=1|"),
-            ("[a]|x=1|[b]|y=1|", "[a]|x=1|", "[a]|x=1|y=2|", "[a]|x=1|y=2|[b]|y=1|"),
-            ("[a]|x=1|[b]|", "[a]|[b]|", "[a]|[b]|x=2|", "[a]|x=1|[b]|x=2|"),
-            ("top||end|", "top||own||end|", "top||own||later||end|", "top||later||end|"),
+            (
+                "[a]|x=1|",
+                "[a]|x=1|[b]|own=1|",
+                "[a]|x=1|[b]|own=1|later=1|",
+                "[a]|x=1|[b]|later=1|",
+            ),
+            (
+                "[a]|x=1|[b]|y=1|",
+                "[a]|x=1|",
+                "[a]|x=1|y=2|",
+                "[a]|x=1|y=2|[b]|y=1|",
+            ),
+            (
+                "[a]|x=1|[b]|",
+                "[a]|[b]|",
+                "[a]|[b]|x=2|",
+                "[a]|x=1|[b]|x=2|",
+            ),
+            (
+                "top||end|",
+                "top||own||end|",
+                "top||own||later||end|",
+                "top||later||end|",
+            ),
         ] {
-            assert_eq!(take_back(before, after, now).as_deref(), Some(wanted), "{before} {after} {now}");
+            assert_eq!(
+                take_back(before, after, now).as_deref(),
+                Some(wanted),
+                "{before} {after} {now}"
+            );
         }
     }
 
@@ -282,7 +395,11 @@ mod tests {
             ("PermitRootLogin yes|a|", "a|", "a|PermitRootLogin no|"),
             ("a|k=1|b|", "a|k=2|b|", "a|b|"),
         ] {
-            assert_eq!(take_back(before, after, now), None, "{before} {after} {now}");
+            assert_eq!(
+                take_back(before, after, now),
+                None,
+                "{before} {after} {now}"
+            );
         }
     }
 }

@@ -18,7 +18,9 @@ impl Listing {
                 none if none.rc == 1 && none.err().contains("no crontab") => return Ok(Vec::new()),
                 output => output,
             },
-            Listing::Firewall { program, table } => run(Command::new(program).args(["-w", "-t", table, "-S"]))?,
+            Listing::Firewall { program, table } => {
+                run(Command::new(program).args(["-w", "-t", table, "-S"]))?
+            }
         };
         Ok(output.checked()?.stdout)
     }
@@ -29,10 +31,15 @@ impl Listing {
             Listing::Crontab { user } if wanted.is_empty() => crontab(user).arg("-r"),
             Listing::Crontab { user } => crontab(user).arg("-").stdin(wanted),
             Listing::Firewall { program, table } => {
-                let steps = firewall_steps(&String::from_utf8_lossy(now), &String::from_utf8_lossy(wanted));
+                let steps = firewall_steps(
+                    &String::from_utf8_lossy(now),
+                    &String::from_utf8_lossy(wanted),
+                );
                 let mut restore = program.clone().into_os_string();
                 restore.push("-restore");
-                Command::new(restore).args(["-w", "--noflush"]).stdin(format!("*{table}\n{steps}COMMIT\n"))
+                Command::new(restore)
+                    .args(["-w", "--noflush"])
+                    .stdin(format!("*{table}\n{steps}COMMIT\n"))
             }
         }
     }
@@ -42,8 +49,16 @@ impl Listing {
 fn firewall_steps(now: &str, wanted: &str) -> String {
     let now: Vec<&str> = now.lines().collect();
     let wanted: Vec<&str> = wanted.lines().collect();
-    let [mut chains_made, mut deleted, mut inserted, mut chains_removed] = [const { String::new() }; 4];
-    for (_, gone, new) in compare(&now, &wanted).into_iter().filter(|(tag, ..)| *tag != DiffTag::Equal) {
+    let [
+        mut chains_made,
+        mut deleted,
+        mut inserted,
+        mut chains_removed,
+    ] = [const { String::new() }; 4];
+    for (_, gone, new) in compare(&now, &wanted)
+        .into_iter()
+        .filter(|(tag, ..)| *tag != DiffTag::Equal)
+    {
         for index in gone {
             if let Some((chain, number, _)) = numbered_rule(&now, index) {
                 // The last goes first, so that the numbers of the others hold.
@@ -67,8 +82,13 @@ fn firewall_steps(now: &str, wanted: &str) -> String {
 
 /// A rule's chain, its number there, and the rest of its line.
 fn numbered_rule<'a>(lines: &[&'a str], index: usize) -> Option<(&'a str, usize, &'a str)> {
-    let split = |line: &'a str| line.strip_prefix("-A ").map(|rest| rest.split_once(' ').unwrap_or((rest, "")));
+    let split = |line: &'a str| {
+        line.strip_prefix("-A ")
+            .map(|rest| rest.split_once(' ').unwrap_or((rest, "")))
+    };
     let (chain, rule) = split(lines[index])?;
-    let above = lines[..index].iter().filter(|line| split(line).is_some_and(|(other, _)| other == chain));
+    let above = lines[..index]
+        .iter()
+        .filter(|line| split(line).is_some_and(|(other, _)| other == chain));
     Some((chain, above.count() + 1, rule))
 }

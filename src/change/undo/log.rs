@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use super::copies::Copies;
 use super::format1;
-use super::record::{self, Change, FORMAT, LOG, Line, Made, RUNNING, Run, UNCONFIRMED, UNDO_PENDING};
+use super::record::{
+    self, Change, FORMAT, LOG, Line, Made, RUNNING, Run, UNCONFIRMED, UNDO_PENDING,
+};
 use super::writer::read_made;
 use crate::system::{Host, own};
 use crate::value::Result;
@@ -57,15 +59,37 @@ impl Log {
         let mut was_attempted = false;
         for line in lines {
             match line {
-                Line::Change(change) => _ = entries.insert(change.id, Entry { change: *change, ..Entry::default() }),
-                Line::Made(made) => _ = entries.entry(made.id).and_modify(|entry| entry.made = Some(made)),
-                Line::Undoing(id) => _ = entries.entry(id).and_modify(|entry| entry.is_half_undone = true),
+                Line::Change(change) => {
+                    _ = entries.insert(
+                        change.id,
+                        Entry {
+                            change: *change,
+                            ..Entry::default()
+                        },
+                    )
+                }
+                Line::Made(made) => {
+                    _ = entries
+                        .entry(made.id)
+                        .and_modify(|entry| entry.made = Some(made))
+                }
+                Line::Undoing(id) => {
+                    _ = entries
+                        .entry(id)
+                        .and_modify(|entry| entry.is_half_undone = true)
+                }
                 Line::Void(id) => _ = entries.remove(&id),
                 Line::Attempted => was_attempted = true,
                 Line::End => {}
             }
         }
-        Log { folder: folder.into(), run, was_attempted, entries: entries.into_values().collect(), damage }
+        Log {
+            folder: folder.into(),
+            run,
+            was_attempted,
+            entries: entries.into_values().collect(),
+            damage,
+        }
     }
 
     /// `unwritten` are the lines that the disk had no room for. Only a newer format is an error.
@@ -74,7 +98,9 @@ impl Log {
         let broken = |why: String| Ok(Log::of(folder, Run::default(), Vec::new(), vec![why]));
         let text = match Host::local().read_if_exists(&path) {
             Ok(Some(text)) => text,
-            Ok(None) if Copies::of(folder).sizes() != [0, 0] => return broken("it is missing".into()),
+            Ok(None) if Copies::of(folder).sizes() != [0, 0] => {
+                return broken("it is missing".into());
+            }
             // A kill came before its first line.
             Ok(None) => return Ok(Log::of(folder, Run::default(), unwritten, Vec::new())),
             Err(error) => return broken(error.to_string()),
@@ -86,20 +112,29 @@ impl Log {
             return Err(own::too_new(format, &path));
         }
         let run = own::format_of(header).and_then(|_| serde_json::from_slice(header).ok());
-        let mut damage = Vec::from_iter(run.is_none().then(|| "its first line is damaged".to_owned()));
+        let mut damage = Vec::from_iter(
+            run.is_none()
+                .then(|| "its first line is damaged".to_owned()),
+        );
         let mut lines = Vec::new();
         let may_be_torn = format == 1 || folder.join(RUNNING).exists();
         for (index, text) in texts.enumerate().filter(|(_, text)| !text.is_empty()) {
-            let is_torn = || serde_json::from_slice::<serde_json::Value>(text).is_err_and(|cause| cause.is_eof());
+            let is_torn = || {
+                serde_json::from_slice::<serde_json::Value>(text).is_err_and(|cause| cause.is_eof())
+            };
             match Line::parse(text).map(|line| vec![line]) {
                 Some(line) => lines.extend(line),
                 None if format == 1 && format1::read_line(text, folder, &mut lines) => {}
                 None if may_be_torn && is_torn() => {}
-                None => damage.push(format!("line {} is damaged, so a change may remain", index + 2)),
+                None => damage.push(format!(
+                    "line {} is damaged, so a change may remain",
+                    index + 2
+                )),
             }
         }
         lines.extend(unwritten);
-        if !may_be_torn && damage.is_empty() && !lines.iter().any(|line| matches!(line, Line::End)) {
+        if !may_be_torn && damage.is_empty() && !lines.iter().any(|line| matches!(line, Line::End))
+        {
             damage.push("its end is missing, so changes may remain".into());
         }
         let mut run: Run = run.unwrap_or_default();
@@ -116,18 +151,30 @@ impl Log {
 
     /// Whether the run changed nothing but paths.
     pub fn has_only_paths(&self) -> bool {
-        self.entries.iter().all(|entry| entry.change.subject.is_empty())
+        self.entries
+            .iter()
+            .all(|entry| entry.change.subject.is_empty())
     }
 
     /// The journals in which something is left to undo.
     pub fn newest_first(journals: &Path) -> impl Iterator<Item = Result<Log>> + use<> {
-        let logs = own::list(journals).into_iter().rev().map(|folder| Log::open(&folder, Vec::new()));
-        logs.filter(|log| !log.as_ref().is_ok_and(|log| log.entries.is_empty() && log.damage.is_empty()))
+        let logs = own::list(journals)
+            .into_iter()
+            .rev()
+            .map(|folder| Log::open(&folder, Vec::new()));
+        logs.filter(|log| {
+            !log.as_ref()
+                .is_ok_and(|log| log.entries.is_empty() && log.damage.is_empty())
+        })
     }
 
     /// The marks of the runs after which the source has not answered yet, newest first.
     fn unconfirmed_marks(journals: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-        own::list(journals).into_iter().rev().map(|folder| folder.join(UNCONFIRMED)).filter(|mark| mark.exists())
+        own::list(journals)
+            .into_iter()
+            .rev()
+            .map(|folder| folder.join(UNCONFIRMED))
+            .filter(|mark| mark.exists())
     }
 
     pub fn has_unconfirmed(journals: &Path) -> bool {
@@ -136,7 +183,9 @@ impl Log {
 
     /// Newest first.
     pub fn unconfirmed(journals: &Path) -> Result<Vec<Log>> {
-        Log::unconfirmed_marks(journals).map(|mark| Log::open(&mark.with_file_name(""), Vec::new())).collect()
+        Log::unconfirmed_marks(journals)
+            .map(|mark| Log::open(&mark.with_file_name(""), Vec::new()))
+            .collect()
     }
 
     pub fn confirm(journals: &Path) -> Result<()> {
@@ -162,10 +211,17 @@ impl Log {
 
     /// Removes the half-written files of a run that was killed.
     pub fn sweep(journals: &Path) -> Result<()> {
-        let Some(folder) = own::list(journals).pop().filter(|folder| folder.join(RUNNING).exists()) else {
+        let Some(folder) = own::list(journals)
+            .pop()
+            .filter(|folder| folder.join(RUNNING).exists())
+        else {
             return Ok(());
         };
-        for entry in Log::open(&folder, Vec::new())?.entries.iter().filter(|entry| entry.made.is_none()) {
+        for entry in Log::open(&folder, Vec::new())?
+            .entries
+            .iter()
+            .filter(|entry| entry.made.is_none())
+        {
             for snapshot in &entry.change.snapshots {
                 snapshot.remove_leftover();
             }
@@ -175,11 +231,23 @@ impl Log {
 
     /// The journal of a run whose undo a kill prevented or cut short.
     pub fn pending(journals: &Path) -> Result<Option<(Log, Undoer)>> {
-        let Some(folder) = own::list(journals).into_iter().rfind(|folder| folder.join(UNDO_PENDING).exists()) else {
+        let Some(folder) = own::list(journals)
+            .into_iter()
+            .rfind(|folder| folder.join(UNDO_PENDING).exists())
+        else {
             return Ok(None);
         };
-        let is_atomic = Host::local().read(folder.join(UNDO_PENDING)).is_ok_and(|word| word == Undoer::Atomic.word());
-        Ok(Some((Log::open(&folder, Vec::new())?, if is_atomic { Undoer::Atomic } else { Undoer::Rollback })))
+        let is_atomic = Host::local()
+            .read(folder.join(UNDO_PENDING))
+            .is_ok_and(|word| word == Undoer::Atomic.word());
+        Ok(Some((
+            Log::open(&folder, Vec::new())?,
+            if is_atomic {
+                Undoer::Atomic
+            } else {
+                Undoer::Rollback
+            },
+        )))
     }
 
     /// Has the next pull finish the undo, should this one be killed. A full disk must not stop the undo.
@@ -221,17 +289,28 @@ impl Log {
     /// Adds a line about the undo, and says whether there was room. An undo goes on without, since it may be what
     /// frees the disk.
     pub(super) fn note(&self, line: &Line) -> bool {
-        self.path().exists() && record::open(&self.path()).and_then(|log| line.append_to(&log)).is_ok()
+        self.path().exists()
+            && record::open(&self.path())
+                .and_then(|log| line.append_to(&log))
+                .is_ok()
     }
 
     /// Removes journals that are too old, too many or too large. The newest goes by age alone.
     pub fn prune(journals: &Path) -> Result<()> {
         let mut total = 0;
         for (index, folder) in own::list(journals).iter().rev().enumerate() {
-            let log = folder.join(LOG).metadata().or_else(|_| folder.metadata()).ok();
-            total += log.as_ref().map_or(0, |log| log.len()) + Copies::of(folder).sizes().iter().sum::<u64>();
+            let log = folder
+                .join(LOG)
+                .metadata()
+                .or_else(|_| folder.metadata())
+                .ok();
+            total += log.as_ref().map_or(0, |log| log.len())
+                + Copies::of(folder).sizes().iter().sum::<u64>();
             let age = log.and_then(|log| log.modified().ok()?.elapsed().ok());
-            if age.is_some_and(|age| age > OLDEST) || index >= MOST_JOURNALS || index > 0 && total > LARGEST {
+            if age.is_some_and(|age| age > OLDEST)
+                || index >= MOST_JOURNALS
+                || index > 0 && total > LARGEST
+            {
                 delete(folder)?;
             }
         }

@@ -42,26 +42,43 @@ pub struct Node {
 }
 
 pub fn under(path: &Path, name: &Path) -> PathBuf {
-    if name.as_os_str().is_empty() { path.into() } else { path.join(name) }
+    if name.as_os_str().is_empty() {
+        path.into()
+    } else {
+        path.join(name)
+    }
 }
 
 /// What is at a path now, by name from that path, each folder before its contents.
 pub fn survey(host: &Host, path: &Path, part: Part) -> Result<Vec<(PathBuf, Stat)>> {
-    let Some(top) = host.lstat(path)? else { return Ok(Vec::new()) };
+    let Some(top) = host.lstat(path)? else {
+        return Ok(Vec::new());
+    };
     let mut found = vec![(PathBuf::new(), top)];
     if part != Part::Attributes && top.is_dir() {
-        found.extend(host.walk(path, Walk::default())?.iter().map(|entry| (entry.path().into(), entry.stat)));
+        found.extend(
+            host.walk(path, Walk::default())?
+                .iter()
+                .map(|entry| (entry.path().into(), entry.stat)),
+        );
     }
     Ok(found)
 }
 
 /// The nodes at a path now; none when there is nothing.
 pub fn read(host: &Host, path: &Path, part: Part) -> Result<Vec<Node>> {
-    survey(host, path, part)?.iter().map(|(name, stat)| Node::read(host, path, name, stat, part)).collect()
+    survey(host, path, part)?
+        .iter()
+        .map(|(name, stat)| Node::read(host, path, name, stat, part))
+        .collect()
 }
 
 pub fn xattrs(host: &Host, path: &Path) -> Result<BTreeMap<String, String>> {
-    Ok(host.xattrs(path)?.into_iter().map(|(name, value)| (name, hex::encode(value))).collect())
+    Ok(host
+        .xattrs(path)?
+        .into_iter()
+        .map(|(name, value)| (name, hex::encode(value)))
+        .collect())
 }
 
 pub fn digest_of_link(target: &[u8]) -> String {
@@ -75,9 +92,21 @@ pub fn digest_of_large_file(size: u64, modified: Time) -> String {
 /// Differs whenever someone has worked on the nodes. Undoing later changes brings it back.
 pub fn fingerprint(nodes: &[Node]) -> String {
     let mut text = String::new();
-    for Node { name, mode, uid, gid, digest, xattrs, .. } in nodes {
+    for Node {
+        name,
+        mode,
+        uid,
+        gid,
+        digest,
+        xattrs,
+        ..
+    } in nodes
+    {
         let name = hex::encode(name.as_os_str().as_bytes());
-        text += &format!("{name} {mode} {uid} {gid} {digest} {}\n", serde_json::json!(xattrs));
+        text += &format!(
+            "{name} {mode} {uid} {gid} {digest} {}\n",
+            serde_json::json!(xattrs)
+        );
     }
     Algorithm::Sha256.of(text.as_bytes())[..32].into()
 }
@@ -85,7 +114,16 @@ pub fn fingerprint(nodes: &[Node]) -> String {
 impl Node {
     pub fn read(host: &Host, top: &Path, name: &Path, stat: &Stat, part: Part) -> Result<Node> {
         let path = under(top, name);
-        let Stat { kind, mode, uid, gid, accessed, modified, size, .. } = *stat;
+        let Stat {
+            kind,
+            mode,
+            uid,
+            gid,
+            accessed,
+            modified,
+            size,
+            ..
+        } = *stat;
         let digest = match kind {
             FileKind::Link => digest_of_link(host.read_link(&path)?.as_os_str().as_bytes()),
             FileKind::File if part != Part::Attributes && size <= LARGEST_HASHED => {
@@ -127,10 +165,15 @@ impl Node {
         // The owner comes before the extended attributes, since a new owner drops a file's capabilities.
         host.system().set_metadata(path, self.metadata())?;
         let present = xattrs(host, path)?;
-        let gone = present.keys().filter(|name| !self.xattrs.contains_key(*name));
+        let gone = present
+            .keys()
+            .filter(|name| !self.xattrs.contains_key(*name));
         for name in gone.chain(self.xattrs.keys()) {
             if present.get(name) != self.xattrs.get(name) {
-                let value = self.xattrs.get(name).and_then(|value| hex::decode(value).ok());
+                let value = self
+                    .xattrs
+                    .get(name)
+                    .and_then(|value| hex::decode(value).ok());
                 host.system().set_xattr(path, name, value.as_deref())?;
             }
         }

@@ -85,10 +85,7 @@ pub enum Thing {
         again: Vec<Command>,
     },
     /// `before` is in hexadecimal.
-    Listing {
-        listing: Listing,
-        before: String,
-    },
+    Listing { listing: Listing, before: String },
     Packages {
         manager: PackageManager,
         names: Vec<String>,
@@ -146,14 +143,21 @@ impl Line {
     pub fn append_to(&self, mut log: &File) -> Result<()> {
         let json = serde_json::to_string(self).map_err(std::io::Error::from)?;
         let size = log.metadata()?.len();
-        log.write_all(format!("\n{}{json}}}", checksum(json.as_bytes())).as_bytes()).map_err(|cause| {
-            let _ = log.set_len(size);
-            Error::from(cause).context("cannot write to the journal")
-        })
+        log.write_all(format!("\n{}{json}}}", checksum(json.as_bytes())).as_bytes())
+            .map_err(|cause| {
+                let _ = log.set_len(size);
+                Error::from(cause).context("cannot write to the journal")
+            })
     }
 }
 
 /// Opens one of a journal's files to append to it, and makes it if need be.
 pub fn open(path: &Path) -> Result<File> {
-    File::options().read(true).append(true).create(true).mode(0o600).open(path).map_err(Error::io("open", path))
+    File::options()
+        .read(true)
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(path)
+        .map_err(Error::io("open", path))
 }

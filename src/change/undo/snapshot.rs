@@ -68,20 +68,37 @@ impl Snapshot {
         for (name, stat) in found {
             let mut node = Node::read(host, path, name, stat, part)?;
             let inner = under(path, name);
-            let first = *first_names.entry((stat.device, stat.inode)).or_insert(nodes.len());
+            let first = *first_names
+                .entry((stat.device, stat.inode))
+                .or_insert(nodes.len());
             match stat.kind {
                 _ if part == Part::Attributes => {}
-                FileKind::Link => node.copy = Some(copies.keep_bytes(host.read_link(&inner)?.as_os_str().as_bytes())?),
+                FileKind::Link => {
+                    node.copy =
+                        Some(copies.keep_bytes(host.read_link(&inner)?.as_os_str().as_bytes())?)
+                }
                 FileKind::File if first < nodes.len() => node.linked_to = Some(first),
                 FileKind::File => {
-                    node.copy = Some(copies.keep_file(host, &inner, stat.size, in_memory.contains(&stat.device))?);
+                    node.copy = Some(copies.keep_file(
+                        host,
+                        &inner,
+                        stat.size,
+                        in_memory.contains(&stat.device),
+                    )?);
                 }
                 _ => {}
             }
             nodes.push(node);
         }
         let mount_depth = mount_point(host, path).map_or(0, |point| point.components().count());
-        Ok(Snapshot { path: path.into(), part, mark: node::fingerprint(&nodes), nodes, expected: None, mount_depth })
+        Ok(Snapshot {
+            path: path.into(),
+            part,
+            mark: node::fingerprint(&nodes),
+            nodes,
+            expected: None,
+            mount_depth,
+        })
     }
 
     /// The mount point that the path was under, if nothing is mounted there now.
@@ -97,19 +114,31 @@ impl Snapshot {
 
     /// Reads the path once the change has been made.
     pub fn after(&self, host: &Host, copies: &Copies) -> After {
-        let Ok(nodes) = node::read(host, &self.path, self.part) else { return After::default() };
+        let Ok(nodes) = node::read(host, &self.path, self.part) else {
+            return After::default();
+        };
         let is_text = |top: &Node| top.kind == FileKind::File;
         let edit = match self.part {
-            Part::Lines if nodes.first().is_some_and(is_text) && self.nodes.first().is_none_or(is_text) => {
+            Part::Lines
+                if nodes.first().is_some_and(is_text) && self.nodes.first().is_none_or(is_text) =>
+            {
                 self.edit(host, copies).ok().flatten()
             }
             _ => None,
         };
-        After { mark: node::fingerprint(&nodes), top: nodes.into_iter().next(), edit }
+        After {
+            mark: node::fingerprint(&nodes),
+            top: nodes.into_iter().next(),
+            edit,
+        }
     }
 
     fn edit(&self, host: &Host, copies: &Copies) -> Result<Option<Edit>> {
-        let old_size = self.nodes.first().and_then(|top| top.copy.as_ref()).map_or(0, |copy| copy.size);
+        let old_size = self
+            .nodes
+            .first()
+            .and_then(|top| top.copy.as_ref())
+            .map_or(0, |copy| copy.size);
         let new = host.read_range(&self.path, 0, LARGEST_HASHED + 1)?;
         if old_size.max(new.len() as u64) > LARGEST_HASHED {
             return Ok(None);
@@ -139,21 +168,35 @@ impl Snapshot {
     }
 
     fn hidden_path(&self) -> PathBuf {
-        self.path.with_file_name(hidden_name(self.path.file_name().unwrap_or_default(), 0))
+        self.path
+            .with_file_name(hidden_name(self.path.file_name().unwrap_or_default(), 0))
     }
 
     /// Makes the path exactly as it was.
     pub fn restore(&self, copies: &Copies) -> Result<()> {
         let host = Host::local();
         if self.part == Part::Attributes {
-            return self.nodes.first().map_or(Ok(()), |top| top.restore_attributes(&self.path));
+            return self
+                .nodes
+                .first()
+                .map_or(Ok(()), |top| top.restore_attributes(&self.path));
         }
         let found = node::survey(host, &self.path, self.part)?;
         // A tree leaves its place in one step, so that a kill cannot make half of it look like later work.
-        if self.was_absent() && found.len() > 1 && host.system().rename(&self.path, &self.hidden_path()).is_ok() {
+        if self.was_absent()
+            && found.len() > 1
+            && host
+                .system()
+                .rename(&self.path, &self.hidden_path())
+                .is_ok()
+        {
             return host.system().remove(&self.hidden_path());
         }
-        let kept: HashSet<_> = self.nodes.iter().map(|node| (&node.name, node.kind == FileKind::Directory)).collect();
+        let kept: HashSet<_> = self
+            .nodes
+            .iter()
+            .map(|node| (&node.name, node.kind == FileKind::Directory))
+            .collect();
         for (name, stat) in found.iter().rev() {
             if !kept.contains(&(name, stat.is_dir())) {
                 host.system().remove(&under(&self.path, name))?;
@@ -190,11 +233,21 @@ impl Snapshot {
             host.system().sync(&self.path)?;
         }
         // Whoever listened on a socket makes it again.
-        let is_device =
-            |node: &&&Node| matches!(node.kind, FileKind::Fifo | FileKind::BlockDevice | FileKind::CharDevice);
-        let mut devices = nodes.iter().filter(is_device).map(|node| under(&self.path, &node.name));
+        let is_device = |node: &&&Node| {
+            matches!(
+                node.kind,
+                FileKind::Fifo | FileKind::BlockDevice | FileKind::CharDevice
+            )
+        };
+        let mut devices = nodes
+            .iter()
+            .filter(is_device)
+            .map(|node| under(&self.path, &node.name));
         if let Some(lost) = devices.find(|path| !host.exists(path)) {
-            bail!("{} was a device or a pipe, which haler does not make", lost.display());
+            bail!(
+                "{} was a device or a pipe, which haler does not make",
+                lost.display()
+            );
         }
         Ok(())
     }
@@ -203,19 +256,27 @@ impl Snapshot {
         let host = Host::local();
         let path = under(&self.path, &node.name);
         if let Some(first) = node.linked_to.and_then(|index| self.nodes.get(index)) {
-            return host.system().link(&path, &under(&self.path, &first.name), LinkKind::Hard);
+            return host
+                .system()
+                .link(&path, &under(&self.path, &first.name), LinkKind::Hard);
         }
         match (node.kind, &node.copy) {
             (FileKind::File, Some(copy)) => {
                 let must_sync = self.nodes.len() < MANY_FILES || host.exists(&path);
                 let fill = |staged| fill_from(copies, copy, staged);
-                replace_file(&path, node.metadata(), must_sync, fill, || copies.bytes(copy))
+                replace_file(&path, node.metadata(), must_sync, fill, || {
+                    copies.bytes(copy)
+                })
             }
-            (FileKind::Link, Some(copy)) => {
-                host.system().link(&path, Path::new(OsStr::from_bytes(&copies.bytes(copy)?)), LinkKind::Symbolic)
-            }
+            (FileKind::Link, Some(copy)) => host.system().link(
+                &path,
+                Path::new(OsStr::from_bytes(&copies.bytes(copy)?)),
+                LinkKind::Symbolic,
+            ),
             (FileKind::File | FileKind::Link, None) => Err(copies::damaged()),
-            (FileKind::Directory, _) if !host.is_dir(&path) => host.system().make_directory(&path, 0o700),
+            (FileKind::Directory, _) if !host.is_dir(&path) => {
+                host.system().make_directory(&path, 0o700)
+            }
             _ => Ok(()),
         }
     }
@@ -223,7 +284,10 @@ impl Snapshot {
 
 /// The nearest folder above the path that is on another device than its own parent.
 fn mount_point(host: &Host, path: &Path) -> Option<PathBuf> {
-    let mut folders = path.ancestors().skip(1).filter_map(|folder| Some((folder, host.stat(folder).ok()??.device)));
+    let mut folders = path
+        .ancestors()
+        .skip(1)
+        .filter_map(|folder| Some((folder, host.stat(folder).ok()??.device)));
     let (mut point, device) = folders.next()?;
     for (folder, other) in folders {
         if other != device {
@@ -255,16 +319,24 @@ pub fn replace_file(
 ) -> Result<()> {
     let host = Host::local();
     let system = host.system();
-    let commit = if must_sync { System::commit } else { System::commit_unsynced };
+    let commit = if must_sync {
+        System::commit
+    } else {
+        System::commit_unsynced
+    };
     let replaced = system.stage(path).and_then(|staged| match fill(staged.id) {
         Ok(()) => commit(system, staged.id, metadata),
         Err(error) => system.discard(staged.id).and(Err(error)),
     });
     match replaced {
-        Err(error) if error.errno == Some(libc::EBUSY) || error.is_disk_full() => match host.lstat(path)? {
-            Some(found) if found.is_file() && found.links == 1 => system.overwrite(path, &content()?),
-            _ => Err(error),
-        },
+        Err(error) if error.errno == Some(libc::EBUSY) || error.is_disk_full() => {
+            match host.lstat(path)? {
+                Some(found) if found.is_file() && found.links == 1 => {
+                    system.overwrite(path, &content()?)
+                }
+                _ => Err(error),
+            }
+        }
         replaced => replaced,
     }
 }

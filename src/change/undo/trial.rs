@@ -30,12 +30,17 @@ pub struct Trial<'a> {
 impl Log {
     /// Those that a trial could put back, in the order in which they were made.
     pub fn changes(&self) -> impl DoubleEndedIterator<Item = Listed<'_>> {
-        let entries = self.entries.iter().filter(|entry| entry.change.obstacle.is_none());
-        entries.filter(|entry| way_forward(entry).is_some()).map(|entry| Listed {
-            entry,
-            actor: &entry.change.actor,
-            subject: entry.subject(),
-        })
+        let entries = self
+            .entries
+            .iter()
+            .filter(|entry| entry.change.obstacle.is_none());
+        entries
+            .filter(|entry| way_forward(entry).is_some())
+            .map(|entry| Listed {
+                entry,
+                actor: &entry.change.actor,
+                subject: entry.subject(),
+            })
     }
 }
 
@@ -49,23 +54,46 @@ impl<'a> Trial<'a> {
     /// `folder` is for the trial's own journal.
     pub fn new(folder: &Path) -> Trial<'a> {
         let redo = Writer::new(folder, Run::default());
-        Trial { folder: folder.into(), redo, undone: Vec::new(), being_written: files_open_for_writing() }
+        Trial {
+            folder: folder.into(),
+            redo,
+            undone: Vec::new(),
+            being_written: files_open_for_writing(),
+        }
     }
 
     /// Gives the steps that were undone.
     pub fn undo(&mut self, log: &'a Log, change: &Listed<'a>) -> Result<Vec<Step>> {
         let host = Host::local();
-        let mut paths = change.entry.change.snapshots.iter().filter(|snapshot| snapshot.part != Part::Attributes);
-        if paths.any(|snapshot| self.being_written.iter().any(|file| file.starts_with(&snapshot.path))) {
+        let mut paths = change
+            .entry
+            .change
+            .snapshots
+            .iter()
+            .filter(|snapshot| snapshot.part != Part::Attributes);
+        if paths.any(|snapshot| {
+            self.being_written
+                .iter()
+                .any(|file| file.starts_with(&snapshot.path))
+        }) {
             return Ok(Vec::new());
         }
         let undo = way_forward(change.entry).map_or(Undo::Needless, Undo::from);
-        let ticket =
-            self.redo.before(change.actor, host, Intent::Action { what: "", undo: &undo }, &Default::default())?;
+        let ticket = self.redo.before(
+            change.actor,
+            host,
+            Intent::Action {
+                what: "",
+                undo: &undo,
+            },
+            &Default::default(),
+        )?;
         let steps = log.try_undo(change.entry);
         self.redo.after(ticket, host, steps.is_ok())?;
         let mut steps = steps?;
-        let is_whole = steps.iter().all(|step| matches!(step.verdict, Verdict::Undone));
+        let is_whole = steps
+            .iter()
+            .all(|step| matches!(step.verdict, Verdict::Undone));
         steps.retain(|step| matches!(step.verdict, Verdict::Undone));
         if is_whole && !steps.is_empty() {
             self.undone.push((log, change.entry));
@@ -109,16 +137,27 @@ impl<'a> Trial<'a> {
 fn way_forward(entry: &Entry) -> Option<Reversal> {
     let change = &entry.change;
     match (&change.thing, change.snapshots.split_first()) {
-        (Some(Thing::Listing { listing, .. }), _) => Some(Reversal::listing(&change.subject, listing.clone())),
+        (Some(Thing::Listing { listing, .. }), _) => {
+            Some(Reversal::listing(&change.subject, listing.clone()))
+        }
         (Some(Thing::Setting { probes, again, .. }), None) => {
             let (first, rest) = again.split_first()?;
-            let reversal = Reversal::setting(&change.subject, probes.first()?.clone(), first.clone());
+            let reversal =
+                Reversal::setting(&change.subject, probes.first()?.clone(), first.clone());
             Some(rest.iter().cloned().fold(reversal, Reversal::then))
         }
         (None, Some((first, rest))) => {
             let reversal = Reversal::path(&change.subject, &first.path, first.part);
-            let reversal = rest.iter().fold(reversal, |reversal, other| reversal.and_path(&other.path, other.part));
-            Some(change.commands.iter().cloned().fold(reversal, Reversal::then))
+            let reversal = rest.iter().fold(reversal, |reversal, other| {
+                reversal.and_path(&other.path, other.part)
+            });
+            Some(
+                change
+                    .commands
+                    .iter()
+                    .cloned()
+                    .fold(reversal, Reversal::then),
+            )
         }
         _ => None,
     }
@@ -126,7 +165,12 @@ fn way_forward(entry: &Entry) -> Option<Reversal> {
 
 /// The link of a descriptor has the rights with which its file was opened.
 fn files_open_for_writing() -> Vec<PathBuf> {
-    let links = own::list(Path::new("/proc")).into_iter().flat_map(|process| own::list(&process.join("fd")));
-    let writing = links.filter(|link| link.symlink_metadata().is_ok_and(|link| link.mode() & 0o200 != 0));
+    let links = own::list(Path::new("/proc"))
+        .into_iter()
+        .flat_map(|process| own::list(&process.join("fd")));
+    let writing = links.filter(|link| {
+        link.symlink_metadata()
+            .is_ok_and(|link| link.mode() & 0o200 != 0)
+    });
     writing.filter_map(|link| link.read_link().ok()).collect()
 }

@@ -10,7 +10,9 @@ use super::copies::{self, Copies};
 use super::lines::Edit;
 use super::log::{LARGEST, Log, Undoer};
 use super::node::{self, LARGEST_HASHED};
-use super::record::{self, Actor, Change, FORMAT, LOG, Line, Made, RUNNING, Run, Thing, UNCONFIRMED, UNDO_PENDING};
+use super::record::{
+    self, Actor, Change, FORMAT, LOG, Line, Made, RUNNING, Run, Thing, UNCONFIRMED, UNDO_PENDING,
+};
 use super::snapshot::{Expected, Snapshot};
 use crate::change::reversal::Way;
 use crate::change::{Intent, Part, Reversal, Undo};
@@ -53,8 +55,9 @@ pub struct Writer {
 impl Writer {
     pub fn new(journals: &Path, run: Run) -> Writer {
         // They are numbered, since a clock can go back.
-        let numbers =
-            own::list(journals).into_iter().filter_map(|path| path.file_name()?.to_str()?.parse::<u64>().ok());
+        let numbers = own::list(journals)
+            .into_iter()
+            .filter_map(|path| path.file_name()?.to_str()?.parse::<u64>().ok());
         let folder = journals.join(format!("{:08}", numbers.max().unwrap_or(0) + 1));
         Writer {
             folder,
@@ -83,10 +86,17 @@ impl Writer {
             record::open(&self.folder.join(UNCONFIRMED))?;
         }
         if self.run.atomic {
-            own::write(&self.folder.join(UNDO_PENDING), Undoer::Atomic.word(), 0o600)?;
+            own::write(
+                &self.folder.join(UNDO_PENDING),
+                Undoer::Atomic.word(),
+                0o600,
+            )?;
         }
-        let header =
-            serde_json::to_vec(&Versioned { format: FORMAT, content: &self.run }).map_err(std::io::Error::from)?;
+        let header = serde_json::to_vec(&Versioned {
+            format: FORMAT,
+            content: &self.run,
+        })
+        .map_err(std::io::Error::from)?;
         own::write(&self.folder.join(LOG), &header, 0o600)?;
         own::sync_folder_of(&self.folder)?;
         record::open(&self.folder.join(LOG))
@@ -100,7 +110,11 @@ impl Writer {
                 Ok(()) => _ = lines.next(),
                 Err(error) => {
                     self.unwritten = lines.collect();
-                    return if error.is_disk_full() { Ok(()) } else { Err(error) };
+                    return if error.is_disk_full() {
+                        Ok(())
+                    } else {
+                        Err(error)
+                    };
                 }
             }
         }
@@ -124,15 +138,35 @@ impl Writer {
     }
 
     /// Records how to undo a change that is about to be made. Its subject is stored with the task's `secrets` masked.
-    pub fn before(&mut self, actor: &Actor, host: &Host, intent: Intent, secrets: &Secrets) -> Result<Ticket> {
+    pub fn before(
+        &mut self,
+        actor: &Actor,
+        host: &Host,
+        intent: Intent,
+        secrets: &Secrets,
+    ) -> Result<Ticket> {
         let mut ticket = Ticket::default();
         match (intent, intent.path()) {
-            (Intent::Action { undo: Undo::Parts(parts), .. }, _) => {
+            (
+                Intent::Action {
+                    undo: Undo::Parts(parts),
+                    ..
+                },
+                _,
+            ) => {
                 for part in parts {
-                    ticket.changes.extend(self.record_reversal(actor, host, part, secrets)?);
+                    ticket
+                        .changes
+                        .extend(self.record_reversal(actor, host, part, secrets)?);
                 }
             }
-            (Intent::Action { what, undo: Undo::Impossible }, _) => {
+            (
+                Intent::Action {
+                    what,
+                    undo: Undo::Impossible,
+                },
+                _,
+            ) => {
                 let change = self.new_change(actor, host, &secrets.mask(what));
                 self.record_obstacle(change, "it has no undo")?;
             }
@@ -146,7 +180,9 @@ impl Writer {
                 }
                 let change = self.new_change(actor, host, "");
                 let (part, expected) = expectation(intent);
-                ticket.changes.extend(self.record(change, host, &[(path, part)], expected)?);
+                ticket
+                    .changes
+                    .extend(self.record(change, host, &[(path, part)], expected)?);
             }
         }
         // Only --atomic promises to undo a new file or a mode after a loss of power. Old content is always safe.
@@ -160,8 +196,11 @@ impl Writer {
     }
 
     fn is_new_and_untouched(&self, host: &Host, path: &Path) -> bool {
-        let Some(file) = self.new_files.get(path) else { return false };
-        node::read(host, path, Part::Whole).is_ok_and(|nodes| node::fingerprint(&nodes) == file.mark)
+        let Some(file) = self.new_files.get(path) else {
+            return false;
+        };
+        node::read(host, path, Part::Whole)
+            .is_ok_and(|nodes| node::fingerprint(&nodes) == file.mark)
     }
 
     fn record_reversal(
@@ -177,26 +216,44 @@ impl Writer {
             Way::None(why) => return self.record_obstacle(change, why).map(|()| None),
             Way::Paths => Ok(None),
             Way::Setting(probes) => {
-                let before = probes.iter().map(|probe| probe.read(host, &run)).collect::<Result<_>>();
+                let before = probes
+                    .iter()
+                    .map(|probe| probe.read(host, &run))
+                    .collect::<Result<_>>();
                 before.map(|before| {
-                    Some(Thing::Setting { probes: probes.clone(), before, again: reversal.again.clone() })
+                    Some(Thing::Setting {
+                        probes: probes.clone(),
+                        before,
+                        again: reversal.again.clone(),
+                    })
                 })
             }
-            Way::Listing(listing) => listing
-                .read(&run)
-                .map(|before| Some(Thing::Listing { listing: listing.clone(), before: hex::encode(before) })),
-            Way::Packages(manager, names) => {
-                Ok(Some(Thing::Packages { manager: manager.clone(), names: names.clone() }))
-            }
+            Way::Listing(listing) => listing.read(&run).map(|before| {
+                Some(Thing::Listing {
+                    listing: listing.clone(),
+                    before: hex::encode(before),
+                })
+            }),
+            Way::Packages(manager, names) => Ok(Some(Thing::Packages {
+                manager: manager.clone(),
+                names: names.clone(),
+            })),
         };
         change.thing = match thing {
             Ok(thing) => thing,
             Err(error) if error.is(ErrorKind::Interrupted) => return Err(error),
-            Err(_) => return self.record_obstacle(change, "it could not be read").map(|()| None),
+            Err(_) => {
+                return self
+                    .record_obstacle(change, "it could not be read")
+                    .map(|()| None);
+            }
         };
         change.commands = reversal.commands.clone();
         change.owned_files = reversal.owned_files.clone();
-        let paths = reversal.paths.iter().map(|(path, part)| Ok((absolute(host, path)?, *part)));
+        let paths = reversal
+            .paths
+            .iter()
+            .map(|(path, part)| Ok((absolute(host, path)?, *part)));
         self.record(change, host, &paths.collect::<Result<Vec<_>>>()?, None)
     }
 
@@ -212,13 +269,29 @@ impl Writer {
         let sizes = copies.sizes();
         for (path, part) in paths {
             match self.snapshot(host, path, *part) {
-                Ok(snapshot) => change.snapshots.push(Snapshot { expected: expected.clone(), ..snapshot }),
+                Ok(snapshot) => change.snapshots.push(Snapshot {
+                    expected: expected.clone(),
+                    ..snapshot
+                }),
                 Err(why) => {
                     copies.truncate(sizes);
-                    let subject = if change.subject.is_empty() { path.display().to_string() } else { change.subject };
+                    let subject = if change.subject.is_empty() {
+                        path.display().to_string()
+                    } else {
+                        change.subject
+                    };
                     let Change { id, actor, uid, .. } = change;
                     return self
-                        .record_obstacle(Change { id, actor, uid, subject, ..Change::default() }, why)
+                        .record_obstacle(
+                            Change {
+                                id,
+                                actor,
+                                uid,
+                                subject,
+                                ..Change::default()
+                            },
+                            why,
+                        )
                         .map(|()| None);
                 }
             }
@@ -243,9 +316,12 @@ impl Writer {
         if part != Part::Attributes && found.iter().any(|(_, stat)| !stat.is_dir()) {
             in_memory = self.devices_in_memory(host, path, &found);
             let size = |wanted: bool| -> u64 {
-                let files =
-                    found.iter().filter(|(_, stat)| stat.is_file() && in_memory.contains(&stat.device) == wanted);
-                files.map(|(_, stat)| stat.size.min(stat.blocks * 512)).sum()
+                let files = found.iter().filter(|(_, stat)| {
+                    stat.is_file() && in_memory.contains(&stat.device) == wanted
+                });
+                files
+                    .map(|(_, stat)| stat.size.min(stat.blocks * 512))
+                    .sum()
             };
             let [on_disk, held] = copies.sizes();
             if size(false) > SMALL && on_disk + size(false) > self.allowance(on_disk)
@@ -258,24 +334,42 @@ impl Writer {
             }
             self.log().map_err(|_| NO_ROOM)?;
         }
-        Snapshot::take(host, path, part, &found, &copies, &in_memory)
-            .map_err(|error| if error.is_disk_full() { NO_ROOM } else { UNREADABLE })
+        Snapshot::take(host, path, part, &found, &copies, &in_memory).map_err(|error| {
+            if error.is_disk_full() {
+                NO_ROOM
+            } else {
+                UNREADABLE
+            }
+        })
     }
 
     /// The devices of the tree whose files must not reach the disk. There are none if the journal is in memory too.
-    fn devices_in_memory(&self, host: &Host, path: &Path, found: &[(PathBuf, Stat)]) -> HashSet<u64> {
+    fn devices_in_memory(
+        &self,
+        host: &Host,
+        path: &Path,
+        found: &[(PathBuf, Stat)],
+    ) -> HashSet<u64> {
         let mut devices = HashMap::new();
         for (name, stat) in found.iter().filter(|(_, stat)| stat.is_file()) {
-            devices.entry(stat.device).or_insert_with(|| copies::is_in_memory(host, &node::under(path, name)));
+            devices
+                .entry(stat.device)
+                .or_insert_with(|| copies::is_in_memory(host, &node::under(path, name)));
         }
-        devices.retain(|_, is_in_memory| *is_in_memory && !copies::is_in_memory(Host::local(), &self.folder));
+        devices.retain(|_, is_in_memory| {
+            *is_in_memory && !copies::is_in_memory(Host::local(), &self.folder)
+        });
         devices.into_keys().collect()
     }
 
     /// The most that this journal may take of the disk: half of the room that there would be without it, and none of
     /// the disk's last twentieth. So a task that frees a full disk does free it.
     fn allowance(&self, taken: u64) -> u64 {
-        let Some(disk) = self.folder.ancestors().find_map(|folder| Host::local().disk_usage(folder).ok()) else {
+        let Some(disk) = self
+            .folder
+            .ancestors()
+            .find_map(|folder| Host::local().disk_usage(folder).ok())
+        else {
             return 0;
         };
         let spared = (disk.size() / 20).min(LARGEST);
@@ -284,11 +378,17 @@ impl Writer {
 
     /// One for each task and subject is enough, however long the task's loop.
     fn record_obstacle(&mut self, change: Change, why: &str) -> Result<()> {
-        if self.unconfirmed.iter().any(|known| known.actor.task == change.actor.task && known.subject == change.subject)
+        if self
+            .unconfirmed
+            .iter()
+            .any(|known| known.actor.task == change.actor.task && known.subject == change.subject)
         {
             return Ok(());
         }
-        let change = Change { obstacle: Some(why.into()), ..change };
+        let change = Change {
+            obstacle: Some(why.into()),
+            ..change
+        };
         if self.has_begun() {
             self.append(Line::Change(Box::new(change.clone())))?;
         }
@@ -302,18 +402,29 @@ impl Writer {
 
     /// A run whose commands all report no change writes no journal, so they wait until something else begins one.
     fn write_unconfirmed(&mut self) -> Result<()> {
-        self.unwritten.extend(self.unconfirmed.iter().map(|change| Line::Change(Box::new(change.clone()))));
+        self.unwritten.extend(
+            self.unconfirmed
+                .iter()
+                .map(|change| Line::Change(Box::new(change.clone()))),
+        );
         self.flush()
     }
 
     /// Records how the change has left things. What cannot be read now is treated as after a kill.
     pub fn after(&mut self, ticket: Ticket, host: &Host, succeeded: bool) -> Result<()> {
-        if let Some(file) = ticket.cancels.filter(|_| succeeded).and_then(|path| self.new_files.remove(&path)) {
-            self.unwritten.extend(file.changes.into_iter().map(Line::Void));
+        if let Some(file) = ticket
+            .cancels
+            .filter(|_| succeeded)
+            .and_then(|path| self.new_files.remove(&path))
+        {
+            self.unwritten
+                .extend(file.changes.into_iter().map(Line::Void));
         }
         let copies = Copies::of(&self.folder);
         for change in ticket.changes {
-            let Ok(made) = read_made(&change, host, &copies, succeeded) else { continue };
+            let Ok(made) = read_made(&change, host, &copies, succeeded) else {
+                continue;
+            };
             self.track_new_file(&change, &made);
             self.unwritten.push(Line::Made(made));
         }
@@ -321,13 +432,28 @@ impl Writer {
     }
 
     fn track_new_file(&mut self, change: &Change, made: &Made) {
-        let ([snapshot], [after], "") = (&change.snapshots[..], &made.paths[..], &*change.subject) else { return };
-        let earlier = self.new_files.remove(&snapshot.path).filter(|file| file.mark == snapshot.mark);
-        let is_file = after.top.as_ref().is_some_and(|top| top.kind == crate::system::FileKind::File);
+        let ([snapshot], [after], "") = (&change.snapshots[..], &made.paths[..], &*change.subject)
+        else {
+            return;
+        };
+        let earlier = self
+            .new_files
+            .remove(&snapshot.path)
+            .filter(|file| file.mark == snapshot.mark);
+        let is_file = after
+            .top
+            .as_ref()
+            .is_some_and(|top| top.kind == crate::system::FileKind::File);
         if is_file && (snapshot.was_absent() || earlier.is_some()) {
             let mut changes = earlier.map(|file| file.changes).unwrap_or_default();
             changes.push(change.id);
-            self.new_files.insert(snapshot.path.clone(), NewFile { changes, mark: after.mark.clone() });
+            self.new_files.insert(
+                snapshot.path.clone(),
+                NewFile {
+                    changes,
+                    mark: after.mark.clone(),
+                },
+            );
         }
     }
 
@@ -336,7 +462,8 @@ impl Writer {
         if changed && !self.has_begun() {
             self.write_unconfirmed()?;
         } else if !changed && self.has_begun() {
-            self.unwritten.extend(self.unconfirmed.iter().map(|change| Line::Void(change.id)));
+            self.unwritten
+                .extend(self.unconfirmed.iter().map(|change| Line::Void(change.id)));
         }
         self.unconfirmed.clear();
         self.flush()
@@ -357,27 +484,55 @@ impl Writer {
 
 /// The path without links in its folders, since a link such as `current` may point elsewhere by the time of an undo.
 fn absolute(host: &Host, path: &Path) -> Result<PathBuf> {
-    let path = if host.is(Host::local()) { std::path::absolute(path)? } else { host.identity().directory.join(path) };
-    Ok(match (path.parent().map(|folder| host.real_path(folder)), path.file_name()) {
-        (Some(Ok(folder)), Some(name)) => folder.join(name),
-        _ => path,
-    })
+    let path = if host.is(Host::local()) {
+        std::path::absolute(path)?
+    } else {
+        host.identity().directory.join(path)
+    };
+    Ok(
+        match (
+            path.parent().map(|folder| host.real_path(folder)),
+            path.file_name(),
+        ) {
+            (Some(Ok(folder)), Some(name)) => folder.join(name),
+            _ => path,
+        },
+    )
 }
 
 fn has_copies(change: &Change) -> bool {
-    change.snapshots.iter().flat_map(|snapshot| &snapshot.nodes).any(|node| node.copy.is_some())
+    change
+        .snapshots
+        .iter()
+        .flat_map(|snapshot| &snapshot.nodes)
+        .any(|node| node.copy.is_some())
 }
 
 /// How much of its path a change is about, and what it is meant to leave there.
 fn expectation(intent: Intent) -> (Part, Option<Expected>) {
     let node = |digest| Some(Expected::Node(digest, Metadata::default()));
     match intent {
-        Intent::Write { content, metadata, is_edit, .. } => {
+        Intent::Write {
+            content,
+            metadata,
+            is_edit,
+            ..
+        } => {
             let is_hashed = content.size().is_ok_and(|size| size <= LARGEST_HASHED);
-            let digest = if is_hashed { content.checksum(Algorithm::Sha256).ok() } else { None };
-            (if is_edit { Part::Lines } else { Part::Whole }, digest.map(|digest| Expected::Node(digest, metadata)))
+            let digest = if is_hashed {
+                content.checksum(Algorithm::Sha256).ok()
+            } else {
+                None
+            };
+            (
+                if is_edit { Part::Lines } else { Part::Whole },
+                digest.map(|digest| Expected::Node(digest, metadata)),
+            )
         }
-        Intent::SymbolicLink { target, .. } => (Part::Whole, node(node::digest_of_link(target.as_os_str().as_bytes()))),
+        Intent::SymbolicLink { target, .. } => (
+            Part::Whole,
+            node(node::digest_of_link(target.as_os_str().as_bytes())),
+        ),
         Intent::Folder(_) => (Part::Whole, node(node::FOLDER.into())),
         Intent::Remove(_) => (Part::Whole, Some(Expected::Absent)),
         Intent::Metadata(_, metadata) => (Part::Attributes, Some(Expected::Metadata(metadata))),
@@ -386,18 +541,38 @@ fn expectation(intent: Intent) -> (Part, Option<Expected>) {
 }
 
 /// Reads how a change has left its paths, and its setting, its listing or its packages.
-pub(super) fn read_made(change: &Change, host: &Host, copies: &Copies, succeeded: bool) -> Result<Made> {
-    let paths = change.snapshots.iter().map(|snapshot| snapshot.after(host, copies)).collect();
-    let mut made = Made { id: change.id, paths, ..Made::default() };
+pub(super) fn read_made(
+    change: &Change,
+    host: &Host,
+    copies: &Copies,
+    succeeded: bool,
+) -> Result<Made> {
+    let paths = change
+        .snapshots
+        .iter()
+        .map(|snapshot| snapshot.after(host, copies))
+        .collect();
+    let mut made = Made {
+        id: change.id,
+        paths,
+        ..Made::default()
+    };
     let run = |command| host.probe(command);
     match &change.thing {
         // It is now in its other state, or on its way there.
-        Some(Thing::Setting { probes, .. }) if succeeded && matches!(&probes[..], [only] if only.is_yes_or_no) => {}
+        Some(Thing::Setting { probes, .. })
+            if succeeded && matches!(&probes[..], [only] if only.is_yes_or_no) => {}
         Some(Thing::Setting { probes, .. }) => {
-            made.readings = probes.iter().map(|probe| probe.read(host, &run)).collect::<Result<_>>()?;
+            made.readings = probes
+                .iter()
+                .map(|probe| probe.read(host, &run))
+                .collect::<Result<_>>()?;
         }
         Some(Thing::Listing { listing, before }) => {
-            made.edit = Some(Edit::between(&hex::decode(before).unwrap_or_default(), &listing.read(&run)?));
+            made.edit = Some(Edit::between(
+                &hex::decode(before).unwrap_or_default(),
+                &listing.read(&run)?,
+            ));
         }
         Some(Thing::Packages { manager, names }) => made.packages = manager.stamps(host, names)?,
         None => {}

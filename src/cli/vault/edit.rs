@@ -19,18 +19,30 @@ pub fn edit(path: &Path, readers: &Readers, keyring: &Keyring) -> Result<()> {
         Some(sealed) if vault::is_vault(&sealed) => {
             let envelope = vault::Envelope::parse(&sealed)?;
             let (plain, password) = keyring.open_envelope(&envelope)?;
-            (Sealer::Ansible(password, envelope.label), Some(Zeroizing::new(plain)))
+            (
+                Sealer::Ansible(password, envelope.label),
+                Some(Zeroizing::new(plain)),
+            )
         }
-        Some(_) => (Sealer::Age(readers), Some(Zeroizing::new(keyring.read_encrypted(path)?))),
+        Some(_) => (
+            Sealer::Age(readers),
+            Some(Zeroizing::new(keyring.read_encrypted(path)?)),
+        ),
         None => (Sealer::Age(readers), None),
     };
     // Whatever would keep the result from being encrypted shows before anything has been typed.
     sealer.seal(path, b"")?;
-    let resumed = host.exists(&draft).then(|| keyring.read_encrypted(&draft).map(Zeroizing::new)).transpose()?;
+    let resumed = host
+        .exists(&draft)
+        .then(|| keyring.read_encrypted(&draft).map(Zeroizing::new))
+        .transpose()?;
     if resumed.is_some() {
         print(&format!("Going on from {}", shown(&draft)));
     }
-    let new = in_editor(path, resumed.as_ref().or(old.as_ref()).map_or(&[], |plain| plain))?;
+    let new = in_editor(
+        path,
+        resumed.as_ref().or(old.as_ref()).map_or(&[], |plain| plain),
+    )?;
     if old.as_ref().map_or(new.is_empty(), |old| *old == new) {
         print(&format!("{} is unchanged", shown(path)));
     } else if let Err(error) = variables(path, &new).and_then(|_| sealer.write(path, &new)) {
@@ -52,14 +64,21 @@ fn memory_folder() -> PathBuf {
         statfs(folder).is_ok_and(|found| found.filesystem_type() == TMPFS_MAGIC)
             && host.can_access(folder, libc::W_OK).unwrap_or(false)
     };
-    let places = host.env("XDG_RUNTIME_DIR").into_iter().chain(["/dev/shm"]).map(PathBuf::from);
-    places.chain([fallback.clone()]).find(is_fit).unwrap_or_else(|| {
-        warn(&format!(
-            "no folder is held in memory here, so the plain text is in {} while you edit",
-            fallback.display()
-        ));
-        fallback
-    })
+    let places = host
+        .env("XDG_RUNTIME_DIR")
+        .into_iter()
+        .chain(["/dev/shm"])
+        .map(PathBuf::from);
+    places
+        .chain([fallback.clone()])
+        .find(is_fit)
+        .unwrap_or_else(|| {
+            warn(&format!(
+                "no folder is held in memory here, so the plain text is in {} while you edit",
+                fallback.display()
+            ));
+            fallback
+        })
 }
 
 fn in_editor(path: &Path, plain: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
@@ -76,11 +95,18 @@ fn in_editor(path: &Path, plain: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
         .iter()
         .find_map(|name| Host::local().env(name).filter(|editor| !editor.is_empty()))
         .unwrap_or("vi");
-    let status =
-        std::process::Command::new("/bin/sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(&file).status()?;
+    let status = std::process::Command::new("/bin/sh")
+        .args(["-c", &format!("{editor} \"$1\""), "sh"])
+        .arg(&file)
+        .status()?;
     if !status.success() {
-        return Err(Error::new(format!("the editor ended with {status}, so {} is unchanged", shown(path)))
-            .hint("$EDITOR names the editor"));
+        return Err(Error::new(format!(
+            "the editor ended with {status}, so {} is unchanged",
+            shown(path)
+        ))
+        .hint("$EDITOR names the editor"));
     }
-    Ok(std::fs::read(&file).map_err(Error::io("read", &file))?.into())
+    Ok(std::fs::read(&file)
+        .map_err(Error::io("read", &file))?
+        .into())
 }

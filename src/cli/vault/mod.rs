@@ -58,7 +58,9 @@ enum Action {
         keys: KeyFlags,
     },
     /// Print a `!vault` value for a variables file
-    #[command(after_help = "Example:\n  haler vault encrypt-string -n db_password --for db <password.txt")]
+    #[command(
+        after_help = "Example:\n  haler vault encrypt-string -n db_password --for db <password.txt"
+    )]
     EncryptString {
         /// The secret [default: standard input, which keeps it out of the shell's history]
         text: Option<String>,
@@ -107,22 +109,40 @@ impl Vault {
         let keyring = |keys: &KeyFlags| Keyring::new(keys.sources());
         match self.action {
             Action::Keygen { output } => keygen(&output),
-            Action::Encrypt { files, readers, keys } => {
+            Action::Encrypt {
+                files,
+                readers,
+                keys,
+            } => {
                 let keyring = keyring(&keys);
-                files
-                    .iter()
-                    .try_for_each(|file| encrypt(&std::path::absolute(file)?, &Sealer::choose(&readers, &keyring)?))
+                files.iter().try_for_each(|file| {
+                    encrypt(
+                        &std::path::absolute(file)?,
+                        &Sealer::choose(&readers, &keyring)?,
+                    )
+                })
             }
-            Action::EncryptString { text, name, readers, keys } => {
-                encrypt_string(text, name, &Sealer::choose(&readers, &keyring(&keys))?)
+            Action::EncryptString {
+                text,
+                name,
+                readers,
+                keys,
+            } => encrypt_string(text, name, &Sealer::choose(&readers, &keyring(&keys))?),
+            Action::Edit { secret, readers } => {
+                edit::edit(&locate(&secret.name)?, &readers, &keyring(&secret.keys))
             }
-            Action::Edit { secret, readers } => edit::edit(&locate(&secret.name)?, &readers, &keyring(&secret.keys)),
             Action::View(secret) => view(&locate(&secret.name)?, &keyring(&secret.keys)),
             Action::Who(secret) => who(&locate(&secret.name)?),
             Action::Rekey(keys) => rekey(&keyring(&keys)),
-            Action::Import { file, name, readers, keys } => {
+            Action::Import {
+                file,
+                name,
+                readers,
+                keys,
+            } => {
                 let file = std::path::absolute(file)?;
-                let destination = name.map_or_else(|| Ok(sealer::sealed_name(&file)), |name| locate(&name))?;
+                let destination =
+                    name.map_or_else(|| Ok(sealer::sealed_name(&file)), |name| locate(&name))?;
                 import::import(&file, &destination, &Sealer::Age(&readers), &keyring(&keys))
             }
         }
@@ -143,24 +163,42 @@ fn locate(name: &Path) -> Result<PathBuf> {
     let host = Host::local();
     let path = std::path::absolute(name)?;
     let is_name = !host.is_file(sealer::sealed_name(&path))
-        && !name.extension().is_some_and(|ending| ["age", "yml", "yaml"].iter().any(|known| ending == *known));
+        && !name
+            .extension()
+            .is_some_and(|ending| ["age", "yml", "yaml"].iter().any(|known| ending == *known));
     Ok(match host.read_range(&path, 0, 256) {
         Ok(start) if secrets::is_encrypted(&start) => path,
-        _ if is_name => store_above(&path)?.root.join(format!("secrets/{}.yml.age", name.display())),
+        _ if is_name => store_above(&path)?
+            .root
+            .join(format!("secrets/{}.yml.age", name.display())),
         _ => sealer::sealed_name(&path),
     })
 }
 
 fn shown(path: &Path) -> std::path::Display<'_> {
-    path.strip_prefix(&Host::local().identity().directory).unwrap_or(path).display()
+    path.strip_prefix(&Host::local().identity().directory)
+        .unwrap_or(path)
+        .display()
 }
 
 fn keygen(output: &Path) -> Result<()> {
     let (text, public) = age::generate();
-    output.parent().filter(|folder| *folder != Path::new("")).map_or(Ok(()), own::make_folder)?;
-    let file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(output);
-    file.and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.sync_all())).map_err(|cause| {
-        Error::io("create", output)(cause).hint("a key is never overwritten: what was encrypted to it would be lost")
+    output
+        .parent()
+        .filter(|folder| *folder != Path::new(""))
+        .map_or(Ok(()), own::make_folder)?;
+    let file = std::fs::File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(output);
+    file.and_then(|mut file| {
+        file.write_all(text.as_bytes())
+            .and_then(|()| file.sync_all())
+    })
+    .map_err(|cause| {
+        Error::io("create", output)(cause)
+            .hint("a key is never overwritten: what was encrypted to it would be lost")
     })?;
     print(&public);
     Ok(())
@@ -171,12 +209,26 @@ fn encrypt(file: &Path, sealer: &Sealer) -> Result<()> {
     if secrets::is_encrypted(&plain) {
         return Err(Error::new(format!("{} is already encrypted", shown(file)))
             .hint("use `haler vault edit`, `rekey` or `import`"));
-    } else if [store::TOP, store::RECIPIENTS, store::LOCK].iter().any(|name| file.ends_with(name)) {
-        crate::bail!("{} must stay plain: nodes and `haler check` read it with no key", shown(file));
+    } else if [store::TOP, store::RECIPIENTS, store::LOCK]
+        .iter()
+        .any(|name| file.ends_with(name))
+    {
+        crate::bail!(
+            "{} must stay plain: nodes and `haler check` read it with no key",
+            shown(file)
+        );
     }
-    let destination = if matches!(sealer, Sealer::Age(_)) { sealer::sealed_name(file) } else { file.into() };
+    let destination = if matches!(sealer, Sealer::Age(_)) {
+        sealer::sealed_name(file)
+    } else {
+        file.into()
+    };
     sealer.write(&destination, &plain)?;
-    if destination == file { Ok(()) } else { own::remove(file) }
+    if destination == file {
+        Ok(())
+    } else {
+        own::remove(file)
+    }
 }
 
 fn encrypt_string(text: Option<String>, name: Option<String>, sealer: &Sealer) -> Result<()> {
@@ -185,8 +237,14 @@ fn encrypt_string(text: Option<String>, name: Option<String>, sealer: &Sealer) -
         std::io::stdin().read_to_end(&mut plain)?;
     }
     let sealed = sealer.seal(&std::path::absolute("the value")?, &plain)?;
-    let lines: String = String::from_utf8_lossy(&sealed).lines().map(|line| format!("\n  {line}")).collect();
-    print(&format!("{}!vault |{lines}", name.map(|name| name + ": ").unwrap_or_default()));
+    let lines: String = String::from_utf8_lossy(&sealed)
+        .lines()
+        .map(|line| format!("\n  {line}"))
+        .collect();
+    print(&format!(
+        "{}!vault |{lines}",
+        name.map(|name| name + ": ").unwrap_or_default()
+    ));
     Ok(())
 }
 
@@ -198,9 +256,16 @@ fn view(file: &Path, keyring: &Keyring) -> Result<()> {
 fn who(file: &Path) -> Result<()> {
     let store = store_above(file)?;
     let audience = Audience::of(&store)?;
-    let locked = audience.lock.files.get(&store.relative(file)).map(|locked| &locked.recipients);
+    let locked = audience
+        .lock
+        .files
+        .get(&store.relative(file))
+        .map(|locked| &locked.recipients);
     let readers = audience.readers(file, None)?;
-    let is_granted = store.grants.iter().any(|grant| file.ends_with(format!("{}.yml.age", grant.name)));
+    let is_granted = store
+        .grants
+        .iter()
+        .any(|grant| file.ends_with(format!("{}.yml.age", grant.name)));
     if !Host::local().exists(file) && !is_granted {
         crate::bail!("there is no {}", shown(file));
     }
@@ -212,8 +277,14 @@ fn who(file: &Path) -> Result<()> {
         };
         print(&format!("{}  {}{waiting}", reader.key, reader.describe()));
     }
-    for key in locked.into_iter().flatten().filter(|key| readers.iter().all(|reader| reader.key != **key)) {
-        print(&format!("{key}  (should no longer read it, and does until `haler vault rekey`)"));
+    for key in locked
+        .into_iter()
+        .flatten()
+        .filter(|key| readers.iter().all(|reader| reader.key != **key))
+    {
+        print(&format!(
+            "{key}  (should no longer read it, and does until `haler vault rekey`)"
+        ));
     }
     Ok(())
 }
@@ -225,11 +296,18 @@ fn rekey(keyring: &Keyring) -> Result<()> {
     let mut stale = Vec::new();
     for file in audience.files() {
         if audience.staleness(&file)?.is_some() {
-            stale.push((zeroize::Zeroizing::new(keyring.read_encrypted(&file)?), audience.keys(&file, None)?, file));
+            stale.push((
+                zeroize::Zeroizing::new(keyring.read_encrypted(&file)?),
+                audience.keys(&file, None)?,
+                file,
+            ));
         }
     }
     let listed = audience.lock.files.len();
-    audience.lock.files.retain(|name, _| store.root.join(name).exists());
+    audience
+        .lock
+        .files
+        .retain(|name, _| store.root.join(name).exists());
     if audience.lock.files.len() < listed {
         store.save_lock(&audience.lock)?;
     }

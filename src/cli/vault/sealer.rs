@@ -29,20 +29,33 @@ pub enum Sealer<'a> {
 }
 
 pub fn sealed_name(path: &Path) -> PathBuf {
-    if path.extension().is_some_and(|ending| ending == "age") { path.into() } else { path.with_added_extension("age") }
+    if path.extension().is_some_and(|ending| ending == "age") {
+        path.into()
+    } else {
+        path.with_added_extension("age")
+    }
 }
 
 /// The variables in a file that is YAML by its name. That it does not parse is an error.
 pub fn variables(path: &Path, plain: &[u8]) -> Result<Vec<String>> {
     let name = path.to_string_lossy();
-    if ![".yml", ".yaml"].iter().any(|ending| name.trim_end_matches(".age").ends_with(ending)) {
+    if ![".yml", ".yaml"]
+        .iter()
+        .any(|ending| name.trim_end_matches(".age").ends_with(ending))
+    {
         return Ok(Vec::new());
     }
     let value = secrets::parse(plain, path).map_err(|error| error.secret_if(true))?;
     if name.contains("/secrets/") {
         crate::vars::as_vars(&value, "a secrets file")?;
     }
-    Ok(value.as_map().into_iter().flat_map(|map| map.keys()).map(Value::text).map(String::from).collect())
+    Ok(value
+        .as_map()
+        .into_iter()
+        .flat_map(|map| map.keys())
+        .map(Value::text)
+        .map(String::from)
+        .collect())
 }
 
 impl<'a> Sealer<'a> {
@@ -50,9 +63,13 @@ impl<'a> Sealer<'a> {
     pub fn choose(readers: &'a Readers, keyring: &'a Keyring) -> Result<Sealer<'a>> {
         match keyring.passwords()? {
             [] => Ok(Sealer::Age(readers)),
-            _ if readers.hosts.is_some() || !readers.recipient.is_empty() => Ok(Sealer::Age(readers)),
+            _ if readers.hosts.is_some() || !readers.recipient.is_empty() => {
+                Ok(Sealer::Age(readers))
+            }
             [password] => Ok(Sealer::Ansible(password, password.label.clone())),
-            _ => Err(Error::new("there are several vault passwords to encrypt with").hint("give one")),
+            _ => Err(
+                Error::new("there are several vault passwords to encrypt with").hint("give one"),
+            ),
         }
     }
 
@@ -62,10 +79,21 @@ impl<'a> Sealer<'a> {
         }
         let store = store_above(path)?;
         let audience = Audience::of(&store)?;
-        if !audience.recipients.iter().any(|recipient| recipient.is_admin) {
-            return Err(Error::new(format!("{} has no admin, so nobody could edit the file", store::RECIPIENTS))
-                .hint("add `admins: [KEY]`"));
-        } else if audience.readers(path, readers.hosts.as_deref())?.iter().all(|reader| reader.is_admin) {
+        if !audience
+            .recipients
+            .iter()
+            .any(|recipient| recipient.is_admin)
+        {
+            return Err(Error::new(format!(
+                "{} has no admin, so nobody could edit the file",
+                store::RECIPIENTS
+            ))
+            .hint("add `admins: [KEY]`"));
+        } else if audience
+            .readers(path, readers.hosts.as_deref())?
+            .iter()
+            .all(|reader| reader.is_admin)
+        {
             warn(&format!(
                 "no node can read {}: name it in {}, and the nodes in {}",
                 shown(path),
@@ -96,7 +124,11 @@ impl<'a> Sealer<'a> {
             return Ok(());
         };
         let recipients = Sealer::keys(readers, path)?;
-        print(&format!("Encrypted {} to {} key(s)", shown(path), recipients.len()));
+        print(&format!(
+            "Encrypted {} to {} key(s)",
+            shown(path),
+            recipients.len()
+        ));
         if !readers.recipient.is_empty() {
             return Ok(());
         }

@@ -21,26 +21,44 @@ const DEFAULT_SCOPE: &str = "https://www.googleapis.com/auth/compute";
 pub fn token(option: &dyn Fn(&str) -> Result<Value>) -> Result<String> {
     let host = Host::local();
     let text = |key: &str| {
-        let written = option(key)?.one_or_many().iter().map(Value::text).collect::<Vec<_>>().join(",");
+        let written = option(key)?
+            .one_or_many()
+            .iter()
+            .map(Value::text)
+            .collect::<Vec<_>>()
+            .join(",");
         let text = Some(written).filter(|text| !text.is_empty());
-        Ok::<_, Error>(text.or(host.env(&format!("GCP_{}", key.to_uppercase())).map(String::from)))
+        Ok::<_, Error>(
+            text.or(host
+                .env(&format!("GCP_{}", key.to_uppercase()))
+                .map(String::from)),
+        )
     };
-    let scopes = text("scopes")?.unwrap_or(DEFAULT_SCOPE.into()).replace(',', " ");
+    let scopes = text("scopes")?
+        .unwrap_or(DEFAULT_SCOPE.into())
+        .replace(',', " ");
     let from_file = |path: PathBuf| exchange(&String::from_utf8_lossy(&host.read(path)?), &scopes);
     let token = match text("auth_kind")?.as_deref() {
-        Some("accesstoken") => {
-            text("access_token")?.ok_or_else(|| Error::new("auth_kind accesstoken needs `access_token`"))
-        }
-        Some("serviceaccount") => match (text("service_account_contents")?, text("service_account_file")?) {
+        Some("accesstoken") => text("access_token")?
+            .ok_or_else(|| Error::new("auth_kind accesstoken needs `access_token`")),
+        Some("serviceaccount") => match (
+            text("service_account_contents")?,
+            text("service_account_file")?,
+        ) {
             (Some(contents), _) => exchange(&contents, &scopes),
             (_, Some(file)) => from_file(host.expand(&file).into()),
-            _ => bail!("auth_kind serviceaccount needs `service_account_file` or `service_account_contents`"),
+            _ => bail!(
+                "auth_kind serviceaccount needs `service_account_file` or `service_account_contents`"
+            ),
         },
         Some("machineaccount") => from_machine(text("service_account_email")?.as_deref()),
         Some("application") => {
-            let folder = host.env("CLOUDSDK_CONFIG").map_or_else(|| host.expand("~/.config/gcloud"), String::from);
-            let users_own = Some(PathBuf::from(folder).join("application_default_credentials.json"))
-                .filter(|path| host.exists(path));
+            let folder = host
+                .env("CLOUDSDK_CONFIG")
+                .map_or_else(|| host.expand("~/.config/gcloud"), String::from);
+            let users_own =
+                Some(PathBuf::from(folder).join("application_default_credentials.json"))
+                    .filter(|path| host.exists(path));
             host.env("GOOGLE_APPLICATION_CREDENTIALS")
                 .map(PathBuf::from)
                 .or(users_own)
@@ -54,10 +72,17 @@ pub fn token(option: &dyn Fn(&str) -> Result<Value>) -> Result<String> {
 }
 
 fn from_machine(account: Option<&str>) -> Result<String> {
-    let server = Host::local().env("GCE_METADATA_HOST").unwrap_or(METADATA_HOST);
-    let url =
-        format!("http://{server}/computeMetadata/v1/instance/service-accounts/{}/token", account.unwrap_or("default"));
-    access_token(&Request { direct: true, ..Request::get(&url).header("Metadata-Flavor", "Google") })
+    let server = Host::local()
+        .env("GCE_METADATA_HOST")
+        .unwrap_or(METADATA_HOST);
+    let url = format!(
+        "http://{server}/computeMetadata/v1/instance/service-accounts/{}/token",
+        account.unwrap_or("default")
+    );
+    access_token(&Request {
+        direct: true,
+        ..Request::get(&url).header("Metadata-Flavor", "Google")
+    })
 }
 
 /// Trades a service account's key, or a user's refresh token, for an access token.
@@ -84,22 +109,34 @@ fn exchange(credentials: &str, scopes: &str) -> Result<String> {
                 form.append_pair(name, field(name)?);
             }
         }
-        other => bail!("haler cannot use credentials of the type {other}; give it a token with auth_kind accesstoken"),
+        other => bail!(
+            "haler cannot use credentials of the type {other}; give it a token with auth_kind accesstoken"
+        ),
     }
     let request = Request::get(url).header("Content-Type", "application/x-www-form-urlencoded");
-    access_token(&Request { method: "POST".into(), body: Some(form.finish().into()), ..request })
+    access_token(&Request {
+        method: "POST".into(),
+        body: Some(form.finish().into()),
+        ..request
+    })
 }
 
 /// A JSON Web Token, signed with RS256.
 fn signed(claims: Map, key: &str) -> Result<String> {
     let part = |map: Map| BASE64_URL_SAFE_NO_PAD.encode(json::Style::default().write(&map.into()));
-    let text = format!("{}.{}", part(map! { "alg" => "RS256", "typ" => "JWT" }), part(claims));
-    let signature = PKey::private_key_from_pem(key.as_bytes())
-        .and_then(|key| Signer::new(MessageDigest::sha256(), &key)?.sign_oneshot_to_vec(text.as_bytes()));
+    let text = format!(
+        "{}.{}",
+        part(map! { "alg" => "RS256", "typ" => "JWT" }),
+        part(claims)
+    );
+    let signature = PKey::private_key_from_pem(key.as_bytes()).and_then(|key| {
+        Signer::new(MessageDigest::sha256(), &key)?.sign_oneshot_to_vec(text.as_bytes())
+    });
     Ok(format!(
         "{text}.{}",
-        BASE64_URL_SAFE_NO_PAD
-            .encode(signature.map_err(|_| Error::new("the credentials' `private_key` is not a key"))?)
+        BASE64_URL_SAFE_NO_PAD.encode(
+            signature.map_err(|_| Error::new("the credentials' `private_key` is not a key"))?
+        )
     ))
 }
 

@@ -41,7 +41,13 @@ const RETRIES: u32 = 5;
 const MAX_REPLY: u64 = 256 << 20;
 
 impl Inventory {
-    pub(super) fn read_gcp(&mut self, path: &Path, config: &Value, sources: &Sources, common: &Map) -> Result<()> {
+    pub(super) fn read_gcp(
+        &mut self,
+        path: &Path,
+        config: &Value,
+        sources: &Sources,
+        common: &Map,
+    ) -> Result<()> {
         if !["gcp.yml", "gcp.yaml", "gcp_compute.yml", "gcp_compute.yaml"]
             .iter()
             .any(|ending| path.to_string_lossy().ends_with(ending))
@@ -49,19 +55,33 @@ impl Inventory {
             bail!("the name of a gcp_compute inventory must end in gcp.yml or gcp.yaml");
         }
         // haler asks the service each time, which is right whatever the cache settings say.
-        let is_known = |key: &Value| OPTIONS.contains(&&*key.text()) || key.text().starts_with("cache");
-        if let Some((key, _)) =
-            config.as_map().into_iter().flatten().find(|(key, value)| !is_known(key) && value.is_truthy())
+        let is_known =
+            |key: &Value| OPTIONS.contains(&&*key.text()) || key.text().starts_with("cache");
+        if let Some((key, _)) = config
+            .as_map()
+            .into_iter()
+            .flatten()
+            .find(|(key, value)| !is_known(key) && value.is_truthy())
         {
-            return Err(Error::parse(format!("haler's gcp_compute has no option '{}'", key.text()), key.origin())
-                .suggest(&key.text(), OPTIONS.iter().copied()));
+            return Err(Error::parse(
+                format!("haler's gcp_compute has no option '{}'", key.text()),
+                key.origin(),
+            )
+            .suggest(&key.text(), OPTIONS.iter().copied()));
         }
         let no_variables = Layers::default();
         let option = |key: &str| {
-            Templar::new(&sources.scope(&no_variables)).resolve(&config.get(key).cloned().unwrap_or_default())
+            Templar::new(&sources.scope(&no_variables))
+                .resolve(&config.get(key).cloned().unwrap_or_default())
         };
         let texts = |key| {
-            Ok::<_, Error>(option(key)?.one_or_many().iter().map(|item| item.text().into_owned()).collect::<Vec<_>>())
+            Ok::<_, Error>(
+                option(key)?
+                    .one_or_many()
+                    .iter()
+                    .map(|item| item.text().into_owned())
+                    .collect::<Vec<_>>(),
+            )
         };
         let projects = texts("projects")?;
         let zones = texts("zones")?;
@@ -80,14 +100,19 @@ impl Inventory {
             for instance in instances(project, &filter, &token)? {
                 let vars = host_variables(instance, project);
                 if !zones.is_empty()
-                    && !vars.get("zone").is_some_and(|zone| zones.iter().any(|wanted| *wanted == zone.text()))
+                    && !vars
+                        .get("zone")
+                        .is_some_and(|zone| zones.iter().any(|wanted| *wanted == zone.text()))
                 {
                     continue;
                 }
                 let name = host_name(&vars, &hostnames, &suffix)?;
                 self.add_hosts(
                     std::slice::from_ref(&name),
-                    &vars.iter().map(|(key, value)| (format!("{prefix}{}", key.text()), value)).collect(),
+                    &vars
+                        .iter()
+                        .map(|(key, value)| (format!("{prefix}{}", key.text()), value))
+                        .collect(),
                     "ungrouped",
                     common,
                 );
@@ -105,19 +130,17 @@ impl Inventory {
 fn conjunction(filters: &[String]) -> String {
     match filters {
         [only] => only.clone(),
-        _ => {
-            filters
-                .iter()
-                .map(|filter| {
-                    if filter.starts_with('(') && filter.ends_with(')') {
-                        filter.clone()
-                    } else {
-                        format!("({filter})")
-                    }
-                })
-                .collect::<Vec<_>>()
-                .join(" ")
-        }
+        _ => filters
+            .iter()
+            .map(|filter| {
+                if filter.starts_with('(') && filter.ends_with(')') {
+                    filter.clone()
+                } else {
+                    format!("({filter})")
+                }
+            })
+            .collect::<Vec<_>>()
+            .join(" "),
     }
 }
 
@@ -126,24 +149,39 @@ fn instances(project: &str, filter: &str, token: &str) -> Result<Vec<Map>> {
     let mut url = url::Url::parse(Host::local().env(API_OVERRIDE).unwrap_or(API))
         .map_err(|cause| Error::new(format!("{API_OVERRIDE} is no URL: {cause}")))?;
     if let Ok(mut path) = url.path_segments_mut() {
-        path.pop_if_empty().extend(["projects", project, "aggregated", "instances"]);
+        path.pop_if_empty()
+            .extend(["projects", project, "aggregated", "instances"]);
     }
     let mut found = Vec::new();
     let mut pages = vec![String::new()];
     loop {
-        let query = [("filter", filter), ("pageToken", pages.last().map_or("", String::as_str))];
-        url.query_pairs_mut().clear().extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()));
+        let query = [
+            ("filter", filter),
+            ("pageToken", pages.last().map_or("", String::as_str)),
+        ];
+        url.query_pairs_mut()
+            .clear()
+            .extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()));
         let request = Request::get(url.as_str()).header("Authorization", format!("Bearer {token}"));
-        let page =
-            ask(&request).map_err(|error| error.context(format_args!("cannot list the instances of {project}")))?;
-        let zones = page.get("items").and_then(Value::as_map).into_iter().flat_map(|zones| zones.values());
+        let page = ask(&request).map_err(|error| {
+            error.context(format_args!("cannot list the instances of {project}"))
+        })?;
+        let zones = page
+            .get("items")
+            .and_then(Value::as_map)
+            .into_iter()
+            .flat_map(|zones| zones.values());
         found.extend(
             zones
                 .filter_map(|zone| zone.get("instances"))
                 .flat_map(Value::one_or_many)
                 .filter_map(|instance| instance.as_map().cloned()),
         );
-        match page.get("nextPageToken").and_then(Value::as_str).filter(|token| !token.is_empty()) {
+        match page
+            .get("nextPageToken")
+            .and_then(Value::as_str)
+            .filter(|token| !token.is_empty())
+        {
             Some(next) if pages.iter().any(|seen| seen == next) => {
                 bail!("the list of instances of {project} goes round in a circle")
             }
@@ -170,7 +208,8 @@ fn ask(request: &Request) -> Result<Value> {
                 .and_then(|error| error.get("message"))
                 .or(body.get("error_description"))
                 .or(body.get("error"));
-            return Err(Error::new(reply.head.complaint()).detail(said.map(Value::text).unwrap_or_default()));
+            return Err(Error::new(reply.head.complaint())
+                .detail(said.map(Value::text).unwrap_or_default()));
         }
         let asked = reply
             .head
@@ -192,7 +231,9 @@ fn host_variables(mut instance: Map, project: &str) -> Map {
     }
     let described = |link: &Value| {
         let text = link.text();
-        let region = text.split_once("/regions/").and_then(|(_, rest)| rest.split('/').next());
+        let region = text
+            .split_once("/regions/")
+            .and_then(|(_, rest)| rest.split('/').next());
         map! { "selfLink" => link, "name" => last_part(link) }
             .into_iter()
             .chain(region.map(|region| ("region".into(), region.into())))
@@ -217,14 +258,25 @@ fn host_variables(mut instance: Map, project: &str) -> Map {
         .entry("networkInterfaces".into())
         .and_modify(|all| *all = all.one_or_many().iter().map(interface).collect());
     instance.entry("metadata".into()).and_modify(|metadata| {
-        let items = metadata.get("items").into_iter().flat_map(Value::one_or_many);
-        *metadata = items.filter_map(|item| Some((item.get("key")?, item.get("value")))).collect::<Map>().into();
+        let items = metadata
+            .get("items")
+            .into_iter()
+            .flat_map(Value::one_or_many);
+        *metadata = items
+            .filter_map(|item| Some((item.get("key")?, item.get("value"))))
+            .collect::<Map>()
+            .into();
     });
     instance.with("project", project)
 }
 
 fn host_name(instance: &Map, preferences: &[String], suffix: &str) -> Result<String> {
-    let interfaces = || instance.get("networkInterfaces").into_iter().flat_map(Value::one_or_many);
+    let interfaces = || {
+        instance
+            .get("networkInterfaces")
+            .into_iter()
+            .flat_map(Value::one_or_many)
+    };
     for preference in preferences {
         let name = match preference.as_str() {
             "public_ip" => interfaces()
@@ -242,7 +294,11 @@ fn host_name(instance: &Map, preferences: &[String], suffix: &str) -> Result<Str
             },
         };
         if let Some(name) = name.filter(|name| name.is_truthy()) {
-            return Ok(format!("{}{}", name.text(), if preference == "name" { suffix } else { "" }));
+            return Ok(format!(
+                "{}{}",
+                name.text(),
+                if preference == "name" { suffix } else { "" }
+            ));
         }
     }
     bail!(

@@ -31,7 +31,8 @@ impl Work {
     pub fn run(&self, arguments: Map, cx: &Context) -> Result<Outcome> {
         match self {
             Work::Native(name) => cx.call(
-                builtin::find(name).ok_or_else(|| Error::new(format!("this haler has no module {name}")))?,
+                builtin::find(name)
+                    .ok_or_else(|| Error::new(format!("this haler has no module {name}")))?,
                 arguments,
             ),
             Work::Outside(program) => program.run(arguments, cx),
@@ -70,14 +71,28 @@ impl Job {
 
     fn command(&self) -> Result<Command> {
         let text = serde_json::to_vec(self).map_err(std::io::Error::from)?;
-        Ok(Command::of([OWN_PROGRAM, "job"]).flag("--detach", self.results.is_some()).stdin(text))
+        Ok(Command::of([OWN_PROGRAM, "job"])
+            .flag("--detach", self.results.is_some())
+            .stdin(text))
     }
 }
 
 /// Runs a module in a process on its host, and waits. The result is believed no more than an outside module's.
-pub(crate) fn run_there(work: Work, arguments: Map, environment: Map, cx: &Context) -> Result<Outcome> {
-    let output = cx.host.probe(Job::new(work, arguments, environment, cx).command()?)?.checked()?;
-    outside::outcome("the host's module", json::parse(&output.out())?.into_map().unwrap_or_default(), cx)
+pub(crate) fn run_there(
+    work: Work,
+    arguments: Map,
+    environment: Map,
+    cx: &Context,
+) -> Result<Outcome> {
+    let output = cx
+        .host
+        .probe(Job::new(work, arguments, environment, cx).command()?)?
+        .checked()?;
+    outside::outcome(
+        "the host's module",
+        json::parse(&output.out())?.into_map().unwrap_or_default(),
+        cx,
+    )
 }
 
 /// A new job's first return values. They name the file that its result will be in.
@@ -91,22 +106,45 @@ fn announce(cx: &Context) -> Result<(PathBuf, Map)> {
 }
 
 fn within(lifetime: Duration, outcome: Result<Outcome>) -> Result<Outcome> {
-    let late =
-        || Error::new(format!("async task did not complete within the requested time - {}s", lifetime.as_secs()));
-    outcome.map_err(|error| if error.is(ErrorKind::TimedOut) { late() } else { error })
-}
-
-/// Polling would only wait for the job, so it runs right here.
-pub(crate) fn await_here(work: &Work, arguments: Map, lifetime: Duration, cx: &Context) -> Result<Outcome> {
-    let fields = announce(cx)?.1.with("finished", true);
-    let outcome = within(lifetime, work.run(arguments, cx));
-    outcome.map(|outcome| outcome.with_all(fields.clone())).map_err(|mut error| {
-        error.fields.extend(fields);
-        error
+    let late = || {
+        Error::new(format!(
+            "async task did not complete within the requested time - {}s",
+            lifetime.as_secs()
+        ))
+    };
+    outcome.map_err(|error| {
+        if error.is(ErrorKind::TimedOut) {
+            late()
+        } else {
+            error
+        }
     })
 }
 
-pub(crate) fn start(work: Work, arguments: Map, environment: Map, lifetime: Duration, cx: &Context) -> Result<Outcome> {
+/// Polling would only wait for the job, so it runs right here.
+pub(crate) fn await_here(
+    work: &Work,
+    arguments: Map,
+    lifetime: Duration,
+    cx: &Context,
+) -> Result<Outcome> {
+    let fields = announce(cx)?.1.with("finished", true);
+    let outcome = within(lifetime, work.run(arguments, cx));
+    outcome
+        .map(|outcome| outcome.with_all(fields.clone()))
+        .map_err(|mut error| {
+            error.fields.extend(fields);
+            error
+        })
+}
+
+pub(crate) fn start(
+    work: Work,
+    arguments: Map,
+    environment: Map,
+    lifetime: Duration,
+    cx: &Context,
+) -> Result<Outcome> {
     let (results, fields) = announce(cx)?;
     // Looking leaves no job and no file behind.
     if cx.gate.policy().check || cx.templar.scope().is_check() {
@@ -123,8 +161,12 @@ pub(crate) fn start(work: Work, arguments: Map, environment: Map, lifetime: Dura
             .directory(folder, &Attributes::with_mode(0o700))?;
     }
     store(cx.host, &results, fields.clone().into())?;
-    let launch = Job { lifetime: Some(lifetime), results: Some(results), ..Job::new(work, arguments, environment, cx) }
-        .command()?;
+    let launch = Job {
+        lifetime: Some(lifetime),
+        results: Some(results),
+        ..Job::new(work, arguments, environment, cx)
+    }
+    .command()?;
     cx.gate.note_background_work();
     cx.gate.run(launch, Undo::Impossible)?;
     Ok(Outcome::from(fields).changed(true))
@@ -134,7 +176,10 @@ fn store(host: &Host, path: &std::path::Path, result: Value) -> Result<()> {
     let ledger = Ledger::default();
     let text = json::Style::default().write(&result);
     Gate::new(host, Policy::default(), &Unjournaled, &ledger)
-        .write(&Write { default_mode: Some(0o600), ..Write::bytes(path, &text) })
+        .write(&Write {
+            default_mode: Some(0o600),
+            ..Write::bytes(path, &text)
+        })
         .map(drop)
 }
 
@@ -143,29 +188,74 @@ pub fn serve_job(detach: bool) -> Result<()> {
     let text = std::io::read_to_string(std::io::stdin())?;
     if detach {
         let mut command = std::process::Command::new(OWN_PROGRAM);
-        command.arg0("haler").arg("job").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        return Ok(command.spawn()?.stdin.take().map_or(Ok(()), |mut input| input.write_all(text.as_bytes()))?);
+        command
+            .arg0("haler")
+            .arg("job")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        return Ok(command
+            .spawn()?
+            .stdin
+            .take()
+            .map_or(Ok(()), |mut input| input.write_all(text.as_bytes()))?);
     }
     let job: Job = serde_json::from_str(&text).map_err(std::io::Error::from)?;
     if job.results.is_some() {
         let _ = nix::unistd::setsid();
     }
-    let variables =
-        job.environment.as_map().into_iter().flatten().map(|(name, value)| (name.text().into(), value.text().into()));
-    let host = Host::local().for_task(variables.collect(), job.lifetime.map(|lifetime| Instant::now() + lifetime));
+    let variables = job
+        .environment
+        .as_map()
+        .into_iter()
+        .flatten()
+        .map(|(name, value)| (name.text().into(), value.text().into()));
+    let host = Host::local().for_task(
+        variables.collect(),
+        job.lifetime.map(|lifetime| Instant::now() + lifetime),
+    );
     let ledger = Ledger::for_task(Secrets::of(&Value::from(job.credentials).secret()));
     let layers = Layers::default();
     let files = Files::default();
     let settings = Settings::default();
-    let scope = PlainScope { layers: &layers, files: &files, settings: &settings, search_path: Vec::new() };
-    let gate =
-        Gate::new(&host, Policy { check: job.check, no_log: job.no_log, ..Policy::default() }, &Unjournaled, &ledger);
-    let cx = Context { host: &host, gate, templar: &Templar::new(&scope), verbosity: 0, is_result_read: true };
-    let outcome = job.work.run(job.arguments.into_map().unwrap_or_default(), &cx);
+    let scope = PlainScope {
+        layers: &layers,
+        files: &files,
+        settings: &settings,
+        search_path: Vec::new(),
+    };
+    let gate = Gate::new(
+        &host,
+        Policy {
+            check: job.check,
+            no_log: job.no_log,
+            ..Policy::default()
+        },
+        &Unjournaled,
+        &ledger,
+    );
+    let cx = Context {
+        host: &host,
+        gate,
+        templar: &Templar::new(&scope),
+        verbosity: 0,
+        is_result_read: true,
+    };
+    let outcome = job
+        .work
+        .run(job.arguments.into_map().unwrap_or_default(), &cx);
     let turn = ItemResult::of(within(job.lifetime.unwrap_or_default(), outcome), &ledger);
     let Some(results) = job.results else {
-        report::print_unmasked(json::Style::default().write(&turn.value().into()).as_bytes());
+        report::print_unmasked(
+            json::Style::default()
+                .write(&turn.value().into())
+                .as_bytes(),
+        );
         return Ok(());
     };
-    store(Host::local(), &results, turn.value().with("finished", true).into())
+    store(
+        Host::local(),
+        &results,
+        turn.value().with("finished", true).into(),
+    )
 }

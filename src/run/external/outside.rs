@@ -42,7 +42,10 @@ impl Convention {
         let has = |text: &str| memchr::memmem::find(source, text.as_bytes()).is_some();
         match () {
             () if source.contains(&0) => Convention::JsonFile,
-            () if has("ansible.module_utils") || has("plugins.module_utils") || has("..module_utils") => {
+            () if has("ansible.module_utils")
+                || has("plugins.module_utils")
+                || has("..module_utils") =>
+            {
                 Convention::Python
             }
             () if has(PLACEHOLDER) => Convention::JsonInline,
@@ -73,7 +76,11 @@ impl Program {
             name: module.name.clone(),
             source: Host::local().read(&module.path)?,
             // An earlier task may have installed it.
-            python: world.python().filter(|_| on_node).map(PathBuf::from).or_else(|| python_behind_ansible(host)),
+            python: world
+                .python()
+                .filter(|_| on_node)
+                .map(PathBuf::from)
+                .or_else(|| python_behind_ansible(host)),
             collection_roots: library.collection_roots(),
             module_utils: library.module_utils(),
         })
@@ -97,31 +104,52 @@ impl Program {
             // Or else the module writes its arguments to the system log.
             "_ansible_no_log" => policy.no_log || holds_secret,
         });
-        let scratch =
-            if convention == Convention::Python { cx.gate.scratch()? } else { cx.gate.scratch_for_programs()? };
+        let scratch = if convention == Convention::Python {
+            cx.gate.scratch()?
+        } else {
+            cx.gate.scratch_for_programs()?
+        };
         let command = self.command(convention, arguments, &scratch)?;
-        let output = match cx.gate.perform(&self.name, Undo::Impossible, || cx.host.probe(command.clone()))? {
+        let output = match cx.gate.perform(&self.name, Undo::Impossible, || {
+            cx.host.probe(command.clone())
+        })? {
             Some(output) => output,
             None => cx.host.probe(command)?,
         };
         let printed = output.out();
-        let start = printed.match_indices('{').map(|(at, _)| at).find(|&at| at == 0 || printed[..at].ends_with('\n'));
-        let mut values = serde_json::Deserializer::from_str(&printed[start.unwrap_or(0)..]).into_iter::<Value>();
+        let start = printed
+            .match_indices('{')
+            .map(|(at, _)| at)
+            .find(|&at| at == 0 || printed[..at].ends_with('\n'));
+        let mut values =
+            serde_json::Deserializer::from_str(&printed[start.unwrap_or(0)..]).into_iter::<Value>();
         match values.next().and_then(|value| value.ok()?.into_map()) {
             Some(mut result) => {
-                if !printed[start.unwrap_or(0) + values.byte_offset()..].trim().is_empty() {
-                    cx.warn(format!("{} printed trailing junk after module output", self.name));
+                if !printed[start.unwrap_or(0) + values.byte_offset()..]
+                    .trim()
+                    .is_empty()
+                {
+                    cx.warn(format!(
+                        "{} printed trailing junk after module output",
+                        self.name
+                    ));
                 }
                 if !output.stderr.is_empty() {
-                    result.entry("stderr".into()).or_insert_with(|| output.err().into());
+                    result
+                        .entry("stderr".into())
+                        .or_insert_with(|| output.err().into());
                 }
                 outcome(&self.name, result, cx)
             }
             None => {
-                let said =
-                    output.err().lines().chain(printed.lines()).rfind(|line| !line.trim().is_empty()).map(String::from);
-                let error =
-                    Error::new(format!("the module {} printed no result", self.name)).detail(said.unwrap_or_default());
+                let said = output
+                    .err()
+                    .lines()
+                    .chain(printed.lines())
+                    .rfind(|line| !line.trim().is_empty())
+                    .map(String::from);
+                let error = Error::new(format!("the module {} printed no result", self.name))
+                    .detail(said.unwrap_or_default());
                 Err(error
                     .with("rc", output.rc)
                     .with("module_stdout", printed.as_str())
@@ -130,7 +158,12 @@ impl Program {
         }
     }
 
-    fn command(&self, convention: Convention, arguments: Map, scratch: &Scratch) -> Result<Command> {
+    fn command(
+        &self,
+        convention: Convention,
+        arguments: Map,
+        scratch: &Scratch,
+    ) -> Result<Command> {
         let as_json = |arguments: Map| json::Style::default().write(&arguments.into());
         let program = |source: &[u8]| scratch.file("module", Content::Bytes(source), 0o700);
         let with_file = |text: String| {
@@ -143,25 +176,38 @@ impl Program {
         match convention {
             Convention::JsonFile => with_file(as_json(arguments)),
             Convention::JsonInline => Ok(Command::new(program(
-                String::from_utf8_lossy(&self.source).replace(PLACEHOLDER, &as_json(arguments)).as_bytes(),
+                String::from_utf8_lossy(&self.source)
+                    .replace(PLACEHOLDER, &as_json(arguments))
+                    .as_bytes(),
             )?)),
             Convention::OldStyle => {
                 let pair = |(name, value): (&Value, &Value)| {
-                    format!("{}={} ", name.text(), shlex::try_quote(&value.text()).unwrap_or_default())
+                    format!(
+                        "{}={} ",
+                        name.text(),
+                        shlex::try_quote(&value.text()).unwrap_or_default()
+                    )
                 };
                 with_file(arguments.iter().map(pair).collect())
             }
             Convention::Python => {
                 let target = match self.name.splitn(3, '.').collect::<Vec<_>>()[..] {
-                    [namespace, collection, name] => {
-                        format!("ansible_collections.{namespace}.{collection}.plugins.modules.{name}").into()
-                    }
+                    [namespace, collection, name] => format!(
+                        "ansible_collections.{namespace}.{collection}.plugins.modules.{name}"
+                    )
+                    .into(),
                     _ => scratch.file("module.py", Content::Bytes(&self.source), 0o600)?,
                 };
                 let joined = |folders| std::env::join_paths(folders).unwrap_or_default();
-                let python = Command::new(self.python.as_ref().ok_or_else(|| needs_python(&self.name))?)
-                    .args(["-B", "-c", LAUNCHER]);
-                let python = python.arg(target).args([joined(&self.collection_roots), joined(&self.module_utils)]);
+                let python = Command::new(
+                    self.python
+                        .as_ref()
+                        .ok_or_else(|| needs_python(&self.name))?,
+                )
+                .args(["-B", "-c", LAUNCHER]);
+                let python = python
+                    .arg(target)
+                    .args([joined(&self.collection_roots), joined(&self.module_utils)]);
                 Ok(python.stdin(as_json(map! { "ANSIBLE_MODULE_ARGS" => arguments })))
             }
         }
@@ -171,42 +217,91 @@ impl Program {
 /// Reads the result that a module printed.
 pub(crate) fn outcome(module: &str, mut result: Map, cx: &Context) -> Result<Outcome> {
     // The values of the parameters that the module declares `no_log`.
-    for secret in result.get("_ansible_new_secrets").into_iter().flat_map(Value::one_or_many) {
+    for secret in result
+        .get("_ansible_new_secrets")
+        .into_iter()
+        .flat_map(Value::one_or_many)
+    {
         cx.gate.note_secrets(&secret.clone().secret());
     }
-    for warning in result.get("warnings").into_iter().flat_map(Value::one_or_many) {
+    for warning in result
+        .get("warnings")
+        .into_iter()
+        .flat_map(Value::one_or_many)
+    {
         // Newer versions of ansible-core wrap the text.
-        cx.warn(warning.get("event").unwrap_or(warning).get("msg").unwrap_or(warning).text());
+        cx.warn(
+            warning
+                .get("event")
+                .unwrap_or(warning)
+                .get("msg")
+                .unwrap_or(warning)
+                .text(),
+        );
     }
     for diff in result.take("diff").iter().flat_map(Value::one_or_many) {
-        let side = |name| diff.get(name).map(|side: &Value| side.text().into_owned()).unwrap_or_default();
-        cx.gate.show(module, &side("before"), &(side("after") + &side("prepared")));
+        let side = |name| {
+            diff.get(name)
+                .map(|side: &Value| side.text().into_owned())
+                .unwrap_or_default()
+        };
+        cx.gate.show(
+            module,
+            &side("before"),
+            &(side("after") + &side("prepared")),
+        );
     }
     result.retain(|name, _| {
-        !["invocation", "exception", "deprecations"].contains(&&*name.text()) && !name.text().starts_with("_ansible")
+        !["invocation", "exception", "deprecations"].contains(&&*name.text())
+            && !name.text().starts_with("_ansible")
     });
     let is_set = |name| result.get(name).map(Value::is_truthy);
-    if is_set("failed").or(result.get("rc").and_then(Value::to_int).map(|rc| rc != 0)) == Some(true) {
-        let mut error =
-            Error::new(format!("{module} failed")).detail(result.get("msg").map(Value::text).unwrap_or_default());
+    if is_set("failed").or(result.get("rc").and_then(Value::to_int).map(|rc| rc != 0)) == Some(true)
+    {
+        let mut error = Error::new(format!("{module} failed"))
+            .detail(result.get("msg").map(Value::text).unwrap_or_default());
         error.fields = result;
         return Err(error);
     }
     // A host must not be able to redirect the connection, or choose the programs that are run.
     let steers = |name: &str| {
-        ["connection", "host", "port", "user", "ssh_", "become", "sudo_", "su_", "private_key"]
-            .iter()
-            .any(|word| name == *word || (word.ends_with('_') || word.len() > 5) && name.starts_with(word))
+        [
+            "connection",
+            "host",
+            "port",
+            "user",
+            "ssh_",
+            "become",
+            "sudo_",
+            "su_",
+            "private_key",
+        ]
+        .iter()
+        .any(|word| {
+            name == *word || (word.ends_with('_') || word.len() > 5) && name.starts_with(word)
+        })
     };
     let is_harmless = |name: &str| {
         name != "haler_binary"
-            && !name.strip_prefix("ansible_").is_some_and(|name| steers(name) && !name.starts_with("ssh_host_key_"))
+            && !name
+                .strip_prefix("ansible_")
+                .is_some_and(|name| steers(name) && !name.starts_with("ssh_host_key_"))
     };
     let facts = result
         .get("ansible_facts")
         .and_then(Value::as_map)
-        .map(|facts| facts.iter().filter(|(name, _)| is_harmless(&name.text())).collect());
+        .map(|facts| {
+            facts
+                .iter()
+                .filter(|(name, _)| is_harmless(&name.text()))
+                .collect()
+        });
     let changed = Some(is_set("changed") == Some(true));
     let skipped = is_set("skipped") == Some(true);
-    Ok(Outcome { changed, skipped, effects: facts.map(Effect::Facts).into_iter().collect(), ..result.into() })
+    Ok(Outcome {
+        changed,
+        skipped,
+        effects: facts.map(Effect::Facts).into_iter().collect(),
+        ..result.into()
+    })
 }

@@ -23,9 +23,20 @@ impl Runner<'_> {
                 }
             }
             Effect::Reboot(command) => self.reboot = Some(command.argv.clone()),
-            _ => learn(&mut self.world.learned[host], effect, self.world.project.files.merge),
+            _ => learn(
+                &mut self.world.learned[host],
+                effect,
+                self.world.project.files.merge,
+            ),
         }
-        if matches!(effect, Effect::Facts(_) | Effect::SetVars { cacheable: true, .. }) {
+        if matches!(
+            effect,
+            Effect::Facts(_)
+                | Effect::SetVars {
+                    cacheable: true,
+                    ..
+                }
+        ) {
             self.world.store_cached_facts(host)?;
         } else if matches!(effect, Effect::AddHost { .. } | Effect::JoinGroup { .. }) {
             self.additions.push((host, effect.clone()));
@@ -53,6 +64,7 @@ impl Runner<'_> {
 
     pub fn sync_host_tables(&mut self) {
         self.world.sync_host_tables();
-        self.records.resize_with(self.world.inventory.len(), HostRecord::default);
+        self.records
+            .resize_with(self.world.inventory.len(), HostRecord::default);
     }
 }

@@ -46,37 +46,53 @@ impl<'memory> Runner<'memory> {
 
     fn role(&mut self, role: &Role, steps: &[Step], hosts: &[HostId]) -> Result<()> {
         let is_due = |&host: &HostId| {
-            role.allows_duplicates || !self.stage.completed_roles.contains(&(role.identity.clone(), host))
+            role.allows_duplicates
+                || !self
+                    .stage
+                    .completed_roles
+                    .contains(&(role.identity.clone(), host))
         };
         let hosts: Vec<HostId> = hosts.iter().copied().filter(is_due).collect();
-        let before: Vec<u32> = hosts.iter().map(|&host| self.records[host].tasks_run).collect();
+        let before: Vec<u32> = hosts
+            .iter()
+            .map(|&host| self.records[host].tasks_run)
+            .collect();
         self.steps(steps, &hosts)?;
         self.restore(&hosts, Standing::LeftRole);
         for (&host, before) in hosts.iter().zip(before) {
-            if self.records[host].standing == Standing::Active && self.records[host].tasks_run > before {
-                self.stage.completed_roles.insert((role.identity.clone(), host));
+            if self.records[host].standing == Standing::Active
+                && self.records[host].tasks_run > before
+            {
+                self.stage
+                    .completed_roles
+                    .insert((role.identity.clone(), host));
             }
         }
         Ok(())
     }
 
     pub fn view<'v>(&'v self, task: &'v Task, host: Option<HostId>) -> View<'v> {
-        self.stage.view_at(&self.world, host, &task.frame, task.origin)
+        self.stage
+            .view_at(&self.world, host, &task.frame, task.origin)
     }
 
     /// By `--start-at-task` and the tags. The tasks that a handler includes always are.
     fn is_selected(&mut self, task: &Task) -> Result<bool> {
         if let Some(start) = &self.start_at {
             let names = [task.name.text().into_owned(), task.title(&task.name.text())];
-            if !names
-                .iter()
-                .any(|name| name == start || glob::Pattern::new(start).is_ok_and(|pattern| pattern.matches(name)))
-            {
+            if !names.iter().any(|name| {
+                name == start
+                    || glob::Pattern::new(start).is_ok_and(|pattern| pattern.matches(name))
+            }) {
                 return Ok(false);
             }
             self.start_at = None;
         }
-        Ok(task.is_handler || self.world.options.selects(&self.stage.tags(&self.world, task)?))
+        Ok(task.is_handler
+            || self
+                .world
+                .options
+                .selects(&self.stage.tags(&self.world, task)?))
     }
 
     pub fn task(&mut self, task: &Arc<Task>, hosts: &[HostId]) -> Result<()> {
@@ -88,8 +104,8 @@ impl<'memory> Runner<'memory> {
         let is_on = |keyword| view.flag(keyword).ok().flatten();
         let once = is_on(Keyword::RunOnce) == Some(true)
             || crate::builtin::find(task.action.name()).is_some_and(|module| module.runs_once);
-        let fatal =
-            is_on(Keyword::AnyErrorsFatal).unwrap_or(self.world.project.settings.is_on(Setting::AnyErrorsFatal));
+        let fatal = is_on(Keyword::AnyErrorsFatal)
+            .unwrap_or(self.world.project.settings.is_on(Setting::AnyErrorsFatal));
         let width = view
             .number(Keyword::Throttle)
             .ok()
@@ -99,16 +115,24 @@ impl<'memory> Runner<'memory> {
             .min(self.world.options.forks());
         drop(view);
         if !self.world.is_rehearsal(task) {
-            self.observer.notice(&Event::TaskStarted { name: &name, is_handler: task.is_handler });
+            self.observer.notice(&Event::TaskStarted {
+                name: &name,
+                is_handler: task.is_handler,
+            });
         }
         if let Action::Meta = task.action {
             return self.meta(task, &name, hosts, once);
         }
         let mut finished = self.execute(task, &name, if once { &hosts[..1] } else { hosts }, width);
-        let mut errors = finished.iter().filter_map(|done| Some((done.host, done.error.as_ref()?)));
+        let mut errors = finished
+            .iter()
+            .filter_map(|done| Some((done.host, done.error.as_ref()?)));
         if let Some((host, error)) = errors.find(|(_, error)| error.is(ErrorKind::Interrupted)) {
             self.records[host].counts.failed += 1;
-            return Err(error.clone().context(format_args!("in the task '{name}'")).at(task.origin));
+            return Err(error
+                .clone()
+                .context(format_args!("in the task '{name}'"))
+                .at(task.origin));
         }
         let batch = self.active(&self.stage.batch);
         for done in &mut finished {
@@ -122,7 +146,9 @@ impl<'memory> Runner<'memory> {
                 self.stand_down(host, Standing::Failed);
             }
         }
-        included.iter().try_for_each(|(steps, hosts)| self.steps(steps, hosts))
+        included
+            .iter()
+            .try_for_each(|(steps, hosts)| self.steps(steps, hosts))
     }
 
     fn services(&self) -> Services<'_, 'memory> {
@@ -138,23 +164,49 @@ impl<'memory> Runner<'memory> {
 
     /// Reports a result that the task did not come to by running, and gives it as `register` would have it.
     pub fn report(&self, task: &Task, name: &str, host: HostId, result: ItemResult) -> Value {
-        let request = TaskRequest { task, name, host, is_rescuable: self.rescuable, handlers: &|_| Vec::new() };
+        let request = TaskRequest {
+            task,
+            name,
+            host,
+            is_rescuable: self.rescuable,
+            handlers: &|_| Vec::new(),
+        };
         task::report(&self.services(), request, result)
     }
 
     /// Hosts over ssh run side by side. Those on this machine take turns, since they share its files.
-    fn execute(&self, task: &Task, name: &str, hosts: &[HostId], width: usize) -> Vec<TaskReport<'memory>> {
+    fn execute(
+        &self,
+        task: &Task,
+        name: &str,
+        hosts: &[HostId],
+        width: usize,
+    ) -> Vec<TaskReport<'memory>> {
         let services = self.services();
         let run = |&host: &HostId| {
-            let handlers = |topics: &[String]| if self.remembers(host) { self.handler_ids(topics) } else { Vec::new() };
+            let handlers = |topics: &[String]| {
+                if self.remembers(host) {
+                    self.handler_ids(topics)
+                } else {
+                    Vec::new()
+                }
+            };
             task::execute(
                 &services,
-                TaskRequest { task, name, host, is_rescuable: self.rescuable, handlers: &handlers },
+                TaskRequest {
+                    task,
+                    name,
+                    host,
+                    is_rescuable: self.rescuable,
+                    handlers: &handlers,
+                },
             )
         };
         if hosts.len() == 1
             || width == 1
-            || hosts.iter().all(|&host| self.view(task, Some(host)).is_local().unwrap_or(true))
+            || hosts
+                .iter()
+                .all(|&host| self.view(task, Some(host)).is_local().unwrap_or(true))
         {
             return hosts.iter().map(run).collect();
         }
@@ -170,7 +222,11 @@ impl<'memory> Runner<'memory> {
         std::thread::scope(|scope| {
             // Where no more threads can be had, those that there are do the work.
             (1..width.min(hosts.len())).for_each(|_| {
-                drop(std::thread::Builder::new().stack_size(stack_size(width)).spawn_scoped(scope, work))
+                drop(
+                    std::thread::Builder::new()
+                        .stack_size(stack_size(width))
+                        .spawn_scoped(scope, work),
+                )
             });
             work();
         });
@@ -180,7 +236,13 @@ impl<'memory> Runner<'memory> {
     }
 
     /// Takes in one host's result. What it registers and sets goes to `sharers`: all hosts, under `run_once`.
-    fn settle(&mut self, task: &Task, name: &str, done: &mut TaskReport, sharers: &[HostId]) -> Result<()> {
+    fn settle(
+        &mut self,
+        task: &Task,
+        name: &str,
+        done: &mut TaskReport,
+        sharers: &[HostId],
+    ) -> Result<()> {
         let host = done.host;
         for (delegate, effect) in std::mem::take(&mut done.effects) {
             let hosts = delegate.as_ref().map_or(sharers, std::slice::from_ref);
@@ -191,7 +253,10 @@ impl<'memory> Runner<'memory> {
         for &host in sharers {
             self.world.learned[host].set(&done.registered);
         }
-        self.records[host].tasks_run += u32::from(!matches!(done.status, Status::Skipped | Status::Unreachable));
+        self.records[host].tasks_run += u32::from(!matches!(
+            done.status,
+            Status::Skipped | Status::Unreachable
+        ));
         if self.world.is_rehearsal(task) {
             done.ignored = true;
             return Ok(());
@@ -218,15 +283,25 @@ impl<'memory> Runner<'memory> {
 
     pub fn fail(&mut self, task: &Task, name: &str, host: HostId, result: &Value) {
         let counts = &mut self.records[host].counts;
-        *if self.rescuable { &mut counts.rescued } else { &mut counts.failed } += 1;
+        *if self.rescuable {
+            &mut counts.rescued
+        } else {
+            &mut counts.failed
+        } += 1;
         if self.rescuable {
-            let described = task
-                .frame
-                .keywords
-                .clone()
-                .with("name", if task.is_named { name.rsplit(" : ").next() } else { Some("") });
+            let described = task.frame.keywords.clone().with(
+                "name",
+                if task.is_named {
+                    name.rsplit(" : ").next()
+                } else {
+                    Some("")
+                },
+            );
             let described = described
-                .with("action", task.action.name().trim_start_matches("ansible.builtin."))
+                .with(
+                    "action",
+                    task.action.name().trim_start_matches("ansible.builtin."),
+                )
                 .with("args", task.args.clone());
             self.world.learned[host].set(&map! { "ansible_failed_task" => Value::from(described).untrusted(), "ansible_failed_result" => result });
         }
@@ -235,9 +310,16 @@ impl<'memory> Runner<'memory> {
 
     fn too_many_failures(&self) -> Result<bool> {
         let read = |value: &Value| value.text().trim_end_matches('%').parse::<f64>().ok();
-        let allowed = self.stage.view(&self.world).typed(Keyword::MaxFailPercentage, "percent", read)?;
-        let failed = self.with_standing(&self.stage.batch, Standing::Failed).len();
+        let allowed =
+            self.stage
+                .view(&self.world)
+                .typed(Keyword::MaxFailPercentage, "percent", read)?;
+        let failed = self
+            .with_standing(&self.stage.batch, Standing::Failed)
+            .len();
         Ok(!self.rescuable
-            && allowed.is_some_and(|allowed| failed as f64 * 100.0 > allowed * self.stage.batch.len() as f64))
+            && allowed.is_some_and(|allowed| {
+                failed as f64 * 100.0 > allowed * self.stage.batch.len() as f64
+            }))
     }
 }

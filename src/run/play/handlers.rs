@@ -24,13 +24,21 @@ pub(super) struct Handlers {
 
 impl Handlers {
     pub fn new(handlers: Vec<Arc<Task>>) -> Handlers {
-        let mut all = Handlers { all: Vec::new(), topics: HashMap::new(), due: HashMap::new() };
+        let mut all = Handlers {
+            all: Vec::new(),
+            topics: HashMap::new(),
+            due: HashMap::new(),
+        };
         all.add(handlers);
         all
     }
 
     pub fn add(&mut self, handlers: Vec<Arc<Task>>) {
-        self.all.extend(handlers.into_iter().map(|handler| (handler, OnceLock::new())));
+        self.all.extend(
+            handlers
+                .into_iter()
+                .map(|handler| (handler, OnceLock::new())),
+        );
     }
 }
 
@@ -53,7 +61,14 @@ impl Runner<'_> {
 
     /// Where names are the same, a later list of handlers beats an earlier one, but within a list the first wins.
     fn by_precedence(&self) -> Vec<usize> {
-        let list = |index: &usize| self.handlers.all[*index].0.frame.parent.as_ref().map(Arc::as_ptr);
+        let list = |index: &usize| {
+            self.handlers.all[*index]
+                .0
+                .frame
+                .parent
+                .as_ref()
+                .map(Arc::as_ptr)
+        };
         Vec::from_iter(0..self.handlers.all.len())
             .chunk_by(|a, b| list(a) == list(b))
             .rev()
@@ -66,35 +81,55 @@ impl Runner<'_> {
     pub fn handlers_for(&self, topic: &str) -> Vec<usize> {
         let all = &self.handlers.all;
         let order = self.by_precedence();
-        let named = order
-            .iter()
-            .copied()
-            .find(|&index| self.handler_name(index).is_some_and(|name| all[index].0.answers_to(name, topic)));
+        let named = order.iter().copied().find(|&index| {
+            self.handler_name(index)
+                .is_some_and(|name| all[index].0.answers_to(name, topic))
+        });
         let listens = |&index: &usize| {
             all[index].0.own(Keyword::Listen).is_some_and(|topics| {
-                topics.one_or_many().iter().any(|own| all[index].0.answers_to(&own.text(), topic))
+                topics
+                    .one_or_many()
+                    .iter()
+                    .any(|own| all[index].0.answers_to(&own.text(), topic))
             })
         };
         // A role that is used twice brings its handlers twice.
         let mut seen = IndexSet::new();
-        let is_new = |&index: &usize| seen.insert(self.handler_name(index).ok_or(all[index].0.origin));
-        named.into_iter().chain(order.into_iter().filter(listens).filter(is_new)).collect()
+        let is_new =
+            |&index: &usize| seen.insert(self.handler_name(index).ok_or(all[index].0.origin));
+        named
+            .into_iter()
+            .chain(order.into_iter().filter(listens).filter(is_new))
+            .collect()
     }
 
     pub fn handler_id(&self, index: usize) -> HandlerId {
         let handler = &self.handlers.all[index].0;
-        let topics = || handler.own(Keyword::Listen).map(Value::text).unwrap_or_default();
+        let topics = || {
+            handler
+                .own(Keyword::Listen)
+                .map(Value::text)
+                .unwrap_or_default()
+        };
         // The name as it was written: the rendered one may hold a secret, or change between runs.
         let name = if handler.is_named {
             handler.name.text().into_owned()
         } else {
             format!("{} on {}", handler.name.text(), topics())
         };
-        HandlerId { play: self.stage.key.clone(), role: handler.frame.role().map(|role| role.files.full_name()), name }
+        HandlerId {
+            play: self.stage.key.clone(),
+            role: handler.frame.role().map(|role| role.files.full_name()),
+            name,
+        }
     }
 
     pub fn handler_ids(&self, topics: &[String]) -> Vec<HandlerId> {
-        topics.iter().flat_map(|topic| self.handlers_for(topic)).map(|index| self.handler_id(index)).collect()
+        topics
+            .iter()
+            .flat_map(|topic| self.handlers_for(topic))
+            .map(|index| self.handler_id(index))
+            .collect()
     }
 
     /// Whether the memory is told about this host's handlers.
@@ -112,15 +147,27 @@ impl Runner<'_> {
             } else if task.is_handler {
                 self.handlers.due.entry(host).or_default().extend(handlers);
             } else {
-                self.handlers.topics.entry(host).or_default().insert(topic.clone());
+                self.handlers
+                    .topics
+                    .entry(host)
+                    .or_default()
+                    .insert(topic.clone());
             }
         }
         if self.remembers(host) {
             done.record.settle_handlers(&self.handler_ids(topics))?;
             // A handler left over from an earlier run is due where it would have been then.
             if self.pending.has_any() {
-                let handlers = done.topics.iter().flat_map(|topic| self.handlers_for(topic));
-                self.make_due(host, handlers.filter(|&index| self.pending.has(&self.handler_id(index))).collect());
+                let handlers = done
+                    .topics
+                    .iter()
+                    .flat_map(|topic| self.handlers_for(topic));
+                self.make_due(
+                    host,
+                    handlers
+                        .filter(|&index| self.pending.has(&self.handler_id(index)))
+                        .collect(),
+                );
             }
         }
         Ok(())
@@ -128,18 +175,30 @@ impl Runner<'_> {
 
     /// Makes due what is still left over from an earlier run, at the play's last flush.
     pub fn notify_pending(&mut self, hosts: &[HostId], skipped_all: bool) {
-        let node = self.active(hosts).into_iter().find(|&host| self.remembers(host)).filter(|_| !skipped_all);
+        let node = self
+            .active(hosts)
+            .into_iter()
+            .find(|&host| self.remembers(host))
+            .filter(|_| !skipped_all);
         if node.is_none() || !self.world.options.runs_every_task() {
             self.pending.passed_over(&self.stage.key);
         }
         if let Some(node) = node
             && self.pending.has_any()
         {
-            let by_id: HashMap<_, _> =
-                self.by_precedence().into_iter().rev().map(|index| (self.handler_id(index), index)).collect();
+            let by_id: HashMap<_, _> = self
+                .by_precedence()
+                .into_iter()
+                .rev()
+                .map(|index| (self.handler_id(index), index))
+                .collect();
             self.make_due(
                 node,
-                by_id.into_iter().filter(|(id, _)| self.pending.has(id)).map(|(_, index)| index).collect(),
+                by_id
+                    .into_iter()
+                    .filter(|(id, _)| self.pending.has(id))
+                    .map(|(_, index)| index)
+                    .collect(),
             );
         }
     }
@@ -150,8 +209,7 @@ impl Runner<'_> {
 
     fn missing_handler(&self, topic: &str, task: &Task, host: HostId) -> Result<()> {
         // A topic that may have been made from a secret is shown as it was written.
-        let is_plain =
-            matches!(self.view(task, Some(host)).keyword(Keyword::Notify), Ok(Some(topics)) if !topics.is_secret());
+        let is_plain = matches!(self.view(task, Some(host)).keyword(Keyword::Notify), Ok(Some(topics)) if !topics.is_secret());
         let written = task
             .frame
             .inherited(Keyword::Notify)
@@ -162,13 +220,19 @@ impl Runner<'_> {
         let message = format!(
             "The requested handler '{topic}' was not found in either the main handlers list nor in the listening handlers list"
         );
-        if !self.world.project.settings.is_on(Setting::ErrorOnMissingHandler) {
+        if !self
+            .world
+            .project
+            .settings
+            .is_on(Setting::ErrorOnMissingHandler)
+        {
             report::warn(&message);
             return Ok(());
         }
-        Err(Error::new(message)
-            .at(task.origin)
-            .suggest(topic, (0..self.handlers.all.len()).filter_map(|index| self.handler_name(index))))
+        Err(Error::new(message).at(task.origin).suggest(
+            topic,
+            (0..self.handlers.all.len()).filter_map(|index| self.handler_name(index)),
+        ))
     }
 
     fn run_handler(&mut self, index: usize, handler: &Arc<Task>, hosts: &[HostId]) -> Result<()> {
@@ -185,23 +249,44 @@ impl Runner<'_> {
             return self.pending.done(id, self.memory);
         }
         self.task(handler, hosts)?;
-        if self.has_stopped(node) { self.memory.handler_ended(&id, false) } else { self.pending.done(id, self.memory) }
+        if self.has_stopped(node) {
+            self.memory.handler_ended(&id, false)
+        } else {
+            self.pending.done(id, self.memory)
+        }
     }
 
     pub fn flush_handlers(&mut self, hosts: &[HostId]) -> Result<()> {
         for host in self.active(hosts) {
             let topics = self.handlers.topics.remove(&host).unwrap_or_default();
-            self.make_due(host, topics.iter().flat_map(|topic| self.handlers_for(topic)).collect());
+            self.make_due(
+                host,
+                topics
+                    .iter()
+                    .flat_map(|topic| self.handlers_for(topic))
+                    .collect(),
+            );
         }
         let mut index = 0;
-        while let Some(handler) = self.handlers.all.get(index).map(|(handler, _)| handler.clone())
+        while let Some(handler) = self
+            .handlers
+            .all
+            .get(index)
+            .map(|(handler, _)| handler.clone())
             && self.reboot.is_none()
         {
             let mut notified = self.active(hosts);
-            notified.retain(|host| self.handlers.due.get(host).is_some_and(|due| due.contains(&index)));
+            notified.retain(|host| {
+                self.handlers
+                    .due
+                    .get(host)
+                    .is_some_and(|due| due.contains(&index))
+            });
             if !notified.is_empty() {
                 // One that is notified from here on runs again at the next flush.
-                notified.iter().for_each(|host| _ = self.handlers.due.entry(*host).or_default().remove(&index));
+                notified.iter().for_each(|host| {
+                    _ = self.handlers.due.entry(*host).or_default().remove(&index)
+                });
                 self.run_handler(index, &handler, &notified)?;
             }
             index += 1;

@@ -24,14 +24,24 @@ impl Runner<'_> {
             let mut repeats = std::collections::HashMap::<Value, usize>::new();
             for inclusion in &done.inclusions {
                 let key = Value::from(vec![inclusion.args.clone(), inclusion.locals.clone()]);
-                let nth = repeats.entry(key.clone()).and_modify(|nth| *nth += 1).or_default();
-                wanted.entry((key, *nth)).or_insert((inclusion, Vec::new())).1.push(done.host);
+                let nth = repeats
+                    .entry(key.clone())
+                    .and_modify(|nth| *nth += 1)
+                    .or_default();
+                wanted
+                    .entry((key, *nth))
+                    .or_insert((inclusion, Vec::new()))
+                    .1
+                    .push(done.host);
             }
         }
         let mut loaded = Vec::new();
         for (inclusion, hosts) in wanted.into_values() {
             let secrets = Secrets::of(&inclusion.args.clone().into());
-            match self.load(task, inclusion, &hosts).map_err(|error| secrets.mask_error(error)) {
+            match self
+                .load(task, inclusion, &hosts)
+                .map_err(|error| secrets.mask_error(error))
+            {
                 Ok(steps) => loaded.push((steps, hosts)),
                 Err(error) if is_fatal(task, inclusion, error.kind) => {
                     return Err(error.with_kind(ErrorKind::Parse).at(task.origin));
@@ -50,15 +60,25 @@ impl Runner<'_> {
     }
 
     fn load(&mut self, task: &Task, inclusion: &Inclusion, hosts: &[HostId]) -> Result<Vec<Step>> {
-        let mut parser =
-            Parser::new(&self.world.project, &self.world.folder, self.stage.layers.clone(), task.is_handler);
-        let (what, steps) = parser.strictly(|parser| parser.include(task, &inclusion.args, &inclusion.locals))?;
+        let mut parser = Parser::new(
+            &self.world.project,
+            &self.world.folder,
+            self.stage.layers.clone(),
+            task.is_handler,
+        );
+        let (what, steps) =
+            parser.strictly(|parser| parser.include(task, &inclusion.args, &inclusion.locals))?;
         self.stage.find_modules(&self.world, &steps)?;
         self.stage.add_roles(&parser.roles, false);
         self.handlers.add(parser.handlers);
         if !self.world.is_rehearsal(task) {
-            let hosts: Vec<&str> = hosts.iter().map(|&host| self.world.inventory.name(host)).collect();
-            let what = Value::from(Secrets::of(&inclusion.args.clone().into()).mask(&Value::from(what).text()));
+            let hosts: Vec<&str> = hosts
+                .iter()
+                .map(|&host| self.world.inventory.name(host))
+                .collect();
+            let what = Value::from(
+                Secrets::of(&inclusion.args.clone().into()).mask(&Value::from(what).text()),
+            );
             self.observer.notice(&Event::Included {
                 what: &what.text(),
                 hosts: &hosts,

@@ -29,7 +29,11 @@ pub fn run(
     memory: &dyn Memory,
 ) -> Summary {
     let mut runner = Runner {
-        pending: Pending::new(if world.options.check { Vec::new() } else { memory.pending_handlers() }),
+        pending: Pending::new(if world.options.check {
+            Vec::new()
+        } else {
+            memory.pending_handlers()
+        }),
         start_at: world.options.start_at_task.clone(),
         connections: Default::default(),
         records: Vec::new(),

@@ -15,7 +15,10 @@ pub(super) struct Pending {
 
 impl Pending {
     pub fn new(waiting: Vec<HandlerId>) -> Pending {
-        Pending { waiting: waiting.into_iter().collect(), ..Pending::default() }
+        Pending {
+            waiting: waiting.into_iter().collect(),
+            ..Pending::default()
+        }
     }
 
     pub fn has_any(&self) -> bool {
@@ -37,8 +40,9 @@ impl Pending {
 
     /// At the end of a whole run, what still waits is no longer in the playbook.
     pub fn drop_vanished(&self, memory: &dyn Memory) -> Result<()> {
-        let is_gone =
-            |handler: &&HandlerId| !self.passed_over.contains(&handler.play) && !memory.belongs_elsewhere(handler);
+        let is_gone = |handler: &&HandlerId| {
+            !self.passed_over.contains(&handler.play) && !memory.belongs_elsewhere(handler)
+        };
         for handler in self.waiting.iter().filter(is_gone) {
             report::warn(&format!(
                 "the handler '{}' of the play '{}' was pending, but it has vanished from the playbook and is dropped",

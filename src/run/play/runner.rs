@@ -73,7 +73,12 @@ impl Runner<'_> {
                     .then(|| (self.world.inventory.name(host).to_owned(), record.counts)),
             );
         }
-        let summary = Summary { hosts, error, reboot: self.reboot, ..summary };
+        let summary = Summary {
+            hosts,
+            error,
+            reboot: self.reboot,
+            ..summary
+        };
         self.observer.notice(&Event::Finished(&summary));
         summary
     }
@@ -85,7 +90,10 @@ impl Runner<'_> {
             self.world.enter(&play.folder);
             std::env::set_current_dir(&play.folder).map_err(Error::io("enter", &play.folder))?;
             self.stage = PlayState::new(&self.world, play)?;
-            let count = *namesakes.entry(self.stage.name.clone()).and_modify(|count| *count += 1).or_insert(1);
+            let count = *namesakes
+                .entry(self.stage.name.clone())
+                .and_modify(|count| *count += 1)
+                .or_insert(1);
             self.stage.number(count);
             let hosts = self.stage.select(&self.world, true)?;
             if !hosts.is_empty() {
@@ -93,12 +101,19 @@ impl Runner<'_> {
             }
             matched |= !hosts.is_empty();
             if hosts.is_empty() {
-                self.observer.notice(&Event::PlayStarted { name: &self.stage.name });
+                self.observer.notice(&Event::PlayStarted {
+                    name: &self.stage.name,
+                });
                 self.observer.notice(&Event::NoHostsMatched);
                 self.pending.passed_over(&self.stage.key);
             }
             self.play_ended = false;
-            for (index, batch) in self.stage.batches(&self.world, &hosts)?.into_iter().enumerate() {
+            for (index, batch) in self
+                .stage
+                .batches(&self.world, &hosts)?
+                .into_iter()
+                .enumerate()
+            {
                 if index > 0 {
                     self.stage = PlayState::new(&self.world, play)?;
                     self.stage.number(count);
@@ -107,7 +122,9 @@ impl Runner<'_> {
                 (self.stage.hosts, self.stage.batch) = (hosts.clone(), batch);
                 self.batch(&started)?;
                 // When a whole batch has failed, nothing that comes after it runs.
-                if self.reboot.is_some() || (!started.is_empty() && self.active(&started).is_empty()) {
+                if self.reboot.is_some()
+                    || (!started.is_empty() && self.active(&started).is_empty())
+                {
                     return Ok(());
                 } else if self.play_ended {
                     break;
@@ -121,28 +138,55 @@ impl Runner<'_> {
     }
 
     fn batch(&mut self, hosts: &[HostId]) -> Result<()> {
-        self.stage.gone =
-            self.stage.hosts.iter().copied().filter(|&host| self.records[host].standing != Standing::Active).collect();
-        self.observer.notice(&Event::PlayStarted { name: &self.stage.name });
+        self.stage.gone = self
+            .stage
+            .hosts
+            .iter()
+            .copied()
+            .filter(|&host| self.records[host].standing != Standing::Active)
+            .collect();
+        self.observer.notice(&Event::PlayStarted {
+            name: &self.stage.name,
+        });
         let play = self.stage.play.clone();
         self.handlers = Handlers::new(play.handlers.clone());
         let view = self.stage.view(&self.world);
-        let gathering = self.world.project.settings.text(Setting::Gathering).unwrap_or("implicit");
-        let force_handlers = view.flag(Keyword::ForceHandlers)?.unwrap_or(self.world.options.force_handlers);
-        let needs_facts =
-            |host: &HostId| gathering != "smart" || !self.world.learned[*host].facts().contains_key("module_setup");
-        if view.flag(Keyword::GatherFacts)?.unwrap_or(gathering != "explicit") {
+        let gathering = self
+            .world
+            .project
+            .settings
+            .text(Setting::Gathering)
+            .unwrap_or("implicit");
+        let force_handlers = view
+            .flag(Keyword::ForceHandlers)?
+            .unwrap_or(self.world.options.force_handlers);
+        let needs_facts = |host: &HostId| {
+            gathering != "smart"
+                || !self.world.learned[*host]
+                    .facts()
+                    .contains_key("module_setup")
+        };
+        if view
+            .flag(Keyword::GatherFacts)?
+            .unwrap_or(gathering != "explicit")
+        {
             let without_facts: Vec<_> = hosts.iter().copied().filter(needs_facts).collect();
             let start_at = self.start_at.take();
             self.steps(&play.gather_facts, &without_facts)?;
             self.start_at = start_at;
         }
-        let counts_before: Vec<Counts> = hosts.iter().map(|&host| self.records[host].counts).collect();
+        let counts_before: Vec<Counts> = hosts
+            .iter()
+            .map(|&host| self.records[host].counts)
+            .collect();
         for (index, section) in play.sections.iter().enumerate() {
             self.steps(section, hosts)?;
             if index + 1 == play.sections.len() {
                 let skipped_all = !self.world.options.runs_every_task()
-                    && hosts.iter().map(|&host| self.records[host].counts).eq(counts_before.iter().copied());
+                    && hosts
+                        .iter()
+                        .map(|&host| self.records[host].counts)
+                        .eq(counts_before.iter().copied());
                 self.notify_pending(hosts, skipped_all);
             }
             if force_handlers {
@@ -160,11 +204,18 @@ impl Runner<'_> {
     }
 
     pub fn has_stopped(&self, host: HostId) -> bool {
-        matches!(self.records[host].standing, Standing::Failed | Standing::Unreachable)
+        matches!(
+            self.records[host].standing,
+            Standing::Failed | Standing::Unreachable
+        )
     }
 
     pub fn with_standing(&self, hosts: &[HostId], standing: Standing) -> Vec<HostId> {
-        hosts.iter().copied().filter(|&host| self.records[host].standing == standing).collect()
+        hosts
+            .iter()
+            .copied()
+            .filter(|&host| self.records[host].standing == standing)
+            .collect()
     }
 
     /// Makes the hosts with this standing active again, and names them.
@@ -177,9 +228,16 @@ impl Runner<'_> {
     }
 
     /// Lets failed hosts take part in `work`, as in an `always`. They stay failed.
-    pub fn despite_failure(&mut self, hosts: &[HostId], work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn despite_failure(
+        &mut self,
+        hosts: &[HostId],
+        work: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         let failed = self.restore(hosts, Standing::Failed);
-        let errors_cleared: Vec<u32> = failed.iter().map(|&host| self.records[host].errors_cleared).collect();
+        let errors_cleared: Vec<u32> = failed
+            .iter()
+            .map(|&host| self.records[host].errors_cleared)
+            .collect();
         let outcome = work(self);
         for (host, errors_cleared) in failed.into_iter().zip(errors_cleared) {
             let record = &mut self.records[host];

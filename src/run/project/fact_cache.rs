@@ -18,21 +18,35 @@ impl World {
             .text(Setting::CachePlugin)
             .filter(|plugin| plugin.ends_with("jsonfile"))
             .and(settings.text(Setting::CachePluginConnection))?;
-        let name =
-            format!("{}{}", settings.text(Setting::CachePluginPrefix).unwrap_or_default(), self.inventory.name(host));
-        Some(settings.path(Setting::CachePluginConnection, folder).join(name.replace('/', "_")))
+        let name = format!(
+            "{}{}",
+            settings
+                .text(Setting::CachePluginPrefix)
+                .unwrap_or_default(),
+            self.inventory.name(host)
+        );
+        Some(
+            settings
+                .path(Setting::CachePluginConnection, folder)
+                .join(name.replace('/', "_")),
+        )
     }
 
     /// A file that is too old, or that cannot be read, only means that facts are gathered again.
     pub(crate) fn load_cached_facts(&mut self) {
-        let lifetime =
-            self.project.settings.get(Setting::CachePluginTimeout).and_then(Value::to_int).unwrap_or(DEFAULT_LIFETIME);
+        let lifetime = self
+            .project
+            .settings
+            .get(Setting::CachePluginTimeout)
+            .and_then(Value::to_int)
+            .unwrap_or(DEFAULT_LIFETIME);
         let read = |file: PathBuf| {
-            Host::local()
-                .stat(&file)
+            Host::local().stat(&file).ok()?.filter(|stat| {
+                lifetime == 0 || Time::now().seconds - stat.modified.seconds <= lifetime
+            })?;
+            json::parse(&Host::local().read_text(&file).ok()??)
                 .ok()?
-                .filter(|stat| lifetime == 0 || Time::now().seconds - stat.modified.seconds <= lifetime)?;
-            json::parse(&Host::local().read_text(&file).ok()??).ok()?.into_map()
+                .into_map()
         };
         for host in (0..self.inventory.len()).filter(|_| !self.options.flush_cache) {
             if let Some(facts) = &self.cache_file(host).and_then(read) {
@@ -46,10 +60,14 @@ impl World {
         if self.options.check {
             return Ok(());
         }
-        let Some(file) = self.cache_file(host) else { return Ok(()) };
+        let Some(file) = self.cache_file(host) else {
+            return Ok(());
+        };
         let mut facts = Map::new();
         for (name, fact) in self.learned[host].facts().iter() {
-            if fact.holds_credential() || secrecy::may_hold_credential(json::Style::default().write(fact).as_bytes()) {
+            if fact.holds_credential()
+                || secrecy::may_hold_credential(json::Style::default().write(fact).as_bytes())
+            {
                 report::warn(&format!(
                     "the fact '{}' holds a credential, so the fact cache does not keep it",
                     name.text()
@@ -59,6 +77,10 @@ impl World {
             }
         }
         file.parent().map(own::make_folder).transpose()?;
-        own::write(&file, json::Style::default().write(&facts.into()).as_bytes(), 0o600)
+        own::write(
+            &file,
+            json::Style::default().write(&facts.into()).as_bytes(),
+            0o600,
+        )
     }
 }

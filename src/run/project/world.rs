@@ -18,9 +18,16 @@ use crate::{builtin, facts, report};
 
 const LOOKUP_TIME: std::time::Duration = std::time::Duration::from_secs(5);
 const DEFAULT_INVENTORY: &str = "/etc/ansible/hosts";
-const DEFAULT_ROLES: &[&str] = &["~/.ansible/roles", "/usr/share/ansible/roles", "/etc/ansible/roles"];
+const DEFAULT_ROLES: &[&str] = &[
+    "~/.ansible/roles",
+    "/usr/share/ansible/roles",
+    "/etc/ansible/roles",
+];
 const DEFAULT_COLLECTIONS: &[&str] = &["~/.ansible/collections", "/usr/share/ansible/collections"];
-const DEFAULT_MODULES: &[&str] = &["~/.ansible/plugins/modules", "/usr/share/ansible/plugins/modules"];
+const DEFAULT_MODULES: &[&str] = &[
+    "~/.ansible/plugins/modules",
+    "/usr/share/ansible/plugins/modules",
+];
 
 pub struct World {
     pub options: Options,
@@ -47,7 +54,9 @@ impl World {
             Keyring::new(key_sources(&options, &settings)),
             settings.text(Setting::HashBehaviour) == Some("merge"),
         );
-        files.keyring.on_duplicate_key = settings.text(Setting::DuplicateYamlDictKey).map(String::from);
+        files.keyring.on_duplicate_key = settings
+            .text(Setting::DuplicateYamlDictKey)
+            .map(String::from);
         files.pass_over_secrets = options.without_keys;
         let mut extra = vars::extra_vars(&options.extra_vars, &options.directory, &files)?;
         for (name, flag) in [("node_type", &options.node_type), ("env", &options.env)] {
@@ -68,16 +77,30 @@ impl World {
             env: identity("env"),
             by_flags,
         };
-        let collections =
-            [options.collections_path.clone(), settings.paths(Setting::CollectionsPaths, DEFAULT_COLLECTIONS)].concat();
+        let collections = [
+            options.collections_path.clone(),
+            settings.paths(Setting::CollectionsPaths, DEFAULT_COLLECTIONS),
+        ]
+        .concat();
         let library = Library::new(builtin::catalogue(), collections);
         options
             .module_path
             .iter()
             .chain(&settings.paths(Setting::ModulePath, DEFAULT_MODULES))
             .for_each(|folder| library.add_modules(folder));
-        let roles_path = [options.roles_path.clone(), settings.paths(Setting::RolesPath, DEFAULT_ROLES)].concat();
-        let project = Project { files, settings, library, extra, directory: options.directory.clone(), roles_path };
+        let roles_path = [
+            options.roles_path.clone(),
+            settings.paths(Setting::RolesPath, DEFAULT_ROLES),
+        ]
+        .concat();
+        let project = Project {
+            files,
+            settings,
+            library,
+            extra,
+            directory: options.directory.clone(),
+            roles_path,
+        };
         let folder = options.directory.clone();
         let mut world = World {
             options,
@@ -95,12 +118,28 @@ impl World {
     }
 
     pub(crate) fn read_inventory(&mut self) -> Result<()> {
-        let Project { files, settings, extra, directory, .. } = &self.project;
+        let Project {
+            files,
+            settings,
+            extra,
+            directory,
+            ..
+        } = &self.project;
         let mut inventory = self.inventory.emptied();
         for source in &self.options.inventories {
-            match inventory.read(source, &Sources { files, settings, extra, directory }) {
+            match inventory.read(
+                source,
+                &Sources {
+                    files,
+                    settings,
+                    extra,
+                    directory,
+                },
+            ) {
                 // ansible-playbook goes on without it. Under `pull` that would be a success that did nothing.
-                Err(missing) if !self.options.pull && missing.is_not_found() => report::warn(&missing.message),
+                Err(missing) if !self.options.pull && missing.is_not_found() => {
+                    report::warn(&missing.message)
+                }
                 read => read?,
             }
         }
@@ -108,8 +147,11 @@ impl World {
             inventory.add_node(&self.node);
         }
         inventory.add_implicit_localhost();
-        inventory.targeting =
-            self.store()?.map(|store| Targeting { store, node: self.node.clone(), node_only: self.options.pull });
+        inventory.targeting = self.store()?.map(|store| Targeting {
+            store,
+            node: self.node.clone(),
+            node_only: self.options.pull,
+        });
         self.inventory = inventory;
         self.sync_host_tables();
         Ok(())
@@ -118,19 +160,31 @@ impl World {
     /// The `secrets` folder beside the first playbook, or above it in the repository.
     fn store(&self) -> Result<Option<Store>> {
         let directory = &self.options.directory;
-        let playbook = self.options.playbooks.first().map(|playbook| directory.join(playbook));
-        let above = playbook.iter().flat_map(|playbook| playbook.ancestors().skip(1).enumerate());
-        let folders =
-            above.take_while(|(depth, folder)| *depth == 0 || folder.starts_with(directory)).map(|(_, folder)| folder);
+        let playbook = self
+            .options
+            .playbooks
+            .first()
+            .map(|playbook| directory.join(playbook));
+        let above = playbook
+            .iter()
+            .flat_map(|playbook| playbook.ancestors().skip(1).enumerate());
+        let folders = above
+            .take_while(|(depth, folder)| *depth == 0 || folder.starts_with(directory))
+            .map(|(_, folder)| folder);
         let store = Store::find(folders.chain([&**directory]), store::TOP)?;
         // `haler check` lists them all instead.
-        let plain = store.iter().filter(|_| !self.options.without_keys).flat_map(Store::plain_files).next();
+        let plain = store
+            .iter()
+            .filter(|_| !self.options.without_keys)
+            .flat_map(Store::plain_files)
+            .next();
         plain.map_or(Ok(store), Err)
     }
 
     /// To be called when the inventory may have grown.
     pub(crate) fn sync_host_tables(&mut self) {
-        self.learned.resize_with(self.inventory.len(), Learned::default);
+        self.learned
+            .resize_with(self.inventory.len(), Learned::default);
     }
 
     pub fn enter(&mut self, playbook_folder: &Path) {
@@ -144,14 +198,23 @@ impl World {
 
     /// The host that stands for this machine.
     pub fn node_host(&self) -> HostId {
-        self.inventory.listed().find(|&host| self.is_node(host)).or(self.inventory.find(LOCALHOST)).unwrap_or_default()
+        self.inventory
+            .listed()
+            .find(|&host| self.is_node(host))
+            .or(self.inventory.find(LOCALHOST))
+            .unwrap_or_default()
     }
 
     pub(crate) fn no_play_matches(&self) -> Error {
         let node = self.node_host();
-        let groups = [&["all"], &self.inventory.groups_of(node)[..]].concat().join(", ");
-        Error::new(format!("no play matches this node, which is {} in the groups {groups}", self.inventory.name(node)))
-            .hint("give a play's `hosts` one of these, or set --node-type and --env")
+        let groups = [&["all"], &self.inventory.groups_of(node)[..]]
+            .concat()
+            .join(", ");
+        Error::new(format!(
+            "no play matches this node, which is {} in the groups {groups}",
+            self.inventory.name(node)
+        ))
+        .hint("give a play's `hosts` one of these, or set --node-type and --env")
     }
 
     /// The hosts that `pattern` names, within the limit.
@@ -164,32 +227,48 @@ impl World {
 
     pub(crate) fn limit(&self) -> Result<Option<IndexSet<HostId>>> {
         let Some(limit) = &self.options.limit else {
-            return Ok(self
-                .options
-                .pull
-                .then(|| (0..self.inventory.len()).filter(|&host| self.is_node(host)).collect()));
+            return Ok(self.options.pull.then(|| {
+                (0..self.inventory.len())
+                    .filter(|&host| self.is_node(host))
+                    .collect()
+            }));
         };
         let spelled_out = |term: &str| match term.trim().strip_prefix('@') {
-            Some(file) => Ok(String::from_utf8_lossy(&Host::local().read(self.options.directory.join(file))?)
-                .replace(['\r', '\n'], ",")),
+            Some(file) => Ok(String::from_utf8_lossy(
+                &Host::local().read(self.options.directory.join(file))?,
+            )
+            .replace(['\r', '\n'], ",")),
             None => Ok(term.to_owned()),
         };
-        self.matching(&limit.split(',').map(spelled_out).collect::<Result<Vec<_>>>()?.join(","), true).map(Some)
+        self.matching(
+            &limit
+                .split(',')
+                .map(spelled_out)
+                .collect::<Result<Vec<_>>>()?
+                .join(","),
+            true,
+        )
+        .map(Some)
     }
 
     fn matching(&self, pattern: &str, complain: bool) -> Result<IndexSet<HostId>> {
         let mut unmatched = None;
         let hosts = self.inventory.select(pattern, &mut |term| {
-            unmatched = Some(format!("Could not match supplied host pattern, ignoring: {term}"))
+            unmatched = Some(format!(
+                "Could not match supplied host pattern, ignoring: {term}"
+            ))
         })?;
         // A pulling node knows no group but its own, so plays for other types are no cause for cron's mail.
         match (
             unmatched.filter(|_| complain),
-            self.project.settings.text(Setting::HostPatternMismatch).unwrap_or(if self.options.pull {
-                "ignore"
-            } else {
-                "warning"
-            }),
+            self.project
+                .settings
+                .text(Setting::HostPatternMismatch)
+                .unwrap_or(if self.options.pull {
+                    "ignore"
+                } else {
+                    "warning"
+                }),
         ) {
             (Some(message), "error") => return Err(Error::new(message)),
             (Some(message), "warning") => report::warn(&message),
@@ -202,7 +281,10 @@ impl World {
     pub fn python(&self) -> Option<&Path> {
         self.python
             .get_or_init(|| {
-                self.options.ansible_python.clone().or_else(|| super::python::python_behind_ansible(Host::local()))
+                self.options
+                    .ansible_python
+                    .clone()
+                    .or_else(|| super::python::python_behind_ansible(Host::local()))
             })
             .as_deref()
     }
@@ -213,13 +295,16 @@ fn own_names(in_full: bool) -> Vec<String> {
     let host = Host::local();
     let name = &host.identity().node_name;
     let names = [name.split('.').next().unwrap_or(name).into(), name.clone()].into_iter();
-    let names: IndexSet<String> = names.chain(in_full.then(|| facts::platform::fqdn(host, LOOKUP_TIME))).collect();
+    let names: IndexSet<String> = names
+        .chain(in_full.then(|| facts::platform::fqdn(host, LOOKUP_TIME)))
+        .collect();
     names.into_iter().collect()
 }
 
 /// Fills in what the flags left open, and makes paths absolute, since each play runs in its playbook's folder.
 fn complete(options: &mut Options, settings: &Settings) {
-    let absolute = |path: &mut PathBuf| *path = std::path::absolute(&*path).unwrap_or_else(|_| path.clone());
+    let absolute =
+        |path: &mut PathBuf| *path = std::path::absolute(&*path).unwrap_or_else(|_| path.clone());
     let paths = options
         .module_path
         .iter_mut()
@@ -227,36 +312,77 @@ fn complete(options: &mut Options, settings: &Settings) {
         .chain(&mut options.private_key)
         .chain(&mut options.become_password_file);
     paths.for_each(absolute);
-    options.inventories.retain(|source| source != LOCALHOST || Host::local().exists(options.directory.join(source)));
+    options.inventories.retain(|source| {
+        source != LOCALHOST || Host::local().exists(options.directory.join(source))
+    });
     if options.inventories.is_empty() {
-        let configured = settings.list(Setting::HostList, ',').map(|source| settings.path(Setting::HostList, source));
-        let (found, missing): (Vec<_>, Vec<_>) = configured.partition(|path| Host::local().exists(path));
+        let configured = settings
+            .list(Setting::HostList, ',')
+            .map(|source| settings.path(Setting::HostList, source));
+        let (found, missing): (Vec<_>, Vec<_>) =
+            configured.partition(|path| Host::local().exists(path));
         for path in &missing {
-            report::warn(&format!("the configured inventory {} does not exist", path.display()));
+            report::warn(&format!(
+                "the configured inventory {} does not exist",
+                path.display()
+            ));
         }
-        let usual = (settings.get(Setting::HostList).is_none() && Host::local().exists(DEFAULT_INVENTORY))
-            .then(|| DEFAULT_INVENTORY.into());
-        options.inventories = found.iter().map(|path| path.to_string_lossy().into()).chain(usual).collect();
+        let usual = (settings.get(Setting::HostList).is_none()
+            && Host::local().exists(DEFAULT_INVENTORY))
+        .then(|| DEFAULT_INVENTORY.into());
+        options.inventories = found
+            .iter()
+            .map(|path| path.to_string_lossy().into())
+            .chain(usual)
+            .collect();
     }
-    for (tags, setting) in [(&mut options.tags, Setting::TagsRun), (&mut options.skip_tags, Setting::TagsSkip)] {
-        let given = tags.iter().flat_map(|tags| tags.split(',')).map(str::trim).filter(|tag| !tag.is_empty());
-        *tags = given.chain(settings.list(setting, ',')).map(String::from).collect();
+    for (tags, setting) in [
+        (&mut options.tags, Setting::TagsRun),
+        (&mut options.skip_tags, Setting::TagsSkip),
+    ] {
+        let given = tags
+            .iter()
+            .flat_map(|tags| tags.split(','))
+            .map(str::trim)
+            .filter(|tag| !tag.is_empty());
+        *tags = given
+            .chain(settings.list(setting, ','))
+            .map(String::from)
+            .collect();
     }
     let text = |name| settings.text(name).map(String::from);
-    let number = |name| settings.get(name).and_then(Value::to_int).and_then(|number| u64::try_from(number).ok());
+    let number = |name| {
+        settings
+            .get(name)
+            .and_then(Value::to_int)
+            .and_then(|number| u64::try_from(number).ok())
+    };
     let path = |name| settings.paths(name, &[]).pop();
     options.diff |= settings.is_on(Setting::DiffAlways);
     options.escalate |= settings.is_on(Setting::Become);
     options.force_handlers |= settings.is_on(Setting::ForceHandlers);
-    options.verbosity = options.verbosity.max(number(Setting::Verbosity).unwrap_or(0) as u8);
-    options.forks = options.forks.or(number(Setting::Forks).map(|forks| forks as usize));
+    options.verbosity = options
+        .verbosity
+        .max(number(Setting::Verbosity).unwrap_or(0) as u8);
+    options.forks = options
+        .forks
+        .or(number(Setting::Forks).map(|forks| forks as usize));
     options.connect_timeout = options.connect_timeout.or(number(Setting::Timeout));
-    options.private_key = options.private_key.take().or_else(|| path(Setting::PrivateKeyFile));
-    options.become_password_file = options.become_password_file.take().or_else(|| path(Setting::BecomePasswordFile));
-    options.connection = options
-        .connection
+    options.private_key = options
+        .private_key
         .take()
-        .or_else(|| if options.pull { Some("local".into()) } else { text(Setting::Transport) });
+        .or_else(|| path(Setting::PrivateKeyFile));
+    options.become_password_file = options
+        .become_password_file
+        .take()
+        .or_else(|| path(Setting::BecomePasswordFile));
+    options.connection = options.connection.take().or_else(|| {
+        if options.pull {
+            Some("local".into())
+        } else {
+            text(Setting::Transport)
+        }
+    });
     for (option, setting) in [
         (&mut options.remote_user, Setting::RemoteUser),
         (&mut options.become_user, Setting::BecomeUser),
@@ -271,15 +397,28 @@ fn complete(options: &mut Options, settings: &Settings) {
 fn key_sources(options: &Options, settings: &Settings) -> KeySources {
     let relocated = |id: &str, locate: &dyn Fn(&str) -> PathBuf| {
         let (label, file) = id.split_at(id.find('@').map_or(0, |at| at + 1));
-        if file.starts_with("prompt") { id.to_owned() } else { format!("{label}{}", locate(file).display()) }
+        if file.starts_with("prompt") {
+            id.to_owned()
+        } else {
+            format!("{label}{}", locate(file).display())
+        }
     };
-    let given = options
-        .keys
-        .vault_ids
-        .iter()
-        .map(|id| relocated(id, &|file| Host::local().identity().directory.join(Host::local().expand(file))));
+    let given = options.keys.vault_ids.iter().map(|id| {
+        relocated(id, &|file| {
+            Host::local()
+                .identity()
+                .directory
+                .join(Host::local().expand(file))
+        })
+    });
     let configured = [Setting::VaultIdentityList, Setting::VaultPasswordFile].into_iter();
-    let configured = configured
-        .flat_map(|name| settings.list(name, ',').map(move |id| relocated(id, &|file| settings.path(name, file))));
-    KeySources { vault_ids: given.chain(configured).collect(), ..options.keys.clone() }
+    let configured = configured.flat_map(|name| {
+        settings
+            .list(name, ',')
+            .map(move |id| relocated(id, &|file| settings.path(name, file)))
+    });
+    KeySources {
+        vault_ids: given.chain(configured).collect(),
+        ..options.keys.clone()
+    }
 }

@@ -25,7 +25,11 @@ impl View<'_> {
     }
 
     fn resolve(&self, name: &str, task: &Task) -> ModuleRef {
-        self.world.project.library.resolve(name, &task.frame.collections(), &self.world.project.files)
+        self.world.project.library.resolve(
+            name,
+            &task.frame.collections(),
+            &self.world.project.files,
+        )
     }
 
     pub(crate) fn arguments(&self, task: &Task, module: &ModuleRef) -> Result<Map> {
@@ -35,17 +39,29 @@ impl View<'_> {
         // `args`, or all the arguments, may be one template that gives a mapping.
         let whole = own.get(FREE_FORM).is_some_and(Value::is_lazy)
             && native.is_none_or(|module| module.free_form == FreeForm::None);
-        for template in task.own(Keyword::Args).cloned().into_iter().chain(whole.then(|| own.take(FREE_FORM)).flatten())
+        for template in task
+            .own(Keyword::Args)
+            .cloned()
+            .into_iter()
+            .chain(whole.then(|| own.take(FREE_FORM)).flatten())
         {
             let given = self.render(&template)?;
-            let pairs = given.as_str().map(|_| key_values(&given, FreeForm::None)).transpose()?;
-            let given = pairs.filter(|pairs| !pairs.contains_key(FREE_FORM)).map_or(given, Value::from);
+            let pairs = given
+                .as_str()
+                .map(|_| key_values(&given, FreeForm::None))
+                .transpose()?;
+            let given = pairs
+                .filter(|pairs| !pairs.contains_key(FREE_FORM))
+                .map_or(given, Value::from);
             let wrong = || {
                 Error::new(format!("Finalization of task args failed: {} does not support raw params, so they must be a mapping, not a {}", module.name(), given.type_name()))
                     .at(template.origin())
             };
             arguments.update(
-                given.as_map().or((given.is_omit() || given.is_null()).then_some(&Map::new())).ok_or_else(wrong)?,
+                given
+                    .as_map()
+                    .or((given.is_omit() || given.is_null()).then_some(&Map::new()))
+                    .ok_or_else(wrong)?,
             );
         }
         self.add_rendered(&mut arguments, &own, native)?;
@@ -53,11 +69,26 @@ impl View<'_> {
     }
 
     /// An argument that comes to `omit` leaves what `arguments` has.
-    pub(crate) fn add_rendered(&self, arguments: &mut Map, written: &Map, module: Option<&Module>) -> Result<()> {
-        let is_expression = |name: &Value| module.is_some_and(|module| module.takes_expression(&name.text()));
+    pub(crate) fn add_rendered(
+        &self,
+        arguments: &mut Map,
+        written: &Map,
+        module: Option<&Module>,
+    ) -> Result<()> {
+        let is_expression =
+            |name: &Value| module.is_some_and(|module| module.takes_expression(&name.text()));
         for (name, value) in written {
-            let failed = |error: Error| error.context(format_args!("Error while resolving value for {}", name.repr()));
-            let value = if is_expression(name) { value.clone() } else { self.render(value).map_err(failed)? };
+            let failed = |error: Error| {
+                error.context(format_args!(
+                    "Error while resolving value for {}",
+                    name.repr()
+                ))
+            };
+            let value = if is_expression(name) {
+                value.clone()
+            } else {
+                self.render(value).map_err(failed)?
+            };
             if !value.is_omit() {
                 arguments.insert(self.render(name)?, value);
             }
@@ -70,30 +101,55 @@ impl View<'_> {
         let mut arguments = Map::new();
         for defaults in task.frame.gathered(Keyword::ModuleDefaults) {
             all.update(defaults.as_map().ok_or_else(|| {
-                Error::parse("module_defaults must be a mapping of modules to their arguments", defaults.origin())
+                Error::parse(
+                    "module_defaults must be a mapping of modules to their arguments",
+                    defaults.origin(),
+                )
             })?);
         }
         if all.is_empty() {
             return Ok(arguments);
         }
         // An alias, such as `systemd`, shares the defaults of its module.
-        let main_name =
-            |module: &ModuleRef| builtin::find(module.name()).map_or(module.name(), |module| module.name).to_owned();
+        let main_name = |module: &ModuleRef| {
+            builtin::find(module.name())
+                .map_or(module.name(), |module| module.name)
+                .to_owned()
+        };
         // So does `package` those of the module that it hands on to.
         let manager = self
             .at
             .learned
             .and_then(|learned| learned.bare_facts().get("pkg_mgr"))
             .filter(|_| native.is_some_and(|module| module.uses_package_manager));
-        let own = [Some(main_name(module)), manager.map(|manager| main_name(&self.resolve(&manager.text(), task)))];
+        let own = [
+            Some(main_name(module)),
+            manager.map(|manager| main_name(&self.resolve(&manager.text(), task))),
+        ];
         let is_this = |name: &str| own.contains(&Some(main_name(&self.resolve(name, task))));
-        let (groups, modules): (Vec<_>, Vec<_>) = all.iter().partition(|(name, _)| name.text().starts_with("group/"));
+        let (groups, modules): (Vec<_>, Vec<_>) = all
+            .iter()
+            .partition(|(name, _)| name.text().starts_with("group/"));
         let groups = groups.into_iter().filter(|(name, _)| {
-            self.action_group(&name.text()["group/".len()..], 0).iter().any(|member| is_this(member))
+            self.action_group(&name.text()["group/".len()..], 0)
+                .iter()
+                .any(|member| is_this(member))
         });
-        for (_, defaults) in groups.chain(modules.into_iter().filter(|(name, _)| is_this(&name.text()))) {
-            let defaults = if defaults.as_map().is_some() { defaults.clone() } else { self.render(defaults)? };
-            self.add_rendered(&mut arguments, &defaults.into_map().unwrap_or_default(), native)?;
+        for (_, defaults) in groups.chain(
+            modules
+                .into_iter()
+                .filter(|(name, _)| is_this(&name.text())),
+        ) {
+            let defaults = if defaults.as_map().is_some() {
+                defaults.clone()
+            } else {
+                self.render(defaults)?
+            };
+            self.add_rendered(
+                &mut arguments,
+                &defaults.into_map().unwrap_or_default(),
+                native,
+            )?;
         }
         Ok(arguments)
     }
@@ -101,7 +157,12 @@ impl View<'_> {
     /// The full names in `namespace.collection.group`, and in the groups that it extends.
     fn action_group(&self, name: &str, depth: usize) -> Vec<String> {
         let (collection, group) = name.rsplit_once('.').unwrap_or(("ansible.builtin", name));
-        let runtime = self.world.project.library.runtime(collection, &self.world.project.files).unwrap_or_default();
+        let runtime = self
+            .world
+            .project
+            .library
+            .runtime(collection, &self.world.project.files)
+            .unwrap_or_default();
         let entries = runtime
             .get("action_groups")
             .and_then(|groups| groups.get(group).or(groups.get(name)))
@@ -113,11 +174,16 @@ impl View<'_> {
                 format!("{collection}.{}", name.text())
             }
         };
-        let members = |entry: &Value| match entry.get("metadata").and_then(|metadata| metadata.get("extend_group")) {
+        let members = |entry: &Value| match entry
+            .get("metadata")
+            .and_then(|metadata| metadata.get("extend_group"))
+        {
             Some(_) if depth == MAX_GROUP_DEPTH => Vec::new(),
-            Some(groups) => {
-                groups.one_or_many().iter().flat_map(|group| self.action_group(&in_full(group), depth + 1)).collect()
-            }
+            Some(groups) => groups
+                .one_or_many()
+                .iter()
+                .flat_map(|group| self.action_group(&in_full(group), depth + 1))
+                .collect(),
             None => vec![in_full(entry)],
         };
         entries.iter().flat_map(members).collect()
@@ -127,11 +193,16 @@ impl View<'_> {
     pub(crate) fn environment(&self, task: &Task) -> Result<Map> {
         let mut environment = Map::new();
         // A play's environment often uses the facts that are only now being gathered.
-        let is_gathering = builtin::find(task.action.name()).is_some_and(|module| module.gathers_facts);
+        let is_gathering =
+            builtin::find(task.action.name()).is_some_and(|module| module.gathers_facts);
         for written in task.frame.gathered(Keyword::Environment) {
             let parts = written.as_map().map_or_else(
                 || vec![written.clone()],
-                |map| map.iter().map(|(name, value)| crate::map! { name => value }.into()).collect(),
+                |map| {
+                    map.iter()
+                        .map(|(name, value)| crate::map! { name => value }.into())
+                        .collect()
+                },
             );
             for part in parts {
                 match self.render(&part) {

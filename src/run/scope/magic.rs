@@ -82,12 +82,26 @@ impl View<'_> {
 
     fn role_names(&self, counts: fn(&Role) -> bool) -> Option<Value> {
         let roles = self.at.stage?.roles.iter().filter(|role| counts(role));
-        Some(roles.map(|role| role.files.full_name()).collect::<indexmap::IndexSet<_>>().into_iter().collect())
+        Some(
+            roles
+                .map(|role| role.files.full_name())
+                .collect::<indexmap::IndexSet<_>>()
+                .into_iter()
+                .collect(),
+        )
     }
 
     /// The roles that brought this one in, the nearest first.
     fn parent_roles(&self, describe: fn(&RoleFiles) -> Value) -> Option<Value> {
-        Some(self.at.frame?.roles().skip(1).map(|role| describe(&role.files)).collect()).filter(Value::is_truthy)
+        Some(
+            self.at
+                .frame?
+                .roles()
+                .skip(1)
+                .map(|role| describe(&role.files))
+                .collect(),
+        )
+        .filter(Value::is_truthy)
     }
 
     fn delegated_vars(&self, delegate: &Value) -> Result<Value> {
@@ -100,7 +114,9 @@ impl View<'_> {
 
     /// What a connection variable comes to when nothing defines it.
     pub(crate) fn fallback(&self, name: &str) -> Result<Option<Value>> {
-        let Some(host) = self.host_name().filter(|_| self.at.frame.is_some()) else { return Ok(None) };
+        let Some(host) = self.host_name().filter(|_| self.at.frame.is_some()) else {
+            return Ok(None);
+        };
         let options = &self.world.options;
         Ok(match name {
             "ansible_host" => Some(host.into()),
@@ -108,12 +124,17 @@ impl View<'_> {
                 self.keyword(Keyword::Connection)?
                     .unwrap_or_else(|| options.connection.as_deref().unwrap_or("ssh").into()),
             ),
-            "ansible_user" => self.keyword(Keyword::RemoteUser)?.or(options.remote_user.as_ref().map(Value::from)),
-            "ansible_delegated_vars" => {
-                self.keyword(Keyword::DelegateTo)?.map(|name| self.delegated_vars(&name)).transpose()?
-            }
+            "ansible_user" => self
+                .keyword(Keyword::RemoteUser)?
+                .or(options.remote_user.as_ref().map(Value::from)),
+            "ansible_delegated_vars" => self
+                .keyword(Keyword::DelegateTo)?
+                .map(|name| self.delegated_vars(&name))
+                .transpose()?,
             "ansible_port" => self.keyword(Keyword::Port)?,
-            "ansible_python_interpreter" if self.at.host.is_some_and(|host| self.world.is_node(host)) => {
+            "ansible_python_interpreter"
+                if self.at.host.is_some_and(|host| self.world.is_node(host)) =>
+            {
                 self.magic("ansible_playbook_python")
             }
             _ => None,

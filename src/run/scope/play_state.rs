@@ -59,14 +59,20 @@ impl PlayState {
             }
             stage.fixed_vars_files += 1;
         }
-        stage.layers.add(Level::PlayImport, &prompt_defaults(world, play)?.into());
+        stage
+            .layers
+            .add(Level::PlayImport, &prompt_defaults(world, play)?.into());
         stage.name = stage.view(world).label(&play.name);
         Ok(stage)
     }
 
     /// `count` is its place among the plays of its name, from 1.
     pub fn number(&mut self, count: usize) {
-        self.key = if count == 1 { self.name.clone() } else { format!("{} #{count}", self.name) };
+        self.key = if count == 1 {
+            self.name.clone()
+        } else {
+            format!("{} #{count}", self.name)
+        };
     }
 
     /// Fails if the play needs a file that no key opens.
@@ -85,7 +91,11 @@ impl PlayState {
     }
 
     pub fn varying_vars_files(&self) -> &[Value] {
-        self.play.keyword(Keyword::VarsFiles).map_or(&[], |entries| &entries.one_or_many()[self.fixed_vars_files..])
+        self.play
+            .keyword(Keyword::VarsFiles)
+            .map_or(&[], |entries| {
+                &entries.one_or_many()[self.fixed_vars_files..]
+            })
     }
 
     /// The play's own view, with no host.
@@ -93,8 +103,23 @@ impl PlayState {
         self.view_at(world, None, &self.play.frame, self.play.origin)
     }
 
-    pub fn view_at<'a>(&'a self, world: &'a World, host: Option<HostId>, frame: &'a Frame, origin: Origin) -> View<'a> {
-        View::new(world, Position { host, stage: Some(self), frame: Some(frame), origin, ..Position::default() })
+    pub fn view_at<'a>(
+        &'a self,
+        world: &'a World,
+        host: Option<HostId>,
+        frame: &'a Frame,
+        origin: Origin,
+    ) -> View<'a> {
+        View::new(
+            world,
+            Position {
+                host,
+                stage: Some(self),
+                frame: Some(frame),
+                origin,
+                ..Position::default()
+            },
+        )
     }
 
     /// Fails if a module is missing that would surely be called. Portable roles name other systems' modules
@@ -102,7 +127,9 @@ impl PlayState {
     pub fn find_modules(&self, world: &World, steps: &[Step]) -> Result<()> {
         let mut missing = None;
         Step::each_task(steps, &mut |task| {
-            let Action::Module(ModuleRef::Missing(name)) = &task.action else { return };
+            let Action::Module(ModuleRef::Missing(name)) = &task.action else {
+                return;
+            };
             let view = self.view_at(world, None, &task.frame, task.origin);
             // Ansible would run a Python plugin, so the playbook is sound, and it has said that a failure is fine.
             let is_tolerated = world.project.library.is_action_plugin(name)
@@ -110,7 +137,9 @@ impl PlayState {
             if missing.is_none()
                 && task.is_unconditional()
                 && !is_tolerated
-                && self.tags(world, task).is_ok_and(|tags| world.options.selects(&tags))
+                && self
+                    .tags(world, task)
+                    .is_ok_and(|tags| world.options.selects(&tags))
             {
                 missing = view.module(task).err();
             }
@@ -131,7 +160,12 @@ impl PlayState {
             "inventory" | "reverse_inventory" => {}
             "sorted" | "reverse_sorted" => hosts.sort_by_key(|&host| world.inventory.name(host)),
             "shuffle" => hosts.sort_by_cached_key(|_| getrandom::u64().unwrap_or(0)),
-            other => return Err(Error::parse(format!("'{other}' is not an order of hosts"), order.origin())),
+            other => {
+                return Err(Error::parse(
+                    format!("'{other}' is not an order of hosts"),
+                    order.origin(),
+                ));
+            }
         }
         if order.text().starts_with("reverse") {
             hosts.reverse();
@@ -141,20 +175,36 @@ impl PlayState {
 
     /// `serial`: sizes or percentages, of which the last repeats.
     pub fn batches(&self, world: &World, hosts: &[HostId]) -> Result<Vec<Vec<HostId>>> {
-        let serial = self.view(world).keyword(Keyword::Serial)?.unwrap_or_default();
+        let serial = self
+            .view(world)
+            .keyword(Keyword::Serial)?
+            .unwrap_or_default();
         let size = |given: &Value| match given.text().strip_suffix('%') {
-            Some(share) => {
-                share.trim().parse::<f64>().ok().map(|share| ((share * hosts.len() as f64 / 100.0) as usize).max(1))
-            }
-            None => given.to_int().map(|count| if count > 0 { count as usize } else { hosts.len() }),
+            Some(share) => share
+                .trim()
+                .parse::<f64>()
+                .ok()
+                .map(|share| ((share * hosts.len() as f64 / 100.0) as usize).max(1)),
+            None => given.to_int().map(|count| {
+                if count > 0 {
+                    count as usize
+                } else {
+                    hosts.len()
+                }
+            }),
         };
         let sizes: Option<Vec<usize>> = serial.one_or_many().iter().map(size).collect();
-        let sizes = sizes.ok_or_else(|| Error::parse("serial takes numbers and percentages", serial.origin()))?;
+        let sizes = sizes
+            .ok_or_else(|| Error::parse("serial takes numbers and percentages", serial.origin()))?;
         let mut batches = Vec::new();
         let mut rest = hosts;
         while !rest.is_empty() {
-            let (batch, later) = rest
-                .split_at(sizes.get(batches.len()).or(sizes.last()).map_or(rest.len(), |size| rest.len().min(*size)));
+            let (batch, later) = rest.split_at(
+                sizes
+                    .get(batches.len())
+                    .or(sizes.last())
+                    .map_or(rest.len(), |size| rest.len().min(*size)),
+            );
             batches.push(batch.to_vec());
             rest = later;
         }
@@ -165,16 +215,24 @@ impl PlayState {
 /// Nobody is there to answer `vars_prompt`, so each takes its default, as in Ansible without a terminal.
 fn prompt_defaults(world: &World, play: &Play) -> Result<Map> {
     let mut answers = Map::new();
-    for prompt in play.keyword(Keyword::VarsPrompt).into_iter().flat_map(Value::one_or_many) {
-        let name = prompt
-            .get("name")
-            .ok_or_else(|| Error::parse("each entry of vars_prompt needs a name", prompt.origin()))?;
+    for prompt in play
+        .keyword(Keyword::VarsPrompt)
+        .into_iter()
+        .flat_map(Value::one_or_many)
+    {
+        let name = prompt.get("name").ok_or_else(|| {
+            Error::parse("each entry of vars_prompt needs a name", prompt.origin())
+        })?;
         if !world.project.extra.contains_key(name) {
             report::warn(&format!(
                 "haler does not prompt for '{}': it takes the default unless -e gives a value",
                 name.text()
             ));
-            answers.extend(prompt.get("default").map(|default| (name.clone(), default.clone())));
+            answers.extend(
+                prompt
+                    .get("default")
+                    .map(|default| (name.clone(), default.clone())),
+            );
         }
     }
     Ok(answers)

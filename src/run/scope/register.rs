@@ -23,13 +23,21 @@ impl Progress<'_> {
     pub fn var(&self, name: &str) -> Option<Value> {
         let current = self.whole.or(self.latest)?;
         if name == "_task" {
-            let so_far =
-                |earlier: &[Value]| map! { "results" => earlier.iter().chain(self.latest).collect::<Value>() }.into();
-            let loop_result =
-                self.earlier.map(|earlier| ("loop_result", self.whole.cloned().unwrap_or_else(|| so_far(earlier))));
+            let so_far = |earlier: &[Value]| {
+                map! { "results" => earlier.iter().chain(self.latest).collect::<Value>() }.into()
+            };
+            let loop_result = self.earlier.map(|earlier| {
+                (
+                    "loop_result",
+                    self.whole.cloned().unwrap_or_else(|| so_far(earlier)),
+                )
+            });
             let task = map! { "result" => self.latest.unwrap_or(current), "polymorphic_result" => current };
             return Some(
-                task.into_iter().chain(loop_result.map(|(key, value)| (key.into(), value))).collect::<Map>().into(),
+                task.into_iter()
+                    .chain(loop_result.map(|(key, value)| (key.into(), value)))
+                    .collect::<Map>()
+                    .into(),
             );
         }
         let register = self.register?;
@@ -44,7 +52,9 @@ impl Progress<'_> {
 
     pub fn names(&self) -> Vec<&Value> {
         self.register.map_or_else(Vec::new, |register| {
-            register.as_map().map_or_else(|| vec![register], |names| names.keys().collect())
+            register
+                .as_map()
+                .map_or_else(|| vec![register], |names| names.keys().collect())
         })
     }
 }
@@ -62,7 +72,11 @@ pub(crate) fn result_value(fields: &Map, status: Status, changed: bool) -> Map {
         if let Some(text) = fields.get(text)
             && !fields.contains_key(lines)
         {
-            let split = text.text().replace("\r\n", "\n").split_terminator(['\n', '\r']).collect::<Value>();
+            let split = text
+                .text()
+                .replace("\r\n", "\n")
+                .split_terminator(['\n', '\r'])
+                .collect::<Value>();
             result.set(lines, split.marked_like(text));
         }
     }

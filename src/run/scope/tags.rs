@@ -11,14 +11,15 @@ impl PlayState {
         let mut tags = Vec::new();
         for written in task.frame.gathered(Keyword::Tags) {
             let rendered = if written.is_lazy() {
-                self.view_at(world, None, &task.frame, task.origin).render(written)
+                self.view_at(world, None, &task.frame, task.origin)
+                    .render(written)
             } else {
                 Ok(written.clone())
             };
             match rendered {
-                Ok(rendered) => rendered
-                    .masked()
-                    .each_leaf(&mut |tag| tags.extend(tag.text().split(',').map(|tag| tag.trim().to_owned()))),
+                Ok(rendered) => rendered.masked().each_leaf(&mut |tag| {
+                    tags.extend(tag.text().split(',').map(|tag| tag.trim().to_owned()))
+                }),
                 Err(_) if world.options.runs_every_task() => {}
                 Err(error) => return Err(error),
             }
@@ -32,13 +33,20 @@ impl Options {
         let has = |tag: &str| tags.iter().any(|own| own == tag);
         let names = |wanted: &str| has(wanted) || (wanted == "untagged" && tags.is_empty());
         let chosen = |wanted: &str| {
-            names(wanted) || (!has("never") && (wanted == "all" || (wanted == "tagged" && !tags.is_empty())))
+            names(wanted)
+                || (!has("never") && (wanted == "all" || (wanted == "tagged" && !tags.is_empty())))
         };
         let skipped = |unwanted: &str| {
-            names(unwanted) || (unwanted == "all" && !has("always")) || (unwanted == "tagged" && !tags.is_empty())
+            names(unwanted)
+                || (unwanted == "all" && !has("always"))
+                || (unwanted == "tagged" && !tags.is_empty())
         };
-        let is_chosen =
-            has("always") || if self.tags.is_empty() { chosen("all") } else { self.tags.iter().any(|tag| chosen(tag)) };
+        let is_chosen = has("always")
+            || if self.tags.is_empty() {
+                chosen("all")
+            } else {
+                self.tags.iter().any(|tag| chosen(tag))
+            };
         is_chosen && !self.skip_tags.iter().any(|tag| skipped(tag))
     }
 

@@ -41,14 +41,25 @@ pub struct View<'a> {
 impl World {
     /// What `hostvars` has for a host.
     pub fn host_view(&self, host: HostId) -> View<'_> {
-        View::new(self, Position { host: Some(host), ..Position::default() })
+        View::new(
+            self,
+            Position {
+                host: Some(host),
+                ..Position::default()
+            },
+        )
     }
 }
 
 impl<'a> View<'a> {
     pub(crate) fn new(world: &'a World, mut at: Position<'a>) -> View<'a> {
         at.learned = at.learned.or(at.host.map(|host| &world.learned[host]));
-        let mut view = View { world, at, layers: layers(world, at), secrets_read: RefCell::default() };
+        let mut view = View {
+            world,
+            at,
+            layers: layers(world, at),
+            secrets_read: RefCell::default(),
+        };
         if let Err(error) = view.add_vars_files() {
             view.layers = Err(error);
         }
@@ -57,13 +68,15 @@ impl<'a> View<'a> {
 
     /// Their names may depend on the host, and on each other.
     fn add_vars_files(&mut self) -> Result<()> {
-        let Some(stage) = self.at.stage else { return Ok(()) };
+        let Some(stage) = self.at.stage else {
+            return Ok(());
+        };
         for entry in stage.varying_vars_files() {
-            let vars = match self
-                .templar()
-                .resolve(entry)
-                .and_then(|name| self.world.project.vars_file(&name.at(entry.origin()), &stage.play.folder))
-            {
+            let vars = match self.templar().resolve(entry).and_then(|name| {
+                self.world
+                    .project
+                    .vars_file(&name.at(entry.origin()), &stage.play.folder)
+            }) {
                 Err(error) if error.is(ErrorKind::Undefined) || self.at.host.is_none() => continue,
                 vars => vars?,
             };
@@ -84,7 +97,9 @@ impl<'a> View<'a> {
 
     pub(crate) fn render(&self, value: &Value) -> Result<Value> {
         let rendered = if value.is_lazy() {
-            self.templar().resolve(value).map_err(|error| error.at(value.origin()))?
+            self.templar()
+                .resolve(value)
+                .map_err(|error| error.at(value.origin()))?
         } else {
             value.clone()
         };
@@ -96,19 +111,39 @@ impl<'a> View<'a> {
 
     /// The innermost value of a keyword. `omit` leaves it to the frame around.
     pub(crate) fn keyword(&self, name: Keyword) -> Result<Option<Value>> {
-        let mut values =
-            self.at.frame.into_iter().flat_map(|frame| frame.inherited(name)).map(|value| self.render(value));
-        values.find(|value| !value.as_ref().is_ok_and(|value| value.is_omit() || value.is_null())).transpose()
+        let mut values = self
+            .at
+            .frame
+            .into_iter()
+            .flat_map(|frame| frame.inherited(name))
+            .map(|value| self.render(value));
+        values
+            .find(|value| {
+                !value
+                    .as_ref()
+                    .is_ok_and(|value| value.is_omit() || value.is_null())
+            })
+            .transpose()
     }
 
-    pub(crate) fn typed<T>(&self, name: Keyword, kind: &str, read: fn(&Value) -> Option<T>) -> Result<Option<T>> {
+    pub(crate) fn typed<T>(
+        &self,
+        name: Keyword,
+        kind: &str,
+        read: fn(&Value) -> Option<T>,
+    ) -> Result<Option<T>> {
         let wrong = |value: &Value| {
             Error::parse(
-                format!("The value {} could not be converted to '{kind}', which `{name}` takes", value.masked().repr()),
+                format!(
+                    "The value {} could not be converted to '{kind}', which `{name}` takes",
+                    value.masked().repr()
+                ),
                 value.origin(),
             )
         };
-        self.keyword(name)?.map(|value| read(&value).ok_or_else(|| wrong(&value))).transpose()
+        self.keyword(name)?
+            .map(|value| read(&value).ok_or_else(|| wrong(&value)))
+            .transpose()
     }
 
     pub(crate) fn flag(&self, name: Keyword) -> Result<Option<bool>> {
@@ -117,27 +152,42 @@ impl<'a> View<'a> {
 
     /// The keyword, or else the setting.
     pub(crate) fn no_log(&self) -> Result<bool> {
-        Ok(self.flag(Keyword::NoLog)?.unwrap_or(self.world.project.settings.is_on(Setting::NoLog)))
+        Ok(self
+            .flag(Keyword::NoLog)?
+            .unwrap_or(self.world.project.settings.is_on(Setting::NoLog)))
     }
 
     pub(crate) fn number(&self, name: Keyword) -> Result<Option<f64>> {
-        self.typed(name, "float", |value| value.to_float().filter(|number| number.abs() < 1e9))
+        self.typed(name, "float", |value| {
+            value.to_float().filter(|number| number.abs() < 1e9)
+        })
     }
 
     /// The first of these variables that the host or the playbook defines, rendered.
     pub(crate) fn defined(&self, names: &[&str]) -> Result<Option<Value>> {
         let layers = self.layers()?;
-        let value = names.iter().find_map(|name| layers.get(name)).map(|value| self.render(&value)).transpose()?;
+        let value = names
+            .iter()
+            .find_map(|name| layers.get(name))
+            .map(|value| self.render(&value))
+            .transpose()?;
         Ok(value.filter(|value| !value.is_null() && !value.is_omit()))
     }
 
     /// The first of the conditions that is false.
-    pub(crate) fn first_false<'v>(&self, conditions: impl IntoIterator<Item = &'v Value>) -> Result<Option<&'v Value>> {
+    pub(crate) fn first_false<'v>(
+        &self,
+        conditions: impl IntoIterator<Item = &'v Value>,
+    ) -> Result<Option<&'v Value>> {
         let templar = self.templar();
-        for condition in
-            conditions.into_iter().filter(|condition| !condition.is_null() && condition.as_str() != Some(""))
+        for condition in conditions
+            .into_iter()
+            .filter(|condition| !condition.is_null() && condition.as_str() != Some(""))
         {
-            if !templar.condition(condition).map_err(|error| error.at(condition.origin()))? {
+            if !templar
+                .condition(condition)
+                .map_err(|error| error.at(condition.origin()))?
+            {
                 return Ok(Some(condition));
             }
         }
@@ -146,7 +196,11 @@ impl<'a> View<'a> {
 
     /// A name for output. One that cannot be rendered is shown as it was written.
     pub(crate) fn label(&self, name: &Value) -> String {
-        self.render(name).unwrap_or_else(|_| name.clone()).masked().text().into_owned()
+        self.render(name)
+            .unwrap_or_else(|_| name.clone())
+            .masked()
+            .text()
+            .into_owned()
     }
 }
 
@@ -159,7 +213,10 @@ fn layers(world: &World, at: Position) -> Result<Layers> {
         layers.add_all(world.inventory.variables(host, &world.project.files)?);
     }
     if let Some(learned) = &at.learned {
-        learned.add_to(&mut layers, world.project.settings.is_on(Setting::InjectFactsAsVars));
+        learned.add_to(
+            &mut layers,
+            world.project.settings.is_on(Setting::InjectFactsAsVars),
+        );
     }
     if let Some(frame) = &at.frame {
         frame.add_variables(&mut layers);
@@ -171,25 +228,43 @@ fn layers(world: &World, at: Position) -> Result<Layers> {
 impl Scope for View<'_> {
     fn var(&self, name: &str) -> Result<Option<Value>> {
         let local = || self.at.locals?.get(name).cloned();
-        match local().or_else(|| self.at.progress?.var(name)).or_else(|| self.magic(name)) {
-            None => self.layers()?.get(name).map_or_else(|| self.fallback(name), |value| Ok(Some(value))),
+        match local()
+            .or_else(|| self.at.progress?.var(name))
+            .or_else(|| self.magic(name))
+        {
+            None => self
+                .layers()?
+                .get(name)
+                .map_or_else(|| self.fallback(name), |value| Ok(Some(value))),
             found => Ok(found),
         }
     }
 
     fn names(&self) -> Vec<String> {
         let defined = self.layers.iter().flat_map(Layers::names);
-        let local = self.at.locals.into_iter().flat_map(|locals| locals.keys()).filter_map(Value::as_str);
-        let names: indexmap::IndexSet<&str> = defined.chain(self.magic_names()).chain(local).collect();
+        let local = self
+            .at
+            .locals
+            .into_iter()
+            .flat_map(|locals| locals.keys())
+            .filter_map(Value::as_str);
+        let names: indexmap::IndexSet<&str> =
+            defined.chain(self.magic_names()).chain(local).collect();
         names.into_iter().map(String::from).collect()
     }
 
     fn hosts(&self) -> Vec<String> {
-        self.world.inventory.listed().map(|host| self.world.inventory.name(host).into()).collect()
+        self.world
+            .inventory
+            .listed()
+            .map(|host| self.world.inventory.name(host).into())
+            .collect()
     }
 
     fn host(&self, name: &str) -> Option<Box<dyn Scope + '_>> {
-        Some(Box::new(self.world.host_view(self.world.inventory.find(name)?)))
+        Some(Box::new(
+            self.world.host_view(self.world.inventory.find(name)?),
+        ))
     }
 
     fn search_path(&self) -> Vec<PathBuf> {
@@ -218,6 +293,10 @@ impl Scope for View<'_> {
 
     fn matching_hosts(&self, pattern: &str) -> Result<Vec<String>> {
         let inventory = &self.world.inventory;
-        Ok(inventory.select(pattern, &mut |_| {})?.into_iter().map(|host| inventory.name(host).into()).collect())
+        Ok(inventory
+            .select(pattern, &mut |_| {})?
+            .into_iter()
+            .map(|host| inventory.name(host).into())
+            .collect())
     }
 }

@@ -35,8 +35,14 @@ pub(super) struct Execution<'a> {
 }
 
 impl<'a> Execution<'a> {
-    pub fn new(services: &'a Services<'a, 'a>, request: TaskRequest<'a>, record: &'a dyn TaskRecord) -> Execution<'a> {
-        let TaskRequest { task, name, host, .. } = request;
+    pub fn new(
+        services: &'a Services<'a, 'a>,
+        request: TaskRequest<'a>,
+        record: &'a dyn TaskRecord,
+    ) -> Execution<'a> {
+        let TaskRequest {
+            task, name, host, ..
+        } = request;
         Execution {
             services,
             request,
@@ -87,14 +93,27 @@ impl<'a> Execution<'a> {
             Ok(Some(items)) => self.run_loop(&items, &mut effects, &mut inclusions),
             Ok(None) => self.run_item(),
             // `when` may be there to say that there is nothing to loop over.
-            Err(error) => match self.look(|view| view.first_false(self.task.frame.gathered(Keyword::When))) {
-                Ok(Some(condition)) if error.is(ErrorKind::Undefined) => ItemResult::skipped_by(condition),
-                _ => self.classified(error.into()),
-            },
+            Err(error) => {
+                match self.look(|view| view.first_false(self.task.frame.gathered(Keyword::When))) {
+                    Ok(Some(condition)) if error.is(ErrorKind::Undefined) => {
+                        ItemResult::skipped_by(condition)
+                    }
+                    _ => self.classified(error.into()),
+                }
+            }
         };
-        effects.extend(whole.effects.drain(..).map(|effect| (whole.facts_go_to, effect)));
+        effects.extend(
+            whole
+                .effects
+                .drain(..)
+                .map(|effect| (whole.facts_go_to, effect)),
+        );
         inclusions.extend(whole.inclusion.take());
-        let result = if self.keeps_results() || whole.error.is_some() { whole.value().into() } else { Value::NULL };
+        let result = if self.keeps_results() || whole.error.is_some() {
+            whole.value().into()
+        } else {
+            Value::NULL
+        };
         let registered = self.registered(&result).unwrap_or_else(|error| {
             whole = self.classified(error.into());
             Map::new()
@@ -102,27 +121,47 @@ impl<'a> Execution<'a> {
         if inclusions.is_empty() || whole.error.is_some() {
             self.report(&mut whole, None);
         }
-        Concluded { whole, result, registered, effects, inclusions }
+        Concluded {
+            whole,
+            result,
+            registered,
+            effects,
+            inclusions,
+        }
     }
 
     /// A loop that grows a list would otherwise hold every stage of it.
     fn keeps_results(&self) -> bool {
-        let conditions =
-            [Keyword::When, Keyword::ChangedWhen, Keyword::FailedWhen, Keyword::Until, Keyword::LoopControl]
-                .into_iter()
-                .filter_map(|keyword| self.task.own(keyword));
+        let conditions = [
+            Keyword::When,
+            Keyword::ChangedWhen,
+            Keyword::FailedWhen,
+            Keyword::Until,
+            Keyword::LoopControl,
+        ]
+        .into_iter()
+        .filter_map(|keyword| self.task.own(keyword));
         self.task.own(Keyword::Register).is_some()
             || self.request.is_rescuable
-            || conditions.into_iter().any(|condition| condition.text().contains("_task"))
+            || conditions
+                .into_iter()
+                .any(|condition| condition.text().contains("_task"))
     }
 
     fn registered(&self, whole: &Value) -> Result<Map> {
-        let progress = Progress { whole: Some(whole), ..self.progress() };
+        let progress = Progress {
+            whole: Some(whole),
+            ..self.progress()
+        };
         let value = |name: &Value| match progress.var(&name.text()).unwrap_or_default() {
             _ if self.task.own(Keyword::Register) == Some(name) => Ok(whole.clone()),
             projection => self.with_view(progress, |view| view.render(&projection)),
         };
-        progress.names().into_iter().map(|name| Ok((name, value(name)?))).collect()
+        progress
+            .names()
+            .into_iter()
+            .map(|name| Ok((name, value(name)?)))
+            .collect()
     }
 
     fn run_loop(
@@ -131,8 +170,14 @@ impl<'a> Execution<'a> {
         effects: &mut Vec<(Option<HostId>, Effect)>,
         inclusions: &mut Vec<Inclusion>,
     ) -> ItemResult {
-        (self.earlier, self.learned) = (Some(Vec::new()), Some(self.services.world.learned[self.host].clone()));
-        let mut whole = ItemResult { skipped: true, ..ItemResult::default() };
+        (self.earlier, self.learned) = (
+            Some(Vec::new()),
+            Some(self.services.world.learned[self.host].clone()),
+        );
+        let mut whole = ItemResult {
+            skipped: true,
+            ..ItemResult::default()
+        };
         let keeps_results = self.keeps_results();
         let mut added = std::collections::HashSet::new();
         for index in 0..items.len() {
@@ -148,8 +193,9 @@ impl<'a> Execution<'a> {
             };
             // The inventory does not yet have what the earlier items added.
             if let [Effect::AddHost { name, groups, vars }] = &item.effects[..] {
-                item.changed &= added.insert((name.clone(), groups.clone(), Value::from(vars.clone())))
-                    || self.task.own(Keyword::ChangedWhen).is_some();
+                item.changed &=
+                    added.insert((name.clone(), groups.clone(), Value::from(vars.clone())))
+                        || self.task.own(Keyword::ChangedWhen).is_some();
             }
             if keeps_results {
                 self.note(&item);
@@ -158,26 +204,41 @@ impl<'a> Execution<'a> {
                 self.learned
                     .iter_mut()
                     .filter(|_| item.facts_go_to.is_none())
-                    .for_each(|learned| learn(learned, &effect, self.services.world.project.files.merge));
+                    .for_each(|learned| {
+                        learn(learned, &effect, self.services.world.project.files.merge)
+                    });
                 // A variable that is set again replaces its earlier value.
                 match (effects.last_mut(), &effect) {
                     (
-                        Some((host, Effect::SetVars { vars, cacheable: false })),
-                        Effect::SetVars { vars: newer, cacheable: false },
+                        Some((
+                            host,
+                            Effect::SetVars {
+                                vars,
+                                cacheable: false,
+                            },
+                        )),
+                        Effect::SetVars {
+                            vars: newer,
+                            cacheable: false,
+                        },
                     ) if *host == item.facts_go_to => vars.update(newer),
                     _ => effects.push((item.facts_go_to, effect)),
                 }
             }
-            let stop = self.holds(self.task.loop_control("break_when")).unwrap_or_else(|error| {
-                item.fail_in("break_when", error);
-                item = self.classified(std::mem::take(&mut item));
-                self.note(&item);
-                Some(true)
-            });
+            let stop = self
+                .holds(self.task.loop_control("break_when"))
+                .unwrap_or_else(|error| {
+                    item.fail_in("break_when", error);
+                    item = self.classified(std::mem::take(&mut item));
+                    self.note(&item);
+                    Some(true)
+                });
             match item.inclusion.take() {
-                Some(inclusion) => {
-                    inclusions.push(Inclusion { label: Some(label), locals: self.locals.clone(), ..inclusion })
-                }
+                Some(inclusion) => inclusions.push(Inclusion {
+                    label: Some(label),
+                    locals: self.locals.clone(),
+                    ..inclusion
+                }),
                 None => self.report(&mut item, Some(&label)),
             }
             whole.absorb(item);
@@ -185,17 +246,26 @@ impl<'a> Execution<'a> {
                 break;
             }
         }
-        let results: Vec<Value> =
-            self.earlier.iter().flatten().chain(&self.latest).filter(|_| keeps_results).cloned().collect();
+        let results: Vec<Value> = self
+            .earlier
+            .iter()
+            .flatten()
+            .chain(&self.latest)
+            .filter(|_| keeps_results)
+            .cloned()
+            .collect();
         let message = match whole.status() {
             Status::Skipped if items.len() == 0 => "No items in the list",
             Status::Skipped => "All items skipped",
             Status::Ok | Status::Changed => "All items completed",
             Status::Failed | Status::Unreachable => "One or more items failed",
         };
-        whole.fields = crate::map! { "results" => results, "msg" => message, "skipped" => whole.skipped };
+        whole.fields =
+            crate::map! { "results" => results, "msg" => message, "skipped" => whole.skipped };
         if items.len() == 0 {
-            whole.fields.extend(crate::map! { "skipped_reason" => message, "skip_reason" => message });
+            whole
+                .fields
+                .extend(crate::map! { "skipped_reason" => message, "skip_reason" => message });
         }
         whole
     }
@@ -214,13 +284,18 @@ impl<'a> Execution<'a> {
 
     /// Whether all the conditions hold; nothing when there are none.
     fn holds(&self, conditions: Option<&Value>) -> Result<Option<bool>> {
-        let conditions = conditions.map(Value::one_or_many).filter(|conditions| !conditions.is_empty());
-        conditions.map(|conditions| self.look(|view| Ok(view.first_false(conditions)?.is_none()))).transpose()
+        let conditions = conditions
+            .map(Value::one_or_many)
+            .filter(|conditions| !conditions.is_empty());
+        conditions
+            .map(|conditions| self.look(|view| Ok(view.first_false(conditions)?.is_none())))
+            .transpose()
     }
 
     fn run_item(&mut self) -> ItemResult {
         self.noted = false;
-        let item = match self.look(|view| view.first_false(self.task.frame.gathered(Keyword::When))) {
+        let item = match self.look(|view| view.first_false(self.task.frame.gathered(Keyword::When)))
+        {
             Ok(Some(condition)) => ItemResult::skipped_by(condition),
             Ok(None) => self.attempts().unwrap_or_else(ItemResult::from),
             Err(error) => error.into(),
@@ -236,21 +311,28 @@ impl<'a> Execution<'a> {
             _ => None,
         };
         self.look(|view| {
-            if let Some(error) = item.error.take_if(|error| error.is(ErrorKind::Undefined) && error.hint.is_none()) {
+            if let Some(error) = item
+                .error
+                .take_if(|error| error.is(ErrorKind::Undefined) && error.hint.is_none())
+            {
                 item.error = Some(error.hint("define it, or give it a `| default(...)`"));
             }
             // Where `no_log` cannot be rendered, nothing is shown.
             item.no_log = view.no_log().unwrap_or(true);
-            item.ignored = ignoring.is_some_and(|keyword| matches!(view.flag(keyword), Ok(Some(true))));
+            item.ignored =
+                ignoring.is_some_and(|keyword| matches!(view.flag(keyword), Ok(Some(true))));
         });
         item
     }
 
     fn attempts(&mut self) -> Result<ItemResult> {
         let until = self.task.own(Keyword::Until);
-        let (retries, delay) =
-            self.look(|view| Ok::<_, Error>((view.number(Keyword::Retries)?, view.number(Keyword::Delay)?)))?;
-        let retries = retries.or(until.map(|_| 3.0)).map_or(0, |retries| retries.max(0.0) as i64);
+        let (retries, delay) = self.look(|view| {
+            Ok::<_, Error>((view.number(Keyword::Retries)?, view.number(Keyword::Delay)?))
+        })?;
+        let retries = retries
+            .or(until.map(|_| 3.0))
+            .map_or(0, |retries| retries.max(0.0) as i64);
         let mut attempt = 0;
         loop {
             attempt += 1;
@@ -260,7 +342,10 @@ impl<'a> Execution<'a> {
             }
             if matches!(item.status(), Status::Unreachable)
                 || item.is_interrupted()
-                || item.error.as_ref().is_some_and(|error| error.is(ErrorKind::TimedOut))
+                || item
+                    .error
+                    .as_ref()
+                    .is_some_and(|error| error.is(ErrorKind::TimedOut))
             {
                 return Ok(item);
             }
@@ -275,13 +360,19 @@ impl<'a> Execution<'a> {
                 // `failed_when` has the last word.
                 if self.task.own(Keyword::FailedWhen).is_none() {
                     item.error.get_or_insert_with(|| {
-                        Error::new(format!("the `until` condition was still false after {retries} retries"))
+                        Error::new(format!(
+                            "the `until` condition was still false after {retries} retries"
+                        ))
                     });
                 }
                 return Ok(item);
             }
             let host = self.services.world.inventory.name(self.host);
-            self.services.observer.notice(&Event::Retrying { host, task: self.name, left: retries - attempt + 1 });
+            self.services.observer.notice(&Event::Retrying {
+                host,
+                task: self.name,
+                left: retries - attempt + 1,
+            });
             interrupt::sleep(Duration::from_secs_f64(delay.unwrap_or(5.0).max(0.0)))?;
         }
     }
@@ -294,12 +385,18 @@ impl<'a> Execution<'a> {
         {
             return;
         }
-        let learned = self.learned.get_or_insert_with(|| self.services.world.learned[self.host].clone());
+        let learned = self
+            .learned
+            .get_or_insert_with(|| self.services.world.learned[self.host].clone());
         for effect in &item.effects {
             learn(learned, effect, self.services.world.project.files.merge);
         }
         self.note(item);
-        for &keyword in if item.skipped { &[][..] } else { &[Keyword::ChangedWhen, Keyword::FailedWhen] } {
+        for &keyword in if item.skipped {
+            &[][..]
+        } else {
+            &[Keyword::ChangedWhen, Keyword::FailedWhen]
+        } {
             let verdict = match self.holds(self.task.own(keyword)) {
                 Ok(Some(verdict)) => verdict,
                 Ok(None) => continue,
@@ -312,18 +409,29 @@ impl<'a> Execution<'a> {
                 item.changed = verdict;
             } else {
                 item.fields.set("failed_when_result", verdict);
-                item.fields.extend(
-                    item.error.as_ref().map(|_| ("failed_when_suppressed_exception".into(), NO_TRACEBACK.into())),
-                );
-                item.error = verdict
-                    .then(|| item.error.take().unwrap_or_else(|| Error::new("its `failed_when` condition is true")));
+                item.fields.extend(item.error.as_ref().map(|_| {
+                    (
+                        "failed_when_suppressed_exception".into(),
+                        NO_TRACEBACK.into(),
+                    )
+                }));
+                item.error = verdict.then(|| {
+                    item.error
+                        .take()
+                        .unwrap_or_else(|| Error::new("its `failed_when` condition is true"))
+                });
             }
             self.note(item);
         }
     }
 
     pub fn report(&self, item: &mut ItemResult, label: Option<&str>) {
-        let Services { world, play, observer, .. } = self.services;
+        let Services {
+            world,
+            play,
+            observer,
+            ..
+        } = self.services;
         let task = self.task;
         if world.is_rehearsal(task) {
             return;

@@ -32,12 +32,18 @@ pub(super) struct Invocation<'a> {
 
 impl<'a> Invocation<'a> {
     pub fn new(execution: &'a Execution<'a>, view: &'a View<'a>) -> Invocation<'a> {
-        Invocation { execution, services: execution.services, task: execution.task, view }
+        Invocation {
+            execution,
+            services: execution.services,
+            task: execution.task,
+            view,
+        }
     }
 
     /// An error means that the module was never called, so `failed_when` has no say.
     pub fn run(&self) -> Result<ItemResult> {
-        self.attempt().map_err(|error| self.view.secrets_read.borrow().mask_error(error))
+        self.attempt()
+            .map_err(|error| self.view.secrets_read.borrow().mask_error(error))
     }
 
     fn attempt(&self) -> Result<ItemResult> {
@@ -47,11 +53,19 @@ impl<'a> Invocation<'a> {
             let mut args = Map::new();
             view.add_rendered(
                 &mut args,
-                &task.args.iter().filter(|(name, _)| name.as_str() != Some("apply")).collect(),
+                &task
+                    .args
+                    .iter()
+                    .filter(|(name, _)| name.as_str() != Some("apply"))
+                    .collect(),
                 None,
             )?;
             return Ok(ItemResult {
-                inclusion: Some(Inclusion { args, locals: Map::new(), label: None }),
+                inclusion: Some(Inclusion {
+                    args,
+                    locals: Map::new(),
+                    label: None,
+                }),
                 ..ItemResult::default()
             });
         }
@@ -65,10 +79,17 @@ impl<'a> Invocation<'a> {
             .unwrap_or_else(|_| task.frame.inherited(Keyword::Notify).next().cloned())
             .iter()
             .for_each(|all| all.each_leaf(&mut |topic| topics.push(topic.text().into_owned())));
-        let unprovable = native.is_some_and(|module| task.is_unprovable(module.free_form, &arguments));
+        let unprovable =
+            native.is_some_and(|module| task.is_unprovable(module.free_form, &arguments));
         let item = match native {
             Some(module) if module.networked && self.is_audit() => unknown(),
-            _ => self.call(&module, native, arguments, delegate.as_ref().map(Value::text).as_deref(), &topics)?,
+            _ => self.call(
+                &module,
+                native,
+                arguments,
+                delegate.as_ref().map(Value::text).as_deref(),
+                &topics,
+            )?,
         };
         let inventory = &self.services.world.inventory;
         let facts_go_to = delegate
@@ -78,7 +99,14 @@ impl<'a> Invocation<'a> {
         let delegate = delegate
             .map(|name| name.masked().text().into_owned())
             .filter(|name| name != inventory.name(self.execution.host));
-        Ok(ItemResult { topics, delegate, facts_go_to, unprovable, external: native.is_none(), ..item })
+        Ok(ItemResult {
+            topics,
+            delegate,
+            facts_go_to,
+            unprovable,
+            external: native.is_none(),
+            ..item
+        })
     }
 
     fn is_audit(&self) -> bool {
@@ -87,8 +115,16 @@ impl<'a> Invocation<'a> {
 
     fn target(&self, delegate: Option<&str>) -> Result<(Host, bool)> {
         let world = self.services.world;
-        let delegated = delegate
-            .map(|name| View::new(world, Position { host: world.inventory.find(name), learned: None, ..self.view.at }));
+        let delegated = delegate.map(|name| {
+            View::new(
+                world,
+                Position {
+                    host: world.inventory.find(name),
+                    learned: None,
+                    ..self.view.at
+                },
+            )
+        });
         let name = delegate.unwrap_or(world.inventory.name(self.execution.host));
         let view = delegated.as_ref().unwrap_or(self.view);
         view.check_implicit_local(
@@ -109,27 +145,49 @@ impl<'a> Invocation<'a> {
         let view = self.view;
         let world = self.services.world;
         let on_controller = native.is_some_and(|module| module.on_controller);
-        let (host, on_node) = if on_controller { (Host::local().clone(), true) } else { self.target(delegate)? };
-        let environment = if on_controller { Map::new() } else { view.environment(self.task)? };
-        let seconds = |number: Option<f64>| number.filter(|seconds| *seconds > 0.0).map(Duration::from_secs_f64);
+        let (host, on_node) = if on_controller {
+            (Host::local().clone(), true)
+        } else {
+            self.target(delegate)?
+        };
+        let environment = if on_controller {
+            Map::new()
+        } else {
+            view.environment(self.task)?
+        };
+        let seconds = |number: Option<f64>| {
+            number
+                .filter(|seconds| *seconds > 0.0)
+                .map(Duration::from_secs_f64)
+        };
         let timeout = view.number(Keyword::Timeout)?.or(world
             .project
             .settings
             .get(Setting::TaskTimeout)
             .and_then(Value::to_float));
         if let Some(wrong) = timeout.filter(|seconds| !(0.0..=MAX_TIMEOUT).contains(seconds)) {
-            crate::bail!("Timeout {wrong} is invalid: it must be between 0 and {MAX_TIMEOUT} seconds");
+            crate::bail!(
+                "Timeout {wrong} is invalid: it must be between 0 and {MAX_TIMEOUT} seconds"
+            );
         }
         let timeout = seconds(timeout);
         let lifetime = seconds(view.number(Keyword::Async)?).filter(|_| !on_controller);
-        let variables =
-            environment.iter().map(|(name, value)| (name.text().into_owned(), value.text().into_owned())).collect();
-        let host =
-            host.for_task(variables, timeout.into_iter().chain(lifetime).min().map(|limit| Instant::now() + limit));
+        let variables = environment
+            .iter()
+            .map(|(name, value)| (name.text().into_owned(), value.text().into_owned()))
+            .collect();
+        let host = host.for_task(
+            variables,
+            timeout
+                .into_iter()
+                .chain(lifetime)
+                .min()
+                .map(|limit| Instant::now() + limit),
+        );
 
         // An audit runs only a command that says both that it should, and that it changes nothing.
-        let only_reads =
-            native.is_some_and(|module| module.free_form == FreeForm::Command) && self.task.never_changes();
+        let only_reads = native.is_some_and(|module| module.free_form == FreeForm::Command)
+            && self.task.never_changes();
         let check = match view.flag(Keyword::CheckMode)? {
             Some(check) => check || self.is_audit() && !only_reads,
             None => world.options.check || self.is_audit(),
@@ -155,7 +213,11 @@ impl<'a> Invocation<'a> {
             no_log,
         };
         let journal = self.execution.record.journal(&call);
-        let journal = WithSecretPaths { journal, paths: self.services.secret_paths, on_node };
+        let journal = WithSecretPaths {
+            journal,
+            paths: self.services.secret_paths,
+            on_node,
+        };
         let ledger = Ledger::for_task(given);
         let templar = view.templar();
         let cx = Context {
@@ -164,13 +226,21 @@ impl<'a> Invocation<'a> {
             templar: &templar,
             verbosity: world.options.verbosity,
             is_result_read: world.options.verbosity > 0
-                || [Keyword::Register, Keyword::ChangedWhen, Keyword::FailedWhen, Keyword::Until, Keyword::LoopControl]
-                    .iter()
-                    .any(|&keyword| self.task.own(keyword).is_some()),
+                || [
+                    Keyword::Register,
+                    Keyword::ChangedWhen,
+                    Keyword::FailedWhen,
+                    Keyword::Until,
+                    Keyword::LoopControl,
+                ]
+                .iter()
+                .any(|&keyword| self.task.own(keyword).is_some()),
         };
 
         let work = match module {
-            ModuleRef::Outside(module) => Work::Outside(Program::new(world, module, &host, on_node)?),
+            ModuleRef::Outside(module) => {
+                Work::Outside(Program::new(world, module, &host, on_node)?)
+            }
             module => Work::Native(module.name().into()),
         };
         let outcome = match lifetime {
@@ -184,14 +254,19 @@ impl<'a> Invocation<'a> {
             None => work.run(arguments, &cx),
         };
         let outcome = outcome.map_err(|error| match timeout.map(|timeout| timeout.as_secs()) {
-            Some(period) if error.is(ErrorKind::TimedOut) => {
-                Error::of(ErrorKind::TimedOut, format!("Task failed: Timed out after {period} second(s)."))
-                    .with("timedout", map! { "period" => period })
-            }
+            Some(period) if error.is(ErrorKind::TimedOut) => Error::of(
+                ErrorKind::TimedOut,
+                format!("Task failed: Timed out after {period} second(s)."),
+            )
+            .with("timedout", map! { "period" => period }),
             _ if error.is(ErrorKind::TimedOut) => error.with_kind(ErrorKind::Other),
             _ => error,
         });
-        if policy.offline && outcome.as_ref().is_err_and(|error| error.is(ErrorKind::Fetch)) {
+        if policy.offline
+            && outcome
+                .as_ref()
+                .is_err_and(|error| error.is(ErrorKind::Fetch))
+        {
             return Ok(unknown());
         }
         let mut secrets = secrets.clone();
@@ -213,29 +288,44 @@ impl<'a> Invocation<'a> {
 
     /// What only the run can know or do about a module's result.
     fn afterwards(&self, item: &mut ItemResult, native: Option<&Module>, delegate: Option<&str>) {
-        let Services { world, connections, .. } = self.services;
+        let Services {
+            world, connections, ..
+        } = self.services;
         // After a timeout, the connection may still be busy with a read that is stuck.
-        if item.error.as_ref().is_some_and(|error| error.is(ErrorKind::Unreachable) || error.is(ErrorKind::TimedOut)) {
+        if item
+            .error
+            .as_ref()
+            .is_some_and(|error| error.is(ErrorKind::Unreachable) || error.is(ErrorKind::TimedOut))
+        {
             connections.close(delegate.unwrap_or(world.inventory.name(self.execution.host)));
         } else if item.changed && native.is_some_and(|module| module.changes_accounts) {
             connections.close_escalations();
         }
-        let is_in = |host, group: &String| world.inventory.groups_of(host).contains(&group.as_str());
+        let is_in =
+            |host, group: &String| world.inventory.groups_of(host).contains(&group.as_str());
         item.changed |= item.effects.iter().any(|effect| match effect {
-            Effect::JoinGroup { group, parents } => {
-                !parents.iter().chain([group]).all(|group| group == "all" || is_in(self.execution.host, group))
+            Effect::JoinGroup { group, parents } => !parents
+                .iter()
+                .chain([group])
+                .all(|group| group == "all" || is_in(self.execution.host, group)),
+            Effect::AddHost { name, groups, vars } => {
+                !world.inventory.find(name).is_some_and(|host| {
+                    groups.iter().all(|group| is_in(host, group))
+                        && vars.iter().all(|(name, value)| {
+                            world.inventory.own_vars(host).get(name) == Some(value)
+                        })
+                })
             }
-            Effect::AddHost { name, groups, vars } => !world.inventory.find(name).is_some_and(|host| {
-                groups.iter().all(|group| is_in(host, group))
-                    && vars.iter().all(|(name, value)| world.inventory.own_vars(host).get(name) == Some(value))
-            }),
             _ => false,
         });
     }
 }
 
 fn unknown() -> ItemResult {
-    ItemResult { unknown: true, ..Outcome::skipped("it needs the network").into() }
+    ItemResult {
+        unknown: true,
+        ..Outcome::skipped("it needs the network").into()
+    }
 }
 
 /// The secrets that have flowed into the arguments, and the values of the parameters that are secret by nature.

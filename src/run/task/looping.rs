@@ -20,7 +20,9 @@ pub(super) struct Loop {
 
 impl Loop {
     pub fn of(task: &Task, view: &View) -> Result<Option<Loop>> {
-        let Some(terms) = task.own(Keyword::Loop) else { return Ok(None) };
+        let Some(terms) = task.own(Keyword::Loop) else {
+            return Ok(None);
+        };
         let items = match &task.lookup {
             Some(lookup) => view
                 .templar()
@@ -30,20 +32,29 @@ impl Loop {
             None => view.render(terms)?,
         };
         if items.as_list().is_none() {
-            let error = Error::new(format!("The `loop` value must resolve to a 'list', not '{}'.", items.type_name()));
+            let error = Error::new(format!(
+                "The `loop` value must resolve to a 'list', not '{}'.",
+                items.type_name()
+            ));
             return Err(error
                 .at(terms.origin())
                 .hint("use `dict2items` on a mapping, and `query` in place of `lookup`"));
         }
         let control = |key| {
             Ok::<_, Error>(
-                task.loop_control(key).map(|value| view.render(value)).transpose()?.filter(|value| !value.is_omit()),
+                task.loop_control(key)
+                    .map(|value| view.render(value))
+                    .transpose()?
+                    .filter(|value| !value.is_omit()),
             )
         };
         let flag = |key| Ok::<_, Error>(control(key)?.and_then(|flag| flag.to_bool()));
         let variable = control("loop_var")?.unwrap_or("item".into());
         let index_variable = control("index_var")?;
-        index_variable.iter().chain([&variable]).try_for_each(vars::check_name)?;
+        index_variable
+            .iter()
+            .chain([&variable])
+            .try_for_each(vars::check_name)?;
         Ok(Some(Loop {
             label: task.loop_control("label").cloned(),
             pause: control("pause")?
@@ -62,13 +73,18 @@ impl Loop {
     }
 
     pub fn pause_before(&self, index: usize) -> Result<()> {
-        if index > 0 && !self.pause.is_zero() { interrupt::sleep(self.pause) } else { Ok(()) }
+        if index > 0 && !self.pause.is_zero() {
+            interrupt::sleep(self.pause)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn locals(&self, index: usize) -> Map {
         let items = self.items.one_or_many();
         let length = self.len();
-        let mut locals = map! { &self.variable => &items[index], "ansible_loop_var" => &self.variable };
+        let mut locals =
+            map! { &self.variable => &items[index], "ansible_loop_var" => &self.variable };
         if let Some(name) = &self.index_variable {
             locals.extend(map! { name => index, "ansible_index_var" => name });
         }
@@ -82,13 +98,22 @@ impl Loop {
                 ("nextitem", items.get(index + 1)),
                 ("previtem", items[..index].last()),
             ];
-            let neighbours = neighbours.into_iter().filter_map(|(name, item)| Some((name.into(), item?.clone())));
-            locals.set("ansible_loop", position.into_iter().chain(neighbours).collect::<Map>());
+            let neighbours = neighbours
+                .into_iter()
+                .filter_map(|(name, item)| Some((name.into(), item?.clone())));
+            locals.set(
+                "ansible_loop",
+                position.into_iter().chain(neighbours).collect::<Map>(),
+            );
         }
         locals
     }
 
     pub fn label(&self, index: usize, view: &View) -> String {
-        view.label(self.label.as_ref().unwrap_or(&self.items.one_or_many()[index]))
+        view.label(
+            self.label
+                .as_ref()
+                .unwrap_or(&self.items.one_or_many()[index]),
+        )
     }
 }

@@ -62,14 +62,28 @@ pub struct TaskReport<'memory> {
 }
 
 /// Takes the task through its loop, its conditions and its retries.
-pub fn execute<'memory>(services: &Services<'_, 'memory>, request: TaskRequest) -> TaskReport<'memory> {
+pub fn execute<'memory>(
+    services: &Services<'_, 'memory>,
+    request: TaskRequest,
+) -> TaskReport<'memory> {
     let host = services.world.inventory.name(request.host);
     let _span = tracing::info_span!("task", name = %request.name, %host).entered();
     let record = begin(services, request);
-    let Concluded { whole, result, registered, effects, inclusions } =
-        Execution::new(services, request, &*record).run();
+    let Concluded {
+        whole,
+        result,
+        registered,
+        effects,
+        inclusions,
+    } = Execution::new(services, request, &*record).run();
     let status = whole.status();
-    let ItemResult { changed, ignored, error, topics, .. } = whole;
+    let ItemResult {
+        changed,
+        ignored,
+        error,
+        topics,
+        ..
+    } = whole;
     TaskReport {
         host: request.host,
         status,
@@ -92,10 +106,18 @@ pub fn report(services: &Services, request: TaskRequest, mut result: ItemResult)
     result.value().into()
 }
 
-fn begin<'memory>(services: &Services<'_, 'memory>, request: TaskRequest) -> Box<dyn TaskRecord + 'memory> {
+fn begin<'memory>(
+    services: &Services<'_, 'memory>,
+    request: TaskRequest,
+) -> Box<dyn TaskRecord + 'memory> {
     let TaskRequest { task, name, .. } = request;
     let has_changed_when = task.own(Keyword::ChangedWhen).is_some();
-    services.memory.begin(TaskStart { name, origin: task.origin, is_handler: task.is_handler, has_changed_when })
+    services.memory.begin(TaskStart {
+        name,
+        origin: task.origin,
+        is_handler: task.is_handler,
+        has_changed_when,
+    })
 }
 
 /// What an [`Execution`] comes to.

@@ -31,7 +31,11 @@ pub(super) struct Unpacked {
 
 impl Cache {
     pub fn new(folder: &Path, parent: Option<Address>, access: Access) -> Cache {
-        Cache { folder: folder.into(), parent, access }
+        Cache {
+            folder: folder.into(),
+            parent,
+            access,
+        }
     }
 
     pub fn scratch(&self) -> Result<TempDir> {
@@ -41,23 +45,33 @@ impl Cache {
     }
 
     pub(super) fn address(&self, url: &str) -> Result<Address> {
-        self.parent.as_ref().map_or_else(|| Address::parse(url).map(Address::unnamed), |parent| parent.join(url))
+        self.parent.as_ref().map_or_else(
+            || Address::parse(url).map(Address::unnamed),
+            |parent| parent.join(url),
+        )
     }
 
     fn archive(&self, sha256: &str) -> PathBuf {
-        self.folder.join("archives").join(format!("{sha256}.tar.gz"))
+        self.folder
+            .join("archives")
+            .join(format!("{sha256}.tar.gz"))
     }
 
     fn unpack(&self, archive: File) -> Result<Unpacked> {
         let scratch = self.scratch()?;
         content::unpack(archive, scratch.path())?;
-        Ok(Unpacked { path: scratch.path().into(), _scratch: scratch })
+        Ok(Unpacked {
+            path: scratch.path().into(),
+            _scratch: scratch,
+        })
     }
 
     /// The files of one of haler's own archives, if they are the right ones.
     fn open(&self, archive: &Path, sha256: &str) -> Option<Unpacked> {
         let files = self.unpack(File::open(archive).ok()?).ok()?;
-        content::digest(&files.path).is_ok_and(|found| found == sha256).then_some(files)
+        content::digest(&files.path)
+            .is_ok_and(|found| found == sha256)
+            .then_some(files)
     }
 
     pub fn holds(&self, archive: &Path, sha256: &str) -> bool {
@@ -75,8 +89,14 @@ impl Cache {
 
     pub(super) fn keep_only(&self, used: &[String]) -> Result<()> {
         let used: Vec<_> = used.iter().map(|sha256| self.archive(sha256)).collect();
-        let all = [own::list(&self.folder.join("archives")), own::list(&self.folder.join("work"))].concat();
-        all.iter().filter(|file| !used.contains(file)).try_for_each(|file| own::remove(file))
+        let all = [
+            own::list(&self.folder.join("archives")),
+            own::list(&self.folder.join("work")),
+        ]
+        .concat();
+        all.iter()
+            .filter(|file| !used.contains(file))
+            .try_for_each(|file| own::remove(file))
     }
 
     /// The whole tree of a git repository.
@@ -87,13 +107,21 @@ impl Cache {
         let revision = source.fetch(wanted)?;
         own::make_folder(&path)?;
         source.mended(|store| {
-            tree::Copy { root: &path, submodules: Vec::new(), rescue: None, kept: &Default::default() }.make(
-                store,
-                &revision.commit,
-                "",
-            )
+            tree::Copy {
+                root: &path,
+                submodules: Vec::new(),
+                rescue: None,
+                kept: &Default::default(),
+            }
+            .make(store, &revision.commit, "")
         })?;
-        Ok((Unpacked { _scratch: scratch, path }, revision))
+        Ok((
+            Unpacked {
+                _scratch: scratch,
+                path,
+            },
+            revision,
+        ))
     }
 
     /// An archive from anywhere, without the folder that it may wrap its files in.
@@ -109,23 +137,41 @@ impl Cache {
     }
 
     pub(super) fn download(&self, url: &str) -> Result<File> {
-        web::require(&self.address(url)?.exactly(url), &self.access, self.scratch()?.path())
+        web::require(
+            &self.address(url)?.exactly(url),
+            &self.access,
+            self.scratch()?.path(),
+        )
     }
 
     /// An archive or a folder of the repository.
     pub(super) fn local(&self, path: &Path, kind: Kind) -> Result<Unpacked> {
-        let archive = if path.is_dir() { self.archive(&self.keep(path)?) } else { path.into() };
-        self.unwrap(File::open(&archive).map_err(Error::io("read", &archive))?, kind)
+        let archive = if path.is_dir() {
+            self.archive(&self.keep(path)?)
+        } else {
+            path.into()
+        };
+        self.unwrap(
+            File::open(&archive).map_err(Error::io("read", &archive))?,
+            kind,
+        )
     }
 
     /// The files of a pinned dependency: from the cache, else from the mirror or from where they first came.
-    pub(super) fn files(&self, entry: &Entry, requirements: &[Requirement], checkout: &Path) -> Result<Unpacked> {
+    pub(super) fn files(
+        &self,
+        entry: &Entry,
+        requirements: &[Requirement],
+        checkout: &Path,
+    ) -> Result<Unpacked> {
         if let Some(files) = self.open(&self.archive(&entry.sha256), &entry.sha256) {
             return Ok(files);
         }
         // The lock file has no credentials, but the requirement may.
-        let written =
-            requirements.iter().map(|requirement| &requirement.source).find(|url| public(url) == entry.source);
+        let written = requirements
+            .iter()
+            .map(|requirement| &requirement.source)
+            .find(|url| public(url) == entry.source);
         let url = written.unwrap_or(&entry.source);
         let fetch = || match (entry.via, &self.access.mirror) {
             (Via::Path, _) => self.local(&checkout.join(url), entry.kind),
@@ -136,18 +182,24 @@ impl Cache {
                 self.scratch()?.path(),
             )?),
             (Via::Git, _) => {
-                let (mut files, _) = self.clone_tree(url, &Wanted::name(entry.commit.clone().unwrap_or_default()))?;
+                let (mut files, _) =
+                    self.clone_tree(url, &Wanted::name(entry.commit.clone().unwrap_or_default()))?;
                 files.path = inner_folder(&files.path, &entry.folder)?;
                 Ok(files)
             }
-            (Via::Galaxy, _) => self.unwrap(super::galaxy::download(self, url, checkout)?, entry.kind),
+            (Via::Galaxy, _) => {
+                self.unwrap(super::galaxy::download(self, url, checkout)?, entry.kind)
+            }
             (Via::Archive, _) => self.unwrap(self.download(url)?, entry.kind),
         };
         let checked = fetch().and_then(|files| match self.keep(&files.path)? {
             found if found == entry.sha256 => Ok(files),
             found => Err(Error::of(
                 ErrorKind::Refused,
-                format!("its content has the hash {found:.16}, not the pinned {:.16}", entry.sha256),
+                format!(
+                    "its content has the hash {found:.16}, not the pinned {:.16}",
+                    entry.sha256
+                ),
             )
             .hint(format!(
                 "it was altered at its source; if that is intended, run `haler lock --update {}`",
@@ -159,7 +211,8 @@ impl Cache {
 
     /// The cached archive of a pinned dependency.
     pub fn provide(&self, entry: &Entry) -> Result<PathBuf> {
-        self.files(entry, &[], &self.folder).map(|_| self.archive(&entry.sha256))
+        self.files(entry, &[], &self.folder)
+            .map(|_| self.archive(&entry.sha256))
     }
 
     /// Makes `folder` hold these dependencies and nothing else.
@@ -175,10 +228,17 @@ impl Cache {
         // No program can set the time of an inode's last change, so equal times mean untouched files.
         let stamp = || {
             let files = host.walk(folder, Walk::default()).unwrap_or_default();
-            let times = files
+            let times = files.iter().map(|file| {
+                format!(
+                    "{:?} {} {:?}\n",
+                    file.path(),
+                    file.stat.size,
+                    file.stat.status_changed
+                )
+            });
+            let wanted = entries
                 .iter()
-                .map(|file| format!("{:?} {} {:?}\n", file.path(), file.stat.size, file.stat.status_changed));
-            let wanted = entries.iter().map(|entry| format!("{:?} {}\n", entry.place(), entry.sha256));
+                .map(|entry| format!("{:?} {}\n", entry.place(), entry.sha256));
             Algorithm::Sha256.of(wanted.chain(times).collect::<String>().as_bytes())
         };
         if host.read_text(&stamp_file)? == Some(stamp()) {
@@ -186,15 +246,20 @@ impl Cache {
         }
         own::remove(&self.folder.join("work"))?;
         // All is fetched and verified before anything moves, and what is still right is not unpacked again.
-        let is_right =
-            |entry: &Entry| content::digest(&folder.join(entry.place())).is_ok_and(|found| found == entry.sha256);
-        let fresh = entries
-            .iter()
-            .map(|entry| (!is_right(entry)).then(|| self.files(entry, requirements, checkout)).transpose());
+        let is_right = |entry: &Entry| {
+            content::digest(&folder.join(entry.place())).is_ok_and(|found| found == entry.sha256)
+        };
+        let fresh = entries.iter().map(|entry| {
+            (!is_right(entry))
+                .then(|| self.files(entry, requirements, checkout))
+                .transpose()
+        });
         let fresh = fresh.collect::<Result<Vec<_>>>()?;
         let next = self.scratch()?;
         for (entry, files) in entries.iter().zip(&fresh) {
-            let from = files.as_ref().map_or(folder.join(entry.place()), |files| files.path.clone());
+            let from = files
+                .as_ref()
+                .map_or(folder.join(entry.place()), |files| files.path.clone());
             let to = next.path().join(entry.place());
             to.parent()
                 .map_or(Ok(()), own::make_open_folder)
@@ -214,6 +279,9 @@ pub(super) fn inner_folder(tree: &Path, folder: &str) -> Result<PathBuf> {
     let (path, real) = (tree.join(folder), |path: &Path| fs::canonicalize(path).ok());
     match (real(&path), real(tree)) {
         (Some(found), Some(top)) if found == top.join(folder) && found.is_dir() => Ok(found),
-        _ => Err(Error::of(ErrorKind::Fetch, format!("the repository has no folder '{folder}'"))),
+        _ => Err(Error::of(
+            ErrorKind::Fetch,
+            format!("the repository has no folder '{folder}'"),
+        )),
     }
 }

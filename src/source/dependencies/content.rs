@@ -18,21 +18,29 @@ const LARGEST: u64 = 2 << 30;
 
 /// Whether a relative path, read as text, stays under the folder that it starts from.
 pub fn stays_inside(path: &Path) -> bool {
-    let depth = path.components().try_fold(0_usize, |depth, step| match step {
-        Component::Normal(_) => Some(depth + 1),
-        Component::CurDir => Some(depth),
-        Component::ParentDir => depth.checked_sub(1),
-        _ => None,
-    });
+    let depth = path
+        .components()
+        .try_fold(0_usize, |depth, step| match step {
+            Component::Normal(_) => Some(depth + 1),
+            Component::CurDir => Some(depth),
+            Component::ParentDir => depth.checked_sub(1),
+            _ => None,
+        });
     depth.is_some()
 }
 
 fn unsafe_path(path: &Path) -> Error {
-    Error::of(ErrorKind::Refused, format!("its member {} leads out of its folder", path.display()))
+    Error::of(
+        ErrorKind::Refused,
+        format!("its member {} leads out of its folder", path.display()),
+    )
 }
 
 fn files(folder: &Path) -> Result<impl Iterator<Item = Entry>> {
-    Ok(Host::local().walk(folder, Walk::default())?.into_iter().filter(|entry| !entry.stat.is_dir()))
+    Ok(Host::local()
+        .walk(folder, Walk::default())?
+        .into_iter()
+        .filter(|entry| !entry.stat.is_dir()))
 }
 
 /// The SHA-256 of a list that has, for each file in order: its kind, a space, the SHA-256 of its content or
@@ -45,16 +53,36 @@ pub fn digest(folder: &Path) -> Result<String> {
         let path = folder.join(entry.path());
         let (kind, hash) = if entry.stat.is_link() {
             // What it leads to would be outside the hash.
-            if !host.real_path(&path).is_ok_and(|target| target.starts_with(&real_folder)) {
+            if !host
+                .real_path(&path)
+                .is_ok_and(|target| target.starts_with(&real_folder))
+            {
                 return Err(unsafe_path(entry.path()));
             }
-            ("link", Algorithm::Sha256.of(host.read_link(&path)?.as_os_str().as_bytes()))
+            (
+                "link",
+                Algorithm::Sha256.of(host.read_link(&path)?.as_os_str().as_bytes()),
+            )
         } else if entry.stat.is_file() {
-            (if entry.stat.mode & 0o100 == 0 { "file" } else { "program" }, host.hash(&path, Algorithm::Sha256)?)
+            (
+                if entry.stat.mode & 0o100 == 0 {
+                    "file"
+                } else {
+                    "program"
+                },
+                host.hash(&path, Algorithm::Sha256)?,
+            )
         } else {
             ("special", String::new())
         };
-        list.extend([format!("{kind} {hash} ").as_bytes(), entry.path().as_os_str().as_bytes(), b"\0"].concat());
+        list.extend(
+            [
+                format!("{kind} {hash} ").as_bytes(),
+                entry.path().as_os_str().as_bytes(),
+                b"\0",
+            ]
+            .concat(),
+        );
     }
     Ok(Algorithm::Sha256.of(&list))
 }
@@ -83,16 +111,32 @@ pub fn unpack(archive: File, folder: &Path) -> Result<()> {
         [0xfd, b'7', b'z', ..] => Box::new(liblzma::bufread::XzDecoder::new(archive)),
         _ => Box::new(archive),
     };
-    for member in tar::Archive::new(stream.take(LARGEST)).entries().map_err(damaged)? {
+    for member in tar::Archive::new(stream.take(LARGEST))
+        .entries()
+        .map_err(damaged)?
+    {
         let mut member = member.map_err(damaged)?;
         let kind = member.header().entry_type();
-        let target = member.link_name().map_err(damaged)?.unwrap_or_default().into_owned();
+        let target = member
+            .link_name()
+            .map_err(damaged)?
+            .unwrap_or_default()
+            .into_owned();
         let path = place(folder, &member.path().map_err(damaged)?)?;
-        if !matches!(kind, EntryType::Regular | EntryType::Symlink | EntryType::Link) {
+        if !matches!(
+            kind,
+            EntryType::Regular | EntryType::Symlink | EntryType::Link
+        ) {
             continue;
         }
-        let original = (kind == EntryType::Link).then(|| place(folder, &target)).transpose()?;
-        let mode = if member.header().mode().map_err(damaged)? & 0o100 == 0 { 0o644 } else { 0o755 };
+        let original = (kind == EntryType::Link)
+            .then(|| place(folder, &target))
+            .transpose()?;
+        let mode = if member.header().mode().map_err(damaged)? & 0o100 == 0 {
+            0o644
+        } else {
+            0o755
+        };
         let mut write = || {
             path.parent().map_or(Ok(()), own::make_open_folder)?;
             if kind == EntryType::Symlink {

@@ -64,7 +64,9 @@ impl fmt::Display for Entry {
         if let Some(version) = &self.version {
             write!(formatter, " {version}")?;
         }
-        self.commit.iter().try_for_each(|commit| write!(formatter, " ({commit:.10})"))
+        self.commit
+            .iter()
+            .try_for_each(|commit| write!(formatter, " ({commit:.10})"))
     }
 }
 
@@ -75,15 +77,27 @@ fn refused(message: String) -> Error {
 impl Lock {
     pub(super) fn new(requirements: &[Requirement], mut dependencies: Vec<Entry>) -> Lock {
         dependencies.sort_by(|a, b| (a.kind, &a.name).cmp(&(b.kind, &b.name)));
-        Lock { format: own::FORMAT.into(), requirements: Lock::lines(requirements), dependencies }
+        Lock {
+            format: own::FORMAT.into(),
+            requirements: Lock::lines(requirements),
+            dependencies,
+        }
     }
 
     pub(super) fn lines(requirements: &[Requirement]) -> Vec<String> {
-        requirements.iter().map(Requirement::to_string).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        requirements
+            .iter()
+            .map(Requirement::to_string)
+            .collect::<std::collections::BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     pub fn read(path: &Path) -> Result<Option<Lock>> {
-        Host::local().read_if_exists(path)?.map(|text| Lock::parse(&text)).transpose()
+        Host::local()
+            .read_if_exists(path)?
+            .map(|text| Lock::parse(&text))
+            .transpose()
     }
 
     pub fn parse(text: &[u8]) -> Result<Lock> {
@@ -93,10 +107,12 @@ impl Lock {
         }
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
         let damaged = |cause: yaml_serde::Error| {
-            refused(format!("{LOCK_FILE} is damaged: {cause}")).hint("delete it and run `haler lock`")
+            refused(format!("{LOCK_FILE} is damaged: {cause}"))
+                .hint("delete it and run `haler lock`")
         };
         let Version { format } = yaml_serde::from_slice(text).map_err(damaged)?;
-        own::require_known(format, Path::new(LOCK_FILE)).map_err(|error| error.with_kind(ErrorKind::Refused))?;
+        own::require_known(format, Path::new(LOCK_FILE))
+            .map_err(|error| error.with_kind(ErrorKind::Refused))?;
         let lock: Lock = yaml_serde::from_slice(text).map_err(damaged)?;
         let is_sound = |entry: &Entry| {
             is_safe_name(entry.kind, &entry.name)
@@ -106,36 +122,55 @@ impl Lock {
                 } else {
                     &entry.folder
                 }))
-                && (entry.via != Via::Git || entry.commit.as_ref().is_some_and(|commit| is_hash(commit, &[40])))
+                && (entry.via != Via::Git
+                    || entry
+                        .commit
+                        .as_ref()
+                        .is_some_and(|commit| is_hash(commit, &[40])))
         };
         match lock.dependencies.iter().find(|entry| !is_sound(entry)) {
-            Some(entry) => {
-                Err(refused(format!("{LOCK_FILE} has an unsafe name, path or hash in the entry '{}'", entry.name)))
-            }
+            Some(entry) => Err(refused(format!(
+                "{LOCK_FILE} has an unsafe name, path or hash in the entry '{}'",
+                entry.name
+            ))),
             None => Ok(lock),
         }
     }
 
     pub fn text(&self) -> Result<String> {
-        Ok(format!("{HEADER}{}", yaml_serde::to_string(self).map_err(|cause| Error::new(cause.to_string()))?))
+        Ok(format!(
+            "{HEADER}{}",
+            yaml_serde::to_string(self).map_err(|cause| Error::new(cause.to_string()))?
+        ))
     }
 
     pub(super) fn require_match(&self, requirements: &[Requirement]) -> Result<()> {
         let lines = Lock::lines(requirements);
         let is_met = |requirement: &&Requirement| {
-            self.dependencies.iter().any(|entry| match (requirement.kind, requirement.via) {
-                (Kind::Role, _) => entry.kind == Kind::Role && entry.name == requirement.role_name(),
-                (_, Via::Galaxy) => entry.kind == Kind::Collection && entry.name == requirement.source,
-                _ => entry.wanted == requirement.to_string(),
-            })
+            self.dependencies
+                .iter()
+                .any(|entry| match (requirement.kind, requirement.via) {
+                    (Kind::Role, _) => {
+                        entry.kind == Kind::Role && entry.name == requirement.role_name()
+                    }
+                    (_, Via::Galaxy) => {
+                        entry.kind == Kind::Collection && entry.name == requirement.source
+                    }
+                    _ => entry.wanted == requirement.to_string(),
+                })
         };
-        let unmet = requirements.iter().find(|requirement| !is_met(requirement)).map(Requirement::to_string);
+        let unmet = requirements
+            .iter()
+            .find(|requirement| !is_met(requirement))
+            .map(Requirement::to_string);
         let differing = lines
             .iter()
             .chain(&self.requirements)
             .find(|line| !lines.contains(line) || !self.requirements.contains(line));
         match differing.or(unmet.as_ref()) {
-            Some(line) => Err(refused(format!("{LOCK_FILE} does not match the requirements: they differ in '{line}'"))),
+            Some(line) => Err(refused(format!(
+                "{LOCK_FILE} does not match the requirements: they differ in '{line}'"
+            ))),
             None => Ok(()),
         }
     }

@@ -12,20 +12,33 @@ pub fn is_range(text: &str) -> bool {
 pub fn allows(range: &str, version: &str) -> bool {
     let found = version_of(version);
     let mut is_named = false;
-    let holds = range.split(',').map(str::trim).filter(|bound| !["", "*"].contains(bound)).all(|bound| {
-        let (operator, limit) = bound.split_at(bound.find(|letter| !OPERATORS.contains(&letter)).unwrap_or(0));
-        let order = found.as_ref().zip(version_of(limit.trim())).map(|(found, limit)| found.cmp_precedence(&limit));
-        is_named |= ["", "=", "=="].contains(&operator);
-        match (operator, order) {
-            ("" | "=" | "==", order) => limit.trim() == version || order.is_some_and(|order| order.is_eq()),
-            ("!=", Some(order)) => order.is_ne(),
-            (">=", Some(order)) => order.is_ge(),
-            (">", Some(order)) => order.is_gt(),
-            ("<=", Some(order)) => order.is_le(),
-            ("<", Some(order)) => order.is_lt(),
-            _ => false,
-        }
-    });
+    let holds = range
+        .split(',')
+        .map(str::trim)
+        .filter(|bound| !["", "*"].contains(bound))
+        .all(|bound| {
+            let (operator, limit) = bound.split_at(
+                bound
+                    .find(|letter| !OPERATORS.contains(&letter))
+                    .unwrap_or(0),
+            );
+            let order = found
+                .as_ref()
+                .zip(version_of(limit.trim()))
+                .map(|(found, limit)| found.cmp_precedence(&limit));
+            is_named |= ["", "=", "=="].contains(&operator);
+            match (operator, order) {
+                ("" | "=" | "==", order) => {
+                    limit.trim() == version || order.is_some_and(|order| order.is_eq())
+                }
+                ("!=", Some(order)) => order.is_ne(),
+                (">=", Some(order)) => order.is_ge(),
+                (">", Some(order)) => order.is_gt(),
+                ("<=", Some(order)) => order.is_le(),
+                ("<", Some(order)) => order.is_lt(),
+                _ => false,
+            }
+        });
     holds && (is_named || found.is_some_and(|found| found.pre.is_empty()))
 }
 
@@ -43,7 +56,11 @@ mod tests {
             ("1.2.0", "v1.2.0", true),
             ("1.2.0", "1.2.1", false),
         ] {
-            assert_eq!(super::allows(range, version), allowed, "{version} in {range}");
+            assert_eq!(
+                super::allows(range, version),
+                allowed,
+                "{version} in {range}"
+            );
         }
     }
 }

@@ -53,7 +53,11 @@ pub struct Requirement {
 
 impl fmt::Display for Kind {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(if *self == Kind::Role { "role" } else { "collection" })
+        formatter.write_str(if *self == Kind::Role {
+            "role"
+        } else {
+            "collection"
+        })
     }
 }
 
@@ -61,25 +65,40 @@ impl fmt::Display for Kind {
 impl fmt::Display for Requirement {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} {}", self.kind, public(&self.source))?;
-        let parts =
-            [("", self.version.clone()), ("as ", self.name.clone()), ("at ", self.place.as_deref().map(public))];
-        parts.iter().try_for_each(|(word, part)| part.iter().try_for_each(|part| write!(formatter, " {word}{part}")))
+        let parts = [
+            ("", self.version.clone()),
+            ("as ", self.name.clone()),
+            ("at ", self.place.as_deref().map(public)),
+        ];
+        parts.iter().try_for_each(|(word, part)| {
+            part.iter()
+                .try_for_each(|part| write!(formatter, " {word}{part}"))
+        })
     }
 }
 
 /// A name becomes a folder, so it must be no more than one.
 pub fn is_safe_name(kind: Kind, name: &str) -> bool {
-    let is_word =
-        |word: &str| !word.is_empty() && word.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    let is_word = |word: &str| {
+        !word.is_empty()
+            && word
+                .chars()
+                .all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+    };
     match kind {
-        Kind::Role => !name.is_empty() && !name.starts_with(['.', '-']) && !name.contains(['/', '\0']),
-        Kind::Collection => name.split_once('.').is_some_and(|(namespace, name)| is_word(namespace) && is_word(name)),
+        Kind::Role => {
+            !name.is_empty() && !name.starts_with(['.', '-']) && !name.contains(['/', '\0'])
+        }
+        Kind::Collection => name
+            .split_once('.')
+            .is_some_and(|(namespace, name)| is_word(namespace) && is_word(name)),
     }
 }
 
 pub fn load(path: &Path) -> Result<Option<Value>> {
     let text = Host::local().read_if_exists(path)?;
-    text.map(|text| yaml::Loader::new(&text, SourceFile::new(path), false).single()).transpose()
+    text.map(|text| yaml::Loader::new(&text, SourceFile::new(path), false).single())
+        .transpose()
 }
 
 /// Those of a repository.
@@ -89,19 +108,45 @@ pub fn read(folder: &Path) -> Result<Vec<Requirement>> {
         read_file(&folder.join(file), folder, 0, &mut requirements)?;
     }
     // A path stands for its content, so that a change to that is a change to the requirement.
-    for local in requirements.iter_mut().filter(|requirement| requirement.via == Via::Path) {
+    for local in requirements
+        .iter_mut()
+        .filter(|requirement| requirement.via == Via::Path)
+    {
         let path = folder.join(&local.source);
-        let hash = if path.is_dir() { content::digest(&path) } else { Host::local().hash(&path, Algorithm::Sha256) };
-        local.version = Some(hash.map_err(|error| error.with_kind(ErrorKind::Parse).at(local.origin))?[..12].into());
+        let hash = if path.is_dir() {
+            content::digest(&path)
+        } else {
+            Host::local().hash(&path, Algorithm::Sha256)
+        };
+        local.version = Some(
+            hash.map_err(|error| error.with_kind(ErrorKind::Parse).at(local.origin))?[..12].into(),
+        );
     }
     Ok(requirements)
 }
 
-pub fn read_file(path: &Path, folder: &Path, depth: usize, found: &mut Vec<Requirement>) -> Result<()> {
-    let Some(document) = load(path)?.filter(|document| !document.is_null()) else { return Ok(()) };
-    let section = |name| document.get(name).filter(|section| !section.is_null()).map_or(&[][..], Value::one_or_many);
-    let is_section = |(name, _): (&Value, &Value)| matches!(name.as_str(), Some("roles" | "collections"));
-    if document.as_list().is_none() && !document.as_map().is_some_and(|sections| sections.iter().all(is_section)) {
+pub fn read_file(
+    path: &Path,
+    folder: &Path,
+    depth: usize,
+    found: &mut Vec<Requirement>,
+) -> Result<()> {
+    let Some(document) = load(path)?.filter(|document| !document.is_null()) else {
+        return Ok(());
+    };
+    let section = |name| {
+        document
+            .get(name)
+            .filter(|section| !section.is_null())
+            .map_or(&[][..], Value::one_or_many)
+    };
+    let is_section =
+        |(name, _): (&Value, &Value)| matches!(name.as_str(), Some("roles" | "collections"));
+    if document.as_list().is_none()
+        && !document
+            .as_map()
+            .is_some_and(|sections| sections.iter().all(is_section))
+    {
         return Err(Error::parse(
             "requirements are a list of roles, or lists under `roles` and `collections`",
             document.origin(),
@@ -112,13 +157,17 @@ pub fn read_file(path: &Path, folder: &Path, depth: usize, found: &mut Vec<Requi
             found.push(Requirement::role(role)?);
             continue;
         };
-        let places = [folder, path.parent().unwrap_or(folder)].map(|base| base.join(&*included.text()));
+        let places =
+            [folder, path.parent().unwrap_or(folder)].map(|base| base.join(&*included.text()));
         let file = places
             .iter()
             .find(|file| file.is_file())
             .filter(|_| depth < 8 && content::stays_inside(Path::new(&*included.text())));
         let file: &PathBuf = file.ok_or_else(|| {
-            Error::parse("this includes itself, or a file that is not in the repository", role.origin())
+            Error::parse(
+                "this includes itself, or a file that is not in the repository",
+                role.origin(),
+            )
         })?;
         read_file(file, folder, depth + 1, found)?;
     }
@@ -137,29 +186,44 @@ fn field(entry: &Value, name: &str) -> Option<String> {
 
 fn is_archive(source: &str) -> bool {
     let path = source.split('?').next().unwrap_or(source);
-    [".tar.gz", ".tgz", ".tar", ".tar.bz2", ".tar.xz"].iter().any(|ending| path.ends_with(ending))
+    [".tar.gz", ".tgz", ".tar", ".tar.bz2", ".tar.xz"]
+        .iter()
+        .any(|ending| path.ends_with(ending))
 }
 
 impl Requirement {
     /// A mapping, or `source[,version[,name]]`.
     pub fn role(entry: &Value) -> Result<Requirement> {
-        let written =
-            field(entry, "src").or(field(entry, "role")).or(field(entry, "name")).or(entry.as_str().map(Into::into));
-        let written = written.ok_or_else(|| Error::parse("this role has neither `src` nor `name`", entry.origin()))?;
-        let mut parts = written.split(',').map(|part| Some(part.trim().to_owned()).filter(|part| !part.is_empty()));
+        let written = field(entry, "src")
+            .or(field(entry, "role"))
+            .or(field(entry, "name"))
+            .or(entry.as_str().map(Into::into));
+        let written = written.ok_or_else(|| {
+            Error::parse("this role has neither `src` nor `name`", entry.origin())
+        })?;
+        let mut parts = written
+            .split(',')
+            .map(|part| Some(part.trim().to_owned()).filter(|part| !part.is_empty()));
         let source = parts.next().flatten().unwrap_or_default();
         let version = parts.next().flatten();
         let name = parts.next().flatten();
-        let name = field(entry, "name").or(field(entry, "role")).filter(|name| *name != written).or(name);
+        let name = field(entry, "name")
+            .or(field(entry, "role"))
+            .filter(|name| *name != written)
+            .or(name);
         let scm = field(entry, "scm");
         let is_url = source.contains(':');
-        let via = match scm
-            .as_deref()
-            .or(source.split_once('+').map(|(scm, _)| scm).filter(|scm| ["git", "hg"].contains(scm)))
+        let via = match scm.as_deref().or(source
+            .split_once('+')
+            .map(|(scm, _)| scm)
+            .filter(|scm| ["git", "hg"].contains(scm)))
         {
             Some("git") => Via::Git,
             Some(other) => {
-                return Err(Error::parse(format!("haler fetches roles with git, not with {other}"), entry.origin()));
+                return Err(Error::parse(
+                    format!("haler fetches roles with git, not with {other}"),
+                    entry.origin(),
+                ));
             }
             None if is_archive(&source) => {
                 if is_url || source.starts_with('/') {
@@ -180,7 +244,16 @@ impl Requirement {
         };
         let source = source.strip_prefix("git+").unwrap_or(&source).to_owned();
         let version = field(entry, "version").or(version);
-        Requirement { kind: Kind::Role, via, source, name, version, place: None, origin: entry.origin() }.checked()
+        Requirement {
+            kind: Kind::Role,
+            via,
+            source,
+            name,
+            version,
+            place: None,
+            origin: entry.origin(),
+        }
+        .checked()
     }
 
     /// A mapping, or `name[:version]`, or `git+URL[#/folder][,version]`.
@@ -190,7 +263,8 @@ impl Requirement {
         let kind = field(entry, "type");
         let is_elsewhere = kind.as_deref().is_some_and(|kind| kind != "galaxy");
         let written = server.clone().filter(|_| is_elsewhere).or(name);
-        let written = written.ok_or_else(|| Error::parse("this collection has no `name`", entry.origin()))?;
+        let written =
+            written.ok_or_else(|| Error::parse("this collection has no `name`", entry.origin()))?;
         let via = match kind.as_deref() {
             Some("git") => Via::Git,
             Some("galaxy") => Via::Galaxy,
@@ -202,25 +276,43 @@ impl Requirement {
                 .hint("use galaxy, git, url, file or dir"));
             }
             _ if written.starts_with("git+") || written.starts_with("git@") => Via::Git,
-            _ if written.contains("://") || written.starts_with('/') && is_archive(&written) => Via::Archive,
+            _ if written.contains("://") || written.starts_with('/') && is_archive(&written) => {
+                Via::Archive
+            }
             None if !written.contains('/') && !is_archive(&written) => Via::Galaxy,
             _ => Via::Path,
         };
         let split = |text: &str, at: char| {
-            text.split_once(at).map_or((text.into(), None), |(first, rest)| (first.to_owned(), Some(rest.to_owned())))
+            text.split_once(at)
+                .map_or((text.into(), None), |(first, rest)| {
+                    (first.to_owned(), Some(rest.to_owned()))
+                })
         };
         let ((source, place), version) = match via {
             Via::Git => {
                 let (url, version) = split(written.strip_prefix("git+").unwrap_or(&written), ',');
                 let (url, folder) = split(&url, '#');
-                ((url, folder.map(|folder| folder.trim_matches('/').into())), version)
+                (
+                    (url, folder.map(|folder| folder.trim_matches('/').into())),
+                    version,
+                )
             }
             Via::Galaxy => ((split(&written, ':').0, server), split(&written, ':').1),
             _ => ((written, None), None),
         };
-        let version = field(entry, "version").or(version).filter(|version| version != "*");
-        Requirement { kind: Kind::Collection, via, source, name: None, version, place, origin: entry.origin() }
-            .checked()
+        let version = field(entry, "version")
+            .or(version)
+            .filter(|version| version != "*");
+        Requirement {
+            kind: Kind::Collection,
+            via,
+            source,
+            name: None,
+            version,
+            place,
+            origin: entry.origin(),
+        }
+        .checked()
     }
 
     fn checked(self) -> Result<Requirement> {
@@ -237,7 +329,9 @@ impl Requirement {
                 format!("'{self}' is not a name, a URL or a path that haler can install"),
                 self.origin,
             )
-            .hint("a name on Galaxy reads NAMESPACE.NAME; no name or path may lead out of its folder"));
+            .hint(
+                "a name on Galaxy reads NAMESPACE.NAME; no name or path may lead out of its folder",
+            ));
         }
         Ok(self)
     }
@@ -246,7 +340,10 @@ impl Requirement {
     pub fn copy_in(&self, folder: &Path) -> Option<PathBuf> {
         let place = match (self.kind, self.via) {
             (Kind::Role, _) => format!("roles/{}", self.role_name()),
-            (_, Via::Galaxy) => format!("collections/ansible_collections/{}", self.source.replace('.', "/")),
+            (_, Via::Galaxy) => format!(
+                "collections/ansible_collections/{}",
+                self.source.replace('.', "/")
+            ),
             _ => return None,
         };
         Some(folder.join(place)).filter(|copy| copy.is_dir())

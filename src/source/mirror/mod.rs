@@ -61,7 +61,10 @@ impl Bundle {
 }
 
 pub fn is_hash(text: &str, lengths: &[usize]) -> bool {
-    lengths.contains(&text.len()) && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    lengths.contains(&text.len())
+        && text
+            .bytes()
+            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 pub(super) fn dependency_path(sha256: &str) -> String {
@@ -70,15 +73,20 @@ pub(super) fn dependency_path(sha256: &str) -> String {
 
 /// A file of the mirror.
 pub(super) fn open(mirror: &Address, access: &Access, path: &str, scratch: &Path) -> Result<File> {
-    web::require(&mirror.join(&format!("./{path}"))?, access, scratch).map_err(|error| match error.hint {
+    web::require(&mirror.join(&format!("./{path}"))?, access, scratch).map_err(|error| match error
+        .hint
+    {
         None => error.hint("check the mirror's address, or run `haler mirror` again"),
         Some(_) => error,
     })
 }
 
 fn altered(path: &str) -> Error {
-    Error::of(ErrorKind::Refused, format!("{path} on the mirror has been altered or damaged"))
-        .hint("run `haler mirror` again")
+    Error::of(
+        ErrorKind::Refused,
+        format!("{path} on the mirror has been altered or damaged"),
+    )
+    .hint("run `haler mirror` again")
 }
 
 /// As [`super::remote::download`], from the mirror's repository `key`.
@@ -90,10 +98,16 @@ pub(super) fn download(
     wanted: Option<&Wanted>,
 ) -> Result<Vec<Ref>, Fault> {
     let mut text = Vec::new();
-    open(mirror, access, INDEX, store.path())?.take(256 << 20).read_to_end(&mut text).map_err(Error::from)?;
-    let mut index: Index = own::decode(&text, Path::new("the mirror's index"))?.ok_or_else(|| altered(INDEX))?;
-    let Repository { refs, bundles } =
-        index.repositories.remove(key).ok_or_else(|| Error::new("it is not in the mirror"))?;
+    open(mirror, access, INDEX, store.path())?
+        .take(256 << 20)
+        .read_to_end(&mut text)
+        .map_err(Error::from)?;
+    let mut index: Index =
+        own::decode(&text, Path::new("the mirror's index"))?.ok_or_else(|| altered(INDEX))?;
+    let Repository { refs, bundles } = index
+        .repositories
+        .remove(key)
+        .ok_or_else(|| Error::new("it is not in the mirror"))?;
     let refs = Wanted::narrow(wanted, refs, |id| store.has(id))?;
     if !refs.iter().all(|found| is_hash(&found.object, &[40]))
         || !bundles.iter().all(|bundle| is_hash(&bundle.sha256, &[64]))
@@ -101,8 +115,10 @@ pub(super) fn download(
         return Err(altered(INDEX).into());
     }
     let is_done = || access.lists_only || refs.iter().all(|found| store.has(&found.object));
-    for bundle in
-        bundles.iter().take_while(|_| !is_done()).filter(|bundle| !bundle.tips.iter().all(|tip| store.has(tip)))
+    for bundle in bundles
+        .iter()
+        .take_while(|_| !is_done())
+        .filter(|bundle| !bundle.tips.iter().all(|tip| store.has(tip)))
     {
         let mut file = open(mirror, access, &bundle.path(), store.path())?;
         if Algorithm::Sha256.of_stream(&file).map_err(Error::from)? != bundle.sha256 {
@@ -113,7 +129,11 @@ pub(super) fn download(
             .and_then(|()| unbundle(file, store))
             .map_err(|cause| altered(&bundle.path()).detail(cause.to_string()))?;
     }
-    if is_done() { Ok(refs) } else { Err(altered(INDEX).into()) }
+    if is_done() {
+        Ok(refs)
+    } else {
+        Err(altered(INDEX).into())
+    }
 }
 
 /// A bundle is lines of refs, an empty line, and a pack.

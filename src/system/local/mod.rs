@@ -26,8 +26,8 @@ use staging::Staging;
 pub use staging::hidden_name;
 
 use super::{
-    Account, Address, Algorithm, Command, DiskUsage, Entry, Escalation, Identity, LinkKind, Metadata, Output, Pipe,
-    Staged, Stat, System, Time, Walk,
+    Account, Address, Algorithm, Command, DiskUsage, Entry, Escalation, Identity, LinkKind,
+    Metadata, Output, Pipe, Staged, Stat, System, Time, Walk,
 };
 use crate::value::{Error, Result};
 
@@ -51,7 +51,10 @@ impl Local {
     pub(super) fn own_identity() -> Identity {
         let uname = nix::sys::utsname::uname().ok();
         let field = |pick: fn(&nix::sys::utsname::UtsName) -> &std::ffi::OsStr| {
-            uname.as_ref().map(|uname| pick(uname).to_string_lossy().into_owned()).unwrap_or_default()
+            uname
+                .as_ref()
+                .map(|uname| pick(uname).to_string_lossy().into_owned())
+                .unwrap_or_default()
         };
         Identity {
             uid: unistd::geteuid().as_raw(),
@@ -75,7 +78,9 @@ impl Local {
     fn finish(&self, id: u64, metadata: Metadata, sync: bool) -> Result<()> {
         let staging = self.staged().remove(&id).ok_or_else(not_staged)?;
         let destination = staging.destination.clone();
-        staging.commit(metadata, *UMASK, sync).map_err(Error::io("replace", &destination))
+        staging
+            .commit(metadata, *UMASK, sync)
+            .map_err(Error::io("replace", &destination))
     }
 
     fn fill(&self, id: u64, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
@@ -90,7 +95,9 @@ fn not_staged() -> Error {
 }
 
 fn time_spec(time: Option<Time>) -> TimeSpec {
-    time.map_or(TimeSpec::UTIME_OMIT, |time| TimeSpec::new(time.seconds as _, time.nanoseconds as _))
+    time.map_or(TimeSpec::UTIME_OMIT, |time| {
+        TimeSpec::new(time.seconds as _, time.nanoseconds as _)
+    })
 }
 
 impl System for Local {
@@ -99,9 +106,15 @@ impl System for Local {
     }
 
     fn stat(&self, path: &Path, follow: bool) -> Result<Option<Stat>> {
-        match if follow { fs::metadata(path) } else { fs::symlink_metadata(path) } {
+        match if follow {
+            fs::metadata(path)
+        } else {
+            fs::symlink_metadata(path)
+        } {
             Ok(file) => Ok(Some(tree::describe(&file))),
-            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR)) => Ok(None),
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR)) => {
+                Ok(None)
+            }
             Err(error) => Err(Error::io("examine", path)(error)),
         }
     }
@@ -131,13 +144,16 @@ impl System for Local {
                 Err(nix::errno::Errno::ENXIO) => return Ok(extents),
                 start => start.map_err(Error::io("read", path))?,
             };
-            end = unistd::lseek(&file, start, unistd::Whence::SeekHole).map_err(Error::io("read", path))?;
+            end = unistd::lseek(&file, start, unistd::Whence::SeekHole)
+                .map_err(Error::io("read", path))?;
             extents.push((start as u64, (end - start) as u64));
         }
     }
 
     fn hash(&self, path: &Path, algorithm: Algorithm) -> Result<String> {
-        algorithm.of_stream(place::open_to_read(path)?).map_err(Error::io("read", path))
+        algorithm
+            .of_stream(place::open_to_read(path)?)
+            .map_err(Error::io("read", path))
     }
 
     fn walk(&self, path: &Path, options: Walk) -> Result<Vec<Entry>> {
@@ -158,21 +174,29 @@ impl System for Local {
 
     fn xattrs(&self, path: &Path) -> Result<Vec<(String, Vec<u8>)>> {
         let names = xattr::list(path).into_iter().flatten();
-        Ok(names.filter_map(|name| Some((name.to_str()?.into(), xattr::get(path, &name).ok()??))).collect())
+        Ok(names
+            .filter_map(|name| Some((name.to_str()?.into(), xattr::get(path, &name).ok()??)))
+            .collect())
     }
 
     fn inode_flags(&self, path: &Path) -> Result<(Option<u32>, Option<u32>)> {
         let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
-        let Ok(file) = nix::fcntl::open(path, flags, Mode::empty()) else { return Ok((None, None)) };
+        let Ok(file) = nix::fcntl::open(path, flags, Mode::empty()) else {
+            return Ok((None, None));
+        };
         let ask = |request| {
             let mut answer = [0u32; 2];
             // SAFETY: both requests write an `int`, or at most a `long`, which `answer` has room for.
-            (unsafe { libc::ioctl(file.as_raw_fd(), request, answer.as_mut_ptr()) } == 0).then_some(answer[0])
+            (unsafe { libc::ioctl(file.as_raw_fd(), request, answer.as_mut_ptr()) } == 0)
+                .then_some(answer[0])
         };
         Ok((ask(libc::FS_IOC_GETFLAGS), ask(libc::FS_IOC_GETVERSION)))
     }
 
-    #[allow(clippy::useless_conversion, reason = "the counts are narrower on 32-bit machines")]
+    #[allow(
+        clippy::useless_conversion,
+        reason = "the counts are narrower on 32-bit machines"
+    )]
     fn disk_usage(&self, path: &Path) -> Result<DiskUsage> {
         let disk = nix::sys::statvfs::statvfs(path).map_err(Error::io("measure", path))?;
         Ok(DiskUsage {
@@ -182,26 +206,39 @@ impl System for Local {
             blocks_available: disk.blocks_available().into(),
             inodes: disk.files().into(),
             inodes_available: disk.files_available().into(),
-            is_in_memory: statfs(path).is_ok_and(|found| [TMPFS_MAGIC, RAMFS_MAGIC].contains(&found.filesystem_type())),
+            is_in_memory: statfs(path)
+                .is_ok_and(|found| [TMPFS_MAGIC, RAMFS_MAGIC].contains(&found.filesystem_type())),
         })
     }
 
     fn addresses(&self) -> Result<Vec<Address>> {
         let ip = |address: Option<nix::sys::socket::SockaddrStorage>| {
             let address = address?;
-            address.as_sockaddr_in().map(|v4| v4.ip().into()).or(address.as_sockaddr_in6().map(|v6| v6.ip().into()))
+            address
+                .as_sockaddr_in()
+                .map(|v4| v4.ip().into())
+                .or(address.as_sockaddr_in6().map(|v6| v6.ip().into()))
         };
-        let found = nix::ifaddrs::getifaddrs().map_err(io::Error::from)?.filter_map(|entry| {
-            let address = ip(entry.address)?;
-            let netmask = ip(entry.netmask)?;
-            let broadcast = ip(entry.broadcast);
-            Some(Address { interface: entry.interface_name, address, netmask, broadcast })
-        });
+        let found = nix::ifaddrs::getifaddrs()
+            .map_err(io::Error::from)?
+            .filter_map(|entry| {
+                let address = ip(entry.address)?;
+                let netmask = ip(entry.netmask)?;
+                let broadcast = ip(entry.broadcast);
+                Some(Address {
+                    interface: entry.interface_name,
+                    address,
+                    netmask,
+                    broadcast,
+                })
+            });
         Ok(found.collect())
     }
 
     fn user(&self, name: &str) -> Result<Option<Account>> {
-        let user = name.parse::<u32>().map_or_else(|_| User::from_name(name), |uid| User::from_uid(uid.into()));
+        let user = name
+            .parse::<u32>()
+            .map_or_else(|_| User::from_name(name), |uid| User::from_uid(uid.into()));
         Ok(user.ok().flatten().map(|user| Account {
             uid: user.uid.as_raw(),
             gid: user.gid.as_raw(),
@@ -213,8 +250,14 @@ impl System for Local {
     }
 
     fn group(&self, name: &str) -> Result<Option<(String, u32)>> {
-        let group = name.parse::<u32>().map_or_else(|_| Group::from_name(name), |gid| Group::from_gid(gid.into()));
-        Ok(group.ok().flatten().map(|group| (group.name, group.gid.as_raw())))
+        let group = name.parse::<u32>().map_or_else(
+            |_| Group::from_name(name),
+            |gid| Group::from_gid(gid.into()),
+        );
+        Ok(group
+            .ok()
+            .flatten()
+            .map(|group| (group.name, group.gid.as_raw())))
     }
 
     fn run(&self, command: Command) -> Result<Output> {
@@ -240,12 +283,17 @@ impl System for Local {
 
     fn relay(&self, peer: u64, request: &[u8]) -> Result<serde_bytes::ByteBuf> {
         let peer = self.peers.lock().get(peer as usize).cloned();
-        peer.ok_or_else(|| Error::new("the other user's process is gone"))?.exchange(request).map(Into::into)
+        peer.ok_or_else(|| Error::new("the other user's process is gone"))?
+            .exchange(request)
+            .map(Into::into)
     }
 
     fn stage(&self, path: &Path) -> Result<Staged> {
         let staging = Staging::beside(path)?;
-        let staged = Staged { id: staging.file.as_raw_fd() as u64, path: staging.path() };
+        let staged = Staged {
+            id: staging.file.as_raw_fd() as u64,
+            path: staging.path(),
+        };
         self.staged().insert(staged.id, staging);
         Ok(staged)
     }
@@ -291,7 +339,9 @@ impl System for Local {
     }
 
     fn sync(&self, path: &Path) -> Result<()> {
-        File::open(path).and_then(|file| Ok(unistd::syncfs(file)?)).map_err(Error::io("sync", path))
+        File::open(path)
+            .and_then(|file| Ok(unistd::syncfs(file)?))
+            .map_err(Error::io("sync", path))
     }
 
     fn discard(&self, staged: u64) -> Result<()> {
@@ -300,15 +350,23 @@ impl System for Local {
     }
 
     fn overwrite(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        let mut file = Place::find(path, true)?.open(OFlag::O_WRONLY, 0).map_err(Error::io("write", path))?;
+        let mut file = Place::find(path, true)?
+            .open(OFlag::O_WRONLY, 0)
+            .map_err(Error::io("write", path))?;
         // The room is claimed first, so that a full disk leaves the old content whole.
-        let claimed = fallocate(&file, FallocateFlags::FALLOC_FL_KEEP_SIZE, 0, bytes.len() as _);
+        let claimed = fallocate(
+            &file,
+            FallocateFlags::FALLOC_FL_KEEP_SIZE,
+            0,
+            bytes.len() as _,
+        );
         if let Err(full @ (nix::errno::Errno::ENOSPC | nix::errno::Errno::EDQUOT)) = claimed {
             return Err(Error::io("write", path)(full));
         }
         file.write_all(bytes).map_err(Error::io("write", path))?;
         if file.metadata()?.len() > bytes.len() as u64 {
-            file.set_len(bytes.len() as u64).map_err(Error::io("write", path))?;
+            file.set_len(bytes.len() as u64)
+                .map_err(Error::io("write", path))?;
         }
         Ok(())
     }
@@ -328,17 +386,36 @@ impl System for Local {
             .map_err(Error::io("change the owner of", path))?;
         }
         if let Some(mode) = wanted.mode {
-            fchmodat(&folder, name, Mode::from_bits_truncate(mode), FchmodatFlags::NoFollowSymlink)
-                .map_err(Error::io("change the mode of", path))?;
+            fchmodat(
+                &folder,
+                name,
+                Mode::from_bits_truncate(mode),
+                FchmodatFlags::NoFollowSymlink,
+            )
+            .map_err(Error::io("change the mode of", path))?;
         }
         if wanted.accessed.is_some() || wanted.modified.is_some() {
             let set = |accessed: &TimeSpec, modified: &TimeSpec| {
-                utimensat(&folder, name, accessed, modified, UtimensatFlags::NoFollowSymlink)
+                utimensat(
+                    &folder,
+                    name,
+                    accessed,
+                    modified,
+                    UtimensatFlags::NoFollowSymlink,
+                )
             };
             // Whoever may write to a file may touch it, but only its owner may choose the time.
-            let is_now = wanted.modified.is_some_and(|time| (Time::now().seconds - time.seconds).abs() <= 1);
+            let is_now = wanted
+                .modified
+                .is_some_and(|time| (Time::now().seconds - time.seconds).abs() <= 1);
             set(&time_spec(wanted.accessed), &time_spec(wanted.modified))
-                .or_else(|refusal| if is_now { set(&TimeSpec::UTIME_NOW, &TimeSpec::UTIME_NOW) } else { Err(refusal) })
+                .or_else(|refusal| {
+                    if is_now {
+                        set(&TimeSpec::UTIME_NOW, &TimeSpec::UTIME_NOW)
+                    } else {
+                        Err(refusal)
+                    }
+                })
                 .map_err(Error::io("set the times of", path))?;
         }
         Ok(())
@@ -346,15 +423,21 @@ impl System for Local {
 
     fn set_xattr(&self, path: &Path, name: &str, value: Option<&[u8]>) -> Result<()> {
         let place = Place::find(path, false)?;
-        let set =
-            value.map_or_else(|| xattr::remove(place.pinned(), name), |value| xattr::set(place.pinned(), name, value));
+        let set = value.map_or_else(
+            || xattr::remove(place.pinned(), name),
+            |value| xattr::set(place.pinned(), name, value),
+        );
         set.map_err(Error::io(&format!("set {name} on"), path))
     }
 
     fn make_directory(&self, path: &Path, mode: u32) -> Result<()> {
         let place = Place::find(path, false)?;
-        mkdirat(&place.folder, place.name.as_os_str(), Mode::from_bits_truncate(mode))
-            .map_err(Error::io("create", path))
+        mkdirat(
+            &place.folder,
+            place.name.as_os_str(),
+            Mode::from_bits_truncate(mode),
+        )
+        .map_err(Error::io("create", path))
     }
 
     fn link(&self, path: &Path, target: &Path, kind: LinkKind) -> Result<()> {
@@ -366,10 +449,17 @@ impl System for Local {
             LinkKind::Symbolic => unistd::symlinkat(target, &folder, hidden.as_os_str()),
             LinkKind::Hard => {
                 let target = Place::find(target, false)?;
-                unistd::linkat(&target.folder, target.name.as_os_str(), &folder, hidden.as_os_str(), AtFlags::empty())
+                unistd::linkat(
+                    &target.folder,
+                    target.name.as_os_str(),
+                    &folder,
+                    hidden.as_os_str(),
+                    AtFlags::empty(),
+                )
             }
         };
-        let renamed = made.and_then(|()| renameat(&folder, hidden.as_os_str(), &folder, name.as_os_str()));
+        let renamed =
+            made.and_then(|()| renameat(&folder, hidden.as_os_str(), &folder, name.as_os_str()));
         let _ = tidy();
         renamed.map_err(Error::io("link", path))
     }
@@ -377,13 +467,25 @@ impl System for Local {
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {
         let old = Place::find(from, false)?;
         let new = Place::find(to, false)?;
-        renameat(&old.folder, old.name.as_os_str(), &new.folder, new.name.as_os_str()).map_err(Error::io("move", from))
+        renameat(
+            &old.folder,
+            old.name.as_os_str(),
+            &new.folder,
+            new.name.as_os_str(),
+        )
+        .map_err(Error::io("move", from))
     }
 
     fn remove(&self, path: &Path) -> Result<()> {
         let place = Place::find(path, false)?;
-        match unistd::unlinkat(&place.folder, place.name.as_os_str(), UnlinkatFlags::NoRemoveDir) {
-            Err(nix::errno::Errno::EISDIR) => fs::remove_dir_all(place.pinned()).map_err(Error::io("remove", path)),
+        match unistd::unlinkat(
+            &place.folder,
+            place.name.as_os_str(),
+            UnlinkatFlags::NoRemoveDir,
+        ) {
+            Err(nix::errno::Errno::EISDIR) => {
+                fs::remove_dir_all(place.pinned()).map_err(Error::io("remove", path))
+            }
             removed => removed.map_err(Error::io("remove", path)),
         }
     }

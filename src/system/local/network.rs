@@ -11,9 +11,13 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
-use ureq::tls::{self, Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, TlsProvider};
+use ureq::tls::{
+    self, Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, TlsProvider,
+};
 use ureq::unversioned::resolver::{ResolvedSocketAddrs, Resolver};
-use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport};
+use ureq::unversioned::transport::{
+    Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport,
+};
 
 use crate::system::http::{Head, Request, Trust};
 use crate::system::interrupt;
@@ -43,7 +47,9 @@ impl Streams {
     }
 
     pub fn take(&self, id: u64) -> Result<Incoming> {
-        self.open().remove(&id).ok_or_else(|| Error::new("the connection is closed"))
+        self.open()
+            .remove(&id)
+            .ok_or_else(|| Error::new("the connection is closed"))
     }
 
     /// Empty at the end.
@@ -67,20 +73,29 @@ fn wait<T>(receiver: &Receiver<Result<T>>) -> Result<Option<T>> {
     }
 }
 
-fn start<T: Send + 'static, R: Read>(open: impl FnOnce() -> Result<(T, R)> + Send + 'static) -> Result<(T, Incoming)> {
+fn start<T: Send + 'static, R: Read>(
+    open: impl FnOnce() -> Result<(T, R)> + Send + 'static,
+) -> Result<(T, Incoming)> {
     let (announce, opened) = sync_channel(1);
     let (send, pieces) = sync_channel(4);
     std::thread::Builder::new().spawn(move || match open() {
-        Ok((head, stream)) => announce.send(Ok(head)).map_or((), |()| forward(stream, &send)),
+        Ok((head, stream)) => announce
+            .send(Ok(head))
+            .map_or((), |()| forward(stream, &send)),
         Err(error) => announce.send(Err(error)).unwrap_or(()),
     })?;
-    Ok((wait(&opened)?.ok_or_else(|| Error::new("the connection was lost"))?, pieces))
+    Ok((
+        wait(&opened)?.ok_or_else(|| Error::new("the connection was lost"))?,
+        pieces,
+    ))
 }
 
 fn forward(mut stream: impl Read, send: &SyncSender<Result<Vec<u8>>>) {
     let mut buffer = vec![0; CHUNK];
     loop {
-        let piece = stream.read(&mut buffer).map(|length| buffer[..length].to_vec());
+        let piece = stream
+            .read(&mut buffer)
+            .map(|length| buffer[..length].to_vec());
         let is_last = !piece.as_ref().is_ok_and(|piece| !piece.is_empty());
         if send.send(piece.map_err(Error::from)).is_err() || is_last {
             return;
@@ -90,8 +105,12 @@ fn forward(mut stream: impl Read, send: &SyncSender<Result<Vec<u8>>>) {
 
 pub fn connect(name: String, port: u16, timeout: Duration) -> Result<Incoming> {
     let connected = start(move || {
-        let mut attempts = (name, port).to_socket_addrs()?.map(|address| TcpStream::connect_timeout(&address, timeout));
-        let first = attempts.next().ok_or_else(|| Error::new("the name has no address"))?;
+        let mut attempts = (name, port)
+            .to_socket_addrs()?
+            .map(|address| TcpStream::connect_timeout(&address, timeout));
+        let first = attempts
+            .next()
+            .ok_or_else(|| Error::new("the name has no address"))?;
         let stream = first.or_else(|cause| attempts.find_map(Result::ok).ok_or(cause))?;
         stream.set_read_timeout(Some(timeout))?;
         Ok(((), stream))
@@ -101,23 +120,38 @@ pub fn connect(name: String, port: u16, timeout: Duration) -> Result<Incoming> {
 
 pub fn request(request: Request) -> Result<(Head, Incoming)> {
     start(move || {
-        let mut message = ureq::http::Request::builder().method(&*request.method).uri(&request.url);
+        let mut message = ureq::http::Request::builder()
+            .method(&*request.method)
+            .uri(&request.url);
         for (name, value) in &request.headers {
             message = message.header(name, value);
         }
         let agent = agent(&request)?;
-        let sends_body = request.body.is_some() || matches!(&*request.method, "POST" | "PUT" | "PATCH");
+        let sends_body =
+            request.body.is_some() || matches!(&*request.method, "POST" | "PUT" | "PATCH");
         let response = if sends_body {
-            agent.run(message.body(request.body.unwrap_or_default()).map_err(ureq::Error::from)?)
+            agent.run(
+                message
+                    .body(request.body.unwrap_or_default())
+                    .map_err(ureq::Error::from)?,
+            )
         } else {
             agent.run(message.body(()).map_err(ureq::Error::from)?)
         };
         let (parts, body) = response?.into_parts();
-        let headers = parts
-            .headers
-            .iter()
-            .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
-        Ok((Head { status: parts.status.as_u16(), headers: headers.collect() }, body.into_reader()))
+        let headers = parts.headers.iter().map(|(name, value)| {
+            (
+                name.to_string(),
+                String::from_utf8_lossy(value.as_bytes()).into(),
+            )
+        });
+        Ok((
+            Head {
+                status: parts.status.as_u16(),
+                headers: headers.collect(),
+            },
+            body.into_reader(),
+        ))
     })
 }
 
@@ -152,7 +186,9 @@ fn agent(request: &Request) -> Result<ureq::Agent> {
         .timeout_per_write(timeout)
         .build();
     Ok(match &request.unix_socket {
-        Some(path) => ureq::Agent::with_parts(config, SocketFile(path.clone()), SocketFile(path.clone())),
+        Some(path) => {
+            ureq::Agent::with_parts(config, SocketFile(path.clone()), SocketFile(path.clone()))
+        }
         None => config.new_agent(),
     })
 }
@@ -160,10 +196,19 @@ fn agent(request: &Request) -> Result<ureq::Agent> {
 fn certificates(path: &Path) -> Result<Vec<Certificate<'static>>> {
     let pem = std::fs::read(path).map_err(Error::io("read", path))?;
     let found: Vec<_> = tls::parse_pem(&pem)
-        .filter_map(|item| if let Ok(PemItem::Certificate(one)) = item { Some(one) } else { None })
+        .filter_map(|item| {
+            if let Ok(PemItem::Certificate(one)) = item {
+                Some(one)
+            } else {
+                None
+            }
+        })
         .collect();
     if found.is_empty() {
-        Err(Error::new(format!("{} holds no certificate in PEM form", path.display())))
+        Err(Error::new(format!(
+            "{} holds no certificate in PEM form",
+            path.display()
+        )))
     } else {
         Ok(found)
     }
@@ -174,7 +219,9 @@ fn tls_config(request: &Request) -> Result<TlsConfig> {
         Trust::System | Trust::Anyone => RootCerts::PlatformVerifier,
         Trust::Only(path) => RootCerts::new_with_certs(&certificates(path)?),
         Trust::SystemAnd(path) => {
-            let system = openssl_probe::probe().cert_file.and_then(|file| certificates(&file).ok());
+            let system = openssl_probe::probe()
+                .cert_file
+                .and_then(|file| certificates(&file).ok());
             RootCerts::new_with_certs(&[system.unwrap_or_default(), certificates(path)?].concat())
         }
     };
@@ -183,14 +230,27 @@ fn tls_config(request: &Request) -> Result<TlsConfig> {
         // The TLS library takes a key only as PKCS #8.
         let converted = openssl::pkey::PKey::private_key_from_pem_passphrase(&pem, b"")
             .and_then(|key| key.private_key_to_pem_pkcs8());
-        let converted = converted
-            .map_err(|_| Error::new(format!("{} holds no private key without a passphrase", key.display())))?;
-        Ok(ClientCert::new_with_certs(&certificates(certificate)?, PrivateKey::from_pem(&converted)?))
+        let converted = converted.map_err(|_| {
+            Error::new(format!(
+                "{} holds no private key without a passphrase",
+                key.display()
+            ))
+        })?;
+        Ok(ClientCert::new_with_certs(
+            &certificates(certificate)?,
+            PrivateKey::from_pem(&converted)?,
+        ))
     };
     Ok(TlsConfig::builder()
         .provider(TlsProvider::NativeTls)
         .root_certs(roots)
-        .client_cert(request.client_certificate.as_ref().map(identity).transpose()?)
+        .client_cert(
+            request
+                .client_certificate
+                .as_ref()
+                .map(identity)
+                .transpose()?,
+        )
         .disable_verification(request.trust == Trust::Anyone)
         .build())
 }
@@ -216,7 +276,11 @@ impl Resolver for SocketFile {
 impl Connector for SocketFile {
     type Out = SocketStream;
 
-    fn connect(&self, details: &ConnectionDetails, _: Option<()>) -> Result<Option<SocketStream>, ureq::Error> {
+    fn connect(
+        &self,
+        details: &ConnectionDetails,
+        _: Option<()>,
+    ) -> Result<Option<SocketStream>, ureq::Error> {
         let stream = UnixStream::connect(&self.0)?;
         stream.set_read_timeout(details.config.timeout_per_read())?;
         stream.set_write_timeout(details.config.timeout_per_write())?;

@@ -29,35 +29,53 @@ impl Place {
     pub fn find(path: &Path, follow: bool) -> Result<Place> {
         let mut walk = Trail::along(path, follow, true)?;
         match (walk.missing.pop(), walk.missing.is_empty()) {
-            (Some(name), true) => Ok(Place { folder: walk.folder, name }),
+            (Some(name), true) => Ok(Place {
+                folder: walk.folder,
+                name,
+            }),
             (Some(_), false) => Err(Error::io("find the folder of", path)(Errno::ENOENT)),
-            (None, _) => Ok(Place { folder: walk.folder, name: ".".into() }),
+            (None, _) => Ok(Place {
+                folder: walk.folder,
+                name: ".".into(),
+            }),
         }
     }
 
     /// Opens the file, and never through a link.
     pub fn open(&self, flags: OFlag, mode: u32) -> nix::Result<File> {
         let flags = flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-        openat(&self.folder, self.name.as_os_str(), flags, Mode::from_bits_truncate(mode)).map(Into::into)
+        openat(
+            &self.folder,
+            self.name.as_os_str(),
+            flags,
+            Mode::from_bits_truncate(mode),
+        )
+        .map(Into::into)
     }
 
     /// A path to the place that no rename of its folders can redirect, for calls that take no descriptor.
     pub fn pinned(&self) -> PathBuf {
         use std::os::fd::AsRawFd;
-        Path::new("/proc/self/fd").join(self.folder.as_raw_fd().to_string()).join(&self.name)
+        Path::new("/proc/self/fd")
+            .join(self.folder.as_raw_fd().to_string())
+            .join(&self.name)
     }
 }
 
 pub fn open_to_read(path: &Path) -> Result<File> {
     let failed = Error::io::<Errno>("read", path);
-    let how = OpenHow::new().flags(OFlag::O_RDONLY | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    let how = OpenHow::new()
+        .flags(OFlag::O_RDONLY | OFlag::O_CLOEXEC)
+        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     match openat2(AT_FDCWD, path, how) {
         // The path has a link, or the kernel is too old to tell.
         Err(Errno::ELOOP | Errno::ENOSYS | Errno::EPERM) => {}
         opened => return opened.map(File::from).map_err(failed),
     }
     // The kernel's own links lead to open files, which may have no path.
-    let is_kernels = ["/proc", "/dev/fd", "/dev/stdin"].iter().any(|start| path.starts_with(start))
+    let is_kernels = ["/proc", "/dev/fd", "/dev/stdin"]
+        .iter()
+        .any(|start| path.starts_with(start))
         && !path.iter().any(|name| name == "root" || name == "cwd");
     if is_kernels || !nix::unistd::geteuid().is_root() {
         return File::open(path).map_err(Error::io("read", path));
@@ -69,19 +87,29 @@ pub fn open_to_read(path: &Path) -> Result<File> {
         },
         found => found,
     };
-    let place = place.map_err(|error| error.errno.map_or(error, |number| failed(Errno::from_raw(number))))?;
+    let place = place.map_err(|error| {
+        error
+            .errno
+            .map_or(error, |number| failed(Errno::from_raw(number)))
+    })?;
     place.open(OFlag::O_RDONLY, 0).map_err(failed)
 }
 
 /// Whether any user can read it, or see that it is not there.
 fn is_public(real: &Path) -> bool {
-    let allows = |path: &Path, right: u32| path.symlink_metadata().map_or(true, |found| found.mode() & right != 0);
+    let allows = |path: &Path, right: u32| {
+        path.symlink_metadata()
+            .map_or(true, |found| found.mode() & right != 0)
+    };
     allows(real, 0o004) && real.ancestors().skip(1).all(|folder| allows(folder, 0o001))
 }
 
 pub fn resolve(path: &Path, guarded: bool) -> Result<PathBuf> {
     let trail = Trail::along(path, true, guarded)?;
-    Ok(trail.missing.iter().fold(trail.reached, |path, name| path.join(name)))
+    Ok(trail
+        .missing
+        .iter()
+        .fold(trail.reached, |path, name| path.join(name)))
 }
 
 /// How far a path leads: the last folder entered, and the names beyond it.
@@ -102,11 +130,13 @@ enum Step {
 }
 
 fn steps(path: &Path) -> impl Iterator<Item = Step> {
-    path.components().rev().filter_map(|component| match component {
-        Component::RootDir => Some(Step::Root),
-        Component::CurDir => None,
-        name => Some(Step::Name(name.as_os_str().into())),
-    })
+    path.components()
+        .rev()
+        .filter_map(|component| match component {
+            Component::RootDir => Some(Step::Root),
+            Component::CurDir => None,
+            name => Some(Step::Name(name.as_os_str().into())),
+        })
 }
 
 impl Trail {
@@ -114,9 +144,16 @@ impl Trail {
         let failed = Error::io::<Errno>("reach", path);
         let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
         let start = |at: &str| openat(AT_FDCWD, at, flags, Mode::empty()).map_err(&failed);
-        let (folder, reached) =
-            if path.is_absolute() { (start("/")?, "/".into()) } else { (start(".")?, std::env::current_dir()?) };
-        let mut trail = Trail { folder, reached, missing: Vec::new() };
+        let (folder, reached) = if path.is_absolute() {
+            (start("/")?, "/".into())
+        } else {
+            (start(".")?, std::env::current_dir()?)
+        };
+        let mut trail = Trail {
+            folder,
+            reached,
+            missing: Vec::new(),
+        };
         let mut ahead: Vec<Step> = steps(path).collect();
         let mut links = 0;
         let mut file_owner = None;
@@ -130,12 +167,16 @@ impl Trail {
                     continue;
                 }
                 Step::Arrived { link, owner }
-                    if owner != file_owner.unwrap_or(fstat(&trail.folder).map_err(&failed)?.st_uid) =>
+                    if owner
+                        != file_owner.unwrap_or(fstat(&trail.folder).map_err(&failed)?.st_uid) =>
                 {
-                    let message =
-                        format!("{} is a link that user {owner} owns, to something that is not theirs", link.display());
-                    return Err(Error::new(message)
-                        .hint("name the real path, or give the link to root if it is meant to be there"));
+                    let message = format!(
+                        "{} is a link that user {owner} owns, to something that is not theirs",
+                        link.display()
+                    );
+                    return Err(Error::new(message).hint(
+                        "name the real path, or give the link to root if it is meant to be there",
+                    ));
                 }
                 Step::Arrived { .. } => continue,
             };
@@ -157,9 +198,16 @@ impl Trail {
                     links += 1;
                     let is_ours = |uid: u32| uid == 0 || uid == own_uid;
                     // In a folder that only root can write to, root has made the link, whoever it was given to.
-                    let is_closed = |folder: FileStat| is_ours(folder.st_uid) && folder.st_mode & 0o022 == 0;
-                    if guarded && !is_ours(stat.st_uid) && !is_closed(fstat(&trail.folder).map_err(&failed)?) {
-                        ahead.push(Step::Arrived { link: trail.reached.join(&name), owner: stat.st_uid });
+                    let is_closed =
+                        |folder: FileStat| is_ours(folder.st_uid) && folder.st_mode & 0o022 == 0;
+                    if guarded
+                        && !is_ours(stat.st_uid)
+                        && !is_closed(fstat(&trail.folder).map_err(&failed)?)
+                    {
+                        ahead.push(Step::Arrived {
+                            link: trail.reached.join(&name),
+                            owner: stat.st_uid,
+                        });
                     }
                     ahead.extend(steps(Path::new(&readlinkat(&next, "").map_err(&failed)?)));
                 }

@@ -19,7 +19,14 @@ use crate::system::guard::{self, Guarded};
 use crate::system::{Command, Output, interrupt};
 use crate::value::{Error, ErrorKind, Result};
 
-const STANDARD_FOLDERS: [&str; 6] = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
+const STANDARD_FOLDERS: [&str; 6] = [
+    "/usr/local/sbin",
+    "/usr/local/bin",
+    "/usr/sbin",
+    "/usr/bin",
+    "/sbin",
+    "/bin",
+];
 /// How long output is still read after the program has exited: a daemon that it started keeps the pipes open.
 const LINGER: Duration = Duration::from_secs(1);
 const TERM_TO_KILL: Duration = Duration::from_secs(3);
@@ -29,11 +36,19 @@ const TERM_TO_KILL: Duration = Duration::from_secs(3);
 pub fn environment() -> &'static BTreeMap<String, String> {
     static ENVIRONMENT: LazyLock<BTreeMap<String, String>> = LazyLock::new(|| {
         let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-        let mut environment: BTreeMap<_, _> =
-            std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
+        let mut environment: BTreeMap<_, _> = std::env::vars_os()
+            .map(|(name, value)| (text(name), text(value)))
+            .collect();
         let path = environment.remove("PATH").unwrap_or_default();
-        let mut folders: Vec<&str> = path.split(':').filter(|folder| !folder.is_empty()).collect();
-        folders.extend(STANDARD_FOLDERS.iter().filter(|folder| !path.split(':').any(|present| present == **folder)));
+        let mut folders: Vec<&str> = path
+            .split(':')
+            .filter(|folder| !folder.is_empty())
+            .collect();
+        folders.extend(
+            STANDARD_FOLDERS
+                .iter()
+                .filter(|folder| !path.split(':').any(|present| present == **folder)),
+        );
         environment.insert("PATH".into(), folders.join(":"));
         if !environment.contains_key("HOME")
             && let Ok(Some(user)) = nix::unistd::User::from_uid(nix::unistd::geteuid())
@@ -53,8 +68,14 @@ pub fn run(mut command: Command) -> Result<Output> {
     if let (Some(mut pipe), Some(input)) = (child.stdin.take(), command.stdin.take()) {
         std::thread::spawn(move || pipe.write_all(&input));
     }
-    let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
-    let mut streams = pipes.map(|pipe| Stream { pipe: pipe.map(File::from), said: Vec::new() });
+    let pipes = [
+        child.stdout.take().map(OwnedFd::from),
+        child.stderr.take().map(OwnedFd::from),
+    ];
+    let mut streams = pipes.map(|pipe| Stream {
+        pipe: pipe.map(File::from),
+        said: Vec::new(),
+    });
     let started = Instant::now();
     let mut exited = None;
     let mut stopping = None;
@@ -71,8 +92,15 @@ pub fn run(mut command: Command) -> Result<Output> {
             std::thread::sleep(nap);
             nap = interrupt::TICK.min(nap * 2);
         }
-        let timed_out = command.timeout.is_some_and(|timeout| started.elapsed() > timeout);
-        let timeout = || Error::of(ErrorKind::TimedOut, format!("{} timed out", command.program().display()));
+        let timed_out = command
+            .timeout
+            .is_some_and(|timeout| started.elapsed() > timeout);
+        let timeout = || {
+            Error::of(
+                ErrorKind::TimedOut,
+                format!("{} timed out", command.program().display()),
+            )
+        };
         if let Some(reason) = interrupt::check().err().or_else(|| timed_out.then(timeout))
             && stopping.get_or_insert_with(Instant::now).elapsed() >= command.grace
         {
@@ -85,20 +113,44 @@ pub fn run(mut command: Command) -> Result<Output> {
 }
 
 pub fn output(command: &Command, status: ExitStatus, stdout: Vec<u8>, stderr: Vec<u8>) -> Output {
-    let rc = status.code().or(status.signal().map(|signal| -signal)).unwrap_or(-1);
-    Output { program: command.program().to_string_lossy().into_owned(), rc, stdout, stderr }
+    let rc = status
+        .code()
+        .or(status.signal().map(|signal| -signal))
+        .unwrap_or(-1);
+    Output {
+        program: command.program().to_string_lossy().into_owned(),
+        rc,
+        stdout,
+        stderr,
+    }
 }
 
 fn spawn(command: &Command) -> Result<Child> {
-    let input = if command.stdin.is_some() { Stdio::piped() } else { Stdio::null() };
-    let child = prepare(command).process_group(0).stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let input = if command.stdin.is_some() {
+        Stdio::piped()
+    } else {
+        Stdio::null()
+    };
+    let child = prepare(command)
+        .process_group(0)
+        .stdin(input)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn();
     child.map_err(Error::io("run", command.program()))
 }
 
 pub fn prepare(command: &Command) -> std::process::Command {
     let mut process = std::process::Command::new(locate(command));
-    process.arg0(command.program()).args(command.argv.iter().skip(1));
-    process.env_clear().envs(environment()).envs(command.environment.iter().map(|(name, value)| (name, value)));
+    process
+        .arg0(command.program())
+        .args(command.argv.iter().skip(1));
+    process.env_clear().envs(environment()).envs(
+        command
+            .environment
+            .iter()
+            .map(|(name, value)| (name, value)),
+    );
     if let Some(directory) = &command.directory {
         process.current_dir(directory);
     }
@@ -111,11 +163,20 @@ fn locate(command: &Command) -> PathBuf {
     if program.components().count() > 1 {
         return program.into();
     }
-    let own = command.environment.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path);
-    let folders =
-        own.or(environment().get("PATH")).into_iter().flat_map(|path| path.split(':')).chain(STANDARD_FOLDERS);
+    let own = command
+        .environment
+        .iter()
+        .rfind(|(name, _)| name == "PATH")
+        .map(|(_, path)| path);
+    let folders = own
+        .or(environment().get("PATH"))
+        .into_iter()
+        .flat_map(|path| path.split(':'))
+        .chain(STANDARD_FOLDERS);
     let mut candidates = folders.map(|folder| Path::new(folder).join(program));
-    candidates.find(|path| access(path, AccessFlags::X_OK).is_ok() && !path.is_dir()).unwrap_or_else(|| program.into())
+    candidates
+        .find(|path| access(path, AccessFlags::X_OK).is_ok() && !path.is_dir())
+        .unwrap_or_else(|| program.into())
 }
 
 struct Stream {
@@ -126,14 +187,23 @@ struct Stream {
 /// Waits a moment for output and takes what has come. Returns whether a pipe is still open.
 fn read_some(streams: &mut [Stream; 2]) -> bool {
     let pipes = streams.iter().filter_map(|stream| stream.pipe.as_ref());
-    let mut waiting: Vec<_> = pipes.map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
+    let mut waiting: Vec<_> = pipes
+        .map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN))
+        .collect();
     if waiting.is_empty() {
         return false;
     }
     let _ = poll(&mut waiting, interrupt::TICK.as_millis() as u16);
-    let ready: Vec<bool> = waiting.iter().map(|pipe| pipe.any() == Some(true)).collect();
+    let ready: Vec<bool> = waiting
+        .iter()
+        .map(|pipe| pipe.any() == Some(true))
+        .collect();
     let mut buffer = [0; 1 << 15];
-    for (stream, _) in streams.iter_mut().filter(|stream| stream.pipe.is_some()).zip(ready).filter(|(_, ready)| *ready)
+    for (stream, _) in streams
+        .iter_mut()
+        .filter(|stream| stream.pipe.is_some())
+        .zip(ready)
+        .filter(|(_, ready)| *ready)
     {
         match stream.pipe.as_mut().map(|pipe| pipe.read(&mut buffer)) {
             Some(Ok(length @ 1..)) => stream.said.extend_from_slice(&buffer[..length]),
@@ -156,15 +226,25 @@ pub fn end_group(child: &mut Child) {
 
 /// The lower of `ulimit -v` and `ulimit -d`, in bytes.
 pub fn address_space_limit() -> Option<usize> {
-    let limits =
-        [Resource::RLIMIT_AS, Resource::RLIMIT_DATA].into_iter().filter_map(|resource| getrlimit(resource).ok());
-    limits.map(|(soft, _)| soft).filter(|&soft| soft != libc::RLIM_INFINITY).min().map(|bytes| bytes as usize)
+    let limits = [Resource::RLIMIT_AS, Resource::RLIMIT_DATA]
+        .into_iter()
+        .filter_map(|resource| getrlimit(resource).ok());
+    limits
+        .map(|(soft, _)| soft)
+        .filter(|&soft| soft != libc::RLIM_INFINITY)
+        .min()
+        .map(|bytes| bytes as usize)
 }
 
 /// A daemon that a task starts must not keep what haler was given, such as the lock of cron's `flock`.
 pub fn keep_descriptors_from_children() {
-    let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    for number in open.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok()).filter(|&number| number > 2)
+    let open = std::fs::read_dir("/proc/self/fd")
+        .into_iter()
+        .flatten()
+        .flatten();
+    for number in open
+        .filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok())
+        .filter(|&number| number > 2)
     {
         // SAFETY: it only sets a flag.
         unsafe { libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) };

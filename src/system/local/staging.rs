@@ -30,7 +30,13 @@ pub struct Staging {
 /// A hidden name that ends like `name`, since validators may go by the extension.
 pub fn hidden_name(name: &std::ffi::OsStr, attempt: u32) -> OsString {
     let name = name.as_bytes();
-    OsString::from_vec([format!(".haler-{attempt}.").as_bytes(), &name[name.len().saturating_sub(200)..]].concat())
+    OsString::from_vec(
+        [
+            format!(".haler-{attempt}.").as_bytes(),
+            &name[name.len().saturating_sub(200)..],
+        ]
+        .concat(),
+    )
 }
 
 impl Staging {
@@ -41,8 +47,15 @@ impl Staging {
         // The name is the same each time, so that a killed run's leftover goes with the next write.
         for attempt in 0..100 {
             place.name = hidden_name(&final_name, attempt);
-            if place.open(OFlag::O_RDONLY | OFlag::O_NONBLOCK, 0).is_ok_and(|leftover| leftover.try_lock().is_ok()) {
-                let _ = unlinkat(&place.folder, place.name.as_os_str(), UnlinkatFlags::NoRemoveDir);
+            if place
+                .open(OFlag::O_RDONLY | OFlag::O_NONBLOCK, 0)
+                .is_ok_and(|leftover| leftover.try_lock().is_ok())
+            {
+                let _ = unlinkat(
+                    &place.folder,
+                    place.name.as_os_str(),
+                    UnlinkatFlags::NoRemoveDir,
+                );
             }
             opened = place.open(OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL, 0o600);
             if !matches!(opened, Err(Errno::EEXIST)) {
@@ -51,7 +64,13 @@ impl Staging {
         }
         let file = opened.map_err(Error::io("write", destination))?;
         let _ = file.try_lock();
-        Ok(Staging { file, destination: destination.into(), place, final_name, committed: false })
+        Ok(Staging {
+            file,
+            destination: destination.into(),
+            place,
+            final_name,
+            committed: false,
+        })
     }
 
     pub fn path(&self) -> PathBuf {
@@ -59,8 +78,15 @@ impl Staging {
     }
 
     pub fn commit(mut self, wanted: Metadata, umask: u32, sync: bool) -> std::io::Result<()> {
-        let old_place = Place { folder: self.place.folder.try_clone()?, name: self.final_name.clone() };
-        let old = old_place.open(OFlag::O_PATH, 0).ok().and_then(|old| old.metadata().ok()).filter(|old| old.is_file());
+        let old_place = Place {
+            folder: self.place.folder.try_clone()?,
+            name: self.final_name.clone(),
+        };
+        let old = old_place
+            .open(OFlag::O_PATH, 0)
+            .ok()
+            .and_then(|old| old.metadata().ok())
+            .filter(|old| old.is_file());
         if let Some(old) = &old {
             // Only root can keep another user's ownership; anyone else takes the file over, as an editor does.
             let _ = fchown(&self.file, Some(old.uid()), None);
@@ -68,7 +94,10 @@ impl Staging {
             self.copy_xattrs(&old_place)?;
         }
         fchown(&self.file, wanted.uid, wanted.gid)?;
-        let mode = wanted.mode.or(old.map(|old| old.mode() & 0o7777)).unwrap_or(0o666 & !umask);
+        let mode = wanted
+            .mode
+            .or(old.map(|old| old.mode() & 0o7777))
+            .unwrap_or(0o666 & !umask);
         self.file.set_permissions(Permissions::from_mode(mode))?;
         if wanted.accessed.is_some() || wanted.modified.is_some() {
             nix::sys::stat::futimens(
@@ -80,18 +109,28 @@ impl Staging {
         if sync {
             self.file.sync_all()?;
         }
-        renameat(&self.place.folder, self.place.name.as_os_str(), &self.place.folder, self.final_name.as_os_str())?;
+        renameat(
+            &self.place.folder,
+            self.place.name.as_os_str(),
+            &self.place.folder,
+            self.final_name.as_os_str(),
+        )?;
         self.committed = true;
         Ok(())
     }
 
     /// ACLs and the SELinux label are extended attributes too.
     fn copy_xattrs(&self, old: &Place) -> std::io::Result<()> {
-        let Ok(old) = old.open(OFlag::O_RDONLY | OFlag::O_NONBLOCK, 0) else { return Ok(()) };
+        let Ok(old) = old.open(OFlag::O_RDONLY | OFlag::O_NONBLOCK, 0) else {
+            return Ok(());
+        };
         // The folder's default ACL must not reach a file that had none.
         let _ = self.file.remove_xattr("system.posix_acl_access");
-        for name in
-            old.list_xattr().into_iter().flatten().filter(|name| !CONTENT_BOUND.iter().any(|bound| name == bound))
+        for name in old
+            .list_xattr()
+            .into_iter()
+            .flatten()
+            .filter(|name| !CONTENT_BOUND.iter().any(|bound| name == bound))
         {
             if let Some(value) = old.get_xattr(&name)? {
                 self.file.set_xattr(&name, &value)?;
@@ -104,7 +143,11 @@ impl Staging {
 impl Drop for Staging {
     fn drop(&mut self) {
         if !self.committed {
-            let _ = unlinkat(&self.place.folder, self.place.name.as_os_str(), UnlinkatFlags::NoRemoveDir);
+            let _ = unlinkat(
+                &self.place.folder,
+                self.place.name.as_os_str(),
+                UnlinkatFlags::NoRemoveDir,
+            );
         }
     }
 }

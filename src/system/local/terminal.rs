@@ -20,7 +20,12 @@ use crate::value::{Error, Result};
 const BEFORE_ANSWER: Duration = Duration::from_millis(50);
 
 /// The command's `timeout` holds for each wait. `limit` holds for them all.
-pub fn converse(command: &Command, prompts: Vec<Prompt>, echo: bool, limit: Option<Duration>) -> Result<Output> {
+pub fn converse(
+    command: &Command,
+    prompts: Vec<Prompt>,
+    echo: bool,
+    limit: Option<Duration>,
+) -> Result<Output> {
     let failed = Error::io::<std::io::Error>("run", command.program());
     let terminal = nix::pty::openpty(None, None).map_err(|errno| failed(errno.into()))?;
     if let Ok(mut settings) = tcgetattr(&terminal.slave) {
@@ -28,7 +33,10 @@ pub fn converse(command: &Command, prompts: Vec<Prompt>, echo: bool, limit: Opti
         let _ = tcsetattr(&terminal.slave, SetArg::TCSANOW, &settings);
     }
     let mut process = process::prepare(command);
-    process.stdin(terminal.slave.try_clone()?).stdout(terminal.slave.try_clone()?).stderr(terminal.slave);
+    process
+        .stdin(terminal.slave.try_clone()?)
+        .stdout(terminal.slave.try_clone()?)
+        .stderr(terminal.slave);
     // SAFETY: between the fork and the exec, this makes two system calls and allocates nothing.
     unsafe {
         process.pre_exec(|| {
@@ -42,8 +50,13 @@ pub fn converse(command: &Command, prompts: Vec<Prompt>, echo: bool, limit: Opti
     drop(process);
     let mut terminal = File::from(terminal.master);
     let mut said = Vec::new();
-    let patience = Patience { each: command.timeout, end: limit.map(|limit| Instant::now() + limit) };
-    let answered = answer(&mut terminal, &mut said, prompts, patience, || !matches!(child.try_wait(), Ok(None)));
+    let patience = Patience {
+        each: command.timeout,
+        end: limit.map(|limit| Instant::now() + limit),
+    };
+    let answered = answer(&mut terminal, &mut said, prompts, patience, || {
+        !matches!(child.try_wait(), Ok(None))
+    });
     if let Err(error) = answered {
         process::end_group(&mut child);
         return Err(error.with("stdout", String::from_utf8_lossy(&said)));
@@ -63,7 +76,10 @@ fn answer(
     patience: Patience,
     mut has_exited: impl FnMut() -> bool,
 ) -> Result<()> {
-    let patterns = prompts.iter().map(|prompt| Regex::new(&prompt.pattern)).collect::<Result<Vec<_>, _>>()?;
+    let patterns = prompts
+        .iter()
+        .map(|prompt| Regex::new(&prompt.pattern))
+        .collect::<Result<Vec<_>, _>>()?;
     let mut unanswered = String::new();
     let mut since = Instant::now();
     let mut buffer = [0; 4096];
@@ -74,8 +90,10 @@ fn answer(
         {
             bail!("command exceeded timeout");
         }
-        let is_ready =
-            poll(&mut [PollFd::new(terminal.as_fd(), PollFlags::POLLIN)], interrupt::TICK.as_millis() as u16) == Ok(1);
+        let is_ready = poll(
+            &mut [PollFd::new(terminal.as_fd(), PollFlags::POLLIN)],
+            interrupt::TICK.as_millis() as u16,
+        ) == Ok(1);
         match is_ready.then(|| terminal.read(&mut buffer)) {
             Some(Ok(length @ 1..)) => {
                 said.extend(&buffer[..length]);
@@ -88,10 +106,14 @@ fn answer(
             .iter()
             .enumerate()
             .filter_map(|(index, pattern)| Some((pattern.find(&unanswered).ok()??.range(), index)));
-        if let Some((place, index)) = found.filter(|(place, _)| !place.is_empty()).min_by_key(|(place, _)| place.start)
+        if let Some((place, index)) = found
+            .filter(|(place, _)| !place.is_empty())
+            .min_by_key(|(place, _)| place.start)
         {
             let prompt = &mut prompts[index];
-            let Some(answer) = prompt.answers.first() else { bail!("No remaining responses for a prompt") };
+            let Some(answer) = prompt.answers.first() else {
+                bail!("No remaining responses for a prompt")
+            };
             std::thread::sleep(BEFORE_ANSWER);
             terminal.write_all(answer.as_bytes())?;
             prompt.answers.drain(..usize::from(!prompt.repeats));

@@ -9,7 +9,10 @@ use crate::system::{Entry, FileKind, Stat, Time, Walk};
 use crate::value::{Error, Result};
 
 pub fn describe(file: &fs::Metadata) -> Stat {
-    let time = |seconds, nanoseconds| Time { seconds, nanoseconds };
+    let time = |seconds, nanoseconds| Time {
+        seconds,
+        nanoseconds,
+    };
     Stat {
         kind: match file.mode() & libc::S_IFMT {
             libc::S_IFDIR => FileKind::Directory,
@@ -38,7 +41,12 @@ pub fn describe(file: &fs::Metadata) -> Stat {
 
 pub fn walk(root: &Path, options: Walk) -> Result<Vec<Entry>> {
     let top = fs::metadata(root).map_err(Error::io("list", root))?;
-    let mut walker = Walker { root, options, ancestors: vec![(top.dev(), top.ino())], found: Vec::new() };
+    let mut walker = Walker {
+        root,
+        options,
+        ancestors: vec![(top.dev(), top.ino())],
+        found: Vec::new(),
+    };
     walker.enter(Path::new(""))?;
     Ok(walker.found)
 }
@@ -57,13 +65,20 @@ impl Walker<'_> {
             Err(_) if self.options.lenient => return Ok(()),
             entries => entries.map_err(Error::io("list", &folder))?,
         };
-        let may_descend = self.options.depth.is_none_or(|depth| self.ancestors.len() < depth);
+        let may_descend = self
+            .options
+            .depth
+            .is_none_or(|depth| self.ancestors.len() < depth);
         for entry in entries {
-            let followed =
-                (entry.stat.is_link() && self.options.follow).then(|| fs::metadata(self.root.join(entry.path())).ok());
-            let stat = followed.flatten().map_or(entry.stat, |target| describe(&target));
-            let inner = (may_descend && stat.is_dir() && !self.ancestors.contains(&(stat.device, stat.inode)))
-                .then(|| entry.path().to_owned());
+            let followed = (entry.stat.is_link() && self.options.follow)
+                .then(|| fs::metadata(self.root.join(entry.path())).ok());
+            let stat = followed
+                .flatten()
+                .map_or(entry.stat, |target| describe(&target));
+            let inner = (may_descend
+                && stat.is_dir()
+                && !self.ancestors.contains(&(stat.device, stat.inode)))
+            .then(|| entry.path().to_owned());
             self.found.push(entry);
             if let Some(inner) = inner {
                 self.ancestors.push((stat.device, stat.inode));
@@ -80,9 +95,10 @@ fn list(folder: &Path, relative: &Path) -> io::Result<Vec<Entry>> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         match entry.metadata() {
-            Ok(file) => {
-                entries.push(Entry { relative: relative.join(entry.file_name()).into(), stat: describe(&file) })
-            }
+            Ok(file) => entries.push(Entry {
+                relative: relative.join(entry.file_name()).into(),
+                stat: describe(&file),
+            }),
             Err(gone) if gone.kind() == io::ErrorKind::NotFound => {}
             Err(error) => return Err(error),
         }

@@ -86,7 +86,9 @@ fn as_failure(error: Error) -> Error {
 }
 
 fn bytes(value: &Value) -> Vec<u8> {
-    value.as_bytes().map_or_else(|| value.text().as_bytes().into(), Into::into)
+    value
+        .as_bytes()
+        .map_or_else(|| value.text().as_bytes().into(), Into::into)
 }
 
 fn plain(call: &Call) -> Result<Value> {
@@ -94,8 +96,15 @@ fn plain(call: &Call) -> Result<Value> {
 }
 
 fn indent(given: Arg, default: Option<usize>) -> Result<Option<usize>> {
-    let width = given.optional_int()?.map(|width| limits::width(width.min(1000))).transpose()?;
-    Ok(if given.given.is_some() { width } else { default })
+    let width = given
+        .optional_int()?
+        .map(|width| limits::width(width.min(1000)))
+        .transpose()?;
+    Ok(if given.given.is_some() {
+        width
+    } else {
+        default
+    })
 }
 
 fn to_json(call: &Call, nice: bool) -> Result<String> {
@@ -126,7 +135,18 @@ fn to_json(call: &Call, nice: bool) -> Result<String> {
 }
 
 fn to_yaml(call: &Call, nice: bool) -> Result<String> {
-    let [indent, width, flow, quoting, sort_keys, unicode, canonical, start, end, vaulted] = call.bind([
+    let [
+        indent,
+        width,
+        flow,
+        quoting,
+        sort_keys,
+        unicode,
+        canonical,
+        start,
+        end,
+        vaulted,
+    ] = call.bind([
         "indent",
         "width",
         "default_flow_style",
@@ -140,7 +160,10 @@ fn to_yaml(call: &Call, nice: bool) -> Result<String> {
     ])?;
     let style = yaml::Style {
         indent: indent.int_or(if nice { 4 } else { 2 })?.clamp(0, 10) as i32,
-        width: width.value().and_then(Value::to_float).map_or(80, |width| width as i32),
+        width: width
+            .value()
+            .and_then(Value::to_float)
+            .map_or(80, |width| width as i32),
         flow: flow.value().map(Value::is_truthy).or(nice.then_some(false)),
         quoting: quoting.text_or("").chars().next(),
         sort_keys: sort_keys.flag(true),
@@ -153,9 +176,15 @@ fn to_yaml(call: &Call, nice: bool) -> Result<String> {
     let keyring = call.render.templar.scope.keyring();
     let mut found = false;
     let value = plain(call)?.map_leaves(&mut |leaf| {
-        let Some(sealed) = keyring.sealed_form(&leaf).filter(|_| behavior != "decrypt") else { return leaf };
+        let Some(sealed) = keyring.sealed_form(&leaf).filter(|_| behavior != "decrypt") else {
+            return leaf;
+        };
         found = true;
-        if behavior == "redact" { "<redacted>".into() } else { Data::Sealed(sealed).into() }
+        if behavior == "redact" {
+            "<redacted>".into()
+        } else {
+            Data::Sealed(sealed).into()
+        }
     });
     match &*behavior {
         "fail" if found => bail!("Attempted to dump a vaulted value"),
@@ -166,7 +195,9 @@ fn to_yaml(call: &Call, nice: bool) -> Result<String> {
 
 /// It also takes a `!vault` value that the run's own passwords do not open.
 fn unvault(call: &Call) -> Result<Value> {
-    let password = call.render.consume(call.bind(["secret", "vault_id"])?[0].required()?)?;
+    let password = call
+        .render
+        .consume(call.bind(["secret", "vault_id"])?[0].required()?)?;
     let sealed = match object(&call.input) {
         Some(Object::Unopened(sealed, _)) => sealed.clone(),
         _ => call.render.consume(&call.input)?,
@@ -188,10 +219,15 @@ fn decode_base64(call: &Call) -> Result<Value> {
             .with_decode_padding_mode(DecodePaddingMode::Indifferent),
     );
     let [encoding, url_safe] = call.bind(["encoding", "urlsafe"])?;
-    let mut text =
-        if url_safe.flag(false) { call.text().replace('-', "+").replace('_', "/") } else { call.text().into() };
+    let mut text = if url_safe.flag(false) {
+        call.text().replace('-', "+").replace('_', "/")
+    } else {
+        call.text().into()
+    };
     text.retain(|letter| letter.is_ascii_alphanumeric() || "+/".contains(letter));
-    let bytes = LENIENT.decode(text).map_err(|_| Error::new("the text is not valid base64"))?;
+    let bytes = LENIENT
+        .decode(text)
+        .map_err(|_| Error::new("the text is not valid base64"))?;
     match encoding.value() {
         Some(name) => charset::decode(&bytes, &name.text()).map(Value::from),
         None => Ok(Value::from_bytes(bytes)),
@@ -199,33 +235,79 @@ fn decode_base64(call: &Call) -> Result<Value> {
 }
 
 pub fn csv_rows(text: &str, delimiter: &str) -> Result<Vec<csv::StringRecord>> {
-    let &[delimiter] = delimiter.as_bytes() else { bail!("the delimiter must be one character") };
-    let reader =
-        csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes());
-    reader.into_records().collect::<Result<_, _>>().map_err(|cause| Error::new(cause.to_string()))
+    let &[delimiter] = delimiter.as_bytes() else {
+        bail!("the delimiter must be one character")
+    };
+    let reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter)
+        .from_reader(text.as_bytes());
+    reader
+        .into_records()
+        .collect::<Result<_, _>>()
+        .map_err(|cause| Error::new(cause.to_string()))
 }
 
 fn from_csv(call: &Call) -> Result<Value> {
-    let [dialect, names, delimiter, skip_spaces, _] =
-        call.bind(["dialect", "fieldnames", "delimiter", "skipinitialspace", "strict"])?;
-    let rows =
-        csv_rows(call.string()?, &delimiter.text_or(if dialect.text_or("") == "excel-tab" { "\t" } else { "," }))?;
-    let cell = |cell: &str| Value::from(if skip_spaces.flag(false) { cell.trim_start() } else { cell });
-    let mut rows = rows.iter().map(|row| row.iter().map(cell).collect::<Vec<_>>());
-    let names = names.value().map_or_else(|| rows.next().unwrap_or_default(), |names| names.one_or_many().into());
+    let [dialect, names, delimiter, skip_spaces, _] = call.bind([
+        "dialect",
+        "fieldnames",
+        "delimiter",
+        "skipinitialspace",
+        "strict",
+    ])?;
+    let rows = csv_rows(
+        call.string()?,
+        &delimiter.text_or(if dialect.text_or("") == "excel-tab" {
+            "\t"
+        } else {
+            ","
+        }),
+    )?;
+    let cell = |cell: &str| {
+        Value::from(if skip_spaces.flag(false) {
+            cell.trim_start()
+        } else {
+            cell
+        })
+    };
+    let mut rows = rows
+        .iter()
+        .map(|row| row.iter().map(cell).collect::<Vec<_>>());
+    let names = names.value().map_or_else(
+        || rows.next().unwrap_or_default(),
+        |names| names.one_or_many().into(),
+    );
     Ok(rows
-        .map(|row| names.iter().zip(row.into_iter().chain(std::iter::repeat(Value::NULL))).collect::<Map>())
+        .map(|row| {
+            names
+                .iter()
+                .zip(row.into_iter().chain(std::iter::repeat(Value::NULL)))
+                .collect::<Map>()
+        })
         .collect())
 }
 
 fn random_mac(call: &Call) -> Result<String> {
     let prefix = call.string()?.to_lowercase();
     let given: Vec<&str> = prefix.split(':').filter(|part| !part.is_empty()).collect();
-    if given.len() > 5 || given.iter().any(|part| part.len() != 2 || hex::decode(part).is_err()) {
+    if given.len() > 5
+        || given
+            .iter()
+            .any(|part| part.len() != 2 || hex::decode(part).is_err())
+    {
         bail!("the prefix must be at most five pairs of hexadecimal digits, parted by colons");
     }
-    let digits =
-        format!("{:x}", (1 << 36) + Random::new(call.bind(["seed"])?[0].value()).below((1 << 40) - (1 << 36))?);
+    let digits = format!(
+        "{:x}",
+        (1 << 36) + Random::new(call.bind(["seed"])?[0].value()).below((1 << 40) - (1 << 36))?
+    );
     let drawn = (0..6 - given.len()).filter_map(|index| digits.get(index * 2..index * 2 + 2));
-    Ok(given.iter().copied().chain(drawn).collect::<Vec<_>>().join(":"))
+    Ok(given
+        .iter()
+        .copied()
+        .chain(drawn)
+        .collect::<Vec<_>>()
+        .join(":"))
 }

@@ -93,7 +93,9 @@ pub const FILTERS: &[Plugin] = plugins! {
 
 fn end(call: &Call, pick: fn(&[Value]) -> Option<&Value>, which: &str) -> Result<Value> {
     let item = match call.input.as_list() {
-        Some(items) => pick(items).map(|item| call.render.force(item)).transpose()?,
+        Some(items) => pick(items)
+            .map(|item| call.render.force(item))
+            .transpose()?,
         None => pick(&call.items()?).cloned(),
     };
     Ok(item.unwrap_or_else(|| undefined(format!("No {which} item, sequence was empty."))))
@@ -101,7 +103,11 @@ fn end(call: &Call, pick: fn(&[Value]) -> Option<&Value>, which: &str) -> Result
 
 /// Jinja takes any false value as an empty list here.
 fn items_if_any(call: &Call) -> Result<Vec<Value>> {
-    if call.input.is_truthy() { call.items() } else { Ok(Vec::new()) }
+    if call.input.is_truthy() {
+        call.items()
+    } else {
+        Ok(Vec::new())
+    }
 }
 
 fn map(call: &Call) -> Result<Value> {
@@ -110,23 +116,47 @@ fn map(call: &Call) -> Result<Value> {
     let Some((name, positional)) = call.positional.split_first() else {
         let [attribute, default] = call.options(["attribute", "default"])?;
         let attribute = attribute.required()?;
-        let or_default = |value| default.given.filter(|_| is_undefined(&value)).cloned().unwrap_or(value);
-        return items.map(|item| render.attribute(&item, attribute).map(or_default)).collect();
+        let or_default = |value| {
+            default
+                .given
+                .filter(|_| is_undefined(&value))
+                .cloned()
+                .unwrap_or(value)
+        };
+        return items
+            .map(|item| render.attribute(&item, attribute).map(or_default))
+            .collect();
     };
     let filter = super::find(&render.consume(name)?.text())?;
-    let arguments = Arguments { positional: positional.into(), named: call.named.clone() };
-    items.map(|item| filter.apply(render, item, arguments.clone())).collect()
+    let arguments = Arguments {
+        positional: positional.into(),
+        named: call.named.clone(),
+    };
+    items
+        .map(|item| filter.apply(render, item, arguments.clone()))
+        .collect()
 }
 
 fn select(call: &Call, by_attribute: bool, wanted: bool) -> Result<Vec<Value>> {
     let render = call.render;
     let mut given = call.positional.iter();
-    let attribute = by_attribute.then(|| Arg::new("attribute", given.next()).required()).transpose()?;
-    let test = given.next().map(|name| predicates::find(&render.consume(name)?.text())).transpose()?;
-    let arguments = Arguments { positional: given.cloned().collect(), named: call.named.clone() };
+    let attribute = by_attribute
+        .then(|| Arg::new("attribute", given.next()).required())
+        .transpose()?;
+    let test = given
+        .next()
+        .map(|name| predicates::find(&render.consume(name)?.text()))
+        .transpose()?;
+    let arguments = Arguments {
+        positional: given.cloned().collect(),
+        named: call.named.clone(),
+    };
     let mut kept = Vec::new();
     for item in items_if_any(call)? {
-        let mut subject = attribute.map_or_else(|| Ok(item.clone()), |attribute| render.attribute(&item, attribute))?;
+        let mut subject = attribute.map_or_else(
+            || Ok(item.clone()),
+            |attribute| render.attribute(&item, attribute),
+        )?;
         if let Some(test) = test {
             subject = test.apply(render, subject, arguments.clone())?;
         }
@@ -138,20 +168,37 @@ fn select(call: &Call, by_attribute: bool, wanted: bool) -> Result<Vec<Value>> {
 }
 
 fn attribute_of(render: &Render, item: &Value, attribute: Arg) -> Result<Value> {
-    attribute.value().map_or_else(|| Ok(item.clone()), |attribute| render.attribute(item, attribute))
+    attribute.value().map_or_else(
+        || Ok(item.clone()),
+        |attribute| render.attribute(item, attribute),
+    )
 }
 
 fn attributes(call: &Call, attribute: Arg) -> Result<Vec<Value>> {
-    call.items()?.iter().map(|item| call.render.consume(&attribute_of(call.render, item, attribute)?)).collect()
+    call.items()?
+        .iter()
+        .map(|item| {
+            call.render
+                .consume(&attribute_of(call.render, item, attribute)?)
+        })
+        .collect()
 }
 
 pub fn folded(key: Value, case_sensitive: Arg) -> Value {
-    key.as_str().filter(|_| !case_sensitive.flag(false)).map(str::to_lowercase).map_or(key, Value::from)
+    key.as_str()
+        .filter(|_| !case_sensitive.flag(false))
+        .map(str::to_lowercase)
+        .map_or(key, Value::from)
 }
 
 /// Each item after what it is compared by. `attribute` may name several, with commas.
 fn keyed(call: &Call, case_sensitive: Arg, attribute: Arg) -> Result<Vec<(Value, Value)>> {
-    let key = |value: Result<Value>| Ok(folded(call.render.settle(&value?, Settle::Strict)?, case_sensitive));
+    let key = |value: Result<Value>| {
+        Ok(folded(
+            call.render.settle(&value?, Settle::Strict)?,
+            case_sensitive,
+        ))
+    };
     let pair = |item: Value| match attribute.value().filter(|paths| paths.text().contains(',')) {
         Some(paths) => {
             let keys = paths
@@ -172,21 +219,39 @@ pub fn without_keys(pairs: impl IntoIterator<Item = (Value, Value)>) -> Value {
 
 fn extreme(call: &Call, greatest: bool) -> Result<Value> {
     let [case_sensitive, attribute] = call.bind(["case_sensitive", "attribute"])?;
-    let first = operators::sorted(keyed(call, case_sensitive, attribute)?, greatest)?.into_iter().next();
-    Ok(first.map_or_else(|| undefined("No aggregated item, sequence was empty."), |(_, item)| item))
+    let first = operators::sorted(keyed(call, case_sensitive, attribute)?, greatest)?
+        .into_iter()
+        .next();
+    Ok(first.map_or_else(
+        || undefined("No aggregated item, sequence was empty."),
+        |(_, item)| item,
+    ))
 }
 
 fn group(call: &Call) -> Result<Value> {
-    let [attribute, default, case_sensitive] = call.bind(["attribute", "default", "case_sensitive"])?;
+    let [attribute, default, case_sensitive] =
+        call.bind(["attribute", "default", "case_sensitive"])?;
     let mut groups: IndexMap<Value, (Value, Vec<Value>)> = IndexMap::new();
     for item in call.items()? {
         let found = call.render.attribute(&item, attribute.required()?)?;
-        let key =
-            call.render.settle(default.value().filter(|_| is_undefined(&found)).unwrap_or(&found), Settle::Strict)?;
-        groups.entry(folded(key.clone(), case_sensitive)).or_insert((key, Vec::new())).1.push(item);
+        let key = call.render.settle(
+            default
+                .value()
+                .filter(|_| is_undefined(&found))
+                .unwrap_or(&found),
+            Settle::Strict,
+        )?;
+        groups
+            .entry(folded(key.clone(), case_sensitive))
+            .or_insert((key, Vec::new()))
+            .1
+            .push(item);
     }
     let sorted = operators::sorted(groups.into_iter().collect(), false)?;
-    Ok(sorted.into_iter().map(|(_, (key, items))| Value::tuple([key, items.into()])).collect())
+    Ok(sorted
+        .into_iter()
+        .map(|(_, (key, items))| Value::tuple([key, items.into()]))
+        .collect())
 }
 
 pub fn flatten(items: &[Value], levels: i64, skip_nulls: bool) -> Result<Vec<Value>> {
@@ -194,7 +259,8 @@ pub fn flatten(items: &[Value], levels: i64, skip_nulls: bool) -> Result<Vec<Val
     for item in items {
         match item.as_list() {
             Some(inner) if levels > 0 => flat.extend(flatten(inner, levels - 1, skip_nulls)?),
-            _ if skip_nulls && (item.is_null() || matches!(item.as_str(), Some("None" | "null"))) => {}
+            _ if skip_nulls
+                && (item.is_null() || matches!(item.as_str(), Some("None" | "null"))) => {}
             _ => flat.push(item.clone()),
         }
         limits::list_length(flat.len())?;
@@ -211,7 +277,9 @@ fn random(call: &Call) -> Result<Value> {
         let count = u64::try_from((i128::from(end) - start + step - 1) / step).unwrap_or(0);
         return Ok(((start + step * i128::from(random.below(count)?)) as i64).into());
     }
-    let Ok(items) = call.items() else { bail!("random can only be used on sequences and integers") };
+    let Ok(items) = call.items() else {
+        bail!("random can only be used on sequences and integers")
+    };
     if start.flag(false) || step.flag(false) {
         bail!("start and step can only be used with integer values");
     }

@@ -55,7 +55,9 @@ pub const FILTERS: &[Plugin] = plugins! {
 };
 
 pub fn entries(map: &Map, key_name: &str, value_name: &str) -> Vec<Value> {
-    map.iter().map(|(key, value)| map! { key_name => inert(key), value_name => value }.into()).collect()
+    map.iter()
+        .map(|(key, value)| map! { key_name => inert(key), value_name => value }.into())
+        .collect()
 }
 
 fn items_to_map(call: &Call) -> Result<Map> {
@@ -63,12 +65,18 @@ fn items_to_map(call: &Call) -> Result<Map> {
     let key_name = key_name.text_or("key");
     let value_name = value_name.text_or("value");
     let Some(items) = call.input.as_list() else {
-        bail!("items2dict requires a list, got {} instead.", call.input.type_name())
+        bail!(
+            "items2dict requires a list, got {} instead.",
+            call.input.type_name()
+        )
     };
     let entry = |item: &Value| match (item.get(&key_name), item.get(&value_name)) {
         (Some(key), Some(value)) => Ok((call.render.key(key)?, value.clone())),
         _ if defined(item.clone())?.as_map().is_none() => {
-            bail!("items2dict requires a list of dictionaries, got a {} in it.", item.type_name())
+            bail!(
+                "items2dict requires a list of dictionaries, got a {} in it.",
+                item.type_name()
+            )
         }
         _ => bail!(
             "items2dict requires each dictionary in the list to contain the keys '{key_name}' and '{value_name}'."
@@ -86,7 +94,9 @@ pub struct Merging<'m> {
 impl Merging<'_> {
     pub fn merge(&self, lower: &mut Map, upper: &Map) -> Result<()> {
         for (key, new) in upper {
-            let merged = lower.get(key).map_or_else(|| Ok(new.clone()), |old| self.values(old, new))?;
+            let merged = lower
+                .get(key)
+                .map_or_else(|| Ok(new.clone()), |old| self.values(old, new))?;
             lower.set(key, merged);
         }
         Ok(())
@@ -98,14 +108,20 @@ impl Merging<'_> {
             self.merge(&mut merged, new)?;
             return Ok(merged.into());
         }
-        let (Some(old_items), Some(new_items)) = (old.as_list(), new.as_list()) else { return Ok(new.clone()) };
-        let kept = old_items.iter().filter(|item| !self.lists.ends_with("_rp") || !new_items.contains(item));
+        let (Some(old_items), Some(new_items)) = (old.as_list(), new.as_list()) else {
+            return Ok(new.clone());
+        };
+        let kept = old_items
+            .iter()
+            .filter(|item| !self.lists.ends_with("_rp") || !new_items.contains(item));
         Ok(match self.lists {
             "replace" => new.clone(),
             "keep" => old.clone(),
             "append" | "append_rp" => kept.chain(new_items).collect(),
             "prepend" | "prepend_rp" => new_items.iter().chain(kept).collect(),
-            _ => bail!("'list_merge' can only be 'replace', 'keep', 'append', 'prepend', 'append_rp' or 'prepend_rp'"),
+            _ => bail!(
+                "'list_merge' can only be 'replace', 'keep', 'append', 'prepend', 'append_rp' or 'prepend_rp'"
+            ),
         })
     }
 }
@@ -114,14 +130,25 @@ fn combine(call: &Call) -> Result<Map> {
     let Ok([recursive, lists]) = call.options(["recursive", "list_merge"]) else {
         bail!("'recursive' and 'list_merge' are the only valid keyword arguments")
     };
-    let merging = Merging { recursive: recursive.flag(false), lists: &lists.text_or("replace") };
+    let merging = Merging {
+        recursive: recursive.flag(false),
+        lists: &lists.text_or("replace"),
+    };
     let mut merged = Map::new();
-    for term in
-        [&call.input].into_iter().chain(&call.positional).flat_map(Value::one_or_many).filter(|term| !term.is_null())
+    for term in [&call.input]
+        .into_iter()
+        .chain(&call.positional)
+        .flat_map(Value::one_or_many)
+        .filter(|term| !term.is_null())
     {
-        let term = call.render.settle(&call.render.view(term.clone())?, Settle::Tolerant)?;
+        let term = call
+            .render
+            .settle(&call.render.view(term.clone())?, Settle::Tolerant)?;
         let Some(map) = term.as_map() else {
-            bail!("failed to combine variables, expected dicts but got a '{}'", term.type_name())
+            bail!(
+                "failed to combine variables, expected dicts but got a '{}'",
+                term.type_name()
+            )
         };
         merging.merge(&mut merged, map)?;
     }
@@ -135,14 +162,27 @@ fn merge_by(call: &Call) -> Result<Value> {
         (None, Some(split)) => split,
         (None, None) => bail!("it needs the name of the key to merge by"),
     };
-    let merging = Merging { recursive: recursive.flag(false), lists: &lists.text_or("replace") };
+    let merging = Merging {
+        recursive: recursive.flag(false),
+        lists: &lists.text_or("replace"),
+    };
     let mut merged = indexmap::IndexMap::new();
-    for item in super::lists::flatten(&[std::slice::from_ref(&call.input), others].concat(), 2, true)? {
+    for item in super::lists::flatten(
+        &[std::slice::from_ref(&call.input), others].concat(),
+        2,
+        true,
+    )? {
         if let Some(key) = map_of(&item)?.get(index) {
-            merging.merge(merged.entry(key.clone()).or_insert_with(Map::new), map_of(&item)?)?;
+            merging.merge(
+                merged.entry(key.clone()).or_insert_with(Map::new),
+                map_of(&item)?,
+            )?;
         }
     }
-    Ok(operators::sorted(merged.into_iter().collect(), false)?.into_iter().map(|(_, item)| item).collect())
+    Ok(operators::sorted(merged.into_iter().collect(), false)?
+        .into_iter()
+        .map(|(_, item)| item)
+        .collect())
 }
 
 fn subelements(call: &Call) -> Result<Vec<Value>> {
@@ -162,7 +202,11 @@ fn subelements(call: &Call) -> Result<Vec<Value>> {
 }
 
 /// Each owner paired with each item of the list that `keys` lead to in it.
-pub fn with_subelements(owners: Vec<&Value>, keys: &[Value], skip_missing: bool) -> Result<Vec<Value>> {
+pub fn with_subelements(
+    owners: Vec<&Value>,
+    keys: &[Value],
+    skip_missing: bool,
+) -> Result<Vec<Value>> {
     let mut pairs = Vec::new();
     'owners: for owner in owners {
         let mut inner = defined(owner.clone())?;
@@ -171,13 +215,25 @@ pub fn with_subelements(owners: Vec<&Value>, keys: &[Value], skip_missing: bool)
                 Some(Some(found)) => defined(found.clone())?,
                 None | Some(None) if skip_missing => continue 'owners,
                 Some(None) => bail!("could not find {} key in iterated item", key.repr()),
-                None => bail!("the key {} should point to a dictionary, got a {}", key.text(), inner.type_name()),
+                None => bail!(
+                    "the key {} should point to a dictionary, got a {}",
+                    key.text(),
+                    inner.type_name()
+                ),
             };
         }
         let Some(items) = inner.as_list() else {
-            bail!("the key {} should point to a list, got a {}", Value::from(keys.last()).repr(), inner.type_name())
+            bail!(
+                "the key {} should point to a list, got a {}",
+                Value::from(keys.last()).repr(),
+                inner.type_name()
+            )
         };
-        pairs.extend(items.iter().map(|item| Value::tuple([owner.clone(), item.clone()])));
+        pairs.extend(
+            items
+                .iter()
+                .map(|item| Value::tuple([owner.clone(), item.clone()])),
+        );
     }
     Ok(pairs)
 }
@@ -190,14 +246,19 @@ fn rekey(call: &Call) -> Result<Map> {
     if !matches!(&*duplicates, "error" | "overwrite") {
         bail!("duplicates parameter to rekey_on_member has unknown value '{duplicates}'");
     }
-    let items =
-        call.input.as_map().map(|map| map.values().cloned().collect()).or_else(|| call.input.clone().into_list());
+    let items = call
+        .input
+        .as_map()
+        .map(|map| map.values().cloned().collect())
+        .or_else(|| call.input.clone().into_list());
     for item in items.ok_or_else(|| Error::new("Type is not a valid list, set, or dict"))? {
         if call.render.view(item.clone())?.as_map().is_none() {
             bail!("List item is not a valid dict");
         }
         let key = Some(call.render.item(&item, member)?).filter(|key| !is_undefined(key));
-        let key = call.render.key(&key.ok_or_else(|| Error::new(format!("Key {} was not found.", member.repr())))?)?;
+        let key = call.render.key(
+            &key.ok_or_else(|| Error::new(format!("Key {} was not found.", member.repr())))?,
+        )?;
         if map.insert(key.clone(), item).is_some() && duplicates == "error" {
             bail!("Key {} is not unique, cannot convert to dict.", key.repr());
         }
@@ -219,17 +280,19 @@ fn with_keys(call: &Call, keep: bool) -> Result<Value> {
     let filtered = |item: &Value| -> Result<Value> {
         let mut kept = Map::new();
         for (key, value) in map_of(item)? {
-            if targets
-                .iter()
-                .try_fold(false, |found, target| matches(&key.text(), &target.text()).map(|is| is || found))?
-                == keep
+            if targets.iter().try_fold(false, |found, target| {
+                matches(&key.text(), &target.text()).map(|is| is || found)
+            })? == keep
             {
                 kept.set(key, value);
             }
         }
         Ok(kept.into())
     };
-    call.input.as_list().map_or_else(|| filtered(&call.input), |items| items.iter().map(filtered).collect())
+    call.input.as_list().map_or_else(
+        || filtered(&call.input),
+        |items| items.iter().map(filtered).collect(),
+    )
 }
 
 /// The query library sorts the keys of maps. This gives back, in its own order, each map that `source` has,
@@ -248,13 +311,23 @@ fn in_order_of(found: Value, source: &Value, query: &str) -> Value {
     }
     fn restore(value: &Value, maps: &indexmap::IndexSet<&Value>, query: &str) -> Value {
         match (value.as_list(), value.as_map()) {
-            (Some(items), _) => items.iter().map(|item| restore(item, maps, query)).collect(),
+            (Some(items), _) => items
+                .iter()
+                .map(|item| restore(item, maps, query))
+                .collect(),
             (_, Some(map)) => match maps.get(&value) {
                 Some(original) => (*original).clone(),
                 None => {
-                    let mut map: Map = map.iter().map(|(key, item)| (key, restore(item, maps, query))).collect();
+                    let mut map: Map = map
+                        .iter()
+                        .map(|(key, item)| (key, restore(item, maps, query)))
+                        .collect();
                     map.sort_by_cached_key(|key, _| {
-                        ["{", ","].map(|mark| query.find(&format!("{mark}{}:", key.text()))).into_iter().flatten().min()
+                        ["{", ","]
+                            .map(|mark| query.find(&format!("{mark}{}:", key.text())))
+                            .into_iter()
+                            .flatten()
+                            .min()
                     });
                     map.into()
                 }

@@ -19,7 +19,8 @@ use crate::bail;
 use crate::value::{Error, Result, Value};
 
 /// Ansible 2.4 let a test be written as a filter, and some roles still do.
-const TESTS_AS_FILTERS: &str = "version_compare success succeeded failed changed skipped match search";
+const TESTS_AS_FILTERS: &str =
+    "version_compare success succeeded failed changed skipped match search";
 
 pub fn find(name: &str) -> Result<&'static Plugin> {
     let tables = [
@@ -38,7 +39,11 @@ pub fn find(name: &str) -> Result<&'static Plugin> {
         network::FILTERS,
     ];
     find_plugin("filter", &tables, name).or_else(|error| {
-        if TESTS_AS_FILTERS.split(' ').any(|test| test == name) { predicates::find(name) } else { Err(error) }
+        if TESTS_AS_FILTERS.split(' ').any(|test| test == name) {
+            predicates::find(name)
+        } else {
+            Err(error)
+        }
     })
 }
 
@@ -89,11 +94,18 @@ const GENERAL: &[Plugin] = plugins! {
 };
 
 fn mandatory(call: &Call) -> Result<Value> {
-    let Err(cause) = defined(call.input.clone()) else { return Ok(call.input.clone()) };
+    let Err(cause) = defined(call.input.clone()) else {
+        return Ok(call.input.clone());
+    };
     let standard = match cause.message.strip_suffix(" is undefined") {
         Some(name) => format!("Mandatory variable {name} not defined."),
         None => format!("Mandatory variable not defined: {cause}"),
     };
-    let message = call.bind(["msg"])?[0].value().map(|message| call.render.consume(message)).transpose()?;
-    Err(Error::new(message.map_or(standard, |message| message.text().into())))
+    let message = call.bind(["msg"])?[0]
+        .value()
+        .map(|message| call.render.consume(message))
+        .transpose()?;
+    Err(Error::new(
+        message.map_or(standard, |message| message.text().into()),
+    ))
 }

@@ -83,9 +83,12 @@ fn count(number: u128) -> Value {
 
 impl Net {
     fn read(value: &Value) -> Option<Net> {
-        let text = Some(value).filter(|value| value.is_truthy() && value.as_bool().is_none())?.text();
-        let (address, prefix) =
-            text.split_once('/').map_or((&*text, None), |(address, prefix)| (address, Some(prefix)));
+        let text = Some(value)
+            .filter(|value| value.is_truthy() && value.as_bool().is_none())?
+            .text();
+        let (address, prefix) = text
+            .split_once('/')
+            .map_or((&*text, None), |(address, prefix)| (address, Some(prefix)));
         let numbered = || {
             Some(
                 address
@@ -95,9 +98,19 @@ impl Net {
             )
         };
         let address: IpAddr = address.parse().ok().or_else(numbered)?;
-        let length = |prefix: &str| prefix.parse().ok().or_else(|| ipnet::ip_mask_to_prefix(prefix.parse().ok()?).ok());
-        let net = prefix.map_or(Some(address.into()), |prefix| IpNet::new(address, length(prefix)?).ok())?;
-        Some(Net { net, has_prefix: prefix.is_some() })
+        let length = |prefix: &str| {
+            prefix
+                .parse()
+                .ok()
+                .or_else(|| ipnet::ip_mask_to_prefix(prefix.parse().ok()?).ok())
+        };
+        let net = prefix.map_or(Some(address.into()), |prefix| {
+            IpNet::new(address, length(prefix)?).ok()
+        })?;
+        Some(Net {
+            net,
+            has_prefix: prefix.is_some(),
+        })
     }
 
     fn required(value: &Value) -> Result<Net> {
@@ -122,7 +135,10 @@ impl Net {
     }
 
     fn bounds(self) -> (u128, u128) {
-        (number_of(self.net.network()), number_of(self.net.broadcast()))
+        (
+            number_of(self.net.network()),
+            number_of(self.net.broadcast()),
+        )
     }
 
     fn size(self) -> u128 {
@@ -131,8 +147,11 @@ impl Net {
 
     fn nth(self, index: i64) -> Option<IpAddr> {
         let (first, last) = self.bounds();
-        let number =
-            if index < 0 { last.checked_add_signed((index + 1).into()) } else { first.checked_add(index as u128) };
+        let number = if index < 0 {
+            last.checked_add_signed((index + 1).into())
+        } else {
+            first.checked_add(index as u128)
+        };
         self.address(number.filter(|number| (first..=last).contains(number))?)
     }
 
@@ -146,12 +165,17 @@ impl Net {
 
     fn usable_at(self, offset: i64) -> Result<Value> {
         let (first, last) = self.usable()?;
-        let number = self.number().checked_add_signed(offset.into()).filter(|number| (first..=last).contains(number));
+        let number = self
+            .number()
+            .checked_add_signed(offset.into())
+            .filter(|number| (first..=last).contains(number));
         Ok(number.map(|number| self.text_of(number)).into())
     }
 
     fn text_of(self, number: u128) -> String {
-        self.address(number).map(|address| address.to_string()).unwrap_or_default()
+        self.address(number)
+            .map(|address| address.to_string())
+            .unwrap_or_default()
     }
 
     fn is_network(self) -> bool {
@@ -159,7 +183,10 @@ impl Net {
     }
 
     fn is_in(self, networks: &str) -> bool {
-        networks.split(' ').filter_map(|net| net.parse::<IpNet>().ok()).any(|net| net.contains(&self.net.addr()))
+        networks
+            .split(' ')
+            .filter_map(|net| net.parse::<IpNet>().ok())
+            .any(|net| net.contains(&self.net.addr()))
     }
 
     fn is_private(self) -> bool {
@@ -173,18 +200,30 @@ impl Net {
 
     /// As it was given: with a prefix only if it had one.
     fn written(self) -> String {
-        if self.has_prefix { self.net.to_string() } else { self.net.addr().to_string() }
+        if self.has_prefix {
+            self.net.to_string()
+        } else {
+            self.net.addr().to_string()
+        }
     }
 
     fn wrapped(self) -> Value {
         let address = self.net.addr().to_string();
         let written = self.written();
-        if self.version() == 6 { written.replacen(&address, &format!("[{address}]"), 1) } else { written }.into()
+        if self.version() == 6 {
+            written.replacen(&address, &format!("[{address}]"), 1)
+        } else {
+            written
+        }
+        .into()
     }
 
     fn reverse_name(self) -> String {
         match self.net.addr() {
-            IpAddr::V4(address) => format!("{}.in-addr.arpa.", Ipv4Addr::from_bits(address.to_bits().swap_bytes())),
+            IpAddr::V4(address) => format!(
+                "{}.in-addr.arpa.",
+                Ipv4Addr::from_bits(address.to_bits().swap_bytes())
+            ),
             IpAddr::V6(address) => hex::encode(address.octets())
                 .chars()
                 .rev()
@@ -203,8 +242,13 @@ impl Net {
             "bool" => true.into(),
             "address" | "ip" => when(!self.is_network(), address.to_string()),
             "host" => when(!self.is_network(), net.to_string()),
-            "address/prefix" | "host/prefix" | "ip/prefix" | "gateway" | "gw" | "hostnet" | "router" => {
-                if self.is_network() { false.into() } else { net.to_string().into() }
+            "address/prefix" | "host/prefix" | "ip/prefix" | "gateway" | "gw" | "hostnet"
+            | "router" => {
+                if self.is_network() {
+                    false.into()
+                } else {
+                    net.to_string().into()
+                }
             }
             "net" => when(self.size() > 1 && address == net.network(), net.to_string()),
             "cidr" => net.to_string().into(),
@@ -213,7 +257,10 @@ impl Net {
             "broadcast" => when(self.size() > 2, net.broadcast().to_string()),
             "netmask" => net.netmask().to_string().into(),
             "hostmask" | "wildcard" => net.hostmask().to_string().into(),
-            "ip_netmask" => when(self.size() > 1 && !self.is_network(), format!("{address} {}", net.netmask())),
+            "ip_netmask" => when(
+                self.size() > 1 && !self.is_network(),
+                format!("{address} {}", net.netmask()),
+            ),
             "network_netmask" => format!("{} {}", net.network(), net.netmask()).into(),
             "network_wildcard" => format!("{} {}", net.network(), net.hostmask()).into(),
             "prefix" => u32::from(net.prefix_len()).into(),
@@ -221,15 +268,27 @@ impl Net {
             "size_usable" => count(self.usable().map_or(0, |(first, last)| last - first + 1)),
             "first_usable" => self.text_of(self.usable()?.0).into(),
             "last_usable" => self.text_of(self.usable()?.1).into(),
-            "range_usable" => format!("{}-{}", self.text_of(self.usable()?.0), self.text_of(self.usable()?.1)).into(),
+            "range_usable" => format!(
+                "{}-{}",
+                self.text_of(self.usable()?.0),
+                self.text_of(self.usable()?.1)
+            )
+            .into(),
             "next_usable" => self.usable_at(1)?,
             "previous_usable" => self.usable_at(-1)?,
-            "peer" if self.size() == 2 || self.size() == 4 => self.text_of(self.number() ^ (self.size() - 1)).into(),
+            "peer" if self.size() == 2 || self.size() == 4 => {
+                self.text_of(self.number() ^ (self.size() - 1)).into()
+            }
             "peer" => bail!("Not a point-to-point network"),
             "int" if self.size() == 1 => count(self.number()),
             "int" => format!("{}/{}", self.number(), net.prefix_len()).into(),
             "revdns" => self.reverse_name().into(),
-            "type" => if self.size() > 1 && address == net.network() { "network" } else { "address" }.into(),
+            "type" => if self.size() > 1 && address == net.network() {
+                "network"
+            } else {
+                "address"
+            }
+            .into(),
             "version" => self.version().into(),
             "private" => when(self.is_private(), self.written()),
             "public" => when(self.is_public(), self.written()),
@@ -238,15 +297,18 @@ impl Net {
             "loopback" | "lo" => when(address.is_loopback(), self.written()),
             "link-local" => when(self.is_in("169.254.0.0/16 fe80::/10"), self.written()),
             "ipv4" | "v4" if self.version() == 4 => self.written().into(),
-            "ipv4" | "v4" => when(address.to_canonical().is_ipv4(), format!("{}/32", address.to_canonical())),
+            "ipv4" | "v4" => when(
+                address.to_canonical().is_ipv4(),
+                format!("{}/32", address.to_canonical()),
+            ),
             "ipv6" | "v6" if self.version() == 6 => self.written().into(),
             "ipv6" | "v6" => format!("::ffff:{address}/{}", net.prefix_len() + 96).into(),
             "wrap" => self.wrapped(),
             _ => match (query.parse(), Net::read(&query.into())) {
                 (Ok(_), _) if self.size() == 1 => self.written().into(),
-                (Ok(index), _) => {
-                    self.nth(index).map_or(false.into(), |nth| format!("{nth}/{}", net.prefix_len()).into())
-                }
+                (Ok(index), _) => self.nth(index).map_or(false.into(), |nth| {
+                    format!("{nth}/{}", net.prefix_len()).into()
+                }),
                 (_, Some(outer)) => when(outer.net.contains(&net), self.written()),
                 _ => bail!("unknown filter type: {query}"),
             },
@@ -259,36 +321,63 @@ fn is(call: &Call, test: fn(Net) -> bool) -> bool {
 }
 
 fn is_within(inner: &Value, outer: &Value) -> bool {
-    Net::read(inner).zip(Net::read(outer)).is_some_and(|(inner, outer)| outer.net.contains(&inner.net))
+    Net::read(inner)
+        .zip(Net::read(outer))
+        .is_some_and(|(inner, outer)| outer.net.contains(&inner.net))
 }
 
 fn filter(call: &Call, version: Option<i32>) -> Result<Value> {
     let query = call.bind(["query"])?[0].text_or("");
-    let answer =
-        |value: &Value| match Net::read(value).filter(|net| version.is_none_or(|version| version == net.version())) {
-            Some(net) => net.query(&query),
-            None => Ok(false.into()),
-        };
-    let Some(items) = call.input.as_list() else { return answer(&call.input) };
-    items.iter().map(answer).filter(|answer| answer.as_ref().map_or(true, Value::is_truthy)).collect()
+    let answer = |value: &Value| match Net::read(value)
+        .filter(|net| version.is_none_or(|version| version == net.version()))
+    {
+        Some(net) => net.query(&query),
+        None => Ok(false.into()),
+    };
+    let Some(items) = call.input.as_list() else {
+        return answer(&call.input);
+    };
+    items
+        .iter()
+        .map(answer)
+        .filter(|answer| answer.as_ref().map_or(true, Value::is_truthy))
+        .collect()
 }
 
 fn subnet(call: &Call) -> Result<Value> {
     let [prefix, index] = call.bind(["query", "index"])?;
-    let Some(whole) = Net::read(&call.input) else { return Ok(false.into()) };
-    let Some(prefix) = prefix.optional_int()? else { return Ok(whole.net.to_string().into()) };
-    let part =
-        |address| u8::try_from(prefix).ok().and_then(|prefix| IpNet::new(address, prefix).ok()).map(|net| net.trunc());
-    let Some(first) = part(whole.net.addr()) else { bail!("the prefix is not valid for this address") };
-    let size = Net { net: first, ..whole }.size();
+    let Some(whole) = Net::read(&call.input) else {
+        return Ok(false.into());
+    };
+    let Some(prefix) = prefix.optional_int()? else {
+        return Ok(whole.net.to_string().into());
+    };
+    let part = |address| {
+        u8::try_from(prefix)
+            .ok()
+            .and_then(|prefix| IpNet::new(address, prefix).ok())
+            .map(|net| net.trunc())
+    };
+    let Some(first) = part(whole.net.addr()) else {
+        bail!("the prefix is not valid for this address")
+    };
+    let size = Net {
+        net: first,
+        ..whole
+    }
+    .size();
     let found = match index.optional_int()? {
         _ if whole.size() == 1 => Some(first),
         _ if size > whole.size() => bail!("Requested subnet size of {prefix} is invalid"),
         None => return Ok((whole.size() / size).to_string().into()),
         Some(index) => {
-            let nth =
-                (whole.size() / size).checked_add_signed(index.into()).filter(|_| index < 0).unwrap_or(index as u128);
-            (nth < whole.size() / size).then(|| part(whole.address(whole.bounds().0 + nth * size)?)).flatten()
+            let nth = (whole.size() / size)
+                .checked_add_signed(index.into())
+                .filter(|_| index < 0)
+                .unwrap_or(index as u128);
+            (nth < whole.size() / size)
+                .then(|| part(whole.address(whole.bounds().0 + nth * size)?))
+                .flatten()
         }
     };
     Ok(found.map_or(false.into(), |net| net.to_string().into()))

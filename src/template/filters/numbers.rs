@@ -35,24 +35,41 @@ pub const FILTERS: &[Plugin] = plugins! {
 };
 
 fn number(value: &Value) -> Result<f64> {
-    value.as_number().ok_or_else(|| Error::new(format!("it can only be used on numbers, not on {}", value.type_name())))
+    value.as_number().ok_or_else(|| {
+        Error::new(format!(
+            "it can only be used on numbers, not on {}",
+            value.type_name()
+        ))
+    })
 }
 
 fn whole_if_it_fits(number: f64) -> Value {
-    if number.abs() < i64::MAX as f64 { (number as i64).into() } else { number.trunc().into() }
+    if number.abs() < i64::MAX as f64 {
+        (number as i64).into()
+    } else {
+        number.trunc().into()
+    }
 }
 
 fn float(value: &Value) -> Option<f64> {
-    value.as_number().or_else(|| value.as_str()?.trim().replace('_', "").parse().ok())
+    value
+        .as_number()
+        .or_else(|| value.as_str()?.trim().replace('_', "").parse().ok())
 }
 
 fn integer(text: &str, base: i64) -> Option<i64> {
     let text = text.trim().to_lowercase().replace('_', "");
     let (sign, digits) = text.split_at(usize::from(text.starts_with(['+', '-'])));
-    let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)].into_iter().filter(|&(_, own)| base == own || base == 0);
-    let stripped = prefixed.filter_map(|(prefix, own)| Some((digits.strip_prefix(prefix)?, own))).next();
+    let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)]
+        .into_iter()
+        .filter(|&(_, own)| base == own || base == 0);
+    let stripped = prefixed
+        .filter_map(|(prefix, own)| Some((digits.strip_prefix(prefix)?, own)))
+        .next();
     let (digits, base) = stripped.unwrap_or((digits, if base == 0 { 10 } else { base }));
-    (2..=36).contains(&base).then(|| i64::from_str_radix(&[sign, digits].concat(), base as u32).ok())?
+    (2..=36)
+        .contains(&base)
+        .then(|| i64::from_str_radix(&[sign, digits].concat(), base as u32).ok())?
 }
 
 fn round(call: &Call) -> Result<Value> {
@@ -69,7 +86,10 @@ fn round(call: &Call) -> Result<Value> {
         }
         "common" if places < 0 => ((number * scale).round_ties_even() / scale).into(),
         // Printing rounds the exact binary value, as Python does.
-        "common" => format!("{number:.*}", places as usize).parse().unwrap_or(number).into(),
+        "common" => format!("{number:.*}", places as usize)
+            .parse()
+            .unwrap_or(number)
+            .into(),
         _ => bail!("method must be common, ceil or floor"),
     })
 }
@@ -81,32 +101,60 @@ fn file_size(call: &Call) -> Result<String> {
     let size = float(&call.input).ok_or_else(|| Error::new("the size is not a number"))?;
     let is_binary = call.bind(["binary"])?[0].flag(false);
     let base: f64 = if is_binary { 1024.0 } else { 1000.0 };
-    Ok(match (1..MAGNITUDES.len()).take_while(|&power| size >= base.powi(power as i32)).last() {
-        None if size == 1.0 => "1 Byte".into(),
-        None => format!("{} Bytes", size as i64),
-        Some(power) => {
-            let prefix = if power == 1 && !is_binary { "k" } else { &MAGNITUDES[power..=power] };
-            format!("{:.1} {prefix}{}B", size / base.powi(power as i32), if is_binary { "i" } else { "" })
-        }
-    })
+    Ok(
+        match (1..MAGNITUDES.len())
+            .take_while(|&power| size >= base.powi(power as i32))
+            .last()
+        {
+            None if size == 1.0 => "1 Byte".into(),
+            None => format!("{} Bytes", size as i64),
+            Some(power) => {
+                let prefix = if power == 1 && !is_binary {
+                    "k"
+                } else {
+                    &MAGNITUDES[power..=power]
+                };
+                format!(
+                    "{:.1} {prefix}{}B",
+                    size / base.powi(power as i32),
+                    if is_binary { "i" } else { "" }
+                )
+            }
+        },
+    )
 }
 
 fn human_readable(call: &Call) -> Result<String> {
     let [is_bits, unit] = call.bind(["isbits", "unit"])?;
-    let Some(size) = call.input.as_number() else { bail!("human_readable() failed on bad input: it is not a number") };
-    let fitting = || (1..MAGNITUDES.len()).take_while(|&power| size >= 1024f64.powi(power as i32)).last().unwrap_or(0);
+    let Some(size) = call.input.as_number() else {
+        bail!("human_readable() failed on bad input: it is not a number")
+    };
+    let fitting = || {
+        (1..MAGNITUDES.len())
+            .take_while(|&power| size >= 1024f64.powi(power as i32))
+            .last()
+            .unwrap_or(0)
+    };
     let power = unit.value().map_or_else(fitting, |unit| {
-        MAGNITUDES.find(unit.text().to_uppercase().chars().next().unwrap_or('B')).unwrap_or(0)
+        MAGNITUDES
+            .find(unit.text().to_uppercase().chars().next().unwrap_or('B'))
+            .unwrap_or(0)
     });
     let name = if is_bits.flag(false) { "bits" } else { "Bytes" };
-    let suffix = if power == 0 { name.into() } else { [&MAGNITUDES[power..=power], &name[..1]].concat() };
+    let suffix = if power == 0 {
+        name.into()
+    } else {
+        [&MAGNITUDES[power..=power], &name[..1]].concat()
+    };
     Ok(format!("{:.2} {suffix}", size / 1024f64.powi(power as i32)))
 }
 
 /// `1.5 GB` as its number and its unit.
 fn quantity(text: &str) -> Result<(f64, &str)> {
-    let (number, unit) = text
-        .split_at(text.find(|letter: char| !letter.is_ascii_digit() && !".-".contains(letter)).unwrap_or(text.len()));
+    let (number, unit) = text.split_at(
+        text.find(|letter: char| !letter.is_ascii_digit() && !".-".contains(letter))
+            .unwrap_or(text.len()),
+    );
     number
         .parse()
         .map(|number| (number, unit.trim()))
@@ -119,10 +167,22 @@ fn human_to_bytes(call: &Call) -> Result<Value> {
     let default_unit = default_unit.text_or("B");
     let (number, unit) = quantity(text.trim())?;
     let unit = if unit.is_empty() { &default_unit } else { unit };
-    let (letter, name) = if is_bits.flag(false) { ("b", "bit") } else { ("B", "byte") };
-    let is_valid = unit.len() == 1 || unit.get(1..) == Some(letter) || unit.to_lowercase().contains(name);
-    match unit.to_uppercase().get(..1).and_then(|first| MAGNITUDES.find(first)).filter(|_| is_valid && number >= 0.0) {
-        Some(power) => Ok(whole_if_it_fits((number * 1024f64.powi(power as i32)).round_ties_even())),
+    let (letter, name) = if is_bits.flag(false) {
+        ("b", "bit")
+    } else {
+        ("B", "byte")
+    };
+    let is_valid =
+        unit.len() == 1 || unit.get(1..) == Some(letter) || unit.to_lowercase().contains(name);
+    match unit
+        .to_uppercase()
+        .get(..1)
+        .and_then(|first| MAGNITUDES.find(first))
+        .filter(|_| is_valid && number >= 0.0)
+    {
+        Some(power) => Ok(whole_if_it_fits(
+            (number * 1024f64.powi(power as i32)).round_ties_even(),
+        )),
         None => bail!("it can't interpret following string: {text}"),
     }
 }
@@ -134,7 +194,11 @@ fn duration(call: &Call, unit: f64) -> Result<f64> {
     for part in call.text().split_whitespace() {
         let (number, name) = quantity(part)?;
         seconds += number
-            * match name.strip_suffix('s').filter(|name| name.len() > 1).unwrap_or(name) {
+            * match name
+                .strip_suffix('s')
+                .filter(|name| name.len() > 1)
+                .unwrap_or(name)
+            {
                 "ms" | "msec" | "millisecond" => 0.001,
                 "s" | "sec" | "second" => 1.0,
                 "m" | "min" | "minute" => 60.0,

@@ -38,7 +38,9 @@ impl Scheme {
             "sha256" => Scheme::Sha256,
             "sha512" => Scheme::Sha512,
             "bcrypt" | "blowfish" => Scheme::Bcrypt,
-            _ => bail!("{name} is not in the list of supported passlib algorithms: md5, blowfish, sha256, sha512"),
+            _ => bail!(
+                "{name} is not in the list of supported passlib algorithms: md5, blowfish, sha256, sha512"
+            ),
         })
     }
 
@@ -55,7 +57,13 @@ impl Scheme {
     }
 
     /// The default rounds take a good part of a second, so each hash is worked out once.
-    pub fn hash(self, password: &str, salt: &str, rounds: Option<i64>, ident: &str) -> Result<String> {
+    pub fn hash(
+        self,
+        password: &str,
+        salt: &str,
+        rounds: Option<i64>,
+        ident: &str,
+    ) -> Result<String> {
         static KNOWN: LazyLock<Mutex<HashMap<String, String>>> = LazyLock::new(Mutex::default);
         if !salt.chars().all(|letter| ALPHABET.contains(letter)) {
             bail!("invalid characters in salt");
@@ -63,9 +71,13 @@ impl Scheme {
         let size = salt.len();
         let most = self.salt_size();
         match self {
-            Scheme::Bcrypt if size != most => bail!("invalid salt size supplied ({size}), expected {most}"),
+            Scheme::Bcrypt if size != most => {
+                bail!("invalid salt size supplied ({size}), expected {most}")
+            }
             _ if !(3..=most).contains(&size) => {
-                bail!("invalid salt size supplied ({size}), expected at most {most}, and at least 3")
+                bail!(
+                    "invalid salt size supplied ({size}), expected at most {most}, and at least 3"
+                )
             }
             _ => {}
         }
@@ -79,25 +91,38 @@ impl Scheme {
     }
 
     /// As in Ansible, the salt is not used as it is: it is the random input of libxcrypt's `crypt_gensalt`.
-    fn compute(self, password: &[u8], seed: &[u8], rounds: Option<i64>, ident: &str) -> Result<String> {
+    fn compute(
+        self,
+        password: &[u8],
+        seed: &[u8],
+        rounds: Option<i64>,
+        ident: &str,
+    ) -> Result<String> {
         let invalid = |cause: &dyn std::fmt::Display| Error::new(cause.to_string());
         let salt = encode(&seed[..((seed.len() - 1) / 3 * 3).min(12)]);
         let sha = |id: u8, default: i64, digest: &dyn Fn(sha_crypt::Params) -> String| {
             let rounds = rounds.unwrap_or(default).clamp(1000, 999_999_999) as u32;
-            let setting = if rounds == 5000 { String::new() } else { format!("rounds={rounds}$") };
+            let setting = if rounds == 5000 {
+                String::new()
+            } else {
+                format!("rounds={rounds}$")
+            };
             Ok(format!(
                 "${id}${setting}{salt}${}",
                 digest(sha_crypt::Params::new(rounds).map_err(|cause| invalid(&cause))?)
             ))
         };
         match self {
-            Scheme::Md5 => Ok(format!("$1${salt}${}", md5_crypt(password, salt.as_bytes()))),
-            Scheme::Sha256 => {
-                sha(5, 535_000, &|cost| interleaved(&sha_crypt::sha256_crypt(password, salt.as_bytes(), cost), 2))
-            }
-            Scheme::Sha512 => {
-                sha(6, 656_000, &|cost| interleaved(&sha_crypt::sha512_crypt(password, salt.as_bytes(), cost), 1))
-            }
+            Scheme::Md5 => Ok(format!(
+                "$1${salt}${}",
+                md5_crypt(password, salt.as_bytes())
+            )),
+            Scheme::Sha256 => sha(5, 535_000, &|cost| {
+                interleaved(&sha_crypt::sha256_crypt(password, salt.as_bytes(), cost), 2)
+            }),
+            Scheme::Sha512 => sha(6, 656_000, &|cost| {
+                interleaved(&sha_crypt::sha512_crypt(password, salt.as_bytes(), cost), 1)
+            }),
             Scheme::Bcrypt => {
                 let version = match ident {
                     "2a" => bcrypt::Version::TwoA,
@@ -110,7 +135,9 @@ impl Scheme {
                     rounds.unwrap_or(12) as u32,
                     std::array::from_fn(|index| seed[index]),
                 );
-                Ok(parts.map_err(|cause| invalid(&cause))?.format_for_version(version))
+                Ok(parts
+                    .map_err(|cause| invalid(&cause))?
+                    .format_for_version(version))
             }
         }
     }
@@ -119,8 +146,12 @@ impl Scheme {
 /// crypt's base 64: the lowest bits first.
 fn encode(bytes: &[u8]) -> String {
     let group = |bytes: &[u8]| {
-        let number = bytes.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte));
-        (0..=bytes.len()).map(move |place| char::from(ALPHABET.as_bytes()[number >> (6 * place) & 63]))
+        let number = bytes
+            .iter()
+            .rev()
+            .fold(0, |number, &byte| number << 8 | usize::from(byte));
+        (0..=bytes.len())
+            .map(move |place| char::from(ALPHABET.as_bytes()[number >> (6 * place) & 63]))
     };
     bytes.chunks(3).flat_map(group).collect()
 }
@@ -128,22 +159,37 @@ fn encode(bytes: &[u8]) -> String {
 /// SHA-crypt writes a byte from each third of the digest at a time, turning their order by `turn` as it goes.
 fn interleaved(digest: &[u8], turn: usize) -> String {
     let third = digest.len() / 3;
-    let triples =
-        (0..third).flat_map(|index| [2, 1, 0].map(|place| digest[index + third * ((place + index * turn) % 3)]));
-    encode(&triples.chain(digest[third * 3..].iter().copied()).collect::<Vec<_>>())
+    let triples = (0..third).flat_map(|index| {
+        [2, 1, 0].map(|place| digest[index + third * ((place + index * turn) % 3)])
+    });
+    encode(
+        &triples
+            .chain(digest[third * 3..].iter().copied())
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn md5_crypt(password: &[u8], salt: &[u8]) -> String {
     let alternate = Md5::digest([password, salt, password].concat());
     let mut input = [password, b"$1$", salt].concat();
     input.extend(alternate.iter().cycle().take(password.len()));
-    let bits = std::iter::successors(Some(password.len()), |bits| Some(bits >> 1)).take_while(|&bits| bits > 0);
+    let bits = std::iter::successors(Some(password.len()), |bits| Some(bits >> 1))
+        .take_while(|&bits| bits > 0);
     input.extend(bits.map(|bits| if bits & 1 == 1 { 0 } else { password[0] }));
     let digest = (0..1000).fold(Md5::digest(input), |digest, round| {
-        let (first, last) = if round % 2 == 1 { (password, &digest[..]) } else { (&digest[..], password) };
+        let (first, last) = if round % 2 == 1 {
+            (password, &digest[..])
+        } else {
+            (&digest[..], password)
+        };
         Md5::digest(
-            [first, if round % 3 == 0 { b"" } else { salt }, if round % 7 == 0 { b"" } else { password }, last]
-                .concat(),
+            [
+                first,
+                if round % 3 == 0 { b"" } else { salt },
+                if round % 7 == 0 { b"" } else { password },
+                last,
+            ]
+            .concat(),
         )
     });
     encode(&[12, 6, 0, 13, 7, 1, 14, 8, 2, 15, 9, 3, 5, 10, 4, 11].map(|index| digest[index]))

@@ -41,14 +41,22 @@ pub const FILTERS: &[Plugin] = plugins! {
 
 pub fn split<'p>(path: &'p str, separators: &[char]) -> (&'p str, &'p str) {
     let (folder, name) = path.split_at(path.rfind(separators).map_or(0, |at| at + 1));
-    (Some(folder.trim_end_matches(separators)).filter(|trimmed| !trimmed.is_empty()).unwrap_or(folder), name)
+    (
+        Some(folder.trim_end_matches(separators))
+            .filter(|trimmed| !trimmed.is_empty())
+            .unwrap_or(folder),
+        name,
+    )
 }
 
 /// `C:` or `\\server\share`, and the rest.
 fn drive(path: &str) -> (&str, &str) {
     let length = match path.as_bytes() {
         [_, b':', ..] => 2,
-        [b'\\' | b'/', b'\\' | b'/', ..] => path.match_indices(['\\', '/']).nth(3).map_or(path.len(), |(at, _)| at),
+        [b'\\' | b'/', b'\\' | b'/', ..] => path
+            .match_indices(['\\', '/'])
+            .nth(3)
+            .map_or(path.len(), |(at, _)| at),
         _ => 0,
     };
     path.split_at(length)
@@ -66,7 +74,9 @@ pub fn normalize(path: &str) -> String {
             parts.push(part);
         }
     }
-    Some([root, &parts.join("/")].concat()).filter(|path| !path.is_empty()).unwrap_or_else(|| ".".into())
+    Some([root, &parts.join("/")].concat())
+        .filter(|path| !path.is_empty())
+        .unwrap_or_else(|| ".".into())
 }
 
 fn absolute(path: &str) -> PathBuf {
@@ -76,9 +86,17 @@ fn absolute(path: &str) -> PathBuf {
 fn relative(call: &Call) -> Result<String> {
     let [path, start] = [call.string()?, &call.bind(["start"])?[0].text_or(".")]
         .map(|path| normalize(&absolute(path).to_string_lossy()));
-    let [path, start] = [&path, &start].map(|path| path.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>());
+    let [path, start] = [&path, &start].map(|path| {
+        path.split('/')
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+    });
     let shared = path.iter().zip(&start).take_while(|(a, b)| a == b).count();
-    Ok(normalize(&[vec![".."; start.len() - shared], path[shared..].into()].concat().join("/")))
+    Ok(normalize(
+        &[vec![".."; start.len() - shared], path[shared..].into()]
+            .concat()
+            .join("/"),
+    ))
 }
 
 /// The files, and not the folders, that match. A leading dot must be spelled out, as in a shell.
@@ -91,6 +109,7 @@ pub fn files_matching(pattern: &str) -> Result<Vec<PathBuf>> {
         require_literal_leading_dot: !split(&pattern, &['/']).1.starts_with('.'),
         ..glob::MatchOptions::new()
     };
-    let found = glob::glob_with(&pattern, options).map_err(|cause| Error::new(format!("invalid pattern: {cause}")))?;
+    let found = glob::glob_with(&pattern, options)
+        .map_err(|cause| Error::new(format!("invalid pattern: {cause}")))?;
     Ok(found.flatten().filter(|path| path.is_file()).collect())
 }

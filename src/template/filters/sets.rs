@@ -36,43 +36,81 @@ pub const FILTERS: &[Plugin] = plugins! {
 };
 
 fn lists(call: &Call) -> Result<Vec<Vec<Value>>> {
-    [&call.input].into_iter().chain(&call.positional).map(|list| call.render.items(list)).collect()
+    [&call.input]
+        .into_iter()
+        .chain(&call.positional)
+        .map(|list| call.render.items(list))
+        .collect()
 }
 
 /// Items keep the order in which they were first seen.
 fn fold(call: &Call, combine: fn(&Set, &Set) -> Set) -> Result<Value> {
     let mut lists = lists(call)?;
     if call.options(["flatten"])?[0].flag(false) {
-        lists = lists.concat().iter().map(|list| call.render.items(list)).collect::<Result<_>>()?;
+        lists = lists
+            .concat()
+            .iter()
+            .map(|list| call.render.items(list))
+            .collect::<Result<_>>()?;
     }
-    let sets = lists.iter().map(|list| list.iter().map(|item| call.render.settle(item, Settle::Strict)).collect());
+    let sets = lists.iter().map(|list| {
+        list.iter()
+            .map(|item| call.render.settle(item, Settle::Strict))
+            .collect()
+    });
     let sets: Vec<Set> = sets.collect::<Result<_>>()?;
-    Ok(sets.into_iter().reduce(|a, b| combine(&a, &b)).into_iter().flatten().collect())
+    Ok(sets
+        .into_iter()
+        .reduce(|a, b| combine(&a, &b))
+        .into_iter()
+        .flatten()
+        .collect())
 }
 
 /// Each choice of `r` items in which every one `may_follow` those before it.
 fn arrangements(call: &Call, may_follow: fn(&[usize], usize) -> bool) -> Result<Value> {
     let items = call.items()?;
     let mut choices: Vec<Vec<usize>> = vec![Vec::new()];
-    for _ in 0..call.bind(["r"])?[0].int_or(items.len() as i64)?.min(items.len() as i64 + 1) {
+    for _ in 0..call.bind(["r"])?[0]
+        .int_or(items.len() as i64)?
+        .min(items.len() as i64 + 1)
+    {
         let longer = choices.iter().flat_map(|chosen| {
-            (0..items.len()).filter(|&next| may_follow(chosen, next)).map(|next| [&chosen[..], &[next]].concat())
+            (0..items.len())
+                .filter(|&next| may_follow(chosen, next))
+                .map(|next| [&chosen[..], &[next]].concat())
         });
         choices = longer.take(limits::MAX_ITEMS + 1).collect();
         limits::list_length(choices.len())?;
     }
-    Ok(choices.iter().map(|chosen| Value::tuple(chosen.iter().map(|&index| items[index].clone()))).collect())
+    Ok(choices
+        .iter()
+        .map(|chosen| Value::tuple(chosen.iter().map(|&index| items[index].clone())))
+        .collect())
 }
 
 pub fn zip(lists: &[Vec<Value>], length: Option<usize>, fill: &Value) -> Vec<Value> {
-    let row = |index| Value::tuple(lists.iter().map(|list: &Vec<Value>| list.get(index).unwrap_or(fill).clone()));
+    let row = |index| {
+        Value::tuple(
+            lists
+                .iter()
+                .map(|list: &Vec<Value>| list.get(index).unwrap_or(fill).clone()),
+        )
+    };
     (0..length.unwrap_or(0)).map(row).collect()
 }
 
 pub fn product(lists: &[Vec<Value>]) -> Result<Vec<Value>> {
-    limits::list_length(lists.iter().fold(1, |count: usize, list| count.saturating_mul(list.len().max(1))))?;
+    limits::list_length(lists.iter().fold(1, |count: usize, list| {
+        count.saturating_mul(list.len().max(1))
+    }))?;
     let rows = lists.iter().fold(vec![Vec::new()], |rows, list| {
-        rows.iter().flat_map(|row| list.iter().map(|item| [&row[..], std::slice::from_ref(item)].concat())).collect()
+        rows.iter()
+            .flat_map(|row| {
+                list.iter()
+                    .map(|item| [&row[..], std::slice::from_ref(item)].concat())
+            })
+            .collect()
     });
     Ok(rows.into_iter().map(Value::tuple).collect())
 }

@@ -65,10 +65,18 @@ pub const FILTERS: &[Plugin] = plugins! {
     };
 };
 
-const ENTITIES: [(&str, &str); 5] = [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&#34;"), ("'", "&#39;")];
+const ENTITIES: [(&str, &str); 5] = [
+    ("&", "&amp;"),
+    ("<", "&lt;"),
+    (">", "&gt;"),
+    ("\"", "&#34;"),
+    ("'", "&#39;"),
+];
 
 fn escape(text: &str) -> String {
-    ENTITIES.iter().fold(text.into(), |text, (letter, entity)| text.replace(letter, entity))
+    ENTITIES.iter().fold(text.into(), |text, (letter, entity)| {
+        text.replace(letter, entity)
+    })
 }
 
 fn indent(call: &Call) -> Result<String> {
@@ -80,8 +88,16 @@ fn indent(call: &Call) -> Result<String> {
     let mut out = String::new();
     let source = format!("{}\n", call.text());
     for (index, (line, _)) in text::lines(&source).enumerate() {
-        let is_indented = if index == 0 { first.flag(false) } else { blank.flag(false) || !line.is_empty() };
-        out.extend([if index == 0 { "" } else { "\n" }, if is_indented { &margin } else { "" }, line]);
+        let is_indented = if index == 0 {
+            first.flag(false)
+        } else {
+            blank.flag(false) || !line.is_empty()
+        };
+        out.extend([
+            if index == 0 { "" } else { "\n" },
+            if is_indented { &margin } else { "" },
+            line,
+        ]);
         limits::text_length(out.len())?;
     }
     Ok(out)
@@ -92,19 +108,35 @@ fn truncate(call: &Call) -> Result<String> {
     let text = call.text();
     let length = limits::width(length.int_or(255)?)?;
     let end = end.text_or("...");
-    let Some(room) = length.checked_sub(end.chars().count()) else { bail!("the length is shorter than the end mark") };
+    let Some(room) = length.checked_sub(end.chars().count()) else {
+        bail!("the length is shorter than the end mark")
+    };
     if text.chars().count() <= length + limits::width(leeway.int_or(5)?)? {
         return Ok(text.into());
     }
     let kept: String = text.chars().take(room).collect();
-    Ok([kept.rsplit_once(' ').filter(|_| !cuts_words.flag(false)).map_or(&*kept, |(words, _)| words), &end].concat())
+    Ok([
+        kept.rsplit_once(' ')
+            .filter(|_| !cuts_words.flag(false))
+            .map_or(&*kept, |(words, _)| words),
+        &end,
+    ]
+    .concat())
 }
 
 fn wordwrap(call: &Call) -> Result<String> {
-    let [width, cuts_words, separator, at_hyphens] =
-        call.bind(["width", "break_long_words", "wrapstring", "break_on_hyphens"])?;
+    let [width, cuts_words, separator, at_hyphens] = call.bind([
+        "width",
+        "break_long_words",
+        "wrapstring",
+        "break_on_hyphens",
+    ])?;
     let width = limits::width(width.int_or(79)?)?.max(1);
-    let chunk = regex(if at_hyphens.flag(true) { r"\s+|\S*?[^\d\W]{2}-(?=[^\d\W]-?[^\d\W])|\S+" } else { r"\s+|\S+" })?;
+    let chunk = regex(if at_hyphens.flag(true) {
+        r"\s+|\S*?[^\d\W]{2}-(?=[^\d\W]-?[^\d\W])|\S+"
+    } else {
+        r"\s+|\S+"
+    })?;
     let source = call.text();
     let mut lines = Vec::<Value>::new();
     for (paragraph, _) in text::lines(&source) {
@@ -121,7 +153,10 @@ fn wordwrap(call: &Call) -> Result<String> {
                     line.push_str(word);
                     break;
                 } else if length > width && cuts_words.flag(true) {
-                    let cut = word.char_indices().nth(room).map_or(word.len(), |(at, _)| at);
+                    let cut = word
+                        .char_indices()
+                        .nth(room)
+                        .map_or(word.len(), |(at, _)| at);
                     line.push_str(&word[..cut]);
                     word = &word[cut..];
                 }
@@ -136,9 +171,28 @@ fn wordwrap(call: &Call) -> Result<String> {
 }
 
 fn comment(call: &Call) -> Result<String> {
-    let names =
-        ["style", "decoration", "beginning", "end", "prefix", "postfix", "prefix_count", "postfix_count", "newline"];
-    let [style, decoration, beginning, end, prefix, postfix, prefixes, postfixes, newline] = call.bind(names)?;
+    let names = [
+        "style",
+        "decoration",
+        "beginning",
+        "end",
+        "prefix",
+        "postfix",
+        "prefix_count",
+        "postfix_count",
+        "newline",
+    ];
+    let [
+        style,
+        decoration,
+        beginning,
+        end,
+        prefix,
+        postfix,
+        prefixes,
+        postfixes,
+        newline,
+    ] = call.bind(names)?;
     let (opening, mark, closing) = match &*style.text_or("plain") {
         "plain" => ("", "# ", ""),
         "erlang" => ("", "% ", ""),
@@ -152,15 +206,39 @@ fn comment(call: &Call) -> Result<String> {
     let prefix = prefix.text_or(mark.trim_end());
     let postfix = postfix.text_or(mark.trim_end());
     let mut lines: Vec<Value> = Vec::new();
-    lines.extend(Some(beginning.text_or(opening)).filter(|line| !line.is_empty()).map(Value::from));
+    lines.extend(
+        Some(beginning.text_or(opening))
+            .filter(|line| !line.is_empty())
+            .map(Value::from),
+    );
     if !prefix.is_empty() {
         let count = limits::list_length(limits::width(prefixes.int_or(1)?)?)?;
-        lines.extend(std::iter::repeat_n(if prefix == newline { "" } else { &prefix }.into(), count));
+        lines.extend(std::iter::repeat_n(
+            if prefix == newline { "" } else { &prefix }.into(),
+            count,
+        ));
     }
     // An empty line gets no space after its mark, unless it is the last.
-    let marked = format!("{mark}{}", call.text().replace(&*newline, &format!("{newline}{mark}")));
-    lines.push(marked.replace(&format!("{mark}{newline}"), &format!("{}{newline}", mark.trim_end())).into());
-    lines.extend(std::iter::repeat_n(postfix.into(), limits::list_length(limits::width(postfixes.int_or(1)?)?)?));
-    lines.extend(Some(end.text_or(closing)).filter(|line| !line.is_empty()).map(Value::from));
+    let marked = format!(
+        "{mark}{}",
+        call.text().replace(&*newline, &format!("{newline}{mark}"))
+    );
+    lines.push(
+        marked
+            .replace(
+                &format!("{mark}{newline}"),
+                &format!("{}{newline}", mark.trim_end()),
+            )
+            .into(),
+    );
+    lines.extend(std::iter::repeat_n(
+        postfix.into(),
+        limits::list_length(limits::width(postfixes.int_or(1)?)?)?,
+    ));
+    lines.extend(
+        Some(end.text_or(closing))
+            .filter(|line| !line.is_empty())
+            .map(Value::from),
+    );
     text::join(&lines, &newline)
 }

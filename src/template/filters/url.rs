@@ -6,7 +6,11 @@ use crate::map;
 use crate::template::call::{Call, Plugin, plugins};
 use crate::value::{Error, Result, Value};
 
-const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-').remove(b'~');
+const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'-')
+    .remove(b'~');
 const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
 
 pub const FILTERS: &[Plugin] = plugins! {
@@ -34,21 +38,46 @@ pub struct Parts<'u> {
 pub fn split(url: &str) -> Parts<'_> {
     let is_scheme = |scheme: &str| {
         scheme.starts_with(|first: char| first.is_ascii_alphabetic())
-            && scheme.chars().all(|letter| letter.is_ascii_alphanumeric() || "+-.".contains(letter))
+            && scheme
+                .chars()
+                .all(|letter| letter.is_ascii_alphanumeric() || "+-.".contains(letter))
     };
-    let (scheme, rest) = url.split_once(':').filter(|(scheme, _)| is_scheme(scheme)).unwrap_or(("", url));
+    let (scheme, rest) = url
+        .split_once(':')
+        .filter(|(scheme, _)| is_scheme(scheme))
+        .unwrap_or(("", url));
     let (rest, fragment) = rest.split_once('#').unwrap_or((rest, ""));
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let (netloc, path) =
-        rest.strip_prefix("//").map_or(("", rest), |rest| rest.split_at(rest.find('/').unwrap_or(rest.len())));
-    Parts { scheme: scheme.to_lowercase(), netloc, path, query, fragment }
+    let (netloc, path) = rest.strip_prefix("//").map_or(("", rest), |rest| {
+        rest.split_at(rest.find('/').unwrap_or(rest.len()))
+    });
+    Parts {
+        scheme: scheme.to_lowercase(),
+        netloc,
+        path,
+        query,
+        fragment,
+    }
 }
 
 fn components(call: &Call) -> Result<Value> {
-    let Parts { scheme, netloc, path, query, fragment } = split(call.string()?);
-    let (login, address) = netloc.rsplit_once('@').map_or((None, netloc), |(login, address)| (Some(login), address));
-    let (host, port) = address.rsplit_once(':').filter(|(_, port)| !port.contains(']')).unwrap_or((address, ""));
-    let port = Some(port).filter(|port| !port.is_empty()).map(|port| port.parse::<u16>().map(u32::from));
+    let Parts {
+        scheme,
+        netloc,
+        path,
+        query,
+        fragment,
+    } = split(call.string()?);
+    let (login, address) = netloc
+        .rsplit_once('@')
+        .map_or((None, netloc), |(login, address)| (Some(login), address));
+    let (host, port) = address
+        .rsplit_once(':')
+        .filter(|(_, port)| !port.contains(']'))
+        .unwrap_or((address, ""));
+    let port = Some(port)
+        .filter(|port| !port.is_empty())
+        .map(|port| port.parse::<u16>().map(u32::from));
     let all = map! {
         "fragment" => fragment,
         "hostname" => Some(host.trim_matches(['[', ']']).to_lowercase()).filter(|host| !host.is_empty()),
@@ -62,6 +91,9 @@ fn components(call: &Call) -> Result<Value> {
     };
     match &*call.bind(["query"])?[0].text_or("") {
         "" => Ok(all.into()),
-        name => all.get(name).cloned().ok_or_else(|| Error::new(format!("unknown URL component: {name}"))),
+        name => all
+            .get(name)
+            .cloned()
+            .ok_or_else(|| Error::new(format!("unknown URL component: {name}"))),
     }
 }

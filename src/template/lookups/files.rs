@@ -14,9 +14,13 @@ use crate::{bail, map};
 
 pub const LOOKUPS: &[Lookup] = &[
     Lookup::reading("file", |query| query.each(|name| contents(query, name))),
-    Lookup::reading("unvault", |query| query.each(|name| Ok(vec![Value::from_bytes(query.read(name)?)]))),
+    Lookup::reading("unvault", |query| {
+        query.each(|name| Ok(vec![Value::from_bytes(query.read(name)?)]))
+    }),
     Lookup::reading("template", |query| query.each(|name| template(query, name))),
-    Lookup::reading("fileglob", |query| query.each(|pattern| glob(query, pattern))),
+    Lookup::reading("fileglob", |query| {
+        query.each(|pattern| glob(query, pattern))
+    }),
     Lookup::reading("filetree", tree),
     Lookup::reading("first_found", first_found),
     Lookup::reading("csvfile", |query| match query.terms {
@@ -24,35 +28,82 @@ pub const LOOKUPS: &[Lookup] = &[
         _ => query.each(|term| csv(query, term)),
     }),
     Lookup::reading("ini", |query| query.each(|term| ini::look_up(query, term))),
-    Lookup::reading("pipe", |query| query.each(|script| Ok(vec![shell(query, script)?.trim_end().into()]))),
+    Lookup::reading("pipe", |query| {
+        query.each(|script| Ok(vec![shell(query, script)?.trim_end().into()]))
+    }),
     Lookup::reading("lines", |query| {
-        query.each(|script| Ok(lines(&shell(query, script)?).map(|(line, _)| line.into()).collect()))
+        query.each(|script| {
+            Ok(lines(&shell(query, script)?)
+                .map(|(line, _)| line.into())
+                .collect())
+        })
     }),
 ];
 
 fn contents(query: &Query, name: &str) -> Result<Vec<Value>> {
     let bytes = query.read(name)?;
-    let bytes = if query.option("lstrip").flag(false) { bytes.trim_ascii_start() } else { &bytes };
-    Ok(vec![Value::from_bytes(if query.option("rstrip").flag(true) { bytes.trim_ascii_end() } else { bytes }.into())])
+    let bytes = if query.option("lstrip").flag(false) {
+        bytes.trim_ascii_start()
+    } else {
+        &bytes
+    };
+    Ok(vec![Value::from_bytes(
+        if query.option("rstrip").flag(true) {
+            bytes.trim_ascii_end()
+        } else {
+            bytes
+        }
+        .into(),
+    )])
 }
 
 fn template(query: &Query, name: &str) -> Result<Vec<Value>> {
     let templar = query.render.templar;
     let mut vars = map! { "template_path" => name };
-    query.option("template_vars").value().and_then(Value::as_map).into_iter().for_each(|own| vars.update(own));
-    Ok(vec![templar.render_file_as(&templar.find_file("templates", name)?, &query.options, &vars, |value| value)?])
+    query
+        .option("template_vars")
+        .value()
+        .and_then(Value::as_map)
+        .into_iter()
+        .for_each(|own| vars.update(own));
+    Ok(vec![templar.render_file_as(
+        &templar.find_file("templates", name)?,
+        &query.options,
+        &vars,
+        |value| value,
+    )?])
 }
 
 fn shell(query: &Query, script: &str) -> Result<String> {
-    let folder = query.render.templar.scope.search_path().pop().unwrap_or_else(|| ".".into());
-    let output = Host::local().probe(Command::of(["/bin/sh", "-c", script]).in_directory(folder))?.checked();
-    Ok(file::text_of(&Value::from_bytes(output.map_err(|error| error.context("the command failed"))?.stdout)).into())
+    let folder = query
+        .render
+        .templar
+        .scope
+        .search_path()
+        .pop()
+        .unwrap_or_else(|| ".".into());
+    let output = Host::local()
+        .probe(Command::of(["/bin/sh", "-c", script]).in_directory(folder))?
+        .checked();
+    Ok(file::text_of(&Value::from_bytes(
+        output
+            .map_err(|error| error.context("the command failed"))?
+            .stdout,
+    ))
+    .into())
 }
 
 fn glob(query: &Query, pattern: &str) -> Result<Vec<Value>> {
     let (folder, name) = paths::split(pattern, &['/']);
-    for place in query.render.templar.places("files", folder).into_iter().filter(|place| place.is_dir()) {
-        let place = glob::Pattern::escape(&place.components().collect::<PathBuf>().to_string_lossy());
+    for place in query
+        .render
+        .templar
+        .places("files", folder)
+        .into_iter()
+        .filter(|place| place.is_dir())
+    {
+        let place =
+            glob::Pattern::escape(&place.components().collect::<PathBuf>().to_string_lossy());
         let found = paths::files_matching(&Path::new(&place).join(name).to_string_lossy())?;
         if !found.is_empty() || !folder.is_empty() {
             return Ok(found.into_iter().map(Value::from).collect());
@@ -64,14 +115,20 @@ fn glob(query: &Query, pattern: &str) -> Result<Vec<Value>> {
 fn tree(query: &Query) -> Result<Vec<Value>> {
     let host = Host::local();
     let mut found = indexmap::IndexMap::new();
-    let excluded = query.option("exclude").value().map(|pattern| format!(r"\A(?:{})", pattern.text()));
+    let excluded = query
+        .option("exclude")
+        .value()
+        .map(|pattern| format!(r"\A(?:{})", pattern.text()));
     for term in query.terms {
-        let Ok(root) = query.render.templar.find_file("files", &term.text()) else { continue };
+        let Ok(root) = query.render.templar.find_file("files", &term.text()) else {
+            continue;
+        };
         for entry in host.walk(&root, Walk::default())? {
             let is_excluded = |name: &std::ffi::OsStr| {
-                excluded
-                    .iter()
-                    .any(|pattern| crate::template::regex_matches(pattern, &name.to_string_lossy()).unwrap_or(false))
+                excluded.iter().any(|pattern| {
+                    crate::template::regex_matches(pattern, &name.to_string_lossy())
+                        .unwrap_or(false)
+                })
             };
             if entry.path().iter().any(is_excluded) {
                 continue;
@@ -92,7 +149,14 @@ fn tree(query: &Query) -> Result<Vec<Value>> {
                 "ctime" => stat.status_changed.as_float(),
             };
             if !stat.is_dir() {
-                item.set("src", if stat.is_link() { host.read_link(&path)? } else { path });
+                item.set(
+                    "src",
+                    if stat.is_link() {
+                        host.read_link(&path)?
+                    } else {
+                        path
+                    },
+                );
             }
             found.entry(entry.path().to_owned()).or_insert(item);
         }
@@ -101,7 +165,11 @@ fn tree(query: &Query) -> Result<Vec<Value>> {
 }
 
 fn first_found(query: &Query) -> Result<Vec<Value>> {
-    let terms = if query.terms.is_empty() { vec![Map::new().into()] } else { flatten(query.terms, i64::MAX, false)? };
+    let terms = if query.terms.is_empty() {
+        vec![Map::new().into()]
+    } else {
+        flatten(query.terms, i64::MAX, false)?
+    };
     let mut skip = query.option("skip").flag(false);
     for term in terms.iter().filter(|term| !is_undefined(term)) {
         let option = |name| term.get(name).or_else(|| query.options.get(name));
@@ -114,12 +182,14 @@ fn first_found(query: &Query) -> Result<Vec<Value>> {
             ),
         };
         skip = option("skip").and_then(Value::to_bool).unwrap_or(skip);
-        let folders = Some(names(option("paths"), &[',', ':', ';'])?).filter(|folders| !folders.is_empty());
+        let folders =
+            Some(names(option("paths"), &[',', ':', ';'])?).filter(|folders| !folders.is_empty());
         for folder in folders.unwrap_or_else(|| vec![String::new()]) {
             for name in names(files, &[',', ';'])? {
-                if let Ok(path) =
-                    query.render.templar.find_file(query.folder, &Path::new(&folder).join(name).to_string_lossy())
-                {
+                if let Ok(path) = query.render.templar.find_file(
+                    query.folder,
+                    &Path::new(&folder).join(name).to_string_lossy(),
+                ) {
                     return Ok(vec![path.into()]);
                 }
             }
@@ -128,14 +198,22 @@ fn first_found(query: &Query) -> Result<Vec<Value>> {
     if skip {
         Ok(Vec::new())
     } else {
-        Err(Error::new("No file was found when using first_found.").hint("give 'skip: true' if that is fine"))
+        Err(Error::new("No file was found when using first_found.")
+            .hint("give 'skip: true' if that is fine"))
     }
 }
 
 fn names(given: Option<&Value>, separators: &[char]) -> Result<Vec<String>> {
     let all = flatten(given.map_or(&[][..], Value::one_or_many), i64::MAX, true)?;
     let defined = all.iter().filter(|name| !is_undefined(name));
-    Ok(defined.flat_map(|name| name.text().split(separators).map(String::from).collect::<Vec<_>>()).collect())
+    Ok(defined
+        .flat_map(|name| {
+            name.text()
+                .split(separators)
+                .map(String::from)
+                .collect::<Vec<_>>()
+        })
+        .collect())
 }
 
 pub fn decoded(query: &Query, default_name: &str) -> Result<String> {
@@ -147,7 +225,11 @@ pub fn decoded(query: &Query, default_name: &str) -> Result<String> {
 
 fn csv(query: &Query, term: &str) -> Result<Vec<Value>> {
     const OPTIONS: [&str; 6] = ["col", "default", "delimiter", "encoding", "file", "keycol"];
-    if let Some(stray) = query.options.keys().find(|name| !OPTIONS.contains(&&*name.text())) {
+    if let Some(stray) = query
+        .options
+        .keys()
+        .find(|name| !OPTIONS.contains(&&*name.text()))
+    {
         bail!("{} is not a valid option", stray.repr());
     }
     let (key, query) = query.inline(term, &OPTIONS)?;
@@ -156,12 +238,18 @@ fn csv(query: &Query, term: &str) -> Result<Vec<Value>> {
     }
     let column = query.option("col").int_or(1)? as usize;
     let key_column = query.option("keycol").int_or(0)? as usize;
-    let delimiter = query.option("delimiter").text_or("TAB").replace("TAB", "\t").replace("\\t", "\t");
+    let delimiter = query
+        .option("delimiter")
+        .text_or("TAB")
+        .replace("TAB", "\t")
+        .replace("\\t", "\t");
     let rows = encode::csv_rows(&decoded(&query, "ansible.csv")?, &delimiter)?;
     match rows.iter().find(|row| row.get(key_column) == Some(&key)) {
-        Some(row) => {
-            Ok(vec![row.get(column).ok_or_else(|| Error::new(format!("the row has no column {column}")))?.into()])
-        }
+        Some(row) => Ok(vec![
+            row.get(column)
+                .ok_or_else(|| Error::new(format!("the row has no column {column}")))?
+                .into(),
+        ]),
         None => Ok(query.option("default").or(Value::NULL).one_or_many().into()),
     }
 }

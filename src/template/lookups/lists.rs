@@ -23,15 +23,24 @@ pub const LOOKUPS: &[Lookup] = &[
         let entries = |term: &Value| term.as_map().map(|map| maps::entries(map, "key", "value"));
         let entries = query.terms.iter().map(|term| {
             entries(term).ok_or_else(|| {
-                Error::new(format!("the 'dict' lookup expects a dictionary, got '{}'", term.type_name()))
+                Error::new(format!(
+                    "the 'dict' lookup expects a dictionary, got '{}'",
+                    term.type_name()
+                ))
             })
         });
         Ok(entries.collect::<Result<Vec<_>>>()?.concat())
     }),
-    Lookup::rearranging("nested cartesian", |query| flat_rows(sets::product(&lists(query, "nested")?)?)),
+    Lookup::rearranging("nested cartesian", |query| {
+        flat_rows(sets::product(&lists(query, "nested")?)?)
+    }),
     Lookup::rearranging("together", |query| {
         let lists = lists(query, "together")?;
-        flat_rows(sets::zip(&lists, lists.iter().map(Vec::len).max(), &Value::NULL))
+        flat_rows(sets::zip(
+            &lists,
+            lists.iter().map(Vec::len).max(),
+            &Value::NULL,
+        ))
     }),
     Lookup::rearranging("subelements", subelements),
     Lookup::rearranging("random_choice", |query| match query.terms {
@@ -55,11 +64,20 @@ fn lists(query: &Query, name: &str) -> Result<Vec<Vec<Value>>> {
     if query.terms.is_empty() {
         bail!("with_{name} requires at least one element in each list");
     }
-    Ok(query.terms.iter().map(|term| term.as_list().map_or_else(|| vec![term.clone()], Into::into)).collect())
+    Ok(query
+        .terms
+        .iter()
+        .map(|term| {
+            term.as_list()
+                .map_or_else(|| vec![term.clone()], Into::into)
+        })
+        .collect())
 }
 
 fn flat_rows(rows: Vec<Value>) -> Result<Vec<Value>> {
-    rows.iter().map(|row| flatten(row.one_or_many(), 1, false).map(Value::from)).collect()
+    rows.iter()
+        .map(|row| flatten(row.one_or_many(), 1, false).map(Value::from))
+        .collect()
 }
 
 fn subelements(query: &Query) -> Result<Vec<Value>> {
@@ -68,10 +86,19 @@ fn subelements(query: &Query) -> Result<Vec<Value>> {
     };
     let flags = query.terms.get(2);
     let is_wanted = |owner: &&Value| !owner.get("skipped").is_some_and(Value::is_truthy);
-    let (owners, path): (Vec<&Value>, _) = match (owners.as_map(), owners.as_list(), path.as_str()) {
-        (Some(map), _, Some(path)) => (map.values().filter(|_| is_wanted(&owners)).filter(is_wanted).collect(), path),
+    let (owners, path): (Vec<&Value>, _) = match (owners.as_map(), owners.as_list(), path.as_str())
+    {
+        (Some(map), _, Some(path)) => (
+            map.values()
+                .filter(|_| is_wanted(&owners))
+                .filter(is_wanted)
+                .collect(),
+            path,
+        ),
         (_, Some(items), Some(path)) => (items.iter().filter(is_wanted).collect(), path),
-        _ => bail!("subelements lookup expects first a dict or a list, second a string pointing to the subkey"),
+        _ => bail!(
+            "subelements lookup expects first a dict or a list, second a string pointing to the subkey"
+        ),
     };
     if flags.is_some_and(|flags| flags.as_map().is_none()) {
         bail!("the optional third item must be a dict with the flag skip_missing");
@@ -85,7 +112,10 @@ fn subelements(query: &Query) -> Result<Vec<Value>> {
         [owner, item] => vec![without(owner, &keys), item.clone()].into(),
         _ => pair,
     };
-    Ok(maps::with_subelements(owners, &keys, skip_missing)?.into_iter().map(pair).collect())
+    Ok(maps::with_subelements(owners, &keys, skip_missing)?
+        .into_iter()
+        .map(pair)
+        .collect())
 }
 
 fn without(owner: &Value, keys: &[Value]) -> Value {
@@ -101,9 +131,15 @@ fn without(owner: &Value, keys: &[Value]) -> Value {
 
 /// Reads `start=1 end=9`, or the short form `[START-]END[/STRIDE][:FORMAT]`.
 fn sequence_options<'q>(query: &Query<'q>, term: &str) -> Result<Query<'q>> {
-    if term.split(':').next().is_some_and(|numbers| numbers.contains('=')) {
+    if term
+        .split(':')
+        .next()
+        .is_some_and(|numbers| numbers.contains('='))
+    {
         let read = query.inline(term, &["start", "end", "count", "stride", "format"]);
-        return read.map(|(_, query)| query).map_err(|error| error.context("unrecognized arguments to with_sequence"));
+        return read
+            .map(|(_, query)| query)
+            .map_err(|error| error.context("unrecognized arguments to with_sequence"));
     }
     let mut query = query.clone();
     let mut rest = term;
@@ -123,9 +159,9 @@ fn sequence_options<'q>(query: &Query<'q>, term: &str) -> Result<Query<'q>> {
 
 fn sequence(query: &Query) -> Result<Vec<Value>> {
     let number = |name| match query.option(name).text_or("").strip_prefix("0x") {
-        Some(digits) => {
-            i64::from_str_radix(digits, 16).map(Some).map_err(|_| Error::new(format!("{name} has an invalid value")))
-        }
+        Some(digits) => i64::from_str_radix(digits, 16)
+            .map(Some)
+            .map_err(|_| Error::new(format!("{name} has an invalid value"))),
         None => query.option(name).optional_int(),
     };
     let start = number("start")?.unwrap_or(1);
@@ -134,7 +170,9 @@ fn sequence(query: &Query) -> Result<Vec<Value>> {
         (None, None) => bail!("must specify count or end in with_sequence"),
         (Some(_), Some(_)) => bail!("can't specify both count and end in with_sequence"),
         (_, Some(0)) => return Ok(Vec::new()),
-        (_, Some(count)) => start.saturating_add(count.saturating_mul(stride)).saturating_sub(1),
+        (_, Some(count)) => start
+            .saturating_add(count.saturating_mul(stride))
+            .saturating_sub(1),
         (Some(end), _) => end,
     };
     let format = query.option("format").text_or("%d");
@@ -145,8 +183,12 @@ fn sequence(query: &Query) -> Result<Vec<Value>> {
         _ if format.matches('%').count() != 1 => bail!("bad formatting string: {format}"),
         _ => {}
     }
-    let numbers: Vec<_> =
-        operators::steps(start, end.saturating_add(stride.signum()), stride).take(limits::MAX_ITEMS + 1).collect();
+    let numbers: Vec<_> = operators::steps(start, end.saturating_add(stride.signum()), stride)
+        .take(limits::MAX_ITEMS + 1)
+        .collect();
     limits::list_length(numbers.len())?;
-    numbers.into_iter().map(|number| format::percent(&format, &number.into()).map(Value::from)).collect()
+    numbers
+        .into_iter()
+        .map(|number| format::percent(&format, &number.into()).map(Value::from))
+        .collect()
 }

@@ -23,30 +23,56 @@ pub struct Lookup {
 
 impl Lookup {
     const fn reading(names: &'static str, run: fn(&Query) -> Result<Vec<Value>>) -> Lookup {
-        Lookup { names, rearranges: false, run }
+        Lookup {
+            names,
+            rearranges: false,
+            run,
+        }
     }
 
     const fn rearranging(names: &'static str, run: fn(&Query) -> Result<Vec<Value>>) -> Lookup {
-        Lookup { names, rearranges: true, run }
+        Lookup {
+            names,
+            rearranges: true,
+            run,
+        }
     }
 
     pub fn name(&self) -> &'static str {
         self.names.split(' ').next().unwrap_or_default()
     }
 
-    fn query(&self, render: &Render, terms: Value, options: &Map, folder: &str) -> Result<Vec<Value>> {
+    fn query(
+        &self,
+        render: &Render,
+        terms: Value,
+        options: &Map,
+        folder: &str,
+    ) -> Result<Vec<Value>> {
         // `first_found` passes over undefined terms, and a `default` may be undefined.
-        let how = if self.names == "first_found" { Settle::Tolerant } else { Settle::Strict };
+        let how = if self.names == "first_found" {
+            Settle::Tolerant
+        } else {
+            Settle::Strict
+        };
         let terms = render.settle(&render.view(terms)?, how)?;
         if !self.rearranges {
             render.taint(&terms);
         }
         let settled = |(name, value): (&Value, &Value)| match name.as_str() {
-            Some("default" | "template_vars") => Ok((name.clone(), render.settle(value, Settle::Tolerant)?)),
+            Some("default" | "template_vars") => {
+                Ok((name.clone(), render.settle(value, Settle::Tolerant)?))
+            }
             _ => Ok((name.clone(), render.consume(value)?)),
         };
         let options = options.iter().map(settled).collect::<Result<_>>()?;
-        (self.run)(&Query { render, terms: terms.one_or_many(), options, folder }).map_err(|cause| match cause.kind {
+        (self.run)(&Query {
+            render,
+            terms: terms.one_or_many(),
+            options,
+            folder,
+        })
+        .map_err(|cause| match cause.kind {
             ErrorKind::Other => failed(&format!("The lookup '{}'", self.name()), cause),
             _ => cause,
         })
@@ -55,9 +81,16 @@ impl Lookup {
 
 pub fn find(name: &str) -> Result<&'static Lookup> {
     let all = || {
-        [lists::LOOKUPS, files::LOOKUPS, variables::LOOKUPS, passwords::LOOKUPS, url::LOOKUPS, hashi_vault::LOOKUPS]
-            .into_iter()
-            .flatten()
+        [
+            lists::LOOKUPS,
+            files::LOOKUPS,
+            variables::LOOKUPS,
+            passwords::LOOKUPS,
+            url::LOOKUPS,
+            hashi_vault::LOOKUPS,
+        ]
+        .into_iter()
+        .flatten()
     };
     all()
         .find(|lookup| is_named(name, lookup.names))
@@ -84,7 +117,12 @@ impl Query<'_> {
             Some(text) => look_up(text),
             None => bail!("a term must be 'str' not '{}'", term.type_name()),
         };
-        Ok(self.terms.iter().map(one).collect::<Result<Vec<_>>>()?.concat())
+        Ok(self
+            .terms
+            .iter()
+            .map(one)
+            .collect::<Result<Vec<_>>>()?
+            .concat())
     }
 
     /// Reads a term such as `key file=a.csv col=2`: its bare words, and this query with its options added.
@@ -103,13 +141,16 @@ impl Query<'_> {
         for part in parts.filter(|part| !part.is_empty()) {
             match part.split_once('=') {
                 Some((name, value)) if known.contains(&name) => {
-                    let bare = ['\'', '"'].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
-                    query.options.set(name, super::syntax::unescape(bare.unwrap_or(value)));
+                    let bare = ['\'', '"']
+                        .into_iter()
+                        .find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+                    query
+                        .options
+                        .set(name, super::syntax::unescape(bare.unwrap_or(value)));
                 }
                 Some((name, _)) => {
-                    return Err(
-                        Error::new(format!("'{name}' is not a valid option")).suggest(name, known.iter().copied())
-                    );
+                    return Err(Error::new(format!("'{name}' is not a valid option"))
+                        .suggest(name, known.iter().copied()));
                 }
                 None => words.push(part),
             }
@@ -120,9 +161,13 @@ impl Query<'_> {
     /// A file of the controller, decrypted if it is encrypted.
     fn read(&self, name: &str) -> Result<Vec<u8>> {
         let templar = self.render.templar;
-        let plain = templar.scope.keyring().read(&templar.find_file("files", name)?)?;
+        let plain = templar
+            .scope
+            .keyring()
+            .read(&templar.find_file("files", name)?)?;
         if plain.secret {
-            self.render.taint(&Value::from_bytes(plain.bytes.clone()).marked_whole(Grade::Credential));
+            self.render
+                .taint(&Value::from_bytes(plain.bytes.clone()).marked_whole(Grade::Credential));
         }
         Ok(plain.bytes)
     }
@@ -130,22 +175,38 @@ impl Query<'_> {
 
 /// `lookup()`, or with `wants_list` `query()`.
 pub fn call(call: &Call, wants_list: bool) -> Result<Value> {
-    let Some((name, terms)) = call.positional.split_first() else { bail!("it needs the name of a lookup") };
+    let Some((name, terms)) = call.positional.split_first() else {
+        bail!("it needs the name of a lookup")
+    };
     let render = call.render;
     let mut options = call.named.clone();
-    let wants_list = wants_list | options.take("wantlist").is_some_and(|flag| flag.is_truthy());
+    let wants_list = wants_list
+        | options
+            .take("wantlist")
+            .is_some_and(|flag| flag.is_truthy());
     let errors = options.take("errors").unwrap_or_default();
     options.take("allow_unsafe");
     let lookup = find(&render.consume(name)?.text())?;
     let found = match (
-        lookup.query(render, terms.iter().collect(), &options, render.templar.scope.task_folder()),
+        lookup.query(
+            render,
+            terms.iter().collect(),
+            &options,
+            render.templar.scope.task_folder(),
+        ),
         errors.as_str(),
     ) {
-        (Err(error), Some(how @ ("ignore" | "warn"))) if matches!(error.kind, ErrorKind::Other | ErrorKind::Secret) => {
+        (Err(error), Some(how @ ("ignore" | "warn")))
+            if matches!(error.kind, ErrorKind::Other | ErrorKind::Secret) =>
+        {
             if how == "warn" {
                 crate::report::warn(&error.secret_if(render.is_tainted()).to_string());
             }
-            return Ok(if wants_list { Vec::<Value>::new().into() } else { Value::NULL });
+            return Ok(if wants_list {
+                Vec::<Value>::new().into()
+            } else {
+                Value::NULL
+            });
         }
         (found, _) => found?,
     };
@@ -160,6 +221,12 @@ pub fn call(call: &Call, wants_list: bool) -> Result<Value> {
 
 pub fn for_loop(render: &Render, name: &str, terms: &Value, folder: &str) -> Result<Value> {
     let terms = render.view(render.force(terms)?)?;
-    let terms = if terms.is_list() { terms } else { vec![terms].into() };
-    find(name)?.query(render, terms, &Map::new(), folder).map(Value::from)
+    let terms = if terms.is_list() {
+        terms
+    } else {
+        vec![terms].into()
+    };
+    find(name)?
+        .query(render, terms, &Map::new(), folder)
+        .map(Value::from)
 }

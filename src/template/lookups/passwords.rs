@@ -31,7 +31,9 @@ const PUNCTUATION: &str = r##"!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~"##;
 fn alphabet(query: &Query) -> String {
     let given = query.option("chars").or(Value::NULL);
     let names: Vec<String> = match (query.option("chars").value(), given.as_list()) {
-        (None, _) => ["ascii_letters", "digits", ".,:-_"].map(String::from).into(),
+        (None, _) => ["ascii_letters", "digits", ".,:-_"]
+            .map(String::from)
+            .into(),
         (_, Some(names)) => names.iter().map(|name| name.text().into()).collect(),
         // A doubled comma stands for a comma.
         _ => given
@@ -60,7 +62,11 @@ fn password(query: &Query, term: &str) -> Result<Vec<Value>> {
     let (name, query) = query.inline(term, &["length", "encrypt", "chars", "ident", "seed"])?;
     let host = Host::local();
     let scope = query.render.templar.scope;
-    let path = scope.search_path().pop().unwrap_or_default().join(host.expand_home(&name).unwrap_or(name));
+    let path = scope
+        .search_path()
+        .pop()
+        .unwrap_or_default()
+        .join(host.expand_home(&name).unwrap_or(name));
     let is_kept = path != Path::new("/dev/null");
     let mut previewed = PREVIEWED.lock();
     let stored = match previewed.get(&path) {
@@ -70,8 +76,10 @@ fn password(query: &Query, term: &str) -> Result<Vec<Value>> {
     };
     let mut line = match &stored {
         Some(text) => text.trim_end().to_owned(),
-        None => Random::new(query.option("seed").value())
-            .text(&alphabet(&query), limits::width(query.option("length").int_or(20)?)?)?,
+        None => Random::new(query.option("seed").value()).text(
+            &alphabet(&query),
+            limits::width(query.option("length").int_or(20)?)?,
+        )?,
     };
     let scheme = Some(query.option("encrypt").text_or(""))
         .filter(|name| !name.is_empty())
@@ -97,34 +105,64 @@ fn password(query: &Query, term: &str) -> Result<Vec<Value>> {
     let (password, rest) = line.rsplit_once(" salt=").unwrap_or((&line, ""));
     let (salt, ident) = rest.rsplit_once(" ident=").unwrap_or((rest, "2b"));
     secrecy::register(password);
-    let given = scheme.map_or(Ok(password.into()), |scheme| scheme.hash(password, salt, None, ident))?;
+    let given = scheme.map_or(Ok(password.into()), |scheme| {
+        scheme.hash(password, salt, None, ident)
+    })?;
     Ok(vec![Value::from(given).secret()])
 }
 
 fn random_string(query: &Query) -> Result<Vec<Value>> {
     let flag = |name, default| query.option(name).flag(default);
     let text = |name, default| query.option(name).text_or(default);
-    let similar = if flag("ignore_similar_chars", false) { text("similar_chars", "il1LoO0") } else { "".into() };
+    let similar = if flag("ignore_similar_chars", false) {
+        text("similar_chars", "il1LoO0")
+    } else {
+        "".into()
+    };
     let distinct = |letters: &str| letters.replace(|letter| similar.contains(letter), "");
     let special = text("override_special", PUNCTUATION);
     let mut random = Random::new(query.option("seed").value());
     let mut letters = String::new();
     let mut pool = text("override_all", "").into_owned();
     if pool.is_empty() {
-        let sets = [("upper", UPPER), ("lower", LOWER), ("numbers", DIGITS), ("special", &*special)];
-        pool = sets.iter().filter(|(name, _)| flag(name, true)).map(|(_, set)| distinct(set)).collect();
-        for (name, set) in
-            [("min_numeric", DIGITS), ("min_lower", LOWER), ("min_upper", UPPER), ("min_special", &special)]
-        {
-            letters += &random.text(&distinct(set), limits::width(query.option(name).int_or(0)?)?)?;
+        let sets = [
+            ("upper", UPPER),
+            ("lower", LOWER),
+            ("numbers", DIGITS),
+            ("special", &*special),
+        ];
+        pool = sets
+            .iter()
+            .filter(|(name, _)| flag(name, true))
+            .map(|(_, set)| distinct(set))
+            .collect();
+        for (name, set) in [
+            ("min_numeric", DIGITS),
+            ("min_lower", LOWER),
+            ("min_upper", UPPER),
+            ("min_special", &special),
+        ] {
+            letters += &random.text(
+                &distinct(set),
+                limits::width(query.option(name).int_or(0)?)?,
+            )?;
         }
     }
-    letters += &random
-        .text(&pool, limits::width(query.option("length").int_or(8)?)?.saturating_sub(letters.chars().count()))?;
+    letters += &random.text(
+        &pool,
+        limits::width(query.option("length").int_or(8)?)?.saturating_sub(letters.chars().count()),
+    )?;
     let mut letters: Vec<char> = letters.chars().collect();
     if query.option("seed").value().is_none() {
         random.shuffle(&mut letters)?;
     }
     let letters = String::from_iter(letters);
-    Ok(vec![Value::from(if flag("base64", false) { BASE64_STANDARD.encode(letters) } else { letters }).secret()])
+    Ok(vec![
+        Value::from(if flag("base64", false) {
+            BASE64_STANDARD.encode(letters)
+        } else {
+            letters
+        })
+        .secret(),
+    ])
 }

@@ -10,10 +10,19 @@ use crate::template::render::Settle;
 use crate::value::{Result, Value};
 
 pub const LOOKUPS: &[Lookup] = &[
-    Lookup::reading("vars", |query| query.terms.iter().map(|term| variable(query, term)).collect()),
+    Lookup::reading("vars", |query| {
+        query
+            .terms
+            .iter()
+            .map(|term| variable(query, term))
+            .collect()
+    }),
     Lookup::reading("varnames", |query| {
         if let Some(term) = query.terms.iter().find(|term| term.as_str().is_none()) {
-            bail!("Invalid setting identifier, {} is not a string", term.repr());
+            bail!(
+                "Invalid setting identifier, {} is not a string",
+                term.repr()
+            );
         }
         let names = |pattern: &str| {
             matching_names(query, pattern)
@@ -21,40 +30,68 @@ pub const LOOKUPS: &[Lookup] = &[
         };
         query.each(|pattern| Ok(names(pattern)?.into_iter().map(Value::from).collect()))
     }),
-    Lookup::reading("merge_variables", |query| query.each(|pattern| merged(query, pattern))),
+    Lookup::reading("merge_variables", |query| {
+        query.each(|pattern| merged(query, pattern))
+    }),
     Lookup::reading("env", |query| {
         query.each(|term| {
             let name = term.split_whitespace().next().unwrap_or_default();
-            Ok(vec![match (Host::local().env(name), query.option("default").or("")) {
-                (Some(value), _) => value.into(),
-                (None, default) if is_undefined(&default) => {
-                    undefined(format!("The environment variable {} is not set.", query.render.shown(&name.into())))
-                }
-                (None, default) => default,
-            }])
+            Ok(vec![
+                match (Host::local().env(name), query.option("default").or("")) {
+                    (Some(value), _) => value.into(),
+                    (None, default) if is_undefined(&default) => undefined(format!(
+                        "The environment variable {} is not set.",
+                        query.render.shown(&name.into())
+                    )),
+                    (None, default) => default,
+                },
+            ])
         })
     }),
     Lookup::reading("config", |query| query.each(|name| setting(query, name))),
     Lookup::reading("inventory_hostnames", |query| {
-        let patterns: Vec<_> = query.terms.iter().flat_map(Value::one_or_many).map(Value::text).collect();
-        Ok(query.render.templar.scope.matching_hosts(&patterns.join(","))?.into_iter().map(Value::from).collect())
+        let patterns: Vec<_> = query
+            .terms
+            .iter()
+            .flat_map(Value::one_or_many)
+            .map(Value::text)
+            .collect();
+        Ok(query
+            .render
+            .templar
+            .scope
+            .matching_hosts(&patterns.join(","))?
+            .into_iter()
+            .map(Value::from)
+            .collect())
     }),
 ];
 
 fn variable(query: &Query, name: &Value) -> Result<Value> {
-    let Some(text) = name.as_str() else { bail!("Variable name must be 'str' not '{}'.", name.type_name()) };
+    let Some(text) = name.as_str() else {
+        bail!("Variable name must be 'str' not '{}'.", name.type_name())
+    };
     let found = query.render.global(None, text)?;
     Ok(match (found, query.option("default").value()) {
         (Some(found), Some(default)) if is_undefined(&found) => default.clone(),
         (Some(found), _) => found,
         (None, Some(default)) => default.clone(),
-        (None, None) => undefined(format!("No variable named {} was found.", query.render.shown(name))),
+        (None, None) => undefined(format!(
+            "No variable named {} was found.",
+            query.render.shown(name)
+        )),
     })
 }
 
 fn matching_names(query: &Query, pattern: &str) -> Result<Vec<String>> {
     let names = query.render.templar.names().into_iter();
-    names.filter_map(|name| regex_matches(pattern, &name).map(|is| is.then_some(name)).transpose()).collect()
+    names
+        .filter_map(|name| {
+            regex_matches(pattern, &name)
+                .map(|is| is.then_some(name))
+                .transpose()
+        })
+        .collect()
 }
 
 fn merged(query: &Query, pattern: &str) -> Result<Vec<Value>> {
@@ -71,10 +108,15 @@ fn merged(query: &Query, pattern: &str) -> Result<Vec<Value>> {
     )?;
     names.sort();
     let lists = query.option("list_merge").text_or("append");
-    let merging = Merging { recursive: query.option("dict_merge").text_or("deep") == "deep", lists: &lists };
+    let merging = Merging {
+        recursive: query.option("dict_merge").text_or("deep") == "deep",
+        lists: &lists,
+    };
     let mut merged = query.option("initial_value").value().cloned();
     for name in names {
-        let next = query.render.settle(&variable(query, &name.into())?, Settle::Strict)?;
+        let next = query
+            .render
+            .settle(&variable(query, &name.into())?, Settle::Strict)?;
         merged = Some(merged.map_or(Ok(next.clone()), |merged| merging.values(&merged, &next))?);
     }
     Ok(merged.into_iter().collect())
@@ -82,7 +124,10 @@ fn merged(query: &Query, pattern: &str) -> Result<Vec<Value>> {
 
 fn setting(query: &Query, name: &str) -> Result<Vec<Value>> {
     let complaint = format!("Unable to find setting {name}");
-    match (query.render.templar.scope.setting(name), &*query.option("on_missing").text_or("error")) {
+    match (
+        query.render.templar.scope.setting(name),
+        &*query.option("on_missing").text_or("error"),
+    ) {
         (Some(value), _) => return Ok(vec![value]),
         (None, "skip") => {}
         (None, "warn") => crate::report::warn(&complaint),

@@ -19,7 +19,9 @@ pub fn find(owner: &Value, name: &str) -> Option<&'static Plugin> {
         (Data::Duration(_), _) => time::DURATION_METHODS,
         _ => return None,
     };
-    table.iter().find(|method| method.names.split(' ').any(|known| known == name))
+    table
+        .iter()
+        .find(|method| method.names.split(' ').any(|known| known == name))
 }
 
 const LIST: &[Plugin] = plugins! {
@@ -113,11 +115,18 @@ const MAP: &[Plugin] = plugins! {
 };
 
 pub fn map_of(value: &Value) -> Result<&Map> {
-    value.as_map().ok_or_else(|| Error::new(format!("it requires a dictionary, got {} instead", value.type_name())))
+    value.as_map().ok_or_else(|| {
+        Error::new(format!(
+            "it requires a dictionary, got {} instead",
+            value.type_name()
+        ))
+    })
 }
 
 pub fn pairs(map: &Map) -> Vec<Value> {
-    map.iter().map(|(key, value)| Value::tuple([inert(key), value.clone()])).collect()
+    map.iter()
+        .map(|(key, value)| Value::tuple([inert(key), value.clone()]))
+        .collect()
 }
 
 /// `map` with the entries that the arguments give, as for Python's `dict()`.
@@ -128,7 +137,9 @@ pub fn updated(call: &Call, mut map: Map) -> Result<Map> {
             continue;
         }
         for pair in call.render.items(source)? {
-            let [key, value] = &call.render.items(&pair)?[..] else { bail!("each item must be a key and a value") };
+            let [key, value] = &call.render.items(&pair)?[..] else {
+                bail!("each item must be a key and a value")
+            };
             map.set(call.render.key(key)?, value);
         }
     }
@@ -139,20 +150,33 @@ pub fn updated(call: &Call, mut map: Map) -> Result<Map> {
 fn equal_places(call: &Call) -> Result<Vec<usize>> {
     let wanted = call.bind(["value"])?[0].required()?;
     let place = |(index, item)| {
-        call.render.compare(Comparison::Equal, &item, wanted).map(|equal| equal.then_some(index)).transpose()
+        call.render
+            .compare(Comparison::Equal, &item, wanted)
+            .map(|equal| equal.then_some(index))
+            .transpose()
     };
-    call.items()?.into_iter().enumerate().filter_map(place).collect()
+    call.items()?
+        .into_iter()
+        .enumerate()
+        .filter_map(place)
+        .collect()
 }
 
 fn index_of(call: &Call) -> Result<usize> {
-    equal_places(call)?.first().copied().ok_or_else(|| Error::new("the value is not in the list"))
+    equal_places(call)?
+        .first()
+        .copied()
+        .ok_or_else(|| Error::new("the value is not in the list"))
 }
 
 fn replace(call: &Call, with: Value) -> Result<Value> {
     call.render.mutate(&call.input, |_| Ok((with, Value::NULL)))
 }
 
-fn edit_list(call: &Call, edit: impl FnOnce(&mut Vec<Value>) -> Result<Option<Value>>) -> Result<Value> {
+fn edit_list(
+    call: &Call,
+    edit: impl FnOnce(&mut Vec<Value>) -> Result<Option<Value>>,
+) -> Result<Value> {
     let result = call.render.mutate(&call.input, |now| {
         let mut items = now.into_list().unwrap_or_default();
         let result = edit(&mut items)?;

@@ -109,11 +109,16 @@ fn is_all(call: &Call, test: fn(char) -> bool) -> bool {
 
 /// Each line without its ending, and with it.
 pub fn lines(mut rest: &str) -> impl Iterator<Item = (&str, &str)> {
-    const ENDINGS: [char; 10] = ['\n', '\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}'];
+    const ENDINGS: [char; 10] = [
+        '\n', '\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}',
+    ];
     std::iter::from_fn(move || {
         let end = rest.find(ENDINGS).unwrap_or(rest.len());
-        let ending =
-            if rest[end..].starts_with("\r\n") { 2 } else { rest[end..].chars().next().map_or(0, char::len_utf8) };
+        let ending = if rest[end..].starts_with("\r\n") {
+            2
+        } else {
+            rest[end..].chars().next().map_or(0, char::len_utf8)
+        };
         let whole;
         (whole, rest) = rest.split_at(end + ending);
         (!whole.is_empty()).then(|| (&whole[..end], whole))
@@ -151,7 +156,12 @@ pub fn replace(call: &Call) -> Result<String> {
     let old = old.text()?;
     let new = new.text()?;
     let count = count.int_or(-1)?.try_into().unwrap_or(usize::MAX);
-    limits::text_length(text.matches(&*old).take(count).count().saturating_mul(new.len()))?;
+    limits::text_length(
+        text.matches(&*old)
+            .take(count)
+            .count()
+            .saturating_mul(new.len()),
+    )?;
     Ok(text.replacen(&*old, &new, count))
 }
 
@@ -174,13 +184,20 @@ pub fn split(call: &Call, from_right: bool) -> Result<Value> {
 fn words(mut rest: &str, most: usize, from_right: bool) -> Vec<&str> {
     let mut words = Vec::new();
     loop {
-        rest = if from_right { rest.trim_end() } else { rest.trim_start() };
+        rest = if from_right {
+            rest.trim_end()
+        } else {
+            rest.trim_start()
+        };
         let cut = if from_right {
-            rest.rsplit_once(char::is_whitespace).map(|(rest, word)| (word, rest))
+            rest.rsplit_once(char::is_whitespace)
+                .map(|(rest, word)| (word, rest))
         } else {
             rest.split_once(char::is_whitespace)
         };
-        let Some((word, remaining)) = cut.filter(|_| words.len() + 1 < most) else { break };
+        let Some((word, remaining)) = cut.filter(|_| words.len() + 1 < most) else {
+            break;
+        };
         words.push(word);
         rest = remaining;
     }
@@ -191,7 +208,11 @@ fn words(mut rest: &str, most: usize, from_right: bool) -> Vec<&str> {
 fn partition(call: &Call, from_right: bool) -> Result<Value> {
     let text = call.text();
     let separator = call.bind(["sep"])?[0].text()?;
-    let parts = match if from_right { text.rsplit_once(&*separator) } else { text.split_once(&*separator) } {
+    let parts = match if from_right {
+        text.rsplit_once(&*separator)
+    } else {
+        text.split_once(&*separator)
+    } {
         Some((before, after)) => [before, &separator, after],
         None if from_right => ["", "", &text],
         None => [&text, "", ""],
@@ -202,10 +223,22 @@ fn partition(call: &Call, from_right: bool) -> Result<Value> {
 pub fn strip(call: &Call, start: bool, end: bool) -> Result<String> {
     let text = call.text();
     let letters = call.bind(["chars"])?[0].value().map(Value::text);
-    let is_stripped =
-        |letter: char| letters.as_ref().map_or(letter.is_whitespace(), |letters| letters.contains(letter));
-    let text = if start { text.trim_start_matches(is_stripped) } else { &text };
-    Ok(if end { text.trim_end_matches(is_stripped) } else { text }.into())
+    let is_stripped = |letter: char| {
+        letters
+            .as_ref()
+            .map_or(letter.is_whitespace(), |letters| letters.contains(letter))
+    };
+    let text = if start {
+        text.trim_start_matches(is_stripped)
+    } else {
+        &text
+    };
+    Ok(if end {
+        text.trim_end_matches(is_stripped)
+    } else {
+        text
+    }
+    .into())
 }
 
 /// The part of the text that `start` and `end` leave, what to look for in it, and where the part starts.
@@ -213,24 +246,44 @@ fn window(call: &Call) -> Result<(Value, Value, i64)> {
     let [wanted, start, end] = call.bind(["sub", "start", "end"])?;
     let start = start.optional_int()?;
     let end = end.optional_int()?;
-    let part = if start.or(end).is_some() { operators::slice(&call.input, start, end, 1)? } else { call.input.clone() };
-    let offset =
-        start.map_or(0, |start| if start < 0 { (start + call.text().chars().count() as i64).max(0) } else { start });
+    let part = if start.or(end).is_some() {
+        operators::slice(&call.input, start, end, 1)?
+    } else {
+        call.input.clone()
+    };
+    let offset = start.map_or(0, |start| {
+        if start < 0 {
+            (start + call.text().chars().count() as i64).max(0)
+        } else {
+            start
+        }
+    });
     match wanted.required()? {
-        wanted if wanted.as_bytes().is_some() || wanted.is_list() => Ok((part, wanted.clone(), offset)),
+        wanted if wanted.as_bytes().is_some() || wanted.is_list() => {
+            Ok((part, wanted.clone(), offset))
+        }
         other => bail!("the argument must be str, not {}", other.type_name()),
     }
 }
 
 fn has_affix(call: &Call, test: fn(&str, &str) -> bool) -> Result<bool> {
-    window(call).map(|(text, affixes, _)| affixes.one_or_many().iter().any(|affix| test(&text.text(), &affix.text())))
+    window(call).map(|(text, affixes, _)| {
+        affixes
+            .one_or_many()
+            .iter()
+            .any(|affix| test(&text.text(), &affix.text()))
+    })
 }
 
 fn find(call: &Call, from_right: bool) -> Result<Option<i64>> {
     let (text, part, offset) = window(call)?;
     let text = text.text();
     let part = part.text();
-    let found = if from_right { text.rfind(&*part) } else { text.find(&*part) };
+    let found = if from_right {
+        text.rfind(&*part)
+    } else {
+        text.find(&*part)
+    };
     Ok(found.map(|at| offset.saturating_add(text[..at].chars().count() as i64)))
 }
 
@@ -245,5 +298,9 @@ fn pad(call: &Call, before: fn(usize, usize) -> usize) -> Result<String> {
     let width = limits::width(width.int_or(80)?)?;
     let fill: String = fill.text_or(" ").chars().take(1).collect();
     let missing = width.saturating_sub(text.chars().count());
-    Ok(fill.repeat(before(missing, width)) + &text + &fill.repeat(missing - before(missing, width)))
+    Ok(
+        fill.repeat(before(missing, width))
+            + &text
+            + &fill.repeat(missing - before(missing, width)),
+    )
 }

@@ -22,7 +22,10 @@ struct Inputs<'a> {
 fn gather<'a>(value: &'a Value, leaves: &mut HashMap<String, &'a Value>) {
     match value.data() {
         Data::List(items) => items.iter().for_each(|item| gather(item, leaves)),
-        Data::Map(map) => map.iter().flat_map(|(key, item)| [key, item]).for_each(|part| gather(part, leaves)),
+        Data::Map(map) => map
+            .iter()
+            .flat_map(|(key, item)| [key, item])
+            .for_each(|part| gather(part, leaves)),
         Data::Transient(_) | Data::Sealed(_) => {}
         _ => {
             let known = leaves.entry(value.text().into_owned()).or_insert(value);
@@ -39,7 +42,10 @@ impl Value {
         if !used.iter().any(Value::is_secret) || !self.has_new_leaf() {
             return self;
         }
-        let mut inputs = Inputs { secrets: Secrets::default(), leaves: HashMap::new() };
+        let mut inputs = Inputs {
+            secrets: Secrets::default(),
+            leaves: HashMap::new(),
+        };
         for value in used {
             inputs.secrets.add(value);
         }
@@ -53,7 +59,9 @@ impl Value {
     fn has_new_leaf(&self) -> bool {
         match &self.data {
             Data::List(items) => items.iter().any(Value::has_new_leaf),
-            Data::Map(map) => map.iter().any(|(key, item)| key.has_new_leaf() || item.has_new_leaf()),
+            Data::Map(map) => map
+                .iter()
+                .any(|(key, item)| key.has_new_leaf() || item.has_new_leaf()),
             Data::Null | Data::Bool(_) | Data::Sealed(_) | Data::Transient(_) => false,
             _ => self.grade.is_none() && !self.origin.is_known() && !self.is_omit(),
         }
@@ -66,10 +74,17 @@ impl Inputs<'_> {
             _ if !value.has_new_leaf() => value,
             Data::List(items) => {
                 let marked: Value = items.iter().map(|item| self.mark(item.clone())).collect();
-                Value { origin: value.origin, tuple: value.tuple, ..marked }
+                Value {
+                    origin: value.origin,
+                    tuple: value.tuple,
+                    ..marked
+                }
             }
             Data::Map(map) => {
-                let marked: Map = map.iter().map(|(key, item)| (self.mark_key(key), self.mark(item.clone()))).collect();
+                let marked: Map = map
+                    .iter()
+                    .map(|(key, item)| (self.mark_key(key), self.mark(item.clone())))
+                    .collect();
                 Value::from(marked).at(value.origin)
             }
             _ => self.mark_leaf(value),
@@ -79,22 +94,37 @@ impl Inputs<'_> {
     /// A field's name, as `dict2items` or `from_json` makes one, stays readable.
     fn mark_key(&self, key: &Value) -> Value {
         let text = key.text();
-        let is_field = text.chars().all(|letter| letter.is_ascii_lowercase() || letter == '_') && text.len() < 20;
-        if is_field && !self.leaves.contains_key(&*text) { key.clone() } else { self.mark(key.clone()) }
+        let is_field = text
+            .chars()
+            .all(|letter| letter.is_ascii_lowercase() || letter == '_')
+            && text.len() < 20;
+        if is_field && !self.leaves.contains_key(&*text) {
+            key.clone()
+        } else {
+            self.mark(key.clone())
+        }
     }
 
     fn mark_leaf(&self, leaf: Value) -> Value {
         let text = leaf.text().into_owned();
         if let Some(same) = self.leaves.get(&text) {
-            return Value { grade: same.grade, spans: same.spans.clone(), ..leaf };
+            return Value {
+                grade: same.grade,
+                spans: same.spans.clone(),
+                ..leaf
+            };
         } else if text.trim().is_empty()
             || leaf.as_str().is_none() && leaf.to_float().is_some_and(|number| number.abs() < SMALL)
         {
             return leaf;
         }
         let (found, has_all_credentials) = self.secrets.found_in(&text);
-        let sources: Vec<&Value> =
-            self.leaves.iter().filter(|(whole, _)| whole.contains(&text)).map(|(_, source)| *source).collect();
+        let sources: Vec<&Value> = self
+            .leaves
+            .iter()
+            .filter(|(whole, _)| whole.contains(&text))
+            .map(|(_, source)| *source)
+            .collect();
         if !sources.is_empty() {
             // It is a piece of an input. Where that piece cuts through no secret, it keeps just the spans that it has.
             let shown = found.mask_spans(&text);

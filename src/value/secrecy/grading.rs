@@ -25,7 +25,9 @@ const SETTING_WORDS: &str = "action addr address age alias algorithm allow arch 
 const PUBLIC_WORDS: &str = "checksum commit digest fingerprint revision sha version";
 
 /// These count at the end of a longer word too, as in `dbfilename`.
-const SETTING_ENDINGS: [&str; 9] = ["file", "level", "mode", "name", "path", "repo", "size", "timeout", "type"];
+const SETTING_ENDINGS: [&str; 9] = [
+    "file", "level", "mode", "name", "path", "repo", "size", "timeout", "type",
+];
 
 const SWITCHES: [&str; 6] = ["false", "no", "off", "on", "true", "yes"];
 
@@ -35,7 +37,8 @@ const SETTING_VALUES: &str = "absent all any auto critical debug default disable
 
 fn is_listed(list: &str, word: &str) -> bool {
     let forms = [Some(word), word.strip_suffix('s'), word.strip_suffix("es")];
-    list.split_ascii_whitespace().any(|known| forms.contains(&Some(known)))
+    list.split_ascii_whitespace()
+        .any(|known| forms.contains(&Some(known)))
 }
 
 /// What a variable's name says of its value.
@@ -60,16 +63,25 @@ impl Naming {
             }
             spaced.extend(letter.to_lowercase());
         }
-        let words: Vec<&str> =
-            spaced.split(|letter: char| !letter.is_alphabetic()).filter(|word| !word.is_empty()).collect();
-        let is_credential =
-            |word: &&str| is_listed(CREDENTIAL_WORDS, word) || CREDENTIAL_STEMS.iter().any(|stem| word.contains(stem));
+        let words: Vec<&str> = spaced
+            .split(|letter: char| !letter.is_alphabetic())
+            .filter(|word| !word.is_empty())
+            .collect();
+        let is_credential = |word: &&str| {
+            is_listed(CREDENTIAL_WORDS, word)
+                || CREDENTIAL_STEMS.iter().any(|stem| word.contains(stem))
+        };
         let last = words.last().copied().unwrap_or_default();
-        let is_setting = is_listed(SETTING_WORDS, last) || SETTING_ENDINGS.iter().any(|end| last.ends_with(end));
+        let is_setting =
+            is_listed(SETTING_WORDS, last) || SETTING_ENDINGS.iter().any(|end| last.ends_with(end));
         if words.ends_with(&["public", "key"]) || last == "pubkey" {
             Naming::Public
         } else if words.iter().any(is_credential) {
-            if is_setting && !is_credential(&last) { Naming::AboutCredential } else { Naming::Credential }
+            if is_setting && !is_credential(&last) {
+                Naming::AboutCredential
+            } else {
+                Naming::Credential
+            }
         } else if is_listed(PUBLIC_WORDS, last) {
             Naming::Public
         } else if is_setting {
@@ -103,10 +115,14 @@ impl Naming {
             Naming::Credential => Some(Grade::Credential),
             // It only names other variables, which have grades of their own.
             _ if is_bare_expression(text) => None,
-            Naming::Public if !text.contains("PRIVATE KEY") && !has_login(text) => Some(Grade::Setting),
+            Naming::Public if !text.contains("PRIVATE KEY") && !has_login(text) => {
+                Some(Grade::Setting)
+            }
             _ if hides_credential(text) => Some(Grade::Credential),
             Naming::Public | Naming::Setting => Some(Grade::Setting),
-            Naming::AboutCredential if has_form_of_setting(text) || text.contains("://") => Some(Grade::Setting),
+            Naming::AboutCredential if has_form_of_setting(text) || text.contains("://") => {
+                Some(Grade::Setting)
+            }
             Naming::AboutCredential => Some(Grade::Credential),
             Naming::Unknown if has_form_of_setting(text) => Some(Grade::Setting),
             Naming::Unknown => Some(Grade::Credential),
@@ -115,34 +131,48 @@ impl Naming {
 }
 
 fn is_bare_expression(text: &str) -> bool {
-    let inside = text.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+    let inside = text
+        .strip_prefix("{{")
+        .and_then(|rest| rest.strip_suffix("}}"));
     inside.is_some_and(|inside| !has_template_syntax(inside) && !inside.contains(['"', '\'']))
 }
 
 /// A small number, perhaps with a unit or in a range; a common word for a state; an absolute path; an address.
 fn has_form_of_setting(text: &str) -> bool {
     let is_quantity = |part: &str| {
-        let digits =
-            part.trim_start_matches('-').trim_end_matches(|letter: char| letter.is_ascii_alphabetic() || letter == '%');
+        let digits = part
+            .trim_start_matches('-')
+            .trim_end_matches(|letter: char| letter.is_ascii_alphabetic() || letter == '%');
         digits.parse::<f64>().is_ok_and(|number| number <= 65_536.0)
             && part.len() - digits.len() <= 3
             && digits.len() <= 6
     };
     let is_path = text.starts_with('/')
-        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-*".contains(letter))
-        && !text.split('/').any(|part| looks_random(part, 8) && part.contains(char::is_uppercase));
+        && text
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || "/._-*".contains(letter))
+        && !text
+            .split('/')
+            .any(|part| looks_random(part, 8) && part.contains(char::is_uppercase));
     text.split([' ', ':']).all(is_quantity)
         || is_listed(SETTING_VALUES, &text.to_lowercase())
         || is_path
-        || text.split('/').next().is_some_and(|address| address.parse::<std::net::IpAddr>().is_ok())
+        || text
+            .split('/')
+            .next()
+            .is_some_and(|address| address.parse::<std::net::IpAddr>().is_ok())
 }
 
 /// A long run of letters and digits, mixed as no word is.
 pub(super) fn looks_random(word: &str, shortest: usize) -> bool {
     let has = |is_kind: fn(&u8) -> bool| word.as_bytes().iter().any(is_kind);
-    let humps =
-        word.as_bytes().windows(2).filter(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()).count();
-    word.len() >= shortest && (has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic) || humps >= 5)
+    let humps = word
+        .as_bytes()
+        .windows(2)
+        .filter(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase())
+        .count();
+    word.len() >= shortest
+        && (has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic) || humps >= 5)
 }
 
 /// Whether text that is named as a setting has a credential in it all the same, as a URL or a config file may.
@@ -150,7 +180,9 @@ fn hides_credential(text: &str) -> bool {
     has_login(text)
         || text.contains("PRIVATE KEY")
         || assigned_credentials(text).next().is_some()
-        || text.split(|letter: char| !letter.is_ascii_alphanumeric()).any(|word| looks_random(word, 20))
+        || text
+            .split(|letter: char| !letter.is_ascii_alphanumeric())
+            .any(|word| looks_random(word, 20))
 }
 
 /// `user:password@host`, however the password is written; `--password WORD`; and MySQL's `-pWORD`.
@@ -158,7 +190,9 @@ fn has_login(text: &str) -> bool {
     text.split_whitespace().any(|word| {
         let login = word.rsplit_once('@').map_or("", |(before, _)| before);
         login.contains(':') && !login.ends_with("://git") && !login.starts_with("mailto:")
-            || word.strip_prefix("--").is_some_and(|flag| Naming::of(flag) == Naming::Credential)
+            || word
+                .strip_prefix("--")
+                .is_some_and(|flag| Naming::of(flag) == Naming::Credential)
             || word.strip_prefix("-p").is_some_and(|rest| rest.len() >= 4)
     })
 }
@@ -169,7 +203,8 @@ pub(super) fn assigned_credentials(text: &str) -> impl Iterator<Item = &str> {
         let (name, value) = part.split_once(['=', ':'])?;
         let name = name.trim().rsplit([' ', '\t']).next()?;
         let value = value.split_whitespace().next()?.trim_matches(['"', '\'']);
-        let is_literal = !value.is_empty() && !value.starts_with("{{") && !has_form_of_setting(value);
+        let is_literal =
+            !value.is_empty() && !value.starts_with("{{") && !has_form_of_setting(value);
         (Naming::of(name) == Naming::Credential && is_literal).then_some(value)
     })
 }
@@ -178,12 +213,18 @@ pub(super) fn assigned_credentials(text: &str) -> impl Iterator<Item = &str> {
 pub fn grade_decrypted(value: Value, naming: Naming, is_top: bool) -> Value {
     let origin = value.origin();
     match value.data() {
-        Data::List(items) => {
-            items.iter().map(|item| grade_decrypted(item.clone(), naming, false)).collect::<Value>().at(origin)
-        }
+        Data::List(items) => items
+            .iter()
+            .map(|item| grade_decrypted(item.clone(), naming, false))
+            .collect::<Value>()
+            .at(origin),
         Data::Map(map) => {
             let entry = |(key, item): (&Value, &Value)| {
-                let grade = if is_top { None } else { grade_of_key(&key.text(), naming) };
+                let grade = if is_top {
+                    None
+                } else {
+                    grade_of_key(&key.text(), naming)
+                };
                 let key = grade.map_or(key.clone(), |grade| key.clone().marked(grade));
                 let item = grade_decrypted(item.clone(), naming.entry(&key), false);
                 (key, item)
@@ -191,7 +232,9 @@ pub fn grade_decrypted(value: Value, naming: Naming, is_top: bool) -> Value {
             Value::from(map.iter().map(entry).collect::<Map>()).at(origin)
         }
         _ => match naming.grade(&value) {
-            Some(Grade::Credential) if naming < Naming::AboutCredential => value.marked_as_presumed_credential(),
+            Some(Grade::Credential) if naming < Naming::AboutCredential => {
+                value.marked_as_presumed_credential()
+            }
             Some(grade) => value.marked(grade),
             None => value,
         },
@@ -200,9 +243,15 @@ pub fn grade_decrypted(value: Value, naming: Naming, is_top: bool) -> Value {
 
 /// Most keys name a field. But a map of tokens may have the tokens as its keys.
 fn grade_of_key(key: &str, of_map: Naming) -> Option<Grade> {
-    let is_name = key.len() < 16 && key.chars().all(|letter| letter.is_ascii_lowercase() || letter == '_');
+    let is_name = key.len() < 16
+        && key
+            .chars()
+            .all(|letter| letter.is_ascii_lowercase() || letter == '_');
     match of_map {
-        _ if key.split(|letter: char| !letter.is_ascii_alphanumeric()).any(|word| looks_random(word, 12)) => {
+        _ if key
+            .split(|letter: char| !letter.is_ascii_alphanumeric())
+            .any(|word| looks_random(word, 12)) =>
+        {
             Some(Grade::Credential)
         }
         Naming::Credential if Naming::of(key) != Naming::Unknown && !key.contains('-') => None,
@@ -232,7 +281,10 @@ mod tests {
             ("ssl_key_path", "/etc/ssl/MySite.key"),
             ("apt_key_url", "https://example.com/key.asc"),
             ("app_version", "3f2a9c0e1b7d4a6f8e5c2b1a0d9f8e7c6b5a4d3e"),
-            ("deploy_public_key", "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIGd4"),
+            (
+                "deploy_public_key",
+                "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIGd4",
+            ),
             ("server_tokens", "off"),
             ("dbfilename", "dump.rdb"),
             ("anything", "/etc/nginx/conf.d"),
@@ -256,11 +308,17 @@ mod tests {
             ("anything", "swordfish"),
             ("anything", "481516234299"),
             ("db_url", "postgres://app:swordfish@db/app"),
-            ("hook_url", "https://hooks.example.com/T0001/B0002/a1B2c3D4e5F6g7H8i9J0k1L2"),
+            (
+                "hook_url",
+                "https://hooks.example.com/T0001/B0002/a1B2c3D4e5F6g7H8i9J0k1L2",
+            ),
             ("client_config", "[client]\npassword = swordfish\n"),
         ] {
             assert_eq!(grade(name, text), Some(Grade::Credential), "{name}: {text}");
         }
-        assert_eq!([grade("db_password", ""), grade("alias", "{{ other }}")], [None, None]);
+        assert_eq!(
+            [grade("db_password", ""), grade("alias", "{{ other }}")],
+            [None, None]
+        );
     }
 }

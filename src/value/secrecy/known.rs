@@ -52,17 +52,27 @@ fn pair(bytes: &[u8]) -> usize {
 
 impl Known {
     fn add(&mut self, text: &[u8], weight: Weight) {
-        let Some(start) = text.first_chunk() else { return };
+        let Some(start) = text.first_chunk() else {
+            return;
+        };
         // So would `yes` and `200`.
-        if text.len() == SHORTEST && (text.iter().all(u8::is_ascii_alphabetic) || text.iter().all(u8::is_ascii_digit)) {
+        if text.len() == SHORTEST
+            && (text.iter().all(u8::is_ascii_alphabetic) || text.iter().all(u8::is_ascii_digit))
+        {
             return;
         }
         // A password such as `admin` or `3600` makes only those files private that it flows into.
-        let is_ordinary = text.len() < SHORTEST_ENCODED || text.len() < 12 && text.iter().all(u8::is_ascii_lowercase);
+        let is_ordinary = text.len() < SHORTEST_ENCODED
+            || text.len() < 12 && text.iter().all(u8::is_ascii_lowercase);
         let weight = if is_ordinary { Weight::Masked } else { weight };
         self.starts.resize(1 << 16, false);
         self.starts[pair(text)] = true;
-        let known = self.texts.entry(*start).or_default().entry(text.into()).or_insert(weight);
+        let known = self
+            .texts
+            .entry(*start)
+            .or_default()
+            .entry(text.into())
+            .or_insert(weight);
         *known = weight.max(*known);
     }
 
@@ -74,13 +84,18 @@ impl Known {
 
     fn find<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = (Range<usize>, Weight)> {
         let searched = if self.texts.is_empty() { &[] } else { text };
-        let starts = searched.windows(SHORTEST).enumerate().filter(|(_, start)| self.starts[pair(start)]);
+        let starts = searched
+            .windows(SHORTEST)
+            .enumerate()
+            .filter(|(_, start)| self.starts[pair(start)]);
         starts.flat_map(move |(at, start)| {
             let candidates = self.texts.get(start).into_iter().flatten();
             let found = candidates.filter(move |(known, _)| text[at..].starts_with(known));
             found
                 .map(move |(known, weight)| (at..at + known.len(), *weight))
-                .filter(|(range, _)| !may_be_chance(&text[range.clone()]) || stands_alone(text, range))
+                .filter(|(range, _)| {
+                    !may_be_chance(&text[range.clone()]) || stands_alone(text, range)
+                })
         })
     }
 }
@@ -88,7 +103,8 @@ impl Known {
 /// A short text, a number or a plain word counts only where it is not part of a longer one.
 fn may_be_chance(text: &[u8]) -> bool {
     text.len() < SHORTEST_ENCODED
-        || text.len() < 12 && (text.iter().all(u8::is_ascii_lowercase) || text.iter().all(u8::is_ascii_digit))
+        || text.len() < 12
+            && (text.iter().all(u8::is_ascii_lowercase) || text.iter().all(u8::is_ascii_digit))
 }
 
 /// The text as it is, and as JSON, Python, a shell, YAML, XML, a URL, base64 and hexadecimal write it.
@@ -106,7 +122,10 @@ pub(super) fn forms(text: &str) -> Vec<String> {
             text.replace('\'', "''"),
             text.replace('\'', r#"'"'"'"#),
             text.replace('\'', r"'\''"),
-            text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;"),
+            text.replace('&', "&amp;")
+                .replace('<', "&lt;")
+                .replace('>', "&gt;")
+                .replace('"', "&quot;"),
             encoded.replace('+', "%20"),
             encoded.replace('+', "%20").replace("%2F", "/"),
             encoded,
@@ -119,7 +138,8 @@ pub(super) fn forms(text: &str) -> Vec<String> {
         }
         // Inside a longer text, base64 depends on the position. The letters at both ends depend on the neighbours.
         for shift in 0..3 {
-            let encoded = BASE64_STANDARD_NO_PAD.encode([&[0, 0][..shift], text.as_bytes()].concat());
+            let encoded =
+                BASE64_STANDARD_NO_PAD.encode([&[0, 0][..shift], text.as_bytes()].concat());
             forms.push(encoded[(shift * 4).div_ceil(3)..(shift + text.len()) * 4 / 3].to_owned());
         }
     }
@@ -143,20 +163,39 @@ pub(super) fn register_as(credential: &str, weight: Weight) {
     if credential.len() <= 1 << 14 {
         known.add_forms(credential, weight);
     }
-    for password in assigned_credentials(credential).chain(login_ranges(credential).map(|range| &credential[range])) {
+    for password in assigned_credentials(credential)
+        .chain(login_ranges(credential).map(|range| &credential[range]))
+    {
         known.add_forms(password, Weight::Private);
     }
-    for line in credential.lines().map(str::trim).filter(|line| *line != credential && !line.starts_with("-----")) {
+    for line in credential
+        .lines()
+        .map(str::trim)
+        .filter(|line| *line != credential && !line.starts_with("-----"))
+    {
         let is_token = !line.contains(' ') && line.len() >= 16;
-        if is_token && (looks_random(line, 16) || line.bytes().all(|byte| byte.is_ascii_alphanumeric())) {
+        if is_token
+            && (looks_random(line, 16) || line.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+        {
             known.add(line.as_bytes(), Weight::Private);
         } else if line.len() >= SHORTEST_ENCODED {
             known.add(line.as_bytes(), Weight::Masked);
-            known.add(serde_json::json!(line).to_string().trim_matches('"').as_bytes(), Weight::Masked);
+            known.add(
+                serde_json::json!(line)
+                    .to_string()
+                    .trim_matches('"')
+                    .as_bytes(),
+                Weight::Masked,
+            );
         }
     }
-    let is_telling = |word: &&str| word.len() >= 8 && word.bytes().skip(1).any(|byte| !byte.is_ascii_lowercase());
-    for word in credential.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(is_telling) {
+    let is_telling = |word: &&str| {
+        word.len() >= 8 && word.bytes().skip(1).any(|byte| !byte.is_ascii_lowercase())
+    };
+    for word in credential
+        .split(|letter: char| !letter.is_ascii_alphanumeric())
+        .filter(is_telling)
+    {
         known.add(word.as_bytes(), Weight::Masked);
     }
 }
@@ -166,7 +205,13 @@ pub(super) fn register_derived(text: &str) {
     if (SHORTEST_ENCODED..1 << 14).contains(&text.trim().len()) {
         let mut known = known();
         known.add(text.trim().as_bytes(), Weight::Masked);
-        known.add(serde_json::json!(text.trim()).to_string().trim_matches('"').as_bytes(), Weight::Masked);
+        known.add(
+            serde_json::json!(text.trim())
+                .to_string()
+                .trim_matches('"')
+                .as_bytes(),
+            Weight::Masked,
+        );
     }
 }
 
@@ -181,7 +226,10 @@ pub fn register_content(bytes: &[u8]) {
 
 /// Whether the bytes hold a credential that would not be there by chance.
 pub fn holds_credential(bytes: &[u8]) -> bool {
-    KNOWN.read().find(bytes).any(|(_, weight)| weight == Weight::Private)
+    KNOWN
+        .read()
+        .find(bytes)
+        .any(|(_, weight)| weight == Weight::Private)
 }
 
 /// Whether the bytes hold a credential's text, if only by chance.
@@ -193,11 +241,13 @@ pub fn may_hold_credential(bytes: &[u8]) -> bool {
 pub(super) fn login_ranges(text: &str) -> impl Iterator<Item = Range<usize>> {
     memchr::memmem::find_iter(text.as_bytes(), "://").filter_map(|at| {
         let start = at + 3;
-        let authority =
-            text[start..].split(|letter: char| letter.is_whitespace() || "/?#\"'<>".contains(letter)).next()?;
+        let authority = text[start..]
+            .split(|letter: char| letter.is_whitespace() || "/?#\"'<>".contains(letter))
+            .next()?;
         let end = authority.rfind('@')?;
         let Some(colon) = authority[..end].find(':') else {
-            let is_token = text[..at].ends_with("https") && (end >= 14 || looks_random(&authority[..end], 10));
+            let is_token =
+                text[..at].ends_with("https") && (end >= 14 || looks_random(&authority[..end], 10));
             return is_token.then_some(start..start + end);
         };
         (colon + 1 < end).then_some(start + colon + 1..start + end)
@@ -207,22 +257,39 @@ pub(super) fn login_ranges(text: &str) -> impl Iterator<Item = Range<usize>> {
 /// Masks each known credential, and each password in a URL. All text that is printed, stored or sent goes through this.
 pub fn scrub(text: &str) -> Cow<'_, str> {
     let known = KNOWN.read();
-    let ranges: Vec<_> = known.find(text.as_bytes()).map(|(range, _)| range).chain(login_ranges(text)).collect();
-    if ranges.is_empty() { text.into() } else { masked(text, ranges).into() }
+    let ranges: Vec<_> = known
+        .find(text.as_bytes())
+        .map(|(range, _)| range)
+        .chain(login_ranges(text))
+        .collect();
+    if ranges.is_empty() {
+        text.into()
+    } else {
+        masked(text, ranges).into()
+    }
 }
 
 /// For diffs, which may show files that haler knows nothing about.
 pub fn mask_hashes_and_keys(text: &str) -> String {
     let mut ranges = Vec::new();
-    let is_hash_letter = |letter: char| letter.is_ascii_alphanumeric() || "$./+=,_-".contains(letter);
+    let is_hash_letter =
+        |letter: char| letter.is_ascii_alphanumeric() || "$./+=,_-".contains(letter);
     let schemes = [
-        "$1$", "$2a$", "$2b$", "$2y$", "$5$", "$6$", "$7$", "$y$", "$gy$", "$apr1$", "$argon2", "$pbkdf2", "$scrypt$",
-        "$sha1$",
+        "$1$", "$2a$", "$2b$", "$2y$", "$5$", "$6$", "$7$", "$y$", "$gy$", "$apr1$", "$argon2",
+        "$pbkdf2", "$scrypt$", "$sha1$",
     ];
-    for scheme in schemes.into_iter().chain(["{SHA}", "{SSHA}", "grub.pbkdf2.", "SCRAM-SHA-256$", "AGE-SECRET-KEY-"]) {
+    for scheme in schemes.into_iter().chain([
+        "{SHA}",
+        "{SSHA}",
+        "grub.pbkdf2.",
+        "SCRAM-SHA-256$",
+        "AGE-SECRET-KEY-",
+    ]) {
         for (at, _) in text.match_indices(scheme) {
             let start = at + scheme.len();
-            let length = text[start..].find(|letter| !is_hash_letter(letter)).unwrap_or(text.len() - start);
+            let length = text[start..]
+                .find(|letter| !is_hash_letter(letter))
+                .unwrap_or(text.len() - start);
             // `$1$2` in a rewrite rule is no hash.
             if length >= 8 {
                 ranges.push(start..start + length);
@@ -233,7 +300,8 @@ pub fn mask_hashes_and_keys(text: &str) -> String {
         let title = text[at + 11..].split("-----").next().unwrap_or_default();
         let start = (at + 11 + title.len() + 5).min(text.len());
         if title.contains("PRIVATE KEY") {
-            let body = &text[start..start + text[start..].find("-----END").unwrap_or(text.len() - start)];
+            let body =
+                &text[start..start + text[start..].find("-----END").unwrap_or(text.len() - start)];
             let indent = body.len() - body.trim_start().len();
             ranges.push(start + indent..start + body.trim_end().len().max(indent));
         }

@@ -32,10 +32,18 @@ impl Value {
     /// private that it flows into.
     pub(super) fn marked_as_presumed_credential(self) -> Value {
         let text = self.text();
-        let is_word = |word: &str| word.len() < 12 && word.chars().all(|letter| letter.is_ascii_lowercase());
+        let is_word =
+            |word: &str| word.len() < 12 && word.chars().all(|letter| letter.is_ascii_lowercase());
         let is_wordy = text.split([' ', '-', '_', '.']).all(is_word);
         if !self.is_lazy() {
-            known::register_as(&text, if is_wordy || text.len() < 6 { Weight::Masked } else { Weight::Private });
+            known::register_as(
+                &text,
+                if is_wordy || text.len() < 6 {
+                    Weight::Masked
+                } else {
+                    Weight::Private
+                },
+            );
         }
         self.marked_whole(Grade::Credential)
     }
@@ -43,13 +51,21 @@ impl Value {
     /// Marks a leaf, and does not register it.
     pub fn marked_whole(self, grade: Grade) -> Value {
         known::note_use();
-        Value { grade: self.grade.max(Some(grade)), spans: None, ..self }
+        Value {
+            grade: self.grade.max(Some(grade)),
+            spans: None,
+            ..self
+        }
     }
 
     /// Marks the spans of a text that hold these.
     pub fn with_spans(self, spans: Secrets) -> Value {
         match spans.grade() {
-            Some(grade) => Value { grade: Some(grade), spans: Some(Arc::new(spans)), ..self },
+            Some(grade) => Value {
+                grade: Some(grade),
+                spans: Some(Arc::new(spans)),
+                ..self
+            },
             None => self,
         }
     }
@@ -80,7 +96,11 @@ impl Value {
     /// A copy that is safe to print.
     pub fn masked(&self) -> Value {
         match (&self.data, &self.spans) {
-            (Data::List(items), _) => items.iter().map(Value::masked).collect::<Value>().at(self.origin),
+            (Data::List(items), _) => items
+                .iter()
+                .map(Value::masked)
+                .collect::<Value>()
+                .at(self.origin),
             (Data::Map(map), _) => {
                 let mut masked = Map::new();
                 for (key, item) in map.iter() {

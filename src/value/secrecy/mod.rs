@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 
 pub use grading::{Naming, grade_decrypted};
 pub use known::{
-    holds_credential, is_in_use, mask_hashes_and_keys, may_hold_credential, register, register_content, scrub,
+    holds_credential, is_in_use, mask_hashes_and_keys, may_hold_credential, register,
+    register_content, scrub,
 };
 pub use spans::Secrets;
 
@@ -33,7 +34,8 @@ pub enum Grade {
 fn stands_alone(text: &[u8], range: &std::ops::Range<usize>) -> bool {
     let is_letter = |index: usize| text.get(index).is_some_and(u8::is_ascii_alphanumeric);
     let follows_escape = range.start >= 2 && text[range.start - 2] == b'\\';
-    let is_joined_before = range.start > 0 && is_letter(range.start - 1) && is_letter(range.start) && !follows_escape;
+    let is_joined_before =
+        range.start > 0 && is_letter(range.start - 1) && is_letter(range.start) && !follows_escape;
     let is_joined_after = is_letter(range.end) && is_letter(range.end - 1);
     !is_joined_before && !is_joined_after
 }
@@ -46,7 +48,8 @@ fn masked(text: &str, mut ranges: Vec<std::ops::Range<usize>>) -> String {
     for range in ranges {
         let end = text.ceil_char_boundary(range.end);
         if done.is_none_or(|done| range.start > done) {
-            result += &text[done.unwrap_or(0)..text.floor_char_boundary(range.start).max(done.unwrap_or(0))];
+            result += &text
+                [done.unwrap_or(0)..text.floor_char_boundary(range.start).max(done.unwrap_or(0))];
             result += MASK;
         }
         done = done.max(Some(end));

@@ -69,13 +69,17 @@ impl Secrets {
     }
 
     pub fn credentials(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(|(_, grade)| **grade == Grade::Credential).map(|(text, _)| &**text)
+        self.0
+            .iter()
+            .filter(|(_, grade)| **grade == Grade::Credential)
+            .map(|(text, _)| &**text)
     }
 
     /// Whether the bytes hold one of the credentials, however short.
     pub fn have_credential_in(&self, bytes: &[u8]) -> bool {
         self.credentials().any(|credential| {
-            let mut found = memchr::memmem::find_iter(bytes, credential).map(|at| at..at + credential.len());
+            let mut found =
+                memchr::memmem::find_iter(bytes, credential).map(|at| at..at + credential.len());
             found.any(|range| credential.len() >= 8 || stands_alone(bytes, &range))
         })
     }
@@ -88,8 +92,9 @@ impl Secrets {
             let is_there = |form: &str| text.contains(form);
             if is_there(secret) {
                 found.0.insert(secret.clone(), grade);
-            } else if let Some(form) =
-                forms(secret).into_iter().find(|form| is_there(form) && !form.eq_ignore_ascii_case(secret))
+            } else if let Some(form) = forms(secret)
+                .into_iter()
+                .find(|form| is_there(form) && !form.eq_ignore_ascii_case(secret))
             {
                 found.insert(&form, grade);
             } else if secret.contains('\n') && secret.lines().all(|line| is_there(line.trim())) {
@@ -110,12 +115,18 @@ impl Secrets {
             let mut parts = vec![&**secret];
             if grade == Grade::Credential && secret.len() <= 1 << 12 {
                 parts.extend(
-                    secret.lines().chain(secret.split_whitespace()).map(str::trim).filter(|part| part.len() >= 4),
+                    secret
+                        .lines()
+                        .chain(secret.split_whitespace())
+                        .map(str::trim)
+                        .filter(|part| part.len() >= 4),
                 );
             }
             for part in parts {
                 let is_long = grade == Grade::Credential && part.len() >= 8;
-                if occurrences(text, part).any(|range| is_long || stands_alone(text.as_bytes(), &range)) {
+                if occurrences(text, part)
+                    .any(|range| is_long || stands_alone(text.as_bytes(), &range))
+                {
                     quoted.insert(part, grade);
                 }
             }
@@ -128,9 +139,17 @@ impl Secrets {
         let mut ranges = Vec::new();
         for (secret, &grade) in &self.0 {
             let all: Vec<_> = occurrences(text, secret).collect();
-            let alone: Vec<_> = all.iter().filter(|range| stands_alone(text.as_bytes(), range)).cloned().collect();
+            let alone: Vec<_> = all
+                .iter()
+                .filter(|range| stands_alone(text.as_bytes(), range))
+                .cloned()
+                .collect();
             let is_long = grade == Grade::Credential && secret.len() > super::known::SHORTEST;
-            ranges.extend(if is_long || alone.is_empty() { all } else { alone });
+            ranges.extend(if is_long || alone.is_empty() {
+                all
+            } else {
+                alone
+            });
         }
         masked(text, ranges)
     }
@@ -163,5 +182,6 @@ impl Secrets {
 }
 
 fn occurrences<'a>(text: &'a str, secret: &'a str) -> impl Iterator<Item = Range<usize>> {
-    text.match_indices(secret).map(|(at, _)| at..at + secret.len())
+    text.match_indices(secret)
+        .map(|(at, _)| at..at + secret.len())
 }

@@ -54,7 +54,10 @@ impl Style {
     pub fn write(self, value: &Value) -> Result<String> {
         unsafe fn append(out: *mut c_void, bytes: *mut u8, size: u64) -> i32 {
             // SAFETY: `out` is the vector given below, and libyaml hands over `size` bytes.
-            unsafe { (*out.cast::<Vec<u8>>()).extend_from_slice(std::slice::from_raw_parts(bytes, size as usize)) };
+            unsafe {
+                (*out.cast::<Vec<u8>>())
+                    .extend_from_slice(std::slice::from_raw_parts(bytes, size as usize))
+            };
             1
         }
         let mut out = Vec::<u8>::new();
@@ -69,7 +72,9 @@ impl Style {
             sys::yaml_emitter_set_width(raw, self.width);
             sys::yaml_emitter_set_unicode(raw, self.unicode);
             sys::yaml_emitter_set_canonical(raw, self.canonical);
-            emitter.emit(|event| sys::yaml_stream_start_event_initialize(event, sys::YAML_UTF8_ENCODING).ok)?;
+            emitter.emit(|event| {
+                sys::yaml_stream_start_event_initialize(event, sys::YAML_UTF8_ENCODING).ok
+            })?;
             emitter.emit(|event| {
                 sys::yaml_document_start_event_initialize(
                     event,
@@ -81,7 +86,9 @@ impl Style {
                 .ok
             })?;
             emitter.value(value)?;
-            emitter.emit(|event| sys::yaml_document_end_event_initialize(event, !self.explicit_end).ok)?;
+            emitter.emit(|event| {
+                sys::yaml_document_end_event_initialize(event, !self.explicit_end).ok
+            })?;
             emitter.emit(|event| sys::yaml_stream_end_event_initialize(event).ok)?;
         }
         Ok(String::from_utf8_lossy(&out).into_owned())
@@ -94,8 +101,13 @@ impl Emitter {
     unsafe fn emit(&self, initialise: impl FnOnce(*mut sys::yaml_event_t) -> bool) -> Result<()> {
         let mut event = MaybeUninit::<sys::yaml_event_t>::uninit();
         // SAFETY: the event is initialised, and the emitter takes it over.
-        let done = initialise(event.as_mut_ptr()) && unsafe { sys::yaml_emitter_emit(self.raw, event.as_mut_ptr()).ok };
-        if done { Ok(()) } else { Err(Error::new("cannot write the value as YAML")) }
+        let done = initialise(event.as_mut_ptr())
+            && unsafe { sys::yaml_emitter_emit(self.raw, event.as_mut_ptr()).ok };
+        if done {
+            Ok(())
+        } else {
+            Err(Error::new("cannot write the value as YAML"))
+        }
     }
 
     fn value(&self, value: &Value) -> Result<()> {
@@ -103,21 +115,42 @@ impl Emitter {
             Data::List(items) => (items.iter().collect(), false),
             Data::Map(map) => {
                 let mut pairs: Vec<_> = map.iter().collect();
-                if self.style.sort_keys && pairs.windows(2).all(|two| two[0].0.partial_cmp(two[1].0).is_some()) {
+                if self.style.sort_keys
+                    && pairs
+                        .windows(2)
+                        .all(|two| two[0].0.partial_cmp(two[1].0).is_some())
+                {
                     pairs.sort_by(|a, b| a.0.partial_cmp(b.0).unwrap_or(std::cmp::Ordering::Equal));
                 }
-                (pairs.into_iter().flat_map(|(key, item)| [key, item]).collect(), true)
+                (
+                    pairs
+                        .into_iter()
+                        .flat_map(|(key, item)| [key, item])
+                        .collect(),
+                    true,
+                )
             }
             _ => return self.scalar(value),
         };
-        let is_plain =
-            |child: &&Value| !matches!(child.data(), Data::List(_) | Data::Map(_) | Data::Bytes(_) | Data::Sealed(_));
-        let flow = self.style.flow.unwrap_or_else(|| self.style.quoting.is_none() && children.iter().all(is_plain));
+        let is_plain = |child: &&Value| {
+            !matches!(
+                child.data(),
+                Data::List(_) | Data::Map(_) | Data::Bytes(_) | Data::Sealed(_)
+            )
+        };
+        let flow = self
+            .style
+            .flow
+            .unwrap_or_else(|| self.style.quoting.is_none() && children.iter().all(is_plain));
         // SAFETY: each closure initialises its event, from strings that end in a zero byte.
         unsafe {
             self.emit(|event| {
                 if is_map {
-                    let style = if flow { sys::YAML_FLOW_MAPPING_STYLE } else { sys::YAML_BLOCK_MAPPING_STYLE };
+                    let style = if flow {
+                        sys::YAML_FLOW_MAPPING_STYLE
+                    } else {
+                        sys::YAML_BLOCK_MAPPING_STYLE
+                    };
                     sys::yaml_mapping_start_event_initialize(
                         event,
                         null(),
@@ -127,7 +160,11 @@ impl Emitter {
                     )
                     .ok
                 } else {
-                    let style = if flow { sys::YAML_FLOW_SEQUENCE_STYLE } else { sys::YAML_BLOCK_SEQUENCE_STYLE };
+                    let style = if flow {
+                        sys::YAML_FLOW_SEQUENCE_STYLE
+                    } else {
+                        sys::YAML_BLOCK_SEQUENCE_STYLE
+                    };
                     sys::yaml_sequence_start_event_initialize(
                         event,
                         null(),
@@ -155,15 +192,24 @@ impl Emitter {
         let (tag, text) = tagged(value)?;
         let is_text = value.as_str().is_some();
         let is_block = matches!(value.data(), Data::Bytes(_) | Data::Sealed(_));
-        let reads_back = if is_text { resolve(&text).is_none() && text != "<<" && text != "=" } else { !is_block };
-        let style = match if is_block { Some('|') } else { self.style.quoting } {
+        let reads_back = if is_text {
+            resolve(&text).is_none() && text != "<<" && text != "="
+        } else {
+            !is_block
+        };
+        let style = match if is_block {
+            Some('|')
+        } else {
+            self.style.quoting
+        } {
             Some('\'') => sys::YAML_SINGLE_QUOTED_SCALAR_STYLE,
             Some('"') => sys::YAML_DOUBLE_QUOTED_SCALAR_STYLE,
             Some('|') => sys::YAML_LITERAL_SCALAR_STYLE,
             Some('>') => sys::YAML_FOLDED_SCALAR_STYLE,
             _ => sys::YAML_PLAIN_SCALAR_STYLE,
         };
-        let length = i32::try_from(text.len()).map_err(|_| Error::new("the text is too long for YAML"))?;
+        let length =
+            i32::try_from(text.len()).map_err(|_| Error::new("the text is too long for YAML"))?;
         // SAFETY: the closure initialises the event, with copies of the tag and of `length` bytes of text.
         unsafe {
             self.emit(|event| {
@@ -189,16 +235,32 @@ fn tagged(value: &Value) -> Result<(&'static CStr, String)> {
         Data::Bool(flag) => (c"tag:yaml.org,2002:bool", flag.to_string()),
         Data::Int(number) => (c"tag:yaml.org,2002:int", number.to_string()),
         Data::Float(number) => {
-            let text = float_text(*number).replace("inf", ".inf").replace("nan", ".nan");
-            (c"tag:yaml.org,2002:float", if text.contains('.') { text } else { text.replacen('e', ".0e", 1) })
+            let text = float_text(*number)
+                .replace("inf", ".inf")
+                .replace("nan", ".nan");
+            (
+                c"tag:yaml.org,2002:float",
+                if text.contains('.') {
+                    text
+                } else {
+                    text.replacen('e', ".0e", 1)
+                },
+            )
         }
         Data::Str(text) => (c"tag:yaml.org,2002:str", text.to_string()),
         Data::Sealed(text) => (c"!vault", text.to_string()),
-        Data::Bytes(bytes) => {
-            (c"tag:yaml.org,2002:binary", bytes.chunks(57).map(|line| BASE64_STANDARD.encode(line) + "\n").collect())
-        }
+        Data::Bytes(bytes) => (
+            c"tag:yaml.org,2002:binary",
+            bytes
+                .chunks(57)
+                .map(|line| BASE64_STANDARD.encode(line) + "\n")
+                .collect(),
+        ),
         Data::Date(_) | Data::DateTime(..) => (c"tag:yaml.org,2002:timestamp", value.text().into()),
-        _ => crate::bail!("a value of type '{}' cannot be written as YAML", value.type_name()),
+        _ => crate::bail!(
+            "a value of type '{}' cannot be written as YAML",
+            value.type_name()
+        ),
     })
 }
 

@@ -43,7 +43,11 @@ impl<'text> Parser<'text> {
             let _always_ok = sys::yaml_parser_initialize(raw);
             sys::yaml_parser_set_input_string(raw, text.as_ptr(), text.len() as u64);
         }
-        Parser { raw, file, text: PhantomData }
+        Parser {
+            raw,
+            file,
+            text: PhantomData,
+        }
     }
 
     pub fn next(&mut self) -> Result<(Event, Origin)> {
@@ -57,7 +61,10 @@ impl<'text> Parser<'text> {
             let event = raw.assume_init_ref();
             let data = &event.data;
             let origin = self.place(event.start_mark);
-            let properties = |anchor: *mut u8, tag: *mut u8| Properties { anchor: owned(anchor), tag: owned(tag) };
+            let properties = |anchor: *mut u8, tag: *mut u8| Properties {
+                anchor: owned(anchor),
+                tag: owned(tag),
+            };
             let event = match event.type_ {
                 sys::YAML_STREAM_START_EVENT => return self.next(),
                 sys::YAML_DOCUMENT_START_EVENT => Event::DocumentStart,
@@ -71,13 +78,17 @@ impl<'text> Parser<'text> {
                     plain: data.scalar.style == sys::YAML_PLAIN_SCALAR_STYLE,
                     properties: properties(data.scalar.anchor, data.scalar.tag),
                 },
-                sys::YAML_SEQUENCE_START_EVENT => {
-                    Event::ListStart(properties(data.sequence_start.anchor, data.sequence_start.tag))
-                }
-                sys::YAML_MAPPING_START_EVENT => {
-                    Event::MapStart(properties(data.mapping_start.anchor, data.mapping_start.tag))
-                }
-                sys::YAML_SEQUENCE_END_EVENT | sys::YAML_MAPPING_END_EVENT | sys::YAML_DOCUMENT_END_EVENT => Event::End,
+                sys::YAML_SEQUENCE_START_EVENT => Event::ListStart(properties(
+                    data.sequence_start.anchor,
+                    data.sequence_start.tag,
+                )),
+                sys::YAML_MAPPING_START_EVENT => Event::MapStart(properties(
+                    data.mapping_start.anchor,
+                    data.mapping_start.tag,
+                )),
+                sys::YAML_SEQUENCE_END_EVENT
+                | sys::YAML_MAPPING_END_EVENT
+                | sys::YAML_DOCUMENT_END_EVENT => Event::End,
                 _ => Event::StreamEnd,
             };
             sys::yaml_event_delete(raw.as_mut_ptr());
@@ -86,21 +97,28 @@ impl<'text> Parser<'text> {
     }
 
     fn place(&self, mark: sys::yaml_mark_t) -> Origin {
-        self.file.at(mark.line as usize + 1, mark.column as usize + 1)
+        self.file
+            .at(mark.line as usize + 1, mark.column as usize + 1)
     }
 
     fn error(&self) -> Error {
         // SAFETY: the parser is initialised, and its messages are static strings or null.
         let (parser, words) = unsafe {
             let parser = &*self.raw;
-            (parser, [owned(parser.context.cast()), owned(parser.problem.cast())])
+            (
+                parser,
+                [owned(parser.context.cast()), owned(parser.problem.cast())],
+            )
         };
         let words = words.into_iter().flatten().collect::<Vec<_>>().join(", ");
         if parser.error == sys::YAML_READER_ERROR {
             let message = format!("invalid YAML: {words} at byte {}", parser.problem_offset);
             return Error::parse(message, self.file.at(0, 0)).hint("save the file as UTF-8");
         }
-        Error::parse(format!("invalid YAML: {words}"), self.place(parser.problem_mark))
+        Error::parse(
+            format!("invalid YAML: {words}"),
+            self.place(parser.problem_mark),
+        )
     }
 }
 
@@ -108,7 +126,11 @@ impl<'text> Parser<'text> {
 /// `text` is null, or a string that ends in NUL.
 unsafe fn owned(text: *const u8) -> Option<String> {
     // SAFETY: the caller's promise.
-    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text.cast()) }.to_string_lossy().into_owned())
+    (!text.is_null()).then(|| {
+        unsafe { CStr::from_ptr(text.cast()) }
+            .to_string_lossy()
+            .into_owned()
+    })
 }
 
 impl Drop for Parser<'_> {
@@ -116,7 +138,9 @@ impl Drop for Parser<'_> {
         // SAFETY: `raw` came from `Box::into_raw` and was initialised in `new`.
         unsafe {
             sys::yaml_parser_delete(self.raw);
-            drop(Box::from_raw(self.raw.cast::<MaybeUninit<sys::yaml_parser_t>>()));
+            drop(Box::from_raw(
+                self.raw.cast::<MaybeUninit<sys::yaml_parser_t>>(),
+            ));
         }
     }
 }

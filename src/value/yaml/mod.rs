@@ -58,8 +58,11 @@ impl<'text> Loader<'text> {
     pub fn single(&mut self) -> Result<Value> {
         let document = self.document()?.unwrap_or_default();
         match self.document()? {
-            Some(second) => Err(Error::parse("invalid YAML: expected one document, found another", second.origin())
-                .hint("remove the second '---'")),
+            Some(second) => Err(Error::parse(
+                "invalid YAML: expected one document, found another",
+                second.origin(),
+            )
+            .hint("remove the second '---'")),
             None => Ok(document),
         }
     }
@@ -74,12 +77,21 @@ impl<'text> Loader<'text> {
     }
 
     fn next(&mut self) -> Result<(Event, Origin)> {
-        self.parser.next().map_err(|error| if error.hint.is_some() { error } else { self.with_hint(error) })
+        self.parser.next().map_err(|error| {
+            if error.hint.is_some() {
+                error
+            } else {
+                self.with_hint(error)
+            }
+        })
     }
 
     /// The line is not quoted in the error, since it may hold a secret.
     fn with_hint(&self, error: Error) -> Error {
-        let line = self.text.split(|&byte| byte == b'\n').nth(error.origin.line.saturating_sub(1) as usize);
+        let line = self
+            .text
+            .split(|&byte| byte == b'\n')
+            .nth(error.origin.line.saturating_sub(1) as usize);
         let line = String::from_utf8_lossy(line.unwrap_or_default());
         error.hint(if line.contains('\t') {
             "indent with spaces: YAML does not allow tabs"
@@ -97,25 +109,52 @@ impl<'text> Loader<'text> {
     /// The next value, or nothing at the end of the enclosing list or map.
     fn node(&mut self, depth: usize, trusted: bool) -> Result<Option<Node>> {
         let (event, origin) = self.next()?;
-        let trust = |properties: &Properties| trusted && properties.tag.as_deref() != Some("!unsafe");
-        let too_deep = || Error::parse(format!("the YAML is nested more than {MAX_DEPTH} levels deep"), origin);
+        let trust =
+            |properties: &Properties| trusted && properties.tag.as_deref() != Some("!unsafe");
+        let too_deep = || {
+            Error::parse(
+                format!("the YAML is nested more than {MAX_DEPTH} levels deep"),
+                origin,
+            )
+        };
         let (mut node, properties) = match event {
             _ if depth > MAX_DEPTH => return Err(too_deep()),
             Event::Alias(name) => {
                 let node = self.alias(&name, origin)?;
-                return if depth + node.height > MAX_DEPTH { Err(too_deep()) } else { Ok(Some(node)) };
+                return if depth + node.height > MAX_DEPTH {
+                    Err(too_deep())
+                } else {
+                    Ok(Some(node))
+                };
             }
-            Event::Scalar { text, plain, properties } => {
-                let value = typed(&text, plain, properties.tag.as_deref()).map_err(|error| error.at(origin))?;
+            Event::Scalar {
+                text,
+                plain,
+                properties,
+            } => {
+                let value = typed(&text, plain, properties.tag.as_deref())
+                    .map_err(|error| error.at(origin))?;
                 (
-                    Node { value: if trust(&properties) { value.trusted() } else { value }, size: 1, height: 0 },
+                    Node {
+                        value: if trust(&properties) {
+                            value.trusted()
+                        } else {
+                            value
+                        },
+                        size: 1,
+                        height: 0,
+                    },
                     properties,
                 )
             }
-            Event::ListStart(properties) => {
-                (self.collection(depth, trust(&properties), |_, items| Ok(items.into()))?, properties)
-            }
-            Event::MapStart(properties) => (self.collection(depth, trust(&properties), Loader::map)?, properties),
+            Event::ListStart(properties) => (
+                self.collection(depth, trust(&properties), |_, items| Ok(items.into()))?,
+                properties,
+            ),
+            Event::MapStart(properties) => (
+                self.collection(depth, trust(&properties), Loader::map)?,
+                properties,
+            ),
             Event::DocumentStart | Event::End | Event::StreamEnd => return Ok(None),
         };
         node.value = node.value.at(origin);
@@ -127,12 +166,17 @@ impl<'text> Loader<'text> {
 
     fn alias(&mut self, name: &str, origin: Origin) -> Result<Node> {
         let Some(node) = self.anchors.get(name) else {
-            return Err(Error::parse("invalid YAML: this alias has no anchor before it", origin)
-                .hint("quote a value that starts with '*'"));
+            return Err(
+                Error::parse("invalid YAML: this alias has no anchor before it", origin)
+                    .hint("quote a value that starts with '*'"),
+            );
         };
         self.aliased += node.size;
         if self.aliased > MAX_ALIASED {
-            return Err(Error::parse(format!("aliases expand to more than {MAX_ALIASED} values"), origin));
+            return Err(Error::parse(
+                format!("aliases expand to more than {MAX_ALIASED} values"),
+                origin,
+            ));
         }
         Ok(node.clone())
     }
@@ -150,7 +194,11 @@ impl<'text> Loader<'text> {
             (size, height) = (size + node.size, height.max(node.height + 1));
             items.push(node.value);
         }
-        Ok(Node { value: build(self, items)?, size, height })
+        Ok(Node {
+            value: build(self, items)?,
+            size,
+            height,
+        })
     }
 
     fn map(&mut self, keys_and_values: Vec<Value>) -> Result<Value> {
@@ -161,13 +209,16 @@ impl<'text> Loader<'text> {
         while let (Some(key), Some(value)) = (items.next(), items.next()) {
             if key.as_str() == Some("<<") {
                 for source in value.one_or_many().iter().rev() {
-                    merged.update(
-                        source.as_map().ok_or_else(|| Error::parse("'<<' can merge only mappings", source.origin()))?,
-                    );
+                    merged.update(source.as_map().ok_or_else(|| {
+                        Error::parse("'<<' can merge only mappings", source.origin())
+                    })?);
                 }
             } else if key.as_map().is_some() || key.is_list() {
-                return Err(Error::parse("invalid YAML: a key cannot be a mapping or a list", key.origin())
-                    .hint("quote a value that starts with '{{'"));
+                return Err(Error::parse(
+                    "invalid YAML: a key cannot be a mapping or a list",
+                    key.origin(),
+                )
+                .hint("quote a value that starts with '{{'"));
             } else if own.insert(key.clone(), value).is_some() {
                 self.duplicates.push(key);
             }
@@ -182,7 +233,9 @@ impl<'text> Loader<'text> {
 
 fn typed(text: &str, plain: bool, tag: Option<&str>) -> Result<Value> {
     let resolved = || resolve(text).map_or_else(|| text.into(), Value::from);
-    let Some(tag) = tag else { return Ok(if plain { resolved() } else { text.into() }) };
+    let Some(tag) = tag else {
+        return Ok(if plain { resolved() } else { text.into() });
+    };
     let value = match tag.strip_prefix("tag:yaml.org,2002:").unwrap_or(tag) {
         "!unsafe" if plain => Some(resolved()),
         "!unsafe" | "!" | "str" | "python/unicode" => Some(text.into()),
@@ -197,10 +250,14 @@ fn typed(text: &str, plain: bool, tag: Option<&str>) -> Result<Value> {
             .ok()
             .map(|bytes| Data::Bytes(bytes.into()).into()),
         _ => {
-            return Err(
-                Error::parse("invalid YAML: unknown tag", Origin::UNKNOWN).hint("quote a value that starts with '!'")
-            );
+            return Err(Error::parse("invalid YAML: unknown tag", Origin::UNKNOWN)
+                .hint("quote a value that starts with '!'"));
         }
     };
-    value.ok_or_else(|| Error::parse(format!("invalid YAML: the value is not a valid {tag}"), Origin::UNKNOWN))
+    value.ok_or_else(|| {
+        Error::parse(
+            format!("invalid YAML: the value is not a valid {tag}"),
+            Origin::UNKNOWN,
+        )
+    })
 }

@@ -9,14 +9,20 @@ use crate::value::Data;
 pub fn resolve(text: &str) -> Option<Data> {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Some(Data::Null),
-        "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => Some(Data::Bool(true)),
-        "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => Some(Data::Bool(false)),
+        "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => {
+            Some(Data::Bool(true))
+        }
+        "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => {
+            Some(Data::Bool(false))
+        }
         ".nan" | ".NaN" | ".NAN" => Some(Data::Float(f64::NAN)),
         _ if text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) => {
             let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
             let sign: i8 = if text.starts_with('-') { -1 } else { 1 };
-            let float =
-                || float(unsigned, unsigned.len() < text.len()).map(|number| Data::Float(number * f64::from(sign)));
+            let float = || {
+                float(unsigned, unsigned.len() < text.len())
+                    .map(|number| Data::Float(number * f64::from(sign)))
+            };
             integer(unsigned)
                 .map(|number| Data::Int(number * i64::from(sign)))
                 .or_else(float)
@@ -27,7 +33,9 @@ pub fn resolve(text: &str) -> Option<Data> {
 }
 
 fn digits(text: &str, radix: u32) -> Option<i64> {
-    let valid = text.chars().all(|letter| letter == '_' || letter.is_digit(radix));
+    let valid = text
+        .chars()
+        .all(|letter| letter == '_' || letter.is_digit(radix));
     valid.then(|| i64::from_str_radix(&text.replace('_', ""), radix).ok())?
 }
 
@@ -46,7 +54,8 @@ fn base_sixty(text: &str) -> Option<i64> {
     let mut parts = text.split(':');
     let first = digits(parts.next()?, 10)?;
     parts.try_fold(first, |sum, part| {
-        let part = digits(part, 10).filter(|&number| number < 60 && part.len() <= 2 && !part.contains('_'))?;
+        let part = digits(part, 10)
+            .filter(|&number| number < 60 && part.len() <= 2 && !part.contains('_'))?;
         sum.checked_mul(60)?.checked_add(part)
     })
 }
@@ -56,9 +65,13 @@ fn float(text: &str, signed: bool) -> Option<f64> {
         return Some(f64::INFINITY);
     }
     let (whole, rest) = text.split_once('.')?;
-    let (fraction, power) =
-        rest.split_once(['e', 'E']).map_or((rest, None), |(fraction, power)| (fraction, Some(power)));
-    let numeric = |part: &str| part.bytes().all(|byte| byte == b'_' || byte.is_ascii_digit());
+    let (fraction, power) = rest
+        .split_once(['e', 'E'])
+        .map_or((rest, None), |(fraction, power)| (fraction, Some(power)));
+    let numeric = |part: &str| {
+        part.bytes()
+            .all(|byte| byte == b'_' || byte.is_ascii_digit())
+    };
     let starts_well = if whole.is_empty() {
         !signed && fraction.starts_with(char::is_numeric)
     } else {
@@ -71,19 +84,34 @@ fn float(text: &str, signed: bool) -> Option<f64> {
         return None;
     }
     if whole.contains(':') && power.is_none() {
-        return Some(base_sixty(whole)? as f64 + format!("0.{}", fraction.replace('_', "")).parse::<f64>().ok()?);
+        return Some(
+            base_sixty(whole)? as f64
+                + format!("0.{}", fraction.replace('_', ""))
+                    .parse::<f64>()
+                    .ok()?,
+        );
     }
     numeric(whole).then(|| text.replace('_', "").parse().ok())?
 }
 
 /// Numbers joined by `separator`, each with a count of digits in its range.
-fn numbers<const N: usize>(text: &str, separator: char, widths: [(usize, usize); N]) -> Option<[i16; N]> {
+fn numbers<const N: usize>(
+    text: &str,
+    separator: char,
+    widths: [(usize, usize); N],
+) -> Option<[i16; N]> {
     let parts: [&str; N] = text.split(separator).collect::<Vec<_>>().try_into().ok()?;
     let read = |(part, (least, most)): (&str, (usize, usize))| {
         ((least..=most).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit()))
             .then(|| part.parse().ok())?
     };
-    parts.into_iter().zip(widths).map(read).collect::<Option<Vec<_>>>()?.try_into().ok()
+    parts
+        .into_iter()
+        .zip(widths)
+        .map(read)
+        .collect::<Option<Vec<_>>>()?
+        .try_into()
+        .ok()
 }
 
 fn timestamp(text: &str) -> Option<Data> {
@@ -91,7 +119,9 @@ fn timestamp(text: &str) -> Option<Data> {
         let [year, month, day] = numbers(text, '-', [(4, 4), (least, 2), (least, 2)])?;
         Date::new(year, month as i8, day as i8).ok()
     };
-    let Some((day, rest)) = text.split_once(['T', 't', ' ', '\t']) else { return date(text, 2).map(Data::Date) };
+    let Some((day, rest)) = text.split_once(['T', 't', ' ', '\t']) else {
+        return date(text, 2).map(Data::Date);
+    };
     let (clock, zone) = rest.split_at(rest.find(['Z', '+', '-']).unwrap_or(rest.len()));
     let (clock, fraction) = clock.trim().split_once('.').unwrap_or((clock.trim(), ""));
     let [hour, minute, second] = numbers(clock, ':', [(1, 2), (2, 2), (2, 2)])?;
@@ -104,7 +134,12 @@ fn timestamp(text: &str) -> Option<Data> {
         Some((sign, size)) => {
             let hours_only = || numbers(size, ':', [(1, 2)]).map(|[hours]| [hours, 0]);
             let [hours, minutes] = numbers(size, ':', [(1, 2), (2, 2)]).or_else(hours_only)?;
-            Some(Offset::from_seconds(i32::from(hours * 60 + minutes) * if sign == "-" { -60 } else { 60 }).ok()?)
+            Some(
+                Offset::from_seconds(
+                    i32::from(hours * 60 + minutes) * if sign == "-" { -60 } else { 60 },
+                )
+                .ok()?,
+            )
         }
     };
     Some(Data::DateTime(date(day, 1)?.to_datetime(time), zone))

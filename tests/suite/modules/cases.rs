@@ -70,7 +70,8 @@ pub const NO_UNDO: &[&str] = &[
     "shell: 'true'",
 ];
 
-const KEY: &str = "gpg -q --batch --passphrase '' --quick-gen-key test rsa2048; gpg --armor --export >key.asc";
+const KEY: &str =
+    "gpg -q --batch --passphrase '' --quick-gen-key test rsa2048; gpg --armor --export >key.asc";
 
 const UNITS: &str = r"
 for name in own later; do

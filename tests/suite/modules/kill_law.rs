@@ -12,7 +12,11 @@ const LONG_TASKS: &[[&str; 3]] = &[
         "",
         "getent shadow ann; ls -A /home/ann /home/ann/.ssh; ssh-keygen -lf /home/ann/.ssh/id_ed25519.pub | wc -l",
     ],
-    ["user: {name: ann}", "useradd ann", "cd /home; find ann -printf '%p %u %m\\n' | sort"],
+    [
+        "user: {name: ann}",
+        "useradd ann",
+        "cd /home; find ann -printf '%p %u %m\\n' | sort",
+    ],
     [
         "file: {path: /srv/a/b, state: directory, owner: daemon, mode: '0750'}",
         "",
@@ -57,7 +61,10 @@ fn ready(task: &str, before: &str) -> Machine {
 
 fn is_finished_after_any_kill([task, before, look]: [&str; 3]) {
     let see = |machine: &Machine| {
-        machine.run(&format!("set +e\n{look}")).stdout.replace(machine.fleet.root().to_str().unwrap(), "HOME")
+        machine
+            .run(&format!("set +e\n{look}"))
+            .stdout
+            .replace(machine.fleet.root().to_str().unwrap(), "HOME")
     };
     let whole = ready(task, before);
     let trace = "strace -f -o trace -P $HOME/state/baseline.before.json -e trace=write";
@@ -67,20 +74,45 @@ fn is_finished_after_any_kill([task, before, look]: [&str; 3]) {
     // The first note comes before any step, and a task of one step has nothing to finish but its last.
     for moment in if notes == 3 { 3..=3 } else { 3..=notes } {
         let machine = ready(task, before);
-        let killed =
-            machine.run(&format!("{trace} -e inject=write:signal=KILL:when={moment} haler pull --no-lifeline"));
-        assert_eq!(killed.code, 137, "{task}, at note {moment}\n{}", killed.output());
+        let killed = machine.run(&format!(
+            "{trace} -e inject=write:signal=KILL:when={moment} haler pull --no-lifeline"
+        ));
+        assert_eq!(
+            killed.code,
+            137,
+            "{task}, at note {moment}\n{}",
+            killed.output()
+        );
         let next = machine.run("haler pull --no-lifeline");
-        assert_eq!((next.code, see(&machine)), (0, see(&whole)), "{task}, at note {moment}\n{}", next.output());
+        assert_eq!(
+            (next.code, see(&machine)),
+            (0, see(&whole)),
+            "{task}, at note {moment}\n{}",
+            next.output()
+        );
     }
 }
 
 fn all_are_finished(tasks: Vec<[&str; 3]>) {
-    if has_machines() && PROGRAMS.iter().chain(&["strace"]).all(|program| has_program(program)) {
+    if has_machines()
+        && PROGRAMS
+            .iter()
+            .chain(&["strace"])
+            .all(|program| has_program(program))
+    {
         let obeys = |task: &&[&str; 3]| {
-            std::thread::scope(|scope| scope.spawn(|| is_finished_after_any_kill(**task)).join().is_ok())
+            std::thread::scope(|scope| {
+                scope
+                    .spawn(|| is_finished_after_any_kill(**task))
+                    .join()
+                    .is_ok()
+            })
         };
-        let broken: Vec<_> = tasks.iter().filter(|task| !obeys(task)).map(|[task, ..]| task).collect();
+        let broken: Vec<_> = tasks
+            .iter()
+            .filter(|task| !obeys(task))
+            .map(|[task, ..]| task)
+            .collect();
         assert!(broken.is_empty(), "{broken:#?}");
     }
 }
@@ -88,8 +120,14 @@ fn all_are_finished(tasks: Vec<[&str; 3]>) {
 #[test]
 fn every_module_is_finished_after_a_kill() {
     // Each run of `tempfile` makes another file.
-    let cases = CASES.iter().filter(|case| !case.task.starts_with("tempfile"));
-    all_are_finished(cases.map(|case| [case.task, case.before, case.look]).collect());
+    let cases = CASES
+        .iter()
+        .filter(|case| !case.task.starts_with("tempfile"));
+    all_are_finished(
+        cases
+            .map(|case| [case.task, case.before, case.look])
+            .collect(),
+    );
 }
 
 #[test]
@@ -121,5 +159,8 @@ fn a_kill_inside_git_or_apt_is_cleared_up() {
     machine.release(&["apt: {name: tool, policy_rc_d: 101}"]);
     machine.run("haler pull").exits(137);
     machine.release(&[]);
-    assert_eq!(machine.sh("haler pull >&2; cat /usr/sbin/policy-rc.d"), "own\n");
+    assert_eq!(
+        machine.sh("haler pull >&2; cat /usr/sbin/policy-rc.d"),
+        "own\n"
+    );
 }

@@ -58,36 +58,67 @@ const CASES: &[&str] = &[
 
 /// Every path under `node`, with all about it that a module could change.
 fn snapshot(sandbox: &Sandbox) -> String {
-    sh(sandbox, r"find node -printf '%p %y %m %U:%G %i %T@ %l\n' | sort; find node -type f -exec cksum {} + | sort")
+    sh(
+        sandbox,
+        r"find node -printf '%p %y %m %U:%G %i %T@ %l\n' | sort; find node -type f -exec cksum {} + | sort",
+    )
 }
 
 fn obeys_the_laws(sandbox: &Sandbox, task: &str) {
-    let seal = |text: &str| haler::secrets::vault::encrypt(text.as_bytes(), b"password", None, None).unwrap();
+    let seal = |text: &str| {
+        haler::secrets::vault::encrypt(text.as_bytes(), b"password", None, None).unwrap()
+    };
     sandbox
         .write("password", "password")
         .write("secret.yml", seal(&format!("word: {SECRET}")))
         .write("files/sealed", seal(SECRET));
     let apply = |flags: &[&str]| {
-        let flags =
-            [flags, &["-vvv", "--diff", "--events=events", "--vault-password-file=password", "-e@secret.yml"]].concat();
-        sandbox.tasks(&format!("- {task}\n  register: result\n- debug: var=result"), &flags).ok().never_says(SECRET)
+        let flags = [
+            flags,
+            &[
+                "-vvv",
+                "--diff",
+                "--events=events",
+                "--vault-password-file=password",
+                "-e@secret.yml",
+            ],
+        ]
+        .concat();
+        sandbox
+            .tasks(
+                &format!("- {task}\n  register: result\n- debug: var=result"),
+                &flags,
+            )
+            .ok()
+            .never_says(SECRET)
     };
     // With no `register` and no `-v`, a module takes its shortcuts.
     let apply_unread = |flags: &[&str]| {
         let flags = [flags, &["--vault-password-file=password", "-e@secret.yml"]].concat();
-        sandbox.tasks(&format!("- {task}"), &flags).ok().never_says(SECRET)
+        sandbox
+            .tasks(&format!("- {task}"), &flags)
+            .ok()
+            .never_says(SECRET)
     };
     let start = snapshot(sandbox);
     apply(&["--check"]).says("changed=1");
     apply_unread(&["--check"]).says("changed=1");
-    assert_eq!(snapshot(sandbox), start, "check mode changed something: {task}");
+    assert_eq!(
+        snapshot(sandbox),
+        start,
+        "check mode changed something: {task}"
+    );
     apply(&[]).says("changed=1");
     let end = snapshot(sandbox);
     assert!(end != start && !end.contains(".haler-"), "{task}\n{end}");
     apply(&["--check"]).says("changed=0");
     apply(&[]).says("changed=0");
     apply_unread(&[]).says("changed=0");
-    assert_eq!(snapshot(sandbox), end, "a second run changed something: {task}");
+    assert_eq!(
+        snapshot(sandbox),
+        end,
+        "a second run changed something: {task}"
+    );
     assert!(!sandbox.read("events").contains(SECRET), "{task}");
 }
 
@@ -108,7 +139,10 @@ fn every_kind_of_archive_obeys_them() {
         ("bzip2", "tar -cjf ../packed.zip site"),
         ("zstd", "tar --zstd -cf ../packed.zip site"),
     ];
-    for (_, pack) in packers.iter().filter(|(program, _)| has_program(program) && has_program("unzip")) {
+    for (_, pack) in packers
+        .iter()
+        .filter(|(program, _)| has_program(program) && has_program("unzip"))
+    {
         let sandbox = Sandbox::new();
         // The name says zip each time: it is the content that counts.
         sh(&sandbox, &format!("{START}\ncd files; {pack}"));
@@ -130,9 +164,15 @@ fn a_key_pair_obeys_them() {
             sh(&sandbox, &format!("ssh-keygen -y -P {SECRET} -f node/key")).trim(),
             sandbox.read("node/key.pub").trim()
         );
-        assert_eq!((sandbox.mode("node/key"), sandbox.mode("node/key.pub")), (0o600, 0o644));
+        assert_eq!(
+            (sandbox.mode("node/key"), sandbox.mode("node/key.pub")),
+            (0o600, 0o644)
+        );
         sandbox
-            .tasks("- community.crypto.openssh_keypair: {path: node/key, type: ed25519}", &[])
+            .tasks(
+                "- community.crypto.openssh_keypair: {path: node/key, type: ed25519}",
+                &[],
+            )
             .exits(2)
             .says("passphrase");
     }
@@ -143,5 +183,8 @@ fn a_new_file_from_a_secret_is_private() {
     let sandbox = Sandbox::new();
     sh(&sandbox, START);
     obeys_the_laws(&sandbox, "template: {src: conf.j2, dest: node/new}");
-    assert_eq!((sandbox.read("node/new"), sandbox.mode("node/new")), (format!("word = {SECRET}\n"), 0o600));
+    assert_eq!(
+        (sandbox.read("node/new"), sandbox.mode("node/new")),
+        (format!("word = {SECRET}\n"), 0o600)
+    );
 }

@@ -34,6 +34,9 @@ proptest! {
 fn a_bad_mode_is_refused_with_a_hint() {
     for mode in ["u=foo", "'0999'", "rw", "'77777'"] {
         let task = format!("- file: {{path: it, state: touch, mode: {mode}}}");
-        Sandbox::new().tasks(&task, &[]).exits(2).says("octal or symbolic");
+        Sandbox::new()
+            .tasks(&task, &[])
+            .exits(2)
+            .says("octal or symbolic");
     }
 }

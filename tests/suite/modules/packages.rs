@@ -21,17 +21,19 @@ done
 "#;
 
 fn debian() -> Option<Sandbox> {
-    (has_namespaces() && has_program("apt-get")).then(Sandbox::new).inspect(|sandbox| {
-        sh(sandbox, DEBIAN_REPOSITORY);
-        converges(|flags| {
-            contained(
-                sandbox,
-                APT_MOUNTS,
-                "- apt_repository: {repo: 'deb [trusted=yes] file:{{ playbook_dir }}/repo ./'}",
-                flags,
-            )
-        });
-    })
+    (has_namespaces() && has_program("apt-get"))
+        .then(Sandbox::new)
+        .inspect(|sandbox| {
+            sh(sandbox, DEBIAN_REPOSITORY);
+            converges(|flags| {
+                contained(
+                    sandbox,
+                    APT_MOUNTS,
+                    "- apt_repository: {repo: 'deb [trusted=yes] file:{{ playbook_dir }}/repo ./'}",
+                    flags,
+                )
+            });
+        })
 }
 
 #[test]
@@ -39,11 +41,27 @@ fn apt_installs_upgrades_holds_and_removes() {
     let Some(sandbox) = debian() else { return };
     let settle = |task: &str| {
         converges(|flags| contained(&sandbox, APT_MOUNTS, &format!("- {task}"), flags));
-        sh(&sandbox, "dpkg-query --admindir var/lib/dpkg -Wf '${Package}=${Version}:${db:Status-Want} '")
+        sh(
+            &sandbox,
+            "dpkg-query --admindir var/lib/dpkg -Wf '${Package}=${Version}:${db:Status-Want} '",
+        )
     };
-    assert_eq!(settle("apt: {name: tool=1*}"), "library=1:install tool=1:install ");
-    assert_eq!(settle("dpkg_selections: {name: tool, selection: hold}"), "library=1:install tool=1:hold ");
-    contained(&sandbox, APT_MOUNTS, "- apt: {name: tool, state: latest}", &[]).exits(2).says("held");
+    assert_eq!(
+        settle("apt: {name: tool=1*}"),
+        "library=1:install tool=1:install "
+    );
+    assert_eq!(
+        settle("dpkg_selections: {name: tool, selection: hold}"),
+        "library=1:install tool=1:hold "
+    );
+    contained(
+        &sandbox,
+        APT_MOUNTS,
+        "- apt: {name: tool, state: latest}",
+        &[],
+    )
+    .exits(2)
+    .says("held");
     assert!(settle("apt: {name: 'tool>=2', allow_change_held_packages: true}").contains("tool=2"));
     assert_eq!(
         settle(
@@ -51,9 +69,14 @@ fn apt_installs_upgrades_holds_and_removes() {
         ),
         ""
     );
-    assert_eq!(settle("apt: {deb: '{{ playbook_dir }}/repo/tool_1.deb'}"), "library=1:install tool=1:install ");
+    assert_eq!(
+        settle("apt: {deb: '{{ playbook_dir }}/repo/tool_1.deb'}"),
+        "library=1:install tool=1:install "
+    );
     assert!(settle("apt: {upgrade: dist}").contains("tool=2"));
-    contained(&sandbox, APT_MOUNTS, "- apt: {name: t.ol}", &[]).exits(2).says("No package matching 't.ol'");
+    contained(&sandbox, APT_MOUNTS, "- apt: {name: t.ol}", &[])
+        .exits(2)
+        .says("No package matching 't.ol'");
 }
 
 #[test]
@@ -62,21 +85,33 @@ fn apt_waits_for_a_lock_and_names_its_holder() {
     let lock = std::fs::File::create(sandbox.path("var/lib/dpkg/lock-frontend")).unwrap();
     lock.lock().unwrap();
     let holder = format!("lock-frontend is held by process {}", std::process::id());
-    contained(&sandbox, APT_MOUNTS, "- apt: {name: tool, lock_timeout: 1}", &[]).exits(2).says(&holder);
+    contained(
+        &sandbox,
+        APT_MOUNTS,
+        "- apt: {name: tool, lock_timeout: 1}",
+        &[],
+    )
+    .exits(2)
+    .says(&holder);
 }
 
 #[test]
 fn a_source_that_breaks_apt_is_taken_back() {
     let Some(sandbox) = debian() else { return };
     let task = "- apt_repository: {repo: 'deb file:/nowhere stable main', filename: broken, update_cache_retries: 1}";
-    contained(&sandbox, APT_MOUNTS, task, &[]).exits(2).says("Failed to update apt cache");
+    contained(&sandbox, APT_MOUNTS, task, &[])
+        .exits(2)
+        .says("Failed to update apt cache");
     assert!(!sandbox.path("apt/sources.list.d/broken.list").exists());
 }
 
 /// Makes `key.asc`, and gives its fingerprint.
 fn signing_key(sandbox: &Sandbox) -> String {
     let make = "gpg -q --batch --passphrase '' --quick-gen-key test rsa2048; gpg --armor --export > key.asc; gpgconf --kill all";
-    sh(sandbox, &format!("{make}; gpg --with-colons --list-keys | awk -F: '/^fpr/ {{ printf $10; exit }}'"))
+    sh(
+        sandbox,
+        &format!("{make}; gpg --with-colons --list-keys | awk -F: '/^fpr/ {{ printf $10; exit }}'"),
+    )
 }
 
 #[test]
@@ -85,16 +120,29 @@ fn apt_key_writes_a_keyring_that_gpg_reads() {
         let sandbox = Sandbox::new();
         let fingerprint = signing_key(&sandbox);
         sandbox
-            .tasks("- apt_key: {file: key.asc, id: '0123456789ABCDEF', keyring: ring.gpg}", &[])
+            .tasks(
+                "- apt_key: {file: key.asc, id: '0123456789ABCDEF', keyring: ring.gpg}",
+                &[],
+            )
             .exits(2)
             .says("is not 0123");
         for ring in ["ring.gpg", "ring.asc"] {
-            converges(|flags| sandbox.tasks(&format!("- apt_key: {{file: key.asc, keyring: {ring}}}"), flags));
+            converges(|flags| {
+                sandbox.tasks(
+                    &format!("- apt_key: {{file: key.asc, keyring: {ring}}}"),
+                    flags,
+                )
+            });
             assert!(sh(&sandbox, &format!("gpg --show-keys {ring}")).contains(&fingerprint));
         }
         converges(|flags| {
-            sandbox
-                .tasks(&format!("- apt_key: {{id: '{}', keyring: ring.gpg, state: absent}}", &fingerprint[24..]), flags)
+            sandbox.tasks(
+                &format!(
+                    "- apt_key: {{id: '{}', keyring: ring.gpg, state: absent}}",
+                    &fingerprint[24..]
+                ),
+                flags,
+            )
         });
         assert_eq!(sandbox.read("ring.gpg"), "");
     }
@@ -113,7 +161,11 @@ createrepo_c -q repo
 
 #[test]
 fn dnf_installs_upgrades_and_removes() {
-    if !(has_namespaces() && ["dnf", "rpmbuild", "createrepo_c"].into_iter().all(has_program)) {
+    if !(has_namespaces()
+        && ["dnf", "rpmbuild", "createrepo_c"]
+            .into_iter()
+            .all(has_program))
+    {
         return;
     }
     let sandbox = Sandbox::new();
@@ -128,7 +180,10 @@ fn dnf_installs_upgrades_and_removes() {
     };
     let settle = |arguments: &str| {
         converges(|flags| dnf(arguments, flags));
-        sh(&sandbox, "rpm --root $PWD/root -qa --qf '%{name}=%{version}\n' | sed 's/-.*=/=/' | sort | xargs")
+        sh(
+            &sandbox,
+            "rpm --root $PWD/root -qa --qf '%{name}=%{version}\n' | sed 's/-.*=/=/' | sort | xargs",
+        )
     };
     assert_eq!(settle("name: tool-1"), "a=1 tool=1\n");
     dnf("name: [tool, library]", &[]).ok().says("changed=0");
@@ -147,11 +202,22 @@ fn rpm_key_imports_and_erases() {
     if has_namespaces() && has_program("rpm") && has_program("gpg") {
         let sandbox = Sandbox::new();
         let fingerprint = signing_key(&sandbox);
-        sandbox.write(".rpmmacros", format!("%_dbpath {}\n", sandbox.path("rpmdb").display()));
-        let apply =
-            |arguments: &str, flags: &[&str]| contained(&sandbox, "", &format!("- rpm_key: {{{arguments}}}"), flags);
-        apply("key: key.asc, fingerprint: '0123456789ABCDEF'", &[]).exits(2).says("does not match");
-        converges(|flags| apply(&format!("key: key.asc, fingerprint: '{fingerprint}'"), flags));
+        sandbox.write(
+            ".rpmmacros",
+            format!("%_dbpath {}\n", sandbox.path("rpmdb").display()),
+        );
+        let apply = |arguments: &str, flags: &[&str]| {
+            contained(&sandbox, "", &format!("- rpm_key: {{{arguments}}}"), flags)
+        };
+        apply("key: key.asc, fingerprint: '0123456789ABCDEF'", &[])
+            .exits(2)
+            .says("does not match");
+        converges(|flags| {
+            apply(
+                &format!("key: key.asc, fingerprint: '{fingerprint}'"),
+                flags,
+            )
+        });
         assert!(sh(&sandbox, "rpm -qa").contains(&fingerprint[32..].to_lowercase()));
         converges(|flags| apply(&format!("key: '{fingerprint}', state: absent"), flags));
     }
@@ -171,17 +237,27 @@ fn pip_installs_and_removes_with_a_secret_url_kept_out_of_its_arguments() {
         let sandbox = Sandbox::new();
         sh(&sandbox, WHEEL);
         let place = format!("place: file://{}/wheels", sandbox.root().display());
-        sandbox
-            .write("password", "pw")
-            .write("secret.yml", haler::secrets::vault::encrypt(place.as_bytes(), b"pw", None, None).unwrap());
+        sandbox.write("password", "pw").write(
+            "secret.yml",
+            haler::secrets::vault::encrypt(place.as_bytes(), b"pw", None, None).unwrap(),
+        );
         let pip = |arguments: &str, flags: &[&str]| {
-            let place = "virtualenv: '{{ playbook_dir }}/venv', virtualenv_command: python3 -m venv";
+            let place =
+                "virtualenv: '{{ playbook_dir }}/venv', virtualenv_command: python3 -m venv";
             let tasks = format!(
                 "- pip: {{{arguments}, {place}}}\n  register: r\n- assert: {{that: \"'wheels' not in r.cmd | join\"}}"
             );
-            sandbox.tasks(&tasks, &[flags, &["--vault-password-file=password", "-e@secret.yml"]].concat())
+            sandbox.tasks(
+                &tasks,
+                &[flags, &["--vault-password-file=password", "-e@secret.yml"]].concat(),
+            )
         };
-        converges(|flags| pip("name: 'tiny>0.5,<2', extra_args: '--no-index -f {{ place }}'", flags));
+        converges(|flags| {
+            pip(
+                "name: 'tiny>0.5,<2', extra_args: '--no-index -f {{ place }}'",
+                flags,
+            )
+        });
         sh(&sandbox, "venv/bin/python -I -c 'import tiny'");
         converges(|flags| pip("name: tiny, state: absent", flags));
     }

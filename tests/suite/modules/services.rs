@@ -19,15 +19,22 @@ fn a_unit_is_enabled_wherever_its_install_section_is() {
     if !has_machines() || !has_program("systemctl") {
         return;
     }
-    for file in ["demo-one.service", "demo-one.service.d/boot.conf", "/etc/systemd/system/demo-one.service.d/boot.conf"]
-    {
+    for file in [
+        "demo-one.service",
+        "demo-one.service.d/boot.conf",
+        "/etc/systemd/system/demo-one.service.d/boot.conf",
+    ] {
         let machine = Machine::new();
         machine.sh(&format!(
             "{SYSTEMCTL}\nmkdir -p $(dirname {file}); printf '[Install]\\nWantedBy=multi-user.target\\n' >>{file}"
         ));
         machine.release(&["systemd: {name: demo-one, enabled: true}"]);
         machine.run("haler pull").ok().says("changed=1");
-        assert_eq!(machine.sh("systemctl is-enabled demo-one"), "enabled\n", "{file}");
+        assert_eq!(
+            machine.sh("systemctl is-enabled demo-one"),
+            "enabled\n",
+            "{file}"
+        );
         machine.run("haler pull").ok().says("changed=0");
     }
 }

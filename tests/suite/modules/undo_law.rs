@@ -22,7 +22,10 @@ fn prepared(cases: &[&Case]) -> Machine {
 }
 
 fn look(machine: &Machine, cases: &[&Case]) -> String {
-    let seen: String = cases.iter().map(|case| machine.run(&format!("set +e\n{}", case.look)).stdout).collect();
+    let seen: String = cases
+        .iter()
+        .map(|case| machine.run(&format!("set +e\n{}", case.look)).stdout)
+        .collect();
     seen.replace(machine.fleet.root().to_str().unwrap(), "HOME")
 }
 
@@ -31,7 +34,12 @@ fn pulled(cases: &[&Case]) -> Machine {
     let start = look(&machine, cases);
     machine.release(&cases.iter().map(|case| case.task).collect::<Vec<_>>());
     machine.run("haler pull").ok();
-    assert_ne!(look(&machine, cases), start, "the look does not show the change: {}", cases[0].task);
+    assert_ne!(
+        look(&machine, cases),
+        start,
+        "the look does not show the change: {}",
+        cases[0].task
+    );
     machine
 }
 
@@ -46,10 +54,22 @@ fn later_work_is_whole(cases: &[&Case]) {
     let changed = look(&machine, cases);
     let preview = machine.run("haler rollback --check");
     for case in cases {
-        let is_named = preview.stdout.lines().any(|line| line.starts_with("would undo: ") && line.contains(case.named));
-        assert!(is_named && preview.code == 0, "{}\n{}", case.task, preview.output());
+        let is_named = preview
+            .stdout
+            .lines()
+            .any(|line| line.starts_with("would undo: ") && line.contains(case.named));
+        assert!(
+            is_named && preview.code == 0,
+            "{}\n{}",
+            case.task,
+            preview.output()
+        );
     }
-    assert_eq!(look(&machine, cases), changed, "--check changed something: {tasks:?}");
+    assert_eq!(
+        look(&machine, cases),
+        changed,
+        "--check changed something: {tasks:?}"
+    );
     let rollback = machine.run("haler rollback");
     assert_eq!(
         (rollback.code, look(&machine, cases)),
@@ -64,24 +84,45 @@ fn rival_work_is_left_alone(case: &Case) {
     machine.sh(case.rival);
     let changed = look(&machine, &[case]);
     let rollback = machine.run("haler rollback");
-    assert_eq!((rollback.code, look(&machine, &[case])), (3, changed), "{}\n{}", case.task, rollback.output());
+    assert_eq!(
+        (rollback.code, look(&machine, &[case])),
+        (3, changed),
+        "{}\n{}",
+        case.task,
+        rollback.output()
+    );
     rollback.says("not undone: ");
 }
 
 /// Each case runs in a thread of its own name, so that one run shows every case that fails.
 fn for_each_case(law: fn(&Case)) {
     let obeys = |case: &&Case| std::thread::scope(|scope| scope.spawn(|| law(case)).join().is_ok());
-    let broken: Vec<_> = CASES.iter().filter(|case| !obeys(case)).map(|case| case.task).collect();
+    let broken: Vec<_> = CASES
+        .iter()
+        .filter(|case| !obeys(case))
+        .map(|case| case.task)
+        .collect();
     assert!(broken.is_empty(), "{broken:#?}");
 }
 
 #[test]
 fn every_module_is_under_the_law() {
-    let tasks = CASES.iter().map(|case| case.task).chain(NO_UNDO.iter().copied());
-    let covered: Vec<_> = tasks.map(|task| task.split(':').next().unwrap()).chain(NO_CHANGE.iter().copied()).collect();
-    let missing: Vec<_> =
-        haler::builtin::all().map(|module| module.short_name()).filter(|name| !covered.contains(name)).collect();
-    assert!(missing.is_empty(), "add a case to tests/suite/modules/cases.rs for {missing:?}");
+    let tasks = CASES
+        .iter()
+        .map(|case| case.task)
+        .chain(NO_UNDO.iter().copied());
+    let covered: Vec<_> = tasks
+        .map(|task| task.split(':').next().unwrap())
+        .chain(NO_CHANGE.iter().copied())
+        .collect();
+    let missing: Vec<_> = haler::builtin::all()
+        .map(|module| module.short_name())
+        .filter(|name| !covered.contains(name))
+        .collect();
+    assert!(
+        missing.is_empty(),
+        "add a case to tests/suite/modules/cases.rs for {missing:?}"
+    );
 }
 
 #[test]
@@ -107,14 +148,17 @@ fn what_has_no_undo_is_listed() {
     if is_ready() {
         for task in NO_UNDO {
             let machine = Machine::new();
-            machine
-                .fleet
-                .write("origin/run.sh", "true\n")
-                .write("bin/pip3", "#!/bin/sh\necho Successfully installed; echo Would install\n");
+            machine.fleet.write("origin/run.sh", "true\n").write(
+                "bin/pip3",
+                "#!/bin/sh\necho Successfully installed; echo Would install\n",
+            );
             machine.fleet.chmod("bin/pip3", 0o755);
             machine.release(&[task]);
             machine.run("haler pull").ok();
-            machine.run("haler rollback").exits(3).says("it has no undo");
+            machine
+                .run("haler rollback")
+                .exits(3)
+                .says("it has no undo");
         }
     }
 }

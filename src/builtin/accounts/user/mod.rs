@@ -112,7 +112,10 @@ fn find(args: &Params, host: &Host) -> Result<Option<Account>> {
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let name = args.name;
     // These would add fields or rows to the account files.
-    for (field, text) in [("name", name), ("password", args.password.unwrap_or_default())] {
+    for (field, text) in [
+        ("name", name),
+        ("password", args.password.unwrap_or_default()),
+    ] {
         if text.contains([':', '\n']) {
             bail!("the {field} has a colon or a newline");
         }
@@ -136,12 +139,18 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             creation.begin()?;
             // A name that is refused must not make a later account of that name pass for a new one.
             if let Err(error) = account::create(args, cx) {
-                return if find(args, cx.host)?.is_none() { creation.finish().and(Err(error)) } else { Err(error) };
+                return if find(args, cx.host)?.is_none() {
+                    creation.finish().and(Err(error))
+                } else {
+                    Err(error)
+                };
             }
             outcome.extend(map! { "system" => args.system, "create_home" => args.create_home });
         }
     }
-    let Some(user) = find(args, cx.host)? else { return Ok(outcome.into()) };
+    let Some(user) = find(args, cx.host)? else {
+        return Ok(outcome.into());
+    };
     password::apply(args, cx, existing.is_none() || creation.were_cut_short)?;
     let furnishing = cx.gate.steps(&format!("home of {name}"));
     let is_half_made = furnishing.were_cut_short || creation.were_cut_short;
@@ -161,6 +170,12 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         "uid" => user.uid, "group" => user.gid, "comment" => user.comment, "home" => user.home, "shell" => user.shell,
     });
     Ok(Outcome::from(outcome)
-        .with("groups", Table::read(cx.host, "/etc/group")?.groups_of(name).collect::<Vec<_>>().join(","))
+        .with(
+            "groups",
+            Table::read(cx.host, "/etc/group")?
+                .groups_of(name)
+                .collect::<Vec<_>>()
+                .join(","),
+        )
         .with_some("password", args.password.map(|_| "NOT_LOGGING_PASSWORD")))
 }

@@ -10,11 +10,25 @@ pub fn apply(args: &Params, cx: &Context, is_new: bool) -> Result<()> {
         ("password_expire_min", args.password_expire_min, 3, "-m"),
         ("password_expire_max", args.password_expire_max, 4, "-M"),
         ("password_expire_warn", args.password_expire_warn, 5, "-W"),
-        ("password_expire_account_disable", args.password_expire_account_disable, 6, "-I"),
-        ("expires", args.expires.map(|seconds| (seconds / 86_400.0).floor() as i64), 7, "-E"),
+        (
+            "password_expire_account_disable",
+            args.password_expire_account_disable,
+            6,
+            "-I",
+        ),
+        (
+            "expires",
+            args.expires
+                .map(|seconds| (seconds / 86_400.0).floor() as i64),
+            7,
+            "-E",
+        ),
     ];
     // Only root can read the file, so it is left alone unless the task is about it.
-    if args.password.is_none() && args.password_lock.is_none() && ageing.iter().all(|(_, days, ..)| days.is_none()) {
+    if args.password.is_none()
+        && args.password_lock.is_none()
+        && ageing.iter().all(|(_, days, ..)| days.is_none())
+    {
         return Ok(());
     }
     let name = args.name;
@@ -27,16 +41,24 @@ pub fn apply(args: &Params, cx: &Context, is_new: bool) -> Result<()> {
         let Some(wanted) = days.map(|days| days.max(-1)) else {
             continue;
         };
-        let current = row.get(field).and_then(|days| days.parse().ok()).unwrap_or(-1);
+        let current = row
+            .get(field)
+            .and_then(|days| days.parse().ok())
+            .unwrap_or(-1);
         if wanted != current || row.is_empty() {
             chage = chage.args([flag, &wanted.to_string()]);
             let back = Command::of(["chage", flag, &current.to_string(), "--", name]);
             let subject = format!("{parameter} of the user {name}");
-            reversals.push(Reversal::setting(subject, Probe::field("/etc/shadow", name, field), back));
+            reversals.push(Reversal::setting(
+                subject,
+                Probe::field("/etc/shadow", name, field),
+                back,
+            ));
         }
     }
     if !reversals.is_empty() {
-        cx.gate.run(chage.args(["--", name]), Undo::Parts(reversals))?;
+        cx.gate
+            .run(chage.args(["--", name]), Undo::Parts(reversals))?;
     }
     Ok(())
 }
@@ -64,20 +86,37 @@ fn set_hash(args: &Params, cx: &Context, row: &[&str], is_new: bool) -> Result<(
         _ => return Ok(()),
     };
     // chpasswd also sets the day of the last change, by which an administrator forces a new password.
-    let last_change = row.get(2).copied().filter(|day| !day.is_empty()).unwrap_or("-1");
+    let last_change = row
+        .get(2)
+        .copied()
+        .filter(|day| !day.is_empty())
+        .unwrap_or("-1");
     let subject = format!("the password of the user {name}");
-    let undo = Reversal::setting(subject, Probe::field("/etc/shadow", name, 1), chpasswd(current))
-        .and_while(Probe::field("/etc/shadow", name, 2))
-        .then(Command::of(["chage", "-d", last_change, "--", name]));
+    let undo = Reversal::setting(
+        subject,
+        Probe::field("/etc/shadow", name, 1),
+        chpasswd(current),
+    )
+    .and_while(Probe::field("/etc/shadow", name, 2))
+    .then(Command::of(["chage", "-d", last_change, "--", name]));
     cx.gate.run(change, undo).map(drop)
 }
 
 fn looks_hashed(password: &str) -> bool {
-    let is_encoded = |text: &str| text.chars().all(|letter| letter.is_ascii_alphanumeric() || "./=".contains(letter));
-    match password.trim_start_matches('!').split('$').collect::<Vec<_>>()[..] {
+    let is_encoded = |text: &str| {
+        text.chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || "./=".contains(letter))
+    };
+    match password
+        .trim_start_matches('!')
+        .split('$')
+        .collect::<Vec<_>>()[..]
+    {
         [only] => only.chars().all(|letter| letter == '*'),
         ["", scheme, .., hash] => {
-            let length = [("1", 22), ("5", 43), ("6", 86)].iter().find(|(known, _)| *known == scheme);
+            let length = [("1", 22), ("5", 43), ("6", 86)]
+                .iter()
+                .find(|(known, _)| *known == scheme);
             is_encoded(hash) && length.is_none_or(|(_, length)| hash.len() == *length)
         }
         _ => false,

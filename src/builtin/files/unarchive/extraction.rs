@@ -54,9 +54,18 @@ pub struct Extraction<'a> {
 }
 
 impl<'a> Extraction<'a> {
-    pub fn new(args: &'a Params<'a>, cx: &'a Context<'a>, strip: usize, secret: bool) -> Result<Extraction<'a>> {
-        let wildcards =
-            |patterns: &[&str]| patterns.iter().map(|pattern| Wildcard::new(pattern.trim_end_matches('/'))).collect();
+    pub fn new(
+        args: &'a Params<'a>,
+        cx: &'a Context<'a>,
+        strip: usize,
+        secret: bool,
+    ) -> Result<Extraction<'a>> {
+        let wildcards = |patterns: &[&str]| {
+            patterns
+                .iter()
+                .map(|pattern| Wildcard::new(pattern.trim_end_matches('/')))
+                .collect()
+        };
         Ok(Extraction {
             args,
             cx,
@@ -83,12 +92,22 @@ impl<'a> Extraction<'a> {
                 return Ok(());
             }
         };
-        if let Some(top) = path.ancestors().skip(1).find(|folder| folder.parent() == Some(&self.dest)) {
+        if let Some(top) = path
+            .ancestors()
+            .skip(1)
+            .find(|folder| folder.parent() == Some(&self.dest))
+        {
             self.implied.insert(top.into());
         }
         let Context { host, gate, .. } = self.cx;
         let attributes = self.attributes(&member)?;
-        self.names.push(member.name.components().skip(self.strip).collect::<PathBuf>());
+        self.names.push(
+            member
+                .name
+                .components()
+                .skip(self.strip)
+                .collect::<PathBuf>(),
+        );
         if let MemberKind::Directory = member.kind {
             if let Some(name) = self.names.last_mut() {
                 name.push("");
@@ -98,9 +117,14 @@ impl<'a> Extraction<'a> {
             return Ok(());
         }
         self.enter(path.parent().unwrap_or(&path))?;
-        let modified = member.modified.map(|seconds| Time { seconds, nanoseconds: 0 });
+        let modified = member.modified.map(|seconds| Time {
+            seconds,
+            nanoseconds: 0,
+        });
         if self.args.keep_newer
-            && host.lstat(&path)?.is_some_and(|old| !old.is_link() && Some(old.modified.seconds) > member.modified)
+            && host
+                .lstat(&path)?
+                .is_some_and(|old| !old.is_link() && Some(old.modified.seconds) > member.modified)
         {
             self.has_kept_newer = true;
             return Ok(());
@@ -135,12 +159,19 @@ impl<'a> Extraction<'a> {
                     return write(Content::File(host, source)).map(drop);
                 } else if member.size > MAX_HELD {
                     let scratch = gate.scratch_for_large_files()?;
-                    return write(Content::File(host, &scratch.spool("member", content)?)).map(drop);
+                    return write(Content::File(host, &scratch.spool("member", content)?))
+                        .map(drop);
                 }
                 let mut bytes = Vec::with_capacity(member.size as usize);
-                content.take(MAX_HELD + 1).read_to_end(&mut bytes).map_err(Error::io("unpack", &member.name))?;
+                content
+                    .take(MAX_HELD + 1)
+                    .read_to_end(&mut bytes)
+                    .map_err(Error::io("unpack", &member.name))?;
                 if bytes.len() as u64 != member.size {
-                    bail!("the archive is damaged: {} is not of the size that it states", member.name.display());
+                    bail!(
+                        "the archive is damaged: {} is not of the size that it states",
+                        member.name.display()
+                    );
                 }
                 write(Content::Bytes(&bytes)).map(drop)
             }
@@ -165,12 +196,18 @@ impl<'a> Extraction<'a> {
 
     /// A pattern stands for a member, or for a folder above it. One that excludes may start at any level.
     fn is_wanted(&self, name: &Path) -> bool {
-        let parts: Vec<_> = name.iter().filter(|part| *part != ".").map(|part| part.to_string_lossy()).collect();
+        let parts: Vec<_> = name
+            .iter()
+            .filter(|part| *part != ".")
+            .map(|part| part.to_string_lossy())
+            .collect();
         let matches = |patterns: &[Wildcard], start: usize| {
             let mut spans = (start + 1..=parts.len()).map(|end| parts[start..end].join("/"));
             !patterns.is_empty()
                 && spans.any(|span| {
-                    patterns.iter().any(|pattern| pattern.matches(&span) || pattern.matches(&format!("./{span}")))
+                    patterns.iter().any(|pattern| {
+                        pattern.matches(&span) || pattern.matches(&format!("./{span}"))
+                    })
                 })
         };
         (self.include.is_empty() || matches(&self.include, 0))
@@ -182,10 +219,15 @@ impl<'a> Extraction<'a> {
         if name.components().any(|part| part == Component::ParentDir) {
             return Err(escapes(name));
         }
-        let mut kept = name.components().filter(|part| *part != Component::RootDir).skip(self.strip).peekable();
+        let mut kept = name
+            .components()
+            .filter(|part| *part != Component::RootDir)
+            .skip(self.strip)
+            .peekable();
         let is_named = kept.peek().is_some();
         Ok(is_named.then(|| {
-            kept.filter(|part| *part != Component::CurDir).fold(self.dest.clone(), |path, part| path.join(part))
+            kept.filter(|part| *part != Component::CurDir)
+                .fold(self.dest.clone(), |path, part| path.join(part))
         }))
     }
 
@@ -199,7 +241,14 @@ impl<'a> Extraction<'a> {
         }
         if !self.cx.host.is_dir(folder) {
             let Attributes { owner, group, .. } = self.asked.clone();
-            self.cx.gate.directory(folder, &Attributes { owner, group, ..Attributes::default() })?;
+            self.cx.gate.directory(
+                folder,
+                &Attributes {
+                    owner,
+                    group,
+                    ..Attributes::default()
+                },
+            )?;
         }
         self.checked.insert(folder.into());
         Ok(())
@@ -212,20 +261,39 @@ impl<'a> Extraction<'a> {
         let is_root = host.identity().uid == 0;
         let umask = host.identity().umask;
         let mut attributes = self.asked.clone();
-        let own = if is_root { member.mode } else { member.mode & 0o777 & !umask };
-        attributes.mode =
-            Some(Mode::Exact(self.asked.mode.as_ref().map_or(own, |mode| mode.applied_to(own, is_folder, umask))));
+        let own = if is_root {
+            member.mode
+        } else {
+            member.mode & 0o777 & !umask
+        };
+        attributes.mode = Some(Mode::Exact(
+            self.asked
+                .mode
+                .as_ref()
+                .map_or(own, |mode| mode.applied_to(own, is_folder, umask)),
+        ));
         if let Some([(user, uid), (group, gid)]) = member.owners.as_ref()
             && is_root
         {
-            attributes.owner.get_or_insert(host.user(user)?.map_or(*uid, |user| user.uid.into()).to_string());
-            attributes.group.get_or_insert(host.group(group)?.map_or(*gid, |(_, gid)| gid.into()).to_string());
+            attributes.owner.get_or_insert(
+                host.user(user)?
+                    .map_or(*uid, |user| user.uid.into())
+                    .to_string(),
+            );
+            attributes.group.get_or_insert(
+                host.group(group)?
+                    .map_or(*gid, |(_, gid)| gid.into())
+                    .to_string(),
+            );
         }
         Ok(attributes)
     }
 }
 
 fn escapes(name: &Path) -> Error {
-    Error::new(format!("the archive would write outside its destination, at {}", name.display()))
-        .hint("do not trust this archive; or if a link of your own leads there, unpack into its target")
+    Error::new(format!(
+        "the archive would write outside its destination, at {}",
+        name.display()
+    ))
+    .hint("do not trust this archive; or if a link of your own leads there, unpack into its target")
 }

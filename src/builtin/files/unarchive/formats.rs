@@ -10,7 +10,9 @@ use crate::module::prelude::*;
 use crate::system::{FileKind, Walk};
 
 pub fn is_zip(content: Content) -> Result<bool> {
-    Ok([b"PK\x03\x04", b"PK\x05\x06"].map(|magic| &magic[..]).contains(&&*content.part(0, content.size()?.min(4))?))
+    Ok([b"PK\x03\x04", b"PK\x05\x06"]
+        .map(|magic| &magic[..])
+        .contains(&&*content.part(0, content.size()?.min(4))?))
 }
 
 /// Hands each member to `extraction`, and returns Ansible's name for the format.
@@ -28,12 +30,22 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 fn read_stream(mut stream: impl BufRead, extraction: &mut Extraction) -> Result<&'static str> {
     let (handler, unpacked): (_, Box<dyn Read>) = match stream.fill_buf()? {
         [] => bail!("the archive is an empty file"),
-        [0x1f, 0x8b, ..] => ("TgzArchive", Box::new(flate2::bufread::MultiGzDecoder::new(stream))),
-        [b'B', b'Z', b'h', ..] => ("TarBzipArchive", Box::new(bzip2::bufread::MultiBzDecoder::new(stream))),
-        [0xfd, b'7', b'z', ..] => ("TarXzArchive", Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(stream))),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            ("TarZstdArchive", Box::new(ruzstd::decoding::StreamingDecoder::new(stream).map_err(damaged)?))
-        }
+        [0x1f, 0x8b, ..] => (
+            "TgzArchive",
+            Box::new(flate2::bufread::MultiGzDecoder::new(stream)),
+        ),
+        [b'B', b'Z', b'h', ..] => (
+            "TarBzipArchive",
+            Box::new(bzip2::bufread::MultiBzDecoder::new(stream)),
+        ),
+        [0xfd, b'7', b'z', ..] => (
+            "TarXzArchive",
+            Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(stream)),
+        ),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => (
+            "TarZstdArchive",
+            Box::new(ruzstd::decoding::StreamingDecoder::new(stream).map_err(damaged)?),
+        ),
         _ => ("TarArchive", Box::new(stream)),
     };
     tar(unpacked, extraction).map(|()| handler)
@@ -55,14 +67,20 @@ fn tar(stream: impl Read, extraction: &mut Extraction) -> Result<()> {
             _ => continue,
         };
         let account = |name: Result<Option<&str>, _>, id: std::io::Result<u64>| {
-            (name.ok().flatten().unwrap_or_default().to_owned(), id.unwrap_or(0))
+            (
+                name.ok().flatten().unwrap_or_default().to_owned(),
+                id.unwrap_or(0),
+            )
         };
         let member = Member {
             name: path_of(&entry.path_bytes()),
             kind,
             size: entry.size(),
             mode: header.mode().map_err(damaged)? & 0o7777,
-            owners: Some([account(header.username(), header.uid()), account(header.groupname(), header.gid())]),
+            owners: Some([
+                account(header.username(), header.uid()),
+                account(header.groupname(), header.gid()),
+            ]),
             modified: header.mtime().ok().map(|seconds| seconds as i64),
         };
         extraction.put(member, &mut entry)?;
@@ -78,10 +96,14 @@ pub fn read_by_program(
     options: &[&str],
     extraction: &mut Extraction,
 ) -> Result<&'static str> {
-    let (name, handler) = if is_zip { ("unzip", "ZipArchive") } else { ("tar", "TarArchive") };
+    let (name, handler) = if is_zip {
+        ("unzip", "ZipArchive")
+    } else {
+        ("tar", "TarArchive")
+    };
     let Some(program) = cx.host.which(name) else {
-        let lack =
-            Error::new(format!("Unable to find required '{name}' program")).hint("install it in an earlier task");
+        let lack = Error::new(format!("Unable to find required '{name}' program"))
+            .hint("install it in an earlier task");
         return cx.gate.fail_unless_check_mode(lack).map(|()| handler);
     };
     let packed = cx.gate.scratch_for_large_files()?;
@@ -91,13 +113,22 @@ pub fn read_by_program(
         _ => packed.file("archive", content, 0o600)?,
     };
     let run = |before: &[&str], after: &[&str]| {
-        let command = Command::new(&program).args(before).arg(&archive).args(after).untranslated();
-        let output = cx.host.probe(command.in_directory(unpacked.path()))?.checked();
+        let command = Command::new(&program)
+            .args(before)
+            .arg(&archive)
+            .args(after)
+            .untranslated();
+        let output = cx
+            .host
+            .probe(command.in_directory(unpacked.path()))?
+            .checked();
         output.map_err(|error| error.context("Unable to list files in the archive"))
     };
     // A zip archive need not have members for its folders, and then says nothing of their permissions.
     let listing = if is_zip {
-        run(&[&["-q", "-o"], options].concat(), &[]).and_then(|_| run(&["-Z1"], &[]))?.out()
+        run(&[&["-q", "-o"], options].concat(), &[])
+            .and_then(|_| run(&["-Z1"], &[]))?
+            .out()
     } else {
         run(&["--extract", "--file"], options).map(|_| String::new())?
     };
@@ -108,7 +139,9 @@ pub fn read_by_program(
         let kind = match stat.kind {
             FileKind::File => MemberKind::Unpacked(path),
             FileKind::Link => MemberKind::SymbolicLink(cx.host.read_link(&path)?),
-            FileKind::Directory if !is_zip || listed.contains(entry.path()) || cx.host.list(&path)?.is_empty() => {
+            FileKind::Directory
+                if !is_zip || listed.contains(entry.path()) || cx.host.list(&path)?.is_empty() =>
+            {
                 MemberKind::Directory
             }
             _ => continue,
@@ -116,8 +149,17 @@ pub fn read_by_program(
         let owners = (!is_zip).then(|| [stat.uid, stat.gid].map(|id| (String::new(), id.into())));
         let name = entry.path().into();
         let modified = Some(stat.modified.seconds);
-        extraction
-            .put(Member { name, kind, size: stat.size, mode: stat.mode, owners, modified }, &mut std::io::empty())?;
+        extraction.put(
+            Member {
+                name,
+                kind,
+                size: stat.size,
+                mode: stat.mode,
+                owners,
+                modified,
+            },
+            &mut std::io::empty(),
+        )?;
     }
     Ok(handler)
 }

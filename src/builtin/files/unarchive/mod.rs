@@ -56,8 +56,14 @@ params! {
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let src = args.src;
     let dest = args.dest;
-    let steps = cx.gate.steps(&format!("unarchive for {}", args.creates.unwrap_or_default()));
-    if let Some(path) = args.creates.filter(|path| cx.host.exists(path) && !steps.were_cut_short) {
+    let steps = cx.gate.steps(&format!(
+        "unarchive for {}",
+        args.creates.unwrap_or_default()
+    ));
+    if let Some(path) = args
+        .creates
+        .filter(|path| cx.host.exists(path) && !steps.were_cut_short)
+    {
         return Ok(Outcome::skipped(format!("skipped, since {path} exists")));
     }
     if dest.is_relative() {
@@ -67,7 +73,10 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         ));
     }
     if !cx.host.is_dir(dest) {
-        cx.gate.fail_unless_check_mode(Error::new(format!("dest '{}' must be an existing dir", dest.display())))?;
+        cx.gate.fail_unless_check_mode(Error::new(format!(
+            "dest '{}' must be an existing dir",
+            dest.display()
+        )))?;
     }
     let (fetched, found);
     let source = if args.remote_src || !args.copy {
@@ -78,15 +87,23 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         Source::Streamed(cx.host, &fetched.path)
     } else {
         if src.contains("://") {
-            return Err(Error::new("src is a URL, which only the host can fetch").hint("add `remote_src: true`"));
+            return Err(Error::new("src is a URL, which only the host can fetch")
+                .hint("add `remote_src: true`"));
         }
         found = cx.templar.find_file("files", src)?;
         Source::of_controller(cx, &found, args.decrypt)?
     };
-    let options: Vec<&str> = args.extra_opts.iter().copied().filter(|option| !option.is_empty()).collect();
+    let options: Vec<&str> = args
+        .extra_opts
+        .iter()
+        .copied()
+        .filter(|option| !option.is_empty())
+        .collect();
     let strip = match options[..] {
         [] => Some(0),
-        [option] => option.strip_prefix("--strip-components=").and_then(|count| count.parse().ok()),
+        [option] => option
+            .strip_prefix("--strip-components=")
+            .and_then(|count| count.parse().ok()),
         ["--strip-components", count] => count.parse().ok(),
         _ => None,
     };
@@ -96,7 +113,9 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let mut extraction = Extraction::new(args, cx, strip.unwrap_or(0), source.is_secret())?;
     let handler = match (strip, formats::is_zip(source.content())?) {
         (Some(_), false) => formats::read_tar(source.content(), &mut extraction)?,
-        (_, is_zip) => formats::read_by_program(cx, source.content(), is_zip, &options, &mut extraction)?,
+        (_, is_zip) => {
+            formats::read_by_program(cx, source.content(), is_zip, &options, &mut extraction)?
+        }
     };
     let is_held_back = extraction.has_kept_newer && handler != "ZipArchive";
     let names = extraction.finish()?;

@@ -17,11 +17,26 @@ params! {
 }
 
 /// A source that cannot be reached is an error, and it is haler that tries again.
-const UPDATE: [&str; 7] = ["apt-get", "-q", "-o", "APT::Update::Error-Mode=any", "-o", "Acquire::Retries=0", "update"];
+const UPDATE: [&str; 7] = [
+    "apt-get",
+    "-q",
+    "-o",
+    "APT::Update::Error-Mode=any",
+    "-o",
+    "Acquire::Retries=0",
+    "update",
+];
 
 pub fn updated_at(host: &Host) -> Time {
-    let marks = ["/var/lib/apt/periodic/update-success-stamp", "/var/lib/apt/lists"];
-    marks.iter().find_map(|mark| host.stat(mark).ok()?).map(|stat| stat.modified).unwrap_or_default()
+    let marks = [
+        "/var/lib/apt/periodic/update-success-stamp",
+        "/var/lib/apt/lists",
+    ];
+    marks
+        .iter()
+        .find_map(|mark| host.stat(mark).ok()?)
+        .map(|stat| stat.modified)
+        .unwrap_or_default()
 }
 
 /// The lists are owed from the moment that a source is added, or that a fetch begins: their time does not tell.
@@ -43,11 +58,14 @@ pub(crate) fn update(retries: &Retries, patience: i64, cx: &Context) -> Result<b
             locks::wait(cx, &["/var/lib/apt/lists/lock"], patience)?;
             match cx.host.probe(Command::of(UPDATE).untranslated())?.checked() {
                 Err(_) if attempt < retries.update_cache_retries && cx.host.identity().uid == 0 => {
-                    let delay = (1 << (attempt - 1).min(20)).min(retries.update_cache_retry_max_delay);
+                    let delay =
+                        (1 << (attempt - 1).min(20)).min(retries.update_cache_retry_max_delay);
                     cx.host.sleep(Duration::from_secs(delay.max(0) as u64))?;
                     attempt += 1;
                 }
-                fetched => return fetched.map_err(|error| error.context("Failed to update apt cache")),
+                fetched => {
+                    return fetched.map_err(|error| error.context("Failed to update apt cache"));
+                }
             }
         }
     };

@@ -9,10 +9,19 @@ pub const MENDED: &str = "dpkg had been interrupted, so `dpkg --configure -a` wa
 /// dpkg empties this folder when it ends in good order.
 pub fn is_needed(host: &Host) -> bool {
     !host.glob("/var/lib/dpkg/updates/[0-9]*").is_empty()
-        && !locks::DPKG.iter().any(|file| locks::holder(host, Path::new(file)).is_some())
+        && !locks::DPKG
+            .iter()
+            .any(|file| locks::holder(host, Path::new(file)).is_some())
 }
 
 /// A package that it cannot configure is for the next installation to report, or to repair.
 pub fn run(host: &Host) -> Result<()> {
-    host.probe(unattended(Command::of(["dpkg", "--force-confdef", "--force-confold", "--configure", "-a"]))).map(drop)
+    host.probe(unattended(Command::of([
+        "dpkg",
+        "--force-confdef",
+        "--force-confold",
+        "--configure",
+        "-a",
+    ])))
+    .map(drop)
 }

@@ -88,7 +88,13 @@ params! {
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let apt = AptGet { args, cx };
-    let mut names: Vec<&str> = args.name.iter().copied().map(str::trim).filter(|name| !name.is_empty()).collect();
+    let mut names: Vec<&str> = args
+        .name
+        .iter()
+        .copied()
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+        .collect();
     let mut upgrade = args.upgrade;
     let state = args.state;
     if upgrade != "no" && (args.deb.is_some() || !names.is_empty()) {
@@ -115,13 +121,23 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         ("safe" | "yes", ..) => apt.transact(apt.command("upgrade").arg("--with-new-pkgs"))?,
         (_, Some(deb), State::Present | State::Installed) => selection::install_file(&apt, deb)?,
         (_, Some(_), _) => bail!("deb only supports state=present"),
-        (.., State::Fixed) => apt.transact(apt.command("install").args(["--fix-broken", "--"]).args(names))?,
+        (.., State::Fixed) => apt.transact(
+            apt.command("install")
+                .args(["--fix-broken", "--"])
+                .args(names),
+        )?,
         _ if names.is_empty() && args.autoremove => apt.transact(apt.command("autoremove"))?,
-        _ if names.is_empty() && args.autoclean => apt.transact(Command::of(["apt-get", "autoclean"]))?,
-        _ if names.is_empty() => Outcome::new().changed(args.clean || (cache_updated && !args.bound.is_given("name"))),
+        _ if names.is_empty() && args.autoclean => {
+            apt.transact(Command::of(["apt-get", "autoclean"]))?
+        }
+        _ if names.is_empty() => {
+            Outcome::new().changed(args.clean || (cache_updated && !args.bound.is_given("name")))
+        }
         (.., State::Absent | State::Removed) => selection::remove(&apt, &names)?,
         (.., State::BuildDep) => apt.transact(apt.command("build-dep").arg("--").args(names))?,
         _ => selection::install(&apt, &names, state == State::Latest)?,
     };
-    Ok(outcome.with("cache_updated", cache_updated).with("cache_update_time", cache::updated_at(cx.host).seconds))
+    Ok(outcome
+        .with("cache_updated", cache_updated)
+        .with("cache_update_time", cache::updated_at(cx.host).seconds))
 }

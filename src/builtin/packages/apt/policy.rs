@@ -12,7 +12,8 @@ const SET_ASIDE: &str = "/usr/sbin/.haler-kept.policy-rc.d";
 const HEAD: &str = "#!/bin/sh\n# haler has put this here for the length of one task.\n";
 
 fn is_own(host: &Host) -> bool {
-    host.read_range(POLICY, 0, HEAD.len() as u64).is_ok_and(|start| start == HEAD.as_bytes())
+    host.read_range(POLICY, 0, HEAD.len() as u64)
+        .is_ok_and(|start| start == HEAD.as_bytes())
 }
 
 /// Does `work` while the policy answers with `code`. No journal has these steps, since together they change nothing.
@@ -24,14 +25,23 @@ pub fn answering<T>(host: &Host, code: i64, work: impl FnOnce() -> Result<T>) ->
     }
     let staged = system.stage(Path::new(POLICY))?;
     system.append(staged.id, format!("{HEAD}exit {code}\n").as_bytes())?;
-    system.commit(staged.id, Metadata { mode: Some(0o755), ..Metadata::default() })?;
+    system.commit(
+        staged.id,
+        Metadata {
+            mode: Some(0o755),
+            ..Metadata::default()
+        },
+    )?;
     let done = work();
     restore(host).and(done)
 }
 
 /// While a package manager runs, the policy may be that of another haler.
 pub fn is_left_behind(host: &Host) -> bool {
-    is_own(host) && !locks::DPKG.iter().any(|file| locks::holder(host, Path::new(file)).is_some())
+    is_own(host)
+        && !locks::DPKG
+            .iter()
+            .any(|file| locks::holder(host, Path::new(file)).is_some())
 }
 
 pub fn restore(host: &Host) -> Result<()> {

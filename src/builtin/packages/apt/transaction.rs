@@ -18,24 +18,40 @@ impl AptGet<'_> {
     /// `verb`, with the task's options.
     pub fn command(&self, verb: &str) -> Command {
         let args = self.args;
-        let for_dpkg = args.dpkg_options.split(',').map(str::trim).filter(|option| !option.is_empty());
+        let for_dpkg = args
+            .dpkg_options
+            .split(',')
+            .map(str::trim)
+            .filter(|option| !option.is_empty());
         let settings = for_dpkg
             .map(|option| format!("Dpkg::Options::=--{option}"))
-            .chain(args.install_recommends.map(|wanted| format!("APT::Install-Recommends={wanted}")))
+            .chain(
+                args.install_recommends
+                    .map(|wanted| format!("APT::Install-Recommends={wanted}")),
+            )
             .chain([format!("DPkg::Lock::Timeout={}", args.lock_timeout)])
             // Else a name that is unknown is taken for a regular expression.
             .chain(["APT::Cmd::Pattern-Only=true".into()]);
         Command::of(["apt-get", "-y", "-q"])
             .args(settings.flat_map(|setting| ["-o".into(), setting]))
-            .option("-t", args.default_release.filter(|release| !release.is_empty()))
+            .option(
+                "-t",
+                args.default_release.filter(|release| !release.is_empty()),
+            )
             .flag("--force-yes", args.force)
             .flag("--auto-remove", args.autoremove)
-            .flag("--purge", args.purge && (args.autoremove || verb == "remove"))
+            .flag(
+                "--purge",
+                args.purge && (args.autoremove || verb == "remove"),
+            )
             .flag("--no-remove", args.fail_on_autoremove && verb != "remove")
             .flag("--only-upgrade", args.only_upgrade && verb == "install")
             .flag("--allow-unauthenticated", args.allow_unauthenticated)
             .flag("--allow-downgrades", args.allow_downgrade)
-            .flag("--allow-change-held-packages", args.allow_change_held_packages)
+            .flag(
+                "--allow-change-held-packages",
+                args.allow_change_held_packages,
+            )
             .arg(verb)
     }
 
@@ -44,28 +60,47 @@ impl AptGet<'_> {
         simulation.argv.insert(1, "--simulate".into());
         let simulated = self.cx.host.probe(simulation)?.checked().map_err(explain)?;
         let said = simulated.out();
-        let is_step =
-            |line: &&str| ["Inst ", "Remv ", "Purg ", "Conf ", "Del "].iter().any(|verb| line.starts_with(verb));
+        let is_step = |line: &&str| {
+            ["Inst ", "Remv ", "Purg ", "Conf ", "Del "]
+                .iter()
+                .any(|verb| line.starts_with(verb))
+        };
         let steps: Vec<&str> = said.lines().filter(is_step).collect();
         if steps.is_empty() {
             return Ok(Outcome::new().changed(false));
         }
-        let shown = steps.iter().filter(|step| !step.starts_with("Conf ")).map(|step| format!("{step}\n"));
-        self.cx.gate.show("packages", "", &shown.collect::<String>());
+        let shown = steps
+            .iter()
+            .filter(|step| !step.starts_with("Conf "))
+            .map(|step| format!("{step}\n"));
+        self.cx
+            .gate
+            .show("packages", "", &shown.collect::<String>());
         let undo = undo(&steps);
         let output = self.change(command, undo)?.unwrap_or(simulated);
-        Ok(Outcome::new().with("stdout", output.out()).with("stderr", output.err()).changed(true))
+        Ok(Outcome::new()
+            .with("stdout", output.out())
+            .with("stderr", output.err())
+            .changed(true))
     }
 
     /// For packages that are known to be there: a simulation could tell nothing new, and takes as long as the work.
     pub fn remove(&self, packages: &[String]) -> Result<Outcome> {
         let command = self.command("remove").arg("--").args(packages);
-        let undo = Transaction { removed: packages.into(), ..Transaction::default() }.undo(PackageManager::Dpkg);
+        let undo = Transaction {
+            removed: packages.into(),
+            ..Transaction::default()
+        }
+        .undo(PackageManager::Dpkg);
         let Some(output) = self.change(command.clone(), undo)? else {
             return self.transact(command);
         };
-        self.cx.gate.show("packages", &(packages.join("\n") + "\n"), "");
-        Ok(Outcome::new().with("stdout", output.out()).with("stderr", output.err()))
+        self.cx
+            .gate
+            .show("packages", &(packages.join("\n") + "\n"), "");
+        Ok(Outcome::new()
+            .with("stdout", output.out())
+            .with("stderr", output.err()))
     }
 
     /// Runs a program that needs dpkg's locks.
@@ -93,7 +128,9 @@ fn undo(steps: &[&str]) -> Undo {
     let mut transaction = Transaction::default();
     for step in steps {
         match step.split(' ').collect::<Vec<_>>()[..] {
-            ["Inst", name, version, ..] if version.starts_with('(') => transaction.installed.push(name.into()),
+            ["Inst", name, version, ..] if version.starts_with('(') => {
+                transaction.installed.push(name.into())
+            }
             ["Inst", name, ..] => transaction.replaced.push(name.into()),
             ["Remv" | "Purg", name, ..] => transaction.removed.push(name.into()),
             _ => {}
@@ -103,10 +140,20 @@ fn undo(steps: &[&str]) -> Undo {
 }
 
 fn explain(error: Error) -> Error {
-    let missing = error.detail.as_deref().unwrap_or_default().lines().find_map(|line| {
-        let unlisted = || line.strip_prefix("E: Package '")?.strip_suffix("' has no installation candidate");
-        line.strip_prefix("E: Unable to locate package ").or_else(unlisted).map(String::from)
-    });
+    let missing = error
+        .detail
+        .as_deref()
+        .unwrap_or_default()
+        .lines()
+        .find_map(|line| {
+            let unlisted = || {
+                line.strip_prefix("E: Package '")?
+                    .strip_suffix("' has no installation candidate")
+            };
+            line.strip_prefix("E: Unable to locate package ")
+                .or_else(unlisted)
+                .map(String::from)
+        });
     match missing {
         Some(name) => Error::new(format!("No package matching '{name}' is available"))
             .hint("check its name, or set `update_cache: true`"),

@@ -93,11 +93,22 @@ params! {
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let dnf = Dnf::new(args, cx)?;
-    let names: Vec<&str> =
-        args.name.iter().flat_map(|names| names.split(',')).map(str::trim).filter(|name| !name.is_empty()).collect();
-    let state = args.state.unwrap_or(if args.autoremove { State::Absent } else { State::Present });
+    let names: Vec<&str> = args
+        .name
+        .iter()
+        .flat_map(|names| names.split(','))
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+        .collect();
+    let state = args.state.unwrap_or(if args.autoremove {
+        State::Absent
+    } else {
+        State::Present
+    });
     if let Some(subject) = args.list {
-        return Ok(Outcome::new().with("results", dnf.list(subject)?).with("msg", ""));
+        return Ok(Outcome::new()
+            .with("results", dnf.list(subject)?)
+            .with("msg", ""));
     }
     if args.update_cache && names.is_empty() {
         cx.gate.need_network()?;
@@ -116,7 +127,10 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         let (is_there, spec) = if name.ends_with(".rpm") || name.contains("://") {
             let file = files.push_mut(Fetched::of(cx, name, args.validate_certs)?);
             let installed = installed_from(cx.host, dnf.root, &file.path)?;
-            (installed.is_some(), installed.unwrap_or(file.path.to_string_lossy().into()))
+            (
+                installed.is_some(),
+                installed.unwrap_or(file.path.to_string_lossy().into()),
+            )
         } else if name.starts_with('@') {
             // Only dnf knows which groups are installed, so it is always asked.
             (is_removal, name.into())
@@ -138,23 +152,45 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     if args.autoremove {
         results.extend(dnf.transact("autoremove", Vec::new())?);
     }
-    let message = if results.is_empty() { "Nothing to do" } else { "" };
-    Ok(Outcome::new().with("msg", message).with("rc", 0).changed(!results.is_empty()).with("results", results))
+    let message = if results.is_empty() {
+        "Nothing to do"
+    } else {
+        ""
+    };
+    Ok(Outcome::new()
+        .with("msg", message)
+        .with("rc", 0)
+        .changed(!results.is_empty())
+        .with("results", results))
 }
 
 /// The full name of the package in a file, if just that is installed.
 fn installed_from(host: &Host, root: &str, file: &Path) -> Result<Option<String>> {
-    let offered = rpm::query(host, rpm::command("/").args(["--query", "--nosignature", "--package"]).arg(file))?;
+    let offered = rpm::query(
+        host,
+        rpm::command("/")
+            .args(["--query", "--nosignature", "--package"])
+            .arg(file),
+    )?;
     let installed = rpm::installed(host, root)?;
-    Ok(offered.iter().find(|package| installed.contains(package)).map(rpm::Package::full_name))
+    Ok(offered
+        .iter()
+        .find(|package| installed.contains(package))
+        .map(rpm::Package::full_name))
 }
 
 /// By its name, or else by what it provides: a path, a capability, `name >= 1.0`.
 fn is_installed(host: &Host, root: &str, spec: &str) -> Result<bool> {
     let pattern = Wildcard::new(spec);
     let installed = rpm::installed(host, root)?;
-    let first = spec.split(['-', '.', '*', '?', '[']).next().unwrap_or_default();
-    if installed.iter().any(|package| package.name.starts_with(first) && package.is_called(&pattern)) {
+    let first = spec
+        .split(['-', '.', '*', '?', '['])
+        .next()
+        .unwrap_or_default();
+    if installed
+        .iter()
+        .any(|package| package.name.starts_with(first) && package.is_called(&pattern))
+    {
         return Ok(true);
     }
     let query = if spec.contains(['<', '>', '=']) {

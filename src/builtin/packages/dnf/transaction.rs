@@ -6,7 +6,11 @@ use crate::builtin::packages::undo::Transaction;
 use crate::change::PackageManager;
 use crate::module::prelude::*;
 
-const LOCKS: &[&str] = &["/var/lib/dnf/rpmdb_lock.pid", "/var/cache/dnf/metadata_lock.pid", "/var/lib/rpm/.rpm.lock"];
+const LOCKS: &[&str] = &[
+    "/var/lib/dnf/rpmdb_lock.pid",
+    "/var/cache/dnf/metadata_lock.pid",
+    "/var/lib/rpm/.rpm.lock",
+];
 
 pub struct Dnf<'a> {
     args: &'a Params<'a>,
@@ -26,8 +30,16 @@ struct Step {
 
 impl<'a> Dnf<'a> {
     pub fn new(args: &'a Params<'a>, cx: &'a Context<'a>) -> Result<Dnf<'a>> {
-        let is_fifth = cx.host.real_path(cx.host.require("dnf")?)?.ends_with("dnf5");
-        Ok(Dnf { args, cx, root: args.installroot, is_fifth })
+        let is_fifth = cx
+            .host
+            .real_path(cx.host.require("dnf")?)?
+            .ends_with("dnf5");
+        Ok(Dnf {
+            args,
+            cx,
+            root: args.installroot,
+            is_fifth,
+        })
     }
 
     /// `verb`, with the task's options.
@@ -45,11 +57,18 @@ impl<'a> Dnf<'a> {
             (args.releasever.as_slice(), "releasever"),
             (
                 args.disable_excludes.as_slice(),
-                if self.is_fifth { "setopt=disable_excludes" } else { "disableexcludes" },
+                if self.is_fifth {
+                    "setopt=disable_excludes"
+                } else {
+                    "disableexcludes"
+                },
             ),
         ];
         let values = lists.into_iter().chain(texts).flat_map(|(values, option)| {
-            values.iter().filter(|value| !value.is_empty()).map(move |value| format!("--{option}={}", value.trim()))
+            values
+                .iter()
+                .filter(|value| !value.is_empty())
+                .map(move |value| format!("--{option}={}", value.trim()))
         });
         let is_checked = !args.disable_gpg_check;
         let is_offline = self.cx.gate.policy().offline;
@@ -66,15 +85,28 @@ impl<'a> Dnf<'a> {
         let only_downloads = args.download_only && (installs || upgrades);
         Command::new("dnf")
             .args(values)
-            .args(settings.into_iter().filter_map(|(name, value)| Some(format!("--setopt={name}={}", value?))))
+            .args(
+                settings
+                    .into_iter()
+                    .filter_map(|(name, value)| Some(format!("--setopt={name}={}", value?))),
+            )
             .option("--installroot", Some(self.root).filter(|root| *root != "/"))
             .flag("--refresh", args.update_cache && !is_offline)
             .flag("--cacheonly", args.cacheonly || is_offline)
             .flag("--nogpgcheck", !is_checked)
             .arg(verb)
-            .flag("--allowerasing", args.allowerasing && (installs || upgrades))
-            .flag("--skip-broken", args.skip_broken && (installs || (upgrades && !self.is_fifth)))
-            .flag("--skip-unavailable", args.skip_broken && self.is_fifth && (installs || upgrades))
+            .flag(
+                "--allowerasing",
+                args.allowerasing && (installs || upgrades),
+            )
+            .flag(
+                "--skip-broken",
+                args.skip_broken && (installs || (upgrades && !self.is_fifth)),
+            )
+            .flag(
+                "--skip-unavailable",
+                args.skip_broken && self.is_fifth && (installs || upgrades),
+            )
             .flag("--security", args.security && upgrades)
             .flag("--bugfix", args.bugfix && upgrades)
             .flag("--downloadonly", only_downloads)
@@ -92,15 +124,25 @@ impl<'a> Dnf<'a> {
         // dnf goes back to an older version whenever one is named, and Ansible only when that is allowed.
         if steps.iter().any(|step| step.verb == "Downgrading") && !self.args.allow_downgrade {
             let is_older = |spec: &str| {
-                steps.iter().any(|step| step.verb == "Downgrading" && spec.contains(&format!("{}-", step.name)))
+                steps.iter().any(|step| {
+                    step.verb == "Downgrading" && spec.contains(&format!("{}-", step.name))
+                })
             };
             specs.retain(|spec| !is_older(spec));
-            steps = if specs.is_empty() { Vec::new() } else { self.propose(verb, &specs)? };
+            steps = if specs.is_empty() {
+                Vec::new()
+            } else {
+                self.propose(verb, &specs)?
+            };
         }
         if steps.is_empty() {
             return Ok(Vec::new());
         }
-        let undo = if self.args.download_only { Undo::Needless } else { self.undo(&steps) };
+        let undo = if self.args.download_only {
+            Undo::Needless
+        } else {
+            self.undo(&steps)
+        };
         let results: Vec<String> = steps
             .iter()
             .map(|step| {
@@ -114,10 +156,16 @@ impl<'a> Dnf<'a> {
                 format!("{done}: {}", step.full_name())
             })
             .collect();
-        self.cx.gate.show("packages", "", &(results.join("\n") + "\n"));
         self.cx
             .gate
-            .run(self.command(verb).arg("--assumeyes").args(specs).grace(Command::PACKAGE_MANAGER_GRACE), undo)?;
+            .show("packages", "", &(results.join("\n") + "\n"));
+        self.cx.gate.run(
+            self.command(verb)
+                .arg("--assumeyes")
+                .args(specs)
+                .grace(Command::PACKAGE_MANAGER_GRACE),
+            undo,
+        )?;
         Ok(results)
     }
 
@@ -130,11 +178,16 @@ impl<'a> Dnf<'a> {
                 _ => transaction.replaced.push(step.full_name()),
             }
         }
-        transaction.undo(PackageManager::Rpm { root: self.root.into() })
+        transaction.undo(PackageManager::Rpm {
+            root: self.root.into(),
+        })
     }
 
     fn propose(&self, verb: &str, specs: &[String]) -> Result<Vec<Step>> {
-        let output = self.cx.host.probe(self.command(verb).arg("--assumeno").args(specs))?;
+        let output = self
+            .cx
+            .host
+            .probe(self.command(verb).arg("--assumeno").args(specs))?;
         let said = output.out();
         let mut steps = Vec::new();
         let mut heading = "";
@@ -143,9 +196,20 @@ impl<'a> Dnf<'a> {
             if !line.starts_with(' ') {
                 let is_change = |verb: &&str| {
                     line.ends_with(':')
-                        && ["Installing", "Upgrading", "Downgrading", "Removing", "Reinstalling"].contains(verb)
+                        && [
+                            "Installing",
+                            "Upgrading",
+                            "Downgrading",
+                            "Removing",
+                            "Reinstalling",
+                        ]
+                        .contains(verb)
                 };
-                heading = line.split([' ', ':']).next().filter(is_change).unwrap_or_default();
+                heading = line
+                    .split([' ', ':'])
+                    .next()
+                    .filter(is_change)
+                    .unwrap_or_default();
                 words.clear();
                 continue;
             }
@@ -162,25 +226,39 @@ impl<'a> Dnf<'a> {
             {
                 let [verb, name, arch, version] =
                     [heading, name, arch, version.trim_start_matches("0:")].map(String::from);
-                steps.push(Step { verb, name, arch, version });
+                steps.push(Step {
+                    verb,
+                    name,
+                    arch,
+                    version,
+                });
                 words.clear();
             }
         }
         if steps.is_empty() {
             output.checked().map_err(|error| {
-                error.context("Failed to install some of the specified packages").with("results", Vec::<Value>::new())
+                error
+                    .context("Failed to install some of the specified packages")
+                    .with("results", Vec::<Value>::new())
             })?;
         }
         Ok(steps)
     }
 
     pub fn list(&self, subject: &str) -> Result<Vec<Map>> {
-        let ask = |command: Command| Ok::<_, Error>(self.cx.host.probe(command.arg("--quiet"))?.checked()?.out());
+        let ask = |command: Command| {
+            Ok::<_, Error>(self.cx.host.probe(command.arg("--quiet"))?.checked()?.out())
+        };
         let choice = match subject {
             "repos" | "repositories" => {
                 let listing = ask(self.command("repolist"))?;
-                let ids = listing.lines().skip(1).filter_map(|line| line.split(' ').next());
-                return Ok(ids.map(|id| map! { "repoid" => id, "state" => "enabled" }).collect());
+                let ids = listing
+                    .lines()
+                    .skip(1)
+                    .filter_map(|line| line.split(' ').next());
+                return Ok(ids
+                    .map(|id| map! { "repoid" => id, "state" => "enabled" })
+                    .collect());
             }
             "installed" => vec![vec!["--installed"]],
             "available" => vec![vec![]],
@@ -191,7 +269,9 @@ impl<'a> Dnf<'a> {
         for words in choice {
             let format = "--queryformat=%{name} %{epoch} %{version} %{release} %{arch} %{repoid}\n";
             for line in ask(self.command("repoquery").arg(format).args(&words))?.lines() {
-                let [name, epoch, version, release, arch, repo] = line.split(' ').collect::<Vec<_>>()[..] else {
+                let [name, epoch, version, release, arch, repo] =
+                    line.split(' ').collect::<Vec<_>>()[..]
+                else {
                     continue;
                 };
                 packages.push(map! {

@@ -83,19 +83,36 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     if args.dest.is_none() && args.clone {
         bail!("give a `dest`, or set `clone: false`");
     }
-    let marker = args.dest.map(|dest| dest.join(if args.bare { "config" } else { ".git" }));
-    let steps = cx.gate.steps(&format!("git {}", args.dest.map_or("", text_of)));
-    let checkout = Checkout { args, cx, git: &git, steps: &steps };
+    let marker = args
+        .dest
+        .map(|dest| dest.join(if args.bare { "config" } else { ".git" }));
+    let steps = cx
+        .gate
+        .steps(&format!("git {}", args.dest.map_or("", text_of)));
+    let checkout = Checkout {
+        args,
+        cx,
+        git: &git,
+        steps: &steps,
+    };
     if steps.were_cut_short {
         checkout.clear_wreckage()?;
     }
-    let outcome =
-        if marker.is_some_and(|marker| cx.host.exists(marker)) { checkout.update()? } else { checkout.create()? };
+    let outcome = if marker.is_some_and(|marker| cx.host.exists(marker)) {
+        checkout.update()?
+    } else {
+        checkout.create()?
+    };
     steps.finish()?;
-    let Some(path) = args.archive.filter(|_| git.head().is_some()) else { return Ok(outcome) };
+    let Some(path) = args.archive.filter(|_| git.head().is_some()) else {
+        return Ok(outcome);
+    };
     let name = path.to_string_lossy();
-    let format = ["zip", "tar.gz", "tar", "tgz"].into_iter().find(|format| name.ends_with(&format!(".{format}")));
-    let format = format.ok_or_else(|| Error::new("the archive's name must end in .zip, .tar, .tar.gz or .tgz"))?;
+    let format = ["zip", "tar.gz", "tar", "tgz"]
+        .into_iter()
+        .find(|format| name.ends_with(&format!(".{format}")));
+    let format = format
+        .ok_or_else(|| Error::new("the archive's name must end in .zip, .tar, .tar.gz or .tgz"))?;
     let scratch = cx.gate.scratch_for_large_files()?;
     let packed = scratch.path().join("archive");
     git.run(
@@ -104,6 +121,12 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             .option("--prefix", args.archive_prefix)
             .arg("HEAD"),
     )?;
-    let written = cx.gate.write(&Write::new(path, Content::File(cx.host, &packed)))?;
-    Ok(if written.changed { outcome.changed(true) } else { outcome })
+    let written = cx
+        .gate
+        .write(&Write::new(path, Content::File(cx.host, &packed)))?;
+    Ok(if written.changed {
+        outcome.changed(true)
+    } else {
+        outcome
+    })
 }
