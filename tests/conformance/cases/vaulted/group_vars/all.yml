@@ -6,4 +6,5 @@ nginx_vhosts:
 shop_api_key: Planted-for-nginx
 redis_requirepass: Planted-for-redis
 postgresql_global_config_options:
+  - {option: log_directory, value: log}
   - {option: primary_conninfo, value: "host=db1 user=replica password=Planted-for-postgresql"}
