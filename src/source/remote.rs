@@ -29,7 +29,6 @@ pub const CERTIFICATE_HINT: &str = "check the server's name and the clock; name 
 
 /// What servers and ssh say when trying again cannot help, and what to do about it.
 const LASTING: [(&str, &str); 11] = [
-    ("cannot redirect from", "have the server redirect to an https URL, or name the new URL"),
     ("HOST IDENTIFICATION HAS CHANGED", "if the server's key was changed on purpose, correct known_hosts"),
     ("Host key verification failed", "add the server's key to known_hosts, or pass --accept-host-key"),
     ("Permission denied", "check --private-key, and that the server knows its public key"),
@@ -37,6 +36,7 @@ const LASTING: [(&str, &str); 11] = [
     ("content-type", "the server does not speak git's smart protocol; a static server needs `haler mirror`"),
     ("Content-Type", "the server does not speak git's smart protocol; a static server needs `haler mirror`"),
     ("certificate", CERTIFICATE_HINT),
+    ("cannot redirect from", "have the server redirect to an https URL, or name the new URL"),
     ("not exported", "check the repository's path"),
     ("does not appear to be a git repository", "check the repository's path"),
     ("epository not found", "check the repository's path, and that this key may read it"),

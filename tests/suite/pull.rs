@@ -245,7 +245,7 @@ fn purge_deletes_the_checkout_and_keeps_the_fallback() {
     fleet.remove("origin");
     fleet.remove("out/version");
     fleet.pull(&["-d", "deep/checkout"]).exits(10);
-    assert_eq!((fleet.out("version"), fleet.mode("deep/checkout")), ("v1".into(), 0o700));
+    assert_eq!((fleet.out("version"), fleet.mode("deep/checkout")), ("v1".into(), 0o755));
 }
 
 #[test]

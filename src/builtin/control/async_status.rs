@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use parking_lot::{Mutex};
+use parking_lot::Mutex;
 
 use crate::change::{Gate, Ledger, Policy, Unjournaled};
 use crate::module::prelude::*;

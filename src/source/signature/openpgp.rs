@@ -38,25 +38,31 @@ fn blocks(mut file: &[u8]) -> Vec<&[u8]> {
     blocks
 }
 
+/// The comment of a revocation certificate may follow a binary key, so what is no packet is passed over.
+fn packets(block: &[u8]) -> Vec<Packet> {
+    let mut bytes = Vec::new();
+    if !block.starts_with(ARMOUR.as_bytes()) || Dearmor::new(block).read_to_end(&mut bytes).is_err() {
+        bytes = block.into();
+    }
+    PacketParser::new(&bytes[..]).flatten().collect()
+}
+
 fn keys_in(file: &[u8]) -> Vec<SignedPublicKey> {
-    let parsed = blocks(file).into_iter().filter_map(|block| SignedPublicKey::from_reader_many(block).ok());
-    parsed.flat_map(|(keys, _)| keys.flatten()).collect()
+    let mut keys = Vec::new();
+    for block in blocks(file) {
+        keys.extend(SignedPublicKey::from_packets(packets(block).into_iter().map(Ok).peekable()).flatten());
+    }
+    keys
 }
 
 /// A revocation certificate is a signature with no key before it, so it is part of none.
 fn revocations_in(file: &[u8]) -> Vec<Signature> {
     let mut signatures = Vec::new();
-    for block in blocks(file) {
-        let mut bytes = Vec::new();
-        if !block.starts_with(ARMOUR.as_bytes()) || Dearmor::new(block).read_to_end(&mut bytes).is_err() {
-            bytes = block.into();
-        }
-        for packet in PacketParser::new(&bytes[..]).map_while(|packet| packet.ok()) {
-            if let Packet::Signature(signature) = packet
-                && signature.typ() == Some(SignatureType::KeyRevocation)
-            {
-                signatures.push(signature);
-            }
+    for packet in blocks(file).into_iter().flat_map(packets) {
+        if let Packet::Signature(signature) = packet
+            && signature.typ() == Some(SignatureType::KeyRevocation)
+        {
+            signatures.push(signature);
         }
     }
     signatures

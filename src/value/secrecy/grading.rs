@@ -250,7 +250,7 @@ mod tests {
             ("db_url", "postgres://app:pa/ss#word@db/app"),
             ("password_file", "hunter2"),
             ("db_password", "22"),
-            ("rootpassword", "on"),
+            ("rootpassword", "root"),
             ("password_user", "ann"),
             ("apiKeys", "abc"),
             ("anything", "swordfish"),

@@ -58,7 +58,9 @@ impl Known {
             return;
         }
         // A password such as `admin` or `3600` makes only those files private that it flows into.
-        let is_ordinary = text.len() < SHORTEST_ENCODED || text.len() < 12 && text.iter().all(u8::is_ascii_lowercase);
+        let is_ordinary = text.len() == SHORTEST
+            || text.len() < SHORTEST_ENCODED && text.iter().all(u8::is_ascii_digit)
+            || text.len() < 12 && text.iter().all(u8::is_ascii_lowercase);
         let weight = if is_ordinary { Weight::Masked } else { weight };
         self.starts.resize(1 << 16, false);
         self.starts[pair(text)] = true;
