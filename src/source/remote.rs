@@ -32,10 +32,6 @@ pub const CERTIFICATE_HINT: &str =
 /// What servers and ssh say when trying again cannot help, and what to do about it.
 const LASTING: [(&str, &str); 11] = [
     (
-        "cannot redirect from",
-        "have the server redirect to an https URL, or name the new URL",
-    ),
-    (
         "HOST IDENTIFICATION HAS CHANGED",
         "if the server's key was changed on purpose, correct known_hosts",
     ),
@@ -60,6 +56,10 @@ const LASTING: [(&str, &str); 11] = [
         "the server does not speak git's smart protocol; a static server needs `haler mirror`",
     ),
     ("certificate", CERTIFICATE_HINT),
+    (
+        "cannot redirect from",
+        "have the server redirect to an https URL, or name the new URL",
+    ),
     ("not exported", "check the repository's path"),
     (
         "does not appear to be a git repository",

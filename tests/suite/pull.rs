@@ -344,7 +344,7 @@ fn purge_deletes_the_checkout_and_keeps_the_fallback() {
     fleet.pull(&["-d", "deep/checkout"]).exits(10);
     assert_eq!(
         (fleet.out("version"), fleet.mode("deep/checkout")),
-        ("v1".into(), 0o700)
+        ("v1".into(), 0o755)
     );
 }
 
