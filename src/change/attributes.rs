@@ -170,15 +170,14 @@ impl Gate<'_> {
 
     /// A file that was made under another name has its folder's label, and not the one that the policy has for it.
     pub(super) fn set_default_label(&self, path: &Path) -> Result<bool> {
-        let is_known = self.host.exists("/sys/fs/selinux/enforce")
-            && self.host.which("matchpathcon").is_some();
+        let is_known = self.host.has_selinux() && self.host.which("matchpathcon").is_some();
         Ok(is_known && self.set_label(path, &[None, None, Some("_default".into()), None])?)
     }
 
     /// Does nothing on a host without SELinux.
     fn set_label(&self, path: &Path, wanted: &[Option<String>; 4]) -> Result<bool> {
         let label = self.host.selinux_label(path)?;
-        let Some(current) = label.filter(|_| self.host.exists("/sys/fs/selinux/enforce")) else {
+        let Some(current) = label.filter(|_| self.host.has_selinux()) else {
             return Ok(false);
         };
         let default = if wanted.iter().flatten().any(|part| part == "_default") {

@@ -1,12 +1,14 @@
 //! `haler check`: reading a whole repository for what would stop it from running.
 
 mod exposure;
+mod findings;
 mod listing;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use self::findings::{Findings, Severity};
 pub use self::listing::Listing;
 use crate::inventory::Audience;
 use crate::module::{FreeForm, Module};
@@ -24,41 +26,6 @@ const CONDITIONS: [&str; 4] = ["when", "changed_when", "failed_when", "until"];
 /// Python plugins that would act without being named, so that a run without them means something else.
 const ACTING_PLUGINS: [&str; 4] = ["action", "vars", "connection", "strategy"];
 const OTHER_PLUGINS: [&str; 5] = ["filter", "test", "lookup", "callback", "inventory"];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Severity {
-    /// The run would fail.
-    Error,
-    /// The run may fail, or do less than was meant.
-    Warning,
-    Note,
-}
-
-/// In the order of their places, each once.
-#[derive(Default)]
-pub struct Findings(BTreeMap<(Place, String), (Severity, Error)>);
-
-type Place = (Option<&'static Path>, u32, u32);
-
-impl Findings {
-    pub fn add(&mut self, severity: Severity, error: Error) {
-        let Origin { line, column, .. } = error.origin;
-        self.0.insert(
-            ((error.origin.path(), line, column), error.message.clone()),
-            (severity, error),
-        );
-    }
-
-    pub fn errors(&mut self, errors: impl IntoIterator<Item = Error>) {
-        for error in errors {
-            self.add(Severity::Error, error);
-        }
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &(Severity, Error)> {
-        self.0.values()
-    }
-}
 
 /// It needs no key: an encrypted file that none opens is passed over, with a note.
 pub fn check(options: Options) -> Result<Findings> {

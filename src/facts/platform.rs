@@ -216,7 +216,7 @@ pub(super) fn fips(from: &Gathering) -> Map {
 pub fn service_manager(host: &Host) -> &'static str {
     let init = || host.read_link("/sbin/init").unwrap_or_default();
     match () {
-        _ if host.exists("/run/systemd/system") => "systemd",
+        _ if host.runs_systemd() => "systemd",
         _ if host.exists("/sbin/openrc") => "openrc",
         // An image that is being built has not booted yet.
         _ if init().ends_with("systemd") => "systemd",

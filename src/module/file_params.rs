@@ -96,7 +96,7 @@ pub fn describe(host: &Host, path: &Path) -> Result<Map> {
         "state" => state(Some(stat)),
         "size" => stat.size,
     };
-    if *host.cached("selinux", || Ok(host.exists("/sys/fs/selinux/enforce")))? {
+    if *host.cached("selinux", || Ok(host.has_selinux()))? {
         described.set("secontext", host.selinux_label(path)?);
     }
     Ok(described)

@@ -2,7 +2,7 @@
 
 use super::Access;
 use super::address::{Address, Login};
-use crate::system::Host;
+use crate::system::{Host, http};
 use crate::value::Result;
 
 /// From the URL, else `--credentials-file`, else `~/.git-credentials`, else `~/.netrc`.
@@ -47,22 +47,7 @@ fn in_lines(text: &str, address: &Address) -> Option<Login> {
 
 fn in_netrc(text: &str, address: &Address) -> Option<Login> {
     let url = url::Url::parse(address.url()).ok()?;
-    let words: Vec<_> = text.split_whitespace().collect();
-    let start = words
-        .windows(2)
-        .position(|pair| pair[0] == "machine" && Some(pair[1]) == url.host_str())?;
-    let entry = words[start + 2..]
-        .chunks_exact(2)
-        .take_while(|pair| !["machine", "default"].contains(&pair[0]));
-    let field = |name: &str| {
-        entry
-            .clone()
-            .find(|pair| pair[0] == name)
-            .map(|pair| pair[1])
-    };
-    Some(Login::parse(&format!(
-        "{}:{}",
-        field("login")?,
-        field("password")?
-    )))
+    // A `default` entry would go to any host that a repository names.
+    let (user, password) = http::in_netrc(text, url.host_str()?, false)?;
+    Some(Login::parse(&format!("{user}:{password}")))
 }

@@ -364,7 +364,16 @@ impl Host {
         self.which(program).ok_or_else(missing)
     }
 
-    /// Runs a program that only reads the host, also in check mode.
+    pub fn runs_systemd(&self) -> bool {
+        self.exists("/run/systemd/system")
+    }
+
+    /// Whether SELinux is enforcing or permissive.
+    pub fn has_selinux(&self) -> bool {
+        self.exists("/sys/fs/selinux/enforce")
+    }
+
+    /// Runs a program. It runs in check mode too, so one that changes the host must go through the gate.
     pub fn probe(&self, mut command: Command) -> Result<Output> {
         command
             .environment

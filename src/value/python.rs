@@ -166,7 +166,7 @@ fn quoted(text: &str) -> String {
             '\n' | '\r' | '\t' | '\\' => out.extend(letter.escape_default()),
             _ if letter == quote => out.extend(['\\', quote]),
             _ if letter.is_control() || letter == '\u{a0}' => {
-                drop(write!(out, "\\x{:02x}", letter as u32))
+                let _ = write!(out, "\\x{:02x}", letter as u32);
             }
             _ => out.push(letter),
         }

@@ -54,7 +54,7 @@ impl Installation {
             &ledger,
         );
         let has_systemd = if self.is_live() {
-            gate.host().exists("/run/systemd/system")
+            gate.host().runs_systemd()
         } else {
             gate.host().exists(self.place("/usr/lib/systemd/systemd"))
         };

@@ -35,7 +35,7 @@ fn systemctl<'w>(
     gate: &Gate,
     words: impl IntoIterator<Item = &'w str>,
 ) -> Result<()> {
-    if installation.is_live() && !gate.policy().check && gate.host().exists("/run/systemd/system") {
+    if installation.is_live() && !gate.policy().check && gate.host().runs_systemd() {
         gate.host()
             .probe(Command::new("systemctl").args(words))?
             .checked()?;

@@ -40,8 +40,7 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     {
         bail!("a host name has 1 to 64 letters, digits, hyphens and dots");
     }
-    let has_systemd =
-        cx.host.is_dir("/run/systemd/system") && cx.host.which("hostnamectl").is_some();
+    let has_systemd = cx.host.runs_systemd() && cx.host.which("hostnamectl").is_some();
     let (file, setting) = match args.r#use {
         Some(Use::Redhat) => ("/etc/sysconfig/network", "HOSTNAME="),
         Some(Use::Openrc) => ("/etc/conf.d/hostname", "hostname="),

@@ -19,7 +19,7 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let has_systemd = cx.host.is_dir("/run/systemd/system");
+    let has_systemd = cx.host.runs_systemd();
     if let Some(name) = args.name {
         set_zone(cx, name, has_systemd)?;
     }

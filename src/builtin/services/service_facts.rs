@@ -19,10 +19,7 @@ params! {
 fn run(_: &Params, cx: &Context) -> Result<Outcome> {
     let host = cx.host;
     let mut services = BTreeMap::new();
-    let units = host
-        .exists("/run/systemd/system")
-        .then(|| Units::read(host))
-        .transpose()?;
+    let units = host.runs_systemd().then(|| Units::read(host)).transpose()?;
     for script in host
         .list("/etc/init.d")?
         .iter()

@@ -254,9 +254,7 @@ impl Systemd<'_> {
 
     fn is_offline(&self) -> bool {
         let host = self.cx.host;
-        host.env("SYSTEMD_OFFLINE") == Some("1")
-            || !host.exists("/run/systemd/system")
-            || is_chroot(host)
+        host.env("SYSTEMD_OFFLINE") == Some("1") || !host.runs_systemd() || is_chroot(host)
     }
 
     /// Whether the unit's files and one listing, which all tasks share, show that there is nothing to do.

@@ -58,7 +58,7 @@ pub fn create(args: &Params, cx: &Context) -> Result<()> {
     let groups = wanted_groups(args, cx)?;
     let primary = args.group.map(|name| group(cx, name)).transpose()?;
     let has_namesake = primary.is_none() && cx.host.group(name)?.is_some();
-    let has_selinux = args.seuser.is_some() && cx.host.exists("/sys/fs/selinux/enforce");
+    let has_selinux = args.seuser.is_some() && cx.host.has_selinux();
     if args.seuser.is_some() && !has_selinux {
         cx.warn("'seuser' is ignored, since SELinux is not enabled");
     }

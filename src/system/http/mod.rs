@@ -1,22 +1,25 @@
 //! HTTP from a host: proxies, redirects and logins, on top of the primitive that sends one request.
 
+mod login;
+mod redirect;
+
 use std::io::{self, Cursor, Read};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use tracing::field::Empty;
 use url::Url;
 
-use super::{Algorithm, Host};
+pub use self::login::in_netrc;
+use self::login::{basic, digest, take_login};
+pub use self::redirect::is_same_server;
+use self::redirect::prepare_redirect;
+use super::Host;
 use crate::bail;
-use crate::value::secrecy::{self, Naming};
 use crate::value::{Error, ErrorKind, Result};
 
 const MAX_REDIRECTS: usize = 10;
-const LEAVES_HTTPS: &str = "the server redirects from https to http";
 
 /// Whose signature makes a server's certificate good.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -370,139 +373,6 @@ impl Host {
                     .or_else(|| self.expand_home("~/.netrc"))?,
             )
             .ok()??;
-        let words: Vec<&str> = text.split_whitespace().collect();
-        let start = words
-            .windows(2)
-            .position(|pair| pair == ["machine", machine])
-            .map(|at| at + 2);
-        let start = start.or_else(|| {
-            words
-                .iter()
-                .position(|&word| word == "default")
-                .map(|at| at + 1)
-        })?;
-        let entry = || {
-            words[start..]
-                .chunks_exact(2)
-                .take_while(|pair| !matches!(pair[0], "machine" | "default"))
-        };
-        let field = |name| {
-            entry()
-                .find(|pair| pair[0] == name)
-                .map(|pair| pair[1].to_owned())
-        };
-        field("login").zip(field("password"))
+        in_netrc(&text, machine, true)
     }
-}
-
-fn take_login(url: &mut Url) -> Option<(String, String)> {
-    let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let login = (
-        decoded(url.username()),
-        decoded(url.password().unwrap_or_default()),
-    );
-    url.set_username("")
-        .and_then(|()| url.set_password(None))
-        .ok()?;
-    Some(login).filter(|(name, password)| !name.is_empty() || !password.is_empty())
-}
-
-/// Whether a credential for one URL may go to the other. A server may move its own traffic to https.
-pub fn is_same_server(from: &Url, to: &Url) -> bool {
-    let is_upgrade =
-        to.scheme() == "https" && from.host() == to.host() && from.port().or(to.port()).is_none();
-    from.origin() == to.origin() || is_upgrade
-}
-
-fn prepare_redirect(request: &mut Request, status: u16, from: &Url, to: &Url) -> Result<()> {
-    if request.stays_on_https && from.scheme() == "https" && to.scheme() != "https" {
-        return Err(Error::of(ErrorKind::Fetch, LEAVES_HTTPS)
-            .hint("have the server redirect to an https URL"));
-    }
-    let mut dropped = request.unredirected.clone();
-    if !is_same_server(from, to) {
-        let is_credential = |(name, value): &&(String, String)| {
-            ["auth", "cookie", "session"]
-                .iter()
-                .any(|word| name.to_lowercase().contains(word))
-                || Naming::of(name) >= Naming::AboutCredential
-                || secrecy::may_hold_credential(value.as_bytes())
-        };
-        dropped.extend(
-            request
-                .headers
-                .iter()
-                .filter(is_credential)
-                .map(|(name, _)| name.clone()),
-        );
-        if status >= 307
-            && request
-                .body
-                .as_deref()
-                .is_some_and(secrecy::may_hold_credential)
-        {
-            let error = Error::new(
-                "the server redirects to another one, and the request's body holds a credential",
-            );
-            return Err(error.hint(format!(
-                "if {} may have it, name that server",
-                to.origin().ascii_serialization()
-            )));
-        }
-    }
-    if status < 307 && request.method != "HEAD" {
-        (request.method, request.body) = ("GET".into(), None);
-        dropped.extend(["content-type", "content-length"].map(String::from));
-    }
-    for name in &dropped {
-        request.drop_header(name);
-    }
-    Ok(())
-}
-
-fn basic((name, password): &(String, String)) -> String {
-    format!(
-        "Basic {}",
-        BASE64_STANDARD.encode(format!("{name}:{password}"))
-    )
-}
-
-/// The answer to a Digest challenge, if the reply has one.
-fn digest(
-    head: &Head,
-    (name, password): &(String, String),
-    method: &str,
-    url: &Url,
-) -> Option<String> {
-    let challenge = head.get("www-authenticate")?.strip_prefix("Digest ")?;
-    let field = |wanted: &str| {
-        let (at, _) = challenge
-            .match_indices(&format!("{wanted}="))
-            .find(|(at, _)| *at == 0 || challenge[..*at].ends_with([' ', ',']))?;
-        let rest = &challenge[at + wanted.len() + 1..];
-        rest.strip_prefix('"')
-            .map_or_else(|| rest.split(',').next(), |quoted| quoted.split('"').next())
-    };
-    let realm = field("realm")?;
-    let nonce = field("nonce")?;
-    let algorithm = field("algorithm").unwrap_or("MD5");
-    let hash = Algorithm::named(&algorithm.to_lowercase().replace('-', ""))?;
-    let path = &url[url::Position::BeforePath..url::Position::AfterQuery];
-    let hashed = |parts: &[&str]| hash.of(parts.join(":").as_bytes());
-    let who = hashed(&[name, realm, password]);
-    let what = hashed(&[method, path]);
-    let own_nonce = format!("{:016x}", getrandom::u64().ok()?);
-    let (response, protection) = match field("qop") {
-        Some(_) => (
-            hashed(&[&who, nonce, "00000001", &own_nonce, "auth", &what]),
-            format!(", qop=auth, nc=00000001, cnonce=\"{own_nonce}\""),
-        ),
-        None => (hashed(&[&who, nonce, &what]), String::new()),
-    };
-    let opaque = field("opaque")
-        .map(|opaque| format!(", opaque=\"{opaque}\""))
-        .unwrap_or_default();
-    Some(format!(
-        "Digest username={name:?}, realm=\"{realm}\", nonce=\"{nonce}\", uri=\"{path}\", response=\"{response}\", algorithm={algorithm}{protection}{opaque}"
-    ))
 }
