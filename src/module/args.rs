@@ -3,7 +3,7 @@
 use super::{FreeForm, Kind, Module, Param, Rule};
 use crate::bail;
 use crate::playbook::FREE_FORM;
-use crate::value::{Error, Map, Result, Value};
+use crate::value::{Data, Error, Map, Result, Value};
 
 /// Aliases are resolved, defaults filled in and types converted. Null counts as not given.
 pub struct Args {
@@ -130,6 +130,11 @@ fn checked(param: &'static Param, given: &Value, expand: &dyn Fn(&str) -> String
             param.kind.name()
         );
     };
+    let is_text = matches!(param.kind, Kind::Str | Kind::List(Kind::Str));
+    let is_bytes = |item: &Value| matches!(item.data(), Data::Bytes(_));
+    if is_text && !param.takes_bytes && value.one_or_many().iter().any(is_bytes) {
+        bail!("argument '{name}' holds bytes that are not UTF-8, and must be text");
+    }
     // YAML has turned a choice such as `yes` or `off` into a boolean.
     if let Some(choice) = given.as_bool().and_then(|flag| {
         param

@@ -33,6 +33,8 @@ pub struct Param {
     pub choices: &'static [&'static str],
     /// The value is a secret wherever it came from, as a password is.
     pub secret: bool,
+    /// Text that is not UTF-8 is handed over as bytes. Any other parameter refuses it.
+    pub takes_bytes: bool,
     /// The keys of a `Dict`, or of each in a list of them.
     pub options: &'static [Param],
 }
@@ -68,6 +70,7 @@ impl Param {
             default: None,
             choices: &[],
             secret: false,
+            takes_bytes: false,
             options: &[],
         }
     }
@@ -81,8 +84,13 @@ impl Param {
         Param { aliases, ..self }
     }
 
+    /// In place of the kind that the field's type has. A `&Value` can hold any bytes.
     pub const fn kind(self, kind: Kind) -> Param {
-        Param { kind, ..self }
+        Param {
+            kind,
+            takes_bytes: matches!(self.kind, Kind::Raw),
+            ..self
+        }
     }
 
     pub const fn required(self) -> Param {
@@ -137,6 +145,7 @@ impl Kind {
     /// The value as this kind, with its place and its secrecy; nothing when it cannot be one.
     pub fn convert(self, value: &Value, expand: &dyn Fn(&str) -> String) -> Option<Value> {
         let converted: Value = match (self, value.data()) {
+            (Kind::Str, Data::Bytes(bytes)) if str::from_utf8(bytes).is_ok() => value.text().into(),
             (Kind::Raw | Kind::Expression, _)
             | (Kind::Str, Data::Str(_) | Data::Bytes(_))
             | (Kind::Dict, Data::Map(_)) => return Some(value.clone()),

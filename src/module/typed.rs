@@ -152,15 +152,10 @@ arguments! {
     bool: Bool = Value::as_bool;
     i64: Int = Value::as_int;
     f64: Float = Value::as_number;
-    &'a str: Str = |value| Some(text(value));
-    &'a Path: Path = |value| Some(Path::new(text(value)));
+    &'a str: Str = Value::as_str;
+    &'a Path: Path = |value| value.as_str().map(Path::new);
     &'a Map: Dict = Value::as_map;
     &'a Value: Raw = Some;
-}
-
-/// Bytes that are not text can only be read from a `&Value`.
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 impl<'a, T: Argument<'a>> Argument<'a> for Option<T> {

@@ -53,19 +53,20 @@ fn parse(text: &str) -> Result<Targets> {
     }
 }
 
-/// While this lives, the log masks a task's secrets. Of a `no_log` task it says nothing.
-pub struct TaskMask {
-    _silence: Option<DefaultGuard>,
+/// While the guard lives, this thread logs nothing. `no_log` is only asked when the log is on.
+pub fn silence_if(no_log: impl FnOnce() -> bool) -> Option<DefaultGuard> {
+    let is_silent = tracing::dispatcher::has_been_set() && no_log();
+    is_silent.then(|| tracing::subscriber::set_default(NoSubscriber::new()))
 }
 
+/// While this lives, the log masks a task's secrets.
+pub struct TaskMask(());
+
 impl TaskMask {
-    pub fn new(secrets: &Secrets, no_log: bool) -> Option<TaskMask> {
-        if !tracing::dispatcher::has_been_set() {
-            return None;
-        }
-        SECRETS.set(secrets.clone());
-        Some(TaskMask {
-            _silence: no_log.then(|| tracing::subscriber::set_default(NoSubscriber::new())),
+    pub fn new(secrets: &Secrets) -> Option<TaskMask> {
+        tracing::dispatcher::has_been_set().then(|| {
+            SECRETS.set(secrets.clone());
+            TaskMask(())
         })
     }
 }

@@ -383,6 +383,8 @@ impl Host {
             .flatten()
             .min();
         let span = tracing::debug_span!("program", command = %command.argv.join(" ".as_ref()).display(), rc = tracing::field::Empty);
+        // A program that hangs would else leave no line.
+        span.in_scope(|| tracing::debug!("start"));
         let output = span.in_scope(|| self.system().run(command))?;
         span.record("rc", output.rc);
         Ok(output)

@@ -16,6 +16,7 @@ fn the_log_names_each_step_and_no_secret() {
         "tasks:
 - {name: Greet, command: 'true {{ pin }} {{ port }} plain'}
 - {name: Quiet, command: true unlogged, no_log: true}
+- {set_fact: {a: \"{{ lookup('pipe', 'echo unlogged') }}\"}, no_log: true}
 - copy: {dest: '{{ out }}/file', content: x}",
     ));
     let pull = |filter: &str| {

@@ -162,7 +162,7 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
                         });
                         vec![Line::Rule(
                             head,
-                            if Some(&args.module_arguments).is_some() {
+                            if args.bound.is_given("module_arguments") {
                                 &arguments
                             } else {
                                 own

@@ -69,6 +69,9 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             |letter: char| !letter.is_alphanumeric() && !"_.-".contains(letter),
             "",
         );
+    let given_name = args.bound.get("name").cloned();
+    cx.gate
+        .note_secrets(&Value::from(&slug).derived_from(given_name.as_slice(), &[]));
     let path = PathBuf::from(format!("/etc/apt/sources.list.d/{slug}.sources"));
     let key_path = |extension| PathBuf::from(format!("/etc/apt/keyrings/{slug}.{extension}"));
     let mut text = String::new();

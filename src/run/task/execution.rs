@@ -8,6 +8,7 @@ use super::{Concluded, Services, TaskRequest, learn};
 use crate::inventory::HostId;
 use crate::module::Effect;
 use crate::playbook::{Keyword, Task};
+use crate::report::diagnostics::silence_if;
 use crate::report::{Event, Status, TaskResult};
 use crate::run::item_result::{Inclusion, ItemResult};
 use crate::run::memory::TaskRecord;
@@ -87,6 +88,8 @@ impl<'a> Execution<'a> {
     }
 
     pub fn run(mut self) -> Concluded {
+        // Its loop, conditions and arguments may run lookups.
+        let _silence = silence_if(|| self.look(|view| view.no_log().unwrap_or(true)));
         let mut effects = Vec::new();
         let mut inclusions = Vec::new();
         let mut whole = match self.look(|view| Loop::of(self.task, view)) {

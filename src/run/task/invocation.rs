@@ -197,7 +197,8 @@ impl<'a> Invocation<'a> {
         secrets.extend(&given);
         secrets.extend(&logins);
         let no_log = view.no_log()?;
-        let _mask = report::diagnostics::TaskMask::new(&secrets, no_log);
+        let _mask = report::diagnostics::TaskMask::new(&secrets);
+        let _silence = report::diagnostics::silence_if(|| no_log);
         let policy = Policy {
             check,
             diff: view.flag(Keyword::Diff)?.unwrap_or(world.options.diff),

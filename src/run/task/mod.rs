@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use execution::Execution;
 use parking_lot::Mutex;
+use tracing::field::Empty;
 
 use crate::inventory::HostId;
 use crate::module::Effect;
@@ -67,7 +68,9 @@ pub fn execute<'memory>(
     request: TaskRequest,
 ) -> TaskReport<'memory> {
     let host = services.world.inventory.name(request.host);
-    let _span = tracing::info_span!("task", name = %request.name, %host).entered();
+    let at = request.task.origin;
+    let span =
+        tracing::info_span!("task", name = %request.name, %host, %at, status = Empty).entered();
     let record = begin(services, request);
     let Concluded {
         whole,
@@ -77,6 +80,7 @@ pub fn execute<'memory>(
         inclusions,
     } = Execution::new(services, request, &*record).run();
     let status = whole.status();
+    span.record("status", tracing::field::debug(status));
     let ItemResult {
         changed,
         ignored,

@@ -164,3 +164,20 @@ fn find_and_stat_describe_what_is_there() {
     let tasks = "- stat: path=t/d/up\n  register: r\n- assert: {that: [r.stat.islnk, r.stat.lnk_target == '..', r.stat.checksum is undefined]}";
     sandbox.tasks(tasks, &[]).ok();
 }
+
+#[test]
+fn bytes_in_a_text_parameter_are_text_or_refused_and_never_empty() {
+    let sandbox = crate::sandbox::Sandbox::new();
+    sandbox.write("file", "kept\ngone\n");
+    let task = |search: &str| {
+        format!(
+            "- lineinfile: {{path: file, search_string: !!binary {search}, state: !!binary YWJzZW50}}"
+        )
+    };
+    sandbox
+        .tasks(&task("/v8="), &[])
+        .never_says("changed=1")
+        .says("not UTF-8");
+    sandbox.tasks(&task("Z29uZQ=="), &[]).ok();
+    assert_eq!(sandbox.read("file"), "kept\n");
+}
