@@ -168,30 +168,43 @@ fn is_wanted(host: &Host, unit: &str) -> Result<bool> {
 /// A package's unit that has no way to be enabled counts as enabled.
 fn is_static(host: &Host, unit: &str) -> bool {
     const VENDOR_UNITS: &str = "/usr/lib/systemd/system";
-    // A drop-in can be for one unit, for all whose names start alike, or for a whole kind.
-    let stem = unit.split(['-', '.', '@']).next().unwrap_or(unit);
-    let kind = unit.rsplit('.').next().unwrap_or_default();
-    let is_about_it =
-        |name: &str| name == format!("{kind}.d") || name.starts_with(stem) && name.ends_with(".d");
+    let has_install = |file: &Path| {
+        host.read_text(file)
+            .ok()
+            .flatten()
+            .map(|text| text.contains("[Install]"))
+    };
+    let Some((name, kind)) = unit.rsplit_once('.') else {
+        return false;
+    };
+    // A drop-in is for one unit, for all whose names start alike, or for a whole kind.
+    let starts = name
+        .match_indices(['-', '@'])
+        .map(|(at, _)| format!("{}.{kind}.d", &name[..=at]));
+    let drop_ins: Vec<_> = starts
+        .chain([format!("{unit}.d"), format!("{kind}.d")])
+        .collect();
     for folder in [
         OWN_UNITS,
         "/run/systemd/system",
         "/usr/local/lib/systemd/system",
         VENDOR_UNITS,
     ] {
-        let Ok(entries) = host.cached(folder, || host.list(folder)) else {
-            continue;
-        };
-        let mut names = entries.iter().filter_map(|entry| entry.path().to_str());
-        if names.any(|name| is_about_it(name) || name == unit && folder != VENDOR_UNITS) {
+        let folder = Path::new(folder);
+        if folder != VENDOR_UNITS && host.exists(folder.join(unit)) {
             return false;
         }
+        for drop_in in drop_ins.iter().map(|name| folder.join(name)) {
+            let files = host.list(&drop_in).unwrap_or_default();
+            if files
+                .iter()
+                .any(|file| has_install(&drop_in.join(file.path())) == Some(true))
+            {
+                return false;
+            }
+        }
     }
-    let text = host
-        .read_text(Path::new(VENDOR_UNITS).join(unit))
-        .ok()
-        .flatten();
-    text.is_some_and(|text| !text.contains("[Install]"))
+    has_install(&Path::new(VENDOR_UNITS).join(unit)) == Some(false)
 }
 
 /// For each unit that systemd has loaded: its load, active and sub states.

@@ -72,8 +72,8 @@ pub fn open_to_read(path: &Path) -> Result<File> {
         Err(Errno::ELOOP | Errno::ENOSYS | Errno::EPERM) => {}
         opened => return opened.map(File::from).map_err(failed),
     }
-    // The kernel's own links lead to open files, which may have no path.
-    let is_kernels = ["/proc", "/dev/fd", "/dev/stdin"]
+    // Nobody places the kernel's own links, and some lead to open files that have no path.
+    let is_kernels = ["/proc", "/sys", "/dev/fd", "/dev/stdin"]
         .iter()
         .any(|start| path.starts_with(start))
         && !path.iter().any(|name| name == "root" || name == "cwd");
