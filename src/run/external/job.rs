@@ -105,6 +105,20 @@ fn announce(cx: &Context) -> Result<(PathBuf, Map)> {
     ))
 }
 
+/// Looking leaves no job and no file behind.
+fn is_only_looking(cx: &Context) -> bool {
+    cx.gate.policy().check || cx.templar.scope().is_check()
+}
+
+fn make_folder_for(host: &Host, results: &std::path::Path) -> Result<()> {
+    let Some(folder) = results.parent().filter(|folder| !host.is_dir(folder)) else {
+        return Ok(());
+    };
+    Gate::new(host, Policy::default(), &Unjournaled, &Ledger::default())
+        .directory(folder, &Attributes::with_mode(0o700))
+        .map(drop)
+}
+
 fn within(lifetime: Duration, outcome: Result<Outcome>) -> Result<Outcome> {
     let late = || {
         Error::new(format!(
@@ -128,7 +142,12 @@ pub(crate) fn await_here(
     lifetime: Duration,
     cx: &Context,
 ) -> Result<Outcome> {
-    let fields = announce(cx)?.1.with("finished", true);
+    let (results, fields) = announce(cx)?;
+    let fields = fields.with("finished", true);
+    // As in Ansible, later tasks find the jobs' folder there.
+    if !is_only_looking(cx) {
+        make_folder_for(cx.host, &results)?;
+    }
     let outcome = within(lifetime, work.run(arguments, cx));
     outcome
         .map(|outcome| outcome.with_all(fields.clone()))
@@ -146,20 +165,16 @@ pub(crate) fn start(
     cx: &Context,
 ) -> Result<Outcome> {
     let (results, fields) = announce(cx)?;
-    // Looking leaves no job and no file behind.
-    if cx.gate.policy().check || cx.templar.scope().is_check() {
+    if is_only_looking(cx) {
         let ledger = Ledger::default();
         let gate = Gate::new(cx.host, cx.gate.policy(), &Unjournaled, &ledger);
         let outcome = within(lifetime, work.run(arguments, &Context { gate, ..*cx }));
         let result = ItemResult::of(outcome, &ledger);
         async_status::remember(results, result.value().with("finished", true));
-        return Ok(Outcome::from(fields).changed(result.changed));
+        // Starting a job counts as a change, as in Ansible, but it is no drift.
+        return Ok(Outcome::from(fields).changed(result.changed || !cx.gate.policy().offline));
     }
-    if let Some(folder) = results.parent().filter(|folder| !cx.host.is_dir(folder)) {
-        let ledger = Ledger::default();
-        Gate::new(cx.host, Policy::default(), &Unjournaled, &ledger)
-            .directory(folder, &Attributes::with_mode(0o700))?;
-    }
+    make_folder_for(cx.host, &results)?;
     store(cx.host, &results, fields.clone().into())?;
     let launch = Job {
         lifetime: Some(lifetime),
