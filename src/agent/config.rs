@@ -41,11 +41,10 @@ impl Config {
 
     /// The file differs from the last one that worked.
     pub(super) fn is_untried(&self) -> bool {
-        let working = self
-            .path
-            .as_deref()
-            .filter(|_| !self.is_broken())
-            .and_then(Config::find_working_copy);
+        if self.is_broken() {
+            return false;
+        }
+        let working = self.path.as_deref().and_then(Config::find_working_copy);
         working.is_some_and(|copy| Host::local().read(copy).is_ok_and(|kept| kept != self.text))
     }
 
@@ -59,13 +58,10 @@ impl Config {
 
     /// The source has answered and a revision has loaded with these settings. A read-only folder has no such copy.
     pub(super) fn remember(&self) {
-        let Some(path) = self
-            .path
-            .as_ref()
-            .filter(|_| !self.is_broken() && !self.text.is_empty())
-        else {
+        let Some(path) = &self.path else { return };
+        if self.is_broken() || self.text.is_empty() {
             return;
-        };
+        }
         let copy = Config::working_copy(path);
         if Host::local()
             .read(&copy)

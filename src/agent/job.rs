@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::session::Session;
 use super::stored_options::StoredOptions;
@@ -40,44 +41,29 @@ impl Job {
         self.has_playbooks_of(other) && self.wanted == other.wanted
     }
 
+    /// The options that choose which tasks run.
+    fn selection(&self) -> Vec<serde_json::Value> {
+        let options = &self.options;
+        vec![
+            json!(options.tags),
+            json!(options.skip_tags),
+            json!(options.limit),
+            json!(options.node_type),
+            json!(options.env),
+            json!(options.inventories),
+        ]
+    }
+
     /// A digest of which tasks run, and with which variables.
     pub(super) fn scope(&self) -> String {
-        let Options {
-            tags,
-            skip_tags,
-            limit,
-            node_type,
-            env,
-            inventories,
-            extra_vars,
-            ..
-        } = &self.options;
-        let scope = serde_json::json!([
-            tags,
-            skip_tags,
-            limit,
-            node_type,
-            env,
-            inventories,
-            extra_vars
-        ]);
-        Algorithm::Sha256.of(scope.to_string().as_bytes())[..8].into()
+        let mut scope = self.selection();
+        scope.push(json!(self.options.extra_vars));
+        Algorithm::Sha256.of(json!(scope).to_string().as_bytes())[..8].into()
     }
 
     /// Whether both run the same tasks of a revision.
     pub(super) fn has_scope_of(&self, other: &Job) -> bool {
-        let scope = |Options {
-                         tags,
-                         skip_tags,
-                         limit,
-                         node_type,
-                         env,
-                         inventories,
-                         ..
-                     }: &Options| {
-            serde_json::json!([tags, skip_tags, limit, node_type, env, inventories])
-        };
-        scope(&self.options) == scope(&other.options)
+        self.selection() == other.selection()
     }
 }
 
@@ -185,7 +171,10 @@ impl<'a> Workspace<'a> {
 
     /// A file that an earlier run has stored in the checkout must not keep every later commit from loading.
     pub fn sets_aside_cause_of(&self, error: &Error) -> bool {
-        let checkout = self.live_checkout().filter(|_| error.is(ErrorKind::Parse));
+        if !error.is(ErrorKind::Parse) {
+            return false;
+        }
+        let checkout = self.live_checkout();
         let Some(moved) =
             checkout.and_then(|checkout| checkout.set_aside_kept_file(error.origin.path()?))
         else {
