@@ -4,20 +4,33 @@
 //! has the layers; imports point down its list, never up.
 
 mod agent;
-pub mod builtin;
-pub mod change;
+mod builtin;
+mod change;
 mod check;
 pub mod cli;
 mod facts;
-pub mod inventory;
-pub mod module;
-pub mod playbook;
-pub mod report;
+mod inventory;
+mod module;
+mod playbook;
+mod report;
 mod run;
-pub mod secrets;
+mod secrets;
 mod settings;
 mod source;
-pub mod system;
-pub mod template;
+mod system;
+mod template;
 pub mod value;
 mod vars;
+
+/// What the tests call directly. All else is private, so that the compiler finds dead code.
+pub mod internals {
+    pub use crate::builtin::all as all_modules;
+    pub use crate::change::Mode;
+    pub use crate::inventory::Inventory;
+    pub use crate::module::Module;
+    pub use crate::playbook::{FREE_FORM, FreeForm, key_values};
+    pub use crate::report::describe;
+    pub use crate::secrets::{Keyring, vault};
+    pub use crate::system::{Algorithm, Host, Walk, own};
+    pub use crate::template::{Scope, Templar, faults};
+}

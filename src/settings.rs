@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use crate::system::Host;
-use crate::value::{Error, Result, SourceFile, Value};
+use crate::value::{Error, Result, SourceFile, Value, ini};
 
 macro_rules! settings {
     ($($variant:ident = $name:literal: $($key:literal, $variable:literal)or+;)*) => {
@@ -249,53 +249,29 @@ impl Settings {
     }
 }
 
-/// An INI file's text without its byte-order mark, and with one kind of line ending.
-pub fn plain_lines(text: &str) -> String {
-    text.trim_start_matches('\u{feff}')
-        .replace("\r\n", "\n")
-        .replace('\r', "\n")
-}
-
 /// The entries by `section.key`.
 fn read(path: &Path) -> Result<HashMap<String, Value>> {
-    let text = plain_lines(&Host::local().read_text(path)?.unwrap_or_default());
+    let text = Host::local().read_text(path)?.unwrap_or_default();
     let file = SourceFile::new(path);
-    let mut entries = HashMap::<String, Value>::new();
-    let mut section = "";
-    let mut last = None::<(String, usize)>;
-    for (index, raw) in text.lines().enumerate() {
-        let line = raw.split(" ;").next().unwrap_or(raw).trim();
-        let origin = file.at(index + 1, 0);
-        let indent = raw.len() - raw.trim_start().len();
-        if line.is_empty() || line.starts_with(['#', ';']) {
-            continue;
-        } else if let Some(value) = last
-            .as_ref()
-            .filter(|(_, own)| indent > *own)
-            .and_then(|(key, _)| entries.get_mut(key))
-        {
-            *value = value.excerpt(&format!("{}\n{line}", value.text()));
-        } else if let Some((name, _)) = line.strip_prefix('[').and_then(|line| line.split_once(']'))
-        {
-            (section, last) = (name, None);
-        } else if let Some((key, value)) = line.split_once(['=', ':'])
-            && !section.is_empty()
-        {
-            let key = format!("{section}.{}", key.trim().to_lowercase());
-            let value = value.trim();
+    let stray = |line| {
+        Error::parse(
+            "this line is neither a [section] nor a `key = value` inside one",
+            file.at(line, 0),
+        )
+    };
+    let mut entries = HashMap::new();
+    for section in ini::parse(&text, Some(" ;")).map_err(|(line, _)| stray(line))? {
+        for entry in section.entries {
+            let value = entry.value.ok_or_else(|| stray(entry.line))?;
             let bare = ['"', '\'']
                 .iter()
                 .find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote));
             entries.insert(
-                key.clone(),
-                Value::from(bare.unwrap_or(value)).at(origin).trusted(),
+                format!("{}.{}", section.name, entry.key.to_lowercase()),
+                Value::from(bare.unwrap_or(&value))
+                    .at(file.at(entry.line, 0))
+                    .trusted(),
             );
-            last = Some((key, indent));
-        } else {
-            return Err(Error::parse(
-                "this line is neither a [section] nor a `key = value` inside one",
-                origin,
-            ));
         }
     }
     Ok(entries)

@@ -218,7 +218,7 @@ impl<'a> Workspace<'a> {
         let checkout = self.checkout(revision);
         self.source.check_out(revision, checkout)?;
         let directory = checkout.path();
-        std::env::set_current_dir(directory).map_err(Error::io("enter", directory))?;
+
         options.playbooks = playbooks(directory, &options.playbooks)?;
         let is_outside = |playbook: &&PathBuf| {
             !Host::local()
@@ -231,11 +231,8 @@ impl<'a> Workspace<'a> {
                     )
                 })
         };
-        if let Some(outside) = options
-            .playbooks
-            .iter()
-            .filter(|_| self.job.signers.are_required())
-            .find(is_outside)
+        if self.job.signers.are_required()
+            && let Some(outside) = options.playbooks.iter().find(is_outside)
         {
             let message = format!(
                 "the playbook {} is outside the verified tree",
@@ -251,7 +248,8 @@ impl<'a> Workspace<'a> {
             &self.dependencies,
             &self.job.dependencies,
         )?;
-        (options.roles_path, options.collections_path) = (installed.roles, installed.collections);
+        options.roles_path = installed.roles;
+        options.collections_path = installed.collections;
         run::prepare(Options {
             directory: directory.into(),
             pull: true,
@@ -281,7 +279,7 @@ fn playbooks(directory: &Path, named: &[PathBuf]) -> Result<Vec<PathBuf>> {
     // The full name may take a resolver's time, so it is looked up only if some playbook could bear it.
     let may_be_named = !Host::local().glob(directory.join("*.*.yml")).is_empty();
     let full = if may_be_named {
-        fqdn(Host::local(), Duration::from_secs(5))
+        fqdn(Host::local(), name, Duration::from_secs(5))
     } else {
         name.clone()
     };

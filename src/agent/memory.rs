@@ -107,7 +107,9 @@ impl<'a> RunMemory<'a> {
 
     pub fn run(self, prepared: Prepared, observer: &dyn Observer) -> (Summary, Notes) {
         let summary = prepared.run(observer, &self);
-        summary.error.iter().for_each(report::error);
+        if let Some(error) = &summary.error {
+            report::error(error);
+        }
         (summary, self.notes.into_inner())
     }
 
@@ -286,7 +288,7 @@ impl TaskJournal<'_> {
         };
         let actor = Actor {
             task: task.label(),
-            handlers: serde_json::json!(handlers),
+            handlers: handlers.clone(),
             masks_path: false,
         };
         handlers.retain(|handler| !state.get().pending_handlers.contains(handler));

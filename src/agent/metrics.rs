@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use super::{Outcome, Record, Status};
-use crate::report::Counts;
 
 struct Page<'a> {
     text: String,
@@ -99,24 +98,7 @@ pub fn render(
         "What became of the last run.",
         [(vec![("outcome", &*last.outcome.to_string())], 1.0)],
     );
-    let Counts {
-        ok,
-        changed,
-        unreachable,
-        failed,
-        skipped,
-        rescued,
-        ignored,
-    } = last.tasks;
-    let counts = [
-        ("ok", ok),
-        ("changed", changed),
-        ("unreachable", unreachable),
-        ("failed", failed),
-        ("skipped", skipped),
-        ("rescued", rescued),
-        ("ignored", ignored),
-    ];
+    let counts = last.tasks.named();
     page.gauges(
         "last_run_tasks",
         "The tasks of the last run, as in its recap.",
@@ -181,11 +163,13 @@ pub fn render(
     // A pull that succeeds corrects what was managed.
     let is_corrected = status.last_success > status.drift.as_ref().map(|drift| drift.started);
     let found = |kind: &str| {
+        if kind == "managed" && is_corrected {
+            return 0.0;
+        }
         status
             .drift
             .as_ref()
             .and_then(|drift| drift.findings.get(kind))
-            .filter(|_| kind != "managed" || !is_corrected)
             .map_or(0.0, |count| *count as f64)
     };
     page.gauges(

@@ -43,7 +43,7 @@ pub fn node_name() -> String {
             .map(|id| id.trim().to_owned())
     };
     let names = [
-        fqdn(host, Duration::from_secs(2)),
+        fqdn(host, &host.identity().node_name, Duration::from_secs(2)),
         host.identity().node_name.clone(),
     ];
     names

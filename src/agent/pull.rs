@@ -538,11 +538,12 @@ impl Run<'_> {
                 .iter()
                 .map(|task| format!("unprovable without creates, removes or changed_when: {task}")),
         )
-        .chain(
-            failure
-                .filter(|_| exit::of_summary(&summary) != exit::OK)
-                .map(|failure| format!("in the second pass: {failure}")),
-        )
+        .chain(match failure {
+            Some(failure) if exit::of_summary(&summary) != exit::OK => {
+                Some(format!("in the second pass: {failure}"))
+            }
+            _ => None,
+        })
         .collect();
         for task in &notes.unknown {
             self.session

@@ -178,23 +178,7 @@ impl Record {
     pub(super) fn sum_up(&mut self, summary: &Summary, notes: &Notes) {
         self.changed = notes.changed.iter().take(MOST_CHANGED).cloned().collect();
         for counts in summary.hosts.values() {
-            let Counts {
-                ok,
-                changed,
-                unreachable,
-                failed,
-                skipped,
-                rescued,
-                ignored,
-            } = &mut self.tasks;
-            (*ok, *changed, *failed) = (
-                *ok + counts.ok,
-                *changed + counts.changed,
-                *failed + counts.failed,
-            );
-            (*unreachable, *skipped) =
-                (*unreachable + counts.unreachable, *skipped + counts.skipped);
-            (*rescued, *ignored) = (*rescued + counts.rescued, *ignored + counts.ignored);
+            self.tasks += *counts;
         }
         match (exit::of_summary(summary), &summary.error) {
             (exit::OK, _) if summary.reboot.is_some() => self.end(Outcome::Rebooting, exit::OK),

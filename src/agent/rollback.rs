@@ -7,9 +7,9 @@ use super::memory::{Mode, RunMemory};
 use super::session::{Session, TIME_TO_TIDY};
 use super::state::{Applied, State};
 use super::{Frame, Hold, Kind, Outcome, Record};
-use crate::change::undo::{Actor, Log, Run, Step, Undoer, Verdict};
+use crate::change::undo::{Log, Run, Step, Undoer, Verdict};
 use crate::report::{self, exit};
-use crate::run::{HandlerId, Options};
+use crate::run::Options;
 use crate::secrets::KeySources;
 use crate::system::interrupt;
 use crate::value::{Error, ErrorKind, Result};
@@ -255,7 +255,7 @@ impl Session<'_> {
             state.settle(false);
             state
                 .pending_handlers
-                .extend(log.actors().flat_map(handlers_of));
+                .extend(log.actors().flat_map(|actor| actor.handlers.clone()));
         })?;
         let mut remains = Remains::default();
         let mut watch = |step: Step| {
@@ -282,7 +282,11 @@ impl Session<'_> {
             remains.take(step, |line| self.say(&format!("would undo: {line}")))
         })?;
         let count = remains.print();
-        for handler in log.actors().flat_map(handlers_of).collect::<BTreeSet<_>>() {
+        for handler in log
+            .actors()
+            .flat_map(|actor| actor.handlers.clone())
+            .collect::<BTreeSet<_>>()
+        {
             self.say(&format!("would run the handler '{}'", handler.name));
         }
         Ok(count)
@@ -382,10 +386,6 @@ impl Session<'_> {
         }
         Ok(exit::of_summary(&summary) == exit::OK)
     }
-}
-
-pub(super) fn handlers_of(actor: &Actor) -> Vec<HandlerId> {
-    serde_json::from_value(actor.handlers.clone()).unwrap_or_default()
 }
 
 /// What an undo leaves.

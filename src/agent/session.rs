@@ -14,6 +14,7 @@ use super::{History, Kind, Outcome, Publisher, Record, StateFolder};
 use crate::builtin::packages::apt;
 use crate::change::Scratch;
 use crate::change::undo::{Log, Step, Verdict};
+use crate::change::{Gate, Mutator, Undo};
 use crate::report::{self, Observer, exit};
 use crate::system::{Host, interrupt};
 use crate::value::{Error, Result};
@@ -243,14 +244,20 @@ impl Session<'_> {
 
     /// Sees to what an earlier run left half done.
     pub fn mend(&self, record: &mut Record) -> Result<()> {
+        let repair = |what: &str, work: fn(&Mutator) -> Result<()>| {
+            self.watch().explaining(|| {
+                Gate::unjournaled(Host::local(), |gate| {
+                    gate.perform(what, Undo::Needless, work)
+                })
+            })
+        };
         // Only the machine's own agent looks after its packages unasked; the `apt` module does so for any run.
         if self.frame.folder.is_system_wide() && apt::mend::is_needed(Host::local()) {
             report::warn(apt::mend::MENDED);
-            self.watch().explaining(|| apt::mend::run(Host::local()))?;
+            repair("dpkg", apt::mend::run)?;
         }
         if Host::local().identity().uid == 0 && apt::policy::is_left_behind(Host::local()) {
-            self.watch()
-                .explaining(|| apt::policy::restore(Host::local()))?;
+            repair("policy-rc.d", apt::policy::restore)?;
         }
         if self.killed.is_some() {
             Log::sweep(&self.journals())?;

@@ -44,7 +44,11 @@ impl Status {
             .cloned(),
             applied: state.applied.pop().map(|applied| applied.revision),
             last_success: last(Record::is_success).map(|record| record.started),
-            running: Lock::noted(folder).filter(|_| Lock::is_held(folder)),
+            running: if Lock::is_held(folder) {
+                Lock::noted(folder)
+            } else {
+                None
+            },
             paused: Pause::current(folder)?,
             held: Hold::current(folder)?,
             pending_handlers: state.pending_handlers.into_iter().collect(),

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{Gate, Intent, Mode, Probe, Reversal, Undo};
+use crate::system::Primitives;
 use crate::system::{Command, Metadata, Stat};
 use crate::value::{Error, Map, Result};
 
@@ -176,9 +177,9 @@ impl Gate<'_> {
 
     /// Does nothing on a host without SELinux.
     fn set_label(&self, path: &Path, wanted: &[Option<String>; 4]) -> Result<bool> {
-        let label = self.host.selinux_label(path)?;
-        let Some(current) = label.filter(|_| self.host.has_selinux()) else {
-            return Ok(false);
+        let current = match self.host.selinux_label(path)? {
+            Some(label) if self.host.has_selinux() => label,
+            _ => return Ok(false),
         };
         let default = if wanted.iter().flatten().any(|part| part == "_default") {
             self.host

@@ -2,9 +2,19 @@
 
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Content, Undo};
 use crate::system::{Host, Metadata};
 use crate::value::Result;
+
+/// A notified handler, by names alone, so that it can outlive the run and the revision.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct HandlerId {
+    pub play: String,
+    pub role: Option<String>,
+    pub name: String,
+}
 
 /// A change that is about to be made. It says what the outcome will be, so that the undo of a killed run can tell
 /// the run's own work from an edit that came after the kill.

@@ -7,19 +7,22 @@ mod attributes;
 mod diff;
 mod journal;
 mod mode;
+mod mutator;
 mod paths;
 mod probe;
 mod reversal;
 mod scratch;
 mod steps;
+mod stored_command;
 pub mod undo;
 mod write;
 
 use std::cell::{Cell, Ref, RefCell};
 
 pub use attributes::Attributes;
-pub use journal::{Intent, Journal, Unjournaled};
+pub use journal::{HandlerId, Intent, Journal, Unjournaled};
 pub use mode::Mode;
+pub use mutator::Mutator;
 pub use probe::Probe;
 pub use reversal::{Listing, PackageManager, Part, Reversal, Undo};
 pub use scratch::Scratch;
@@ -86,6 +89,16 @@ impl<'a> Gate<'a> {
         }
     }
 
+    /// Lends a gate that nothing watches, for haler's own work on a host.
+    pub fn unjournaled<T>(host: &Host, work: impl FnOnce(Gate) -> T) -> T {
+        work(Gate::new(
+            host,
+            Policy::default(),
+            &Unjournaled,
+            &Ledger::default(),
+        ))
+    }
+
     /// The same task's gate to another host: the controller, for `fetch`.
     pub fn to(self, host: &'a Host) -> Gate<'a> {
         Gate { host, ..self }
@@ -120,7 +133,7 @@ impl<'a> Gate<'a> {
     /// For a task that only needs the network at times. In an audit it ends the task, whose result is then unknown.
     pub fn need_network(&self) -> Result<()> {
         if self.policy.offline {
-            Err(Error::of(ErrorKind::Fetch, "it needs the network"))
+            Err(Error::of(ErrorKind::NeedsNetwork, "it needs the network"))
         } else {
             Ok(())
         }
@@ -137,7 +150,7 @@ impl<'a> Gate<'a> {
         Ok(())
     }
 
-    /// Runs a program that changes the host, and fails unless it exits with 0. Nothing in check mode.
+    /// Runs a program that changes the host, and fails unless it exits with 0. It gives `None` in check mode.
     pub fn run(&self, command: Command, undo: impl Into<Undo>) -> Result<Option<Output>> {
         self.attempt(command, undo)?
             .map(Output::checked)
@@ -147,22 +160,22 @@ impl<'a> Gate<'a> {
     /// Like [`Gate::run`], but the exit code is the module's to judge.
     pub fn attempt(&self, command: Command, undo: impl Into<Undo>) -> Result<Option<Output>> {
         let program = command.program().to_string_lossy().into_owned();
-        self.perform(&program, undo, || self.host.probe(command))
+        self.perform(&program, undo, |mutator| mutator.run(command))
     }
 
-    /// A change that is neither a file nor a program, such as an HTTP request. Nothing in check mode.
+    /// A change of several steps, or one such as an HTTP request. It gives `None` in check mode.
     pub fn perform<T>(
         &self,
         what: &str,
         undo: impl Into<Undo>,
-        change: impl FnOnce() -> Result<T>,
+        change: impl FnOnce(&Mutator) -> Result<T>,
     ) -> Result<Option<T>> {
         self.apply(
             Intent::Action {
                 what,
                 undo: &undo.into(),
             },
-            change,
+            || change(&Mutator { host: self.host }),
         )
     }
 
@@ -178,7 +191,7 @@ impl<'a> Gate<'a> {
         }
     }
 
-    /// Waits for, or asks about, what only the changes of a real run bring about. Nothing in check mode.
+    /// Waits for, or asks about, what only the changes of a real run bring about. It gives `None` in check mode.
     pub fn observe<T>(&self, look: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
         let seen = (!self.policy.check).then(look).transpose();
         forget_cached_state();

@@ -11,7 +11,7 @@ pub enum Mode {
 /// One operator, with whom it concerns and what it grants: `go-w`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Clause {
-    /// The bits that the named classes own; nothing when none is named, and the umask decides.
+    /// The bits that the named classes own; `None` when none is named, and the umask decides.
     who: Option<u32>,
     operator: char,
     rights: String,

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use super::{Attributes, Content, Gate, Intent};
+use crate::system::Primitives;
 use crate::system::{LinkKind, Metadata, Stat, Time, hidden_name};
 use crate::value::{Map, Result};
 use crate::{bail, map};

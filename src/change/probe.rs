@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::change::stored_command::StoredCommand;
 use crate::system::{Algorithm, Command, Host, Output};
 use crate::value::{Error, Result};
 
@@ -20,8 +21,8 @@ pub struct Probe {
 #[serde(rename_all = "snake_case")]
 enum Source {
     File(PathBuf),
-    Output(Command),
-    Success(Command),
+    Output(StoredCommand),
+    Success(StoredCommand),
 }
 
 impl Probe {
@@ -37,7 +38,7 @@ impl Probe {
     /// What a program prints, whatever its exit code.
     pub fn output(command: Command) -> Probe {
         Probe {
-            source: Source::Output(command.untranslated()),
+            source: Source::Output(command.untranslated().into()),
             pattern: None,
             is_yes_or_no: false,
         }
@@ -46,7 +47,7 @@ impl Probe {
     /// Whether a program exits with 0.
     pub fn success(command: Command) -> Probe {
         Probe {
-            source: Source::Success(command),
+            source: Source::Success(command.into()),
             pattern: None,
             is_yes_or_no: true,
         }
@@ -94,8 +95,8 @@ impl Probe {
     ) -> Result<String> {
         let mut text = match &self.source {
             Source::File(path) => host.read_text(path)?.unwrap_or_default(),
-            Source::Output(command) => run(command.clone())?.out(),
-            Source::Success(command) if run(command.clone())?.succeeded() => "yes".into(),
+            Source::Output(command) => run(command.command())?.out(),
+            Source::Success(command) if run(command.command())?.succeeded() => "yes".into(),
             Source::Success(_) => String::new(),
         };
         if let Some(pattern) = &self.pattern {

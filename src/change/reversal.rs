@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Probe;
+use crate::change::stored_command::StoredCommand;
 use crate::system::Command;
 
 #[derive(Clone)]
@@ -74,9 +75,9 @@ pub struct Reversal {
     pub(super) subject: String,
     pub(super) way: Way,
     pub(super) paths: Vec<(PathBuf, Part)>,
-    pub(super) commands: Vec<Command>,
-    pub(super) again: Vec<Command>,
-    pub(super) owned_files: Option<Command>,
+    pub(super) commands: Vec<StoredCommand>,
+    pub(super) again: Vec<StoredCommand>,
+    pub(super) owned_files: Option<StoredCommand>,
 }
 
 #[derive(Clone)]
@@ -137,7 +138,7 @@ impl Reversal {
 
     /// `command` makes the change once more. Only then may the lifeline undo a setting on trial.
     pub fn or_again(mut self, command: Command) -> Reversal {
-        self.again.push(command);
+        self.again.push(command.into());
         self
     }
 
@@ -164,7 +165,7 @@ impl Reversal {
         search = search.args([
             ")", "-prune", "-o", test, name, "!", "-empty", "-print", "-quit",
         ]);
-        self.owned_files = Some(search.timeout(std::time::Duration::from_secs(120)));
+        self.owned_files = Some(search.timeout(std::time::Duration::from_secs(120)).into());
         self
     }
 
@@ -176,7 +177,7 @@ impl Reversal {
 
     /// One more command, under the same conditions: a reload, or a second step of the way back.
     pub fn then(mut self, command: Command) -> Reversal {
-        self.commands.push(command);
+        self.commands.push(command.into());
         self
     }
 }

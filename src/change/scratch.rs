@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::{Content, Gate};
+use crate::system::Primitives;
 use crate::system::{Host, Metadata};
 use crate::value::{Error, Result};
 
@@ -23,6 +24,15 @@ impl<'a> Gate<'a> {
     pub fn scratch_for_large_files(&self) -> Result<Scratch<'a>> {
         self.scratch_in(Path::new(self.host.env("TMPDIR").unwrap_or("/var/tmp")))
             .or_else(|_| self.scratch())
+    }
+
+    /// Removes a file that haler keeps for itself, such as a job's result. That is no change to the host.
+    pub fn remove_own_note(&self, path: &Path) -> Result<()> {
+        if self.policy.check || !self.host.is_file(path) {
+            Ok(())
+        } else {
+            self.host.system().remove(path)
+        }
     }
 
     pub fn temporary_folder(&self) -> &'a Path {

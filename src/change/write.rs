@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::diff::{MAX_DIFF_SIZE, PRIVATE, SECRET};
 use super::{Attributes, Gate, Intent};
 use crate::bail;
+use crate::system::Primitives;
 use crate::system::{Algorithm, Command, FileKind, Host, Metadata, Stat, Time, split_words};
 use crate::value::{Error, Result, secrecy};
 
@@ -241,8 +242,8 @@ impl Gate<'_> {
 
     /// Sets a value under `/proc` or `/sys`. The module has compared it, and says how to take it back.
     pub fn poke(&self, path: &Path, bytes: &[u8], undo: impl Into<super::Undo>) -> Result<()> {
-        self.perform(&path.to_string_lossy(), undo, || {
-            self.host.system().overwrite(path, bytes)
+        self.perform(&path.to_string_lossy(), undo, |mutator| {
+            mutator.host.system().overwrite(path, bytes)
         })
         .map(drop)
     }
@@ -438,7 +439,7 @@ impl Gate<'_> {
         })
     }
 
-    /// Keeps a dated copy beside a file, and names it. Nothing in check mode, or when there is no file.
+    /// Keeps a dated copy beside a file, and names it. `None` in check mode, or when there is no file.
     pub fn back_up(&self, path: &Path) -> Result<Option<PathBuf>> {
         let Some(stat) = self.host.stat(path)?.filter(Stat::is_file) else {
             return Ok(None);

@@ -119,10 +119,13 @@ impl Checker<'_> {
         let mut frames = HashSet::new();
         self.frame(&play.frame);
         while let Some(task) = self.tasks.get(next).cloned() {
-            task.frame
+            for frame in task
+                .frame
                 .chain()
                 .take_while(|frame| frames.insert(std::ptr::from_ref(*frame)))
-                .for_each(|frame| self.frame(frame));
+            {
+                self.frame(frame);
+            }
             self.task(&task);
             next += 1;
         }
@@ -366,12 +369,14 @@ fn wildcards(template: &str) -> String {
 /// Beside a playbook a bare variable could name any file, so it is followed only in a role.
 fn possible_files(task: &Task, name: &str) -> Vec<PathBuf> {
     let pattern = wildcards(name);
-    let folder = task
-        .origin
-        .path()
-        .and_then(Path::parent)
-        .and_then(Path::to_str)
-        .filter(|_| task.frame.role().is_some() || pattern.contains('/'));
+    let folder = if task.frame.role().is_some() || pattern.contains('/') {
+        task.origin
+            .path()
+            .and_then(Path::parent)
+            .and_then(Path::to_str)
+    } else {
+        None
+    };
     let paths = folder
         .and_then(|folder| glob::glob(&format!("{}/{pattern}", glob::Pattern::escape(folder))).ok())
         .into_iter()
@@ -463,10 +468,12 @@ fn check_folder(world: &World, folder: &Path, findings: &mut Findings) {
                 .map_or_else(|error| vec![error], |vars| template_faults(&vars)),
         );
     }
-    files_in("templates")
+    for path in files_in("templates")
         .iter()
         .filter(|path| path.extension().is_some_and(|extension| extension == "j2"))
-        .for_each(|path| check_template(world, path, findings));
+    {
+        check_template(world, path, findings);
+    }
     for (kinds, severity) in [
         (&ACTING_PLUGINS[..], Severity::Error),
         (&OTHER_PLUGINS, Severity::Warning),

@@ -120,7 +120,9 @@ impl Apply {
                 ..Summary::default()
             },
         };
-        summary.error.iter().for_each(report::error);
+        if let Some(error) = &summary.error {
+            report::error(error);
+        }
         if let Some(path) = path {
             let node = agent::node_name();
             let message = summary

@@ -103,7 +103,7 @@ impl Check {
             let entry = |(severity, finding): &(Severity, Error)| Entry {
                 name: report::scrub(&finding.to_string()).into(),
                 status: format!("{severity:?}").to_lowercase(),
-                place: Entry::place_of(finding.origin),
+                place: Entry::place_of(finding.origin, &Host::local().identity().directory),
                 message: report::scrub(finding.hint.as_deref().unwrap_or_default()).into(),
                 ..Entry::default()
             };

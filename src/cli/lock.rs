@@ -129,7 +129,9 @@ impl Mirror {
                 "nodes will refuse these, which have requirements and no {LOCK_FILE}: {names}"
             ));
         }
-        published.faults.iter().for_each(report::error);
+        for error in published.faults.iter() {
+            report::error(error);
+        }
         if published.faults.is_empty() {
             print(&format!(
                 "The mirror in {} is up to date",

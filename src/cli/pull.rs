@@ -167,7 +167,7 @@ impl SessionFlags {
     }
 }
 
-/// A run works in the checkout, so what the operator named from here must be made absolute first.
+/// What the operator names from here is stored for later runs, which start elsewhere, so it is made absolute.
 pub fn anchored(path: impl AsRef<Path>) -> PathBuf {
     let path = path.as_ref();
     let path = path
@@ -190,23 +190,29 @@ fn anchor_options(options: &mut Options) {
         anchor(&mut file);
         *text = format!("{label}{}", file.display());
     };
-    options.keys.vault_ids.iter_mut().for_each(after_at);
-    options
+    for text in options.keys.vault_ids.iter_mut() {
+        after_at(text);
+    }
+    for text in options
         .extra_vars
         .iter_mut()
         .filter(|vars| vars.starts_with('@'))
-        .for_each(after_at);
+    {
+        after_at(text);
+    }
     let files = [
         &mut options.private_key,
         &mut options.become_password_file,
         &mut options.ansible_python,
     ];
-    files
+    for path in files
         .into_iter()
         .flatten()
         .chain(&mut options.keys.identities)
         .chain(&mut options.module_path)
-        .for_each(anchor);
+    {
+        anchor(path);
+    }
 }
 
 /// Keys that were named now, for a command that otherwise uses those of the last pull.
@@ -224,10 +230,10 @@ pub fn given_keys(flags: &KeyFlags) -> Option<KeySources> {
 impl Pull {
     pub fn request(&self) -> Result<agent::Pull> {
         let mirror = self.supply.mirror()?;
-        let address = mirror
-            .clone()
-            .filter(|_| self.source.url.is_none())
-            .map_or_else(|| self.source.address(), Ok)?;
+        let address = match &mirror {
+            Some(mirror) if self.source.url.is_none() => mirror.clone(),
+            _ => self.source.address()?,
+        };
         let watched_path = |text: &String| match text.as_str() {
             word if ["packages", "none"].contains(&word) || word.starts_with("~*") => word.into(),
             path => anchored(path).to_string_lossy().into_owned(),

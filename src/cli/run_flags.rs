@@ -29,6 +29,7 @@ pub struct KeyFlags {
 impl KeyFlags {
     pub fn sources(&self) -> KeySources {
         KeySources {
+            directory: None,
             identities: self.identity.clone(),
             default_identity: Some(DEFAULT_IDENTITY.into()),
             identity_command: self.identity_command.clone(),

@@ -184,9 +184,10 @@ fn read_config(
     let may_be_missing = named.is_none() || CONFIGURED[1..].contains(&command.get_name());
     let source = match take {
         // A file that has been deleted was most likely meant to stop the pulls.
-        Take::FromWorkingCopy => Config::find_working_copy(&file)
-            .filter(|_| file.exists())
-            .ok_or_else(|| Error::new("no config has worked yet"))?,
+        Take::FromWorkingCopy => match Config::find_working_copy(&file) {
+            Some(copy) if file.exists() => copy,
+            _ => return Err(Error::new("no config has worked yet")),
+        },
         _ => file.clone(),
     };
     match Host::local().read(&source) {

@@ -95,9 +95,10 @@ pub fn facts(host: &Host) -> Map {
             .or_else(bracketed)
             .unwrap_or(if family == "RedHat" { "" } else { "NA" }),
     };
-    let version = minor
-        .filter(|_| name == "CentOS")
-        .map_or(version.into(), |minor| format!("{major}.{minor}"));
+    let version = match minor {
+        Some(minor) if name == "CentOS" => format!("{major}.{minor}"),
+        _ => version.into(),
+    };
     let variety = match (name, family) {
         ("Amazon", _) => name,
         (_, "Suse") => "SUSE",

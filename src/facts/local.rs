@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Gathering;
 use crate::system::Command;
-use crate::value::{Map, Value, json};
+use crate::value::{Map, Value, ini, json};
 
 pub fn facts(from: &Gathering) -> Map {
     let files = super::names(from.host, from.fact_path);
@@ -41,40 +41,25 @@ fn read(from: &Gathering, path: &Path) -> Result<Value, String> {
         },
     };
     json::parse(&text).or_else(|_| {
-        ini(&text).map_err(|kind| {
+        sections(&text).map_err(|kind| {
             format!("error loading facts as {kind} - please check content: {shown}")
         })
     })
 }
 
 /// The error says what the text could not be read as.
-fn ini(text: &str) -> Result<Value, &'static str> {
-    let mut sections: Vec<(&str, Map)> = Vec::new();
-    for line in text
-        .lines()
-        .filter(|line| !line.trim().is_empty() && !line.trim().starts_with(['#', ';']))
-    {
-        if let Some(name) = line
-            .trim()
-            .strip_prefix('[')
-            .and_then(|rest| rest.strip_suffix(']'))
-        {
-            sections.push((name, Map::new()));
-            continue;
+fn sections(text: &str) -> Result<Value, &'static str> {
+    let mut sections = Map::new();
+    for section in ini::parse(text, None).or(Err("JSON or ini"))? {
+        let mut options = Map::new();
+        for entry in section.entries {
+            let value = entry.value.ok_or("JSON or ini")?;
+            if value.replace("%%", "").contains('%') {
+                return Err("ini");
+            }
+            options.set(entry.key.to_lowercase(), value.replace("%%", "%"));
         }
-        let (_, section) = sections.last_mut().ok_or("JSON or ini")?;
-        if let Some((_, value)) = section.last_mut()
-            && line.starts_with([' ', '\t'])
-            && !line.contains(['=', ':'])
-        {
-            *value = format!("{}\n{}", value.text(), line.trim()).into();
-            continue;
-        }
-        let (name, value) = line.split_once(['=', ':']).ok_or("JSON or ini")?;
-        if value.replace("%%", "").contains('%') {
-            return Err("ini");
-        }
-        section.set(name.trim().to_lowercase(), value.trim().replace("%%", "%"));
+        sections.set(section.name, options);
     }
-    Ok(sections.into_iter().collect::<Map>().into())
+    Ok(sections.into())
 }

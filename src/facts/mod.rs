@@ -20,7 +20,7 @@ pub use subsets::{Gathering, gather};
 
 use crate::system::Host;
 
-/// A small file's text without the white space around it; nothing when it is empty or cannot be read.
+/// A small file's text without the white space around it; `None` when it is empty or cannot be read.
 fn text(host: &Host, path: impl AsRef<Path>) -> Option<String> {
     let bytes = host.read(path).ok()?;
     Some(String::from_utf8_lossy(bytes.trim_ascii()).into_owned()).filter(|text| !text.is_empty())

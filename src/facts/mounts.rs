@@ -53,9 +53,11 @@ fn unescape(field: &str) -> String {
         ("\\012", "\n"),
         ("\\134", "\\"),
     ];
+    if !field.contains('\\') {
+        return field.into();
+    }
     escapes
         .iter()
-        .filter(|_| field.contains('\\'))
         .fold(field.into(), |field, (escape, letter)| {
             field.replace(escape, letter)
         })
@@ -87,7 +89,7 @@ impl Mount {
         }
     }
 
-    /// Its sizes; nothing when it is on the network and does not answer in time.
+    /// Its sizes; `None` when it is on the network and does not answer in time.
     pub fn usage(&self, host: &Host, timeout: Duration) -> Option<Map> {
         let may_hang = self.device.contains(":/")
             || self.device.starts_with("//")

@@ -7,8 +7,7 @@ use crate::system::{Command, Host};
 use crate::value::{Map, Value};
 
 /// The node's full name: from `/etc/hosts` if it is there, else from the resolver.
-pub fn fqdn(host: &Host, timeout: std::time::Duration) -> String {
-    let name = host.identity().node_name.as_str();
+pub fn fqdn(host: &Host, name: &str, timeout: std::time::Duration) -> String {
     let names_in = |table: &str| {
         let rows = || {
             table.lines().map(|line| {
@@ -57,13 +56,17 @@ pub fn fqdn(host: &Host, timeout: std::time::Duration) -> String {
 
 pub(super) fn kernel(from: &Gathering) -> Map {
     let identity = from.host.identity();
-    let fqdn = fqdn(from.host, from.timeout);
+    let name = from
+        .host
+        .node_name()
+        .unwrap_or_else(|_| identity.node_name.clone());
+    let fqdn = fqdn(from.host, &name, from.timeout);
     let machine = identity.machine.as_str();
     let is_intel = identity.machine.ends_with("86");
     let mut facts = map! {
         "system" => "Linux", "kernel" => &identity.kernel_release, "kernel_version" => &identity.kernel_version,
         "machine" => machine, "architecture" => if is_intel { "i386" } else { machine },
-        "nodename" => &identity.node_name, "hostname" => identity.node_name.split('.').next(),
+        "nodename" => &name, "hostname" => name.split('.').next(),
         "domain" => fqdn.split_once('.').map_or("", |(_, domain)| domain), "fqdn" => &fqdn,
         "userspace_bits" => usize::BITS.to_string(),
     };
@@ -160,7 +163,7 @@ pub(super) fn command_line(from: &Gathering) -> Map {
             .map_or((&*word, Value::from(true)), |(name, value)| {
                 (name, value.into())
             });
-        let earlier = all.get(name).filter(|_| value.as_str().is_some());
+        let earlier = value.as_str().and(all.get(name));
         all.set(
             name,
             earlier.map_or(value.clone(), |earlier| {

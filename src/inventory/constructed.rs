@@ -91,10 +91,12 @@ impl Inventory {
             };
             for group in keyed_names(keyed, &value, config)? {
                 self.join(host, &group);
-                parent
+                for parent in parent
                     .iter()
                     .filter(|parent| parent.is_truthy() && !parent.is_omit())
-                    .try_for_each(|parent| self.nest(&group, &safe_name(&parent.text())))?;
+                {
+                    self.nest(&group, &safe_name(&parent.text()))?;
+                }
             }
         }
         Ok(())

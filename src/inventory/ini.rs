@@ -22,7 +22,7 @@ impl Inventory {
     ) -> Result<()> {
         let mut group = "ungrouped";
         let mut section = Section::Hosts;
-        let text = crate::settings::plain_lines(text);
+        let text = crate::value::ini::plain_lines(text);
         for (index, line) in text.lines().map(str::trim).enumerate() {
             let origin = file.at(index + 1, 0);
             let pair = |text: &str| {
@@ -106,14 +106,13 @@ fn literal(text: &str) -> Value {
             json::parse(number).ok()
         }
         "" => None,
-        other => yaml::parse(other)
-            .ok()
-            .filter(|_| other.starts_with(['[', '{', '\'', '"', 'T', 'F', '~'])),
+        other if other.starts_with(['[', '{', '\'', '"', 'T', 'F', '~']) => yaml::parse(other).ok(),
+        _ => None,
     });
     read.unwrap_or_else(|| text.into())
 }
 
-/// YAML reads Python's literals once tuples are lists and the comment is gone. Nothing for text that has a
+/// YAML reads Python's literals once tuples are lists and the comment is gone. `None` for text that has a
 /// bare word, such as `[a, b]`, which only YAML would read.
 fn as_yaml(text: &str) -> Option<String> {
     let mut yaml = String::new();

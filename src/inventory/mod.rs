@@ -104,9 +104,11 @@ impl Inventory {
                 .position(|host| host.aliases.iter().any(|alias| alias == name))
         };
         let loopback = || {
+            if !LOOPBACK_NAMES.contains(&name) {
+                return None;
+            }
             LOOPBACK_NAMES
                 .iter()
-                .filter(|_| LOOPBACK_NAMES.contains(&name))
                 .find_map(|name| self.hosts.get_index_of(*name))
         };
         self.hosts

@@ -32,10 +32,12 @@ impl Inventory {
     }
 
     fn subscripted(&self, term: &str, unmatched: &mut dyn FnMut(&str)) -> Result<IndexSet<HostId>> {
-        let subscript = term
-            .strip_suffix(']')
-            .and_then(|term| term.rsplit_once('['))
-            .filter(|_| !term.starts_with('~'));
+        let subscript = if term.starts_with('~') {
+            None
+        } else {
+            term.strip_suffix(']')
+                .and_then(|term| term.rsplit_once('['))
+        };
         let bounds = subscript.and_then(|(name, inside)| {
             let (first, last) = inside.split_once(':').unwrap_or((inside, inside));
             let bound = |text: &str, default| {

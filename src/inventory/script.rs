@@ -11,10 +11,15 @@ use crate::vars::as_vars;
 pub const UNTRUSTED: &str = "__ansible_unsafe";
 
 impl Inventory {
-    pub(super) fn read_script(&mut self, path: &Path, common: &Map) -> Result<()> {
+    pub(super) fn read_script(
+        &mut self,
+        path: &Path,
+        directory: &Path,
+        common: &Map,
+    ) -> Result<()> {
         let ask = |arguments: &[&str]| {
             let output = Host::local()
-                .probe(Command::new(path).args(arguments))?
+                .probe(Command::new(path).args(arguments).in_directory(directory))?
                 .checked()?;
             as_vars(
                 &as_marked(json::parse(&output.out())?),

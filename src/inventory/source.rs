@@ -131,7 +131,7 @@ impl Inventory {
             .hint("add it to enable_plugins in ansible.cfg"));
         }
         match (kind, &document) {
-            ("script", None) => self.read_script(path, &common),
+            ("script", None) => self.read_script(path, sources.directory, &common),
             ("yaml", Some(document)) => self.read_groups(document, "all", &common),
             ("gcp_compute", Some(config)) => self.read_gcp(path, config, sources, &common),
             ("constructed", Some(config)) => self.read_constructed(config, sources),

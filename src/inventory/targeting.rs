@@ -71,11 +71,10 @@ impl Inventory {
             return Ok(());
         }
         let own_env = layers.get("env").map(|env| env.text().into_owned());
-        let env = node
-            .env
-            .as_deref()
-            .filter(|_| is_node || !node.by_flags)
-            .or(own_env.as_deref());
+        let env = match node.env.as_deref() {
+            Some(env) if is_node || !node.by_flags => Some(env),
+            _ => own_env.as_deref(),
+        };
         // The node has the groups of its type and environment here even when an inventory keeps them from it.
         let groups: Vec<String> = self.groups_of(host).into_iter().map(String::from).collect();
         let as_node = is_node.then(|| alone(node, &groups));

@@ -24,7 +24,9 @@ pub mod prelude {
     pub use super::{
         Context, Effect, FileWork, FreeForm, Kind, Module, Outcome, Param, Rule, file_params,
     };
-    pub use crate::change::{Attributes, Content, Mode, Part, Probe, Reversal, Undo, Write};
+    pub use crate::change::{
+        Attributes, Content, Mode, Mutator, Part, Probe, Reversal, Undo, Write,
+    };
     pub use crate::system::{Command, Host};
     pub use crate::value::{Error, Map, Result, Value};
     pub use crate::{bail, choices, map, module, params};
@@ -69,8 +71,7 @@ pub struct Module {
     pub runs_remotely: bool,
     /// It runs for the first host of a play only.
     pub runs_once: bool,
-    /// After a change, the processes of `become_user` must start anew, to get their groups.
-    pub changes_accounts: bool,
+
     /// It gathers the facts that the play's `environment` may use.
     pub gathers_facts: bool,
     /// It hands its work to the host's package manager, and shares the `module_defaults` of that module.
@@ -102,7 +103,7 @@ impl Module {
             networked: false,
             runs_remotely: false,
             runs_once: false,
-            changes_accounts: false,
+
             gathers_facts: false,
             uses_package_manager: false,
             renders_source: false,
@@ -155,13 +156,6 @@ impl Module {
     pub const fn runs_once(self) -> Module {
         Module {
             runs_once: true,
-            ..self
-        }
-    }
-
-    pub const fn changes_accounts(self) -> Module {
-        Module {
-            changes_accounts: true,
             ..self
         }
     }

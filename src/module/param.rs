@@ -142,7 +142,7 @@ impl Kind {
         }
     }
 
-    /// The value as this kind, with its place and its secrecy; nothing when it cannot be one.
+    /// The value as this kind, with its place and its secrecy; `None` when it cannot be one.
     pub fn convert(self, value: &Value, expand: &dyn Fn(&str) -> String) -> Option<Value> {
         let converted: Value = match (self, value.data()) {
             (Kind::Str, Data::Bytes(bytes)) if str::from_utf8(bytes).is_ok() => value.text().into(),

@@ -32,9 +32,9 @@ impl Frame {
             .get("vars")
             .map(|vars| vars::as_vars(vars, "vars"))
             .transpose()?;
-        vars.iter()
-            .flat_map(|vars| vars.keys())
-            .try_for_each(vars::check_name)?;
+        for name in vars.iter().flat_map(|vars| vars.keys()) {
+            vars::check_name(name)?;
+        }
         let keywords = keywords::picked(entry, sets);
         let vars = vars.map(|vars| (level, vars));
         Ok(Frame {

@@ -265,9 +265,10 @@ impl Library {
         files: &Files,
         redirects: usize,
     ) -> Option<ModuleRef> {
-        let runtime = self
-            .runtime(collection, files)
-            .filter(|_| redirects < MAX_REDIRECTS)?;
+        if redirects >= MAX_REDIRECTS {
+            return None;
+        }
+        let runtime = self.runtime(collection, files)?;
         let target = ["plugin_routing", "modules", short, "redirect"]
             .iter()
             .try_fold(&runtime, |value, key| value.get(key))?;

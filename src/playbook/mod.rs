@@ -20,7 +20,7 @@ pub use keywords::Keyword;
 pub use library::{Catalogue, Library, ModuleRef, Outside};
 pub use play::Play;
 pub use role::{Role, RoleFiles};
-pub use steps::{Block, MAX_INCLUDE_DEPTH, Step};
+pub use steps::{Block, Step};
 pub use task::{Task, subject};
 
 use crate::settings::Settings;

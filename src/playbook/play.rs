@@ -40,7 +40,9 @@ impl Play {
         for steps in &self.sections {
             Step::each_task(steps, visit);
         }
-        self.handlers.iter().for_each(visit);
+        for task in self.handlers.iter() {
+            visit(task);
+        }
     }
 }
 

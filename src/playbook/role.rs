@@ -124,9 +124,10 @@ impl Parser<'_> {
             host.is_dir(&path)
                 .then(|| (Some(collection.to_owned()), path))
         };
-        let in_full = library::split(name)
-            .filter(|_| !name.contains('/'))
-            .and_then(|(collection, name)| in_collection(collection, name));
+        let in_full = match library::split(name) {
+            Some((collection, short)) if !name.contains('/') => in_collection(collection, short),
+            _ => None,
+        };
         let listed = || {
             frame
                 .collections()
@@ -355,9 +356,10 @@ impl Parser<'_> {
                 Use::Dependency,
             )?);
         }
-        let validation = self
-            .validation(&role, options, entry.origin())?
-            .filter(|_| flag("rolespec_validate") != Some(false));
+        let validation = match flag("rolespec_validate") {
+            Some(false) => None,
+            _ => self.validation(&role, options, entry.origin())?,
+        };
         let mut own = validation
             .map(|task| self.step(&task, &frame))
             .transpose()?

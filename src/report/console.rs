@@ -5,7 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::progress::{on_terminal, waiting_for};
-use super::{Counts, Event, Observer, Status, Summary, TaskResult, describe, print};
+use super::{Event, Observer, Status, Summary, TaskResult, describe, print};
 use crate::value::{Value, json};
 
 const WIDTH: usize = 80;
@@ -134,25 +134,17 @@ impl Console {
             held.lock()[1].clear();
         }
         for (host, counts) in &summary.hosts {
-            let Counts {
-                ok,
-                changed,
-                unreachable,
-                failed,
-                skipped,
-                rescued,
-                ignored,
-            } = counts;
-            let colour = if failed + unreachable > 0 {
+            let colour = if counts.failed + counts.unreachable > 0 {
                 RED
-            } else if *changed > 0 {
+            } else if counts.changed > 0 {
                 YELLOW
             } else {
                 GREEN
             };
-            let line = format!(
-                "{host:<26} : ok={ok:<4} changed={changed:<4} unreachable={unreachable:<4} failed={failed:<4} skipped={skipped:<4} rescued={rescued:<4} ignored={ignored:<4}"
-            );
+            let columns = counts
+                .named()
+                .map(|(name, count)| format!("{name}={count:<4}"));
+            let line = format!("{host:<26} : {}", columns.join(" "));
             self.say(notable, &self.paint(colour, &line));
         }
         self.say(false, "");
@@ -186,7 +178,7 @@ impl Observer for Console {
                 self.say(false, &self.paint(CYAN, "skipping: no hosts matched"))
             }
             Event::TaskStarted { name, is_handler } => {
-                waiting_for(Some(name).filter(|_| self.held.is_none()));
+                waiting_for(self.held.is_none().then_some(name));
                 self.banner(
                     1,
                     &format!(

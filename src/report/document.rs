@@ -198,12 +198,9 @@ impl Document {
     fn by_tag(&self, statuses: &[&str]) -> String {
         let mut tags: BTreeMap<&str, Vec<&Entry>> = BTreeMap::new();
         for entry in &self.entries {
-            entry
-                .tags
-                .iter()
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .for_each(|tag| tags.entry(tag).or_default().push(entry));
+            for tag in entry.tags.iter().collect::<BTreeSet<_>>() {
+                tags.entry(tag).or_default().push(entry);
+            }
         }
         let mut rows: Vec<_> = tags.into_iter().collect();
         rows.sort_by_key(|(_, entries)| {

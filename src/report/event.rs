@@ -64,6 +64,8 @@ pub struct TaskResult {
     /// The module's full name.
     pub module: String,
     pub origin: Origin,
+    /// The folder of its playbook.
+    pub folder: std::path::PathBuf,
     pub tags: Vec<String>,
     pub status: Status,
     /// It failed, and `ignore_errors` let the run go on.
@@ -125,6 +127,32 @@ pub struct Counts {
     pub skipped: u32,
     pub rescued: u32,
     pub ignored: u32,
+}
+
+impl Counts {
+    pub fn named(self) -> [(&'static str, u32); 7] {
+        [
+            ("ok", self.ok),
+            ("changed", self.changed),
+            ("unreachable", self.unreachable),
+            ("failed", self.failed),
+            ("skipped", self.skipped),
+            ("rescued", self.rescued),
+            ("ignored", self.ignored),
+        ]
+    }
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, other: Counts) {
+        self.ok += other.ok;
+        self.changed += other.changed;
+        self.unreachable += other.unreachable;
+        self.failed += other.failed;
+        self.skipped += other.skipped;
+        self.rescued += other.rescued;
+        self.ignored += other.ignored;
+    }
 }
 
 #[derive(Clone, Debug, Default)]

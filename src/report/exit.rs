@@ -16,7 +16,9 @@ pub const SEVERED: u8 = 14;
 
 pub fn of_error(error: &Error) -> u8 {
     match error.kind {
-        ErrorKind::Other | ErrorKind::Undefined | ErrorKind::TimedOut => 1,
+        ErrorKind::Other | ErrorKind::Undefined | ErrorKind::TimedOut | ErrorKind::NeedsNetwork => {
+            1
+        }
         ErrorKind::Usage => FAILED,
         ErrorKind::Parse | ErrorKind::Secret | ErrorKind::Unreachable => UNREADABLE_OR_UNREACHABLE,
         ErrorKind::NothingToRun => 5,

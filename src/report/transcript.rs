@@ -35,9 +35,8 @@ impl Entry {
         matches!(&*self.status, "failed" | "unreachable" | "error")
     }
 
-    /// `file:line`, from the folder that the run works in.
-    pub fn place_of(origin: Origin) -> String {
-        let folder = std::env::current_dir().unwrap_or_default();
+    /// `file:line`, from `folder`.
+    pub fn place_of(origin: Origin, folder: &Path) -> String {
         let path = origin.path().unwrap_or(Path::new(""));
         format!(
             "{}:{}",
@@ -114,7 +113,7 @@ fn entry(result: &TaskResult, parts: &[TaskResult]) -> Entry {
         status: status.into(),
         host: result.host.clone(),
         module: result.module.clone(),
-        place: Entry::place_of(result.origin),
+        place: Entry::place_of(result.origin, &result.folder),
         tags: result.tags.iter().map(|tag| bounded(tag.clone())).collect(),
         seconds: result.duration.as_millis() as f64 / 1000.0,
         message: bounded(Vec::from_iter(errors).join("\n")),

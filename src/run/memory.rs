@@ -1,18 +1,9 @@
 //! The one channel between a run and whoever remembers it.
 
-use serde::{Deserialize, Serialize};
-
+pub use crate::change::HandlerId;
 use crate::change::{Journal, Unjournaled};
 use crate::report::TaskResult;
 use crate::value::{Origin, Result, Secrets};
-
-/// A notified handler, by names alone, so that it can outlive the run and the revision.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct HandlerId {
-    pub play: String,
-    pub role: Option<String>,
-    pub name: String,
-}
 
 /// A task that is starting on one host.
 #[derive(Clone, Copy)]

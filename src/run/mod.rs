@@ -98,16 +98,16 @@ impl Prepared {
             || world.options.keys.names_age_key();
         for &host in &hosts {
             let view = stage.view_at(world, Some(host), &play.frame, play.origin);
-            view.layers()?
-                .maps()
-                .filter(|_| tries_keys)
-                .try_for_each(|vars| {
+            let layers = view.layers()?;
+            if tries_keys {
+                for vars in layers.maps() {
                     world
                         .project
                         .files
                         .keyring
-                        .try_keys(&Data::Map(vars.clone()).into())
-                })?;
+                        .try_keys(&Data::Map(vars.clone()).into())?;
+                }
+            }
         }
         if !hosts.is_empty() {
             for steps in &play.sections {

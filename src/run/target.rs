@@ -8,12 +8,21 @@ use parking_lot::Mutex;
 
 use crate::playbook::Keyword;
 use crate::report;
+use crate::run::project::World;
 use crate::run::scope::View;
 use crate::settings::Setting;
 use crate::system::{Escalation, Host, Ssh};
 use crate::value::{Error, ErrorKind, Result, Value};
 
-type Route = (Option<Ssh>, Option<Escalation>);
+/// How a machine is reached.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Way {
+    /// In this playbook's folder.
+    Local(PathBuf),
+    Ssh(Ssh),
+}
+
+type Route = (Way, Option<Escalation>);
 /// Each opens on its own, so that hosts connect side by side.
 type Slot = Arc<OnceLock<Result<Host>>>;
 
@@ -22,16 +31,16 @@ type Slot = Arc<OnceLock<Result<Host>>>;
 pub(crate) struct Connections(Mutex<HashMap<Route, (String, Slot)>>);
 
 impl Connections {
-    /// The host `name`, whose variables `view` has, and whether that is this machine.
-    pub fn open(&self, name: &str, view: &View) -> Result<(Host, bool)> {
-        let ssh = if view.is_local()? {
-            None
+    /// The host `name`, whose variables `view` has.
+    pub fn open(&self, name: &str, view: &View) -> Result<Target> {
+        let way = if view.is_local()? {
+            Way::Local(view.world.folder.clone())
         } else {
-            Some(view.ssh(name)?)
+            Way::Ssh(view.ssh(name)?)
         };
-        let login = match &ssh {
-            Some(ssh) => self.kept(name, (Some(ssh.clone()), None), || ssh.connect())?,
-            None => Host::local().clone(),
+        let login = match &way {
+            Way::Ssh(ssh) => self.kept(name, (way.clone(), None), || ssh.connect())?,
+            Way::Local(_) => view.world.local.clone(),
         };
         let same_user_too = view
             .world
@@ -42,17 +51,15 @@ impl Connections {
             same_user_too
                 || !matches!(login.user(user), Ok(Some(user)) if user.uid == login.identity().uid)
         };
-        let is_local = ssh.is_none();
-        let escalation = view
-            .escalation()?
-            .filter(|escalation| is_other(&escalation.user));
-        let host = match escalation {
-            Some(escalation) => self.kept(name, (ssh, Some(escalation.clone())), || {
-                login.escalated(escalation)
-            })?,
-            None => login,
+        let host = match view.escalation()? {
+            Some(escalation) if is_other(&escalation.user) => {
+                self.kept(name, (way.clone(), Some(escalation.clone())), || {
+                    login.escalated(escalation)
+                })?
+            }
+            _ => login,
         };
-        Ok((host, is_local))
+        Ok(Target { host, way })
     }
 
     fn kept(&self, name: &str, route: Route, open: impl FnOnce() -> Result<Host>) -> Result<Host> {
@@ -74,11 +81,40 @@ impl Connections {
             .retain(|_, (opened_for, _)| opened_for != name);
     }
 
-    /// A process keeps the groups that it started with, where each of Ansible's tasks would get them anew.
-    pub fn close_escalations(&self) {
-        self.0.lock().retain(|(_, escalation), _| {
-            escalation.as_ref().is_none_or(|other| other.user == "root")
-        });
+    /// Ends the logins of `become` on the target's machine, the target's own once its task is over. Any change may
+    /// concern their accounts, groups, limits or environment, so they last only while nothing changes.
+    pub fn end_logins(&self, target: &Target) {
+        let is_same_machine = |way: &Way| match way {
+            Way::Local(_) => target.is_node(),
+            Way::Ssh(_) => *way == target.way,
+        };
+        let ended: Vec<_> = self
+            .0
+            .lock()
+            .extract_if(|(way, escalation), _| escalation.is_some() && is_same_machine(way))
+            .collect();
+        // Each waits for its process, which must not hold up the other hosts.
+        drop(ended);
+    }
+}
+
+/// The machine and the user that a task runs as.
+pub(crate) struct Target {
+    pub host: Host,
+    way: Way,
+}
+
+impl Target {
+    /// For a module that works on the run itself.
+    pub fn controller(world: &World) -> Target {
+        Target {
+            host: world.controller.clone(),
+            way: Way::Local(world.options.directory.clone()),
+        }
+    }
+
+    pub fn is_node(&self) -> bool {
+        matches!(self.way, Way::Local(_))
     }
 }
 

@@ -24,6 +24,9 @@ pub struct KeySources {
     pub identity_command: Option<String>,
     /// Ansible Vault passwords, each as `[LABEL@]FILE`; an executable file is run.
     pub vault_ids: Vec<String>,
+    /// Where those programs run.
+    #[serde(skip)]
+    pub directory: Option<PathBuf>,
 }
 
 pub struct Password {
@@ -50,8 +53,11 @@ impl KeySources {
             );
         }
         if let Some(script) = &self.identity_command {
-            let printed = printed_by(Command::of(["/bin/sh", "-c", script]))
-                .and_then(|text| age::identities(&text));
+            let printed = printed_by(
+                Command::of(["/bin/sh", "-c", script]),
+                self.directory.as_deref(),
+            )
+            .and_then(|text| age::identities(&text));
             keys.extend(printed.map_err(|error| error.context("--identity-command"))?);
         }
         if keys.is_empty() {
@@ -82,10 +88,11 @@ impl KeySources {
         let is_lasting = |file: &PathBuf| {
             file.is_absolute() && !file.starts_with("/dev") && !file.starts_with("/proc")
         };
-        let default = self
-            .default_identity
-            .iter()
-            .filter(|_| needs_default_identity && !self.names_age_key());
+        let default = if needs_default_identity && !self.names_age_key() {
+            self.default_identity.as_ref()
+        } else {
+            None
+        };
         for file in self
             .identities
             .iter()
@@ -109,7 +116,10 @@ impl KeySources {
     }
 
     pub(super) fn read_passwords(&self) -> Result<Vec<Password>> {
-        self.vault_ids.iter().map(|id| password(id)).collect()
+        self.vault_ids
+            .iter()
+            .map(|id| password(id, self.directory.as_deref()))
+            .collect()
     }
 }
 
@@ -134,7 +144,8 @@ fn identity_file(path: &Path) -> Result<Vec<Identity>> {
     age::identities(&bytes)
 }
 
-fn printed_by(command: Command) -> Result<Zeroizing<Vec<u8>>> {
+fn printed_by(mut command: Command, directory: Option<&Path>) -> Result<Zeroizing<Vec<u8>>> {
+    command.directory = directory.map(PathBuf::from);
     let output = Host::local().probe(command.timeout(PROGRAM_TIMEOUT))?;
     // What it printed may be a part of the key, so only its complaint is shown.
     if output.succeeded() {
@@ -144,12 +155,12 @@ fn printed_by(command: Command) -> Result<Zeroizing<Vec<u8>>> {
     }
 }
 
-fn password(id: &str) -> Result<Password> {
+fn password(id: &str, directory: Option<&Path>) -> Result<Password> {
     let host = Host::local();
-    let (label, source) = id
-        .split_once('@')
-        .filter(|_| !host.exists(id))
-        .map_or((None, id), |(label, source)| (Some(label), source));
+    let (label, source) = match id.split_once('@') {
+        Some((label, source)) if !host.exists(id) => (Some(label), source),
+        _ => (None, id),
+    };
     let path = std::path::absolute(host.expand_home(source).unwrap_or_else(|| source.into()))?;
     let read = || {
         let content = Zeroizing::new(std::fs::read(&path)?);
@@ -163,6 +174,7 @@ fn password(id: &str) -> Result<Password> {
             .is_some_and(|stem| stem.to_string_lossy().ends_with("-client"));
         let printed = printed_by(
             Command::new(&path).option("--vault-id", is_client.then(|| label.unwrap_or("default"))),
+            directory,
         )?;
         Ok(printed[..printed
             .iter()

@@ -10,7 +10,6 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 pub use keys::{KeySources, Password};
-
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::report;

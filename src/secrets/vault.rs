@@ -89,7 +89,7 @@ impl Envelope {
         })
     }
 
-    /// Nothing when the password is wrong or the content was altered: the format cannot tell which.
+    /// `None` when the password is wrong or the content was altered: the format cannot tell which.
     pub fn open(&self, password: &[u8]) -> Option<Vec<u8>> {
         let keys = Keys::derive(password, &self.salt);
         keys.signer(&self.sealed)?

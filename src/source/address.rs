@@ -73,10 +73,10 @@ pub fn conceal_credentials(text: &str) {
 
 /// A URL without its credentials; anything else as it is.
 pub(super) fn public(text: &str) -> String {
-    Address::parse(text)
-        .ok()
-        .filter(|_| text.contains("://"))
-        .map_or(text.into(), |address| address.url)
+    match Address::parse(text) {
+        Ok(address) if text.contains("://") => address.url,
+        _ => text.into(),
+    }
 }
 
 impl Address {
@@ -191,12 +191,10 @@ impl Address {
 
     /// The scheme, host and port of an http or https URL.
     pub(super) fn origin(&self) -> Option<url::Origin> {
-        Some(
-            url::Url::parse(&self.url)
-                .ok()
-                .filter(|_| self.is_http())?
-                .origin(),
-        )
+        if !self.is_http() {
+            return None;
+        }
+        Some(url::Url::parse(&self.url).ok()?.origin())
     }
 
     pub(super) fn shares_login_with(&self, other: &Address) -> bool {
@@ -232,7 +230,10 @@ impl Address {
         let with_port = place
             .rsplit_once(':')
             .and_then(|(host, port)| Some((host, Some(port.parse().ok()?))));
-        let (host, port) = with_port.filter(|_| has_port).unwrap_or((place, None));
+        let (host, port) = match with_port {
+            Some(parts) if has_port => parts,
+            _ => (place, None),
+        };
         Some(SshTarget {
             user: user.map(Into::into),
             host: host.trim_matches(['[', ']']).into(),
@@ -274,7 +275,9 @@ impl Address {
         })?;
         let same_host = other.origin().is_some() && other.origin() == self.origin();
         other.is_named = same_host && self.is_named;
-        other.login = other.login.or(self.login.clone().filter(|_| same_host));
+        if same_host && other.login.is_none() {
+            other.login = self.login.clone();
+        }
         Ok(other)
     }
 }

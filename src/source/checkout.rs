@@ -176,10 +176,12 @@ impl Checkout {
             let git = self.path.join(".git");
             let mark = self.path.join(MADE);
             let entries = [own::list(&self.path), own::list(&git)].concat();
-            entries
+            for entry in entries
                 .iter()
                 .filter(|entry| **entry != git && **entry != mark)
-                .try_for_each(|entry| own::remove(entry))?;
+            {
+                own::remove(entry)?;
+            }
             own::remove(&git)?;
             // It may be a mount point.
             let _ = fs::remove_dir(&self.path);
@@ -208,9 +210,11 @@ impl Checkout {
         };
         let objects = format!("{}/objects\n", store.path().display());
         let commit = format!("{}\n", revision.commit);
-        let borrowed = fs::read_to_string(git.join("objects/info/alternates"))
-            .ok()
-            .filter(|_| self.adopted);
+        let borrowed = if self.adopted {
+            fs::read_to_string(git.join("objects/info/alternates")).ok()
+        } else {
+            None
+        };
         put(
             "objects/info/alternates",
             &(objects.clone() + &borrowed.unwrap_or_default().replace(&objects, "")),

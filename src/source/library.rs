@@ -44,10 +44,8 @@ pub fn trust_authorities(ca_file: Option<&Path>) -> Result<()> {
             .get_path("http.sslCAInfo")
             .ok()
     });
-    for file in [probed.cert_file.filter(|_| !indexed), configured]
-        .iter()
-        .flatten()
-    {
+    let bundle = if indexed { None } else { probed.cert_file };
+    for file in [bundle, configured].iter().flatten() {
         // SAFETY: OpenSSL locks the store of certificates that this adds to.
         let _ = unsafe { git2::opts::set_ssl_cert_file(file) };
     }

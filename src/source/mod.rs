@@ -59,7 +59,7 @@ pub struct Access {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Revision {
-    /// The ref's full name; nothing for a commit that was asked for by its id.
+    /// The ref's full name; `None` for a commit that was asked for by its id.
     pub name: Option<String>,
     /// What the ref points at: a tag object, or the commit itself.
     pub object: String,

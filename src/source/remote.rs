@@ -415,7 +415,7 @@ fn proxy() -> ProxyOptions<'static> {
     proxy
 }
 
-/// Nothing for a name that is not UTF-8, on which git2 would panic.
+/// `None` for a name that is not UTF-8, on which git2 would panic.
 fn listed(head: &git2::RemoteHead) -> Option<Ref> {
     // SAFETY: a `RemoteHead` is this pointer and nothing else, as git2's own `list` asserts.
     let raw = unsafe { &**std::ptr::from_ref(head).cast::<*const libgit2_sys::git_remote_head>() };

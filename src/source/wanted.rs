@@ -51,9 +51,10 @@ pub fn version_of(tag: &str) -> Option<Version> {
     let mut numbers = numbers.split('.').map(|number| number.parse::<u64>().ok());
     let mut next = || numbers.next().unwrap_or(Some(0));
     let version = format!("{}.{}.{}{rest}", next()?, next()?, next()?);
-    Version::parse(&version)
-        .ok()
-        .filter(|_| numbers.next().is_none())
+    if numbers.next().is_some() {
+        return None;
+    }
+    Version::parse(&version).ok()
 }
 
 impl Wanted {

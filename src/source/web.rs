@@ -13,7 +13,7 @@ use crate::value::{Error, ErrorKind, Result};
 
 const LARGEST: u64 = 4 << 30;
 
-/// The content, in a file without a name in `scratch`; nothing when there is none at the address.
+/// The content, in a file without a name in `scratch`; `None` when there is none at the address.
 pub fn download(
     address: &Address,
     access: &Access,

@@ -10,7 +10,8 @@ use std::process::Command;
 use nix::unistd::{geteuid, initgroups, setgid, setuid};
 use serde::{Deserialize, Serialize};
 
-use super::{Account, Host, Pipe, environment};
+use super::login::{self, Login};
+use super::{Account, Host, Pipe, Primitives, environment};
 use crate::bail;
 use crate::value::{Error, ErrorKind, Result};
 
@@ -28,38 +29,35 @@ pub struct Escalation {
 }
 
 impl Escalation {
-    pub(super) fn open(&self) -> Result<Pipe> {
-        let direct = geteuid().is_root() && self.program.is_none() && self.flags.is_none();
+    /// The new process works in `folder`, as the shell that Ansible starts does.
+    pub(super) fn open(&self, folder: Option<&Path>) -> Result<Pipe> {
+        let is_direct = geteuid().is_root() && self.program.is_none() && self.flags.is_none();
+        let folder = folder.unwrap_or(Path::new("."));
         let pipe = account(self.user.trim_start_matches('#')).and_then(|user| {
-            if direct {
-                from_root(&user)
+            if is_direct {
+                self.as_root(&user, folder)
             } else {
-                self.through_program(&user)
+                self.through_program(&user, folder)
             }
         });
         pipe.map_err(|error| error.context(format_args!("cannot become {}", self.user)))
     }
 
-    fn through_program(&self, user: &Account) -> Result<Pipe> {
-        let shared = (user.uid != 0).then(shared_copy).transpose()?;
-        let haler = shared
-            .as_ref()
-            .map_or_else(std::env::current_exe, |(_, copy)| Ok(copy.clone()))?
-            .to_string_lossy()
-            .into_owned();
-        let serve =
-            shlex::try_join([&haler, "serve"]).map_err(|cause| Error::new(cause.to_string()))?;
+    /// The command line that has the method run `words` as the user.
+    fn command_line(&self, user: &Account, words: &[&str]) -> Result<Vec<String>> {
+        let joined = shlex::try_join(words.iter().copied())
+            .map_err(|cause| Error::new(cause.to_string()))?;
         let name = user.name.as_str();
         let prompt = format!("{PROMPT}\n");
         let (usual_flags, rest) = match (self.method.as_str(), &self.password) {
             ("sudo", Some(_)) => (
                 "-H",
-                vec!["-S", "-p", &prompt, "-u", name, "--", &haler, "serve"],
+                [&["-S", "-p", &prompt, "-u", name, "--"], words].concat(),
             ),
-            ("sudo", None) => ("-H", vec!["-n", "-u", name, "--", &haler, "serve"]),
-            ("su", None) => ("", vec![name, "-c", &serve]),
-            ("runuser", None) => ("", vec!["-u", name, "--", &haler, "serve"]),
-            ("doas", None) => ("", vec!["-n", "-u", name, &haler, "serve"]),
+            ("sudo", None) => ("-H", [&["-n", "-u", name, "--"], words].concat()),
+            ("su", None) => ("", vec![name, "-c", &joined]),
+            ("runuser", None) => ("", [&["-u", name, "--"], words].concat()),
+            ("doas", None) => ("", [&["-n", "-u", name], words].concat()),
             (method, None) => {
                 bail!("haler has no become method '{method}'; it has sudo, su, runuser and doas")
             }
@@ -67,22 +65,60 @@ impl Escalation {
                 bail!("haler can give a password only to sudo, and not to {method}")
             }
         };
-        let words = |text: &str| {
+        let split = |text: &str| {
             shlex::split(text).ok_or_else(|| {
                 Error::new("become_exe or become_flags has a quote that is not closed")
             })
         };
-        let flags = words(self.flags.as_deref().unwrap_or(usual_flags))?
-            .into_iter()
-            .filter(|flag| self.password.is_none() || flag != "-n");
+        let mut line = split(self.program.as_deref().unwrap_or(&self.method))?;
+        let flags = split(self.flags.as_deref().unwrap_or(usual_flags))?;
+        line.extend(
+            flags
+                .into_iter()
+                .filter(|flag| self.password.is_none() || flag != "-n"),
+        );
+        line.extend(rest.into_iter().map(String::from));
+        Ok(line)
+    }
+
+    /// Root starts haler itself, so the user needs no right to the binary. The method only shows what a login gets.
+    fn as_root(&self, user: &Account, folder: &Path) -> Result<Pipe> {
+        // su would have the user's own shell, with its start-up files, make the report.
+        let flags = (self.method == "su").then(|| "-s /bin/sh".into());
+        let login = Escalation {
+            password: None,
+            flags,
+            ..self.clone()
+        }
+        .command_line(user, &login::REPORT)
+        .and_then(Login::reported_by)
+        .unwrap_or_else(|error| {
+            tracing::debug!("{} gets a plain environment: {error}", user.name);
+            Login::plain(user)
+        });
+        let mut command = Command::new(OWN_PROGRAM);
+        command
+            .arg0("haler")
+            .args(["serve", "--user", &user.name])
+            .current_dir(folder);
+        login.apply_to(&mut command);
+        Pipe::open(command, ErrorKind::Other, |_, _| Ok(false))
+    }
+
+    fn through_program(&self, user: &Account, folder: &Path) -> Result<Pipe> {
+        let shared = (user.uid != 0).then(shared_copy).transpose()?;
+        let haler = match &shared {
+            Some((_, copy)) => copy.clone(),
+            None => std::env::current_exe()?,
+        };
         let mut command = Command::new("/bin/sh");
         // The prompt comes on standard error, and must be read in turn with the greeting.
         command
             .args(["-c", "exec \"$@\" 2>&1", "sh"])
-            .args(words(self.program.as_deref().unwrap_or(&self.method))?)
-            .args(flags)
-            .args(rest);
-        command.env_clear().envs(environment());
+            .args(self.command_line(user, &[&haler.to_string_lossy(), "serve"])?)
+            .current_dir(folder)
+            .env_clear()
+            .envs(environment());
         let mut password = self.password.as_ref();
         Pipe::open(command, ErrorKind::Other, |line, input| {
             if line.ends_with(PROMPT) {
@@ -103,27 +139,6 @@ fn account(name: &str) -> Result<Account> {
     Host::local().system().user(name)?.ok_or_else(|| {
         Error::new("there is no such user").hint("create the user in an earlier task")
     })
-}
-
-/// Root needs no sudo, but the user gets the environment that sudo would give.
-fn from_root(user: &Account) -> Result<Pipe> {
-    let kept = environment().iter().filter(|(name, _)| {
-        ["PATH", "LANG", "LANGUAGE", "TERM", "TZ"].contains(&name.as_str())
-            || name.starts_with("LC_")
-    });
-    let mut command = Command::new(OWN_PROGRAM);
-    command
-        .arg0("haler")
-        .args(["serve", "--user", &user.name])
-        .env_clear()
-        .envs(kept);
-    command
-        .env("HOME", &user.home)
-        .env("SHELL", &user.shell)
-        .env("USER", &user.name)
-        .env("LOGNAME", &user.name);
-    command.envs([("SUDO_USER", "root"), ("SUDO_UID", "0"), ("SUDO_GID", "0")]);
-    Pipe::open(command, ErrorKind::Other, |_, _| Ok(false))
 }
 
 /// It happens after the start, so the user needs no right to the binary, and cannot trace the process.

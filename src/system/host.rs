@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::{
-    Account, Algorithm, Command, DiskUsage, Entry, Escalation, Identity, Local, Output, Pipe, Stat,
-    System, Walk, interrupt,
+    Account, Algorithm, Command, DiskUsage, Entry, Escalation, Identity, Local, Output, Pipe,
+    Prompt, Stat, System, Walk, interrupt,
 };
 use crate::value::{Error, ErrorKind, Result};
 
@@ -55,6 +55,30 @@ struct Connection {
     system: Box<dyn System>,
     identity: Identity,
     cache: Mutex<Cache>,
+    /// The primitives are made by this process.
+    is_own_process: bool,
+}
+
+/// The primitives that change a host too. Only `system/` and the gate may name this trait: a test holds that.
+pub trait Primitives {
+    fn system(&self) -> &dyn System;
+
+    /// Runs a program on a terminal.
+    fn converse(&self, command: Command, prompts: Vec<Prompt>, echo: bool) -> Result<Output>;
+}
+
+impl Primitives for Host {
+    fn system(&self) -> &dyn System {
+        &*self.connection.system
+    }
+
+    fn converse(&self, mut command: Command, prompts: Vec<Prompt>, echo: bool) -> Result<Output> {
+        command
+            .environment
+            .splice(..0, self.environment.iter().cloned());
+        self.system()
+            .converse(command, prompts, echo, self.time_left())
+    }
 }
 
 /// Clones share the connection. Changes go through the gate, never through this.
@@ -67,16 +91,17 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(system: impl System + 'static) -> Result<Host> {
-        let identity = system.identity()?;
-        Ok(Host::with_identity(Box::new(system), identity))
+    pub(super) fn behind(pipe: Pipe) -> Result<Host> {
+        let identity = pipe.identity()?;
+        Ok(Host::of(Box::new(pipe), identity, false))
     }
 
-    fn with_identity(system: Box<dyn System>, identity: Identity) -> Host {
+    fn of(system: Box<dyn System>, identity: Identity, is_own_process: bool) -> Host {
         let connection = Arc::new(Connection {
             system,
             identity,
             cache: Mutex::default(),
+            is_own_process,
         });
         Host {
             connection,
@@ -85,17 +110,25 @@ impl Host {
         }
     }
 
-    /// This process's own machine and user: the controller.
+    fn of_local(local: Local) -> Host {
+        let identity = local.own_identity();
+        Host::of(Box::new(local), identity, true)
+    }
+
+    /// This process's own machine and user, in the folder that it was started in.
     pub fn local() -> &'static Host {
-        static LOCAL: LazyLock<Host> = LazyLock::new(|| {
-            Host::with_identity(Box::new(Local::default()), Local::own_identity())
-        });
+        static LOCAL: LazyLock<Host> = LazyLock::new(|| Host::of_local(Local::default()));
         &LOCAL
     }
 
-    /// The same machine as another user.
+    /// Like [`Host::local`], with another working folder. The process itself never changes its own.
+    pub fn local_in(folder: &Path) -> Host {
+        Host::of_local(Local::in_folder(folder))
+    }
+
+    /// Logs in to the same machine as another user. The login ends with the last clone of the result.
     pub fn escalated(&self, escalation: Escalation) -> Result<Host> {
-        Host::new(Pipe::Relayed(
+        Host::behind(Pipe::Relayed(
             self.clone(),
             self.system().open_peer(escalation)?,
         ))
@@ -116,15 +149,22 @@ impl Host {
     /// Whether both are the same user on the same machine, through the same process.
     pub fn is(&self, other: &Host) -> bool {
         Arc::ptr_eq(&self.connection, &other.connection)
+            || self.connection.is_own_process && other.connection.is_own_process
     }
 
-    /// All the primitives, those that change the host too. For the gate.
-    pub fn system(&self) -> &dyn System {
-        &*self.connection.system
-    }
-
+    /// As it was when the connection was opened.
     pub fn identity(&self) -> &Identity {
         &self.connection.identity
+    }
+
+    /// The host's name as it is now. It is also a way to see that the host answers.
+    pub fn node_name(&self) -> Result<String> {
+        Ok(self.system().identity()?.node_name)
+    }
+
+    /// A relative path starts at the working folder.
+    pub fn absolute(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.identity().directory.join(path).components().collect()
     }
 
     /// A variable of the environment that the task's programs get.
@@ -373,7 +413,7 @@ impl Host {
         self.exists("/sys/fs/selinux/enforce")
     }
 
-    /// Runs a program. It runs in check mode too, so one that changes the host must go through the gate.
+    /// Runs a program that only reads. It runs in check mode too; one that changes the host is the gate's to run.
     pub fn probe(&self, mut command: Command) -> Result<Output> {
         command
             .environment
@@ -388,20 +428,6 @@ impl Host {
         let output = span.in_scope(|| self.system().run(command))?;
         span.record("rc", output.rc);
         Ok(output)
-    }
-
-    /// Runs a program on a terminal. It is for the gate to allow.
-    pub fn converse(
-        &self,
-        mut command: Command,
-        prompts: Vec<super::Prompt>,
-        echo: bool,
-    ) -> Result<Output> {
-        command
-            .environment
-            .splice(..0, self.environment.iter().cloned());
-        self.system()
-            .converse(command, prompts, echo, self.time_left())
     }
 
     /// What remains of the task's `timeout`.
@@ -441,7 +467,7 @@ impl Host {
         self.expand_home(&expanded).unwrap_or(expanded)
     }
 
-    /// Expands a leading `~` or `~user`; nothing when there is none, or no such user.
+    /// Expands a leading `~` or `~user`; `None` when there is none, or no such user.
     pub fn expand_home(&self, text: &str) -> Option<String> {
         let text = text.strip_prefix('~')?;
         let (name, rest) = text.split_at(text.find('/').unwrap_or(text.len()));

@@ -1,6 +1,6 @@
 //! The only code that touches a managed host.
 //!
-//! [`System`] is a short list of primitives. [`Local`] makes them, and [`Pipe`] forwards them to a second
+//! [`System`] is the list of primitives. [`Local`] makes them, and [`Pipe`] forwards them to a second
 //! haler process, which is how both `become_user` and ssh work. Everyone else holds a [`Host`].
 
 mod command;
@@ -12,6 +12,7 @@ mod host;
 pub mod http;
 pub mod interrupt;
 mod local;
+mod login;
 pub mod own;
 mod pipe;
 mod reader;
@@ -22,10 +23,9 @@ mod types;
 
 use std::path::{Path, PathBuf};
 
-pub use self::glob::Wildcard;
 pub use command::{Command, Output, Prompt, split_words};
 pub use escalation::{Escalation, OWN_PROGRAM};
-pub use host::{Host, forget_cached_state, generation};
+pub use host::{Host, Primitives, forget_cached_state, generation};
 pub use local::{
     Local, address_space_limit, environment, hidden_name, keep_descriptors_from_children,
 };
@@ -37,6 +37,7 @@ pub use types::{
     Stat, Time, Walk,
 };
 
+pub use self::glob::Wildcard;
 use crate::value::Result;
 
 /// Declares each primitive once: for the trait, for the pipe's near end and for its far end.
@@ -67,7 +68,7 @@ macro_rules! primitives {
 primitives! {
     /// Who the process is, and where.
     fn identity() -> Identity;
-    /// Nothing when the path does not exist.
+    /// `None` when the path does not exist.
     fn stat(path: &Path, follow: bool) -> Option<Stat>;
     /// At most `limit` bytes from `offset` on.
     fn read(path: &Path, offset: u64, limit: u64) -> serde_bytes::ByteBuf;
@@ -109,6 +110,8 @@ primitives! {
 
     /// Starts a haler process as another user of the same machine.
     fn open_peer(escalation: Escalation) -> u64;
+    /// Ends that process, and waits until it is gone.
+    fn close_peer(peer: u64) -> ();
     /// Hands a request to that process, and returns its reply.
     fn relay(peer: u64, request: &[u8]) -> serde_bytes::ByteBuf;
 

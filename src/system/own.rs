@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Host, Metadata};
+use crate::system::Primitives;
 use crate::value::{Error, Result};
 
 /// The version of every format that haler stores, but for the journal's. Adding a field with a default does not raise it.
@@ -92,7 +93,7 @@ pub fn remove(path: &Path) -> Result<()> {
     .map_err(Error::io("remove", path))
 }
 
-/// What is in a folder, by name; nothing when it cannot be listed.
+/// What is in a folder, by name; `None` when it cannot be listed.
 pub fn list(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder)
         .into_iter()
@@ -111,7 +112,7 @@ pub fn encode(content: &impl Serialize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Nothing when the text is damaged. A newer format is an error: it must never be taken for damage, and replaced.
+/// `None` when the text is damaged. A newer format is an error: it must never be taken for damage, and replaced.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8], name: &Path) -> Result<Option<T>> {
     let Some(format) = format_of(bytes) else {
         return Ok(None);
@@ -151,7 +152,7 @@ pub fn save(path: &Path, content: &impl Serialize) -> Result<()> {
     write(path, &encode(content)?, 0o600)
 }
 
-/// Nothing when the file is missing or damaged.
+/// `None` when the file is missing or damaged.
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     Host::local()
         .read_if_exists(path)?

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Host, Local, interrupt};
+use super::{Host, Local, Primitives, interrupt};
 use crate::value::{Error, ErrorKind, Result};
 
 /// The far end's first line. Whatever comes before it is a login script's chatter.
@@ -88,6 +88,16 @@ impl Pipe {
         }
     }
 
+    /// Hangs up, and waits for the far end to exit. One that is stuck in a request is left to the hang-up.
+    pub(super) fn close(&self) {
+        if let Pipe::Direct(line) = self
+            && let Some(mut line) = line.try_lock()
+        {
+            line.requests = None;
+            let _ = line.child.wait();
+        }
+    }
+
     pub(super) fn call<T: DeserializeOwned>(
         &self,
         name: &str,
@@ -113,6 +123,15 @@ impl Pipe {
         sent.then(|| read_frame(&mut line.replies).ok())
             .flatten()
             .ok_or_else(|| line.failure("the connection was lost", ""))
+    }
+}
+
+/// A peer ends with the host that stands for it.
+impl Drop for Pipe {
+    fn drop(&mut self) {
+        if let Pipe::Relayed(host, peer) = self {
+            let _ = host.system().close_peer(*peer);
+        }
     }
 }
 

@@ -87,7 +87,7 @@ impl Ssh {
             }
             Ok(true)
         });
-        pipe.and_then(Host::new).map_err(|error| {
+        pipe.and_then(Host::behind).map_err(|error| {
             error.context(format_args!(
                 "Failed to connect to {} via ssh",
                 self.address

@@ -1,6 +1,7 @@
 //! How filters, tests, methods and functions are declared, and how they read their arguments.
 
 use std::borrow::Cow;
+use std::path::PathBuf;
 
 use super::object::defer_undefined;
 use super::render::{Render, Settle};
@@ -150,7 +151,7 @@ impl Plugin {
 
 /// A plugin's own words may quote its input, so they become the detail, which a secret withholds.
 pub fn failed(what: &str, mut cause: Error) -> Error {
-    if cause.detail.is_some() && cause.message.starts_with("The lookup ") {
+    if cause.is_from_lookup {
         return cause;
     }
     cause.fields.clear();
@@ -170,6 +171,21 @@ impl Call<'_> {
         self.input
             .as_str()
             .ok_or_else(|| Error::new(format!("expected str, not {}", self.input.type_name())))
+    }
+
+    /// A path of the controller, made absolute. An empty one names nothing.
+    pub fn path(&self, text: &str) -> PathBuf {
+        if text.is_empty() {
+            PathBuf::new()
+        } else {
+            self.render
+                .templar
+                .scope
+                .controller()
+                .identity()
+                .directory
+                .join(text)
+        }
     }
 
     pub fn items(&self) -> Result<Vec<Value>> {
@@ -231,7 +247,7 @@ impl<'v> Arg<'v> {
         Arg { name, given }
     }
 
-    /// Nothing also when it is `none`.
+    /// `None` also when it is `none`.
     pub fn value(self) -> Option<&'v Value> {
         self.given.filter(|value| !value.is_null())
     }

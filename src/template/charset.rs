@@ -1,6 +1,7 @@
 //! Between bytes and text: character sets by their names in Python, and bytes that belong to none.
 
-use crate::system::{Command, Host};
+use std::ffi::CString;
+
 use crate::value::{Error, Result};
 
 /// While bytes are text, each stray one is this code point plus its value: the end of a private-use plane.
@@ -14,45 +15,77 @@ pub fn encode(text: &str, name: &str) -> Result<Vec<u8>> {
     if bare(name) == "utf8" {
         Ok(text.into())
     } else {
-        convert(text.as_bytes(), name, "-t", "-f")
+        convert(text.as_bytes(), name, |name| Converter::open("UTF-8", name))
     }
 }
 
 /// A byte-order mark is dropped.
 pub fn decode(bytes: &[u8], name: &str) -> Result<String> {
     let bytes = if bare(name) == "utf8" {
-        bytes.into()
+        bytes
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(bytes)
+            .into()
     } else {
-        convert(bytes, name, "-f", "-t")?
+        convert(bytes, name, |name| Converter::open(name, "UTF-8"))?
     };
-    let text = String::from_utf8(bytes)
-        .map_err(|_| Error::new(format!("the text does not fit the encoding {name}")))?;
-    Ok(text
-        .strip_prefix('\u{feff}')
-        .filter(|_| bare(name) == "utf8")
-        .map(String::from)
-        .unwrap_or(text))
+    String::from_utf8(bytes).map_err(|_| misfit(name))
 }
 
-/// glibc's `iconv` knows far more character sets than are worth carrying.
-fn convert(bytes: &[u8], name: &str, own_side: &str, other_side: &str) -> Result<Vec<u8>> {
-    let iconv = |name: &str| Command::of(["iconv", own_side, name, other_side, "UTF-8"]);
+fn misfit(name: &str) -> Error {
+    Error::new(format!("the text does not fit the encoding {name}"))
+}
+
+fn convert(bytes: &[u8], name: &str, open: fn(&str) -> Option<Converter>) -> Result<Vec<u8>> {
     let spellings = [name.replace('_', "-"), bare(name), name.into()];
-    let is_known = |name: &&String| {
-        Host::local()
-            .probe(iconv(name))
-            .is_ok_and(|output| output.succeeded())
-    };
-    let known = spellings
-        .iter()
-        .find(is_known)
-        .ok_or_else(|| Error::new(format!("unknown encoding: {name}")))?;
-    match Host::local().probe(iconv(known).stdin(bytes))? {
-        output if output.succeeded() => Ok(output.stdout),
-        output => Err(
-            Error::new(format!("the text does not fit the encoding {name}"))
-                .detail(output.err().trim()),
-        ),
+    let converter = spellings.iter().find_map(|name| open(name));
+    let converter = converter.ok_or_else(|| Error::new(format!("unknown encoding: {name}")))?;
+    converter.convert(bytes).ok_or_else(|| misfit(name))
+}
+
+/// The C library's `iconv`. It has Python's character sets, where the web's standard takes Latin-1 for another.
+struct Converter(libc::iconv_t);
+
+impl Converter {
+    fn open(from: &str, to: &str) -> Option<Converter> {
+        let from = CString::new(from).ok()?;
+        let to = CString::new(to).ok()?;
+        // SAFETY: both are C strings.
+        let handle = unsafe { libc::iconv_open(to.as_ptr(), from.as_ptr()) };
+        if handle as isize == -1 {
+            None
+        } else {
+            Some(Converter(handle))
+        }
+    }
+
+    fn convert(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        // No character set needs more than this for one byte, with its marks and shifts.
+        let mut output = vec![0; bytes.len() * 8 + 16];
+        let mut input = bytes.as_ptr().cast_mut().cast();
+        let mut input_left = bytes.len();
+        let mut end = output.as_mut_ptr().cast();
+        let mut room = output.len();
+        // SAFETY: each pointer comes with the length of its buffer. The second call writes the final shift.
+        let is_whole = unsafe {
+            libc::iconv(self.0, &mut input, &mut input_left, &mut end, &mut room) != usize::MAX
+                && libc::iconv(
+                    self.0,
+                    std::ptr::null_mut(),
+                    std::ptr::null_mut(),
+                    &mut end,
+                    &mut room,
+                ) != usize::MAX
+        };
+        output.truncate(output.len() - room);
+        is_whole.then_some(output)
+    }
+}
+
+impl Drop for Converter {
+    fn drop(&mut self) {
+        // SAFETY: the handle is open.
+        unsafe { libc::iconv_close(self.0) };
     }
 }
 

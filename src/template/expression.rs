@@ -289,9 +289,9 @@ impl Render<'_> {
                 let member = owner
                     .get(name)
                     .filter(|member| matches!(object(member), Some(Object::Macro(..))));
-                match methods::find(&owner, name).filter(|_| member.is_none()) {
-                    Some(method) => method.apply(self, owner, arguments),
-                    None => self.call(&self.item(&owner, &Value::from(name).trusted())?, arguments),
+                match methods::find(&owner, name) {
+                    Some(method) if member.is_none() => method.apply(self, owner, arguments),
+                    _ => self.call(&self.item(&owner, &Value::from(name).trusted())?, arguments),
                 }
             }
         }

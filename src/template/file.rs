@@ -90,7 +90,7 @@ impl Templar<'_> {
         };
         let stat = || host.stat(path);
         Ok(Some(match name {
-            "template_host" => host.identity().node_name.as_str().into(),
+            "template_host" => host.node_name()?.into(),
             "template_path" | "template_fullpath" => std::path::absolute(path)?.into(),
             "template_destpath" => Value::NULL,
             "template_run_date" => time::now(false),

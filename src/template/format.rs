@@ -140,8 +140,9 @@ fn fill_braces(
             depth += i32::from(letter == '{') - i32::from(letter == '}');
             depth <= 0 || depth > 2
         });
-        let Some(end) = end.filter(|_| depth == 0) else {
-            bail!("unmatched brace in format string")
+        let end = match end {
+            Some(end) if depth == 0 => end,
+            _ => bail!("unmatched brace in format string"),
         };
         let (field, spec) = rest[1..end].split_once(':').unwrap_or((&rest[1..end], ""));
         let (path, conversion) = field.split_once('!').unwrap_or((field, ""));
@@ -184,9 +185,12 @@ pub fn with_spec(value: &Value, mut rest: &str) -> Result<String> {
         return time::format(value, rest);
     }
     let mut letters = rest.chars();
-    let fill = letters
-        .next()
-        .filter(|_| letters.as_str().starts_with(['<', '>', '^', '=']));
+    let first = letters.next();
+    let fill = if letters.as_str().starts_with(['<', '>', '^', '=']) {
+        first
+    } else {
+        None
+    };
     rest = if fill.is_some() {
         letters.as_str()
     } else {

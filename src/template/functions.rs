@@ -26,7 +26,8 @@ const FUNCTIONS: &[Plugin] = plugins! {
         format.value().map_or(Ok(now.clone()), |format| time::format(&now, &format.text()).map(Value::from))
     };
     Contents "undef" => |call| {
-        let hint = call.bind(["hint"])?[0].value().filter(|_| !call.render.is_tainted());
+        let [hint] = call.bind(["hint"])?;
+        let hint = if call.render.is_tainted() { None } else { hint.value() };
         Ok(undefined(hint.map_or("Mandatory variable has not been overridden".into(), Value::text)))
     };
     Entries "cycler" => |call| Ok(Object::Cycler(call.positional.clone(), AtomicUsize::new(0)));

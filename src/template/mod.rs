@@ -27,12 +27,14 @@ pub mod version;
 
 use std::path::{Path, PathBuf};
 
-pub use self::regex::{expand_replacement, regex, regex_captures, regex_matches, regex_replace};
-use crate::secrets::Keyring;
-use crate::value::{Data, Error, Map, Origin, Result, Value, has_template_syntax};
 use render::{Render, Settle, locate};
 use statement::Output;
 use syntax::{Dialect, Form};
+
+pub use self::regex::{expand_replacement, regex, regex_captures, regex_matches, regex_replace};
+use crate::secrets::Keyring;
+use crate::system::Host;
+use crate::value::{Data, Error, Map, Origin, Result, Value, has_template_syntax};
 
 /// The variables that one host sees at one point of a run, and where its files are looked for.
 pub trait Scope {
@@ -47,6 +49,10 @@ pub trait Scope {
     /// `ansible_search_path`: the roles' folders, the task file's, then the playbook's.
     fn search_path(&self) -> Vec<PathBuf>;
     fn keyring(&self) -> &Keyring;
+    /// The machine that filters, tests and lookups read.
+    fn controller(&self) -> &Host {
+        Host::local()
+    }
     /// A setting of `ansible.cfg` or the environment, by its name in Ansible's reference: `DEFAULT_MANAGED_STR`.
     fn setting(&self, name: &str) -> Option<Value>;
     /// Whether the run only looks, so that a lookup must store nothing.
@@ -136,7 +142,7 @@ impl<'a> Templar<'a> {
         }
     }
 
-    /// A variable, resolved; nothing when it is not defined.
+    /// A variable, resolved; `None` when it is not defined.
     pub fn var(&self, name: &str) -> Result<Option<Value>> {
         self.unresolved(name)?
             .map(|value| self.resolve(&value))
@@ -174,7 +180,7 @@ impl<'a> Templar<'a> {
     }
 
     fn places(&self, folder: &str, name: &str) -> Vec<PathBuf> {
-        let name = crate::system::Host::local()
+        let name = Host::local()
             .expand_home(name)
             .unwrap_or_else(|| name.into());
         let mut places = indexmap::IndexSet::new();
@@ -204,12 +210,9 @@ impl<'a> Templar<'a> {
 
     /// Hints at the variable that an undefined name may be a slip for. Only an error that is leaving is worth the search.
     fn explained(&self, error: Error) -> Error {
-        let name = error
-            .message
-            .strip_prefix('\'')
-            .and_then(|rest| rest.strip_suffix("' is undefined"));
-        let Some(name) = name.filter(|_| error.hint.is_none()).map(String::from) else {
-            return error;
+        let name = match &error.undefined {
+            Some(name) if error.hint.is_none() => name.trim_matches('\'').to_owned(),
+            _ => return error,
         };
         error.suggest(
             &name,

@@ -84,6 +84,13 @@ pub fn undefined(message: impl Into<String>) -> Value {
     Object::Undefined(Error::of(ErrorKind::Undefined, message)).into()
 }
 
+/// `shown` is the variable's name in quotes, or the expression that names it.
+pub fn undefined_variable(shown: String) -> Value {
+    let mut error = Error::of(ErrorKind::Undefined, format!("{shown} is undefined"));
+    error.undefined = Some(shown);
+    Object::Undefined(error).into()
+}
+
 pub fn is_undefined(value: &Value) -> bool {
     match object(value) {
         Some(Object::Undefined(error)) => error.is(ErrorKind::Undefined),

@@ -78,7 +78,7 @@ fn count(value: &Value) -> usize {
         .unwrap_or(0)
 }
 
-/// Nothing when the result is no 64-bit integer.
+/// `None` when the result is no 64-bit integer.
 fn integer(operator: Operator, a: i64, b: i64) -> Option<i64> {
     let rounds_down = || Some(a.checked_rem(b)? != 0 && (a < 0) != (b < 0));
     match operator {

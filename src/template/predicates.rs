@@ -1,7 +1,7 @@
 //! Jinja's and Ansible's tests: what follows `is`.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::call::{Call, Plugin, find_plugin, plugins};
 use super::filters::{self, network, url};
@@ -83,9 +83,9 @@ const ANSIBLE: &[Plugin] = plugins! {
     Contents "file is_file" => |call| Ok(path(call)?.is_file());
     Contents "link is_link" => |call| Ok(path(call)?.is_symlink());
     Contents "link_exists" => |call| Ok(path(call)?.symlink_metadata().is_ok());
-    Contents "same_file is_same_file" => |call| Ok(inode(path(call)?)? == inode(Path::new(&*call.bind(["path"])?[0].text()?))?);
+    Contents "same_file is_same_file" => |call| Ok(inode(&path(call)?)? == inode(&call.path(&call.bind(["path"])?[0].text()?))?);
     Contents "mount is_mount" => |call| {
-        let own = inode(path(call)?).ok();
+        let own = inode(&path(call)?).ok();
         let above = inode(&path(call)?.join("..")).ok();
         Ok(!path(call)?.is_symlink() && own.zip(above).is_some_and(|(own, above)| own.0 != above.0 || own == above))
     };
@@ -193,11 +193,10 @@ fn is_version(call: &Call) -> Result<bool> {
 
 fn is_truthy(call: &Call) -> Result<bool> {
     let converts = call.bind(["convert_bool"])?[0].flag(false);
-    Ok(call
-        .input
-        .to_bool()
-        .filter(|_| converts)
-        .unwrap_or_else(|| call.input.is_truthy()))
+    Ok(match call.input.to_bool() {
+        Some(flag) if converts => flag,
+        _ => call.input.is_truthy(),
+    })
 }
 
 fn is_subset(call: &Call, part: &Value, whole: &Value) -> Result<bool> {
@@ -216,8 +215,8 @@ fn has_scheme(call: &Call) -> Result<bool> {
     Ok(schemes.is_empty() || schemes.contains(&url::split(&call.text()).scheme.into()))
 }
 
-fn path<'c>(call: &'c Call) -> Result<&'c Path> {
-    call.string().map(Path::new)
+fn path(call: &Call) -> Result<PathBuf> {
+    Ok(call.path(call.string()?))
 }
 
 /// The device and the inode.

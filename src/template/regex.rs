@@ -87,12 +87,9 @@ fn translate(pattern: &str) -> String {
                 multiline |= flags.contains('m');
                 rest = &rest[1 + flags.len()..];
                 let kept = flags.replace(['a', 'L', 'u'], "");
-                match rest
-                    .strip_prefix(')')
-                    .filter(|_| kept.is_empty() && !flags.is_empty())
-                {
-                    Some(after) => rest = after,
-                    None => out.extend(["(?", &kept]),
+                match rest.strip_prefix(')') {
+                    Some(after) if kept.is_empty() && !flags.is_empty() => rest = after,
+                    _ => out.extend(["(?", &kept]),
                 }
             }
             '{' => match rest
@@ -136,9 +133,12 @@ fn octal(rest: &mut &str) -> Option<char> {
         .take_while(|byte| (b'0'..=b'7').contains(byte))
         .count();
     let (digits, after) = rest.split_at(length);
-    let letter = char::from_u32(u32::from_str_radix(digits, 8).ok()?)
-        .filter(|_| length == 3 || digits.starts_with('0'));
-    letter.inspect(|_| *rest = after)
+    if length != 3 && !digits.starts_with('0') {
+        return None;
+    }
+    let letter = char::from_u32(u32::from_str_radix(digits, 8).ok()?)?;
+    *rest = after;
+    Some(letter)
 }
 
 fn escape(rest: &mut &str, in_class: bool, out: &mut String) {

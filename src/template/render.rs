@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::object::{Frame, Object, defer_undefined, defined, object, undefined};
+use super::object::{
+    Frame, Object, defer_undefined, defined, object, undefined, undefined_variable,
+};
 use super::syntax::{Dialect, Form};
 use super::tree::{Name, Template};
 use super::{Templar, functions, limits};
@@ -238,7 +240,7 @@ impl<'a> Render<'a> {
             return Ok(value);
         }
         let found = self.global(None, name)?.or_else(|| functions::find(name));
-        let value = found.unwrap_or_else(|| undefined(format!("'{name}' is undefined")));
+        let value = found.unwrap_or_else(|| undefined_variable(format!("'{name}'")));
         self.globals.borrow_mut().push((name, value.clone()));
         Ok(value)
     }
@@ -467,8 +469,8 @@ impl<'a> Render<'a> {
             (Some(Object::Hosts), _) => {
                 let host = key.text();
                 let Some(_) = self.templar.scope.host(&host) else {
-                    return Ok(undefined(format!(
-                        "hostvars[{}] is undefined",
+                    return Ok(undefined_variable(format!(
+                        "hostvars[{}]",
                         self.shown(&key)
                     )));
                 };

@@ -35,6 +35,8 @@ pub enum ErrorKind {
     TimedOut,
     /// The deadline passed, or a signal came.
     Interrupted,
+    /// An audit has met a task that cannot answer without the network.
+    NeedsNetwork,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,6 +54,12 @@ pub struct Fault {
     pub errno: Option<i32>,
     #[serde(skip)]
     pub origin: Origin,
+    /// The variable that does not exist, as a template spells it.
+    #[serde(skip)]
+    pub undefined: Option<String>,
+    /// The message names the lookup that failed, so no filter around it takes the blame.
+    #[serde(skip)]
+    pub is_from_lookup: bool,
     /// Entries for the failed task's result, such as `rc`.
     #[serde(skip)]
     pub fields: Map,
@@ -79,6 +87,8 @@ impl Error {
             secret: false,
             hint: None,
             errno: None,
+            undefined: None,
+            is_from_lookup: false,
             origin,
             fields,
         }))

@@ -78,7 +78,7 @@ impl Style<'_> {
         let (comma, colon) = self
             .separators
             .unwrap_or((if self.indent.is_some() { "," } else { ", " }, ": "));
-        let indent = self.indent.filter(|_| entries.len() > 0);
+        let indent = if entries.len() > 0 { self.indent } else { None };
         let new_line = |depth: usize, out: &mut String| {
             if let Some(indent) = indent {
                 out.push('\n');

@@ -3,6 +3,7 @@
 
 mod coerce;
 mod error;
+pub mod ini;
 pub mod json;
 mod list;
 mod map;
@@ -17,7 +18,7 @@ use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use error::{Error, ErrorKind, Result, closest};
+pub use error::{Error, ErrorKind, Result};
 pub use list::Items;
 pub use map::Map;
 pub use origin::{Origin, SourceFile};
@@ -245,7 +246,7 @@ impl Value {
         }
     }
 
-    /// The entry of a map; nothing for any other kind of value.
+    /// The entry of a map; `None` for any other kind of value.
     pub fn get(&self, key: &str) -> Option<&Value> {
         self.as_map()?.get(key)
     }
@@ -383,7 +384,7 @@ impl PartialEq for Value {
 
 impl Eq for Value {}
 
-/// Python's order; nothing where Python refuses to compare.
+/// Python's order; `None` where Python refuses to compare.
 impl PartialOrd for Value {
     fn partial_cmp(&self, other: &Value) -> Option<Ordering> {
         match (&self.data, &other.data) {

@@ -86,7 +86,7 @@ impl Files {
     }
 
     /// The variables that `folder` holds under `name`, in a file or in a folder of files, and in an
-    /// encrypted twin. Nothing when there is no such name.
+    /// encrypted twin. `None` when there is no such name.
     pub fn named(&self, folder: &Path, name: &str, extensions: &[&str]) -> Result<Option<Vars>> {
         let host = Host::local();
         let first = |suffix: &str| {

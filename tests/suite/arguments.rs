@@ -1,6 +1,6 @@
 //! `key=value` arguments and command lines.
 
-use haler::playbook::{FREE_FORM, FreeForm, key_values};
+use haler::internals::{FREE_FORM, FreeForm, key_values};
 use haler::value::{Map, Value};
 use proptest::prelude::*;
 

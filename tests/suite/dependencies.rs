@@ -59,7 +59,7 @@ fn galaxy_ranges_and_indirect_dependencies_resolve_as_ansible_galaxy_resolves_th
         "acme.base 1.10.0, acme.web 1.0.0, acme.app 1.0.0, acme.core 1.5.0, acme.util 0.1.0";
     assert_eq!(log_of(&fleet, &[], 0), expected);
     // Where Ansible is at hand, it proves the test's server right.
-    if haler::system::Host::local()
+    if haler::internals::Host::local()
         .which("ansible-galaxy")
         .is_some()
     {

@@ -6,8 +6,8 @@ use crate::sandbox::Ran;
 #[test]
 fn the_log_names_each_step_and_no_secret() {
     let fleet = Fleet::new();
-    let vault =
-        haler::secrets::vault::encrypt(b"{pin: q7, port: 8127}", b"password", None, None).unwrap();
+    let vault = haler::internals::vault::encrypt(b"{pin: q7, port: 8127}", b"password", None, None)
+        .unwrap();
     fleet
         .write("origin/group_vars/all.yml", vault)
         .write("origin/ansible.cfg", "")

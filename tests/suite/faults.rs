@@ -3,7 +3,7 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use haler::system::own::list;
+use haler::internals::own::list;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 

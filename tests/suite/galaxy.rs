@@ -3,8 +3,8 @@
 use std::io::BufReader;
 use std::path::Path;
 
-use haler::system::Algorithm;
-use haler::system::own::list;
+use haler::internals::Algorithm;
+use haler::internals::own::list;
 use serde_json::{Value, json};
 
 use crate::origin::Fleet;

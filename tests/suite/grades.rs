@@ -19,7 +19,7 @@ const TELLING: [&str; 5] = ["Zq81", "73914628", "Zq82", "Zq83", "Zq84"];
 fn fleet(is_vaulted: bool, tasks: &str) -> Fleet {
     let fleet = Fleet::new();
     let vault =
-        haler::secrets::vault::encrypt(VARIABLES.as_bytes(), b"password", None, None).unwrap();
+        haler::internals::vault::encrypt(VARIABLES.as_bytes(), b"password", None, None).unwrap();
     fleet
         .write(
             "origin/group_vars/all/site.yml",

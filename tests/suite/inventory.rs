@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use haler::inventory::Inventory;
+use haler::internals::Inventory;
 use haler::value::{Map, SourceFile, Value};
 use proptest::prelude::*;
 use serde_json::json;

@@ -566,7 +566,7 @@ fn an_error_does_not_quote_the_short_secret_that_it_is_about() {
     let sandbox = Sandbox::new();
     sandbox.write("pw", "pw").write(
         "secret.yml",
-        haler::secrets::vault::encrypt(b"s: zqxj", b"pw", None, None).unwrap(),
+        haler::internals::vault::encrypt(b"s: zqxj", b"pw", None, None).unwrap(),
     );
     for task in [
         "include_tasks: '{{ s }}.yml'",
@@ -595,4 +595,50 @@ fn no_log_in_ansible_cfg_hides_a_tasks_warnings_too() {
         .tasks(tasks, &[])
         .ok()
         .never_says("hush");
+}
+
+#[test]
+fn tasks_change_the_inventory_and_never_wait_for_a_person() {
+    let play = "- hosts: localhost
+  gather_facts: false
+  tasks:
+  - add_host: {name: extra, groups: added, colour: red, ansible_connection: local}
+  - group_by: {key: kind_one}
+  - set_stats: {data: {count: 1}}
+  - pause:
+  - {pause: {seconds: 1}, register: paused}
+  - assert: {that: [paused.delta == 1, \"'kind_one' in group_names\"]}
+- hosts: added
+  gather_facts: false
+  tasks: [debug: {msg: '{{ inventory_hostname }} is {{ colour }}'}]";
+    Sandbox::new().play(play, &[]).ok().says("extra is red");
+}
+
+#[test]
+fn each_play_works_in_the_folder_of_its_playbook() {
+    let sandbox = Sandbox::new();
+    let play = "- hosts: localhost
+  gather_facts: false
+  tasks:
+  - copy: {content: x, dest: copied}
+  - shell: echo $PWD >run
+  - setup: {gather_subset: ['!all', '!min', env]}
+  - assert: {that: [ansible_facts.env.PWD == playbook_dir, \"'site.yml' is file\", \"'*.yml' | fileglob == ['site.yml']\"]}
+  - {file: {path: '', state: absent}, ignore_errors: true}";
+    sandbox
+        .write("one/play.yml", play)
+        .write("two/play.yml", play);
+    sandbox
+        .play(
+            "- import_playbook: one/play.yml\n- import_playbook: two/play.yml",
+            &[],
+        )
+        .ok();
+    for folder in ["one", "two"] {
+        assert_eq!(sandbox.read(&format!("{folder}/copied")), "x");
+        assert_eq!(
+            std::path::Path::new(sandbox.read(&format!("{folder}/run")).trim()),
+            sandbox.path(folder)
+        );
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use haler::system::{Host, Walk};
+use haler::internals::{Host, Walk};
 use regex::Regex;
 
 fn root() -> &'static Path {
@@ -124,5 +124,33 @@ fn each_setting_is_read() {
             "{}",
             &setting[2]
         );
+    }
+}
+
+#[test]
+fn a_module_cannot_change_the_host_without_the_gate() {
+    let ways_round = [
+        "Primitives",
+        "Unjournaled",
+        "unjournaled(",
+        "Gate::new",
+        "std::fs",
+        "own::",
+        "nix::unistd",
+        "unsafe {",
+    ];
+    for folder in ["src/builtin", "src/facts"] {
+        for (path, text) in sources(folder) {
+            for way in ways_round {
+                assert!(!text.contains(way), "{} names {way}", path.display());
+            }
+        }
+    }
+}
+
+#[test]
+fn nothing_moves_the_process_to_another_folder() {
+    for (path, text) in sources("src") {
+        assert!(!text.contains("set_current_dir"), "{}", path.display());
     }
 }

@@ -76,7 +76,7 @@ fn forms(secret: &str) -> Vec<String> {
 
 /// Each file under `folder` that holds one of the texts.
 fn holders(folder: &Path, texts: &[String]) -> Vec<std::path::PathBuf> {
-    let entries = haler::system::Host::local()
+    let entries = haler::internals::Host::local()
         .walk(folder, Default::default())
         .unwrap();
     let holds = |path: &std::path::PathBuf| {

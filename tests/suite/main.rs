@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod arguments;
+mod booted;
 mod check;
 mod confinement;
 mod dependencies;

@@ -31,7 +31,7 @@ fn nginx(fleet: &Fleet) -> (Nginx, String) {
         socket.display()
     ));
     let mut command = fleet.command(
-        haler::system::Host::local()
+        haler::internals::Host::local()
             .which("nginx")
             .unwrap()
             .to_str()

@@ -150,7 +150,7 @@ impl Fleet {
     }
 
     pub fn remove(&self, name: &str) {
-        haler::system::own::remove(&self.path(name)).unwrap();
+        haler::internals::own::remove(&self.path(name)).unwrap();
     }
 
     /// Runs a line of shell in the sandbox, and gives what it printed.

@@ -52,7 +52,7 @@ fn cloud_init_runs_only_the_binary_that_it_was_promised() {
     if has_namespaces() && has_program("curl") {
         let sandbox = Sandbox::new();
         let binary = "#!/bin/sh\necho \"ran $*\"\nexit 2\n";
-        let checksum = haler::system::Algorithm::Sha256.of(binary.as_bytes());
+        let checksum = haler::internals::Algorithm::Sha256.of(binary.as_bytes());
         boot(&sandbox, &binary.replace("exit 2", "exit 0"), &checksum)
             .exits(1)
             .never_says("ran ");

@@ -51,8 +51,8 @@ fn an_unchanged_source_costs_one_listing_and_quiet_prints_nothing() {
     fleet.release("v1");
     fleet.pull(&["-C", "v1"]).ok();
     let packs = || {
-        haler::system::own::list(
-            &haler::system::own::list(&fleet.path("state/git"))[0].join("objects/pack"),
+        haler::internals::own::list(
+            &haler::internals::own::list(&fleet.path("state/git"))[0].join("objects/pack"),
         )
     };
     let before = (packs(), server.connections());

@@ -54,7 +54,7 @@ fn modules_keep_their_laws_over_one_connection() {
         .write("templates/t.j2", "key={{ token | b64encode }}\n");
     fleet.write(
         "group_vars/remote.yml",
-        haler::secrets::vault::encrypt(b"token: planted-secret", b"pw", None, None).unwrap(),
+        haler::internals::vault::encrypt(b"token: planted-secret", b"pw", None, None).unwrap(),
     );
     let tasks = "
 - file: {path: '~/made/here', state: directory, mode: '0750'}

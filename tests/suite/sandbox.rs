@@ -167,7 +167,7 @@ fn has(what: &str, is_there: bool) -> bool {
 }
 
 pub fn has_program(name: &str) -> bool {
-    has(name, haler::system::Host::local().which(name).is_some())
+    has(name, haler::internals::Host::local().which(name).is_some())
 }
 
 /// Debian's Python has none until python3-venv is installed.

@@ -542,7 +542,7 @@ fn age_reads_our_files_and_we_read_its() {
 #[test]
 fn ansible_vault_reads_our_files_where_it_is_installed() {
     // The tests need no Ansible, so this one is skipped in CI too.
-    if haler::system::Host::local()
+    if haler::internals::Host::local()
         .which("ansible-vault")
         .is_none()
     {

@@ -144,7 +144,7 @@ fn a_broken_config_gives_way_to_the_last_that_worked() {
 fn only_the_plays_of_the_node_need_their_secrets() {
     let fleet = Fleet::new();
     let sealed =
-        haler::secrets::vault::encrypt(b"db_password: made-up", b"db", None, None).unwrap();
+        haler::internals::vault::encrypt(b"db_password: made-up", b"db", None, None).unwrap();
     let plays = format!(
         "- {{hosts: db, roles: [db]}}\n- {{hosts: db, vars_files: [db.yml]}}\n{}",
         versioned("web")

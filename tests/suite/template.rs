@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use haler::secrets::Keyring;
-use haler::template::{Scope, Templar, faults};
+use haler::internals::Keyring;
+use haler::internals::{Scope, Templar, faults};
 use haler::value::{ErrorKind, Map, Result, SourceFile, Value, json, yaml};
 use proptest::prelude::*;
 
@@ -225,7 +225,7 @@ fn an_error_never_quotes_a_secret() {
         let error = scope
             .render(&format!("{{{{ {expression} }}}}"))
             .unwrap_err();
-        let shown = haler::report::describe(&error)
+        let shown = haler::internals::describe(&error)
             + &error.fields.values().collect::<Value>().masked().repr();
         assert!(
             !shown.to_lowercase().contains("hunter"),

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use haler::system::own::list;
+use haler::internals::own::list;
 use proptest::prelude::*;
 
 use crate::machine::Machine;

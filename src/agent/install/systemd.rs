@@ -146,7 +146,7 @@ pub fn remove(installation: &Installation, gate: &Gate) -> Result<()> {
     let mut changed = false;
     for timer in &timers {
         if gate.host().exists(file(timer)) {
-            gate.perform("systemctl stop", Undo::Needless, || {
+            gate.perform("systemctl stop", Undo::Needless, |_| {
                 systemctl(installation, gate, ["stop", timer])
             })?;
         }

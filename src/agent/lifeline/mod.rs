@@ -12,7 +12,6 @@ use std::time::Duration;
 
 pub use probe::Probe;
 
-use super::rollback::handlers_of;
 use super::session::{Session, TIME_TO_TIDY};
 use super::{Hold, Pull, Record};
 use crate::change::Intent;
@@ -56,7 +55,7 @@ impl Task<'_> {
         for change in self
             .changes
             .iter()
-            .filter(|change| handlers_of(change.actor).is_empty())
+            .filter(|change| change.actor.handlers.clone().is_empty())
         {
             let service = footing::service_of(&change.subject);
             services
@@ -222,10 +221,15 @@ impl Lifeline<'_> {
                     .map(|()| Verdict::Restored);
             }
         }
-        let handlers = trial.actors().flat_map(handlers_of).collect::<Vec<_>>();
+        let handlers = trial
+            .actors()
+            .flat_map(|actor| actor.handlers.clone())
+            .collect::<Vec<_>>();
         session.watch().explaining(|| trial.abandon())?;
         session.forget_undone();
-        reloaded.into_iter().for_each(footing::reload);
+        for table in reloaded {
+            footing::reload(table);
+        }
         session
             .state
             .update(|state| state.pending_handlers.extend(handlers))?;
@@ -268,9 +272,9 @@ impl Lifeline<'_> {
                         step.subject, step.actor.task
                     ));
                     session.note_undone(&step);
-                    session
-                        .state
-                        .update(|state| state.pending_handlers.extend(handlers_of(&step.actor)))?;
+                    session.state.update(|state| {
+                        state.pending_handlers.extend(step.actor.handlers.clone())
+                    })?;
                     subjects.push(step.subject);
                 }
             }

@@ -7,7 +7,6 @@ pub static MODULE: Module = module!(
     Params,
     run
 )
-.changes_accounts()
 .rules(&[Rule::RequiredIf("non_unique", "true", &["gid"])]);
 
 params! {

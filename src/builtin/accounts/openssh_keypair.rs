@@ -117,18 +117,17 @@ fn format(args: &Params) -> Option<Format> {
         .find(|(name, ..)| *name == args.private_key_format)
 }
 
-/// The public half of the key that is there; nothing when a new one is due.
+/// The public half of the key that is there; `None` when a new one is due.
 fn kept_key(args: &Params, cx: &Context) -> Result<Option<String>> {
     let regenerate = if args.force {
         "always"
     } else {
         args.regenerate
     };
-    let Some(private) = cx
-        .host
-        .read_text(args.path)?
-        .filter(|_| regenerate != "always")
-    else {
+    if regenerate == "always" {
+        return Ok(None);
+    }
+    let Some(private) = cx.host.read_text(args.path)? else {
         return Ok(None);
     };
     let public = public_of(cx, &private, args.passphrase.unwrap_or_default())?;
@@ -152,7 +151,7 @@ fn kept_key(args: &Params, cx: &Context) -> Result<Option<String>> {
     }
 }
 
-/// The public key's type and blob; nothing when the private key is broken, or `passphrase` is not its own.
+/// The public key's type and blob; `None` when the private key is broken, or `passphrase` is not its own.
 fn public_of(cx: &Context, private: &str, passphrase: &str) -> Result<Option<String>> {
     let parsed = ssh_key::PrivateKey::from_openssh(private).ok();
     let line = match parsed

@@ -67,8 +67,8 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         args.command.into(),
         |command| {
             let program = command.program().to_string_lossy().into_owned();
-            cx.gate.perform(&program, Undo::Impossible, || {
-                cx.host.converse(command, prompts, args.echo)
+            cx.gate.perform(&program, Undo::Impossible, |mutator| {
+                mutator.converse(command, prompts, args.echo)
             })
         },
     )

@@ -28,7 +28,9 @@ fn run(args: &Params, _: &Context) -> Result<Outcome> {
     }
     let mut vars = args.bound.undeclared();
     vars.extend(port.map(|port| ("ansible_ssh_port".into(), port.into())));
-    vars.keys().try_for_each(crate::vars::check_name)?;
+    for name in vars.keys() {
+        crate::vars::check_name(name)?;
+    }
     let groups: Vec<String> = args
         .groups
         .iter()

@@ -49,10 +49,11 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
 
 /// `that` may be a template that gives the list.
 fn conditions(that: &Value, cx: &Context) -> Value {
-    let listed = that
-        .as_str()
-        .filter(|_| that.is_lazy())
-        .and_then(|_| cx.templar.resolve(that).ok());
+    let listed = if that.as_str().is_some() && that.is_lazy() {
+        cx.templar.resolve(that).ok()
+    } else {
+        None
+    };
     listed
         .filter(|listed| listed.is_list())
         .unwrap_or_else(|| that.clone())

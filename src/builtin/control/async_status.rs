@@ -2,7 +2,6 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 
-use crate::change::{Gate, Ledger, Policy, Unjournaled};
 use crate::module::prelude::*;
 use crate::value::json;
 
@@ -52,12 +51,7 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         (None, None) => return Err(failure("could not find job", fields)),
     };
     if args.mode == ModeChoice::Cleanup {
-        // haler's own note is no part of the host's state.
-        let policy = Policy {
-            check: cx.gate.policy().check,
-            ..Policy::default()
-        };
-        Gate::new(cx.host, policy, &Unjournaled, &Ledger::default()).remove(&path)?;
+        cx.gate.remove_own_note(&path)?;
         return Ok(Outcome::new()
             .with("ansible_job_id", args.jid)
             .with("erased", path));

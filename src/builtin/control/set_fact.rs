@@ -22,7 +22,9 @@ fn run(args: &Params, _: &Context) -> Result<Outcome> {
     if vars.is_empty() || args.bound.free_form().is_some() {
         bail!("set_fact takes key=value pairs, and at least one");
     }
-    vars.keys().try_for_each(crate::vars::check_name)?;
+    for name in vars.keys() {
+        crate::vars::check_name(name)?;
+    }
     Ok(Outcome::new()
         .with("ansible_facts", vars.clone())
         .effect(Effect::SetVars {

@@ -21,6 +21,8 @@ params! {
 }
 
 fn run(args: &Params, _: &Context) -> Result<Outcome> {
-    args.data.keys().try_for_each(crate::vars::check_name)?;
+    for name in args.data.keys() {
+        crate::vars::check_name(name)?;
+    }
     Ok(Outcome::new().with("ansible_stats", args.bound.values().clone()))
 }

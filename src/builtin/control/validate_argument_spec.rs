@@ -147,11 +147,10 @@ fn check(name: &str, option: &Value, value: &Value, place: &str, errors: &mut Ve
     } else {
         format!("{place} -> {name}")
     };
-    let elements = option
-        .get("elements")
-        .and_then(Value::as_str)
-        .filter(|_| kind == "list")
-        .unwrap_or("raw");
+    let elements = match option.get("elements").and_then(Value::as_str) {
+        Some(elements) if kind == "list" => elements,
+        _ => "raw",
+    };
     for given in if kind == "list" {
         typed.one_or_many()
     } else {

@@ -80,9 +80,12 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     match copying.from.stat(&path)? {
         None => bail!("Source {src} not found"),
         Some(stat) if stat.is_dir() => {
-            let name = path
-                .file_name()
-                .filter(|_| !src.ends_with('/') && !src.ends_with("/.") && src != ".");
+            let is_contents_only = src.ends_with('/') || src.ends_with("/.") || src == ".";
+            let name = if is_contents_only {
+                None
+            } else {
+                path.file_name()
+            };
             copying.tree(&path, &name.map_or(dest.into(), |name| dest.join(name)))
         }
         Some(stat) if !stat.is_file() => bail!("Cannot copy invalid source '{src}': not a file"),

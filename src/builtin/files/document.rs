@@ -21,8 +21,7 @@ params! {
 pub struct Encoding<'a>(Option<&'a str>);
 
 impl<'a> Encoding<'a> {
-    pub const NOTE: &'static str =
-        "Character sets other than UTF-8 need the `iconv` program, which comes with glibc.";
+    pub const NOTE: &'static str = "The character sets are those of the C library.";
 
     pub fn named(name: &'a str) -> Encoding<'a> {
         Encoding(

@@ -31,7 +31,7 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             "check mode not (yet) supported for this module",
         ));
     }
-    let src = match args.src.filter(|_| args.dest.is_some()).map(Value::as_str) {
+    let src = match args.dest.and(args.src).map(Value::as_str) {
         None => bail!("src and dest are required"),
         Some(None) => bail!("Invalid type supplied for source option, it must be a string"),
         Some(Some(src)) => PathBuf::from(cx.host.expand(src)),

@@ -254,7 +254,8 @@ impl Search<'_> {
             }
         }
         trail.push(own);
-        for entry in entries.iter().filter(|_| self.args.recurse) {
+        let subfolders = if self.args.recurse { &entries[..] } else { &[] };
+        for entry in subfolders {
             let is_followed = || {
                 entry.stat.is_link()
                     && self.args.follow

@@ -122,10 +122,10 @@ fn distinct<'a>(values: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
 /// The value in a line of the option: none within if the option stands alone.
 fn value_in<'l>(line: &'l str, option: &str, also_commented: bool) -> Option<Option<&'l str>> {
     let line = line.trim_start();
-    let line = line
-        .strip_prefix(['#', ';'])
-        .filter(|_| also_commented)
-        .map_or(line, str::trim_start);
+    let line = match line.strip_prefix(['#', ';']) {
+        Some(rest) if also_commented => rest.trim_start(),
+        _ => line,
+    };
     match line.strip_prefix(option)?.trim_start() {
         "" => Some(None),
         rest => rest
@@ -253,8 +253,10 @@ impl Ini<'_> {
         let mut missing = missing
             .into_iter()
             .map(|value| self.line(self.option, value));
-        for index in others.into_iter().filter(|_| exclusive) {
-            new[index] = missing.next();
+        if exclusive {
+            for index in others {
+                new[index] = missing.next();
+            }
         }
         let mut new: Vec<_> = new.into_iter().flatten().collect();
         let added: Vec<_> = missing.collect();

@@ -119,7 +119,7 @@ fn ended(line: &str) -> String {
     }
 }
 
-/// The text with the line in it, and what was done; nothing when it is there already.
+/// The text with the line in it, and what was done; `None` when it is there already.
 fn with_line(
     args: &Params,
     text: &str,

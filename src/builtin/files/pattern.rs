@@ -11,7 +11,7 @@ use crate::template::regex;
 use crate::value::Result;
 
 pub struct LinePattern<'a> {
-    /// Nothing when the plain text is all there is to it.
+    /// `None` when the plain text is all there is to it.
     source: Option<&'a str>,
     needed: &'a str,
     compiled: OnceCell<Result<Arc<Regex>>>,
@@ -77,7 +77,7 @@ impl<'a> LinePattern<'a> {
     }
 }
 
-/// The longest run of plain text outside all groups and classes. Nothing when the pattern has a choice at its
+/// The longest run of plain text outside all groups and classes. `None` when the pattern has a choice at its
 /// top level, a flag, or anything else that makes that hard to be sure of, an error included.
 fn needed_text(pattern: &str) -> Option<&str> {
     let mut longest = "";

@@ -298,11 +298,11 @@ fn rule(args: &Params, version: &str) -> Vec<String> {
             words.extend(["-m".into(), extension.into()]);
         }
         let is_text = matches!(flag, "--comment" | "--log-prefix");
-        let negated = value
-            .strip_prefix('!')
-            .filter(|_| !is_text)
-            .map(str::trim_start)
-            .or((value == "negate" && flag == "--syn").then_some(""));
+        let negated = match value.strip_prefix('!') {
+            Some(rest) if !is_text => Some(rest.trim_start()),
+            _ if value == "negate" && flag == "--syn" => Some(""),
+            _ => None,
+        };
         words.extend(negated.map(|_| "!".into()));
         let value = negated.unwrap_or(value);
         match flag {

@@ -274,10 +274,11 @@ impl Firewall<'_> {
                 rule.option(word, given(value))
             });
         let words = |deletes: bool| {
-            let position = self
-                .position(&old)
-                .filter(|_| !deletes)
-                .map(|number| number.to_string());
+            let position = if deletes {
+                None
+            } else {
+                self.position(&old).map(|number| number.to_string())
+            };
             let start = Command::default()
                 .flag("route", args.route)
                 .flag("delete", deletes);
@@ -313,8 +314,8 @@ impl Firewall<'_> {
             .iter()
             .flatten()
             .find(|rule| !old.iter().any(|old| old.contains(rule)));
-        match added.filter(|_| is_addition) {
-            Some(added) => {
+        match added {
+            Some(added) if is_addition => {
                 let file = RULES[usize::from(added.contains("::"))];
                 let is_there = Probe::file(file).has("^### tuple ### {}$", &[added]);
                 let undo = Reversal::setting(
@@ -327,7 +328,7 @@ impl Firewall<'_> {
                     .run(command.clone(), undo.or_again(command))
                     .map(drop)
             }
-            None => self.change(command),
+            _ => self.change(command),
         }
     }
 
@@ -383,7 +384,7 @@ impl Firewall<'_> {
             })
     }
 
-    /// Nothing when the rule goes at the end, where ufw takes no number.
+    /// `None` when the rule goes at the end, where ufw takes no number.
     fn position(&self, stored: &[Vec<&str>; 2]) -> Option<i64> {
         let old = stored[0].len() as i64;
         let all = (stored[0].len() + stored[1].len()) as i64;

@@ -90,9 +90,11 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let send = || Ok(cx.host.fetch(request));
     let sent = match method.as_str() {
         "GET" | "HEAD" | "OPTIONS" => cx.gate.observe(send)?,
-        _ => cx
-            .gate
-            .perform(&format!("an HTTP {method} request"), Undo::Impossible, send)?,
+        _ => cx.gate.perform(
+            &format!("an HTTP {method} request"),
+            Undo::Impossible,
+            |_| send(),
+        )?,
     };
     let Some(sent) = sent else {
         return Ok(Outcome::skipped("check mode sends no request").changed(false));
@@ -354,7 +356,10 @@ fn read(args: &Params, cx: &Context, mut reply: Reply, fields: &mut Map) -> Resu
         );
         fields.extend(args.return_content.then(|| ("content".into(), text.into())));
     }
-    let Some(dest) = dest.filter(|_| is_good) else {
+    if !is_good {
+        return Ok(false);
+    }
+    let Some(dest) = dest else {
         return Ok(false);
     };
     let scratch = cx.gate.scratch_for_large_files()?;

@@ -20,6 +20,6 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         args.timeout,
         cx,
         "timed out waiting for the host to answer",
-        |_| Ok(cx.host.system().identity().ok().map(|_| Map::new())),
+        |_| Ok(cx.host.node_name().ok().map(|_| Map::new())),
     )
 }

@@ -185,9 +185,10 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
                 "Needed to install the alternative, but unable to do so as we are missing the link"
             );
         }
-        let kept = known
-            .filter(|_| followers.is_empty())
-            .map(|choice| group.followers(choice));
+        let kept = match known {
+            Some(choice) if followers.is_empty() => Some(group.followers(choice)),
+            _ => None,
+        };
         let priority = args
             .priority
             .or(known.map(|choice| choice.priority))

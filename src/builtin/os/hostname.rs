@@ -66,7 +66,7 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             &crate::builtin::files::joined(&others, &[setting, name, "\n"]),
         ))?;
     }
-    let running = cx.host.system().identity()?.node_name;
+    let running = cx.host.node_name()?;
     if running != name {
         cx.gate
             .show("hostname", &format!("{running}\n"), &format!("{name}\n"));

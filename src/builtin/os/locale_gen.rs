@@ -117,11 +117,14 @@ fn reversal(name: &str, is_added: bool, supported: &str) -> Reversal {
         .and_then(|line| line.split(' ').nth(1));
     let back = match charset {
         // A locale whose name has no character set is also filed under a name that has.
-        _ if is_added => Command::of(["localedef", "--delete-from-archive", &normal(name)]).args(
-            charset
-                .filter(|_| !name.contains(['.', '@']))
-                .map(|charset| normal(&format!("{name}.{charset}"))),
-        ),
+        _ if is_added => {
+            Command::of(["localedef", "--delete-from-archive", &normal(name)]).args(match charset {
+                Some(charset) if !name.contains(['.', '@']) => {
+                    Some(normal(&format!("{name}.{charset}")))
+                }
+                _ => None,
+            })
+        }
         Some(charset) => {
             let modifier = name.find('@').map_or("", |at| &name[at..]);
             let source = format!(

@@ -59,7 +59,11 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
             OPTIONS,
             name,
             &["options", name],
-            options.filter(|_| is_wanted).collect(),
+            if is_wanted {
+                options.collect()
+            } else {
+                Default::default()
+            },
         )?;
     }
     Ok(map! { "name" => name, "params" => args.params, "state" => args.state }.into())

@@ -166,7 +166,7 @@ impl Task<'_> {
         .map(escaped)
     }
 
-    /// The table with this entry in place of the old one, or without it; nothing when it is so already.
+    /// The table with this entry in place of the old one, or without it; `None` when it is so already.
     fn edit(&self, text: &str, wanted: Option<[String; 6]>) -> Option<String> {
         let [source, point, ..] = self.entry();
         let mut out = String::new();
@@ -191,9 +191,10 @@ impl Task<'_> {
                 out.extend([line, "\n"]);
             }
         }
-        let added = wanted
-            .filter(|_| !found)
-            .map(|wanted| wanted.join(" ") + "\n");
+        let added = match wanted {
+            Some(wanted) if !found => Some(wanted.join(" ") + "\n"),
+            _ => None,
+        };
         (changed || added.is_some()).then(|| out + &added.unwrap_or_default())
     }
 
@@ -243,10 +244,9 @@ impl Task<'_> {
         }
         self.mount().or_else(|error| {
             let is_empty = self.cx.host.list(self.path)?.is_empty();
-            outermost_new
-                .filter(|_| is_empty)
-                .map(|folder| self.cx.gate.remove(folder))
-                .transpose()?;
+            if is_empty && let Some(folder) = outermost_new {
+                self.cx.gate.remove(folder)?;
+            }
             Err(error)
         })
     }
@@ -294,7 +294,7 @@ impl Task<'_> {
     fn unmounting(&self) -> Result<Reversal> {
         let reversal = self.reversal(Command::new("umount").arg(self.path))?;
         if matches!(self.args.fstype.unwrap_or_default(), "tmpfs" | "ramfs" | "") {
-            let files = Command::of(["find", "-H"]).arg(std::path::absolute(self.path)?);
+            let files = Command::of(["find", "-H"]).arg(self.cx.host.absolute(self.path));
             let files = files.args([
                 "-mindepth",
                 "1",

@@ -58,7 +58,11 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         .map(|(_, value)| value)
         == wanted;
     let is_running = wanted.is_none_or(|wanted| has_value(cx.host, &proc_path(name), wanted));
-    let set_first = wanted.filter(|_| args.sysctl_set && !is_running);
+    let set_first = if args.sysctl_set && !is_running {
+        wanted
+    } else {
+        None
+    };
     if let Some(wanted) = set_first {
         set(cx, name, wanted, args.ignoreerrors)?;
     }

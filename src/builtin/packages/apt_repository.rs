@@ -36,7 +36,7 @@ params! {
 
 const FOLDER: &str = "/etc/apt/sources.list.d";
 
-/// Whether a line is switched on, and its words; nothing when it is no source.
+/// Whether a line is switched on, and its words; `None` when it is no source.
 fn parse(line: &str) -> Option<(bool, Vec<&str>)> {
     let source = line.trim().trim_start_matches('#').split('#').next()?;
     let words: Vec<&str> = source.split_whitespace().collect();
@@ -72,7 +72,12 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let present = args.state == Presence::Present;
     let ppa = Ppa::named(args, cx.host);
     let line = ppa.as_ref().map_or(repo.into(), Ppa::line);
-    let Some((true, words)) = parse(&line).filter(|_| !line.contains('\n')) else {
+    let parsed = if line.contains('\n') {
+        None
+    } else {
+        parse(&line)
+    };
+    let Some((true, words)) = parsed else {
         return Err(Error::new("Invalid repository string")
             .detail(repo)
             .hint("write it as 'deb URL SUITE COMPONENT'"));
@@ -98,9 +103,9 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let files = files.collect::<Result<Vec<_>>>()?;
     let edits = edits(&files, &line, &words, present);
     if !edits.is_empty() {
-        ppa.filter(|_| present)
-            .map(|ppa| ppa.trust(args, cx))
-            .transpose()?;
+        if present && let Some(ppa) = ppa {
+            ppa.trust(args, cx)?;
+        }
         apply(args, cx, &edits)?;
     } else if args.update_cache && cache::steps(cx).were_cut_short {
         cache::update(&args.retries, super::locks::PATIENCE, cx)?;

@@ -81,7 +81,10 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         (current, ["--remove", "--add"]),
         (wanted, ["--add", "--remove"]),
     ] {
-        let Some(diversion) = diversion.filter(|_| current != wanted) else {
+        if current == wanted {
+            break;
+        }
+        let Some(diversion) = diversion else {
             continue;
         };
         let (from, to) = if verb == "--add" {

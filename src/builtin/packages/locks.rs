@@ -74,6 +74,10 @@ fn locker(host: &Host, file: &Path) -> Option<u32> {
             return None;
         };
         let on = place.strip_suffix(&format!(":{}", stat.inode))?;
-        pid.parse().ok().filter(|_| on == device || has_open(pid))
+        if on == device || has_open(pid) {
+            pid.parse().ok()
+        } else {
+            None
+        }
     })
 }

@@ -27,7 +27,7 @@ impl PublicKey {
     }
 }
 
-/// A key id or a fingerprint in capitals, without `0x` or spaces; nothing when the text is neither.
+/// A key id or a fingerprint in capitals, without `0x` or spaces; `None` when the text is neither.
 pub fn id(text: &str) -> Option<String> {
     let id = text
         .trim()

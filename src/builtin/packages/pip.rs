@@ -185,13 +185,13 @@ fn requesting(
     }
     for (index, package) in packages.iter().enumerate() {
         let line = format!("{}{package}\n", if args.editable { "-e " } else { "" });
-        command = match private.filter(|_| is_hidden(package)) {
-            Some(scratch) => command.arg("-r").arg(scratch.file(
+        command = match private {
+            Some(scratch) if is_hidden(package) => command.arg("-r").arg(scratch.file(
                 &format!("{index}.txt"),
                 Content::Bytes(line.as_bytes()),
                 0o600,
             )?),
-            None => command.flag("-e", args.editable).arg(package),
+            _ => command.flag("-e", args.editable).arg(package),
         };
     }
     Ok(command.option("-r", args.requirements))

@@ -238,10 +238,11 @@ fn set_variable<'a>(args: &Params, lines: &mut Vec<&'a str>, entry: &'a [String]
             .iter()
             .position(|line| line.split_once('=').is_some_and(|(known, _)| known == name))
     };
-    let neighbour = args
-        .insertafter
-        .or(args.insertbefore)
-        .filter(|_| !entry.is_empty());
+    let neighbour = if entry.is_empty() {
+        None
+    } else {
+        args.insertafter.or(args.insertbefore)
+    };
     let place = match (find(args.name), neighbour) {
         (Some(at), _) => at..at + 1,
         (None, None) => 0..0,

@@ -380,7 +380,7 @@ impl Systemd<'_> {
         let done = self.cx.gate.perform(
             &format!("systemctl {verb} {}", self.args.name.unwrap_or_default()),
             undo,
-            || self.cx.host.probe(self.for_unit(verb))?.checked(),
+            |mutator| mutator.run(self.for_unit(verb))?.checked(),
         );
         done.map(drop).map_err(|error| {
             error.context(format_args!(

@@ -12,6 +12,7 @@ use super::name;
 use super::node::{self, LARGEST_HASHED, Node};
 use super::record::{Actor, Change, LOG, Line, Made, Run, Thing};
 use super::snapshot::{After, Snapshot};
+use crate::change::stored_command::StoredCommand;
 use crate::change::{PackageManager, Part, Probe};
 use crate::system::{Algorithm, Command, FileKind, Host, own};
 
@@ -31,7 +32,7 @@ struct OldChange {
     what: String,
     uid: u32,
     snapshots: Vec<OldSnapshot>,
-    commands: Vec<Command>,
+    commands: Vec<StoredCommand>,
     obstacle: Option<String>,
 }
 
@@ -138,6 +139,7 @@ fn convert(old: OldChange, copies: &Copies) -> Change {
     let Some(first) = commands.first() else {
         return change;
     };
+    let first = first.command();
     let words: Vec<String> = first
         .argv
         .iter()

@@ -229,10 +229,10 @@ impl<'a> Merge<'a> {
                 && added.contains(&self.digests[index])
         };
         if (0..self.now.len()).any(is_moved) {
-            return self
-                .find_moved(added)
-                .filter(|_| removed.is_empty())
-                .map(|found| (found, Vec::new()));
+            if !removed.is_empty() {
+                return None;
+            }
+            return self.find_moved(added).map(|found| (found, Vec::new()));
         }
         let is_undone = match removed {
             [] => gap.is_empty(),

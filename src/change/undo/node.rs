@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::copies::Stored;
 use super::name;
 use crate::change::Part;
+use crate::system::Primitives;
 use crate::system::{Algorithm, FileKind, Host, Metadata, Stat, Time, Walk};
 use crate::value::Result;
 

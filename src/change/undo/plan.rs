@@ -5,6 +5,7 @@ use super::copies::Copies;
 use super::node::{self, LARGEST_HASHED, Node};
 use super::snapshot::{After, Expected, Snapshot, replace_file};
 use crate::change::Part;
+use crate::system::Primitives;
 use crate::system::{FileKind, Host, Metadata, Time};
 use crate::value::Result;
 
@@ -111,7 +112,12 @@ impl Snapshot {
             };
         };
         let is_edited = now.kind == FileKind::File && now.modified != left.modified;
-        match attributes::take_back(before, left, now).filter(|_| now.kind == left.kind) {
+        let wanted = if now.kind == left.kind {
+            attributes::take_back(before, left, now)
+        } else {
+            None
+        };
+        match wanted {
             Some(wanted) if wanted.metadata() == now.metadata() && wanted.xattrs == now.xattrs => {
                 Plan::Nothing
             }

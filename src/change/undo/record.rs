@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::lines::Edit;
 use super::snapshot::{After, Snapshot};
-use crate::change::{Listing, PackageManager, Probe};
-use crate::system::Command;
+use crate::change::stored_command::StoredCommand;
+use crate::change::{HandlerId, Listing, PackageManager, Probe};
 use crate::value::{Error, Result};
 
 pub const FORMAT: u32 = 2;
@@ -48,10 +48,15 @@ pub struct Run {
 #[serde(default)]
 pub struct Actor {
     pub task: String,
-    /// The handlers that it notifies, in the caller's own form.
-    pub handlers: serde_json::Value,
+    /// The handlers that it notifies.
+    #[serde(deserialize_with = "list_or_null")]
+    pub handlers: Vec<HandlerId>,
     /// The task has `no_log`, or made this path from a secret, which an undo has no key to find out.
     pub masks_path: bool,
+}
+
+fn list_or_null<'de, D: serde::Deserializer<'de>>(stored: D) -> Result<Vec<HandlerId>, D::Error> {
+    Ok(Option::deserialize(stored)?.unwrap_or_default())
 }
 
 /// Written before the change is made.
@@ -65,10 +70,10 @@ pub struct Change {
     pub uid: u32,
     pub snapshots: Vec<Snapshot>,
     pub thing: Option<Thing>,
-    pub commands: Vec<Command>,
+    pub commands: Vec<StoredCommand>,
     /// For an account: a search that must find nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub owned_files: Option<Command>,
+    pub owned_files: Option<StoredCommand>,
     /// Why it cannot be undone.
     pub obstacle: Option<String>,
 }
@@ -82,7 +87,7 @@ pub enum Thing {
         before: Vec<String>,
         /// What makes the change once more, after an undo on trial.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        again: Vec<Command>,
+        again: Vec<StoredCommand>,
     },
     /// `before` is in hexadecimal.
     Listing { listing: Listing, before: String },

@@ -9,6 +9,7 @@ use super::node::{self, Node};
 use super::plan::Plan;
 use super::record::{Actor, Line, Thing};
 use super::snapshot::Snapshot;
+use crate::change::stored_command::StoredCommand;
 use crate::change::{Listing, PackageManager, Part, Probe};
 use crate::system::{Command, FileKind, Host, Output, forget_cached_state, interrupt, own};
 use crate::value::{ErrorKind, MASK, Result};
@@ -253,7 +254,7 @@ impl Undoing<'_> {
             }
             plans.push((snapshot, plan));
         }
-        if let Some(search) = change.owned_files.clone()
+        if let Some(search) = change.owned_files.as_ref().map(StoredCommand::command)
             && self.previewed.is_none()
             && matches!(need, Need::Commands)
             && let Some(file) = self.run_one(search)?.out().lines().next()
@@ -289,7 +290,7 @@ impl Undoing<'_> {
         // An account goes before its home does, and a firewall is reloaded after its files are back.
         match need {
             Need::Commands => self.run_all(&change.commands)?,
-            Need::Rewrite(command) => self.run_all(&[command])?,
+            Need::Rewrite(command) => self.run_all(&[command.into()])?,
             _ => {}
         }
         for (snapshot, plan) in &plans {
@@ -404,7 +405,7 @@ impl Undoing<'_> {
         match &mut self.previewed {
             Some(previewed) => previewed.packages.extend(going.iter().cloned()),
             None if going.is_empty() => {}
-            None => failure = self.run_all(&[manager.removal(&going)]).err(),
+            None => failure = self.run_all(&[manager.removal(&going).into()]).err(),
         }
         let remaining = if failure.is_some() {
             manager.stamps(Host::local(), names)?
@@ -502,9 +503,9 @@ impl Undoing<'_> {
                 .all(|entry| is_covered(&snapshot.path.join(entry.path()))))
     }
 
-    fn run_all(&self, commands: &[Command]) -> Result<()> {
+    fn run_all(&self, commands: &[StoredCommand]) -> Result<()> {
         for command in commands {
-            let ran = self.run_one(command.clone());
+            let ran = self.run_one(command.command());
             forget_cached_state();
             ran?.checked()?;
         }

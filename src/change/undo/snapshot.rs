@@ -14,6 +14,7 @@ use super::node::{self, LARGEST_HASHED, Node, under};
 use crate::bail;
 use crate::change::Part;
 use crate::change::write::MANY_FILES;
+use crate::system::Primitives;
 use crate::system::{FileKind, Host, LinkKind, Metadata, Stat, System, hidden_name};
 use crate::value::Result;
 

@@ -7,6 +7,7 @@ use super::log::{Entry, Log};
 use super::record::{Actor, Line, Run, Thing};
 use super::reverse::{Step, Verdict};
 use super::writer::Writer;
+use crate::change::stored_command::StoredCommand;
 use crate::change::{Intent, Part, Reversal, Undo};
 use crate::system::{Host, own};
 use crate::value::Result;
@@ -143,8 +144,12 @@ fn way_forward(entry: &Entry) -> Option<Reversal> {
         (Some(Thing::Setting { probes, again, .. }), None) => {
             let (first, rest) = again.split_first()?;
             let reversal =
-                Reversal::setting(&change.subject, probes.first()?.clone(), first.clone());
-            Some(rest.iter().cloned().fold(reversal, Reversal::then))
+                Reversal::setting(&change.subject, probes.first()?.clone(), first.command());
+            Some(
+                rest.iter()
+                    .map(StoredCommand::command)
+                    .fold(reversal, Reversal::then),
+            )
         }
         (None, Some((first, rest))) => {
             let reversal = Reversal::path(&change.subject, &first.path, first.part);
@@ -155,7 +160,7 @@ fn way_forward(entry: &Entry) -> Option<Reversal> {
                 change
                     .commands
                     .iter()
-                    .cloned()
+                    .map(StoredCommand::command)
                     .fold(reversal, Reversal::then),
             )
         }

@@ -172,7 +172,7 @@ impl Writer {
             }
             (_, None) => {}
             (_, Some(path)) => {
-                let path = absolute(host, path)?;
+                let path = absolute(host, path);
                 // A file that comes and goes within the run leaves nothing to undo, and may be a key.
                 if matches!(intent, Intent::Remove(_)) && self.is_new_and_untouched(host, &path) {
                     ticket.cancels = Some(path);
@@ -253,7 +253,7 @@ impl Writer {
         let paths = reversal
             .paths
             .iter()
-            .map(|(path, part)| Ok((absolute(host, path)?, *part)));
+            .map(|(path, part)| Ok((absolute(host, path), *part)));
         self.record(change, host, &paths.collect::<Result<Vec<_>>>()?, None)
     }
 
@@ -412,10 +412,8 @@ impl Writer {
 
     /// Records how the change has left things. What cannot be read now is treated as after a kill.
     pub fn after(&mut self, ticket: Ticket, host: &Host, succeeded: bool) -> Result<()> {
-        if let Some(file) = ticket
-            .cancels
-            .filter(|_| succeeded)
-            .and_then(|path| self.new_files.remove(&path))
+        if succeeded
+            && let Some(file) = ticket.cancels.and_then(|path| self.new_files.remove(&path))
         {
             self.unwritten
                 .extend(file.changes.into_iter().map(Line::Void));
@@ -483,21 +481,15 @@ impl Writer {
 }
 
 /// The path without links in its folders, since a link such as `current` may point elsewhere by the time of an undo.
-fn absolute(host: &Host, path: &Path) -> Result<PathBuf> {
-    let path = if host.is(Host::local()) {
-        std::path::absolute(path)?
-    } else {
-        host.identity().directory.join(path)
-    };
-    Ok(
-        match (
-            path.parent().map(|folder| host.real_path(folder)),
-            path.file_name(),
-        ) {
-            (Some(Ok(folder)), Some(name)) => folder.join(name),
-            _ => path,
-        },
-    )
+fn absolute(host: &Host, path: &Path) -> PathBuf {
+    let path = host.absolute(path);
+    match (
+        path.parent().map(|folder| host.real_path(folder)),
+        path.file_name(),
+    ) {
+        (Some(Ok(folder)), Some(name)) => folder.join(name),
+        _ => path,
+    }
 }
 
 fn has_copies(change: &Change) -> bool {

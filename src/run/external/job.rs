@@ -114,9 +114,10 @@ fn make_folder_for(host: &Host, results: &std::path::Path) -> Result<()> {
     let Some(folder) = results.parent().filter(|folder| !host.is_dir(folder)) else {
         return Ok(());
     };
-    Gate::new(host, Policy::default(), &Unjournaled, &Ledger::default())
-        .directory(folder, &Attributes::with_mode(0o700))
-        .map(drop)
+    Gate::unjournaled(host, |gate| {
+        gate.directory(folder, &Attributes::with_mode(0o700))
+    })
+    .map(drop)
 }
 
 fn within(lifetime: Duration, outcome: Result<Outcome>) -> Result<Outcome> {
@@ -188,14 +189,12 @@ pub(crate) fn start(
 }
 
 fn store(host: &Host, path: &std::path::Path, result: Value) -> Result<()> {
-    let ledger = Ledger::default();
     let text = json::Style::default().write(&result);
-    Gate::new(host, Policy::default(), &Unjournaled, &ledger)
-        .write(&Write {
-            default_mode: Some(0o600),
-            ..Write::bytes(path, &text)
-        })
-        .map(drop)
+    let write = Write {
+        default_mode: Some(0o600),
+        ..Write::bytes(path, &text)
+    };
+    Gate::unjournaled(host, |gate| gate.write(&write)).map(drop)
 }
 
 /// `haler job`: reads a job from standard input. With `detach` it hands it to a process of its own, and returns.
@@ -259,11 +258,11 @@ pub fn serve_job(detach: bool) -> Result<()> {
     let outcome = job
         .work
         .run(job.arguments.into_map().unwrap_or_default(), &cx);
-    let turn = ItemResult::of(within(job.lifetime.unwrap_or_default(), outcome), &ledger);
+    let result = ItemResult::of(within(job.lifetime.unwrap_or_default(), outcome), &ledger);
     let Some(results) = job.results else {
         report::print_unmasked(
             json::Style::default()
-                .write(&turn.value().into())
+                .write(&result.value().into())
                 .as_bytes(),
         );
         return Ok(());
@@ -271,6 +270,6 @@ pub fn serve_job(detach: bool) -> Result<()> {
     store(
         Host::local(),
         &results,
-        turn.value().with("finished", true).into(),
+        result.value().with("finished", true).into(),
     )
 }

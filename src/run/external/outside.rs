@@ -76,11 +76,10 @@ impl Program {
             name: module.name.clone(),
             source: Host::local().read(&module.path)?,
             // An earlier task may have installed it.
-            python: world
-                .python()
-                .filter(|_| on_node)
-                .map(PathBuf::from)
-                .or_else(|| python_behind_ansible(host)),
+            python: match world.python() {
+                Some(python) if on_node => Some(python.into()),
+                _ => python_behind_ansible(host),
+            },
             collection_roots: library.collection_roots(),
             module_utils: library.module_utils(),
         })
@@ -110,8 +109,8 @@ impl Program {
             cx.gate.scratch_for_programs()?
         };
         let command = self.command(convention, arguments, &scratch)?;
-        let output = match cx.gate.perform(&self.name, Undo::Impossible, || {
-            cx.host.probe(command.clone())
+        let output = match cx.gate.perform(&self.name, Undo::Impossible, |mutator| {
+            mutator.run(command.clone())
         })? {
             Some(output) => output,
             None => cx.host.probe(command)?,

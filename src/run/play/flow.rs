@@ -14,7 +14,7 @@ use crate::run::scope::View;
 use crate::run::stack_size;
 use crate::run::task::{self, Services, TaskReport, TaskRequest};
 use crate::settings::Setting;
-use crate::system::interrupt;
+use crate::system::{Wildcard, interrupt};
 use crate::value::{ErrorKind, Result, Value};
 
 impl<'memory> Runner<'memory> {
@@ -80,10 +80,10 @@ impl<'memory> Runner<'memory> {
     fn is_selected(&mut self, task: &Task) -> Result<bool> {
         if let Some(start) = &self.start_at {
             let names = [task.name.text().into_owned(), task.title(&task.name.text())];
-            if !names.iter().any(|name| {
-                name == start
-                    || glob::Pattern::new(start).is_ok_and(|pattern| pattern.matches(name))
-            }) {
+            if !names
+                .iter()
+                .any(|name| name == start || Wildcard::new(start).matches(name))
+            {
                 return Ok(false);
             }
             self.start_at = None;
@@ -221,13 +221,13 @@ impl<'memory> Runner<'memory> {
         };
         std::thread::scope(|scope| {
             // Where no more threads can be had, those that there are do the work.
-            (1..width.min(hosts.len())).for_each(|_| {
+            for _ in 1..width.min(hosts.len()) {
                 drop(
                     std::thread::Builder::new()
                         .stack_size(stack_size(width))
                         .spawn_scoped(scope, work),
-                )
-            });
+                );
+            }
             work();
         });
         let mut finished = finished.into_inner();

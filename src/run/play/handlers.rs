@@ -43,7 +43,7 @@ impl Handlers {
 }
 
 impl Runner<'_> {
-    /// Nothing for a handler with no name, or with one that cannot be rendered without a host.
+    /// `None` for a handler with no name, or with one that cannot be rendered without a host.
     fn handler_name(&self, index: usize) -> Option<&str> {
         let (handler, name) = &self.handlers.all[index];
         if name.get().is_none() && handler.is_named {
@@ -175,11 +175,13 @@ impl Runner<'_> {
 
     /// Makes due what is still left over from an earlier run, at the play's last flush.
     pub fn notify_pending(&mut self, hosts: &[HostId], skipped_all: bool) {
-        let node = self
-            .active(hosts)
-            .into_iter()
-            .find(|&host| self.remembers(host))
-            .filter(|_| !skipped_all);
+        let node = if skipped_all {
+            None
+        } else {
+            self.active(hosts)
+                .into_iter()
+                .find(|&host| self.remembers(host))
+        };
         if node.is_none() || !self.world.options.runs_every_task() {
             self.pending.passed_over(&self.stage.key);
         }
@@ -210,13 +212,11 @@ impl Runner<'_> {
     fn missing_handler(&self, topic: &str, task: &Task, host: HostId) -> Result<()> {
         // A topic that may have been made from a secret is shown as it was written.
         let is_plain = matches!(self.view(task, Some(host)).keyword(Keyword::Notify), Ok(Some(topics)) if !topics.is_secret());
-        let written = task
-            .frame
-            .inherited(Keyword::Notify)
-            .next()
-            .filter(|_| !is_plain)
-            .map(|written| written.masked().text().into_owned());
-        let topic = written.as_deref().unwrap_or(topic);
+        let topic = match task.frame.inherited(Keyword::Notify).next() {
+            Some(written) if !is_plain => written.masked().text().into_owned(),
+            _ => topic.into(),
+        };
+        let topic = topic.as_str();
         let message = format!(
             "The requested handler '{topic}' was not found in either the main handlers list nor in the listening handlers list"
         );
@@ -284,9 +284,9 @@ impl Runner<'_> {
             });
             if !notified.is_empty() {
                 // One that is notified from here on runs again at the next flush.
-                notified.iter().for_each(|host| {
-                    _ = self.handlers.due.entry(*host).or_default().remove(&index)
-                });
+                for host in notified.iter() {
+                    _ = self.handlers.due.entry(*host).or_default().remove(&index);
+                }
                 self.run_handler(index, &handler, &notified)?;
             }
             index += 1;

@@ -16,7 +16,7 @@ use crate::run::project::World;
 use crate::run::scope::PlayState;
 use crate::run::target::Connections;
 use crate::settings::Setting;
-use crate::value::{Error, Result};
+use crate::value::Result;
 
 /// Whether a host takes the next task, and if not, why.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -88,7 +88,7 @@ impl Runner<'_> {
         let mut namesakes = HashMap::new();
         for play in plays {
             self.world.enter(&play.folder);
-            std::env::set_current_dir(&play.folder).map_err(Error::io("enter", &play.folder))?;
+
             self.stage = PlayState::new(&self.world, play)?;
             let count = *namesakes
                 .entry(self.stage.name.clone())
@@ -119,7 +119,8 @@ impl Runner<'_> {
                     self.stage.number(count);
                 }
                 let started = self.active(&batch);
-                (self.stage.hosts, self.stage.batch) = (hosts.clone(), batch);
+                self.stage.hosts = hosts.clone();
+                self.stage.batch = batch;
                 self.batch(&started)?;
                 // When a whole batch has failed, nothing that comes after it runs.
                 if self.reboot.is_some()

@@ -34,6 +34,9 @@ impl World {
 
     /// A file that is too old, or that cannot be read, only means that facts are gathered again.
     pub(crate) fn load_cached_facts(&mut self) {
+        if self.options.flush_cache {
+            return;
+        }
         let lifetime = self
             .project
             .settings
@@ -48,7 +51,7 @@ impl World {
                 .ok()?
                 .into_map()
         };
-        for host in (0..self.inventory.len()).filter(|_| !self.options.flush_cache) {
+        for host in 0..self.inventory.len() {
             if let Some(facts) = &self.cache_file(host).and_then(read) {
                 self.learned[host].add_facts(facts);
             }

@@ -36,6 +36,10 @@ pub struct World {
     pub node: Node,
     /// The folder of the playbook that is running.
     pub folder: PathBuf,
+    /// This machine as templates and lookups see it, from `options.directory`.
+    pub controller: Host,
+    /// This machine as tasks see it, from `folder`.
+    pub local: Host,
     pub(crate) learned: Vec<Learned>,
     python: OnceLock<Option<PathBuf>>,
 }
@@ -83,11 +87,13 @@ impl World {
         ]
         .concat();
         let library = Library::new(builtin::catalogue(), collections);
-        options
+        for folder in options
             .module_path
             .iter()
             .chain(&settings.paths(Setting::ModulePath, DEFAULT_MODULES))
-            .for_each(|folder| library.add_modules(folder));
+        {
+            library.add_modules(folder);
+        }
         let roles_path = [
             options.roles_path.clone(),
             settings.paths(Setting::RolesPath, DEFAULT_ROLES),
@@ -102,7 +108,10 @@ impl World {
             roles_path,
         };
         let folder = options.directory.clone();
+        let controller = Host::local_in(&folder);
         let mut world = World {
+            local: controller.clone(),
+            controller,
             options,
             project,
             inventory: Inventory::default(),
@@ -173,11 +182,10 @@ impl World {
             .map(|(_, folder)| folder);
         let store = Store::find(folders.chain([&**directory]), store::TOP)?;
         // `haler check` lists them all instead.
-        let plain = store
-            .iter()
-            .filter(|_| !self.options.without_keys)
-            .flat_map(Store::plain_files)
-            .next();
+        if self.options.without_keys {
+            return Ok(store);
+        }
+        let plain = store.iter().flat_map(Store::plain_files).next();
         plain.map_or(Ok(store), Err)
     }
 
@@ -188,6 +196,9 @@ impl World {
     }
 
     pub fn enter(&mut self, playbook_folder: &Path) {
+        if self.folder != playbook_folder {
+            self.local = Host::local_in(playbook_folder);
+        }
         self.folder = playbook_folder.into();
         self.inventory.set_playbook_folder(playbook_folder);
     }
@@ -259,8 +270,11 @@ impl World {
             ))
         })?;
         // A pulling node knows no group but its own, so plays for other types are no cause for cron's mail.
+        if !complain {
+            return Ok(hosts);
+        }
         match (
-            unmatched.filter(|_| complain),
+            unmatched,
             self.project
                 .settings
                 .text(Setting::HostPatternMismatch)
@@ -296,22 +310,27 @@ fn own_names(in_full: bool) -> Vec<String> {
     let name = &host.identity().node_name;
     let names = [name.split('.').next().unwrap_or(name).into(), name.clone()].into_iter();
     let names: IndexSet<String> = names
-        .chain(in_full.then(|| facts::platform::fqdn(host, LOOKUP_TIME)))
+        .chain(in_full.then(|| facts::platform::fqdn(host, name, LOOKUP_TIME)))
         .collect();
     names.into_iter().collect()
 }
 
 /// Fills in what the flags left open, and makes paths absolute, since each play runs in its playbook's folder.
 fn complete(options: &mut Options, settings: &Settings) {
-    let absolute =
-        |path: &mut PathBuf| *path = std::path::absolute(&*path).unwrap_or_else(|_| path.clone());
     let paths = options
         .module_path
         .iter_mut()
         .chain(&mut options.keys.identities)
         .chain(&mut options.private_key)
         .chain(&mut options.become_password_file);
-    paths.for_each(absolute);
+    for path in paths {
+        *path = options.directory.join(&*path);
+    }
+    if let Some(python) = &mut options.ansible_python
+        && python.components().count() > 1
+    {
+        *python = options.directory.join(&*python);
+    }
     options.inventories.retain(|source| {
         source != LOCALHOST || Host::local().exists(options.directory.join(source))
     });
@@ -405,10 +424,7 @@ fn key_sources(options: &Options, settings: &Settings) -> KeySources {
     };
     let given = options.keys.vault_ids.iter().map(|id| {
         relocated(id, &|file| {
-            Host::local()
-                .identity()
-                .directory
-                .join(Host::local().expand(file))
+            options.directory.join(Host::local().expand(file))
         })
     });
     let configured = [Setting::VaultIdentityList, Setting::VaultPasswordFile].into_iter();
@@ -419,6 +435,7 @@ fn key_sources(options: &Options, settings: &Settings) -> KeySources {
     });
     KeySources {
         vault_ids: given.chain(configured).collect(),
+        directory: Some(options.directory.clone()),
         ..options.keys.clone()
     }
 }

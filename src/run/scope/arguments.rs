@@ -117,11 +117,12 @@ impl View<'_> {
                 .to_owned()
         };
         // So does `package` those of the module that it hands on to.
-        let manager = self
-            .at
-            .learned
-            .and_then(|learned| learned.bare_facts().get("pkg_mgr"))
-            .filter(|_| native.is_some_and(|module| module.uses_package_manager));
+        let manager = match (native, self.at.learned) {
+            (Some(module), Some(learned)) if module.uses_package_manager => {
+                learned.bare_facts().get("pkg_mgr")
+            }
+            _ => None,
+        };
         let own = [
             Some(main_name(module)),
             manager.map(|manager| main_name(&self.resolve(&manager.text(), task))),

@@ -114,7 +114,7 @@ impl View<'_> {
 
     /// What a connection variable comes to when nothing defines it.
     pub(crate) fn fallback(&self, name: &str) -> Result<Option<Value>> {
-        let Some(host) = self.host_name().filter(|_| self.at.frame.is_some()) else {
+        let Some(host) = self.at.frame.and(self.host_name()) else {
             return Ok(None);
         };
         let options = &self.world.options;

@@ -10,6 +10,7 @@ use crate::playbook::{Frame, Keyword, Task};
 use crate::run::project::World;
 use crate::secrets::Keyring;
 use crate::settings::Setting;
+use crate::system::Host;
 use crate::template::{Scope, Templar};
 use crate::value::{Error, ErrorKind, Map, Origin, Result, Secrets, Value};
 use crate::vars::{Layers, Learned, Level};
@@ -276,6 +277,10 @@ impl Scope for View<'_> {
 
     fn keyring(&self) -> &Keyring {
         &self.world.project.files.keyring
+    }
+
+    fn controller(&self) -> &Host {
+        &self.world.controller
     }
 
     fn setting(&self, name: &str) -> Option<Value> {

@@ -112,7 +112,7 @@ impl<'a> Execution<'a> {
                 .map(|effect| (whole.facts_go_to, effect)),
         );
         inclusions.extend(whole.inclusion.take());
-        let result = if self.keeps_results() || whole.error.is_some() {
+        let result = if self.is_result_read() || whole.error.is_some() {
             whole.value().into()
         } else {
             Value::NULL
@@ -133,22 +133,22 @@ impl<'a> Execution<'a> {
         }
     }
 
-    /// A loop that grows a list would otherwise hold every stage of it.
-    fn keeps_results(&self) -> bool {
+    /// Whether anything can look at the result. If not, a module spares itself the costly return values, and a loop
+    /// that grows a list does not hold every stage of it.
+    pub fn is_result_read(&self) -> bool {
         let conditions = [
             Keyword::When,
             Keyword::ChangedWhen,
             Keyword::FailedWhen,
             Keyword::Until,
             Keyword::LoopControl,
-        ]
-        .into_iter()
-        .filter_map(|keyword| self.task.own(keyword));
+        ];
+        let mut conditions = conditions
+            .into_iter()
+            .filter_map(|keyword| self.task.own(keyword));
         self.task.own(Keyword::Register).is_some()
             || self.request.is_rescuable
-            || conditions
-                .into_iter()
-                .any(|condition| condition.text().contains("_task"))
+            || conditions.any(|condition| condition.text().contains("_task"))
     }
 
     fn registered(&self, whole: &Value) -> Result<Map> {
@@ -173,15 +173,13 @@ impl<'a> Execution<'a> {
         effects: &mut Vec<(Option<HostId>, Effect)>,
         inclusions: &mut Vec<Inclusion>,
     ) -> ItemResult {
-        (self.earlier, self.learned) = (
-            Some(Vec::new()),
-            Some(self.services.world.learned[self.host].clone()),
-        );
+        self.earlier = Some(Vec::new());
+        self.learned = Some(self.services.world.learned[self.host].clone());
         let mut whole = ItemResult {
             skipped: true,
             ..ItemResult::default()
         };
-        let keeps_results = self.keeps_results();
+        let keeps_results = self.is_result_read();
         let mut added = std::collections::HashSet::new();
         for index in 0..items.len() {
             self.locals = items.locals(index);
@@ -204,12 +202,11 @@ impl<'a> Execution<'a> {
                 self.note(&item);
             }
             for effect in item.effects.drain(..) {
-                self.learned
-                    .iter_mut()
-                    .filter(|_| item.facts_go_to.is_none())
-                    .for_each(|learned| {
-                        learn(learned, &effect, self.services.world.project.files.merge)
-                    });
+                if item.facts_go_to.is_none()
+                    && let Some(learned) = &mut self.learned
+                {
+                    learn(learned, &effect, self.services.world.project.files.merge);
+                }
                 // A variable that is set again replaces its earlier value.
                 match (effects.last_mut(), &effect) {
                     (
@@ -249,14 +246,16 @@ impl<'a> Execution<'a> {
                 break;
             }
         }
-        let results: Vec<Value> = self
-            .earlier
-            .iter()
-            .flatten()
-            .chain(&self.latest)
-            .filter(|_| keeps_results)
-            .cloned()
-            .collect();
+        let results: Vec<Value> = if keeps_results {
+            self.earlier
+                .iter()
+                .flatten()
+                .chain(&self.latest)
+                .cloned()
+                .collect()
+        } else {
+            Vec::new()
+        };
         let message = match whole.status() {
             Status::Skipped if items.len() == 0 => "No items in the list",
             Status::Skipped => "All items skipped",
@@ -285,7 +284,7 @@ impl<'a> Execution<'a> {
         }
     }
 
-    /// Whether all the conditions hold; nothing when there are none.
+    /// Whether all the conditions hold; `None` when there are none.
     fn holds(&self, conditions: Option<&Value>) -> Result<Option<bool>> {
         let conditions = conditions
             .map(Value::one_or_many)
@@ -447,6 +446,7 @@ impl<'a> Execution<'a> {
             task: self.name.into(),
             module: task.action.name().into(),
             origin: task.origin,
+            folder: world.folder.clone(),
             tags: play.tags(world, task).unwrap_or_default(),
             status: item.status(),
             ignored: item.ignored,

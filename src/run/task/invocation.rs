@@ -1,14 +1,11 @@
 //! One call of a task's module: on which host, as whom, with what, and under which policy.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-
-use parking_lot::Mutex;
 
 use super::Services;
 use super::execution::Execution;
-use crate::change::{Gate, Intent, Journal, Ledger, Policy};
+use super::journal::RunJournal;
+use crate::change::{Gate, Ledger, Policy};
 use crate::module::{Context, Effect, FileWork, FreeForm, Module, Outcome, Param};
 use crate::playbook::{Keyword, ModuleRef, Task};
 use crate::run::external::job::{self, Work};
@@ -16,8 +13,8 @@ use crate::run::external::outside::Program;
 use crate::run::item_result::{Inclusion, ItemResult};
 use crate::run::memory::ModuleCall;
 use crate::run::scope::{Position, View};
+use crate::run::target::Target;
 use crate::settings::Setting;
-use crate::system::Host;
 use crate::value::{Error, ErrorKind, Map, Result, Secrets, Value};
 use crate::{builtin, map, report};
 
@@ -75,10 +72,13 @@ impl<'a> Invocation<'a> {
         let delegate = view.keyword(Keyword::DelegateTo)?.filter(Value::is_truthy);
         let mut topics = Vec::new();
         // A topic that cannot be rendered only matters if there is a change.
-        view.keyword(Keyword::Notify)
+        for all in view
+            .keyword(Keyword::Notify)
             .unwrap_or_else(|_| task.frame.inherited(Keyword::Notify).next().cloned())
             .iter()
-            .for_each(|all| all.each_leaf(&mut |topic| topics.push(topic.text().into_owned())));
+        {
+            all.each_leaf(&mut |topic| topics.push(topic.text().into_owned()));
+        }
         let unprovable =
             native.is_some_and(|module| task.is_unprovable(module.free_form, &arguments));
         let item = match native {
@@ -92,10 +92,12 @@ impl<'a> Invocation<'a> {
             )?,
         };
         let inventory = &self.services.world.inventory;
-        let facts_go_to = delegate
-            .as_ref()
-            .filter(|_| matches!(view.flag(Keyword::DelegateFacts), Ok(Some(true))))
-            .and_then(|name| inventory.find(&name.text()));
+        let facts_go_to = match &delegate {
+            Some(name) if matches!(view.flag(Keyword::DelegateFacts), Ok(Some(true))) => {
+                inventory.find(&name.text())
+            }
+            _ => None,
+        };
         let delegate = delegate
             .map(|name| name.masked().text().into_owned())
             .filter(|name| name != inventory.name(self.execution.host));
@@ -113,7 +115,7 @@ impl<'a> Invocation<'a> {
         self.services.world.options.audit || self.services.world.is_rehearsal(self.task)
     }
 
-    fn target(&self, delegate: Option<&str>) -> Result<(Host, bool)> {
+    fn target(&self, delegate: Option<&str>) -> Result<Target> {
         let world = self.services.world;
         let delegated = delegate.map(|name| {
             View::new(
@@ -145,11 +147,12 @@ impl<'a> Invocation<'a> {
         let view = self.view;
         let world = self.services.world;
         let on_controller = native.is_some_and(|module| module.on_controller);
-        let (host, on_node) = if on_controller {
-            (Host::local().clone(), true)
+        let target = if on_controller {
+            Target::controller(world)
         } else {
             self.target(delegate)?
         };
+        let on_node = target.is_node();
         let environment = if on_controller {
             Map::new()
         } else {
@@ -171,12 +174,15 @@ impl<'a> Invocation<'a> {
             );
         }
         let timeout = seconds(timeout);
-        let lifetime = seconds(view.number(Keyword::Async)?).filter(|_| !on_controller);
+        let lifetime = match view.number(Keyword::Async)? {
+            _ if on_controller => None,
+            limit => seconds(limit),
+        };
         let variables = environment
             .iter()
             .map(|(name, value)| (name.text().into_owned(), value.text().into_owned()))
             .collect();
-        let host = host.for_task(
+        let host = target.host.for_task(
             variables,
             timeout
                 .into_iter()
@@ -213,11 +219,10 @@ impl<'a> Invocation<'a> {
             secrets: &secrets,
             no_log,
         };
-        let journal = self.execution.record.journal(&call);
-        let journal = WithSecretPaths {
-            journal,
-            paths: self.services.secret_paths,
-            on_node,
+        let journal = RunJournal {
+            memory: self.execution.record.journal(&call),
+            services: self.services,
+            target: &target,
         };
         let ledger = Ledger::for_task(given);
         let templar = view.templar();
@@ -226,16 +231,7 @@ impl<'a> Invocation<'a> {
             gate: Gate::new(&host, policy, &journal, &ledger),
             templar: &templar,
             verbosity: world.options.verbosity,
-            is_result_read: world.options.verbosity > 0
-                || [
-                    Keyword::Register,
-                    Keyword::ChangedWhen,
-                    Keyword::FailedWhen,
-                    Keyword::Until,
-                    Keyword::LoopControl,
-                ]
-                .iter()
-                .any(|&keyword| self.task.own(keyword).is_some()),
+            is_result_read: world.options.verbosity > 0 || self.execution.is_result_read(),
         };
 
         let work = match module {
@@ -266,7 +262,7 @@ impl<'a> Invocation<'a> {
         if policy.offline
             && outcome
                 .as_ref()
-                .is_err_and(|error| error.is(ErrorKind::Fetch))
+                .is_err_and(|error| error.is(ErrorKind::NeedsNetwork))
         {
             return Ok(unknown());
         }
@@ -274,7 +270,7 @@ impl<'a> Invocation<'a> {
         secrets.extend(&ledger.secrets.borrow());
         ledger.mask_diffs(&secrets);
         let mut item = ItemResult::of(outcome, &ledger);
-        self.afterwards(&mut item, native, delegate);
+        self.afterwards(&mut item, delegate);
         // What a module on the controller returns has its own marks.
         if !on_controller || item.error.is_some() {
             item.mark_quotes(&secrets);
@@ -288,7 +284,7 @@ impl<'a> Invocation<'a> {
     }
 
     /// What only the run can know or do about a module's result.
-    fn afterwards(&self, item: &mut ItemResult, native: Option<&Module>, delegate: Option<&str>) {
+    fn afterwards(&self, item: &mut ItemResult, delegate: Option<&str>) {
         let Services {
             world, connections, ..
         } = self.services;
@@ -299,8 +295,6 @@ impl<'a> Invocation<'a> {
             .is_some_and(|error| error.is(ErrorKind::Unreachable) || error.is(ErrorKind::TimedOut))
         {
             connections.close(delegate.unwrap_or(world.inventory.name(self.execution.host)));
-        } else if item.changed && native.is_some_and(|module| module.changes_accounts) {
-            connections.close_escalations();
         }
         let is_in =
             |host, group: &String| world.inventory.groups_of(host).contains(&group.as_str());
@@ -341,54 +335,4 @@ fn secrets(module: Option<&Module>, arguments: &Map) -> (Secrets, Secrets) {
         }
     }
     (given, logins)
-}
-
-/// Even a run with no memory withholds the diff of a file that it has itself written from a secret.
-struct WithSecretPaths<'a> {
-    journal: Box<dyn Journal + 'a>,
-    paths: &'a Mutex<HashSet<PathBuf>>,
-    on_node: bool,
-}
-
-impl Journal for WithSecretPaths<'_> {
-    fn before(&self, host: &Host, intent: Intent) -> Result<()> {
-        self.journal.before(host, intent)
-    }
-
-    fn after(&self, host: &Host, intent: Intent, succeeded: bool) -> Result<()> {
-        self.journal.after(host, intent, succeeded)
-    }
-
-    fn is_unfinished(&self, work: &str) -> bool {
-        self.journal.is_unfinished(work)
-    }
-
-    fn set_unfinished(&self, work: &str, is_unfinished: bool) -> Result<()> {
-        self.journal.set_unfinished(work, is_unfinished)
-    }
-
-    fn has_just_undone(&self, subject: &str) -> bool {
-        self.journal.has_just_undone(subject)
-    }
-
-    fn note_background_work(&self) {
-        self.journal.note_background_work();
-    }
-
-    fn holds_secret(&self, path: &Path) -> bool {
-        self.paths.lock().contains(path) || self.journal.holds_secret(path)
-    }
-
-    fn note_secret(&self, path: &Path) -> Result<()> {
-        self.paths.lock().insert(path.into());
-        self.journal.note_secret(path)
-    }
-
-    fn claim_reboot(&self, check: bool) -> Result<bool> {
-        if !self.on_node {
-            return Err(Error::new("haler reboots only the node that it runs on")
-                .hint("use `command` to reboot a host over ssh"));
-        }
-        self.journal.claim_reboot(check)
-    }
 }

@@ -51,10 +51,9 @@ impl Loop {
         let flag = |key| Ok::<_, Error>(control(key)?.and_then(|flag| flag.to_bool()));
         let variable = control("loop_var")?.unwrap_or("item".into());
         let index_variable = control("index_var")?;
-        index_variable
-            .iter()
-            .chain([&variable])
-            .try_for_each(vars::check_name)?;
+        for name in index_variable.iter().chain([&variable]) {
+            vars::check_name(name)?;
+        }
         Ok(Some(Loop {
             label: task.loop_control("label").cloned(),
             pause: control("pause")?

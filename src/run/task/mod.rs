@@ -2,6 +2,7 @@
 
 mod execution;
 mod invocation;
+mod journal;
 mod looping;
 
 use std::collections::HashSet;

@@ -137,10 +137,11 @@ impl<'a> Server<'a> {
             .ok()
             .filter(Address::is_http)
             .ok_or_else(|| self.fault("it names a URL that is not http"))?;
-        let token = self
-            .token
-            .as_deref()
-            .filter(|_| address.origin() == self.address.origin());
+        let token = if address.origin() == self.address.origin() {
+            self.token.as_deref()
+        } else {
+            None
+        };
         web::download(
             &address.exactly(url),
             &self.cache.access,
@@ -167,7 +168,7 @@ impl<'a> Server<'a> {
             .map_err(|_| self.fault("it names a URL that is not valid"))
     }
 
-    /// Nothing when the server does not have this version of the API.
+    /// `None` when the server does not have this version of the API.
     fn endpoint(&self, version: &str, path: &str) -> Result<Option<Url>> {
         if self.api.get().is_none() {
             let given = Url::parse(&format!("{}/", self.address.url()))

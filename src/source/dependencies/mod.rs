@@ -16,7 +16,6 @@ pub use cache::Cache;
 use lock::Entry;
 pub use lock::{LOCK_FILE, Lock};
 pub use requirement::REQUIREMENT_FILES;
-
 use serde::{Deserialize, Serialize};
 
 use super::Source;
@@ -69,9 +68,9 @@ pub fn install(
 /// Whether the repository has requirements, and fails if its lock file does not match them. Nothing is fetched.
 pub fn are_required(checkout: &Path) -> Result<bool> {
     let requirements = requirement::read(checkout)?;
-    Lock::read(&checkout.join(LOCK_FILE))?
-        .iter()
-        .try_for_each(|lock| lock.require_match(&requirements))?;
+    for lock in Lock::read(&checkout.join(LOCK_FILE))?.iter() {
+        lock.require_match(&requirements)?;
+    }
     Ok(requirements
         .iter()
         .any(|requirement| requirement.copy_in(checkout).is_none()))

@@ -159,10 +159,12 @@ pub fn read_file(
         };
         let places =
             [folder, path.parent().unwrap_or(folder)].map(|base| base.join(&*included.text()));
-        let file = places
-            .iter()
-            .find(|file| file.is_file())
-            .filter(|_| depth < 8 && content::stays_inside(Path::new(&*included.text())));
+        let is_allowed = depth < 8 && content::stays_inside(Path::new(&*included.text()));
+        let file = if is_allowed {
+            places.iter().find(|file| file.is_file())
+        } else {
+            None
+        };
         let file: &PathBuf = file.ok_or_else(|| {
             Error::parse(
                 "this includes itself, or a file that is not in the repository",
@@ -262,7 +264,11 @@ impl Requirement {
         let server = field(entry, "source");
         let kind = field(entry, "type");
         let is_elsewhere = kind.as_deref().is_some_and(|kind| kind != "galaxy");
-        let written = server.clone().filter(|_| is_elsewhere).or(name);
+        let written = if is_elsewhere {
+            server.clone().or(name)
+        } else {
+            name
+        };
         let written =
             written.ok_or_else(|| Error::parse("this collection has no `name`", entry.origin()))?;
         let via = match kind.as_deref() {
@@ -359,10 +365,12 @@ impl Requirement {
             .rsplit(['/', ':'])
             .next()
             .unwrap_or_default();
-        let bare = [".git", ".tar.gz", ".tgz"]
-            .iter()
-            .find_map(|ending| last.strip_suffix(ending))
-            .filter(|_| self.via != Via::Galaxy);
+        let bare = match self.via {
+            Via::Galaxy => None,
+            _ => [".git", ".tar.gz", ".tgz"]
+                .iter()
+                .find_map(|ending| last.strip_suffix(ending)),
+        };
         self.name.clone().unwrap_or(bare.unwrap_or(last).into())
     }
 }

@@ -294,9 +294,10 @@ impl<'a> Resolver<'a> {
                         .find(|name| *name == range);
                     let chosen =
                         exact.or_else(|| names.clone().find(|name| range::allows(range, name)));
-                    let chosen = chosen
-                        .or(names.next().or(Some(&role.branch)).filter(|_| range == "*"))
-                        .map(String::as_str);
+                    let chosen = match chosen {
+                        None if range == "*" => Some(names.next().unwrap_or(&role.branch).as_str()),
+                        chosen => chosen.map(String::as_str),
+                    };
                     // Without a list of versions, any branch or tag can be asked for.
                     let chosen = chosen.or(Some(range)
                         .filter(|range| role.versions.is_empty() && !range::is_range(range)));

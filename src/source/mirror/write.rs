@@ -12,6 +12,7 @@ use crate::source::dependencies::{Cache, LOCK_FILE, Lock, REQUIREMENT_FILES};
 use crate::source::store::{Fault, Store};
 use crate::source::wanted::Ref;
 use crate::source::{Source, Wanted, submodules, web};
+use crate::system::Primitives;
 use crate::system::{Algorithm, Host, Metadata, own};
 use crate::value::{Error, ErrorKind, Result};
 
@@ -303,9 +304,12 @@ fn write_bundle(
     let mut needed = BTreeSet::new();
     let walk = || -> Result<_, git2::Error> {
         let mut walk = store.repository.revwalk()?;
-        refs.iter()
+        for commit in refs
+            .iter()
             .filter_map(|found| store.commit(&found.object).ok())
-            .try_for_each(|commit| walk.push(commit.id()))?;
+        {
+            walk.push(commit.id())?;
+        }
         for commit in known.iter().filter_map(|tip| store.commit(tip).ok()) {
             walk.hide(commit.id())?;
         }

@@ -32,9 +32,10 @@ fn timestamp(text: &str) -> Option<i64> {
     let (digits, zone) = text
         .strip_suffix(['Z', 'z'])
         .map_or((text, TimeZone::system()), |digits| (digits, TimeZone::UTC));
-    let time = DateTime::strptime("%Y%m%d%H%M%S", format!("{digits:0<14}"))
-        .ok()
-        .filter(|_| [8, 12, 14].contains(&digits.len()))?;
+    if ![8, 12, 14].contains(&digits.len()) {
+        return None;
+    }
+    let time = DateTime::strptime("%Y%m%d%H%M%S", format!("{digits:0<14}")).ok()?;
     Some(zone.to_timestamp(time).ok()?.as_second())
 }
 

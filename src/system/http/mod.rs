@@ -16,6 +16,7 @@ use self::login::{basic, digest, take_login};
 pub use self::redirect::is_same_server;
 use self::redirect::prepare_redirect;
 use super::Host;
+use super::Primitives;
 use crate::bail;
 use crate::value::{Error, ErrorKind, Result};
 
@@ -229,12 +230,10 @@ impl Host {
                 .flatten()
                 .inspect(|_| request.eager_login = true)
         };
-        let mut login = request
-            .login
-            .take()
-            .or(own_login)
-            .or_else(netrc)
-            .filter(|_| !request.has_header("authorization"));
+        let mut login = request.login.take().or(own_login).or_else(netrc);
+        if request.has_header("authorization") {
+            login = None;
+        }
         if let Some(login) = login.take_if(|_| request.eager_login) {
             request = request.header("Authorization", basic(&login));
         }
@@ -255,9 +254,10 @@ impl Host {
             let follows = request.redirects == Redirects::All
                 || request.redirects == Redirects::Safe
                     && matches!(&*request.method, "GET" | "HEAD");
-            let next = head
-                .get("location")
-                .filter(|_| follows && matches!(head.status, 301..=303 | 307 | 308));
+            let next = match head.status {
+                301..=303 | 307 | 308 if follows => head.get("location"),
+                _ => None,
+            };
             if let Some(login) = login.take_if(|_| head.status == 401) {
                 let answer =
                     digest(&head, &login, &request.method, &url).unwrap_or_else(|| basic(&login));
@@ -296,9 +296,11 @@ impl Host {
                 url.scheme()
             );
         }
-        let proxy = self
-            .proxy_for(url)
-            .filter(|_| !request.direct && request.unix_socket.is_none());
+        let proxy = if request.direct || request.unix_socket.is_some() {
+            None
+        } else {
+            self.proxy_for(url)
+        };
         let sent = Request {
             url: url.as_str().into(),
             proxy,

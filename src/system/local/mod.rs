@@ -7,6 +7,7 @@ mod staging;
 mod terminal;
 mod tree;
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -42,13 +43,56 @@ static UMASK: LazyLock<u32> = LazyLock::new(|| {
 
 #[derive(Default)]
 pub struct Local {
+    /// Where relative paths start and programs run. `None` leaves that to the process.
+    folder: Option<PathBuf>,
     staged: Mutex<HashMap<u64, Staging>>,
     streams: network::Streams,
-    peers: Mutex<Vec<Arc<Pipe>>>,
+    peers: Mutex<Vec<Option<Arc<Pipe>>>>,
 }
 
 impl Local {
-    pub(super) fn own_identity() -> Identity {
+    pub(super) fn in_folder(folder: &Path) -> Local {
+        Local {
+            folder: Some(folder.into()),
+            ..Local::default()
+        }
+    }
+
+    /// An empty path names nothing, and never the folder.
+    fn locate<'p>(&self, path: &'p Path) -> Cow<'p, Path> {
+        match &self.folder {
+            Some(folder) if path.is_relative() && !path.as_os_str().is_empty() => {
+                folder.join(path).into()
+            }
+            _ => path.into(),
+        }
+    }
+
+    /// The folder, unless a task has removed it.
+    fn existing_folder(&self) -> Option<&Path> {
+        self.folder.as_deref().filter(|folder| folder.is_dir())
+    }
+
+    fn place(&self, mut command: Command) -> Command {
+        command.directory = match &command.directory {
+            Some(directory) => Some(self.locate(directory).into()),
+            None => self.existing_folder().map(PathBuf::from),
+        };
+        if let Some(folder) = &self.folder {
+            command
+                .environment
+                .insert(0, ("PWD".into(), folder.to_string_lossy().into()));
+        }
+        command
+    }
+
+    pub(super) fn own_identity(&self) -> Identity {
+        let directory = match &self.folder {
+            Some(folder) => folder.clone(),
+            None => std::env::current_dir().unwrap_or_else(|_| "/".into()),
+        };
+        let mut environment = environment().clone();
+        environment.insert("PWD".into(), directory.to_string_lossy().into());
         let uname = nix::sys::utsname::uname().ok();
         let field = |pick: fn(&nix::sys::utsname::UtsName) -> &std::ffi::OsStr| {
             uname
@@ -62,8 +106,8 @@ impl Local {
             real_uid: unistd::getuid().as_raw(),
             real_gid: unistd::getgid().as_raw(),
             umask: *UMASK,
-            directory: std::env::current_dir().unwrap_or_else(|_| "/".into()),
-            environment: environment().clone(),
+            directory,
+            environment,
             node_name: field(|uname| uname.nodename()),
             kernel_release: field(|uname| uname.release()),
             kernel_version: field(|uname| uname.version()),
@@ -102,10 +146,11 @@ fn time_spec(time: Option<Time>) -> TimeSpec {
 
 impl System for Local {
     fn identity(&self) -> Result<Identity> {
-        Ok(Local::own_identity())
+        Ok(self.own_identity())
     }
 
     fn stat(&self, path: &Path, follow: bool) -> Result<Option<Stat>> {
+        let path = &*self.locate(path);
         match if follow {
             fs::metadata(path)
         } else {
@@ -120,6 +165,7 @@ impl System for Local {
     }
 
     fn read(&self, path: &Path, offset: u64, limit: u64) -> Result<serde_bytes::ByteBuf> {
+        let path = &*self.locate(path);
         let mut file = place::open_to_read(path)?;
         let mut read = || -> io::Result<Vec<u8>> {
             let mut bytes = Vec::new();
@@ -136,6 +182,7 @@ impl System for Local {
     }
 
     fn extents(&self, path: &Path) -> Result<Vec<(u64, u64)>> {
+        let path = &*self.locate(path);
         let file = place::open_to_read(path)?;
         let mut extents = Vec::new();
         let mut end = 0;
@@ -151,28 +198,34 @@ impl System for Local {
     }
 
     fn hash(&self, path: &Path, algorithm: Algorithm) -> Result<String> {
+        let path = &*self.locate(path);
         algorithm
             .of_stream(place::open_to_read(path)?)
             .map_err(Error::io("read", path))
     }
 
     fn walk(&self, path: &Path, options: Walk) -> Result<Vec<Entry>> {
+        let path = &*self.locate(path);
         tree::walk(path, options)
     }
 
     fn read_link(&self, path: &Path) -> Result<PathBuf> {
+        let path = &*self.locate(path);
         fs::read_link(path).map_err(Error::io("read the link", path))
     }
 
     fn resolve(&self, path: &Path, guarded: bool) -> Result<PathBuf> {
+        let path = &*self.locate(path);
         place::resolve(path, guarded)
     }
 
     fn access(&self, path: &Path, mode: i32) -> Result<bool> {
+        let path = &*self.locate(path);
         Ok(unistd::access(path, AccessFlags::from_bits_truncate(mode)).is_ok())
     }
 
     fn xattrs(&self, path: &Path) -> Result<Vec<(String, Vec<u8>)>> {
+        let path = &*self.locate(path);
         let names = xattr::list(path).into_iter().flatten();
         Ok(names
             .filter_map(|name| Some((name.to_str()?.into(), xattr::get(path, &name).ok()??)))
@@ -180,6 +233,7 @@ impl System for Local {
     }
 
     fn inode_flags(&self, path: &Path) -> Result<(Option<u32>, Option<u32>)> {
+        let path = &*self.locate(path);
         let flags = OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
         let Ok(file) = nix::fcntl::open(path, flags, Mode::empty()) else {
             return Ok((None, None));
@@ -198,6 +252,7 @@ impl System for Local {
         reason = "the counts are narrower on 32-bit machines"
     )]
     fn disk_usage(&self, path: &Path) -> Result<DiskUsage> {
+        let path = &*self.locate(path);
         let disk = nix::sys::statvfs::statvfs(path).map_err(Error::io("measure", path))?;
         Ok(DiskUsage {
             block_size: disk.block_size().into(),
@@ -261,7 +316,7 @@ impl System for Local {
     }
 
     fn run(&self, command: Command) -> Result<Output> {
-        process::run(command)
+        process::run(self.place(command))
     }
 
     fn converse(
@@ -271,24 +326,35 @@ impl System for Local {
         echo: bool,
         limit: Option<std::time::Duration>,
     ) -> Result<Output> {
-        terminal::converse(&command, prompts, echo, limit)
+        terminal::converse(&self.place(command), prompts, echo, limit)
     }
 
     fn open_peer(&self, escalation: Escalation) -> Result<u64> {
-        let peer = Arc::new(escalation.open()?);
+        let peer = Arc::new(escalation.open(self.existing_folder())?);
         let mut peers = self.peers.lock();
-        peers.push(peer);
+        peers.push(Some(peer));
         Ok(peers.len() as u64 - 1)
     }
 
+    fn close_peer(&self, peer: u64) -> Result<()> {
+        let pipe = self
+            .peers
+            .lock()
+            .get_mut(peer as usize)
+            .and_then(Option::take);
+        pipe.inspect(|pipe| pipe.close());
+        Ok(())
+    }
+
     fn relay(&self, peer: u64, request: &[u8]) -> Result<serde_bytes::ByteBuf> {
-        let peer = self.peers.lock().get(peer as usize).cloned();
+        let peer = self.peers.lock().get(peer as usize).cloned().flatten();
         peer.ok_or_else(|| Error::new("the other user's process is gone"))?
             .exchange(request)
             .map(Into::into)
     }
 
     fn stage(&self, path: &Path) -> Result<Staged> {
+        let path = &*self.locate(path);
         let staging = Staging::beside(path)?;
         let staged = Staged {
             id: staging.file.as_raw_fd() as u64,
@@ -326,6 +392,7 @@ impl System for Local {
     }
 
     fn append_file(&self, staged: u64, source: &Path) -> Result<()> {
+        let source = &*self.locate(source);
         let mut source = place::open_to_read(source)?;
         self.fill(staged, |file| io::copy(&mut source, file).map(drop))
     }
@@ -339,6 +406,7 @@ impl System for Local {
     }
 
     fn sync(&self, path: &Path) -> Result<()> {
+        let path = &*self.locate(path);
         File::open(path)
             .and_then(|file| Ok(unistd::syncfs(file)?))
             .map_err(Error::io("sync", path))
@@ -350,6 +418,7 @@ impl System for Local {
     }
 
     fn overwrite(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let path = &*self.locate(path);
         let mut file = Place::find(path, true)?
             .open(OFlag::O_WRONLY, 0)
             .map_err(Error::io("write", path))?;
@@ -372,6 +441,7 @@ impl System for Local {
     }
 
     fn set_metadata(&self, path: &Path, wanted: Metadata) -> Result<()> {
+        let path = &*self.locate(path);
         let Place { folder, name } = Place::find(path, false)?;
         let name = name.as_os_str();
         // The owner comes first, because changing it clears the set-id bits.
@@ -422,6 +492,7 @@ impl System for Local {
     }
 
     fn set_xattr(&self, path: &Path, name: &str, value: Option<&[u8]>) -> Result<()> {
+        let path = &*self.locate(path);
         let place = Place::find(path, false)?;
         let set = value.map_or_else(
             || xattr::remove(place.pinned(), name),
@@ -431,6 +502,7 @@ impl System for Local {
     }
 
     fn make_directory(&self, path: &Path, mode: u32) -> Result<()> {
+        let path = &*self.locate(path);
         let place = Place::find(path, false)?;
         mkdirat(
             &place.folder,
@@ -441,6 +513,7 @@ impl System for Local {
     }
 
     fn link(&self, path: &Path, target: &Path, kind: LinkKind) -> Result<()> {
+        let path = &*self.locate(path);
         let Place { folder, name } = Place::find(path, false)?;
         let hidden = staging::hidden_name(&name, 0);
         let tidy = || unistd::unlinkat(&folder, hidden.as_os_str(), UnlinkatFlags::NoRemoveDir);
@@ -448,7 +521,7 @@ impl System for Local {
         let made = match kind {
             LinkKind::Symbolic => unistd::symlinkat(target, &folder, hidden.as_os_str()),
             LinkKind::Hard => {
-                let target = Place::find(target, false)?;
+                let target = Place::find(&self.locate(target), false)?;
                 unistd::linkat(
                     &target.folder,
                     target.name.as_os_str(),
@@ -465,6 +538,8 @@ impl System for Local {
     }
 
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        let from = &*self.locate(from);
+        let to = &*self.locate(to);
         let old = Place::find(from, false)?;
         let new = Place::find(to, false)?;
         renameat(
@@ -477,6 +552,7 @@ impl System for Local {
     }
 
     fn remove(&self, path: &Path) -> Result<()> {
+        let path = &*self.locate(path);
         let place = Place::find(path, false)?;
         match unistd::unlinkat(
             &place.folder,

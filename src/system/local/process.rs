@@ -16,7 +16,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{AccessFlags, Pid, access};
 
 use crate::system::guard::{self, Guarded};
-use crate::system::{Command, Output, interrupt};
+use crate::system::{Command, Output, interrupt, login};
 use crate::value::{Error, ErrorKind, Result};
 
 const STANDARD_FOLDERS: [&str; 6] = [
@@ -37,7 +37,12 @@ pub fn environment() -> &'static BTreeMap<String, String> {
     static ENVIRONMENT: LazyLock<BTreeMap<String, String>> = LazyLock::new(|| {
         let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         let mut environment: BTreeMap<_, _> = std::env::vars_os()
-            .map(|(name, value)| (text(name), text(value)))
+            .map(|(name, value)| {
+                (
+                    text(name).trim_start_matches(login::PREFIX).to_owned(),
+                    text(value),
+                )
+            })
             .collect();
         let path = environment.remove("PATH").unwrap_or_default();
         let mut folders: Vec<&str> = path

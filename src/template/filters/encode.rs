@@ -176,8 +176,9 @@ fn to_yaml(call: &Call, nice: bool) -> Result<String> {
     let keyring = call.render.templar.scope.keyring();
     let mut found = false;
     let value = plain(call)?.map_leaves(&mut |leaf| {
-        let Some(sealed) = keyring.sealed_form(&leaf).filter(|_| behavior != "decrypt") else {
-            return leaf;
+        let sealed = match keyring.sealed_form(&leaf) {
+            Some(sealed) if behavior != "decrypt" => sealed,
+            _ => return leaf,
         };
         found = true;
         if behavior == "redact" {

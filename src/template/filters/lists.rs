@@ -79,7 +79,8 @@ pub const FILTERS: &[Plugin] = plugins! {
         let longer = items.len() % count;
         let column = |index: usize| {
             let own = items.by_ref().take(size + usize::from(index < longer));
-            own.chain(fill.value().filter(|_| index >= longer).cloned()).collect::<Value>()
+            let filling = if index >= longer { fill.value().cloned() } else { None };
+            own.chain(filling).collect::<Value>()
         };
         Ok((0..count).map(column).collect::<Value>())
     };
@@ -116,12 +117,9 @@ fn map(call: &Call) -> Result<Value> {
     let Some((name, positional)) = call.positional.split_first() else {
         let [attribute, default] = call.options(["attribute", "default"])?;
         let attribute = attribute.required()?;
-        let or_default = |value| {
-            default
-                .given
-                .filter(|_| is_undefined(&value))
-                .cloned()
-                .unwrap_or(value)
+        let or_default = |value| match default.given {
+            Some(default) if is_undefined(&value) => default.clone(),
+            _ => value,
         };
         return items
             .map(|item| render.attribute(&item, attribute).map(or_default))
@@ -185,10 +183,10 @@ fn attributes(call: &Call, attribute: Arg) -> Result<Vec<Value>> {
 }
 
 pub fn folded(key: Value, case_sensitive: Arg) -> Value {
-    key.as_str()
-        .filter(|_| !case_sensitive.flag(false))
-        .map(str::to_lowercase)
-        .map_or(key, Value::from)
+    match key.as_str() {
+        Some(text) if !case_sensitive.flag(false) => text.to_lowercase().into(),
+        _ => key,
+    }
 }
 
 /// Each item after what it is compared by. `attribute` may name several, with commas.
@@ -235,10 +233,10 @@ fn group(call: &Call) -> Result<Value> {
     for item in call.items()? {
         let found = call.render.attribute(&item, attribute.required()?)?;
         let key = call.render.settle(
-            default
-                .value()
-                .filter(|_| is_undefined(&found))
-                .unwrap_or(&found),
+            match default.value() {
+                Some(default) if is_undefined(&found) => default,
+                _ => &found,
+            },
             Settle::Strict,
         )?;
         groups

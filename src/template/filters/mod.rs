@@ -57,7 +57,10 @@ const GENERAL: &[Plugin] = plugins! {
     Shape "ternary" => |call| {
         let [if_true, if_false, if_none] = call.bind(["true_val", "false_val", "none_val"])?;
         let chosen = if call.input.is_truthy() { if_true } else { if_false };
-        if_none.value().filter(|_| call.input.is_null()).map_or_else(|| chosen.required(), Ok).cloned()
+        match if_none.value() {
+            Some(value) if call.input.is_null() => Ok(value.clone()),
+            _ => chosen.required().cloned(),
+        }
     };
     Shape "bool" => |call| {
         let word = call.input.as_str().map(str::to_lowercase);
@@ -97,7 +100,7 @@ fn mandatory(call: &Call) -> Result<Value> {
     let Err(cause) = defined(call.input.clone()) else {
         return Ok(call.input.clone());
     };
-    let standard = match cause.message.strip_suffix(" is undefined") {
+    let standard = match &cause.undefined {
         Some(name) => format!("Mandatory variable {name} not defined."),
         None => format!("Mandatory variable not defined: {cause}"),
     };

@@ -371,10 +371,10 @@ fn subnet(call: &Call) -> Result<Value> {
         _ if size > whole.size() => bail!("Requested subnet size of {prefix} is invalid"),
         None => return Ok((whole.size() / size).to_string().into()),
         Some(index) => {
-            let nth = (whole.size() / size)
-                .checked_add_signed(index.into())
-                .filter(|_| index < 0)
-                .unwrap_or(index as u128);
+            let nth = match (whole.size() / size).checked_add_signed(index.into()) {
+                Some(from_end) if index < 0 => from_end,
+                _ => index as u128,
+            };
             (nth < whole.size() / size)
                 .then(|| part(whole.address(whole.bounds().0 + nth * size)?))
                 .flatten()

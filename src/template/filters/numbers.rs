@@ -178,12 +178,11 @@ fn human_to_bytes(call: &Call) -> Result<Value> {
         .to_uppercase()
         .get(..1)
         .and_then(|first| MAGNITUDES.find(first))
-        .filter(|_| is_valid && number >= 0.0)
     {
-        Some(power) => Ok(whole_if_it_fits(
+        Some(power) if is_valid && number >= 0.0 => Ok(whole_if_it_fits(
             (number * 1024f64.powi(power as i32)).round_ties_even(),
         )),
-        None => bail!("it can't interpret following string: {text}"),
+        _ => bail!("it can't interpret following string: {text}"),
     }
 }
 

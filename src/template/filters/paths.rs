@@ -1,6 +1,6 @@
 //! Filters on paths, as Python's `os.path` treats them. Those that read, read the controller.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::bail;
 use crate::system::Host;
@@ -22,7 +22,7 @@ pub const FILTERS: &[Plugin] = plugins! {
         _ => bail!("|path_join expects string or sequence, got {} instead.", call.input.type_name()),
     };
     Contents "normpath" => |call| Ok(normalize(call.string()?));
-    Contents "realpath" => |call| Host::local().real_path(absolute(call.string()?));
+    Contents "realpath" => |call| Host::local().real_path(absolute(call, call.string()?));
     Contents "relpath" => relative;
     Contents "commonpath" => |call| {
         let Some(paths) = call.input.as_list() else { bail!("|commonpath expects sequence, got {} instead.", call.input.type_name()) };
@@ -33,7 +33,16 @@ pub const FILTERS: &[Plugin] = plugins! {
     Contents "expanduser" => |call| Ok(Host::local().expand_home(call.string()?).unwrap_or_else(|| call.text().into()));
     // The space keeps a leading `~` as it is.
     Contents "expandvars" => |call| Ok(Host::local().expand(&format!(" {}", call.string()?)).split_off(1));
-    Contents "fileglob" => |call| files_matching(call.string()?);
+    Contents "fileglob" => |call| {
+        let here = call.path(".");
+        let pattern = Path::new(&glob::Pattern::escape(&here.to_string_lossy())).join(call.string()?);
+        let is_relative = !call.string()?.starts_with('/');
+        let as_asked = |path: PathBuf| match path.strip_prefix(&here) {
+            Ok(inside) if is_relative => inside.into(),
+            _ => path,
+        };
+        Ok(files_matching(&pattern.to_string_lossy())?.into_iter().map(as_asked).collect::<Value>())
+    };
     Contents "win_basename" => |call| Ok(split(drive(call.string()?).1, &['/', '\\']).1.to_owned());
     Contents "win_dirname" => |call| Ok([drive(call.string()?).0, split(drive(call.string()?).1, &['/', '\\']).0].concat());
     Contents "win_splitdrive" => |call| Ok(Value::tuple(<[&str; 2]>::from(drive(call.string()?)).map(Value::from)));
@@ -79,13 +88,13 @@ pub fn normalize(path: &str) -> String {
         .unwrap_or_else(|| ".".into())
 }
 
-fn absolute(path: &str) -> PathBuf {
-    Host::local().identity().directory.join(path)
+fn absolute(call: &Call, path: &str) -> PathBuf {
+    call.path(".").join(path)
 }
 
 fn relative(call: &Call) -> Result<String> {
     let [path, start] = [call.string()?, &call.bind(["start"])?[0].text_or(".")]
-        .map(|path| normalize(&absolute(path).to_string_lossy()));
+        .map(|path| normalize(&absolute(call, path).to_string_lossy()));
     let [path, start] = [&path, &start].map(|path| {
         path.split('/')
             .filter(|part| !part.is_empty())

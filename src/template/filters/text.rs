@@ -7,11 +7,11 @@ use crate::template::{format, limits, regex, regex_replace};
 use crate::value::{Result, Value};
 
 pub const FILTERS: &[Plugin] = plugins! {
-    Contents "string safe" => |call| Ok(match call.input.as_list().filter(|_| call.input.is_tuple()) {
-        Some([only]) => format!("({},)", only.repr()).into(),
-        Some(items) => format!("({})", items.iter().map(Value::repr).collect::<Vec<_>>().join(", ")).into(),
+    Contents "string safe" => |call| Ok(match call.input.as_list() {
+        Some([only]) if call.input.is_tuple() => format!("({},)", only.repr()).into(),
+        Some(items) if call.input.is_tuple() => format!("({})", items.iter().map(Value::repr).collect::<Vec<_>>().join(", ")).into(),
         None if call.input.as_str().is_some() => call.input.clone(),
-        None => Value::from(call.text()),
+        _ => Value::from(call.text()),
     });
     Contents "pprint" => |call| Ok(call.input.repr());
     Contents "lower" => |call| Ok(call.text().to_lowercase());
@@ -115,13 +115,10 @@ fn truncate(call: &Call) -> Result<String> {
         return Ok(text.into());
     }
     let kept: String = text.chars().take(room).collect();
-    Ok([
-        kept.rsplit_once(' ')
-            .filter(|_| !cuts_words.flag(false))
-            .map_or(&*kept, |(words, _)| words),
-        &end,
-    ]
-    .concat())
+    Ok(match kept.rsplit_once(' ') {
+        Some((words, _)) if !cuts_words.flag(false) => [words, &end].concat(),
+        _ => kept + &end,
+    })
 }
 
 fn wordwrap(call: &Call) -> Result<String> {

@@ -60,12 +60,13 @@ fn contents(query: &Query, name: &str) -> Result<Vec<Value>> {
 fn template(query: &Query, name: &str) -> Result<Vec<Value>> {
     let templar = query.render.templar;
     let mut vars = map! { "template_path" => name };
-    query
+    if let Some(own) = query
         .option("template_vars")
         .value()
         .and_then(Value::as_map)
-        .into_iter()
-        .for_each(|own| vars.update(own));
+    {
+        vars.update(own);
+    }
     Ok(vec![templar.render_file_as(
         &templar.find_file("templates", name)?,
         &query.options,

@@ -141,7 +141,12 @@ impl<'q> Server<'q> {
     fn token_file(&self) -> Result<String> {
         let folder = self.setting("token_path")?.unwrap_or("~".into());
         let name = self.setting("token_file")?.unwrap_or(".vault-token".into());
-        let text = Host::local()
+        let text = self
+            .query
+            .render
+            .templar
+            .scope
+            .controller()
             .read_text(std::path::Path::new(&Host::local().expand(&folder)).join(name))?;
         let missing = || {
             refusal("there is no token").hint(
@@ -208,7 +213,14 @@ impl<'q> Server<'q> {
                 error
             }
         };
-        let mut reply = Host::local().fetch(request).map_err(unreached)?;
+        let mut reply = self
+            .query
+            .render
+            .templar
+            .scope
+            .controller()
+            .fetch(request)
+            .map_err(unreached)?;
         let answer = json::parse(&String::from_utf8_lossy(
             &reply.bytes(32 << 20).map_err(unreached)?,
         ))

@@ -5,55 +5,30 @@ use indexmap::IndexMap;
 use super::{Query, files};
 use crate::bail;
 use crate::template::{limits, regex_matches};
-use crate::value::{Map, Result, Value};
+use crate::value::{Error, Map, Result, Value, ini};
 
 /// Sections of options. Each also has the options of `DEFAULT`.
 pub fn parse(text: &str, case_sensitive: bool, allow_no_value: bool) -> Result<Map> {
-    let mut sections: IndexMap<&str, Map> = IndexMap::new();
-    let mut section = None;
-    let mut open_option = None::<(Value, usize)>;
-    for (index, line) in text
-        .lines()
-        .enumerate()
-        .filter(|(_, line)| !line.trim().is_empty())
+    let mut sections: IndexMap<String, Map> = IndexMap::new();
+    for section in
+        ini::parse(text, None).map_err(|(line, why)| Error::new(format!("line {line} {why}")))?
     {
-        let content = line.trim();
-        let indent = line.len() - line.trim_start().len();
-        if content.starts_with(['#', ';']) {
-            continue;
-        }
-        let continued = open_option.as_ref().filter(|(_, own)| indent > *own);
-        if let Some(value) = continued.and_then(|(key, _)| sections.get_mut(section?)?.get_mut(key))
-        {
-            *value = format!("{}\n{content}", value.text()).into();
-        } else if let Some((name, _)) = content
-            .strip_prefix('[')
-            .and_then(|header| header.rsplit_once(']'))
-        {
-            (section, open_option) = (Some(name), None);
-            sections.entry(name).or_default();
-        } else {
-            let Some(options) = section.and_then(|name| sections.get_mut(name)) else {
-                bail!("line {} is in no section", index + 1)
-            };
-            let (key, value) = match content.split_once(['=', ':']) {
-                Some((key, value)) => (key.trim(), Some(value.trim())),
-                None if allow_no_value => (content, None),
-                None => bail!("line {} has a key with no value", index + 1),
-            };
+        let options = sections.entry(section.name).or_default();
+        for ini::Entry { key, value, line } in section.entries {
+            if value.is_none() && !allow_no_value {
+                bail!("line {line} has a key with no value");
+            }
             let key = Value::from(if case_sensitive {
-                key.into()
+                key
             } else {
                 key.to_lowercase()
             });
             if options.insert(key.clone(), value.into()).is_some() {
                 bail!(
-                    "Duplicate option in line {}: {} already exists",
-                    index + 1,
+                    "Duplicate option in line {line}: {} already exists",
                     key.repr()
                 );
             }
-            open_option = Some((key, indent));
         }
     }
     let defaults = sections.get("DEFAULT").cloned().unwrap_or_default();
@@ -101,12 +76,11 @@ pub fn look_up(query: &Query, term: &str) -> Result<Vec<Value>> {
     let Some(options) = sections.get(&*section).and_then(Value::as_map) else {
         bail!("No section '{section}' in the file")
     };
-    let finished = |value: &Value| match value
-        .as_str()
-        .filter(|_| query.option("interpolation").flag(true))
-    {
-        Some(text) => interpolate(text, options).map(Value::from),
-        None => Ok(value.clone()),
+    let finished = |value: &Value| match value.as_str() {
+        Some(text) if query.option("interpolation").flag(true) => {
+            interpolate(text, options).map(Value::from)
+        }
+        _ => Ok(value.clone()),
     };
     if query.option("re").flag(false) {
         let pattern = format!(r"\A(?:{key})");

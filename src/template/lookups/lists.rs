@@ -88,13 +88,8 @@ fn subelements(query: &Query) -> Result<Vec<Value>> {
     let is_wanted = |owner: &&Value| !owner.get("skipped").is_some_and(Value::is_truthy);
     let (owners, path): (Vec<&Value>, _) = match (owners.as_map(), owners.as_list(), path.as_str())
     {
-        (Some(map), _, Some(path)) => (
-            map.values()
-                .filter(|_| is_wanted(&owners))
-                .filter(is_wanted)
-                .collect(),
-            path,
-        ),
+        (Some(_), _, Some(path)) if !is_wanted(&owners) => (Vec::new(), path),
+        (Some(map), _, Some(path)) => (map.values().filter(is_wanted).collect(), path),
         (_, Some(items), Some(path)) => (items.iter().filter(is_wanted).collect(), path),
         _ => bail!(
             "subelements lookup expects first a dict or a list, second a string pointing to the subkey"
@@ -122,9 +117,9 @@ fn without(owner: &Value, keys: &[Value]) -> Value {
     let (Some(mut map), Some((key, deeper))) = (owner.as_map().cloned(), keys.split_first()) else {
         return owner.clone();
     };
-    match map.get_mut(key).filter(|_| !deeper.is_empty()) {
-        Some(inner) => *inner = without(inner, deeper),
-        None => drop(map.shift_remove(key)),
+    match map.get_mut(key) {
+        Some(inner) if !deeper.is_empty() => *inner = without(inner, deeper),
+        _ => drop(map.shift_remove(key)),
     }
     map.into()
 }

@@ -73,7 +73,11 @@ impl Lookup {
             folder,
         })
         .map_err(|cause| match cause.kind {
-            ErrorKind::Other => failed(&format!("The lookup '{}'", self.name()), cause),
+            ErrorKind::Other => {
+                let mut error = failed(&format!("The lookup '{}'", self.name()), cause);
+                error.is_from_lookup = true;
+                error
+            }
             _ => cause,
         })
     }

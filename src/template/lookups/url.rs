@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::{Lookup, Query};
 use crate::bail;
-use crate::system::Host;
 use crate::system::http::{Redirects, Request, Trust};
 use crate::template::limits;
 use crate::template::methods::text::lines;
@@ -65,7 +64,11 @@ fn fetch(query: &Query, url: &str) -> Result<Vec<Value>> {
         request.header(&name.text(), value.text())
     });
     let body = Value::from_bytes(
-        Host::local()
+        query
+            .render
+            .templar
+            .scope
+            .controller()
             .fetch(request)?
             .checked()?
             .bytes(limits::MAX_TEXT as u64)?,

@@ -66,7 +66,7 @@ pub const METHODS: &[Plugin] = plugins! {
         for piece in call.text().split_inclusive('\t') {
             out.push_str(piece.trim_end_matches('\t'));
             let column = out.chars().rev().take_while(|letter| !"\r\n".contains(*letter)).count();
-            let gap = column.checked_rem(size).filter(|_| piece.ends_with('\t')).map_or(0, |past| size - past);
+            let gap = if size > 0 && piece.ends_with('\t') { size - column % size } else { 0 };
             out.extend(std::iter::repeat_n(' ', gap));
             limits::text_length(out.len())?;
         }
@@ -195,8 +195,9 @@ fn words(mut rest: &str, most: usize, from_right: bool) -> Vec<&str> {
         } else {
             rest.split_once(char::is_whitespace)
         };
-        let Some((word, remaining)) = cut.filter(|_| words.len() + 1 < most) else {
-            break;
+        let (word, remaining) = match cut {
+            Some(parts) if words.len() + 1 < most => parts,
+            _ => break,
         };
         words.push(word);
         rest = remaining;

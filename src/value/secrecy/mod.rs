@@ -10,13 +10,12 @@ mod known;
 mod marks;
 mod spans;
 
-use serde::{Deserialize, Serialize};
-
 pub use grading::{Naming, grade_decrypted};
 pub use known::{
     holds_credential, is_in_use, mask_hashes_and_keys, may_hold_credential, register,
     register_content, scrub,
 };
+use serde::{Deserialize, Serialize};
 pub use spans::Secrets;
 
 /// What stands in output for a secret.

@@ -66,7 +66,7 @@ fn snapshot(sandbox: &Sandbox) -> String {
 
 fn obeys_the_laws(sandbox: &Sandbox, task: &str) {
     let seal = |text: &str| {
-        haler::secrets::vault::encrypt(text.as_bytes(), b"password", None, None).unwrap()
+        haler::internals::vault::encrypt(text.as_bytes(), b"password", None, None).unwrap()
     };
     sandbox
         .write("password", "password")

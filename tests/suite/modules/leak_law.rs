@@ -1,6 +1,6 @@
 //! The law: no module prints a credential, whichever parameter it is given to, and at any verbosity.
 
-use haler::module::Module;
+use haler::internals::Module;
 use serde_json::{Value, json};
 
 use super::cases::{CASES, NO_UNDO};
@@ -44,7 +44,7 @@ fn sound_arguments(module: &Module) -> serde_json::Map<String, Value> {
 /// For each parameter, one task. `round` chooses which secret it gets.
 fn tasks(round: usize) -> Vec<String> {
     let mut tasks = Vec::new();
-    for module in haler::builtin::all() {
+    for module in haler::internals::all_modules() {
         let name = module.short_name();
         for (index, param) in module.params.iter().enumerate() {
             let secret = NAMES[(index + round) % NAMES.len()];
@@ -78,7 +78,7 @@ fn no_module_prints_a_hard_secret() {
     for (round, verbosity) in VERBOSITIES.iter().enumerate() {
         let machine = Machine::new();
         let vault =
-            haler::secrets::vault::encrypt(VAULT.as_bytes(), b"password", None, None).unwrap();
+            haler::internals::vault::encrypt(VAULT.as_bytes(), b"password", None, None).unwrap();
         machine
             .fleet
             .write("origin/group_vars/all.yml", vault)

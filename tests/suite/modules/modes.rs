@@ -1,6 +1,6 @@
 //! Symbolic modes, against the real chmod.
 
-use haler::change::Mode;
+use haler::internals::Mode;
 use proptest::prelude::*;
 
 use super::sh;

@@ -239,7 +239,7 @@ fn pip_installs_and_removes_with_a_secret_url_kept_out_of_its_arguments() {
         let place = format!("place: file://{}/wheels", sandbox.root().display());
         sandbox.write("password", "pw").write(
             "secret.yml",
-            haler::secrets::vault::encrypt(place.as_bytes(), b"pw", None, None).unwrap(),
+            haler::internals::vault::encrypt(place.as_bytes(), b"pw", None, None).unwrap(),
         );
         let pip = |arguments: &str, flags: &[&str]| {
             let place =

@@ -115,7 +115,7 @@ fn every_module_is_under_the_law() {
         .map(|task| task.split(':').next().unwrap())
         .chain(NO_CHANGE.iter().copied())
         .collect();
-    let missing: Vec<_> = haler::builtin::all()
+    let missing: Vec<_> = haler::internals::all_modules()
         .map(|module| module.short_name())
         .filter(|name| !covered.contains(name))
         .collect();

@@ -78,7 +78,7 @@ pub fn ssh_key(args: &Params, cx: &Context, user: &Account) -> Result<Map> {
                 &Attributes::with_mode(0o700).owned_by(user.uid, user.gid),
             )?;
         }
-        let comment = format!("ansible-generated on {}", cx.host.identity().node_name);
+        let comment = format!("ansible-generated on {}", cx.host.node_name()?);
         let options = Command::of(["-t", kind, "-C", args.ssh_key_comment.unwrap_or(&comment)])
             .option(
                 "-b",

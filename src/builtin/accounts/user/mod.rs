@@ -7,7 +7,7 @@ use crate::module::prelude::*;
 use crate::system::Account;
 
 pub static MODULE: Module =
-    module!("ansible.builtin.user", "Makes, changes or removes a user.", Params, run).changes_accounts().notes(
+    module!("ansible.builtin.user", "Makes, changes or removes a user.", Params, run).notes(
         "It needs shadow's programs, not BusyBox's. The hash goes to `chpasswd` on its standard input, so that no \
          other user can see it. Removing a user cannot be undone.",
     );

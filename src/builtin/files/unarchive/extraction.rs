@@ -214,7 +214,7 @@ impl<'a> Extraction<'a> {
             && !(0..parts.len()).any(|start| matches(&self.exclude, start))
     }
 
-    /// Nothing when `--strip-components` leaves no name.
+    /// `None` when `--strip-components` leaves no name.
     fn place(&self, name: &Path) -> Result<Option<PathBuf>> {
         if name.components().any(|part| part == Component::ParentDir) {
             return Err(escapes(name));

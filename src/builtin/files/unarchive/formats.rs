@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::io::{BufRead, Cursor, Read};
+use std::io::{BufRead, Cursor, Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 
 use super::extraction::{Extraction, Member, MemberKind};
@@ -86,6 +86,85 @@ fn tar(stream: impl Read, extraction: &mut Extraction) -> Result<()> {
         extraction.put(member, &mut entry)?;
     }
     Ok(())
+}
+
+pub fn read_zip(content: Content, umask: u32, extraction: &mut Extraction) -> Result<&'static str> {
+    match content {
+        Content::Bytes(bytes) => zip(Cursor::new(bytes), umask, extraction)?,
+        Content::File(host, path) => zip(host.open(path)?, umask, extraction)?,
+    }
+    Ok("ZipArchive")
+}
+
+fn zip(stream: impl Read + Seek, umask: u32, extraction: &mut Extraction) -> Result<()> {
+    let mut archive = zip::ZipArchive::new(stream).map_err(damaged)?;
+    for index in 0..archive.len() {
+        let mut entry = archive.by_index(index).map_err(damaged)?;
+        let is_from_unix = entry.system() == zip::System::Unix;
+        let mut name = entry.name_raw().to_vec();
+        if !is_from_unix && !name.contains(&b'/') {
+            name = name
+                .iter()
+                .map(|&byte| if byte == b'\\' { b'/' } else { byte })
+                .collect();
+        }
+        let kind = if name.ends_with(b"/") {
+            MemberKind::Directory
+        } else if entry.is_symlink() {
+            let mut target = Vec::new();
+            entry
+                .by_ref()
+                .take(libc::PATH_MAX as u64)
+                .read_to_end(&mut target)
+                .map_err(damaged)?;
+            MemberKind::SymbolicLink(OsStr::from_bytes(&target).into())
+        } else {
+            MemberKind::File
+        };
+        // As under unzip, no member gets a set-id bit.
+        let mode = match entry.unix_mode() {
+            Some(mode) if is_from_unix && mode & 0o777 != 0 => mode & 0o777,
+            _ if matches!(kind, MemberKind::Directory) => 0o777 & !umask,
+            _ => 0o666 & !umask,
+        };
+        let member = Member {
+            name: OsStr::from_bytes(&name).into(),
+            kind,
+            size: entry.size(),
+            mode,
+            owners: None,
+            modified: zip_time(&entry),
+        };
+        extraction.put(member, &mut entry)?;
+    }
+    Ok(())
+}
+
+/// The exact time where the archive has one; else its local time, which counts in steps of two seconds.
+fn zip_time<R: Read>(entry: &zip::read::ZipFile<R>) -> Option<i64> {
+    for field in entry.extra_data_fields() {
+        if let zip::ExtraField::ExtendedTimestamp(times) = field
+            && let Some(seconds) = times.mod_time()
+        {
+            return Some(seconds.into());
+        }
+    }
+    let time = entry.last_modified()?;
+    let day =
+        jiff::civil::Date::new(time.year() as i16, time.month() as i8, time.day() as i8).ok()?;
+    let clock = jiff::civil::Time::new(
+        time.hour() as i8,
+        time.minute() as i8,
+        time.second() as i8,
+        0,
+    )
+    .ok()?;
+    Some(
+        jiff::tz::TimeZone::system()
+            .to_timestamp(day.to_datetime(clock))
+            .ok()?
+            .as_second(),
+    )
 }
 
 /// Like [`read_tar`], by way of the program that knows the format or the options. It unpacks out of the way.

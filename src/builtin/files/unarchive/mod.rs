@@ -14,9 +14,9 @@ pub static MODULE: Module = module!(
 )
 .rules(&[Rule::Exclusive(&["include", "exclude"]), Rule::Exclusive(&["copy", "remote_src"])])
 .notes(
-    "haler reads tar, also under gzip, bzip2, xz or zstd, by itself. A zip archive needs the `unzip` program, as in \
-         Ansible, and `extra_opts` other than `--strip-components` need `tar`; those unpack into a temporary folder \
-         first. A member that would land outside `dest`, by `..` or \
+    "haler reads zip and tar, the latter also under gzip, bzip2, xz or zstd, by itself. `extra_opts`, other than \
+     tar's `--strip-components`, need the `tar` or `unzip` program, which unpacks into a temporary folder \
+     first. A member that would land outside `dest`, by `..` or \
          through a link, fails the task. Devices and pipes are left out. As in Ansible, a tar archive is \
          reported as changed for as long as `keep_newer` holds a member back.",
 );
@@ -113,6 +113,9 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let mut extraction = Extraction::new(args, cx, strip.unwrap_or(0), source.is_secret())?;
     let handler = match (strip, formats::is_zip(source.content())?) {
         (Some(_), false) => formats::read_tar(source.content(), &mut extraction)?,
+        (_, true) if options.is_empty() => {
+            formats::read_zip(source.content(), cx.host.identity().umask, &mut extraction)?
+        }
         (_, is_zip) => {
             formats::read_by_program(cx, source.content(), is_zip, &options, &mut extraction)?
         }

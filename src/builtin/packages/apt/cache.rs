@@ -52,11 +52,11 @@ pub fn age(host: &Host) -> i64 {
 /// Whether the lists are new now. `patience` is how many seconds to wait for apt's lock.
 pub(crate) fn update(retries: &Retries, patience: i64, cx: &Context) -> Result<bool> {
     let before = updated_at(cx.host);
-    let fetch = || {
+    let fetch = |mutator: &Mutator| {
         let mut attempt = 1;
         loop {
             locks::wait(cx, &["/var/lib/apt/lists/lock"], patience)?;
-            match cx.host.probe(Command::of(UPDATE).untranslated())?.checked() {
+            match mutator.run(Command::of(UPDATE).untranslated())?.checked() {
                 Err(_) if attempt < retries.update_cache_retries && cx.host.identity().uid == 0 => {
                     let delay =
                         (1 << (attempt - 1).min(20)).min(retries.update_cache_retry_max_delay);

@@ -15,13 +15,14 @@ pub fn is_needed(host: &Host) -> bool {
 }
 
 /// A package that it cannot configure is for the next installation to report, or to repair.
-pub fn run(host: &Host) -> Result<()> {
-    host.probe(unattended(Command::of([
-        "dpkg",
-        "--force-confdef",
-        "--force-confold",
-        "--configure",
-        "-a",
-    ])))
-    .map(drop)
+pub fn run(mutator: &Mutator) -> Result<()> {
+    mutator
+        .run(unattended(Command::of([
+            "dpkg",
+            "--force-confdef",
+            "--force-confold",
+            "--configure",
+            "-a",
+        ])))
+        .map(drop)
 }

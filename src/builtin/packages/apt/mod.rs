@@ -4,10 +4,10 @@ pub mod policy;
 mod selection;
 mod transaction;
 
+use cache::Retries;
 use transaction::AptGet;
 
 use crate::module::prelude::*;
-use cache::Retries;
 
 pub static MODULE: Module = module!(
     "ansible.builtin.apt",

@@ -4,7 +4,6 @@
 
 use crate::builtin::packages::locks;
 use crate::module::prelude::*;
-use crate::system::{LinkKind, Metadata};
 
 const POLICY: &str = "/usr/sbin/policy-rc.d";
 /// The node's own policy waits here.
@@ -17,23 +16,18 @@ fn is_own(host: &Host) -> bool {
 }
 
 /// Does `work` while the policy answers with `code`. No journal has these steps, since together they change nothing.
-pub fn answering<T>(host: &Host, code: i64, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let system = host.system();
-    restore(host)?;
-    if host.lstat(POLICY)?.is_some() {
-        system.link(Path::new(SET_ASIDE), Path::new(POLICY), LinkKind::Hard)?;
+pub fn answering<T>(mutator: &Mutator, code: i64, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    restore(mutator)?;
+    if mutator.host().lstat(POLICY)?.is_some() {
+        mutator.hard_link(Path::new(SET_ASIDE), Path::new(POLICY))?;
     }
-    let staged = system.stage(Path::new(POLICY))?;
-    system.append(staged.id, format!("{HEAD}exit {code}\n").as_bytes())?;
-    system.commit(
-        staged.id,
-        Metadata {
-            mode: Some(0o755),
-            ..Metadata::default()
-        },
+    mutator.write(
+        Path::new(POLICY),
+        format!("{HEAD}exit {code}\n").as_bytes(),
+        0o755,
     )?;
     let done = work();
-    restore(host).and(done)
+    restore(mutator).and(done)
 }
 
 /// While a package manager runs, the policy may be that of another haler.
@@ -44,12 +38,12 @@ pub fn is_left_behind(host: &Host) -> bool {
             .any(|file| locks::holder(host, Path::new(file)).is_some())
 }
 
-pub fn restore(host: &Host) -> Result<()> {
-    let system = host.system();
+pub fn restore(mutator: &Mutator) -> Result<()> {
+    let host = mutator.host();
     match (is_own(host), host.lstat(SET_ASIDE)?.is_some()) {
-        (true, true) => system.rename(Path::new(SET_ASIDE), Path::new(POLICY)),
-        (true, false) => system.remove(Path::new(POLICY)),
-        (false, true) => system.remove(Path::new(SET_ASIDE)),
+        (true, true) => mutator.rename(Path::new(SET_ASIDE), Path::new(POLICY)),
+        (true, false) => mutator.remove(Path::new(POLICY)),
+        (false, true) => mutator.remove(Path::new(SET_ASIDE)),
         (false, false) => Ok(()),
     }
 }

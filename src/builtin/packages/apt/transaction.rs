@@ -106,18 +106,20 @@ impl AptGet<'_> {
     /// Runs a program that needs dpkg's locks.
     pub fn change(&self, command: Command, undo: Undo) -> Result<Option<Output>> {
         let Context { host, gate, .. } = self.cx;
-        gate.perform(&command.program().to_string_lossy(), undo, || {
+        gate.perform(&command.program().to_string_lossy(), undo, |mutator| {
             locks::wait(self.cx, locks::DPKG, self.args.lock_timeout)?;
             let work = || {
                 if mend::is_needed(host) {
                     self.cx.warn(mend::MENDED);
-                    mend::run(host)?;
+                    mend::run(mutator)?;
                 }
-                host.probe(unattended(command.clone()))?.checked()
+                mutator.run(unattended(command.clone()))?.checked()
             };
             match self.args.policy_rc_d {
-                Some(code) => policy::answering(host, code, work),
-                None if policy::is_left_behind(host) => policy::restore(host).and_then(|()| work()),
+                Some(code) => policy::answering(mutator, code, work),
+                None if policy::is_left_behind(host) => {
+                    policy::restore(mutator).and_then(|()| work())
+                }
                 None => work(),
             }
         })

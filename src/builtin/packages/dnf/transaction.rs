@@ -110,7 +110,14 @@ impl<'a> Dnf<'a> {
             .flag("--security", args.security && upgrades)
             .flag("--bugfix", args.bugfix && upgrades)
             .flag("--downloadonly", only_downloads)
-            .option("--destdir", args.download_dir.filter(|_| only_downloads))
+            .option(
+                "--destdir",
+                if only_downloads {
+                    args.download_dir
+                } else {
+                    None
+                },
+            )
             .untranslated()
     }
 

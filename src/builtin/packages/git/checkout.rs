@@ -56,7 +56,11 @@ impl Checkout<'_> {
             .option("--depth", self.depth(&version))
             .option(
                 "--branch",
-                named.filter(|_| args.single_branch || self.depth(&version).is_some()),
+                if args.single_branch || self.depth(&version).is_some() {
+                    named
+                } else {
+                    None
+                },
             )
             .flag("--single-branch", args.single_branch)
             .option("--reference", args.reference)
@@ -71,7 +75,7 @@ impl Checkout<'_> {
             );
             made = made.and_path(args.dest.unwrap_or(Path::new("")), Part::Whole);
         }
-        let work = || {
+        let work = |mutator: &Mutator| {
             // git refuses a folder with files in it, and they must not pass for what is left of a clone.
             if cx
                 .host
@@ -81,11 +85,11 @@ impl Checkout<'_> {
             {
                 self.steps.begin()?;
             }
-            git.run(clone)?;
+            git.change(mutator, clone)?;
             if args.refspec.is_some() {
-                self.fetch(&version)?;
+                self.fetch(mutator, &version)?;
             }
-            self.switch(&version)
+            self.switch(mutator, &version)
         };
         let after = if args.clone {
             cx.gate.perform("git clone", made, work)?
@@ -114,7 +118,7 @@ impl Checkout<'_> {
         if !cx.host.is_dir(folder) {
             return Ok(());
         }
-        let clear = || {
+        let clear = |mutator: &Mutator| {
             // The clone had only just begun.
             if !["HEAD", "config", "objects", "refs"]
                 .iter()
@@ -131,7 +135,7 @@ impl Checkout<'_> {
                     .iter()
                     .all(|entry| is_gits(entry.path()));
                 return if is_only_gits {
-                    cx.host.system().remove(folder)
+                    mutator.remove(folder)
                 } else {
                     Ok(())
                 };
@@ -141,17 +145,20 @@ impl Checkout<'_> {
                 .iter()
                 .filter(|entry| entry.path().extension().is_some_and(|end| end == "lock"))
             {
-                cx.host.system().remove(&folder.join(lock.path()))?;
+                mutator.remove(&folder.join(lock.path()))?;
             }
             // Someone may have edited a file since, so the difference is kept as a stash.
             if self.tree()? == Tree::Edited && !args.force {
                 let identity = ["-c", "user.name=haler", "-c", "user.email=haler@localhost"];
-                git.run(git.local(identity).args([
-                    "stash",
-                    "push",
-                    "--message",
-                    "left by an interrupted checkout",
-                ]))?;
+                git.change(
+                    mutator,
+                    git.local(identity).args([
+                        "stash",
+                        "push",
+                        "--message",
+                        "left by an interrupted checkout",
+                    ]),
+                )?;
                 cx.warn(format!(
                     "a checkout in {} was interrupted; what differed is in `git stash list`",
                     dest.display()
@@ -236,18 +243,21 @@ impl Checkout<'_> {
             )),
         }
         let undo = Undo::Parts(reversals);
-        let after = cx.gate.perform("git checkout", undo, || {
+        let after = cx.gate.perform("git checkout", undo, |mutator| {
             self.steps.begin()?;
             if url_changed {
-                git.run(git.inside([
-                    "remote",
-                    if old_url.is_some() { "set-url" } else { "add" },
-                    remote,
-                    &git.url,
-                ]))?;
+                git.change(
+                    mutator,
+                    git.inside([
+                        "remote",
+                        if old_url.is_some() { "set-url" } else { "add" },
+                        remote,
+                        &git.url,
+                    ]),
+                )?;
             }
-            self.fetch(&version)?;
-            self.switch(&version)
+            self.fetch(mutator, &version)?;
+            self.switch(mutator, &version)
         })?;
         let has_moved = after
             .as_ref()
@@ -351,7 +361,7 @@ impl Checkout<'_> {
             .map(|depth| depth.to_string())
     }
 
-    fn fetch(&self, version: &Version) -> Result<()> {
+    fn fetch(&self, mutator: &Mutator, version: &Version) -> Result<()> {
         let Checkout { args, git, .. } = *self;
         let remote = args.remote;
         let depth = self.depth(version);
@@ -374,12 +384,11 @@ impl Checkout<'_> {
             .option("--depth", depth)
             .flag("--tags", !is_narrow)
             .flag("--force", args.force);
-        git.run(fetch.arg(remote).args(refspec).args(args.refspec))
-            .map(drop)
+        git.change(mutator, fetch.arg(remote).args(refspec).args(args.refspec))
     }
 
     /// Returns the commit.
-    fn switch(&self, version: &Version) -> Result<String> {
+    fn switch(&self, mutator: &Mutator, version: &Version) -> Result<String> {
         let Checkout { args, git, .. } = *self;
         let name = match version {
             Version::Branch(name) if args.bare => format!("refs/heads/{name}"),
@@ -397,16 +406,20 @@ impl Checkout<'_> {
         if args.bare {
             return Ok(git.head().unwrap_or(commit));
         }
-        git.run(match version {
-            Version::Branch(branch) => {
-                git.inside(["checkout", "--force", "-B", branch, &name, "--"])
-            }
-            _ => git.inside(["checkout", "--force", "--detach", &commit, "--"]),
-        })?;
+        git.change(
+            mutator,
+            match version {
+                Version::Branch(branch) => {
+                    git.inside(["checkout", "--force", "-B", branch, &name, "--"])
+                }
+                _ => git.inside(["checkout", "--force", "--detach", &commit, "--"]),
+            },
+        )?;
         if self.has_submodules() {
-            git.run(git.submodule(["sync", "--recursive"]))?;
+            git.change(mutator, git.submodule(["sync", "--recursive"]))?;
             let update = git.submodule(["update", "--init", "--recursive"]);
-            git.run(
+            git.change(
+                mutator,
                 update
                     .flag("--remote", args.track_submodules)
                     .flag("--force", args.force),

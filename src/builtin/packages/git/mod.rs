@@ -104,8 +104,9 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         checkout.create()?
     };
     steps.finish()?;
-    let Some(path) = args.archive.filter(|_| git.head().is_some()) else {
-        return Ok(outcome);
+    let path = match args.archive {
+        Some(path) if git.head().is_some() => path,
+        _ => return Ok(outcome),
     };
     let name = path.to_string_lossy();
     let format = ["zip", "tar.gz", "tar", "tgz"]

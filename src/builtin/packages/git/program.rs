@@ -156,7 +156,12 @@ impl<'a> Git<'a> {
         Ok(self.host.probe(command)?.checked()?.out().trim_end().into())
     }
 
-    /// Nothing when the clone does not have it.
+    /// Like [`Git::run`], for a command that changes the clone.
+    pub fn change(&self, mutator: &Mutator, command: Command) -> Result<()> {
+        mutator.run(command)?.checked().map(drop)
+    }
+
+    /// `None` when the clone does not have it.
     pub fn commit(&self, name: &str) -> Option<String> {
         self.run(self.inside([
             "rev-parse",
@@ -192,11 +197,9 @@ impl<'a> Git<'a> {
                 .find(|(id, known)| *known == wanted && !id.starts_with("ref:"))
                 .map(|(id, _)| id.to_owned())
         };
-        let default = rows().find_map(|(target, known)| {
-            target
-                .strip_prefix("ref: refs/heads/")
-                .filter(|_| known == "HEAD")
-        });
+        let default = rows()
+            .filter(|(_, known)| *known == "HEAD")
+            .find_map(|(target, _)| target.strip_prefix("ref: refs/heads/"));
         let found = match name {
             "HEAD" => commit("HEAD").map(|id| {
                 (
