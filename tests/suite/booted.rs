@@ -209,7 +209,7 @@ fn debians_own_settings_converge() {
 #[ignore = "needs a booted host"]
 fn each_task_of_another_user_gets_a_fresh_login() {
     let host = Booted::new();
-    host.sh("useradd -m ann; useradd -m bob; groupadd crew");
+    host.sh("useradd -m ann; useradd -m bob; groupadd crew; echo session required pam_env.so >>/etc/pam.d/sudo");
     let tasks = "- {command: 'true', become: true, become_user: '{{ item }}', loop: [ann, bob]}
 - {stat: {path: /}, become: true, become_user: bob}
 - command: userdel bob
