@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use crate::system::Host;
-use crate::value::{Error, Result, SourceFile, Value, ini};
+use crate::value::{Error, Result, SourceFile, Value, ini, yaml};
 
 macro_rules! settings {
     ($($variant:ident = $name:literal: $($key:literal, $variable:literal)or+;)*) => {
@@ -75,6 +75,8 @@ settings! {
         "defaults.remote_user", "REMOTE_USER";
     RolesPath = "DEFAULT_ROLES_PATH":
         "defaults.roles_path", "ROLES_PATH";
+    Strategy = "DEFAULT_STRATEGY":
+        "defaults.strategy", "STRATEGY";
     Timeout = "DEFAULT_TIMEOUT":
         "defaults.timeout", "TIMEOUT";
     Transport = "DEFAULT_TRANSPORT":
@@ -131,6 +133,48 @@ const SWITCHES: &[(Setting, bool)] = &[
     (Setting::ErrorOnMissingHandler, true),
     (Setting::HostKeyChecking, true),
     (Setting::InjectFactsAsVars, true),
+];
+
+/// What the `config` lookup gives for the others when nothing sets them, as YAML. Any that is not here is null.
+const DEFAULTS: &[(Setting, &str)] = &[
+    (Setting::BecomeFlags, "''"),
+    (Setting::BecomeMethod, "sudo"),
+    (Setting::BecomeUser, "root"),
+    (Setting::CachePlugin, "memory"),
+    (Setting::CachePluginPrefix, "ansible_facts"),
+    (Setting::CachePluginTimeout, "86400"),
+    (
+        Setting::CollectionsPaths,
+        "[~/.ansible/collections, /usr/share/ansible/collections]",
+    ),
+    (Setting::DuplicateYamlDictKey, "warn"),
+    (Setting::Forks, "5"),
+    (Setting::Gathering, "implicit"),
+    (Setting::HashBehaviour, "replace"),
+    (Setting::HostList, "[/etc/ansible/hosts]"),
+    (Setting::HostPatternMismatch, "warning"),
+    (Setting::ManagedStr, "Ansible managed"),
+    (
+        Setting::ModulePath,
+        "[~/.ansible/plugins/modules, /usr/share/ansible/plugins/modules]",
+    ),
+    (
+        Setting::RolesPath,
+        "[~/.ansible/roles, /usr/share/ansible/roles, /etc/ansible/roles]",
+    ),
+    (Setting::Strategy, "linear"),
+    (Setting::TagsRun, "[]"),
+    (Setting::TagsSkip, "[]"),
+    (Setting::TaskTimeout, "0"),
+    (Setting::Timeout, "10"),
+    (Setting::Transport, "ssh"),
+    (Setting::VaultIdentityList, "[]"),
+    (Setting::Verbosity, "0"),
+];
+const PATH_LISTS: [Setting; 3] = [
+    Setting::CollectionsPaths,
+    Setting::ModulePath,
+    Setting::RolesPath,
 ];
 
 #[derive(Default)]
@@ -211,6 +255,15 @@ impl Settings {
             .unwrap_or_else(|| SWITCHES.contains(&(name, true)))
     }
 
+    /// The folders of one of the search paths, or its default ones.
+    pub fn search_path(&self, name: Setting) -> Vec<PathBuf> {
+        self.typed_or_default(name)
+            .one_or_many()
+            .iter()
+            .map(|folder| PathBuf::from(&*folder.text()))
+            .collect()
+    }
+
     /// As the `config` lookup gives it.
     pub fn typed(&self, name: &str) -> Option<Value> {
         if name == "ALLOW_BROKEN_CONDITIONALS" {
@@ -220,7 +273,27 @@ impl Settings {
         if SWITCHES.iter().any(|(switch, _)| *switch == name) {
             Some(self.is_on(name).into())
         } else {
-            self.get(name).cloned()
+            Some(self.typed_or_default(name))
+        }
+    }
+
+    fn typed_or_default(&self, name: Setting) -> Value {
+        let default = DEFAULTS
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, text)| yaml::parse(text).unwrap_or_default())
+            .unwrap_or_default();
+        match (self.get(name), default.as_list()) {
+            (_, Some(folders)) if PATH_LISTS.contains(&name) => self
+                .paths(
+                    name,
+                    &folders.iter().filter_map(Value::as_str).collect::<Vec<_>>(),
+                )
+                .into(),
+            (Some(_), Some(_)) => self.list(name, ',').collect(),
+            (Some(given), None) if default.is_integer() => given.to_int().into(),
+            (Some(given), None) => given.clone(),
+            (None, _) => default,
         }
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{Gate, Ledger};
 use crate::report::Diff;
-use crate::value::{Map, Secrets, json, secrecy};
+use crate::value::{Map, Secrets, Value, secrecy};
 
 /// Larger files are not compared line by line.
 pub const MAX_DIFF_SIZE: u64 = 104_448;
@@ -15,8 +15,18 @@ impl Ledger {
     /// Masks the spans of the task's `secrets` in its diffs, and all that looks like a hash or a key.
     pub fn mask_diffs(&self, secrets: &Secrets) {
         for diff in self.diffs.borrow_mut().iter_mut() {
-            let (Diff::Text { subject, .. } | Diff::Withheld { subject, .. }) = diff;
+            let (Diff::Text { subject, .. }
+            | Diff::State { subject, .. }
+            | Diff::Withheld { subject, .. }) = diff;
             *subject = secrets.mask(subject);
+            if let Diff::State { before, after, .. } = diff {
+                for value in before.values_mut().chain(after.values_mut()) {
+                    let masked = secrets.mask(&value.text());
+                    if masked != value.text() {
+                        *value = Value::from(masked);
+                    }
+                }
+            }
             if let Diff::Text { before, after, .. } = diff {
                 for side in [before, after] {
                     *side = secrets.mask(&secrecy::mask_hashes_and_keys(side));
@@ -62,19 +72,12 @@ impl Gate<'_> {
     /// Shows a change to a path's kind or attributes. These are never secret.
     pub(super) fn show_state(&self, path: &Path, states: impl FnOnce() -> (Map, Map)) {
         if self.policy.diff {
-            let style = json::Style {
-                indent: Some(4),
-                sort_keys: true,
-                unicode: true,
-                ..json::Style::default()
-            };
-            let text = |state: Map| style.write(&state.with("path", path).into()) + "\n";
             let (before, after) = states();
             let subject = path.display().to_string();
-            self.ledger.diffs.borrow_mut().push(Diff::Text {
+            self.ledger.diffs.borrow_mut().push(Diff::State {
                 subject,
-                before: text(before),
-                after: text(after),
+                before,
+                after,
             });
         }
     }

@@ -43,6 +43,21 @@ impl Mode {
         })
     }
 
+    /// What to say of `mode: 644`, which YAML reads as a decimal number.
+    pub fn doubt(value: &Value) -> Option<String> {
+        let is_usual = |bits: u32| {
+            let [user, group, others] = [bits >> 6 & 7, bits >> 3 & 7, bits & 7];
+            user >= 4
+                && group & !user == 0
+                && others & !group == 0
+                && ![2, 3].contains(&group)
+                && bits != 0o764
+        };
+        let actual = u32::try_from(value.as_int()?).ok()?;
+        let meant = u32::from_str_radix(&actual.to_string(), 8).ok()?;
+        (is_usual(meant) && !is_usual(actual)).then(|| format!("the mode {actual} is a decimal number, which is {actual:04o} in octal; write '{meant:04o}' if that is meant"))
+    }
+
     /// The permission bits of a file that has `current` ones now.
     pub fn applied_to(&self, current: u32, is_directory: bool, umask: u32) -> u32 {
         match self {

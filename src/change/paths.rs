@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Attributes, Content, Gate, Intent};
 use crate::system::Primitives;
-use crate::system::{LinkKind, Metadata, Stat, Time, hidden_name};
+use crate::system::{LinkKind, Metadata, Stat, Time, Walk, hidden_name};
 use crate::value::{Map, Result};
 use crate::{bail, map};
 
@@ -195,6 +195,25 @@ impl Gate<'_> {
         Ok(differs)
     }
 
+    /// A folder's state, with all that is in it.
+    fn with_contents(&self, path: &Path, current: Option<Stat>) -> Map {
+        if !current.is_some_and(|stat| stat.is_dir()) {
+            return state(current);
+        }
+        let entries = self.host.walk(path, Walk::default()).unwrap_or_default();
+        let paths = |are_folders| {
+            entries
+                .iter()
+                .filter(|entry| entry.stat.is_dir() == are_folders)
+                .map(|entry| path.join(entry.path()))
+                .collect::<Vec<_>>()
+        };
+        state(current).with(
+            "path_content",
+            map! { "directories" => paths(true), "files" => paths(false) },
+        )
+    }
+
     /// Removes a file, a link or a whole tree.
     pub fn remove(&self, path: &Path) -> Result<bool> {
         let current = self.host.lstat(path)?;
@@ -206,7 +225,7 @@ impl Gate<'_> {
             );
         }
         if current.is_some() {
-            self.show_state(path, || (state(current), state(None)));
+            self.show_state(path, || (self.with_contents(path, current), state(None)));
             self.apply(Intent::Remove(path), || self.host.system().remove(path))?;
         }
         Ok(current.is_some())

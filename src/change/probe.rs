@@ -87,6 +87,13 @@ impl Probe {
         }
     }
 
+    pub(super) fn anchor(&mut self, host: &Host) {
+        match &mut self.source {
+            Source::File(path) => *path = host.absolute(&*path),
+            Source::Output(command) | Source::Success(command) => command.anchor(host),
+        }
+    }
+
     /// A digest of the setting, since its text may be a password's hash.
     pub(super) fn read(
         &self,
@@ -95,8 +102,8 @@ impl Probe {
     ) -> Result<String> {
         let mut text = match &self.source {
             Source::File(path) => host.read_text(path)?.unwrap_or_default(),
-            Source::Output(command) => run(command.command())?.out(),
-            Source::Success(command) if run(command.command())?.succeeded() => "yes".into(),
+            Source::Output(command) => run(command.command_on(host))?.out(),
+            Source::Success(command) if run(command.command_on(host))?.succeeded() => "yes".into(),
             Source::Success(_) => String::new(),
         };
         if let Some(pattern) = &self.pattern {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Probe;
 use crate::change::stored_command::StoredCommand;
-use crate::system::Command;
+use crate::system::{Command, Host};
 
 #[derive(Clone)]
 pub enum Undo {
@@ -100,6 +100,20 @@ impl Reversal {
             again: Vec::new(),
             owned_files: None,
         }
+    }
+
+    /// The same, for an undo that starts in any folder.
+    pub(super) fn anchored(&self, host: &Host) -> Reversal {
+        let mut anchored = self.clone();
+        for command in anchored.commands.iter_mut().chain(&mut anchored.again) {
+            command.anchor(host);
+        }
+        if let Way::Setting(probes) = &mut anchored.way {
+            for probe in probes {
+                probe.anchor(host);
+            }
+        }
+        anchored
     }
 
     /// `command` gives the old value back to the setting that `probe` reads.

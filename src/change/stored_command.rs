@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::system::Command;
+use crate::system::{Command, Host};
 
 /// These names are those of formats 1 and 2. What else a `Command` has is not stored.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,6 +41,22 @@ impl From<Command> for StoredCommand {
 }
 
 impl StoredCommand {
+    /// Has it run where the task ran, since its arguments may be relative paths.
+    pub fn anchor(&mut self, host: &Host) {
+        self.directory = Some(host.absolute(self.directory.take().unwrap_or_default()));
+    }
+
+    /// Like [`StoredCommand::command`]. Where its folder is gone, or is closed to the host's user, it runs in `/`.
+    pub fn command_on(&self, host: &Host) -> Command {
+        let command = self.command();
+        match &command.directory {
+            Some(folder) if !matches!(host.can_access(folder, libc::X_OK), Ok(true)) => {
+                command.in_directory("/")
+            }
+            _ => command,
+        }
+    }
+
     pub fn command(&self) -> Command {
         let StoredCommand {
             argv,

@@ -355,26 +355,36 @@ impl Gate<'_> {
         backup: &mut Option<PathBuf>,
     ) -> Result<()> {
         let system = self.host.system();
-        let swap = self.stage(path, write.content, metadata, sync, |staged| {
+        // Holds the verdict of the safeguards, once they have run.
+        let mut is_approved = None;
+        let mut approve = |staged: &Path| {
             if let Some(command) = write.validate {
                 self.validate(command, staged, metadata)
                     .map_err(|error| error.secret_if(write.secret))?;
             }
-            *backup = if write.backup {
-                self.back_up(path)?
-            } else {
-                None
-            };
+            if write.backup {
+                *backup = self.back_up(path)?;
+            }
             Ok(())
+        };
+        let swap = self.stage(path, write.content, metadata, sync, |staged| {
+            let verdict: Result<()> = approve(staged);
+            is_approved = Some(verdict.is_ok());
+            verdict
         });
         match swap {
             Err(error)
                 if write.unsafe_writes
+                    && is_approved != Some(false)
                     && matches!(
                         error.errno,
                         Some(libc::EBUSY | libc::EACCES | libc::EPERM | libc::EROFS | libc::EXDEV)
                     ) =>
             {
+                if is_approved.is_none() {
+                    let name = path.file_name().unwrap_or_default().to_string_lossy();
+                    approve(&self.scratch()?.file(&name, write.content, 0o600)?)?;
+                }
                 system.overwrite(path, &write.content.bytes()?)?;
                 system.set_metadata(path, metadata)
             }

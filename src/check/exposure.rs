@@ -129,7 +129,7 @@ pub(super) fn private_files<'t>(
             return false;
         };
         let makes_file = match module.file_work {
-            FileWork::None => false,
+            FileWork::None | FileWork::Arranges => false,
             FileWork::Rewrites | FileWork::Edits => true,
             FileWork::EditsExisting => task
                 .args

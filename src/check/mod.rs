@@ -229,6 +229,9 @@ impl Checker<'_> {
                 .into_iter()
                 .map(|error| error.at(task.origin)),
         );
+        for doubt in module.doubts(&given) {
+            self.findings.add(Severity::Warning, doubt);
+        }
         if task.is_unprovable(module.free_form, &given) && !task.is_handler {
             let error =
                 Error::new("nothing can prove that this command is idempotent").at(task.origin);

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use super::Gathering;
 use crate::system::Command;
-use crate::value::{Map, Value, ini, json};
+use crate::template::ini;
+use crate::value::{Map, Value, json};
 
 pub fn facts(from: &Gathering) -> Map {
     let files = super::names(from.host, from.fact_path);
@@ -49,17 +50,17 @@ fn read(from: &Gathering, path: &Path) -> Result<Value, String> {
 
 /// The error says what the text could not be read as.
 fn sections(text: &str) -> Result<Value, &'static str> {
-    let mut sections = Map::new();
-    for section in ini::parse(text, None).or(Err("JSON or ini"))? {
-        let mut options = Map::new();
-        for entry in section.entries {
-            let value = entry.value.ok_or("JSON or ini")?;
-            if value.replace("%%", "").contains('%') {
-                return Err("ini");
-            }
-            options.set(entry.key.to_lowercase(), value.replace("%%", "%"));
-        }
-        sections.set(section.name, options);
+    let mut sections = ini::parse(text, false, false).or(Err("JSON or ini"))?;
+    sections.take("DEFAULT");
+    for section in sections.values_mut() {
+        let options = section.as_map().cloned().unwrap_or_default();
+        let filled = options
+            .iter()
+            .map(|(name, value)| Ok((name, ini::interpolate(&value.text(), &options)?)));
+        *section = filled
+            .collect::<crate::value::Result<Map>>()
+            .or(Err("ini"))?
+            .into();
     }
     Ok(sections.into())
 }

@@ -2,8 +2,9 @@
 
 use super::{FreeForm, Kind, Module, Param, Rule};
 use crate::bail;
+use crate::change::Mode;
 use crate::playbook::FREE_FORM;
-use crate::value::{Data, Error, Map, Result, Value};
+use crate::value::{Error, Map, Result, Value};
 
 /// Aliases are resolved, defaults filled in and types converted. Null counts as not given.
 pub struct Args {
@@ -46,6 +47,18 @@ impl Module {
         };
         self.unknown_parameters(given)
             .chain(self.params.iter().filter_map(fault))
+            .collect()
+    }
+
+    /// What is allowed in the arguments, and is most likely a slip.
+    pub fn doubts(&self, given: &Map) -> Vec<Error> {
+        let modes = self
+            .params
+            .iter()
+            .filter(|param| param.is_mode)
+            .filter_map(|param| given.get(param.name));
+        modes
+            .filter_map(|mode| Some(Error::new(Mode::doubt(mode)?).at(mode.origin())))
             .collect()
     }
 
@@ -130,9 +143,15 @@ fn checked(param: &'static Param, given: &Value, expand: &dyn Fn(&str) -> String
             param.kind.name()
         );
     };
-    let is_text = matches!(param.kind, Kind::Str | Kind::List(Kind::Str));
-    let is_bytes = |item: &Value| matches!(item.data(), Data::Bytes(_));
-    if is_text && !param.takes_bytes && value.one_or_many().iter().any(is_bytes) {
+    let is_text = matches!(
+        param.kind,
+        Kind::Str | Kind::Path | Kind::List(Kind::Str | Kind::Path)
+    );
+    let is_bytes = |item: &Value| {
+        item.as_bytes()
+            .is_some_and(|bytes| str::from_utf8(bytes).is_err())
+    };
+    if is_text && !param.takes_bytes && given.one_or_many().iter().any(is_bytes) {
         bail!("argument '{name}' holds bytes that are not UTF-8, and must be text");
     }
     // YAML has turned a choice such as `yes` or `off` into a boolean.

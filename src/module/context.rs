@@ -22,6 +22,9 @@ pub struct Context<'a> {
 impl Context<'_> {
     /// Hands the work to another module, as `package` does.
     pub fn call(&self, module: &'static Module, arguments: Map) -> Result<Outcome> {
+        for doubt in module.doubts(&arguments) {
+            self.warn(doubt.to_string());
+        }
         (module.run)(
             &module.bind(arguments, &|path| self.host.expand(path))?,
             self,

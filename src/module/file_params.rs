@@ -10,7 +10,7 @@ use crate::{map, params};
 params! {
     struct FileParams<'a> {
         /// Permissions: octal, as in `'0644'`, or symbolic, as in `u=rw,go=r`.
-        mode: Option<&'a Value>,
+        mode: Option<&'a Value> => mode(),
         /// The owner's name or number.
         owner: Option<&'a str>,
         /// The group's name or number.

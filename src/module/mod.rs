@@ -41,6 +41,8 @@ pub mod prelude {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FileWork {
     None,
+    /// It sets what kind of thing is at the path, and its attributes.
+    Arranges,
     /// It gives the file all of its content.
     Rewrites,
     /// It changes some lines, and makes a missing file.

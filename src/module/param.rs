@@ -35,6 +35,8 @@ pub struct Param {
     pub secret: bool,
     /// Text that is not UTF-8 is handed over as bytes. Any other parameter refuses it.
     pub takes_bytes: bool,
+    /// It holds permissions.
+    pub is_mode: bool,
     /// The keys of a `Dict`, or of each in a list of them.
     pub options: &'static [Param],
 }
@@ -71,6 +73,7 @@ impl Param {
             choices: &[],
             secret: false,
             takes_bytes: false,
+            is_mode: false,
             options: &[],
         }
     }
@@ -110,6 +113,13 @@ impl Param {
 
     pub const fn choices(self, choices: &'static [&'static str]) -> Param {
         Param { choices, ..self }
+    }
+
+    pub const fn mode(self) -> Param {
+        Param {
+            is_mode: true,
+            ..self
+        }
     }
 
     pub const fn secret(self) -> Param {

@@ -1,5 +1,6 @@
 //! Arguments written as one string: `dest=/etc/motd mode=0644`, or a command line.
 
+use crate::template::unescape;
 use crate::value::{Error, Map, Result, Value};
 
 /// The parameter that holds the words which are not `key=value`.
@@ -134,32 +135,4 @@ fn unquote(text: &str) -> &str {
             .filter(|inside| !inside.ends_with('\\'))
     };
     inside('"').or_else(|| inside('\'')).unwrap_or(text)
-}
-
-/// Python's backslash escapes; an unknown one stays as it is written.
-fn unescape(text: &str) -> String {
-    let mut out = String::new();
-    let mut rest = text;
-    while let Some((before, after)) = rest.split_once('\\') {
-        out.push_str(before);
-        let code = |digits: usize| {
-            Some((
-                char::from_u32(u32::from_str_radix(after.get(1..=digits)?, 16).ok()?)?,
-                digits + 1,
-            ))
-        };
-        let (letter, length) = match after.chars().next() {
-            Some('x') => code(2),
-            Some('u') => code(4),
-            Some('U') => code(8),
-            Some(letter) => "\\'\"abfnrtv"
-                .find(letter)
-                .map(|at| (b"\\'\"\x07\x08\x0c\n\r\t\x0b"[at] as char, 1)),
-            None => None,
-        }
-        .unwrap_or(('\\', 0));
-        out.push(letter);
-        rest = &after[length..];
-    }
-    out + rest
 }

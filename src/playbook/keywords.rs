@@ -61,6 +61,7 @@ keywords! {
     Retries = "retries",
     RunOnce = "run_once",
     Serial = "serial",
+    Strategy = "strategy",
     Tags = "tags",
     Throttle = "throttle",
     Timeout = "timeout",
@@ -228,6 +229,26 @@ pub fn refuse_unknown<'a>(
         .suggest(&key.text(), sets.iter().copied().flatten().copied()))
 }
 
+/// Each of them runs as `linear`. Mitogen's only change how modules are started.
+pub fn check_strategy(name: &Value) -> Result<()> {
+    const KNOWN: [&str; 4] = ["linear", "free", "host_pinned", "debug"];
+    let text = name.text();
+    let short = text
+        .rsplit('.')
+        .next()
+        .unwrap_or_default()
+        .trim_start_matches("mitogen_");
+    if KNOWN.contains(&short) || short == "mitogen" {
+        return Ok(());
+    }
+    Err(Error::parse(
+        format!("Invalid play strategy specified: {text}"),
+        name.origin(),
+    )
+    .hint("haler has linear, and runs free, host_pinned and debug as that")
+    .suggest(short, KNOWN))
+}
+
 /// `value` as a mapping; `what` names it in the error.
 pub fn mapping<'a>(value: &'a Value, what: &str) -> Result<&'a Map> {
     value.as_map().ok_or_else(|| {
@@ -271,7 +292,7 @@ mod tests {
         "validate_argspec",
     ];
     /// `docs/compatibility.md` says that these do nothing.
-    const IGNORED: &[&str] = &["debugger", "strategy"];
+    const IGNORED: &[&str] = &["debugger"];
 
     #[test]
     fn each_keyword_that_is_accepted_is_read() {

@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub use action::{Action, Meta};
 pub use arguments::{FREE_FORM, FreeForm, key_values};
 pub use frame::Frame;
-pub use keywords::Keyword;
+pub use keywords::{Keyword, check_strategy};
 pub use library::{Catalogue, Library, ModuleRef, Outside};
 pub use play::Play;
 pub use role::{Role, RoleFiles};
@@ -51,6 +51,8 @@ pub struct Parser<'a> {
     /// The roles that are being read, outermost first.
     open_roles: Vec<PathBuf>,
     in_handlers: bool,
+    /// It reads what an include has asked for, in the middle of a run.
+    is_included: bool,
     pub handlers: Vec<Arc<Task>>,
     pub roles: Vec<Arc<Role>>,
     pub faults: Vec<Error>,
@@ -63,16 +65,16 @@ impl<'a> Parser<'a> {
         known: Layers,
         in_handlers: bool,
     ) -> Parser<'a> {
-        let (open_roles, handlers, roles, faults) = Default::default();
         Parser {
             project,
             folder: folder.into(),
             known,
-            open_roles,
+            open_roles: Vec::new(),
             in_handlers,
-            handlers,
-            roles,
-            faults,
+            is_included: false,
+            handlers: Vec::new(),
+            roles: Vec::new(),
+            faults: Vec::new(),
         }
     }
 

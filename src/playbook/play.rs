@@ -289,6 +289,13 @@ impl Parser<'_> {
                     .hint("keep 'remote_user'"),
             );
         }
+        if let Some(strategy) = frame
+            .keywords
+            .get("strategy")
+            .filter(|name| !name.is_lazy())
+        {
+            keywords::check_strategy(strategy)?;
+        }
         let frame = Arc::new(frame);
         for name in frame
             .keywords

@@ -101,7 +101,10 @@ impl Parser<'_> {
             .into_iter()
             .flat_map(Value::one_or_many)
             .any(|step| step.get("block").is_some());
-        if self.in_handlers && (parent.included_at.is_some() || has_inner_block) {
+        if self.in_handlers
+            && !self.is_included
+            && (parent.included_at.is_some() || has_inner_block)
+        {
             return Err(
                 Error::parse("Using a block as a handler is not supported.", origin)
                     .hint("let each handler `listen` to one topic"),
@@ -133,6 +136,7 @@ impl Parser<'_> {
         args: &Map,
         locals: &Map,
     ) -> Result<(String, Vec<Step>)> {
+        self.is_included = true;
         let mut params = task
             .frame
             .vars

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::value::json;
 use crate::value::{Error, Map, Origin};
 
 pub trait Observer: Sync {
@@ -92,6 +93,12 @@ pub enum Diff {
         before: String,
         after: String,
     },
+    /// A change to the kind or the attributes of a path.
+    State {
+        subject: String,
+        before: Map,
+        after: Map,
+    },
     /// Something changed, and this is why it is not shown.
     Withheld {
         subject: String,
@@ -102,6 +109,26 @@ pub enum Diff {
 impl Diff {
     pub fn unified(&self) -> String {
         match self {
+            Diff::State {
+                subject,
+                before,
+                after,
+            } => {
+                let style = json::Style {
+                    indent: Some(4),
+                    sort_keys: true,
+                    unicode: true,
+                    ..json::Style::default()
+                };
+                let text =
+                    |state: &Map| style.write(&state.clone().with("path", subject).into()) + "\n";
+                Diff::Text {
+                    subject: subject.clone(),
+                    before: text(before),
+                    after: text(after),
+                }
+                .unified()
+            }
             Diff::Withheld { subject, reason } => format!("diff of {subject} withheld: {reason}\n"),
             Diff::Text {
                 subject,

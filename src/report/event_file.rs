@@ -70,6 +70,9 @@ impl Observer for EventFile {
                 if let Some(error) = &result.error {
                     object["msg"] = scrub(&error.to_string()).into();
                 }
+                if let Some(values) = &result.fields {
+                    object["values"] = json!(crate::value::Value::from(values.clone()));
+                }
                 if result.external {
                     object["external"] = true.into();
                 }

@@ -199,6 +199,9 @@ impl ItemResult {
                 self.value()
             };
             fields.retain(|name, _| !["failed", "exception", "warnings"].contains(&&*name.text()));
+            if !self.shown {
+                fields.take("diff");
+            }
             if let Some(error) = self.error.as_ref().filter(|error| error.secret) {
                 fields.set("msg", error.to_string());
                 for said in ["stdout", "stdout_lines", "stderr", "stderr_lines"] {

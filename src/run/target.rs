@@ -22,7 +22,9 @@ enum Way {
     Ssh(Ssh),
 }
 
-type Route = (Way, Option<Escalation>);
+/// A login of `become`, with the host's [`Host::login_stamp`] when it was made.
+type Login = (Escalation, u64);
+type Route = (Way, Option<Login>);
 /// Each opens on its own, so that hosts connect side by side.
 type Slot = Arc<OnceLock<Result<Host>>>;
 
@@ -53,9 +55,13 @@ impl Connections {
         };
         let host = match view.escalation()? {
             Some(escalation) if is_other(&escalation.user) => {
-                self.kept(name, (way.clone(), Some(escalation.clone())), || {
-                    login.escalated(escalation)
-                })?
+                let stamp = login.login_stamp()?;
+                self.end_logins(&way, |(_, made), _| *made != stamp);
+                self.kept(
+                    name,
+                    (way.clone(), Some((escalation.clone(), stamp))),
+                    || login.escalated(escalation),
+                )?
             }
             _ => login,
         };
@@ -81,18 +87,23 @@ impl Connections {
             .retain(|_, (opened_for, _)| opened_for != name);
     }
 
-    /// Ends the logins of `become` on the target's machine, the target's own once its task is over. Any change may
-    /// concern their accounts, groups, limits or environment, so they last only while nothing changes.
-    pub fn end_logins(&self, target: &Target) {
-        let is_same_machine = |way: &Way| match way {
-            Way::Local(_) => target.is_node(),
-            Way::Ssh(_) => *way == target.way,
-        };
-        let ended: Vec<_> = self
-            .0
-            .lock()
-            .extract_if(|(way, escalation), _| escalation.is_some() && is_same_machine(way))
-            .collect();
+    /// To be called before a task runs a program, which may change an account only while it has no process.
+    pub fn end_other_logins(&self, target: &Target) {
+        self.end_logins(&target.way, |(escalation, _), host| {
+            escalation.user != "root" && !host.is(&target.host)
+        });
+    }
+
+    fn end_logins(&self, machine: &Way, ends: impl Fn(&Login, &Host) -> bool) {
+        let is_ending =
+            |(way, login): &Route, (_, slot): &mut (String, Slot)| match (login, slot.get()) {
+                (Some(login), Some(Ok(host))) => {
+                    (way == machine || matches!((way, machine), (Way::Local(_), Way::Local(_))))
+                        && ends(login, host)
+                }
+                _ => false,
+            };
+        let ended: Vec<_> = self.0.lock().extract_if(is_ending).collect();
         // Each waits for its process, which must not hold up the other hosts.
         drop(ended);
     }
@@ -339,6 +350,7 @@ impl View<'_> {
             binary: self
                 .choice(&["haler_binary"], None, None)?
                 .map(in_repository),
+            directory: options.directory.clone(),
             arguments,
         })
     }

@@ -102,6 +102,7 @@ impl Escalation {
             .args(["serve", "--user", &user.name])
             .current_dir(folder);
         login.apply_to(&mut command);
+        command.env(format!("{}SHELL", login::PREFIX), &user.shell);
         Pipe::open(command, ErrorKind::Other, |_, _| Ok(false))
     }
 

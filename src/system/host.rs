@@ -126,6 +126,14 @@ impl Host {
         Host::of_local(Local::in_folder(folder))
     }
 
+    /// A number that differs once a new login could get other groups, limits or variables.
+    pub fn login_stamp(&self) -> Result<u64> {
+        if self.connection.is_own_process {
+            return self.system().login_stamp();
+        }
+        Ok(*self.cached("login stamp", || self.system().login_stamp())?)
+    }
+
     /// Logs in to the same machine as another user. The login ends with the last clone of the result.
     pub fn escalated(&self, escalation: Escalation) -> Result<Host> {
         Host::behind(Pipe::Relayed(

@@ -1,9 +1,14 @@
 //! What a user's login gets from sudo and its PAM stack: the environment, the limits and the umask.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::{Account, Command, Host, environment};
 use crate::value::{Error, Result};
@@ -21,6 +26,42 @@ const START: &[u8] = b"haler-login\n";
 const RESOURCES: usize = 16;
 const NAME_WIDTH: usize = 26;
 
+/// The files and folders that a login reads.
+const SOURCES: [&str; 12] = [
+    "/etc/passwd",
+    "/etc/group",
+    "/etc/nsswitch.conf",
+    "/etc/login.defs",
+    "/etc/environment",
+    "/etc/default/locale",
+    "/etc/pam.d",
+    "/etc/security",
+    "/etc/security/limits.d",
+    "/etc/sudoers",
+    "/etc/sudoers.d",
+    "/etc/doas.conf",
+];
+
+/// A number that differs once one of [`SOURCES`] has changed.
+pub fn stamp() -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for source in SOURCES {
+        let inside = std::fs::read_dir(source)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        for file in inside
+            .chain([source.into()])
+            .filter_map(|path| path.metadata().ok())
+        {
+            (file.ino(), file.size(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
+        }
+    }
+    hasher.finish()
+}
+
+#[derive(Clone)]
 pub struct Login {
     environment: Vec<(OsString, OsString)>,
     limits: Vec<libc::rlimit>,
@@ -28,16 +69,23 @@ pub struct Login {
 }
 
 impl Login {
-    /// `line` runs [`REPORT`] as the user.
+    /// `line` runs [`REPORT`] as the user. It is run again only once the [`stamp`] has changed.
     pub fn reported_by(line: Vec<String>) -> Result<Login> {
-        let output = Host::local()
-            .probe(
-                Command::of(line)
-                    .in_directory("/")
-                    .timeout(Duration::from_secs(30)),
-            )?
-            .checked()?;
-        Login::parse(&output.stdout).ok_or_else(|| Error::new("the login's report cannot be read"))
+        type Reported = BTreeMap<(Vec<String>, u64), Result<Login>>;
+        static REPORTED: Mutex<Reported> = Mutex::new(BTreeMap::new());
+        let command = Command::of(&line)
+            .in_directory("/")
+            .timeout(Duration::from_secs(30));
+        let ask = || {
+            let output = Host::local().probe(command)?.checked()?;
+            Login::parse(&output.stdout)
+                .ok_or_else(|| Error::new("the login's report cannot be read"))
+        };
+        REPORTED
+            .lock()
+            .entry((line, stamp()))
+            .or_insert_with(ask)
+            .clone()
     }
 
     fn parse(printed: &[u8]) -> Option<Login> {

@@ -108,6 +108,8 @@ primitives! {
     fn receive(stream: u64) -> serde_bytes::ByteBuf;
     fn hang_up(stream: u64) -> ();
 
+    /// A number that differs once a new login could get other groups, limits or variables.
+    fn login_stamp() -> u64;
     /// Starts a haler process as another user of the same machine.
     fn open_peer(escalation: Escalation) -> u64;
     /// Ends that process, and waits until it is gone.

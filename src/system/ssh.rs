@@ -21,6 +21,8 @@ pub struct Ssh {
     pub address: String,
     /// The binary to send, for a host of another architecture.
     pub binary: Option<PathBuf>,
+    /// Where relative paths in the arguments start.
+    pub directory: PathBuf,
 }
 
 impl Ssh {
@@ -47,6 +49,7 @@ impl Ssh {
             .args(&self.arguments)
             .arg(&self.address)
             .arg(format!("sh -c '{BOOTSTRAP}'"))
+            .current_dir(&self.directory)
             .env_clear()
             .envs(environment());
         let local = Host::local();

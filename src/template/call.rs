@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::path::PathBuf;
 
+use super::file;
 use super::object::defer_undefined;
 use super::render::{Render, Settle};
 use crate::bail;
-use crate::value::{Error, ErrorKind, Map, Result, Value};
+use crate::value::{Data, Error, ErrorKind, Map, Result, Shape, Value};
 
 pub struct Plugin {
     /// Its names, parted by spaces.
@@ -103,13 +104,15 @@ pub struct Call<'r> {
 impl Plugin {
     pub fn apply(&self, render: &Render, input: Value, arguments: Arguments) -> Result<Value> {
         let result = self.prepare(render, input, arguments).and_then(|call| {
-            (self.run)(&call).map_err(|cause| {
-                if cause.kind != ErrorKind::Other || cause.origin.is_known() {
-                    return cause;
-                }
-                let name = self.names.split(' ').next().unwrap_or_default();
-                failed(&format!("'{name}'"), cause)
-            })
+            (self.run)(&call)
+                .map(|value| call.with_raw_bytes(value))
+                .map_err(|cause| {
+                    if cause.kind != ErrorKind::Other || cause.origin.is_known() {
+                        return cause;
+                    }
+                    let name = self.names.split(' ').next().unwrap_or_default();
+                    failed(&format!("'{name}'"), cause)
+                })
         });
         defer_undefined(result)
     }
@@ -163,7 +166,25 @@ pub fn failed(what: &str, mut cause: Error) -> Error {
 impl Call<'_> {
     /// The input as text, as Python's `str` gives it.
     pub fn text(&self) -> Cow<'_, str> {
-        self.input.text()
+        file::text_of(&self.input)
+    }
+
+    /// Gives back the bytes that [`Call::text`] has passed on as text.
+    fn with_raw_bytes(&self, result: Value) -> Value {
+        if matches!(self.input.data(), Data::Bytes(_)) {
+            result.map_leaves(&mut file::with_raw_bytes)
+        } else {
+            file::with_raw_bytes(result)
+        }
+    }
+
+    /// Text that was made from marked text is marked too.
+    pub fn as_marked(&self, text: String) -> Value {
+        Value::from(text).shaped(if self.input.shape() == Shape::Markup {
+            Shape::Markup
+        } else {
+            Shape::Plain
+        })
     }
 
     /// The input, which must be text.
@@ -262,7 +283,7 @@ impl<'v> Arg<'v> {
     }
 
     pub fn text(self) -> Result<Cow<'v, str>> {
-        self.required().map(Value::text)
+        self.required().map(file::text_of)
     }
 
     pub fn text_or(self, default: &'v str) -> Cow<'v, str> {

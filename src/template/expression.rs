@@ -3,23 +3,23 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::call::Arguments;
-use super::object::{Frame, Object, object, undefined};
+use super::object::{Frame, Object, object, range_text, undefined};
 use super::render::{Render, Settle};
-use super::tree::{Argument, Comparison, Expr, Macro, Name};
+use super::tree::{Argument, Comparison, Expr, Macro, Name, Operator};
 use super::{limits, methods, operators};
 use crate::bail;
-use crate::value::{Data, Map, Result, Value};
+use crate::value::{Data, Map, Result, Shape, Value};
 
 impl Render<'_> {
     /// The result may be undefined, or hold what is not yet resolved, but is not itself a template.
     pub fn eval(&self, expr: &'static Expr, frame: Frame) -> Result<Value> {
         use Expr::{And, Const, If, List, Map, Or, Tuple, Var};
-        match expr {
+        limits::nesting(match expr {
             Const(_) | Var(_) | List(_) | Tuple(_) | Map(_) | And(..) | Or(..) | If { .. } => {
-                self.choosing(|| self.compute(expr, frame))
+                self.choosing(|| self.compute(expr, frame))?
             }
-            _ => self.traced(|| self.compute(expr, frame)),
-        }
+            _ => self.traced(|| self.compute(expr, frame))?,
+        })
     }
 
     fn compute(&self, expr: &'static Expr, frame: Frame) -> Result<Value> {
@@ -27,7 +27,13 @@ impl Render<'_> {
         match expr {
             Expr::Const(value) => self.force(value),
             Expr::Var(name) => self.variable(frame, name),
-            Expr::List(items) => limits::bulk(items.iter().map(eval).collect::<Result<_>>()?),
+            Expr::List(items) => limits::bulk(
+                items
+                    .iter()
+                    .map(eval)
+                    .collect::<Result<Value>>()?
+                    .shaped(Shape::Literal),
+            ),
             Expr::Tuple(items) => limits::bulk(Value::tuple(
                 items.iter().map(eval).collect::<Result<Vec<_>>>()?,
             )),
@@ -35,7 +41,7 @@ impl Render<'_> {
                 let pairs = pairs
                     .iter()
                     .map(|(key, item)| Ok((self.key(&eval(key)?)?, eval(item)?)));
-                limits::bulk(pairs.collect::<Result<Map>>()?.into())
+                limits::bulk(Value::from(pairs.collect::<Result<Map>>()?).shaped(Shape::Literal))
             }
             Expr::Item(container, key) => match eval(container)? {
                 text if text.as_bytes().is_some() => self.item(&text, &eval(key)?),
@@ -71,10 +77,17 @@ impl Render<'_> {
                         .map_or_else(|| Ok(Object::Blank.into()), eval)
                 }
             }
-            Expr::Apply(plugin, input, arguments) => {
-                plugin
-                    .clone()?
-                    .apply(self, eval(input)?, self.arguments(arguments, frame)?)
+            Expr::Apply {
+                kind,
+                name,
+                native,
+                input,
+                arguments,
+            } => {
+                let Some(plugin) = native else {
+                    return kind.find(name).map(|()| Value::NULL);
+                };
+                plugin.apply(self, eval(input)?, self.arguments(arguments, frame)?)
             }
             Expr::Call(callee, arguments) => {
                 self.call(&eval(callee)?, self.arguments(arguments, frame)?)
@@ -87,7 +100,9 @@ impl Render<'_> {
                 self.pin(frame);
                 Ok(Object::Macro(definition, frame).into())
             }
-            Expr::Import(name) => self.import(&eval(name)?, frame),
+            Expr::Import { file, with_context } => {
+                self.import(&eval(file)?, with_context.then_some(frame))
+            }
         }
     }
 
@@ -99,6 +114,7 @@ impl Render<'_> {
         let bound = |index: usize| match self.consume(&self.eval(&bounds[index], frame)?)?.data() {
             Data::Null => Ok(None),
             Data::Int(number) => Ok(Some(*number)),
+            Data::Bool(flag) => Ok(Some((*flag).into())),
             _ => bail!("slice indices must be integers or None"),
         };
         operators::slice(
@@ -109,11 +125,15 @@ impl Render<'_> {
         )
     }
 
-    fn binary(&self, operator: super::tree::Operator, left: Value, right: Value) -> Result<Value> {
-        let left = self.view(left)?;
-        let right = self.view(right)?;
+    fn binary(&self, operator: Operator, left: Value, right: Value) -> Result<Value> {
+        let operand = |value: Value| match range_text(&value) {
+            Some(text) if operator == Operator::Join => Ok(text),
+            _ => self.view(value),
+        };
+        let left = operand(left)?;
+        let right = operand(right)?;
         // Joining lists computes nothing from their items.
-        if operator == super::tree::Operator::Add && left.is_list() {
+        if operator == Operator::Add && left.is_list() {
             return operators::binary(operator, &left, &right);
         }
         operators::binary(operator, &self.consume(&left)?, &self.consume(&right)?)
@@ -136,6 +156,8 @@ impl Render<'_> {
     }
 
     pub fn compare(&self, comparison: Comparison, left: &Value, right: &Value) -> Result<bool> {
+        let is_range = |value| matches!(object(value), Some(Object::Range(..)));
+        let are_alike = is_range(left) == is_range(right);
         let left = self.view(left.clone())?;
         let right = self.view(right.clone())?;
         let order = || operators::order(&self.consume(&left)?, &self.consume(&right)?);
@@ -146,7 +168,9 @@ impl Render<'_> {
                     value.as_map().map(|map| map.len()),
                 )
             };
-            Ok(size(&left) == size(&right) && self.consume(&left)? == self.consume(&right)?)
+            Ok(are_alike
+                && size(&left) == size(&right)
+                && self.consume(&left)? == self.consume(&right)?)
         };
         Ok(match comparison {
             Comparison::Equal => equal()?,
@@ -213,11 +237,12 @@ impl Render<'_> {
         match object(callee) {
             Some(Object::Undefined(_)) => Ok(callee.clone()),
             Some(Object::Function(function)) => function.apply(self, Value::NULL, arguments),
+            Some(Object::Method(owner, method)) => method.apply(self, owner.clone(), arguments),
             Some(Object::Macro(definition, home)) => limits::descend(|| {
                 self.within(*home, |frame| self.call_macro(definition, frame, arguments))
             }),
             Some(Object::Parent(name, level)) => {
-                self.captured(|out| self.block(name, *level, Render::TOP, out))
+                self.captured(|out| self.block(name, *level, self.top.get(), out))
             }
             Some(Object::Loop(outer)) => limits::descend(|| {
                 let items = arguments.positional.first().cloned().unwrap_or_default();

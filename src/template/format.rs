@@ -1,6 +1,6 @@
 //! Python's two ways to format text: `%` and `str.format`.
 
-use super::operators::{entry, whole};
+use super::operators::entry;
 use super::{limits, time};
 use crate::bail;
 use crate::value::{Data, Error, Map, Result, Value};
@@ -95,7 +95,7 @@ pub fn percent(template: &str, values: &Value) -> Result<String> {
         let (kind, value) = match (kind, value.data()) {
             ('s', _) | ('c', Data::Str(_)) => ('s', value.text().into()),
             ('r' | 'a', _) => ('s', value.repr().into()),
-            ('d' | 'i' | 'u', Data::Float(number)) => ('d', (*number as i64).into()),
+            ('d' | 'i' | 'u', Data::Float(number)) => ('d', Value::truncated(*number).into()),
             ('i' | 'u', _) => ('d', value.clone()),
             _ => (kind, value.clone()),
         };
@@ -218,7 +218,7 @@ pub fn with_spec(value: &Value, mut rest: &str) -> Result<String> {
 
 impl Spec {
     fn apply(&self, value: &Value) -> Result<String> {
-        let (prefix, body, is_number) = match (self.kind, value.as_number(), whole(value)) {
+        let (prefix, body, is_number) = match (self.kind, value.as_number(), value.to_big_int()) {
             (Some('s') | None, None, _) => (
                 String::new(),
                 value
@@ -230,13 +230,17 @@ impl Spec {
             ),
             (Some('c'), _, Some(code)) => (
                 String::new(),
-                char::from_u32(code as u32).into_iter().collect(),
+                u32::try_from(code)
+                    .ok()
+                    .and_then(char::from_u32)
+                    .into_iter()
+                    .collect(),
                 false,
             ),
             (Some('d' | 'n' | 'b' | 'o' | 'x' | 'X') | None, _, Some(number)) => {
-                let (base, digits) = self.integer(number.unsigned_abs());
+                let (base, digits) = self.integer(number.magnitude());
                 (
-                    self.sign_of(number < 0) + if self.alternate { base } else { "" },
+                    self.sign_of(number < 0.into()) + if self.alternate { base } else { "" },
                     digits,
                     true,
                 )
@@ -292,7 +296,7 @@ impl Spec {
         .collect()
     }
 
-    fn integer(&self, number: u64) -> (&'static str, String) {
+    fn integer(&self, number: &num_bigint::BigUint) -> (&'static str, String) {
         let digits = self.precision.unwrap_or(0);
         match self.kind {
             Some('b') => ("0b", format!("{number:0digits$b}")),

@@ -4,11 +4,15 @@ use std::sync::atomic::AtomicUsize;
 
 use super::call::{Call, Plugin, plugins};
 use super::object::{Object, undefined};
+use super::random::Random;
 use super::{limits, lookups, methods, operators, time};
 use crate::bail;
 use crate::value::{Map, Result, Value};
 
 pub fn find(name: &str) -> Option<Value> {
+    if name == "self" {
+        return Some(Object::Blocks.into());
+    }
     let function = FUNCTIONS
         .iter()
         .find(|function| function.names.split(' ').any(|known| known == name))?;
@@ -20,6 +24,7 @@ const FUNCTIONS: &[Plugin] = plugins! {
     Nothing "query q" => |call| lookups::call(call, true);
     Nothing "dict namespace" => |call| methods::updated(call, Map::new());
     Contents "range" => range;
+    Contents "lipsum" => filler;
     Contents "now" => |call| {
         let [utc, format] = call.bind(["utc", "fmt"])?;
         let now = time::now(utc.flag(false));
@@ -34,7 +39,7 @@ const FUNCTIONS: &[Plugin] = plugins! {
     Contents "joiner" => |call| Ok(Object::Joiner(call.bind(["sep"])?[0].or(", "), AtomicUsize::new(0)));
 };
 
-fn range(call: &Call) -> Result<Vec<i64>> {
+fn range(call: &Call) -> Result<Object> {
     let bounds: Option<Vec<i64>> = call.positional.iter().map(operators::whole).collect();
     let (start, stop, step) = match bounds.as_deref() {
         Some(&[stop]) => (0, stop, 1),
@@ -42,9 +47,32 @@ fn range(call: &Call) -> Result<Vec<i64>> {
         Some(&[start, stop, step]) if step != 0 => (start, stop, step),
         _ => bail!("it takes one to three integers, and no step of 0"),
     };
-    let numbers: Vec<i64> = operators::steps(start, stop, step)
-        .take(limits::MAX_ITEMS + 1)
-        .collect();
-    limits::list_length(numbers.len())?;
-    Ok(numbers)
+    Ok(Object::Range(start, stop, step))
+}
+
+/// Paragraphs of filler words.
+fn filler(call: &Call) -> Result<String> {
+    const WORDS: [&str; 12] = [
+        "lorem", "ipsum", "dolor", "sit", "amet", "elit", "sed", "tempor", "ut", "labore", "magna",
+        "aliqua",
+    ];
+    let [count, is_html, least, most] = call.bind(["n", "html", "min", "max"])?;
+    let least = limits::width(least.int_or(20)?)?;
+    let spread = limits::width(most.int_or(100)?)?.saturating_sub(least);
+    let mut random = Random::new(None);
+    let mut paragraphs = Vec::new();
+    for _ in 0..count.int_or(5)? {
+        let mut words = Vec::new();
+        for _ in 0..least + random.below(spread as u64)? as usize {
+            limits::step()?;
+            words.push(*random.choose(&WORDS)?);
+        }
+        let text = methods::text::capitalize(&words.join(" "));
+        paragraphs.push(if is_html.flag(true) {
+            format!("<p>{text}.</p>")
+        } else {
+            text + "."
+        });
+    }
+    Ok(paragraphs.join(if is_html.flag(true) { "\n" } else { "\n\n" }))
 }

@@ -12,7 +12,10 @@ pub const MAX_DEPTH: usize = 200;
 pub const MAX_TEXT: usize = 64 << 20;
 /// The length of any list that a template makes.
 pub const MAX_ITEMS: usize = 1_000_000;
-const MAX_BULK: usize = 256 << 20;
+pub const MAX_BULK: usize = 256 << 20;
+/// What one value counts for, beside its text.
+pub const BULK_OF_ONE: usize = 64;
+const MAX_INTEGER_BITS: u64 = 100_000;
 /// Loop turns, calls and values visited for one template, with all that it refers to.
 const MAX_STEPS: usize = 10_000_000;
 
@@ -71,7 +74,7 @@ pub fn list_length(length: usize) -> Result<usize> {
 /// Refuses a list or map that is small only because it holds the same parts many times.
 pub fn bulk(value: Value) -> Result<Value> {
     fn left_after(value: &Value, room: usize) -> Option<usize> {
-        let room = room.checked_sub(64 + value.as_bytes().map_or(0, <[u8]>::len))?;
+        let room = room.checked_sub(BULK_OF_ONE + value.as_bytes().map_or(0, <[u8]>::len))?;
         let mut inner = value
             .as_list()
             .into_iter()
@@ -79,13 +82,29 @@ pub fn bulk(value: Value) -> Result<Value> {
             .chain(value.as_map().into_iter().flat_map(|map| map.values()));
         inner.try_fold(room, |room, item| left_after(item, room))
     }
-    if left_after(&value, MAX_BULK).is_none() {
-        bail!(
-            "the template makes a value of more than {} MB",
-            MAX_BULK >> 20
-        );
+    left_after(&value, MAX_BULK).ok_or_else(too_bulky)?;
+    Ok(value)
+}
+
+pub fn too_bulky() -> Error {
+    Error::new(format!(
+        "the template makes a value of more than {} MB",
+        MAX_BULK >> 20
+    ))
+}
+
+pub fn nesting(value: Value) -> Result<Value> {
+    if value.depth() > MAX_DEPTH {
+        bail!("the template makes a value that is nested more than {MAX_DEPTH} levels deep");
     }
     Ok(value)
+}
+
+pub fn integer_bits(bits: u64) -> Result<()> {
+    if bits > MAX_INTEGER_BITS {
+        bail!("the template makes an integer of more than {MAX_INTEGER_BITS} bits");
+    }
+    Ok(())
 }
 
 /// A count that a template gave, as a length of text. A negative one is 0.

@@ -1,6 +1,6 @@
 //! Jinja as Ansible means it: native types, lazy variables, and only trusted text ever evaluated.
 //!
-//! minijinja parses, and the rest is evaluated here over haler's own values, with Python's rules.
+//! A template is parsed once, and evaluated over haler's own values with Python's rules.
 
 mod call;
 pub mod charset;
@@ -9,12 +9,13 @@ mod file;
 mod filters;
 mod format;
 mod functions;
+mod integers;
 mod limits;
 mod lookups;
-mod lower;
 mod methods;
 mod object;
 mod operators;
+mod parser;
 mod predicates;
 mod random;
 mod regex;
@@ -31,10 +32,12 @@ use render::{Render, Settle, locate};
 use statement::Output;
 use syntax::{Dialect, Form};
 
+pub use self::lookups::ini;
 pub use self::regex::{expand_replacement, regex, regex_captures, regex_matches, regex_replace};
+pub use self::syntax::unescape;
 use crate::secrets::Keyring;
 use crate::system::Host;
-use crate::value::{Data, Error, Map, Origin, Result, Value, has_template_syntax};
+use crate::value::{Data, Error, Map, Origin, Result, Shape, Value, has_template_syntax};
 
 /// The variables that one host sees at one point of a run, and where its files are looked for.
 pub trait Scope {
@@ -241,7 +244,10 @@ impl<'a> Templar<'a> {
         let result = limits::descend(|| {
             render.run_text(&template.text(), template.origin(), |_, value| Ok(value))
         });
-        let value = render.conclude(result.map(file::with_raw_bytes), template.origin())?;
+        let mut value = render.conclude(result.map(file::with_raw_bytes), template.origin())?;
+        if matches!(value.shape(), Shape::Markup | Shape::Literal) {
+            value = value.shaped(Shape::Plain);
+        }
         Ok(if value.origin().is_known() {
             value
         } else {
@@ -334,16 +340,16 @@ pub fn faults(text: &Value, is_expression: bool) -> Vec<Error> {
     } else {
         form
     });
-    let at_line = |(line, error): &(u32, Error)| {
-        let mut error = error.clone();
-        error.origin.line = *line;
-        error
+    let unknown = |used: &tree::Use| {
+        let mut error = used.kind.find(used.name).err()?;
+        error.origin.line = used.line;
+        Some(error)
     };
     let found = match dialect
         .read_header(source)
         .and_then(|body| dialect.parse(body))
     {
-        Ok(template) => template.faults.iter().map(at_line).collect(),
+        Ok(template) => template.plugins.iter().filter_map(unknown).collect(),
         Err(error) => vec![error],
     };
     let placed = |error| {
@@ -360,12 +366,20 @@ pub fn faults(text: &Value, is_expression: bool) -> Vec<Error> {
 }
 
 /// The variables and the lookups that a template names, for `haler check` to follow secrets by.
-pub fn names_in(source: &str) -> &'static [&'static str] {
+pub fn names_in(source: &str) -> Vec<&'static str> {
     let mut dialect = Dialect::of(Form::Inline);
-    dialect
+    let Ok(template) = dialect
         .read_header(source)
         .and_then(|body| dialect.parse(body))
-        .map_or(&[], |template| &template.names)
+    else {
+        return Vec::new();
+    };
+    let lookups = template
+        .plugins
+        .iter()
+        .filter(|used| used.kind == tree::Kind::Lookup)
+        .filter_map(|used| Some(lookups::find(used.name).ok()?.name()));
+    template.variables.iter().copied().chain(lookups).collect()
 }
 
 /// Whether `with_NAME` names a lookup.

@@ -26,8 +26,14 @@ pub enum Object {
     /// An entry of those that has not been looked at yet.
     Variable(Option<String>, String),
     Function(&'static Plugin),
+    /// A method that has not been called.
+    Method(Value, &'static Plugin),
+    /// Its start, stop and step.
+    Range(i64, i64, i64),
+    /// `self`, whose attributes are the template's blocks.
+    Blocks,
     Macro(&'static Macro, Frame),
-    /// `super` in a block: its name, and the first template of the chain to look in.
+    /// `super` in a block, or `self.NAME`: the block's name, and the first template of the chain to look in.
     Parent(Name, usize),
     Loop(Iteration),
     Cycler(Vec<Value>, AtomicUsize),
@@ -116,4 +122,13 @@ pub fn defer_undefined(result: Result<Value>) -> Result<Value> {
             Err(error)
         }
     })
+}
+
+/// Python's `str()` of a range.
+pub fn range_text(value: &Value) -> Option<Value> {
+    match object(value)? {
+        Object::Range(start, stop, 1) => Some(format!("range({start}, {stop})").into()),
+        Object::Range(start, stop, step) => Some(format!("range({start}, {stop}, {step})").into()),
+        _ => None,
+    }
 }

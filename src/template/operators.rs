@@ -2,10 +2,11 @@
 
 use std::cmp::Ordering;
 
+use super::filters::markup;
 use super::tree::Operator;
-use super::{file, format, limits, time};
+use super::{file, format, integers, limits, time};
 use crate::bail;
-use crate::value::{Data, Error, Result, Value};
+use crate::value::{Data, Error, Result, Shape, Value};
 
 /// An integer or a boolean.
 pub fn whole(value: &Value) -> Option<i64> {
@@ -23,19 +24,19 @@ pub fn negate(value: &Value) -> Result<Value> {
 pub fn binary(operator: Operator, left: &Value, right: &Value) -> Result<Value> {
     use Operator::{Add, Join, Multiply, Remainder};
     if let (Some(a), Some(b), false) = (left.as_number(), right.as_number(), operator == Join) {
-        let exact = whole(left)
-            .zip(whole(right))
-            .and_then(|(a, b)| integer(operator, a, b));
-        return exact.map_or_else(
-            || float(operator, a, b).map(Value::from),
-            |number| Ok(number.into()),
-        );
+        return match integers::binary(operator, left, right)? {
+            Some(exact) => Ok(exact),
+            None => float(operator, a, b).map(Value::from),
+        };
     }
     match (operator, left.data(), right.data()) {
+        (Add, Data::Str(_), Data::Str(_))
+            if left.shape() == Shape::Markup || right.shape() == Shape::Markup =>
+        {
+            Ok(join(&markup::escaped(left), &markup::escaped(right))?.shaped(Shape::Markup))
+        }
         (Join, ..) | (Add, Data::Str(_) | Data::Bytes(_), Data::Str(_) | Data::Bytes(_)) => {
-            let parts = [file::text_of(left), file::text_of(right)];
-            limits::text_length(parts[0].len() + parts[1].len())?;
-            Ok(parts.concat().into())
+            join(left, right)
         }
         (Add, Data::List(a), Data::List(b)) => {
             limits::list_length(a.len() + b.len())?;
@@ -50,12 +51,19 @@ pub fn binary(operator: Operator, left: &Value, right: &Value) -> Result<Value> 
         }
         (Multiply, Data::Str(text), Data::Int(_) | Data::Bool(_)) => {
             limits::text_length(text.len().saturating_mul(count(right)))?;
-            Ok(text.repeat(count(right)).into())
+            Ok(same_sequence(left, text.repeat(count(right)).into()))
         }
         (Multiply, Data::List(items), Data::Int(_) | Data::Bool(_)) => {
             let length = limits::list_length(items.len().saturating_mul(count(right)))?;
-            limits::bulk(items.iter().cycle().take(length).collect())
+            limits::bulk(same_sequence(
+                left,
+                items.iter().cycle().take(length).collect(),
+            ))
         }
+        (Remainder, Data::Str(text), _) if left.shape() == Shape::Markup => Ok(same_sequence(
+            left,
+            format::percent(text, &markup::escaped_fields(right))?.into(),
+        )),
         (Remainder, Data::Str(text), _) => format::percent(text, right).map(Value::from),
         _ => time::arithmetic(operator, left, right).ok_or_else(|| {
             let (symbol, a, b) = (
@@ -72,24 +80,41 @@ pub fn binary(operator: Operator, left: &Value, right: &Value) -> Result<Value> 
     }
 }
 
+/// A part or a repetition of a tuple is a tuple, and one of marked text is marked.
+pub fn same_sequence(original: &Value, made: Value) -> Value {
+    match original.shape() {
+        shape @ (Shape::Tuple | Shape::Markup) => made.shaped(shape),
+        _ => made,
+    }
+}
+
 fn count(value: &Value) -> usize {
     whole(value)
         .and_then(|count| count.try_into().ok())
         .unwrap_or(0)
 }
 
-/// `None` when the result is no 64-bit integer.
-fn integer(operator: Operator, a: i64, b: i64) -> Option<i64> {
-    let rounds_down = || Some(a.checked_rem(b)? != 0 && (a < 0) != (b < 0));
-    match operator {
-        Operator::Add => a.checked_add(b),
-        Operator::Subtract => a.checked_sub(b),
-        Operator::Multiply => a.checked_mul(b),
-        Operator::FloorDivide => Some(a.checked_div(b)? - i64::from(rounds_down()?)),
-        Operator::Remainder => Some(a.checked_rem(b)? + if rounds_down()? { b } else { 0 }),
-        Operator::Power => a.checked_pow(b.try_into().ok()?),
-        Operator::Divide | Operator::Join => None,
+/// Whether a path that has come this far names the folder above what was meant, once `next` has been added.
+pub fn cuts_path_short(so_far: &str, is_cut_short: bool, next: &Value) -> bool {
+    match next.as_str() {
+        Some("") => so_far.ends_with('/'),
+        Some(text) => {
+            next.shape() == Shape::CutShort || is_cut_short && text.bytes().all(|byte| byte == b'/')
+        }
+        None => next.is_null() && so_far.ends_with('/'),
     }
+}
+
+fn join(left: &Value, right: &Value) -> Result<Value> {
+    let parts = [file::text_of(left), file::text_of(right)];
+    limits::text_length(parts[0].len() + parts[1].len())?;
+    let is_cut_short =
+        !right.is_null() && cuts_path_short(&parts[0], left.shape() == Shape::CutShort, right);
+    Ok(Value::from(parts.concat()).shaped(if is_cut_short {
+        Shape::CutShort
+    } else {
+        Shape::Plain
+    }))
 }
 
 fn float(operator: Operator, a: f64, b: f64) -> Result<f64> {
@@ -97,18 +122,24 @@ fn float(operator: Operator, a: f64, b: f64) -> Result<f64> {
         Operator::Add | Operator::Join => a + b,
         Operator::Subtract => a - b,
         Operator::Multiply => a * b,
+        Operator::Power if a == 0.0 && b < 0.0 => bail!("0 cannot be raised to a negative power"),
+        Operator::Power if !a.powf(b).is_finite() && a.is_finite() && b.is_finite() => {
+            bail!("the power is out of range, or is no real number")
+        }
         Operator::Power => a.powf(b),
         _ if b == 0.0 => bail!("Error rendering template: division by zero"),
         Operator::Divide => a / b,
-        Operator::FloorDivide => (a / b).floor(),
-        Operator::Remainder => {
-            a % b
-                + if a % b != 0.0 && (a < 0.0) != (b < 0.0) {
-                    b
-                } else {
-                    0.0
-                }
+        Operator::FloorDivide => {
+            // The quotient is whole but for rounding, and a tie goes down.
+            let quotient = (a - a % b) / b - f64::from(a % b != 0.0 && (a < 0.0) != (b < 0.0));
+            let below = quotient.floor();
+            (below + f64::from(quotient - below > 0.5)).copysign(a / b)
         }
+        Operator::Remainder => match a % b {
+            0.0 => 0f64.copysign(b),
+            rest if (a < 0.0) != (b < 0.0) => rest + b,
+            rest => rest,
+        },
     })
 }
 
@@ -167,9 +198,12 @@ pub fn position(index: i64, length: usize) -> Option<usize> {
 pub fn entry(container: &Value, key: &Value) -> Option<Value> {
     match (container.data(), key.as_str()) {
         (Data::Map(map), _) => map.get(key).cloned(),
-        // The pairs that `groupby` makes.
-        (Data::List(pair), Some("grouper")) if container.is_tuple() => pair.first().cloned(),
-        (Data::List(pair), Some("list")) if container.is_tuple() => pair.get(1).cloned(),
+        (Data::List(pair), Some("grouper")) if container.shape() == Shape::Group => {
+            pair.first().cloned()
+        }
+        (Data::List(pair), Some("list")) if container.shape() == Shape::Group => {
+            pair.get(1).cloned()
+        }
         (Data::List(items), _) => Some(items[position(whole(key)?, items.len())?].clone()),
         (Data::Str(text), _) => Some(
             text.chars()
@@ -200,7 +234,7 @@ pub fn slice(sequence: &Value, start: Option<i64>, stop: Option<i64>, step: i64)
         };
         steps(start.map_or(from, clamp), stop.map_or(to, clamp), step).map(|index| index as usize)
     };
-    match sequence.data() {
+    let part = match sequence.data() {
         Data::List(items) => Ok(indices(items.len()).map(|index| &items[index]).collect()),
         Data::Str(text) => {
             let letters: Vec<char> = text.chars().collect();
@@ -213,7 +247,8 @@ pub fn slice(sequence: &Value, start: Option<i64>, stop: Option<i64>, step: i64)
             indices(bytes.len()).map(|index| bytes[index]).collect(),
         )),
         _ => bail!("'{}' object is not subscriptable", sequence.type_name()),
-    }
+    };
+    part.map(|part| same_sequence(sequence, part))
 }
 
 /// Python's `range`, for a step other than 0.

@@ -11,7 +11,7 @@ use super::render::identity;
 use super::tree::{Comparison, Operator};
 use super::{operators, regex_matches, version};
 use crate::bail;
-use crate::value::{Data, Result, Value};
+use crate::value::{Data, Result, Shape, Value};
 
 pub fn find(name: &str) -> Result<&'static Plugin> {
     find_plugin("test", &[JINJA, ANSIBLE, network::TESTS], name)
@@ -24,14 +24,14 @@ const JINJA: &[Plugin] = plugins! {
     Shape "boolean" => |call| Ok(call.input.as_bool().is_some());
     Shape "true" => |call| Ok(call.input.as_bool() == Some(true));
     Shape "false" => |call| Ok(call.input.as_bool() == Some(false));
-    Shape "integer" => |call| Ok(call.input.as_int().is_some());
+    Shape "integer" => |call| Ok(call.input.is_integer());
     Shape "float" => |call| Ok(matches!(call.input.data(), Data::Float(_)));
     Shape "number" => |call| Ok(call.input.as_number().is_some());
     Shape "string" => |call| Ok(call.input.as_str().is_some());
     Shape "mapping" => |call| Ok(call.input.as_map().is_some());
     Shape "sequence iterable" => |call| Ok(call.input.as_bytes().is_some() || identity(&call.input).is_some());
-    Shape "callable" => |call| Ok(matches!(object(&call.input), Some(Object::Macro(..) | Object::Function(_))));
-    Shape "escaped" => |_| Ok(false);
+    Shape "callable" => |call| Ok(matches!(object(&call.input), Some(Object::Macro(..) | Object::Function(_) | Object::Method(..))));
+    Shape "escaped" => |call| Ok(call.input.shape() == Shape::Markup);
     Shape "sameas" => |call| {
         let other = call.bind(["other"])?[0].required()?;
         let is_alike = call.input.type_name() == other.type_name() && identity(&call.input) == identity(other);

@@ -1,9 +1,9 @@
 //! Random numbers. With a seed they are exactly Python's, so that a cron minute or a salt chosen by
 //! `random(seed=inventory_hostname)` stays what it was under Ansible.
 
+use num_bigint::BigUint;
 use sha2::{Digest, Sha512};
 
-use super::operators::whole;
 use crate::value::{Error, Result, Value};
 
 const SIZE: usize = 624;
@@ -19,9 +19,10 @@ impl Random {
         let Some(seed) = seed else {
             return Random::System;
         };
-        let number = match whole(seed) {
-            Some(number) => number.unsigned_abs().to_be_bytes().to_vec(),
-            None => [
+        let number = match (seed.to_big_int(), seed.as_number()) {
+            (Some(number), _) => number.magnitude().to_bytes_be(),
+            (None, Some(number)) => float_hash(number).to_be_bytes().to_vec(),
+            _ => [
                 seed.text().as_bytes(),
                 &Sha512::digest(seed.text().as_bytes()),
             ]
@@ -61,16 +62,24 @@ impl Random {
 
     /// A number from 0 up to, and without, `limit`.
     pub fn below(&mut self, limit: u64) -> Result<u64> {
-        if limit == 0 {
+        Ok(self
+            .below_big(&limit.into())?
+            .iter_u64_digits()
+            .next()
+            .unwrap_or(0))
+    }
+
+    pub fn below_big(&mut self, limit: &BigUint) -> Result<BigUint> {
+        if limit.bits() == 0 {
             crate::bail!("cannot choose from an empty range");
         }
-        let bits = limit.ilog2() + 1;
         loop {
-            let number = match bits {
-                ..=32 => u64::from(self.word()? >> (32 - bits)),
-                _ => u64::from(self.word()?) | u64::from(self.word()? >> (64 - bits)) << 32,
-            };
-            if number < limit {
+            let mut words = Vec::new();
+            for start in (0..limit.bits()).step_by(32) {
+                words.push(self.word()? >> (start + 32).saturating_sub(limit.bits()));
+            }
+            let number = BigUint::new(words);
+            if number < *limit {
                 return Ok(number);
             }
         }
@@ -93,6 +102,14 @@ impl Random {
         }
         Ok(())
     }
+}
+
+/// Python's `hash` of a float: its exact value modulo 2 to the 61st, less 1.
+fn float_hash(number: f64) -> u64 {
+    let (digits, power, sign) = num_traits::Float::integer_decode(number);
+    let hash =
+        ((u128::from(digits) << power.rem_euclid(61)) % ((1 << 61) - 1)) as i64 * i64::from(sign);
+    (if hash == -1 { -2 } else { hash }) as u64
 }
 
 /// The twister's seeding from an array of words.

@@ -13,7 +13,7 @@ use super::tree::{Name, Template};
 use super::{Templar, functions, limits};
 use crate::bail;
 use crate::value::{
-    Data, Error, ErrorKind, Grade, Map, Origin, Result, Secrets, SourceFile, Value, secrecy,
+    Data, Error, ErrorKind, Grade, Map, Origin, Result, Secrets, Shape, SourceFile, Value, secrecy,
 };
 
 pub struct Render<'a> {
@@ -25,6 +25,8 @@ pub struct Render<'a> {
     pub folder: Option<PathBuf>,
     /// The running template, and then those that it extends.
     pub chain: RefCell<Vec<&'static Template>>,
+    /// The outermost frame of that template, which is all that its blocks see.
+    pub top: Cell<Frame>,
     frames: RefCell<Vec<Locals>>,
     /// Frames below this may be held by a macro, and so outlive their block.
     pinned: Cell<usize>,
@@ -54,6 +56,8 @@ pub enum Settle {
     Strict,
     /// The value is leaving the template: omitted entries go, and tuples become lists.
     Final,
+    /// As `Final`, but it goes into text, where a group of `groupby` stays a tuple.
+    Printed,
 }
 
 impl<'a> Render<'a> {
@@ -66,6 +70,7 @@ impl<'a> Render<'a> {
             file: Cell::new(SourceFile::NONE),
             folder: None,
             chain: RefCell::default(),
+            top: Cell::new(Render::TOP),
             frames: RefCell::new(vec![Locals::default()]),
             pinned: Cell::new(0),
             globals: RefCell::default(),
@@ -179,11 +184,15 @@ impl<'a> Render<'a> {
             || self.used.borrow().iter().any(Value::holds_credential)
     }
 
-    /// Runs `inner` with a new set of local variables.
-    pub fn within<T>(&self, outer: Frame, inner: impl FnOnce(Frame) -> Result<T>) -> Result<T> {
+    /// Runs `inner` with a new set of local variables. With no `outer` set it sees none of the scope's either.
+    pub fn within<T>(
+        &self,
+        outer: impl Into<Option<Frame>>,
+        inner: impl FnOnce(Frame) -> Result<T>,
+    ) -> Result<T> {
         let frame = self.frames.borrow().len();
         self.frames.borrow_mut().push(Locals {
-            outer: Some(outer.min(frame - 1)),
+            outer: outer.into().map(|outer| outer.min(frame - 1)),
             values: Vec::new(),
         });
         let result = inner(frame);
@@ -228,7 +237,21 @@ impl<'a> Render<'a> {
             .map(|(_, value)| value.clone())
     }
 
+    /// Whether the frame is in a template that was imported or included without context.
+    fn is_isolated(&self, frame: Frame) -> bool {
+        let frames = self.frames.borrow();
+        std::iter::successors(Some(frame), |&frame| frames.get(frame)?.outer).last()
+            != Some(Render::TOP)
+    }
+
     pub fn variable(&self, frame: Frame, name: Name) -> Result<Value> {
+        if let Some(value) = self.local(frame, name) {
+            return Ok(value);
+        }
+        let missing = || undefined_variable(format!("'{name}'"));
+        if name != "omit" && self.is_isolated(frame) {
+            return Ok(functions::find(name).unwrap_or_else(missing));
+        }
         let known = || {
             self.globals
                 .borrow()
@@ -236,11 +259,11 @@ impl<'a> Render<'a> {
                 .find(|(known, _)| *known == name)
                 .map(|(_, value)| value.clone())
         };
-        if let Some(value) = self.local(frame, name).or_else(known) {
+        if let Some(value) = known() {
             return Ok(value);
         }
         let found = self.global(None, name)?.or_else(|| functions::find(name));
-        let value = found.unwrap_or_else(|| undefined_variable(format!("'{name}'")));
+        let value = found.unwrap_or_else(missing);
         self.globals.borrow_mut().push((name, value.clone()));
         Ok(value)
     }
@@ -299,6 +322,13 @@ impl<'a> Render<'a> {
                 return Err(error.clone());
             }
             Some(Object::Blank) => "".into(),
+            Some(&Object::Range(start, stop, step)) => {
+                let numbers: Vec<i64> = super::operators::steps(start, stop, step)
+                    .take(limits::MAX_ITEMS + 1)
+                    .collect();
+                limits::list_length(numbers.len())?;
+                numbers.into()
+            }
             Some(Object::Hosts) => Map::from_iter(
                 scope
                     .hosts()
@@ -386,10 +416,13 @@ impl<'a> Render<'a> {
             return Ok(forced);
         }
         let value = self.view(forced)?;
-        let mut is_same = !(how == Settle::Final && value.is_tuple());
+        let is_leaving = matches!(how, Settle::Final | Settle::Printed);
+        let stays_tuple = value.is_tuple()
+            && (!is_leaving || how == Settle::Printed && value.shape() == Shape::Group);
+        let mut is_same = stays_tuple == value.is_tuple();
         let mut entry = |item: &Value| -> Result<Option<Value>> {
             let settled = self.settle_at(item, how, depth + 1)?;
-            let is_kept = how != Settle::Final || !settled.is_omit();
+            let is_kept = !is_leaving || !settled.is_omit();
             is_same &= is_kept
                 && identity(&settled) == identity(item)
                 && (identity(item).is_some() || !item.is_lazy());
@@ -401,8 +434,8 @@ impl<'a> Render<'a> {
                     .iter()
                     .filter_map(|item| entry(item).transpose())
                     .collect::<Result<Vec<_>>>()?;
-                if value.is_tuple() && how != Settle::Final {
-                    Value::tuple(items)
+                if stays_tuple {
+                    Value::tuple(items).shaped(value.shape())
                 } else {
                     items.into()
                 }
@@ -413,13 +446,15 @@ impl<'a> Render<'a> {
                 });
                 pairs.collect::<Result<Map>>()?.into()
             }
-            Data::Transient(_) if how == Settle::Final => {
+            Data::Transient(_) if is_leaving => {
                 bail!("a macro or function is not a value: call it with ()")
             }
             _ => return Ok(value),
         };
         Ok(if is_same {
             value
+        } else if value.shape() == Shape::Literal {
+            Value::shaped(settled, Shape::Literal)
         } else {
             Value::at(settled, value.origin())
         })
@@ -478,6 +513,20 @@ impl<'a> Render<'a> {
             }
             (Some(Object::Variables(host)), Some(name)) => self.global(host.as_deref(), name)?,
             (Some(Object::Loop(iteration)), Some(name)) => iteration.get(name),
+            (Some(Object::Blocks), Some(name)) => {
+                let chain = self.chain.borrow();
+                let mut blocks = chain.iter().flat_map(|template| &template.blocks);
+                blocks
+                    .find(|block| block.name == name)
+                    .map(|block| Object::Parent(block.name, 0).into())
+            }
+            (Some(Object::Macro(definition, _)), Some("name")) => Some(definition.name.into()),
+            (Some(Object::Macro(definition, _)), Some("arguments")) => Some(Value::tuple(
+                definition.parameters.iter().map(|(name, _)| (*name).into()),
+            )),
+            (Some(Object::Range(..)), _) => {
+                super::operators::entry(&self.view(container.clone())?, &key)
+            }
             (Some(Object::Cycler(items, turn)), Some("current")) => items
                 .get(turn.load(std::sync::atomic::Ordering::Relaxed) % items.len().max(1))
                 .cloned(),
@@ -496,7 +545,18 @@ impl<'a> Render<'a> {
                 self.shown(&key)
             ),
         };
-        Ok(found.unwrap_or_else(|| undefined(missing())))
+        let method = || {
+            Some(
+                Object::Method(
+                    container.clone(),
+                    super::methods::find(container, key.as_str()?)?,
+                )
+                .into(),
+            )
+        };
+        Ok(found
+            .or_else(method)
+            .unwrap_or_else(|| undefined(missing())))
     }
 
     /// A name for an error's message, unless it may have been made from a secret.

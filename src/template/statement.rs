@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::object::{Frame, Iteration, Object, defined, object};
+use super::object::{Frame, Iteration, Object, defined, object, range_text, undefined};
 use super::render::{Render, Settle, locate};
 use super::tree::{Action, Body, Expr, Loop, Name, Template};
-use super::{file, limits};
+use super::{file, limits, operators};
 use crate::bail;
-use crate::value::{Data, Error, Origin, Result, Secrets, Value, has_template_syntax};
+use crate::value::{Data, Error, Origin, Result, Secrets, Shape, Value, has_template_syntax};
 
 /// A lone value keeps its type. Several become text.
 #[derive(Default)]
@@ -19,6 +19,8 @@ pub struct Output {
     holds_data: bool,
     /// Those that the pieces hold.
     secrets: Secrets,
+    /// The text ends with a slash only because what should follow it came out null or empty.
+    is_cut_short: bool,
     /// The file that the running template extends, which silences the rest of its output.
     parent: Option<PathBuf>,
 }
@@ -33,13 +35,27 @@ pub enum Flow {
 impl Output {
     /// Null when nothing was written.
     pub fn into_value(self) -> Value {
-        match self.text {
+        let value = match self.text {
             Some(text) if self.holds_data || has_template_syntax(&text) => {
                 Value::from(text).with_spans(self.secrets)
             }
             Some(text) => Value::from(text).trusted().with_spans(self.secrets),
             None => self.lone.unwrap_or_default(),
+        };
+        if self.is_cut_short {
+            value.shaped(Shape::CutShort)
+        } else {
+            value
         }
+    }
+
+    fn note_gap_in_path(&mut self, next: &Value) {
+        let so_far = self
+            .text
+            .as_deref()
+            .or(self.lone.as_ref().and_then(Value::as_str))
+            .unwrap_or_default();
+        self.is_cut_short = operators::cuts_path_short(so_far, self.is_cut_short, next);
     }
 }
 
@@ -50,6 +66,7 @@ impl Render<'_> {
         } else {
             defined(value)?
         };
+        out.note_gap_in_path(&value);
         if value.is_null() || out.parent.is_some() {
             return Ok(());
         }
@@ -58,7 +75,7 @@ impl Render<'_> {
             return Ok(());
         }
         for piece in out.lone.take().into_iter().chain([value]) {
-            let piece = self.settle(&piece, Settle::Final)?;
+            let piece = self.settle(&range_text(&piece).unwrap_or(piece), Settle::Printed)?;
             out.secrets.add(&piece);
             out.holds_data |= !piece.is_trusted() && piece.as_number().is_none();
             let text = out.text.get_or_insert_default();
@@ -91,6 +108,7 @@ impl Render<'_> {
     ) -> Result<()> {
         let outer_chain = self.chain.take();
         let outer_file = self.file.get();
+        let outer_top = self.top.replace(frame);
         loop {
             self.chain.borrow_mut().push(template);
             self.run(template.body, frame, out)?;
@@ -103,6 +121,7 @@ impl Render<'_> {
             template = self.load(&parent)?;
         }
         self.chain.replace(outer_chain);
+        self.top.set(outer_top);
         self.file.set(outer_file);
         Ok(())
     }
@@ -125,16 +144,14 @@ impl Render<'_> {
         match action {
             Action::Text(text) => self.write(text.clone(), out)?,
             Action::Emit(expr) => self.write(eval(expr)?, out)?,
-            Action::If(test, then, otherwise) => {
-                return self.run(
-                    if self.truth(&eval(test)?)? {
-                        then
-                    } else {
-                        otherwise
-                    },
-                    frame,
-                    out,
-                );
+            Action::If(branches, otherwise) => {
+                for (line, test, body) in branches {
+                    let holds = eval(test).and_then(|value| self.truth(&value));
+                    if holds.map_err(|error| error.at(self.file.get().at(*line as usize, 0)))? {
+                        return self.run(body, frame, out);
+                    }
+                }
+                return self.run(otherwise, frame, out);
             }
             Action::For(repeated) => self.repeat(
                 repeated,
@@ -153,15 +170,38 @@ impl Render<'_> {
             }
             Action::Set(target, value) => self.assign(target, eval(value)?, frame)?,
             Action::Do(call) => drop(defined(eval(call)?)?),
-            Action::Block(_) if out.parent.is_some() => {}
-            Action::Block(name) => self.block(name, 0, frame, out)?,
+            Action::Take(file, names) => {
+                let module = eval(file)?;
+                for (name, alias) in names {
+                    let missing = || {
+                        undefined(format!(
+                            "the template does not export the requested name '{name}'"
+                        ))
+                    };
+                    self.bind(
+                        frame,
+                        alias,
+                        module.get(name).cloned().unwrap_or_else(missing),
+                    );
+                }
+            }
+            Action::Block { .. } if out.parent.is_some() => {}
+            Action::Block { name, is_scoped } => self.block(
+                name,
+                0,
+                if *is_scoped { frame } else { self.top.get() },
+                out,
+            )?,
             Action::Extends(name) => out.parent = Some(self.find_template(&eval(name)?)?),
             Action::Include {
                 names,
                 ignore_missing,
+                with_context,
             } => match self.find_template(&eval(names)?) {
                 Err(error) if *ignore_missing && error.is_not_found() => {}
-                found => self.within(frame, |inner| self.include(found?, inner, out))?,
+                found => self.within(with_context.then_some(frame), |inner| {
+                    self.include(found?, inner, out)
+                })?,
             },
             Action::Break => return Ok(Flow::Break),
             Action::Continue => return Ok(Flow::Continue),
@@ -248,13 +288,8 @@ impl Render<'_> {
 
     /// Runs the first block of that name, from the chain's `level` on.
     pub fn block(&self, name: Name, level: usize, frame: Frame, out: &mut Output) -> Result<()> {
-        let body_in = |template: &Template| {
-            template
-                .blocks
-                .iter()
-                .find(|block| block.0 == name)
-                .map(|block| block.1)
-        };
+        let body_in =
+            |template: &'static Template| template.blocks.iter().find(|block| block.name == name);
         let found = self
             .chain
             .borrow()
@@ -262,8 +297,10 @@ impl Render<'_> {
             .enumerate()
             .skip(level)
             .find_map(|(at, template)| Some((at, body_in(template)?)));
-        let Some((level, body)) = found else {
-            bail!("there is no parent block called '{name}'")
+        let (level, body) = match found {
+            None => bail!("there is no parent block called '{name}'"),
+            Some((_, block)) if block.is_required => bail!("Required block '{name}' not found"),
+            Some((level, block)) => (level, block.body),
         };
         limits::descend(|| {
             self.within(frame, |inner| {
@@ -282,10 +319,13 @@ impl Render<'_> {
         Ok(())
     }
 
-    pub fn import(&self, name: &Value, frame: Frame) -> Result<Value> {
+    /// `frame` is the importer's, if the file is to see it.
+    pub fn import(&self, name: &Value, frame: Option<Frame>) -> Result<Value> {
         self.within(frame, |inner| {
             self.include(self.find_template(name)?, inner, &mut Output::default())?;
-            Ok(self.own_locals(inner).into())
+            let mut exported = self.own_locals(inner);
+            exported.retain(|name, _| !name.text().starts_with('_'));
+            Ok(exported.into())
         })
     }
 

@@ -1,15 +1,13 @@
-//! From text to a tree, once for the process. minijinja parses; `lower` takes over from there.
+//! The settings of a template's syntax, and its tree, which is made once for the process.
 
 use std::collections::{BTreeMap, HashMap};
 
-use minijinja::machinery;
-use minijinja::syntax::SyntaxConfig;
 use parking_lot::Mutex;
 
-use super::lower::Lowering;
+use super::parser;
 use super::tree::Template;
 use crate::bail;
-use crate::value::{Error, Map, Result, SourceFile, Value};
+use crate::value::{Error, Map, Result, Value};
 
 /// Where the text stands, which decides what a backslash in a string means.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +37,20 @@ const SETTINGS: [(&str, &str); 12] = [
 pub struct Dialect {
     pub form: Form,
     settings: BTreeMap<&'static str, String>,
+}
+
+/// How tags are marked, and which white space goes with them.
+#[derive(Clone, Copy)]
+pub struct Delimiters<'d> {
+    pub print: [&'d str; 2],
+    pub tag: [&'d str; 2],
+    pub comment: [&'d str; 2],
+    /// These two are empty unless they are in use.
+    pub line_statement: &'d str,
+    pub line_comment: &'d str,
+    pub trim_blocks: bool,
+    pub lstrip_blocks: bool,
+    pub keep_trailing_newline: bool,
 }
 
 impl Dialect {
@@ -109,20 +121,36 @@ impl Dialect {
         }
     }
 
-    fn config(&self) -> Result<SyntaxConfig, minijinja::Error> {
-        let text = |name| self.get(name).to_owned();
+    pub fn delimiters(&self) -> Result<Delimiters<'_>> {
         let flag = |name| Value::from(self.get(name)).to_bool().unwrap_or(false);
-        let mut builder = SyntaxConfig::builder();
-        builder
-            .block_delimiters(text("block_start_string"), text("block_end_string"))
-            .variable_delimiters(text("variable_start_string"), text("variable_end_string"))
-            .comment_delimiters(text("comment_start_string"), text("comment_end_string"))
-            .line_statement_prefix(text("line_statement_prefix"))
-            .line_comment_prefix(text("line_comment_prefix"))
-            .trim_blocks(flag("trim_blocks"))
-            .lstrip_blocks(flag("lstrip_blocks"))
-            .keep_trailing_newline(flag("keep_trailing_newline"));
-        builder.build()
+        let print = [
+            self.get("variable_start_string"),
+            self.get("variable_end_string"),
+        ];
+        let tag = [self.get("block_start_string"), self.get("block_end_string")];
+        let comment = [
+            self.get("comment_start_string"),
+            self.get("comment_end_string"),
+        ];
+        if [print, tag, comment].as_flattened().contains(&"")
+            || print[0] == tag[0]
+            || comment[0] == print[0]
+            || comment[0] == tag[0]
+        {
+            bail!(
+                "Block, variable and comment start strings must be different, and no delimiter may be empty."
+            );
+        }
+        Ok(Delimiters {
+            print,
+            tag,
+            comment,
+            line_statement: self.get("line_statement_prefix"),
+            line_comment: self.get("line_comment_prefix"),
+            trim_blocks: flag("trim_blocks"),
+            lstrip_blocks: flag("lstrip_blocks"),
+            keep_trailing_newline: flag("keep_trailing_newline"),
+        })
     }
 
     /// An error's origin holds only the line within the text.
@@ -141,98 +169,10 @@ impl Dialect {
         if let Some(template) = parsed.get(text) {
             return Ok(template);
         }
-        let template = Box::leak(Box::new(self.build(text)?));
+        let template = Box::leak(Box::new(parser::parse(self, text)?));
         parsed.insert(text.into(), template);
         Ok(template)
     }
-
-    /// minijinja has no `+1`. The sign does nothing, so it becomes a space.
-    fn without_unary_plus(&self, source: String) -> String {
-        let Some(config) = source.contains('+').then(|| self.config().ok()).flatten() else {
-            return source;
-        };
-        let mut bytes = source.clone().into_bytes();
-        let mut follows_operand = false;
-        for (token, span) in machinery::tokenize(&source, self.form == Form::Expression, config)
-            .map_while(Result::ok)
-        {
-            use machinery::Token::{
-                BraceClose, BracketClose, Float, Ident, Int, Int128, ParenClose, Plus, Str, String,
-            };
-            if matches!(token, Plus) && !follows_operand {
-                bytes[span.start_offset as usize] = b' ';
-            }
-            follows_operand = matches!(
-                token,
-                Ident(_)
-                    | Str(_)
-                    | String(_)
-                    | Int(_)
-                    | Int128(_)
-                    | Float(_)
-                    | ParenClose
-                    | BracketClose
-                    | BraceClose
-            );
-        }
-        String::from_utf8(bytes).unwrap_or(source)
-    }
-
-    fn build(&self, text: &str) -> Result<Template> {
-        let source = hide_backslashes(&text.replace("\r\n", "\n").replace('\r', "\n"));
-        let source: &'static str = self.without_unary_plus(source).leak();
-        let what = if self.form == Form::Expression {
-            "expression"
-        } else {
-            "template"
-        };
-        let invalid = |cause: minijinja::Error| {
-            let mut error = Error::new(format!("Syntax error in {what}"))
-                .detail(cause.detail().unwrap_or_default());
-            error.origin = SourceFile::NONE.at(cause.line().unwrap_or(1), 0);
-            error
-        };
-        let lowering = Lowering::new(self);
-        match self.form {
-            Form::Expression => {
-                lowering.expression_template(&machinery::parse_expr(source).map_err(invalid)?)
-            }
-            _ => lowering.template(
-                &machinery::parse(source, "", self.config().map_err(invalid)?).map_err(invalid)?,
-            ),
-        }
-    }
-}
-
-/// Unicode sets these aside for a program's own use. They take each backslash, with the quote that it
-/// may escape, past minijinja, whose escapes are not Python's.
-const STAND_INS: [(&str, &str); 4] = [
-    ("\\\\", "\u{fdd0}\u{fdd0}"),
-    ("\\'", "\u{fdd1}"),
-    ("\\\"", "\u{fdd2}"),
-    ("\\", "\u{fdd0}"),
-];
-
-fn hide_backslashes(text: &str) -> String {
-    if !text.contains('\\') {
-        return text.into();
-    }
-    STAND_INS
-        .iter()
-        .fold(text.into(), |text, (real, stand_in)| {
-            text.replace(real, stand_in)
-        })
-}
-
-pub fn restore_backslashes(text: &str) -> String {
-    if text.is_ascii() {
-        return text.into();
-    }
-    STAND_INS
-        .iter()
-        .fold(text.into(), |text, (real, stand_in)| {
-            text.replace(stand_in, real)
-        })
 }
 
 /// Reads the escapes of a Python string. An unknown one stays as it is.
@@ -249,7 +189,7 @@ pub fn unescape(text: &str) -> String {
         let read = match after.chars().next() {
             Some('\n') => Some((None, 1)),
             Some('x') => number(1..3, 16),
-            Some('u') => number(1..5, 16),
+            Some('u') => number(1..5, 16).or_else(|| Some((Some(surrogate_pair(after)?), 11))),
             Some('U') => number(1..9, 16),
             Some('0'..='7') => number(0..3, 8)
                 .or_else(|| number(0..2, 8))
@@ -263,4 +203,15 @@ pub fn unescape(text: &str) -> String {
         rest = &after[length..];
     }
     out + rest
+}
+
+/// The character that `ud83d\ude80` stands for.
+fn surrogate_pair(text: &str) -> Option<char> {
+    let (high, low) = text.get(1..11)?.split_once("\\u")?;
+    char::decode_utf16([
+        u16::from_str_radix(high, 16).ok()?,
+        u16::from_str_radix(low, 16).ok()?,
+    ])
+    .next()?
+    .ok()
 }

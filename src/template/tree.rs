@@ -1,7 +1,8 @@
 //! A parsed template. Trees live as long as the process, so they borrow freely from their source.
 
 use super::call::Plugin;
-use crate::value::{Error, Result, Value};
+use super::{filters, lookups, predicates};
+use crate::value::{Result, Value};
 
 pub type Name = &'static str;
 pub type Body = &'static [Statement];
@@ -9,11 +10,44 @@ pub type Body = &'static [Statement];
 #[derive(Default)]
 pub struct Template {
     pub body: Body,
-    pub blocks: Vec<(Name, Body)>,
-    /// The variables and lookups that it names.
-    pub names: Vec<Name>,
-    /// The unknown filters, tests and lookups, by line. They fail only when they are reached.
-    pub faults: Vec<(u32, Error)>,
+    pub blocks: Vec<Block>,
+    /// The variables that it names.
+    pub variables: Vec<Name>,
+    pub plugins: Vec<Use>,
+}
+
+pub struct Block {
+    pub name: Name,
+    pub body: Body,
+    /// A template that extends this one must fill it.
+    pub is_required: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Filter,
+    Test,
+    Lookup,
+}
+
+impl Kind {
+    /// Fails unless haler has a plugin of this kind and name.
+    pub fn find(self, name: &str) -> Result<()> {
+        match self {
+            Kind::Filter => filters::find(name).map(drop),
+            Kind::Test => predicates::find(name).map(drop),
+            Kind::Lookup => lookups::find(name).map(drop),
+        }
+    }
+}
+
+/// A place where a template names a plugin. One that is unknown fails only when it is reached.
+pub struct Use {
+    pub kind: Kind,
+    pub name: Name,
+    pub line: u32,
+    /// The options of a lookup that are constants.
+    pub options: Vec<(Name, Value)>,
 }
 
 pub struct Statement {
@@ -24,14 +58,24 @@ pub struct Statement {
 pub enum Action {
     Text(Value),
     Emit(Expr),
-    If(Expr, Body, Body),
+    /// Each test with its line and its body, and then the body of `else`.
+    If(Vec<(u32, Expr, Body)>, Body),
     For(Loop),
     With(Vec<(Expr, Expr)>, Body),
     Set(Expr, Expr),
     Do(Expr),
-    Block(Name),
+    /// `from FILE import a as b`.
+    Take(Expr, Vec<(Name, Name)>),
+    Block {
+        name: Name,
+        is_scoped: bool,
+    },
     Extends(Expr),
-    Include { names: Expr, ignore_missing: bool },
+    Include {
+        names: Expr,
+        ignore_missing: bool,
+        with_context: bool,
+    },
     Break,
     Continue,
 }
@@ -71,14 +115,40 @@ pub enum Expr {
         otherwise: Option<Box<Expr>>,
     },
     /// A filter or a test.
-    Apply(Result<&'static Plugin>, Box<Expr>, Vec<Argument>),
+    Apply {
+        kind: Kind,
+        name: Name,
+        native: Option<&'static Plugin>,
+        input: Box<Expr>,
+        arguments: Vec<Argument>,
+    },
     Call(Box<Expr>, Vec<Argument>),
     Method(Box<Expr>, Name, Vec<Argument>),
     /// The output of a body, as in `{% set x %}` and `{% filter %}`.
     Capture(Body),
     Macro(Macro),
     /// The names that a template file defines.
-    Import(Box<Expr>),
+    Import {
+        file: Box<Expr>,
+        with_context: bool,
+    },
+}
+
+impl Expr {
+    pub fn apply(kind: Kind, name: Name, input: Expr, arguments: Vec<Argument>) -> Expr {
+        let native = if kind == Kind::Filter {
+            filters::find(name)
+        } else {
+            predicates::find(name)
+        };
+        Expr::Apply {
+            kind,
+            name,
+            native: native.ok(),
+            input: input.into(),
+            arguments,
+        }
+    }
 }
 
 pub enum Argument {

@@ -24,7 +24,7 @@ impl Value {
     pub fn to_int(&self) -> Option<i64> {
         let whole = || {
             self.to_float()
-                .filter(|number| number.fract() == 0.0)
+                .filter(|number| number.fract() == 0.0 && number.abs() < i64::MAX as f64)
                 .map(|number| number as i64)
         };
         self.as_int()

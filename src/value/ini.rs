@@ -26,6 +26,7 @@ pub fn plain_lines(text: &str) -> String {
 pub fn parse(text: &str, comment: Option<&str>) -> Result<Vec<Section>, Fault> {
     let mut sections: Vec<Section> = Vec::new();
     let mut entry_indent = 0;
+    let mut blank_lines = 0;
     for (index, raw) in plain_lines(text).lines().enumerate() {
         let line = index + 1;
         let content = comment
@@ -34,8 +35,10 @@ pub fn parse(text: &str, comment: Option<&str>) -> Result<Vec<Section>, Fault> {
             .trim();
         let indent = raw.len() - raw.trim_start().len();
         if content.is_empty() || content.starts_with(['#', ';']) {
+            blank_lines += usize::from(raw.trim().is_empty());
             continue;
         }
+        let gap = std::mem::take(&mut blank_lines) + 1;
         let last = sections
             .last_mut()
             .and_then(|section| section.entries.last_mut());
@@ -44,7 +47,7 @@ pub fn parse(text: &str, comment: Option<&str>) -> Result<Vec<Section>, Fault> {
         }) = last
             && indent > entry_indent
         {
-            value.push('\n');
+            value.push_str(&"\n".repeat(gap));
             value.push_str(content);
         } else if let Some((name, _)) = content
             .strip_prefix('[')

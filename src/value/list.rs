@@ -93,13 +93,16 @@ impl Value {
                     len: head.len + more.len(),
                     whole: OnceLock::new(),
                 };
-                let (grade, lazy) = more.iter().fold((self.grade, false), super::gather_marks);
-                Value {
+                let mut joined = Value {
                     data: Data::List(items.into()),
-                    grade,
-                    lazy,
+                    grade: self.grade,
+                    depth: self.depth,
                     ..Value::NULL
+                };
+                for item in more {
+                    joined.note_item(item);
                 }
+                joined
             }
             _ => self.one_or_many().iter().chain(more).collect(),
         }

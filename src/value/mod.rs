@@ -4,6 +4,7 @@
 mod coerce;
 mod error;
 pub mod ini;
+mod integer;
 pub mod json;
 mod list;
 mod map;
@@ -36,8 +37,25 @@ pub struct Value {
     /// The secrets in a text of which only those are marked.
     spans: Option<Arc<Secrets>>,
     lazy: bool,
-    /// A list that a template made as a tuple.
-    tuple: bool,
+    shape: Shape,
+    /// How many lists and maps are within one another here, up to 255.
+    depth: u8,
+}
+
+/// What a template knows of a value beyond its data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Shape {
+    #[default]
+    Plain,
+    Tuple,
+    /// A tuple that `groupby` makes, of a `grouper` and a `list`.
+    Group,
+    /// A list or a map that is spelled out in the template.
+    Literal,
+    /// Text that is safe in HTML.
+    Markup,
+    /// A path whose last part came out null or empty, so that it names the folder above what was meant.
+    CutShort,
 }
 
 #[derive(Clone, Default, Debug)]
@@ -46,6 +64,8 @@ pub enum Data {
     Null,
     Bool(bool),
     Int(i64),
+    /// One that does not fit `Int`.
+    BigInt(Arc<num_bigint::BigInt>),
     Float(f64),
     Str(Arc<str>),
     /// Bytes that need not be UTF-8: `!!binary`, or decoded base64.
@@ -72,7 +92,8 @@ impl Value {
         grade: None,
         spans: None,
         lazy: false,
-        tuple: false,
+        shape: Shape::Plain,
+        depth: 0,
     };
 
     pub fn data(&self) -> &Data {
@@ -98,14 +119,30 @@ impl Value {
     /// A tuple lasts until its template's result is resolved, and is a list from then on.
     pub fn tuple(items: impl IntoIterator<Item = Value>) -> Value {
         Value {
-            tuple: true,
+            shape: Shape::Tuple,
             lazy: true,
             ..items.into_iter().collect()
         }
     }
 
     pub fn is_tuple(&self) -> bool {
-        self.tuple
+        matches!(self.shape, Shape::Tuple | Shape::Group)
+    }
+
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    pub fn shaped(self, shape: Shape) -> Value {
+        Value {
+            shape,
+            lazy: self.lazy || shape == Shape::Tuple,
+            ..self
+        }
+    }
+
+    pub fn depth(&self) -> usize {
+        self.depth.into()
     }
 
     /// Marks all text in the value as written by the playbook's author.
@@ -204,6 +241,7 @@ impl Value {
     pub fn as_number(&self) -> Option<f64> {
         match self.data {
             Data::Int(number) => Some(number as f64),
+            Data::BigInt(ref number) => num_traits::ToPrimitive::to_f64(&**number),
             Data::Float(number) => Some(number),
             Data::Bool(flag) => Some(f64::from(flag)),
             _ => None,
@@ -284,31 +322,34 @@ pub fn has_template_syntax(text: &str) -> bool {
         || text.starts_with("#jinja2:")
 }
 
-/// The grade of a list or a map, and whether it is lazy, once it also holds `item`.
-fn gather_marks((grade, lazy): (Option<Grade>, bool), item: &Value) -> (Option<Grade>, bool) {
-    (grade.max(item.grade), lazy | item.lazy | item.is_omit())
+impl Value {
+    /// Takes into a list or a map the marks of one more item.
+    fn note_item(&mut self, item: &Value) {
+        self.grade = self.grade.max(item.grade);
+        self.lazy |= item.lazy | item.is_omit();
+        self.depth = self.depth.max(item.depth.saturating_add(1));
+    }
 }
 
 impl From<Data> for Value {
     fn from(data: Data) -> Value {
-        let (grade, lazy) = match &data {
-            Data::List(items) => items.iter().fold((None, false), gather_marks),
-            Data::Map(map) => map.values().fold(
-                (map.keys().filter_map(Value::grade).max(), false),
-                gather_marks,
-            ),
-            Data::Sealed(_) | Data::Transient(_) => (None, true),
-            _ => (None, false),
-        };
-        Value {
-            data,
-            origin: Origin::UNKNOWN,
-            trusted: false,
-            grade,
-            spans: None,
-            lazy,
-            tuple: false,
+        let mut value = Value::NULL;
+        match &data {
+            Data::List(items) => {
+                for item in items.iter() {
+                    value.note_item(item);
+                }
+            }
+            Data::Map(map) => {
+                for (key, item) in map.iter() {
+                    value.grade = value.grade.max(key.grade);
+                    value.note_item(item);
+                }
+            }
+            Data::Sealed(_) | Data::Transient(_) => value.lazy = true,
+            _ => {}
         }
+        Value { data, ..value }
     }
 }
 
@@ -328,7 +369,7 @@ value_from! {
     i64 => Data::Int;
     i32 => |number| Data::Int(number.into());
     u32 => |number| Data::Int(number.into());
-    u64 => |number| i64::try_from(number).map_or(Data::Float(number as f64), Data::Int);
+    u64 => |number| i64::try_from(number).map_or_else(|_| Data::BigInt(Arc::new(number.into())), Data::Int);
     usize => |number| Data::Int(number as i64);
     f64 => Data::Float;
     &str => |text| Data::Str(text.into());
@@ -336,9 +377,9 @@ value_from! {
     String => |text| Data::Str(text.into());
     Arc<str> => Data::Str;
     std::borrow::Cow<'_, str> => |text| Data::Str(text.into());
-    &Path => |path| Data::Str(path.to_string_lossy().into());
-    &PathBuf => |path| Data::Str(path.to_string_lossy().into());
-    PathBuf => |path| Data::Str(path.to_string_lossy().into());
+    &Path => |path| Value::from_bytes(path.as_os_str().as_encoded_bytes().into()).data;
+    &PathBuf => |path| Value::from(path.as_path()).data;
+    PathBuf => |path| Value::from(path.as_path()).data;
     Map => |map| Data::Map(Arc::new(map));
 }
 
@@ -375,7 +416,7 @@ impl PartialEq for Value {
         match (&self.data, &other.data) {
             (Data::Null, Data::Null) | (Data::Omit, Data::Omit) => true,
             (Data::Str(a), Data::Str(b)) | (Data::Sealed(a), Data::Sealed(b)) => a == b,
-            (Data::List(a), Data::List(b)) => a[..] == b[..],
+            (Data::List(a), Data::List(b)) => self.is_tuple() == other.is_tuple() && a[..] == b[..],
             (Data::Map(a), Data::Map(b)) => a == b,
             _ => self.partial_cmp(other) == Some(Ordering::Equal),
         }
@@ -389,6 +430,9 @@ impl PartialOrd for Value {
     fn partial_cmp(&self, other: &Value) -> Option<Ordering> {
         match (&self.data, &other.data) {
             (Data::Int(a), Data::Int(b)) => Some(a.cmp(b)),
+            (Data::BigInt(_), Data::Int(_) | Data::BigInt(_)) | (Data::Int(_), Data::BigInt(_)) => {
+                self.to_big_int().partial_cmp(&other.to_big_int())
+            }
             (Data::Str(a), Data::Str(b)) => Some(a.cmp(b)),
             (Data::Bytes(a), Data::Bytes(b)) => Some(a.cmp(b)),
             (Data::Date(a), Data::Date(b)) => Some(a.cmp(b)),
@@ -400,6 +444,7 @@ impl PartialOrd for Value {
                     .ok()?
                     .cmp(&zone_b.to_timestamp(*b).ok()?),
             ),
+            (Data::List(_), Data::List(_)) if self.is_tuple() != other.is_tuple() => None,
             (Data::List(a), Data::List(b)) => match a.iter().zip(b.iter()).find(|(a, b)| a != b) {
                 Some((a, b)) => a.partial_cmp(b),
                 None => Some(a.len().cmp(&b.len())),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use super::{Data, Value};
+use super::{Data, Error, Result, Value};
 
 impl Value {
     /// Python's `str()`. It does not mask: print through `report`.
@@ -17,6 +17,17 @@ impl Value {
         }
     }
 
+    /// Like [`Value::text`], but bytes that are not UTF-8 are an error.
+    pub fn whole_text(&self) -> Result<Cow<'_, str>> {
+        match self.data() {
+            Data::Bytes(bytes) if str::from_utf8(bytes).is_err() => Err(Error::new(
+                "the value holds bytes that are not UTF-8, and must be text",
+            )
+            .at(self.origin())),
+            _ => Ok(self.text()),
+        }
+    }
+
     /// Python's `repr()`.
     pub fn repr(&self) -> String {
         let joined = |parts: Vec<String>| parts.join(", ");
@@ -24,6 +35,7 @@ impl Value {
             Data::Null => "None".into(),
             Data::Bool(flag) => if *flag { "True" } else { "False" }.into(),
             Data::Int(number) => number.to_string(),
+            Data::BigInt(number) => number.to_string(),
             Data::Float(number) => float_text(*number),
             Data::Str(text) | Data::Sealed(text) => quoted(text),
             Data::Bytes(bytes) => format!("b'{}'", bytes.escape_ascii()),
@@ -46,6 +58,11 @@ impl Value {
                     time.minute()
                 )
             }
+            Data::List(items) if self.is_tuple() => format!(
+                "({}{})",
+                joined(items.iter().map(Value::repr).collect()),
+                if items.len() == 1 { "," } else { "" }
+            ),
             Data::List(items) => format!("[{}]", joined(items.iter().map(Value::repr).collect())),
             Data::Map(map) => {
                 format!(
@@ -100,8 +117,9 @@ impl Value {
         match self.data() {
             Data::Null => "NoneType",
             Data::Bool(_) => "bool",
-            Data::Int(_) => "int",
+            Data::Int(_) | Data::BigInt(_) => "int",
             Data::Float(_) => "float",
+            Data::Str(_) if self.shape == super::Shape::Markup => "Markup",
             Data::Str(_) | Data::Sealed(_) => "str",
             Data::Bytes(_) => "bytes",
             Data::Date(_) => "date",
@@ -165,8 +183,11 @@ fn quoted(text: &str) -> String {
         match letter {
             '\n' | '\r' | '\t' | '\\' => out.extend(letter.escape_default()),
             _ if letter == quote => out.extend(['\\', quote]),
-            _ if letter.is_control() || letter == '\u{a0}' => {
+            _ if letter.is_control() || "\u{a0}\u{ad}".contains(letter) => {
                 let _ = write!(out, "\\x{:02x}", letter as u32);
+            }
+            '\u{2000}'..='\u{200f}' | '\u{2028}'..='\u{202f}' | '\u{3000}' | '\u{feff}' => {
+                let _ = write!(out, "\\u{:04x}", letter as u32);
             }
             _ => out.push(letter),
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{Files, Vars, as_vars, combine};
 use crate::playbook::{FREE_FORM, FreeForm, key_values};
 use crate::system::Host;
-use crate::value::{Error, ErrorKind, Result, Value, yaml};
+use crate::value::{Error, ErrorKind, Result, Value, json, yaml};
 
 pub fn extra_vars(arguments: &[String], directory: &Path, files: &Files) -> Result<Vars> {
     let mut all = Vars::default();
@@ -13,7 +13,8 @@ pub fn extra_vars(arguments: &[String], directory: &Path, files: &Files) -> Resu
         let vars = match argument.trim_start().split_at_checked(1) {
             Some(("@", name)) => files.vars(&directory.join(Host::local().expand(name)))?,
             Some(("{" | "[", _)) => as_vars(
-                &yaml::parse(argument)
+                &json::parse(argument)
+                    .or_else(|_| yaml::parse(argument))
                     .map_err(|error| error.context("in -e"))?
                     .trusted(),
                 "-e",

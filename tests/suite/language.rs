@@ -99,7 +99,7 @@ fn each_finished_task_is_one_event() {
     let file = sandbox.path("site.yml");
     let expected = serde_json::json!([
         {"event": "result", "host": "localhost", "task": "Two", "module": "ansible.builtin.debug", "file": file, "line": 4, "status": "ok"},
-        {"event": "result", "host": "localhost", "task": "fail", "module": "ansible.builtin.fail", "file": file, "line": 5, "status": "failed", "msg": "stop"},
+        {"event": "result", "host": "localhost", "task": "fail", "module": "ansible.builtin.fail", "file": file, "line": 5, "status": "failed", "msg": "stop", "values": {"msg": "stop", "changed": false}},
     ]);
     assert_eq!(serde_json::Value::from(results), expected);
 }

@@ -55,7 +55,7 @@ impl Task<'_> {
         for change in self
             .changes
             .iter()
-            .filter(|change| change.actor.handlers.clone().is_empty())
+            .filter(|change| change.actor.handlers.is_empty())
         {
             let service = footing::service_of(&change.subject);
             services

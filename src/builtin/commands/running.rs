@@ -36,7 +36,10 @@ pub fn command_line<'a>(
 ) -> Result<Option<&'a Value>> {
     match (free_form, cmd) {
         (Some(_), Some(_)) => bail!("parameters are mutually exclusive: free-form|cmd"),
-        (line, cmd) => Ok(line.or(cmd).filter(|line| !line.text().trim().is_empty())),
+        (line, cmd) => match line.or(cmd) {
+            Some(line) if !line.whole_text()?.trim().is_empty() => Ok(Some(line)),
+            _ => Ok(None),
+        },
     }
 }
 
@@ -100,8 +103,7 @@ pub(super) fn in_chosen_folder(args: &Place, host: &Host, command: Command) -> R
 pub fn judge(output: Output, strip: bool, mut fields: Map) -> Result<Outcome> {
     let text = |mut bytes: Vec<u8>| {
         while strip && bytes.pop_if(|last| matches!(last, b'\r' | b'\n')).is_some() {}
-        String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+        Value::from_bytes(bytes)
     };
     fields.extend(map! { "rc" => output.rc, "stdout" => text(output.stdout), "stderr" => text(output.stderr) });
     if output.rc == 0 {

@@ -10,7 +10,7 @@ pub static MODULE: Module = module!(
     run
 )
 .free_form(FreeForm::Command)
-.notes("The script is put in the first temporary folder that is not mounted noexec.");
+.notes("The script is put in the first temporary folder that is not mounted noexec, or else is handed to its interpreter.");
 
 params! {
     struct Params<'a> {
@@ -44,18 +44,21 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         .ok_or_else(|| Error::new("the script's name has an unclosed quote"))?;
     let path = cx.templar.find_file("files", &name)?;
     let source = crate::builtin::files::Source::of_controller(cx, &path, args.decrypt)?;
-    let scratch = cx.gate.scratch_for_programs()?;
+    let (scratch, interpreter) = match (args.executable, cx.gate.scratch_for_programs()) {
+        (Some(program), _) => (cx.gate.scratch()?, program.into()),
+        (None, Ok(scratch)) => (scratch, String::new()),
+        (None, Err(error)) => (
+            cx.gate.scratch()?,
+            interpreter(&source.content().bytes()?).ok_or(error)?,
+        ),
+    };
     let script = scratch.file(
         &path.file_name().unwrap_or_default().to_string_lossy(),
         source.content(),
         0o700,
     )?;
-    let command = Command::of([
-        "/bin/sh",
-        "-c",
-        &format!("{} \"$0\"{arguments}", args.executable.unwrap_or_default()),
-    ])
-    .arg(script);
+    let command =
+        Command::of(["/bin/sh", "-c", &format!("{interpreter} \"$0\"{arguments}")]).arg(script);
     let Some(output) = cx.gate.attempt(
         running::in_chosen_folder(&args.place, cx.host, command)?,
         Undo::Impossible,
@@ -64,4 +67,14 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         return Ok(running::not_run(Some(&args.place), Map::new()));
     };
     running::judge(output, false, Map::new())
+}
+
+/// What the kernel or the shell would hand the script to, quoted for a shell. `None` for a binary.
+fn interpreter(script: &[u8]) -> Option<String> {
+    let first_line = str::from_utf8(script.split(|&byte| byte == b'\n').next()?).ok()?;
+    match first_line.strip_prefix("#!") {
+        Some(line) => shlex::try_join(line.trim().splitn(2, [' ', '\t']).map(str::trim)).ok(),
+        None if first_line.contains('\0') => None,
+        None => Some("/bin/sh".into()),
+    }
 }

@@ -40,7 +40,11 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let file = Document::of_task(&args.document, cx)?;
+    let file = Document::of_task(&args.document, cx)?.raw_for(
+        [args.block, args.marker]
+            .into_iter()
+            .filter(|text| text.contains('\r')),
+    );
     let present = args.state == Presence::Present;
     match (file.exists, args.create, present) {
         (false, false, _) => return Err(file.missing("Path")),
@@ -54,6 +58,15 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let text = &file.text;
     let [begin, end] =
         [args.marker_begin, args.marker_end].map(|mark| args.marker.replace("{mark}", mark) + "\n");
+    if present
+        && !args.block.is_empty()
+        && (begin == end || begin.matches('\n').count() + end.matches('\n').count() > 2)
+    {
+        return Err(Error::new(
+            "the block could never be found again by its marker, and would be added at each run",
+        )
+        .hint("make the marker one line that has {mark} in it"));
+    }
     let last = |marker: &str| {
         lines(text)
             .filter(|(_, line)| *line == marker)

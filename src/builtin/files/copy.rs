@@ -163,8 +163,8 @@ impl<'a> Copying<'a> {
             } else if stat.is_file() {
                 let source = self.source(&path)?;
                 let mut write = source.write(&args.delivery, &target, Some(stat.mode))?;
-                if remote && !args.delivery.file.preserves_mode() {
-                    (write.attributes.mode, write.default_mode) = (None, Some(stat.mode));
+                if remote && write.attributes.mode.is_none() {
+                    write.default_mode = Some(stat.mode);
                 }
                 cx.gate.write(&Write {
                     in_bulk: true,
@@ -179,7 +179,7 @@ impl<'a> Copying<'a> {
             }
         }
         cx.gate.end_bulk(dest)?;
-        // As in Ansible, the `mode` of a copy within the host is that of `dest` alone.
+        // As in Ansible, `dest` itself gets the `mode` of a copy within the host.
         if remote && args.placement.directory_mode.is_none() {
             cx.gate.set_attributes(
                 args.dest.unwrap_or(Path::new("")),

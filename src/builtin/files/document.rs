@@ -39,7 +39,7 @@ impl<'a> Encoding<'a> {
     /// From UTF-8.
     pub fn encode(self, bytes: Vec<u8>) -> Result<Vec<u8>> {
         let Some(name) = self.0 else { return Ok(bytes) };
-        charset::encode(&String::from_utf8_lossy(&bytes), name)
+        charset::encode(&charset::decode(&bytes, "utf-8")?, name)
     }
 }
 
@@ -49,6 +49,8 @@ pub struct Document<'a> {
     pub text: String,
     pub exists: bool,
     encoding: Encoding<'a>,
+    /// The text as it is on disk, if some of its lines end with CRLF. In `text` they all end with LF.
+    with_crlf: Option<String>,
 }
 
 impl<'a> Document<'a> {
@@ -62,12 +64,34 @@ impl<'a> Document<'a> {
                 _ => error,
             })?;
         let exists = bytes.is_some();
+        let raw = escape(encoding.decode(bytes.unwrap_or_default())?);
+        let (text, with_crlf) = if raw.contains("\r\n") {
+            (raw.replace("\r\n", "\n"), Some(raw))
+        } else {
+            (raw, None)
+        };
         Ok(Document {
             path,
-            text: escape(encoding.decode(bytes.unwrap_or_default())?),
+            text,
             exists,
             encoding,
+            with_crlf,
         })
+    }
+
+    /// A task whose patterns or texts speak of carriage returns sees them, and decides the endings itself.
+    pub(super) fn raw_for<'t>(mut self, given: impl IntoIterator<Item = &'t str>) -> Document<'a> {
+        let has_return = |text: &str| {
+            ["\r", r"\r", r"\x0d", r"\x0D", r"\015"]
+                .iter()
+                .any(|form| text.contains(form))
+        };
+        if given.into_iter().any(has_return)
+            && let Some(raw) = self.with_crlf.take()
+        {
+            self.text = raw;
+        }
+        self
     }
 
     /// For text that a program holds, such as a crontab.
@@ -77,6 +101,7 @@ impl<'a> Document<'a> {
             exists: bytes.is_some(),
             text: escape(bytes.unwrap_or_default()),
             encoding: Encoding::default(),
+            with_crlf: None,
         }
     }
 
@@ -94,6 +119,10 @@ impl<'a> Document<'a> {
 
     /// The bytes that an edited text stands for.
     pub fn bytes(&self, text: String) -> Result<Vec<u8>> {
+        let text = match &self.with_crlf {
+            Some(raw) => with_old_endings(raw, &self.text, &text),
+            None => text,
+        };
         self.encoding.encode(unescape(text))
     }
 
@@ -140,6 +169,30 @@ impl<'a> Document<'a> {
             ..file.write(self.path, Content::Bytes(&bytes))?
         })
     }
+}
+
+/// Each line that is kept ends as it did in `raw`, and a new one as most do. `old` is `raw` with LF for CRLF.
+fn with_old_endings(raw: &str, old: &str, new: &str) -> String {
+    let crlf_count = raw.matches("\r\n").count();
+    let line_count = old.matches('\n').count();
+    let usual = if crlf_count * 2 >= line_count {
+        "\r\n"
+    } else {
+        "\n"
+    };
+    if crlf_count == line_count {
+        return new.replace('\n', usual);
+    }
+    let [raw, old, new] =
+        [raw, old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let mut text = String::new();
+    for step in similar::capture_diff_slices(similar::Algorithm::Myers, &old, &new) {
+        match step.as_tag_tuple() {
+            (similar::DiffTag::Equal, kept, _) => text += &raw[kept].concat(),
+            (_, _, added) => text += &new[added].concat().replace('\n', usual),
+        }
+    }
+    text
 }
 
 /// The task's `msg`: what was done to the text, or else to the attributes.

@@ -2,10 +2,10 @@ use std::collections::HashSet;
 
 use crate::module::prelude::*;
 use crate::system::{LinkKind, Stat, Time, Walk};
+use crate::value::Shape;
 
 pub static MODULE: Module =
-    module!("ansible.builtin.file", "Makes, removes or adjusts a file, folder or link.", Params, run).notes(
-        "A link that another user owns is only followed to what that user owns. `recurse` passes over any other \
+    module!("ansible.builtin.file", "Makes, removes or adjusts a file, folder or link.", Params, run).file_work(FileWork::Arranges).notes("A link that another user owns is only followed to what that user owns. `recurse` passes over any other \
          with a warning.",
     );
 
@@ -99,7 +99,10 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     };
     let outcome = match state {
         State::Absent => {
-            current.map(|_| cx.gate.remove(&path)).transpose()?;
+            if current.is_some() {
+                refuse_cut_short(args)?;
+                cx.gate.remove(&path)?;
+            }
             return Ok(Outcome::new().with("path", path).with("state", "absent"));
         }
         State::Directory => task.directory(&path, current, args.recurse),
@@ -120,6 +123,24 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     Ok(outcome
         .with_all(file_params::describe(cx.host, &path)?)
         .with(key, path))
+}
+
+/// `{{ folder }}/{{ name }}` names the whole folder when the name is empty.
+fn refuse_cut_short(args: &Params) -> Result<()> {
+    if args
+        .bound
+        .given()
+        .values()
+        .any(|value| value.shape() == Shape::CutShort)
+    {
+        let message = format!(
+            "refusing to remove {}: the last part of the path came out null or empty",
+            args.path.display()
+        );
+        return Err(Error::new(message)
+            .hint("skip the task with `when`; to remove the folder itself, name it alone"));
+    }
+    Ok(())
 }
 
 fn time(name: &str, text: &str, format: &str) -> Result<Option<Time>> {

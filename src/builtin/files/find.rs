@@ -46,7 +46,7 @@ params! {
         /// At least this large, as in `10m`; with `-`, at most.
         size: Option<&'a str>,
         /// The permissions, octal or symbolic.
-        mode: Option<&'a Value>,
+        mode: Option<&'a Value> => mode(),
         /// Just these permissions, and not any of them.
         exact_mode: bool = "true",
         /// Look in the folders within, too.

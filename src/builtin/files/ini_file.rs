@@ -228,10 +228,13 @@ impl Ini<'_> {
         if self.option.is_empty() {
             return None;
         }
-        let also_commented = self.args.modify_inactive_option;
+
         let exclusive = self.args.exclusive;
         let old = self.lines[body.clone()].to_vec();
         let mut missing = Ini::wanted(&self.values);
+        // A comment stands in for the option only where no real line has it.
+        let is_active = |line: &String| value_in(line, self.option, false).is_some();
+        let also_commented = self.args.modify_inactive_option && !old.iter().any(is_active);
         let mut new: Vec<_> = old.iter().cloned().map(Some).collect();
         let mut others = Vec::new();
         // A line that has a wanted value keeps it. The other lines take the remaining values, or go.
@@ -239,6 +242,10 @@ impl Ini<'_> {
             let Some(value) = value_in(line, self.option, also_commented) else {
                 continue;
             };
+            // A comment that only names the option is prose.
+            if value.is_none() && !is_active(line) && !self.values.is_empty() {
+                continue;
+            }
             match missing
                 .iter()
                 .position(|wanted| *wanted == value)
@@ -255,7 +262,10 @@ impl Ini<'_> {
             .map(|value| self.line(self.option, value));
         if exclusive {
             for index in others {
-                new[index] = missing.next();
+                let next = missing.next();
+                if next.is_some() || is_active(&old[index]) {
+                    new[index] = next;
+                }
             }
         }
         let mut new: Vec<_> = new.into_iter().flatten().collect();

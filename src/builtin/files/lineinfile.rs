@@ -58,7 +58,11 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         .regexp
         .map(LinePattern::regex)
         .or(args.search_string.map(LinePattern::plain));
-    let file = Document::of_task(&args.document, cx)?;
+    let file = Document::of_task(&args.document, cx)?.raw_for(
+        [args.line, args.regexp, args.search_string]
+            .into_iter()
+            .flatten(),
+    );
     let (outcome, edited, message) = match (args.state, args.line) {
         (Presence::Present, None) => bail!("line is required with state=present"),
         (Presence::Present, _) if args.backrefs && wanted.is_none() => {
@@ -174,7 +178,7 @@ fn with_line(
         text.len()
     };
     if let Some((start, old)) = lines(&text[..horizon])
-        .filter(|(_, candidate)| bare(candidate) == line)
+        .filter(|(_, candidate)| bare(candidate) == bare(line))
         .last()
     {
         return Ok(replaced(start..start + old.len(), line));

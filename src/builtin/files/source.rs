@@ -22,7 +22,7 @@ params! {
     /// For a module whose `dest` may be a folder, or a file that is to stay.
     struct Placement<'a> {
         /// The permissions of the folders that are made.
-        directory_mode: Option<&'a Value>,
+        directory_mode: Option<&'a Value> => mode(),
         /// Replace a file that differs; else only make a missing one.
         force: bool = "true",
     }
@@ -87,11 +87,22 @@ impl<'a> Source<'a> {
     /// Writes one file, and gives the return values of `copy` and its kin.
     pub(super) fn deliver(&self, how: &Delivery, cx: &Context, order: Order) -> Result<Outcome> {
         let Order { dest, origin, .. } = order;
+        let is_followed = how.follow && cx.host.exists(dest);
+        let landing = if is_followed && cx.host.lstat(dest)?.is_some_and(|found| found.is_link()) {
+            cx.host.real_path(dest)?
+        } else {
+            dest.into()
+        };
         let outcome = Outcome::new()
-            .with("dest", dest)
+            .with("dest", &landing)
             .with("src", origin.map_or(Path::new(""), |(_, path)| path));
-        if !order.replaces && cx.host.lstat(dest)?.is_some() {
-            return Ok(outcome);
+        let is_there = if how.follow {
+            is_followed
+        } else {
+            cx.host.lstat(dest)?.is_some()
+        };
+        if !order.replaces && is_there {
+            return Ok(outcome.with_all(file_params::describe(cx.host, &landing)?));
         }
         let own_mode = match origin {
             Some((host, path)) if how.file.preserves_mode() => {
@@ -115,11 +126,14 @@ impl<'a> Source<'a> {
         if expected.is_some() && expected != checksum.as_ref().and_then(Value::as_str) {
             bail!("the content does not match the expected checksum");
         }
-        let written = cx.gate.write(&self.write(how, dest, own_mode)?)?;
+        let written = cx.gate.write(&Write {
+            follow: is_followed,
+            ..self.write(how, dest, own_mode)?
+        })?;
         if !cx.is_result_read {
             return Ok(outcome);
         }
-        let wants_md5 = written.content_changed && self.content().size()? <= MAX_MD5_SIZE;
+        let wants_md5 = self.content().size()? <= MAX_MD5_SIZE;
         Ok(outcome
             .with("checksum", checksum)
             .with_some(
@@ -128,7 +142,7 @@ impl<'a> Source<'a> {
             )
             .with_some("path", (!written.content_changed).then_some(dest))
             .with_some("backup_file", written.backup)
-            .with_all(file_params::describe(cx.host, dest)?))
+            .with_all(file_params::describe(cx.host, &landing)?))
     }
 }
 

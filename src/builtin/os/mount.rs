@@ -127,7 +127,7 @@ impl Task<'_> {
             (State::Ephemeral, Some(_)) => self.remount(Some(&self.options))?,
             (State::Remounted, _) => self.refresh()?,
             (State::Unmounted, _) => self.unmount()?,
-            (State::Absent, _) if edited.is_some() => {
+            (State::Absent, live) if edited.is_some() || live.is_some() => {
                 self.unmount()?;
                 self.remove_mount_point()?;
             }

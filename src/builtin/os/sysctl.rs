@@ -100,22 +100,17 @@ fn entry(line: &str) -> Option<(&str, &str)> {
         .map(|(key, value)| (key.trim(), value.trim()))
 }
 
-/// Ansible tidies the whole file when it writes: no spaces around `=`, and each key once.
+/// The key's first line gets the value, and its others go. All other lines stay as they are.
 fn rewritten(text: &str, name: &str, wanted: Option<&str>) -> String {
-    let mut seen = std::collections::HashSet::new();
+    let mut own = wanted.map(|value| format!("{name}={value}\n"));
     let mut out = String::new();
-    let last = format!("{name}=");
-    for line in text.lines().chain([last.as_str()]) {
+    for line in text.lines() {
         match entry(line) {
-            None => out.extend([line.trim(), "\n"]),
-            Some((key, _)) if !seen.insert(key) => {}
-            Some((key, value)) => out.extend(
-                if key == name { wanted } else { Some(value) }
-                    .map(|value| format!("{key}={value}\n")),
-            ),
+            Some((key, _)) if key == name => out.extend(own.take()),
+            _ => out.extend([line, "\n"]),
         }
     }
-    out
+    out + &own.unwrap_or_default()
 }
 
 /// In a name with dots, a slash stands for a dot: `net.ipv4.conf.eth0/1.forwarding`.

@@ -1,3 +1,4 @@
+use super::locks;
 use crate::module::prelude::*;
 
 pub static MODULE: Module = module!(
@@ -25,6 +26,7 @@ params! {
 }
 
 const ANSWERS: &str = "/var/cache/debconf/config.dat";
+const TEMPLATES: &str = "/var/cache/debconf/templates.dat";
 const PASSWORDS: &str = "/var/cache/debconf/passwords.dat";
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
@@ -32,7 +34,7 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let kind = args.vtype.unwrap_or_default();
     let Some((question, value)) = args.question.zip(args.value) else {
         return Ok(Outcome::new()
-            .with("current", shown_answers(cx.host, package)?)
+            .with("current", shown_answers(cx, package)?)
             .with("msg", ""));
     };
     let answer = match value.as_list() {
@@ -65,7 +67,7 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let current = if is_settled && !cx.is_result_read {
         Map::new()
     } else {
-        shown_answers(cx.host, package)?
+        shown_answers(cx, package)?
     };
     let previous = if is_password {
         stored
@@ -160,8 +162,10 @@ fn reversal(host: &Host, database: &str, package: &str, question: &str) -> Resul
     ))
 }
 
-fn shown_answers(host: &Host, package: &str) -> Result<Map> {
-    let listing = host
+fn shown_answers(cx: &Context, package: &str) -> Result<Map> {
+    locks::wait(cx, &[ANSWERS, PASSWORDS, TEMPLATES], locks::PATIENCE)?;
+    let listing = cx
+        .host
         .probe(Command::of(["debconf-show", "--", package]).untranslated())?
         .checked()?
         .out();

@@ -505,7 +505,7 @@ impl Undoing<'_> {
 
     fn run_all(&self, commands: &[StoredCommand]) -> Result<()> {
         for command in commands {
-            let ran = self.run_one(command.command());
+            let ran = self.run_one(command.command_on(Host::local()));
             forget_cached_state();
             ran?.checked()?;
         }

@@ -210,6 +210,7 @@ impl Writer {
         reversal: &Reversal,
         secrets: &Secrets,
     ) -> Result<Option<Change>> {
+        let reversal = &reversal.anchored(host);
         let mut change = self.new_change(actor, host, &secrets.mask(&reversal.subject));
         let run = |command| host.probe(command);
         let thing = match &reversal.way {

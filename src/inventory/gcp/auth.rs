@@ -18,8 +18,11 @@ const METADATA_HOST: &str = "metadata.google.internal";
 const DEFAULT_SCOPE: &str = "https://www.googleapis.com/auth/compute";
 
 /// `option` gives the inventory's options; each may also be a `GCP_*` variable.
-pub fn token(option: &dyn Fn(&str) -> Result<Value>) -> Result<String> {
-    let host = Host::local();
+pub fn token(
+    option: &dyn Fn(&str) -> Result<Value>,
+    directory: &std::path::Path,
+) -> Result<String> {
+    let host = &Host::local_in(directory);
     let text = |key: &str| {
         let written = option(key)?
             .one_or_many()

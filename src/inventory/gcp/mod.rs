@@ -92,7 +92,7 @@ impl Inventory {
         if hostnames.is_empty() {
             hostnames = ["public_ip", "private_ip", "name"].map(String::from).into();
         }
-        let token = auth::token(&option)?;
+        let token = auth::token(&option, sources.directory)?;
         let filter = conjunction(&texts("filters")?);
         let prefix = texts("vars_prefix")?.concat();
         let suffix = texts("name_suffix")?.concat();

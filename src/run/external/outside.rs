@@ -120,14 +120,10 @@ impl Program {
             .match_indices('{')
             .map(|(at, _)| at)
             .find(|&at| at == 0 || printed[..at].ends_with('\n'));
-        let mut values =
-            serde_json::Deserializer::from_str(&printed[start.unwrap_or(0)..]).into_iter::<Value>();
-        match values.next().and_then(|value| value.ok()?.into_map()) {
-            Some(mut result) => {
-                if !printed[start.unwrap_or(0) + values.byte_offset()..]
-                    .trim()
-                    .is_empty()
-                {
+        let parsed = json::parse_start(&printed[start.unwrap_or(0)..]).ok();
+        match parsed.and_then(|(value, rest)| Some((value.into_map()?, rest))) {
+            Some((mut result, rest)) => {
+                if !rest.trim().is_empty() {
                     cx.warn(format!(
                         "{} printed trailing junk after module output",
                         self.name

@@ -292,9 +292,9 @@ impl<'memory> Runner<'memory> {
             let described = task.frame.keywords.clone().with(
                 "name",
                 if task.is_named {
-                    name.rsplit(" : ").next()
+                    name.strip_prefix(&task.title("")).unwrap_or(name)
                 } else {
-                    Some("")
+                    ""
                 },
             );
             let described = described

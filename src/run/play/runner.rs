@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::handlers::Handlers;
 use super::pending::Pending;
 use crate::inventory::HostId;
-use crate::playbook::{Keyword, Play};
+use crate::playbook::{Keyword, Play, check_strategy};
 use crate::report::{Counts, Event, Observer, Summary};
 use crate::run::memory::Memory;
 use crate::run::project::World;
@@ -152,6 +152,15 @@ impl Runner<'_> {
         let play = self.stage.play.clone();
         self.handlers = Handlers::new(play.handlers.clone());
         let view = self.stage.view(&self.world);
+        if let Some(strategy) = view.keyword(Keyword::Strategy)?.or(self
+            .world
+            .project
+            .settings
+            .get(Setting::Strategy)
+            .cloned())
+        {
+            check_strategy(&strategy)?;
+        }
         let gathering = self
             .world
             .project

@@ -18,16 +18,6 @@ use crate::{builtin, facts, report};
 
 const LOOKUP_TIME: std::time::Duration = std::time::Duration::from_secs(5);
 const DEFAULT_INVENTORY: &str = "/etc/ansible/hosts";
-const DEFAULT_ROLES: &[&str] = &[
-    "~/.ansible/roles",
-    "/usr/share/ansible/roles",
-    "/etc/ansible/roles",
-];
-const DEFAULT_COLLECTIONS: &[&str] = &["~/.ansible/collections", "/usr/share/ansible/collections"];
-const DEFAULT_MODULES: &[&str] = &[
-    "~/.ansible/plugins/modules",
-    "/usr/share/ansible/plugins/modules",
-];
 
 pub struct World {
     pub options: Options,
@@ -83,20 +73,20 @@ impl World {
         };
         let collections = [
             options.collections_path.clone(),
-            settings.paths(Setting::CollectionsPaths, DEFAULT_COLLECTIONS),
+            settings.search_path(Setting::CollectionsPaths),
         ]
         .concat();
         let library = Library::new(builtin::catalogue(), collections);
         for folder in options
             .module_path
             .iter()
-            .chain(&settings.paths(Setting::ModulePath, DEFAULT_MODULES))
+            .chain(&settings.search_path(Setting::ModulePath))
         {
             library.add_modules(folder);
         }
         let roles_path = [
             options.roles_path.clone(),
-            settings.paths(Setting::RolesPath, DEFAULT_ROLES),
+            settings.search_path(Setting::RolesPath),
         ]
         .concat();
         let project = Project {
@@ -233,6 +223,22 @@ impl World {
         let mut hosts = self.matching(pattern, complain)?;
         let limit = self.limit()?;
         hosts.retain(|host| limit.as_ref().is_none_or(|limit| limit.contains(host)));
+        if self.options.pull {
+            // A node that is listed under several names runs once, by its own name where that is among them.
+            let is_loopback = |host: &HostId| {
+                !self
+                    .node
+                    .names
+                    .iter()
+                    .any(|name| name == self.inventory.name(*host))
+            };
+            let chosen = hosts
+                .iter()
+                .copied()
+                .filter(|&host| self.is_node(host))
+                .min_by_key(|host| (is_loopback(host), *host));
+            hosts.retain(|&host| !self.is_node(host) || Some(host) == chosen);
+        }
         Ok(hosts.into_iter().collect())
     }
 

@@ -2,6 +2,7 @@
 
 use crate::map;
 use crate::report::Status;
+use crate::template::charset;
 use crate::value::{Map, Value};
 
 pub(crate) const NO_TRACEBACK: &str = "(traceback unavailable)";
@@ -72,11 +73,12 @@ pub(crate) fn result_value(fields: &Map, status: Status, changed: bool) -> Map {
         if let Some(text) = fields.get(text)
             && !fields.contains_key(lines)
         {
-            let split = text
-                .text()
-                .replace("\r\n", "\n")
+            let whole = charset::escape(text.as_bytes().unwrap_or(text.text().as_bytes()).into())
+                .replace("\r\n", "\n");
+            let split: Value = whole
                 .split_terminator(['\n', '\r'])
-                .collect::<Value>();
+                .map(|line| Value::from_bytes(charset::unescape(line.into())))
+                .collect();
             result.set(lines, split.marked_like(text));
         }
     }

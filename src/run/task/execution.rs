@@ -336,9 +336,11 @@ impl<'a> Execution<'a> {
             .or(until.map(|_| 3.0))
             .map_or(0, |retries| retries.max(0.0) as i64);
         let mut attempt = 0;
+        // They are rendered once, so each try is the same.
+        let mut arguments = None;
         loop {
             attempt += 1;
-            let mut item = self.look(|view| Invocation::new(self, view).run())?;
+            let mut item = self.look(|view| Invocation::new(self, view).run(&mut arguments))?;
             if retries > 0 {
                 item.fields.set("attempts", attempt);
             }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::Services;
 use super::execution::Execution;
 use super::journal::RunJournal;
+use super::registered_diff;
 use crate::change::{Gate, Ledger, Policy};
 use crate::module::{Context, Effect, FileWork, FreeForm, Module, Outcome, Param};
 use crate::playbook::{Keyword, ModuleRef, Task};
@@ -38,12 +39,13 @@ impl<'a> Invocation<'a> {
     }
 
     /// An error means that the module was never called, so `failed_when` has no say.
-    pub fn run(&self) -> Result<ItemResult> {
-        self.attempt()
+    /// `rendered` keeps the arguments for the next try.
+    pub fn run(&self, rendered: &mut Option<Map>) -> Result<ItemResult> {
+        self.attempt(rendered)
             .map_err(|error| self.view.secrets_read.borrow().mask_error(error))
     }
 
-    fn attempt(&self) -> Result<ItemResult> {
+    fn attempt(&self, rendered: &mut Option<Map>) -> Result<ItemResult> {
         let view = self.view;
         let task = self.task;
         if task.action.is_include() {
@@ -68,7 +70,10 @@ impl<'a> Invocation<'a> {
         }
         let module = view.module(task)?;
         let native = builtin::find(module.name());
-        let arguments = view.arguments(task, &module)?;
+        let arguments = match rendered {
+            Some(arguments) => arguments.clone(),
+            None => rendered.insert(view.arguments(task, &module)?).clone(),
+        };
         let delegate = view.keyword(Keyword::DelegateTo)?.filter(Value::is_truthy);
         let mut topics = Vec::new();
         // A topic that cannot be rendered only matters if there is a change.
@@ -180,8 +185,8 @@ impl<'a> Invocation<'a> {
         };
         let variables = environment
             .iter()
-            .map(|(name, value)| (name.text().into_owned(), value.text().into_owned()))
-            .collect();
+            .map(|(name, value)| Ok((name.text().into_owned(), value.whole_text()?.into_owned())))
+            .collect::<Result<_>>()?;
         let host = target.host.for_task(
             variables,
             timeout
@@ -234,6 +239,10 @@ impl<'a> Invocation<'a> {
             is_result_read: world.options.verbosity > 0 || self.execution.is_result_read(),
         };
 
+        let subject = ["path", "dest", "name"]
+            .iter()
+            .find_map(|name| arguments.get(*name))
+            .cloned();
         let work = match module {
             ModuleRef::Outside(module) => {
                 Work::Outside(Program::new(world, module, &host, on_node)?)
@@ -270,6 +279,16 @@ impl<'a> Invocation<'a> {
         secrets.extend(&ledger.secrets.borrow());
         ledger.mask_diffs(&secrets);
         let mut item = ItemResult::of(outcome, &ledger);
+        if cx.is_result_read
+            && !item.skipped
+            && item.error.is_none()
+            && let Some(module) = native.filter(|module| !module.on_controller)
+        {
+            item.fields.extend(
+                registered_diff::of(module, &item.diffs, policy.diff, subject)
+                    .map(|diff| ("diff".into(), diff)),
+            );
+        }
         self.afterwards(&mut item, delegate);
         // What a module on the controller returns has its own marks.
         if !on_controller || item.error.is_some() {

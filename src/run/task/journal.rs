@@ -16,7 +16,9 @@ pub(super) struct RunJournal<'a> {
 
 impl Journal for RunJournal<'_> {
     fn before(&self, host: &Host, intent: Intent) -> Result<()> {
-        self.services.connections.end_logins(self.target);
+        if let Intent::Action { .. } = intent {
+            self.services.connections.end_other_logins(self.target);
+        }
         self.memory.before(host, intent)
     }
 

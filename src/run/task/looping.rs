@@ -48,7 +48,17 @@ impl Loop {
                     .filter(|value| !value.is_omit()),
             )
         };
-        let flag = |key| Ok::<_, Error>(control(key)?.and_then(|flag| flag.to_bool()));
+        let flag = |key| {
+            control(key)?
+                .map(|flag| flag.to_bool().ok_or_else(|| wrong(key, "bool", &flag)))
+                .transpose()
+        };
+        let seconds = |pause: Value| {
+            pause
+                .to_float()
+                .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+                .ok_or_else(|| wrong("pause", "float", &pause))
+        };
         let variable = control("loop_var")?.unwrap_or("item".into());
         let index_variable = control("index_var")?;
         for name in index_variable.iter().chain([&variable]) {
@@ -57,7 +67,8 @@ impl Loop {
         Ok(Some(Loop {
             label: task.loop_control("label").cloned(),
             pause: control("pause")?
-                .and_then(|pause| Duration::try_from_secs_f64(pause.to_float()?).ok())
+                .map(seconds)
+                .transpose()?
                 .unwrap_or_default(),
             extended: flag("extended")? == Some(true),
             with_all_items: flag("extended_allitems")? != Some(false),
@@ -115,4 +126,12 @@ impl Loop {
                 .unwrap_or(&self.items.one_or_many()[index]),
         )
     }
+}
+
+fn wrong(key: &str, kind: &str, value: &Value) -> Error {
+    let shown = value.masked().repr();
+    Error::new(format!(
+        "The value {shown} could not be converted to '{kind}', which `loop_control.{key}` takes"
+    ))
+    .at(value.origin())
 }

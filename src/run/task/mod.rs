@@ -4,6 +4,7 @@ mod execution;
 mod invocation;
 mod journal;
 mod looping;
+mod registered_diff;
 
 use std::collections::HashSet;
 use std::path::PathBuf;

@@ -336,6 +336,10 @@ impl System for Local {
         Ok(peers.len() as u64 - 1)
     }
 
+    fn login_stamp(&self) -> Result<u64> {
+        Ok(super::login::stamp())
+    }
+
     fn close_peer(&self, peer: u64) -> Result<()> {
         let pipe = self
             .peers

@@ -97,7 +97,7 @@ impl Staging {
         let mode = wanted
             .mode
             .or(old.map(|old| old.mode() & 0o7777))
-            .unwrap_or(0o666 & !umask);
+            .unwrap_or_else(|| 0o666 & self.allowed_by_default_acl().unwrap_or(!umask));
         self.file.set_permissions(Permissions::from_mode(mode))?;
         if wanted.accessed.is_some() || wanted.modified.is_some() {
             nix::sys::stat::futimens(
@@ -117,6 +117,24 @@ impl Staging {
         )?;
         self.committed = true;
         Ok(())
+    }
+
+    /// The permissions that the folder's default ACL leaves to a new file, in place of the umask.
+    fn allowed_by_default_acl(&self) -> Option<u32> {
+        const OWNER: u8 = 0x01;
+        const GROUP: u8 = 0x04;
+        const MASK: u8 = 0x10;
+        const OTHERS: u8 = 0x20;
+        let acl =
+            xattr::get_deref(self.place.pinned().parent()?, "system.posix_acl_default").ok()??;
+        // After a version of four bytes, each entry has a tag, the rights and an id.
+        let rights = |tag| {
+            acl.get(4..)?
+                .chunks_exact(8)
+                .find(|entry| entry[0] == tag)
+                .map(|entry| u32::from(entry[2]))
+        };
+        Some(rights(OWNER)? << 6 | rights(MASK).or(rights(GROUP))? << 3 | rights(OTHERS)?)
     }
 
     /// ACLs and the SELinux label are extended attributes too.

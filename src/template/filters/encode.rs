@@ -12,14 +12,15 @@ use crate::template::object::{Object, object};
 use crate::template::random::Random;
 use crate::template::render::Settle;
 use crate::template::{charset, limits};
-use crate::value::{Data, Error, Map, Result, SourceFile, Value, json, yaml};
+use crate::value::{Data, Error, Map, Result, Shape, SourceFile, Value, json, yaml};
 
 pub const FILTERS: &[Plugin] = plugins! {
     Contents "to_json" => |call| to_json(call, false);
     Contents "to_nice_json" => |call| to_json(call, true);
     Contents "tojson" => |call| {
         let style = json::Style { indent: indent(call.bind(["indent"])?[0], None)?, sort_keys: true, ..json::Style::default() };
-        Ok(['<', '>', '&', '\''].iter().fold(style.write(&plain(call)?), |text, &letter| text.replace(letter, &format!("\\u{:04x}", letter as u32))))
+        let escape = |text: String, letter: char| text.replace(letter, &format!("\\u{:04x}", letter as u32));
+        Ok(Value::from("<>&'".chars().fold(style.write(&plain(call)?), escape)).shaped(Shape::Markup))
     };
     Contents "from_json" => |call| json::parse(call.string()?).map_err(as_failure);
     Contents "to_yaml" => |call| to_yaml(call, false);
@@ -131,7 +132,17 @@ fn to_json(call: &Call, nice: bool) -> Result<String> {
         unicode: !ascii.flag(true),
         separators,
     };
-    Ok(style.write(&plain(call)?))
+    let value = plain(call)?;
+    let mut is_text = true;
+    value.each_leaf(&mut |leaf| {
+        is_text &= leaf
+            .as_bytes()
+            .is_none_or(|bytes| str::from_utf8(bytes).is_ok())
+    });
+    if !is_text {
+        bail!("the value holds bytes that are not UTF-8");
+    }
+    Ok(style.write(&value))
 }
 
 fn to_yaml(call: &Call, nice: bool) -> Result<String> {
@@ -189,9 +200,42 @@ fn to_yaml(call: &Call, nice: bool) -> Result<String> {
     });
     match &*behavior {
         "fail" if found => bail!("Attempted to dump a vaulted value"),
-        "decrypt" | "keep_encrypted" | "redact" | "fail" => style.write(&value),
+        "decrypt" | "keep_encrypted" | "redact" | "fail" => {
+            style.write_with_anchors(&value, repeated_variables(&call.input))
+        }
         _ => bail!("The vault parameter must be one of decrypt, keep_encrypted, redact, fail"),
     }
+}
+
+/// The lists and maps of variables that a template has put more than once into a value that it spells out.
+fn repeated_variables(value: &Value) -> Vec<Value> {
+    fn gather<'v>(value: &'v Value, seen: &mut Vec<&'v Value>) {
+        if matches!(value.shape(), Shape::Literal | Shape::Tuple) {
+            for item in value
+                .as_list()
+                .into_iter()
+                .flatten()
+                .chain(value.as_map().into_iter().flat_map(|map| map.values()))
+            {
+                gather(item, seen);
+            }
+        } else if value.origin().is_known() && (value.is_list() || value.as_map().is_some()) {
+            seen.push(value);
+        }
+    }
+    let mut all = Vec::new();
+    gather(value, &mut all);
+    let mut counts = std::collections::HashMap::new();
+    all.into_iter()
+        .filter(|&value| {
+            *counts
+                .entry((value.origin(), value))
+                .and_modify(|count| *count += 1)
+                .or_insert(1)
+                == 2
+        })
+        .cloned()
+        .collect()
 }
 
 /// It also takes a `!vault` value that the run's own passwords do not open.

@@ -10,6 +10,7 @@ use crate::template::random::Random;
 use crate::template::render::{Render, Settle};
 use crate::template::tree::Operator;
 use crate::template::{limits, operators, predicates, version};
+use crate::value::Shape;
 use crate::value::{Data, Result, Value};
 
 pub const FILTERS: &[Plugin] = plugins! {
@@ -248,7 +249,7 @@ fn group(call: &Call) -> Result<Value> {
     let sorted = operators::sorted(groups.into_iter().collect(), false)?;
     Ok(sorted
         .into_iter()
-        .map(|(_, (key, items))| Value::tuple([key, items.into()]))
+        .map(|(_, (key, items))| Value::tuple([key, items.into()]).shaped(Shape::Group))
         .collect())
 }
 
@@ -269,11 +270,16 @@ pub fn flatten(items: &[Value], levels: i64, skip_nulls: bool) -> Result<Vec<Val
 fn random(call: &Call) -> Result<Value> {
     let [start, step, seed] = call.bind(["start", "step", "seed"])?;
     let mut random = Random::new(seed.value());
-    if let Some(end) = call.input.as_int() {
-        let start = i128::from(start.int_or(0)?);
-        let step = i128::from(step.int_or(1)?.max(1));
-        let count = u64::try_from((i128::from(end) - start + step - 1) / step).unwrap_or(0);
-        return Ok(((start + step * i128::from(random.below(count)?)) as i64).into());
+    if let Some(end) = call.input.to_big_int() {
+        let start = start.int_or(0)?;
+        let step = match step.int_or(1)? {
+            0 => 1,
+            step => step,
+        };
+        let count = num_integer::Integer::div_ceil(&(end - start), &step.into())
+            .to_biguint()
+            .unwrap_or_default();
+        return Ok((num_bigint::BigInt::from(random.below_big(&count)?) * step + start).into());
     }
     let Ok(items) = call.items() else {
         bail!("random can only be used on sequences and integers")

@@ -34,12 +34,7 @@ pub const FILTERS: &[Plugin] = plugins! {
     Entries "subelements" => subelements;
     Entries "rekey_on_member" => rekey;
     Entries "groupby_as_dict" => rekey;
-    Contents "json_query" => |call| {
-        let expression = call.bind(["expr"])?[0].text()?;
-        let query = jmespath::compile(&expression).map_err(|cause| Error::new(cause.to_string()))?;
-        let found = query.search(&call.input).map_err(|cause| Error::new(cause.to_string()))?;
-        Ok(in_order_of(crate::value::json::parse(&found.to_string())?, &call.input, &expression))
-    };
+    Contents "json_query" => super::query::json_query;
     Entries "dict" => |call| methods::updated(&Call { input: Value::NULL, positional: vec![call.input.clone()], named: Map::new(), ..*call }, Map::new());
     Entries "dict_kv" => |call| Ok(map! { call.render.key(call.bind(["key"])?[0].required()?)? => &call.input });
     Contents "counter" => |call| {
@@ -93,6 +88,11 @@ pub struct Merging<'m> {
 
 impl Merging<'_> {
     pub fn merge(&self, lower: &mut Map, upper: &Map) -> Result<()> {
+        // As in Ansible, nothing is merged then, so lists are not doubled.
+        if lower == upper {
+            lower.clone_from(upper);
+            return Ok(());
+        }
         for (key, new) in upper {
             let merged = lower
                 .get(key)
@@ -293,49 +293,4 @@ fn with_keys(call: &Call, keep: bool) -> Result<Value> {
         || filtered(&call.input),
         |items| items.iter().map(filtered).collect(),
     )
-}
-
-/// The query library sorts the keys of maps. This gives back, in its own order, each map that `source` has,
-/// and any other in the order in which `query` names its keys.
-fn in_order_of(found: Value, source: &Value, query: &str) -> Value {
-    fn collect<'v>(value: &'v Value, maps: &mut indexmap::IndexSet<&'v Value>) {
-        for item in value.as_list().into_iter().flatten() {
-            collect(item, maps);
-        }
-        if let Some(map) = value.as_map() {
-            maps.insert(value);
-            for item in map.values() {
-                collect(item, maps);
-            }
-        }
-    }
-    fn restore(value: &Value, maps: &indexmap::IndexSet<&Value>, query: &str) -> Value {
-        match (value.as_list(), value.as_map()) {
-            (Some(items), _) => items
-                .iter()
-                .map(|item| restore(item, maps, query))
-                .collect(),
-            (_, Some(map)) => match maps.get(&value) {
-                Some(original) => (*original).clone(),
-                None => {
-                    let mut map: Map = map
-                        .iter()
-                        .map(|(key, item)| (key, restore(item, maps, query)))
-                        .collect();
-                    map.sort_by_cached_key(|key, _| {
-                        ["{", ","]
-                            .map(|mark| query.find(&format!("{mark}{}:", key.text())))
-                            .into_iter()
-                            .flatten()
-                            .min()
-                    });
-                    map.into()
-                }
-            },
-            _ => value.clone(),
-        }
-    }
-    let mut maps = indexmap::IndexSet::new();
-    collect(source, &mut maps);
-    restore(&found, &maps, &query.replace([' ', '"', '\n'], ""))
 }

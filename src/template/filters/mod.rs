@@ -1,13 +1,17 @@
 //! The filters of Jinja and Ansible, a file for each kind.
 
 pub mod encode;
+mod hash_order;
 pub mod lists;
 pub mod maps;
+pub mod markup;
 pub mod network;
 mod numbers;
 pub mod password;
 pub mod paths;
 pub mod patterns;
+mod pretty;
+mod query;
 pub mod sets;
 mod text;
 pub mod url;
@@ -26,6 +30,7 @@ pub fn find(name: &str) -> Result<&'static Plugin> {
     let tables = [
         GENERAL,
         text::FILTERS,
+        markup::FILTERS,
         lists::FILTERS,
         sets::FILTERS,
         maps::FILTERS,
@@ -50,7 +55,9 @@ pub fn find(name: &str) -> Result<&'static Plugin> {
 const GENERAL: &[Plugin] = plugins! {
     Nothing "default d" => |call| {
         let [fallback, also_if_false] = call.bind(["default_value", "boolean"])?;
-        let is_missing = is_undefined(&call.input) || also_if_false.flag(false) && !call.render.truth(&call.input)?;
+        // `item.keys | default([])` is never meant to give the method.
+        let is_method = matches!(object(&call.input), Some(Object::Method(..)));
+        let is_missing = is_undefined(&call.input) || is_method || also_if_false.flag(false) && !call.render.truth(&call.input)?;
         Ok(if is_missing { fallback.or("") } else { call.input.clone() })
     };
     Nothing "mandatory" => mandatory;
@@ -68,6 +75,7 @@ const GENERAL: &[Plugin] = plugins! {
     };
     Nothing "type_debug" => |call| Ok(match object(&call.input) {
         Some(Object::Undefined(_) | Object::Blank) => "UndefinedMarker",
+        Some(Object::Range(..)) => "range",
         Some(Object::Hosts) => "HostVars",
         Some(Object::Variables(_)) => "HostVarsVars",
         _ if call.input.is_omit() => "_OmitType",

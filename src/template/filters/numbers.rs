@@ -2,16 +2,15 @@
 
 use crate::bail;
 use crate::template::call::{Call, Plugin, plugins};
-use crate::template::operators;
+use crate::template::{integers, operators};
 use crate::value::{Error, Result, Value};
 
 pub const FILTERS: &[Plugin] = plugins! {
     Contents "int" => |call| {
         let [default, base] = call.bind(["default", "base"])?;
         let base = base.int_or(10)?;
-        let exact = operators::whole(&call.input).or_else(|| integer(call.input.as_str()?, base));
-        let truncated = || float(&call.input).filter(|number| number.is_finite()).map(whole_if_it_fits);
-        Ok(exact.map(Value::from).or_else(truncated).unwrap_or_else(|| default.or(0)))
+        let exact = call.input.to_big_int().map(Value::from).or_else(|| integer(call.input.as_str()?, base));
+        Ok(exact.or_else(|| Value::truncated(float(&call.input)?)).unwrap_or_else(|| default.or(0)))
     };
     Contents "float" => |call| Ok(float(&call.input).map_or(call.bind(["default"])?[0].or(0.0), Value::from));
     Contents "abs" => |call| if number(&call.input)? < 0.0 { operators::negate(&call.input) } else { Ok(call.input.clone()) };
@@ -21,8 +20,8 @@ pub const FILTERS: &[Plugin] = plugins! {
         10.0 => number(&call.input)?.log10(),
         base => number(&call.input)?.ln() / base.ln(),
     });
-    Contents "pow" => |call| Ok(number(&call.input)?.powf(number(call.bind(["y"])?[0].required()?)?));
-    Contents "root" => |call| Ok(number(&call.input)?.powf(1.0 / number(&call.bind(["base"])?[0].or(2))?));
+    Contents "pow" => |call| power(number(&call.input)?, number(call.bind(["y"])?[0].required()?)?);
+    Contents "root" => |call| power(number(&call.input)?, 1.0 / number(&call.bind(["base"])?[0].or(2))?);
     Contents "filesizeformat" => file_size;
     Contents "human_readable" => human_readable;
     Contents "human_to_bytes" => human_to_bytes;
@@ -43,21 +42,13 @@ fn number(value: &Value) -> Result<f64> {
     })
 }
 
-fn whole_if_it_fits(number: f64) -> Value {
-    if number.abs() < i64::MAX as f64 {
-        (number as i64).into()
-    } else {
-        number.trunc().into()
-    }
-}
-
 fn float(value: &Value) -> Option<f64> {
     value
         .as_number()
         .or_else(|| value.as_str()?.trim().replace('_', "").parse().ok())
 }
 
-fn integer(text: &str, base: i64) -> Option<i64> {
+fn integer(text: &str, base: i64) -> Option<Value> {
     let text = text.trim().to_lowercase().replace('_', "");
     let (sign, digits) = text.split_at(usize::from(text.starts_with(['+', '-'])));
     let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)]
@@ -69,7 +60,7 @@ fn integer(text: &str, base: i64) -> Option<i64> {
     let (digits, base) = stripped.unwrap_or((digits, if base == 0 { 10 } else { base }));
     (2..=36)
         .contains(&base)
-        .then(|| i64::from_str_radix(&[sign, digits].concat(), base as u32).ok())?
+        .then(|| Value::parse_integer(&[sign, digits].concat(), base as u32))?
 }
 
 fn round(call: &Call) -> Result<Value> {
@@ -80,9 +71,8 @@ fn round(call: &Call) -> Result<Value> {
     Ok(match &*method.text_or("common") {
         "ceil" => ((number * scale).ceil() / scale).into(),
         "floor" => ((number * scale).floor() / scale).into(),
-        "common" if call.input.as_int().is_some() && places >= 0 => call.input.clone(),
-        "common" if call.input.as_int().is_some() => {
-            whole_if_it_fits(((number * scale).round_ties_even() / scale).round())
+        "common" if let Some(whole) = call.input.to_big_int() => {
+            integers::round(&whole, (-places).max(0) as u32).into()
         }
         "common" if places < 0 => ((number * scale).round_ties_even() / scale).into(),
         // Printing rounds the exact binary value, as Python does.
@@ -179,9 +169,9 @@ fn human_to_bytes(call: &Call) -> Result<Value> {
         .get(..1)
         .and_then(|first| MAGNITUDES.find(first))
     {
-        Some(power) if is_valid && number >= 0.0 => Ok(whole_if_it_fits(
-            (number * 1024f64.powi(power as i32)).round_ties_even(),
-        )),
+        Some(power) if is_valid && number >= 0.0 => {
+            Ok(Value::truncated((number * 1024f64.powi(power as i32)).round_ties_even()).into())
+        }
         _ => bail!("it can't interpret following string: {text}"),
     }
 }
@@ -210,4 +200,12 @@ fn duration(call: &Call, unit: f64) -> Result<f64> {
             };
     }
     Ok((seconds / unit * 1e12).round() / 1e12)
+}
+
+fn power(base: f64, exponent: f64) -> Result<Value> {
+    crate::template::operators::binary(
+        crate::template::tree::Operator::Power,
+        &base.into(),
+        &exponent.into(),
+    )
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::bail;
 use crate::system::Host;
 use crate::template::call::{Call, Plugin, plugins};
-use crate::value::{Error, Result, Value};
+use crate::value::{Error, Result, Shape, Value};
 
 pub const FILTERS: &[Plugin] = plugins! {
     Contents "basename" => |call| Ok(split(call.string()?, &['/']).1.to_owned());
@@ -17,8 +17,13 @@ pub const FILTERS: &[Plugin] = plugins! {
         Ok(Value::tuple([stem.into(), extension.into()]))
     };
     Contents "path_join" => |call| match (call.input.as_str(), call.input.as_list()) {
-        (Some(path), _) => Ok(path.into()),
-        (_, Some(parts)) => Ok(parts.iter().map(|part| part.text().into_owned()).collect::<PathBuf>()),
+        (Some(_), _) => Ok(call.input.clone()),
+        (_, Some([])) => bail!("there is nothing to join"),
+        (_, Some(parts)) => {
+            let path: PathBuf = parts.iter().map(|part| part.text().into_owned()).collect();
+            let is_cut_short = parts.last().is_some_and(|last| last.as_str() == Some("") || last.shape() == Shape::CutShort);
+            Ok(Value::from(path).shaped(if is_cut_short { Shape::CutShort } else { Shape::Plain }))
+        }
         _ => bail!("|path_join expects string or sequence, got {} instead.", call.input.type_name()),
     };
     Contents "normpath" => |call| Ok(normalize(call.string()?));

@@ -2,6 +2,7 @@
 
 use indexmap::IndexSet;
 
+use super::hash_order::IntegerSet;
 use crate::template::call::{Call, Plugin, plugins};
 use crate::template::limits;
 use crate::template::render::Settle;
@@ -10,10 +11,14 @@ use crate::value::{Result, Value};
 type Set = IndexSet<Value>;
 
 pub const FILTERS: &[Plugin] = plugins! {
-    Entries "union lists_union" => |call| fold(call, |a, b| a | b);
-    Entries "intersect lists_intersect" => |call| fold(call, |a, b| a & b);
-    Entries "difference lists_difference" => |call| fold(call, |a, b| a - b);
-    Entries "symmetric_difference lists_symmetric_difference" => |call| fold(call, |a, b| a ^ b);
+    Entries "union" => |call| in_hash_order(call, IntegerSet::union)?.map_or_else(|| fold(call, |a, b| a | b), Ok);
+    Entries "lists_union" => |call| fold(call, |a, b| a | b);
+    Entries "intersect" => |call| in_hash_order(call, IntegerSet::intersection)?.map_or_else(|| fold(call, |a, b| a & b), Ok);
+    Entries "lists_intersect" => |call| fold(call, |a, b| a & b);
+    Entries "difference" => |call| in_hash_order(call, IntegerSet::difference)?.map_or_else(|| fold(call, |a, b| a - b), Ok);
+    Entries "lists_difference" => |call| fold(call, |a, b| a - b);
+    Entries "symmetric_difference" => |call| in_hash_order(call, IntegerSet::symmetric_difference)?.map_or_else(|| fold(call, |a, b| a ^ b), Ok);
+    Entries "lists_symmetric_difference" => |call| fold(call, |a, b| a ^ b);
     Entries "zip" => |call| {
         let lists = lists(call)?;
         let [strict] = call.options(["strict"])?;
@@ -41,6 +46,31 @@ fn lists(call: &Call) -> Result<Vec<Vec<Value>>> {
         .chain(&call.positional)
         .map(|list| call.render.items(list))
         .collect()
+}
+
+/// `None` unless both lists hold only integers.
+fn in_hash_order(
+    call: &Call,
+    combine: fn(&IntegerSet, &IntegerSet) -> IntegerSet,
+) -> Result<Option<Value>> {
+    let set = |list: &Vec<Value>| {
+        Some(IntegerSet::of(
+            list.iter().map(Value::as_int).collect::<Option<Vec<_>>>()?,
+        ))
+    };
+    let lists = lists(call)?;
+    let sets: Option<Vec<_>> = lists.iter().map(set).collect();
+    let Some([a, b]) = sets.as_deref() else {
+        return Ok(None);
+    };
+    // The items themselves are given back, with their marks.
+    let items: Set = lists.into_iter().flatten().collect();
+    Ok(Some(
+        combine(a, b)
+            .iter()
+            .filter_map(|number| items.get(&Value::from(number)))
+            .collect(),
+    ))
 }
 
 /// Items keep the order in which they were first seen.

@@ -2,31 +2,31 @@
 
 use crate::bail;
 use crate::template::call::{Call, Plugin, plugins};
-use crate::template::methods::{map_of, text};
-use crate::template::{format, limits, regex, regex_replace};
+use crate::template::methods::text;
+use crate::template::object::range_text;
+use crate::template::tree::Operator;
+use crate::template::{limits, operators, regex};
 use crate::value::{Result, Value};
 
 pub const FILTERS: &[Plugin] = plugins! {
-    Contents "string safe" => |call| Ok(match call.input.as_list() {
-        Some([only]) if call.input.is_tuple() => format!("({},)", only.repr()).into(),
-        Some(items) if call.input.is_tuple() => format!("({})", items.iter().map(Value::repr).collect::<Vec<_>>().join(", ")).into(),
-        None if call.input.as_str().is_some() => call.input.clone(),
-        _ => Value::from(call.text()),
-    });
-    Contents "pprint" => |call| Ok(call.input.repr());
-    Contents "lower" => |call| Ok(call.text().to_lowercase());
-    Contents "upper" => |call| Ok(call.text().to_uppercase());
-    Contents "capitalize" => |call| Ok(text::capitalize(&call.text()));
+    Nothing "string" => |call| {
+        let value = call.render.consume(&range_text(&call.input).unwrap_or_else(|| call.input.clone()))?;
+        Ok(if value.as_bytes().is_some() { value } else { value.text().into() })
+    };
+    Contents "pprint" => |call| Ok(super::pretty::pretty(&call.input));
+    Contents "lower" => |call| Ok(call.as_marked(call.text().to_lowercase()));
+    Contents "upper" => |call| Ok(call.as_marked(call.text().to_uppercase()));
+    Contents "capitalize" => |call| Ok(call.as_marked(text::capitalize(&call.text())));
     Contents "title" => |call| Ok(text::title(&call.text(), |letter| letter.is_whitespace() || "-({[<".contains(letter)));
-    Contents "trim" => |call| text::strip(call, true, true);
+    Contents "trim" => |call| Ok(call.as_marked(text::strip(call, true, true)?));
     Contents "replace" => text::replace;
     Contents "split" => |call| text::split(call, false);
-    Contents "center" => text::center;
+    Contents "center" => |call| Ok(call.as_marked(text::center(call)?));
     Contents "format" => |call| {
         let values = if call.named.is_empty() { Value::tuple(call.positional.clone()) } else { call.named.clone().into() };
-        format::percent(&call.text(), &values)
+        operators::binary(Operator::Remainder, &call.as_marked(call.text().into()), &values)
     };
-    Contents "indent" => indent;
+    Contents "indent" => |call| Ok(call.as_marked(indent(call)?));
     Contents "truncate" => truncate;
     Contents "wordwrap" => wordwrap;
     Contents "wordcount" => |call| {
@@ -38,46 +38,7 @@ pub const FILTERS: &[Plugin] = plugins! {
         let is_safe = !text.is_empty() && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "_@%+=:,./-".contains(letter));
         Ok(if is_safe { text.into() } else { format!("'{}'", text.replace('\'', r#"'"'"'"#)) })
     };
-    Contents "escape e forceescape" => |call| Ok(escape(&call.text()));
-    Contents "striptags" => |call| {
-        let (bare, _) = regex_replace(&*regex("(?s)<!--.*?-->|<[^>]*>")?, &call.text(), "", 0)?;
-        let spaced = bare.split_whitespace().collect::<Vec<_>>().join(" ").replace("&quot;", "\"");
-        Ok(ENTITIES.iter().rev().fold(spaced, |text, (letter, entity)| text.replace(entity, letter)))
-    };
-    Contents "xmlattr" => |call| {
-        let mut out = String::new();
-        for (name, value) in map_of(&call.input)?.iter().filter(|(_, value)| !value.is_null()) {
-            if name.text().contains(|letter: char| letter.is_whitespace() || "/>=".contains(letter)) {
-                bail!("Invalid character in attribute name: {}", name.repr());
-            }
-            out.push_str(&format!(" {}=\"{}\"", escape(&name.text()), escape(&value.text())));
-        }
-        Ok(if call.bind(["autospace"])?[0].flag(true) { out } else { out.trim_start().into() })
-    };
-    Contents "urlize" => |call| {
-        let [] = call.bind([])?;
-        let links = [
-            (r"(?<![^\s(])(https?://[^\s]*[^\s.,)])", r#"<a href="\1" rel="noopener">\1</a>"#),
-            (r"(?<![^\s(])(www\.[^\s]*[^\s.,)])", r#"<a href="https://\1" rel="noopener">\1</a>"#),
-            (r"(?<![^\s(])([\w.+-]+@\w[\w.-]*\.\w+)", r#"<a href="mailto:\1">\1</a>"#),
-        ];
-        links.iter().try_fold(escape(&call.text()), |text, (pattern, link)| Ok(regex_replace(&*regex(pattern)?, &text, link, 0)?.0))
-    };
 };
-
-const ENTITIES: [(&str, &str); 5] = [
-    ("&", "&amp;"),
-    ("<", "&lt;"),
-    (">", "&gt;"),
-    ("\"", "&#34;"),
-    ("'", "&#39;"),
-];
-
-fn escape(text: &str) -> String {
-    ENTITIES.iter().fold(text.into(), |text, (letter, entity)| {
-        text.replace(letter, entity)
-    })
-}
 
 fn indent(call: &Call) -> Result<String> {
     let [width, first, blank] = call.bind(["width", "first", "blank"])?;
@@ -150,14 +111,23 @@ fn wordwrap(call: &Call) -> Result<String> {
                     line.push_str(word);
                     break;
                 } else if length > width && cuts_words.flag(true) {
-                    let cut = word
+                    let mut cut = word
                         .char_indices()
                         .nth(room)
                         .map_or(word.len(), |(at, _)| at);
+                    if at_hyphens.flag(true)
+                        && let Some(hyphen) = word[..cut].rfind('-')
+                        && word[..hyphen].contains(|letter| letter != '-')
+                    {
+                        cut = hyphen + 1;
+                    }
                     line.push_str(&word[..cut]);
                     word = &word[cut..];
                 }
-                lines.push(std::mem::take(&mut line).trim_end().into());
+                if !line.trim().is_empty() {
+                    lines.push(line.trim_end().into());
+                }
+                line.clear();
             }
         }
         if !line.trim().is_empty() || lines.len() == first {

@@ -36,6 +36,7 @@ pub struct Parts<'u> {
 }
 
 pub fn split(url: &str) -> Parts<'_> {
+    let url = url.trim_start_matches(|letter| letter <= ' ');
     let is_scheme = |scheme: &str| {
         scheme.starts_with(|first: char| first.is_ascii_alphabetic())
             && scheme
@@ -61,13 +62,14 @@ pub fn split(url: &str) -> Parts<'_> {
 }
 
 fn components(call: &Call) -> Result<Value> {
+    let url = call.string()?.replace(['\t', '\r', '\n'], "");
     let Parts {
         scheme,
         netloc,
         path,
         query,
         fragment,
-    } = split(call.string()?);
+    } = split(&url);
     let (login, address) = netloc
         .rsplit_once('@')
         .map_or((None, netloc), |(login, address)| (Some(login), address));

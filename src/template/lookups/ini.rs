@@ -105,7 +105,7 @@ pub fn look_up(query: &Query, term: &str) -> Result<Vec<Value>> {
 }
 
 /// Fills in `%(name)s` and `%%`.
-fn interpolate(mut rest: &str, options: &Map) -> Result<String> {
+pub fn interpolate(mut rest: &str, options: &Map) -> Result<String> {
     let mut out = String::new();
     while let Some((before, after)) = rest.split_once('%') {
         out.push_str(before);

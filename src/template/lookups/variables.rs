@@ -124,14 +124,71 @@ fn merged(query: &Query, pattern: &str) -> Result<Vec<Value>> {
 
 fn setting(query: &Query, name: &str) -> Result<Vec<Value>> {
     let complaint = format!("Unable to find setting {name}");
-    match (
-        query.render.templar.scope.setting(name),
-        &*query.option("on_missing").text_or("error"),
+    let found = match (
+        query.option("plugin_type").value(),
+        query.option("plugin_name").value(),
     ) {
+        (Some(kind), Some(plugin)) => plugin_setting(
+            query,
+            &kind.text(),
+            plugin.text().rsplit('.').next().unwrap_or_default(),
+            name,
+        )?,
+        (None, None) => query.render.templar.scope.setting(name),
+        _ => {
+            bail!("Both plugin_type and plugin_name are required, cannot use one without the other")
+        }
+    };
+    match (found, &*query.option("on_missing").text_or("error")) {
         (Some(value), _) => return Ok(vec![value]),
         (None, "skip") => {}
         (None, "warn") => crate::report::warn(&complaint),
         (None, _) => bail!("{complaint}"),
     }
     Ok(Vec::new())
+}
+
+/// An option of `become`, of the ssh connection or of the shell. A variable beats `ansible.cfg`.
+fn plugin_setting(query: &Query, kind: &str, plugin: &str, name: &str) -> Result<Option<Value>> {
+    let (suffix, setting, default) = match (kind, name) {
+        ("become", "become_user") => ("user", "DEFAULT_BECOME_USER", "root".into()),
+        ("become", "become_exe") => ("exe", "DEFAULT_BECOME_EXE", plugin.into()),
+        ("become", "become_flags") => (
+            "flags",
+            "DEFAULT_BECOME_FLAGS",
+            if plugin == "sudo" { "-H -S -n" } else { "" }.into(),
+        ),
+        ("connection", "remote_user") => ("user", "DEFAULT_REMOTE_USER", Value::NULL),
+        ("connection", "port") => ("port", "DEFAULT_REMOTE_PORT", Value::NULL),
+        ("connection", "private_key_file") => {
+            ("private_key_file", "DEFAULT_PRIVATE_KEY_FILE", Value::NULL)
+        }
+        ("connection", "host_key_checking") => {
+            ("host_key_checking", "HOST_KEY_CHECKING", false.into())
+        }
+        ("connection", "timeout") => ("timeout", "DEFAULT_TIMEOUT", Value::NULL),
+        ("shell", "remote_tmp") => ("remote_tmp", "", "~/.ansible/tmp".into()),
+        _ => return Ok(None),
+    };
+    let templar = query.render.templar;
+    let general = if kind == "become" {
+        "ansible_become"
+    } else {
+        "ansible"
+    };
+    for variable in [
+        format!("ansible_{plugin}_{suffix}"),
+        format!("{general}_{suffix}"),
+    ] {
+        if let Some(value) = templar.var(&variable)? {
+            return Ok(Some(value));
+        }
+    }
+    Ok(Some(
+        templar
+            .scope
+            .setting(setting)
+            .filter(Value::is_truthy)
+            .unwrap_or(default),
+    ))
 }

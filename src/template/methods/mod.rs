@@ -13,7 +13,7 @@ use crate::value::{Data, Error, Map, Result, Value};
 pub fn find(owner: &Value, name: &str) -> Option<&'static Plugin> {
     let table = match (owner.data(), object(owner)) {
         (Data::Str(_) | Data::Bytes(_), _) | (_, Some(Object::Blank)) => text::METHODS,
-        (Data::List(_), _) => LIST,
+        (Data::List(_), _) | (_, Some(Object::Range(..))) => LIST,
         (Data::Map(_), _) | (_, Some(Object::Hosts | Object::Variables(_))) => MAP,
         (Data::Date(_) | Data::DateTime(..), _) => time::DATE_METHODS,
         (Data::Duration(_), _) => time::DURATION_METHODS,

@@ -2,7 +2,7 @@
 
 use crate::bail;
 use crate::template::call::{Call, Plugin, plugins};
-use crate::template::{charset, format, limits, operators};
+use crate::template::{charset, file, format, limits, operators};
 use crate::value::{Error, Result, Value};
 
 pub const METHODS: &[Plugin] = plugins! {
@@ -26,10 +26,14 @@ pub const METHODS: &[Plugin] = plugins! {
         let text = call.text();
         Ok(text.strip_suffix(&*call.bind(["suffix"])?[0].text()?).unwrap_or(&text).to_owned())
     };
-    Contents "lower casefold" => |call| Ok(call.text().to_lowercase());
-    Contents "upper" => |call| Ok(call.text().to_uppercase());
-    Contents "capitalize" => |call| Ok(capitalize(&call.text()));
-    Contents "title" => |call| Ok(title(&call.text(), |letter| !letter.is_alphabetic()));
+    Contents "lower casefold" => |call| Ok(call.as_marked(call.text().to_lowercase()));
+    Contents "upper" => |call| Ok(call.as_marked(call.text().to_uppercase()));
+    Contents "capitalize" => |call| Ok(call.as_marked(capitalize(&call.text())));
+    Contents "title" => |call| {
+        let text = call.text();
+        let words = text.split_inclusive(|letter: char| !letter.is_alphabetic());
+        Ok(call.as_marked(words.map(capitalize).collect()))
+    };
     Contents "swapcase" => |call| {
         let swap = |letter: char| if letter.is_lowercase() { letter.to_uppercase().to_string() } else { letter.to_lowercase().to_string() };
         Ok(call.text().chars().map(swap).collect::<String>())
@@ -126,7 +130,14 @@ pub fn lines(mut rest: &str) -> impl Iterator<Item = (&str, &str)> {
 }
 
 pub fn capitalize(text: &str) -> String {
-    title(text, |_| false)
+    // `ß` becomes `Ss`.
+    let mut letters = text.chars();
+    let mut capital = letters.next().into_iter().flat_map(char::to_uppercase);
+    let first = capital.next();
+    first
+        .into_iter()
+        .chain(capital.chain(letters).flat_map(char::to_lowercase))
+        .collect()
 }
 
 /// Capitalises the first letter, and each that follows one that `parts_words`.
@@ -145,7 +156,7 @@ pub fn title(text: &str, parts_words: fn(char) -> bool) -> String {
 }
 
 pub fn join(items: &[Value], separator: &str) -> Result<String> {
-    let parts: Vec<_> = items.iter().map(Value::text).collect();
+    let parts: Vec<_> = items.iter().map(file::text_of).collect();
     limits::text_length(parts.iter().map(|part| part.len() + separator.len()).sum())?;
     Ok(parts.join(separator))
 }
@@ -167,7 +178,10 @@ pub fn replace(call: &Call) -> Result<String> {
 
 pub fn split(call: &Call, from_right: bool) -> Result<Value> {
     let [separator, most] = call.bind(["sep", "maxsplit"])?;
-    let text = call.string()?;
+    if call.input.as_bytes().is_none() {
+        call.string()?;
+    }
+    let text = &*call.text();
     let pieces = usize::try_from(most.int_or(-1)?).map_or(usize::MAX, |most| most + 1);
     let mut parts: Vec<&str> = match separator.value().map(Value::text).as_deref() {
         Some("") => bail!("empty separator"),
@@ -278,6 +292,9 @@ fn has_affix(call: &Call, test: fn(&str, &str) -> bool) -> Result<bool> {
 
 fn find(call: &Call, from_right: bool) -> Result<Option<i64>> {
     let (text, part, offset) = window(call)?;
+    if offset > call.text().chars().count() as i64 {
+        return Ok(None);
+    }
     let text = text.text();
     let part = part.text();
     let found = if from_right {

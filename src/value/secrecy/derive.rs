@@ -76,7 +76,8 @@ impl Inputs<'_> {
                 let marked: Value = items.iter().map(|item| self.mark(item.clone())).collect();
                 Value {
                     origin: value.origin,
-                    tuple: value.tuple,
+                    shape: value.shape,
+                    lazy: value.lazy,
                     ..marked
                 }
             }

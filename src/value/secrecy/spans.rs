@@ -176,6 +176,10 @@ impl Secrets {
                 spans.add(&leaf);
                 leaf.with_spans(spans)
             }
+            None if leaf.as_bytes().is_some() => match self.quoted_in(&leaf.text()).grade() {
+                Some(grade) => leaf.marked_whole(grade),
+                None => leaf,
+            },
             _ => leaf,
         })
     }

@@ -1,5 +1,6 @@
 //! YAML out, byte for byte as PyYAML writes it through libyaml.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
@@ -47,11 +48,18 @@ struct Emitter {
     /// Boxed, because libyaml keeps pointers into it.
     raw: *mut sys::yaml_emitter_t,
     style: Style,
+    /// The lists and maps that stand more than once, each with whether it has been written.
+    anchored: Vec<(Value, Cell<bool>)>,
 }
 
 impl Style {
     /// Writing does not mask.
     pub fn write(self, value: &Value) -> Result<String> {
+        self.write_with_anchors(value, Vec::new())
+    }
+
+    /// Each of `repeated` is written once, with an anchor. It is known by its origin and its content.
+    pub fn write_with_anchors(self, value: &Value, repeated: Vec<Value>) -> Result<String> {
         unsafe fn append(out: *mut c_void, bytes: *mut u8, size: u64) -> i32 {
             // SAFETY: `out` is the vector given below, and libyaml hands over `size` bytes.
             unsafe {
@@ -62,7 +70,14 @@ impl Style {
         }
         let mut out = Vec::<u8>::new();
         let raw = Box::into_raw(Box::new(MaybeUninit::<sys::yaml_emitter_t>::uninit())).cast();
-        let emitter = Emitter { raw, style: self };
+        let emitter = Emitter {
+            raw,
+            style: self,
+            anchored: repeated
+                .into_iter()
+                .map(|value| (value, Cell::new(false)))
+                .collect(),
+        };
         // SAFETY: `raw` is a fresh allocation that libyaml initialises, `out` outlives the emitter, and each
         // closure initialises the event that it is given.
         unsafe {
@@ -111,6 +126,18 @@ impl Emitter {
     }
 
     fn value(&self, value: &Value) -> Result<()> {
+        let place = self
+            .anchored
+            .iter()
+            .position(|(known, _)| known.origin() == value.origin() && known == value);
+        let name = place.map(|index| format!("id{:03}\0", index + 1));
+        let anchor = name.as_ref().map_or(null(), |name| name.as_ptr());
+        if place.is_some_and(|index| self.anchored[index].1.replace(true)) {
+            // SAFETY: the closure initialises the event, with a copy of a string that ends in a zero byte.
+            return unsafe {
+                self.emit(|event| sys::yaml_alias_event_initialize(event, anchor).ok)
+            };
+        }
         let (children, is_map): (Vec<&Value>, _) = match value.data() {
             Data::List(items) => (items.iter().collect(), false),
             Data::Map(map) => {
@@ -153,7 +180,7 @@ impl Emitter {
                     };
                     sys::yaml_mapping_start_event_initialize(
                         event,
-                        null(),
+                        anchor,
                         c"tag:yaml.org,2002:map".as_ptr().cast(),
                         true,
                         style,
@@ -167,7 +194,7 @@ impl Emitter {
                     };
                     sys::yaml_sequence_start_event_initialize(
                         event,
-                        null(),
+                        anchor,
                         c"tag:yaml.org,2002:seq".as_ptr().cast(),
                         true,
                         style,
@@ -233,7 +260,7 @@ fn tagged(value: &Value) -> Result<(&'static CStr, String)> {
     Ok(match value.data() {
         Data::Null => (c"tag:yaml.org,2002:null", "null".into()),
         Data::Bool(flag) => (c"tag:yaml.org,2002:bool", flag.to_string()),
-        Data::Int(number) => (c"tag:yaml.org,2002:int", number.to_string()),
+        Data::Int(_) | Data::BigInt(_) => (c"tag:yaml.org,2002:int", value.repr()),
         Data::Float(number) => {
             let text = float_text(*number)
                 .replace("inf", ".inf")

@@ -56,6 +56,18 @@ impl<'text> Loader<'text> {
 
     /// The only document; null when there is none.
     pub fn single(&mut self) -> Result<Value> {
+        self.only_document().or_else(|error| {
+            // JSON that YAML refuses: it spells an emoji as two escapes, or has tabs before its brackets.
+            let text = str::from_utf8(self.text).unwrap_or_default();
+            let value = super::json::parse(text).map_err(|_| error.clone())?;
+            let value = value
+                .map_leaves(&mut |leaf| leaf.at(error.origin.file.at(1, 0)))
+                .at(error.origin.file.at(1, 0));
+            Ok(if self.trusted { value.trusted() } else { value })
+        })
+    }
+
+    fn only_document(&mut self) -> Result<Value> {
         let document = self.document()?.unwrap_or_default();
         match self.document()? {
             Some(second) => Err(Error::parse(
@@ -242,6 +254,7 @@ fn typed(text: &str, plain: bool, tag: Option<&str>) -> Result<Value> {
         "!vault" | "!vault-encrypted" => Some(Data::Sealed(text.into()).into()),
         "null" => Some(Value::NULL),
         "bool" => Value::from(text).to_bool().map(Value::from),
+        "int" if resolved().is_integer() => Some(resolved()),
         "int" => resolved().to_int().map(Value::from),
         "float" => resolved().to_float().map(Value::from),
         "timestamp" => Some(resolved()),

@@ -2,8 +2,9 @@
 
 use jiff::civil::{Date, Time};
 use jiff::tz::Offset;
+use num_bigint::BigInt;
 
-use crate::value::Data;
+use crate::value::{Data, Value};
 
 /// The typed reading of a plain scalar, or nothing when it is text.
 pub fn resolve(text: &str) -> Option<Data> {
@@ -24,7 +25,7 @@ pub fn resolve(text: &str) -> Option<Data> {
                     .map(|number| Data::Float(number * f64::from(sign)))
             };
             integer(unsigned)
-                .map(|number| Data::Int(number * i64::from(sign)))
+                .map(|number| Value::from(number * sign).data().clone())
                 .or_else(float)
                 .or_else(|| timestamp(text))
         }
@@ -32,14 +33,17 @@ pub fn resolve(text: &str) -> Option<Data> {
     }
 }
 
-fn digits(text: &str, radix: u32) -> Option<i64> {
-    let valid = text
+fn digits(text: &str, radix: u32) -> Option<BigInt> {
+    if !text
         .chars()
-        .all(|letter| letter == '_' || letter.is_digit(radix));
-    valid.then(|| i64::from_str_radix(&text.replace('_', ""), radix).ok())?
+        .all(|letter| letter == '_' || letter.is_digit(radix))
+    {
+        return None;
+    }
+    Value::parse_integer(&text.replace('_', ""), radix)?.to_big_int()
 }
 
-fn integer(text: &str) -> Option<i64> {
+fn integer(text: &str) -> Option<BigInt> {
     match text.as_bytes() {
         [b'0', b'b', ..] => digits(&text[2..], 2),
         [b'0', b'x', ..] => digits(&text[2..], 16),
@@ -50,13 +54,13 @@ fn integer(text: &str) -> Option<i64> {
 }
 
 /// `22:22`, or a plain decimal number.
-fn base_sixty(text: &str) -> Option<i64> {
+fn base_sixty(text: &str) -> Option<BigInt> {
     let mut parts = text.split(':');
     let first = digits(parts.next()?, 10)?;
     parts.try_fold(first, |sum, part| {
         let part = digits(part, 10)
-            .filter(|&number| number < 60 && part.len() <= 2 && !part.contains('_'))?;
-        sum.checked_mul(60)?.checked_add(part)
+            .filter(|number| *number < 60.into() && part.len() <= 2 && !part.contains('_'))?;
+        Some(sum * 60 + part)
     })
 }
 
@@ -85,7 +89,7 @@ fn float(text: &str, signed: bool) -> Option<f64> {
     }
     if whole.contains(':') && power.is_none() {
         return Some(
-            base_sixty(whole)? as f64
+            Value::from(base_sixty(whole)?).as_number()?
                 + format!("0.{}", fraction.replace('_', ""))
                     .parse::<f64>()
                     .ok()?,

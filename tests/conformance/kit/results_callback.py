@@ -23,9 +23,10 @@ class CallbackModule(CallbackBase):
             "line": int(line),
             "status": status,
             "msg": str(result.result.get("msg", ""))[:300],
+            "values": result.result,
         }
         with open(os.environ["COMPARE_EVENTS"], "a") as events:
-            print(json.dumps(event), file=events)
+            print(json.dumps(event, default=str), file=events)
 
     def v2_runner_on_ok(self, result: Any) -> None:
         self.write(result, "changed" if result.is_changed() else "ok")

@@ -7,6 +7,7 @@ use crate::builtin::accounts::group::{overrides, program};
 use crate::facts::accounts::Table;
 use crate::module::prelude::*;
 use crate::system::Account;
+use crate::system::Output;
 
 /// A group's name and number. In check mode, an earlier task may be the one that makes it.
 fn group(cx: &Context, name: &str) -> Result<(String, u32)> {
@@ -51,7 +52,7 @@ fn login_overrides(args: &Params) -> Result<Vec<String>> {
     )
 }
 
-pub fn create(args: &Params, cx: &Context) -> Result<()> {
+pub fn create(args: &Params, cx: &Context) -> Result<Option<Output>> {
     let name = args.name;
     let local = args.local;
     let with_home = args.create_home;
@@ -90,17 +91,17 @@ pub fn create(args: &Params, cx: &Context) -> Result<()> {
     if with_home && !cx.host.exists(&home) {
         undo = undo.and_path(home, Part::Whole);
     }
-    cx.gate
+    let output = cx
+        .gate
         .run(
             add.args(["--", name]),
             undo.unless_it_owns_files("-user", name),
         )
         .map_err(|error| error.with("name", name))?;
     if local {
-        move_between(cx, name, &BTreeSet::new(), &groups)
-    } else {
-        Ok(())
+        move_between(cx, name, &BTreeSet::new(), &groups)?;
     }
+    Ok(output)
 }
 
 /// Takes a new account away, unless anyone has changed it, or has given it a group or a crontab.
@@ -132,7 +133,7 @@ fn removal(args: &Params, cx: &Context) -> Result<Reversal> {
     )
 }
 
-pub fn modify(args: &Params, cx: &Context, user: &Account) -> Result<()> {
+pub fn modify(args: &Params, cx: &Context, user: &Account) -> Result<Option<Output>> {
     login_overrides(args)?;
     let name = user.name.as_str();
     let local = args.local;
@@ -238,12 +239,12 @@ pub fn modify(args: &Params, cx: &Context, user: &Account) -> Result<()> {
     } else if args.append {
         cx.warn("'append' is set, but no 'groups' are given, so it does nothing");
     }
-    if !reversals.is_empty() {
-        cx.gate
-            .run(usermod.args(["--", name]), Undo::Parts(reversals))
-            .map_err(|error| error.with("name", name))?;
+    if reversals.is_empty() {
+        return Ok(None);
     }
-    Ok(())
+    cx.gate
+        .run(usermod.args(["--", name]), Undo::Parts(reversals))
+        .map_err(|error| error.with("name", name))
 }
 
 fn membership(user: &str, group: &str, back: Command) -> Reversal {
@@ -280,10 +281,10 @@ fn move_between(
     Ok(())
 }
 
-pub fn remove(args: &Params, cx: &Context) -> Result<()> {
+pub fn remove(args: &Params, cx: &Context) -> Result<Option<Output>> {
     let userdel = program(args.local, "userdel")
         .flag("-f", args.force && !args.local)
         .flag("-r", args.remove);
     let undo = Reversal::none(format!("the user {}", args.name), "its removal has no undo");
-    cx.gate.run(userdel.args(["--", args.name]), undo).map(drop)
+    cx.gate.run(userdel.args(["--", args.name]), undo)
 }

@@ -5,6 +5,7 @@ mod password;
 use crate::facts::accounts::Table;
 use crate::module::prelude::*;
 use crate::system::Account;
+use crate::system::Output;
 
 pub static MODULE: Module =
     module!("ansible.builtin.user", "Makes, changes or removes a user.", Params, run).notes(
@@ -109,6 +110,13 @@ fn find(args: &Params, host: &Host) -> Result<Option<Account>> {
     Ok(host.user(name)?.filter(|user| user.name == name))
 }
 
+/// What one of shadow's programs has warned of, as the return value `stderr`.
+fn complaint(output: Option<Output>) -> Option<(Value, Value)> {
+    output
+        .filter(|output| !output.stderr.is_empty())
+        .map(|output| ("stderr".into(), output.err().into()))
+}
+
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let name = args.name;
     // These would add fields or rows to the account files.
@@ -124,7 +132,7 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let mut outcome = map! { "name" => name, "state" => args.state };
     if args.state == Presence::Absent {
         if existing.is_some() {
-            account::remove(args, cx)?;
+            outcome.extend(complaint(account::remove(args, cx)?));
             outcome.extend(map! { "force" => args.force, "remove" => args.remove });
         }
         return Ok(outcome.into());
@@ -132,18 +140,18 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let creation = cx.gate.steps(&format!("new user {name}"));
     match &existing {
         Some(user) => {
-            account::modify(args, cx, user)?;
+            outcome.extend(complaint(account::modify(args, cx, user)?));
             outcome.extend(map! { "append" => args.append, "move_home" => args.move_home });
         }
         None => {
             creation.begin()?;
             // A name that is refused must not make a later account of that name pass for a new one.
-            if let Err(error) = account::create(args, cx) {
-                return if find(args, cx.host)?.is_none() {
-                    creation.finish().and(Err(error))
-                } else {
-                    Err(error)
-                };
+            match account::create(args, cx) {
+                Ok(output) => outcome.extend(complaint(output)),
+                Err(error) if find(args, cx.host)?.is_none() => {
+                    return creation.finish().and(Err(error));
+                }
+                Err(error) => return Err(error),
             }
             outcome.extend(map! { "system" => args.system, "create_home" => args.create_home });
         }
@@ -166,14 +174,15 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     if args.generate_ssh_key {
         outcome.extend(home::ssh_key(args, cx, &user)?);
     }
-    outcome.extend(map! {
-        "uid" => user.uid, "group" => user.gid, "comment" => user.comment, "home" => user.home, "shell" => user.shell,
+    let primary = cx.host.group(&user.gid.to_string())?.map(|(name, _)| name);
+    outcome.extend(map! { "uid" => user.uid, "group" => user.gid, "comment" => user.comment, "home" => user.home, "shell" => user.shell,
     });
     Ok(Outcome::from(outcome)
         .with(
             "groups",
             Table::read(cx.host, "/etc/group")?
                 .groups_of(name)
+                .filter(|group| Some(*group) != primary.as_deref())
                 .collect::<Vec<_>>()
                 .join(","),
         )

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use super::extraction::{Extraction, Member, MemberKind};
 use crate::module::prelude::*;
 use crate::system::{FileKind, Walk};
+use crate::template::charset;
 
 pub fn is_zip(content: Content) -> Result<bool> {
     Ok([b"PK\x03\x04", b"PK\x05\x06"]
@@ -99,9 +100,20 @@ pub fn read_zip(content: Content, umask: u32, extraction: &mut Extraction) -> Re
 fn zip(stream: impl Read + Seek, umask: u32, extraction: &mut Extraction) -> Result<()> {
     let mut archive = zip::ZipArchive::new(stream).map_err(damaged)?;
     for index in 0..archive.len() {
+        if archive.by_index_raw(index).map_err(damaged)?.encrypted() {
+            return Err(Error::new("the archive is encrypted")
+                .hint("give unzip its password in `extra_opts`"));
+        }
         let mut entry = archive.by_index(index).map_err(damaged)?;
         let is_from_unix = entry.system() == zip::System::Unix;
         let mut name = entry.name_raw().to_vec();
+        // unzip takes the old code page to Latin-1.
+        if !is_from_unix
+            && str::from_utf8(&name).is_err()
+            && let Ok(text) = charset::decode(&name, "cp850")
+        {
+            name = charset::encode(&text, "latin-1").unwrap_or(name);
+        }
         if !is_from_unix && !name.contains(&b'/') {
             name = name
                 .iter()
@@ -122,9 +134,11 @@ fn zip(stream: impl Read + Seek, umask: u32, extraction: &mut Extraction) -> Res
             MemberKind::File
         };
         // As under unzip, no member gets a set-id bit.
-        let mode = match entry.unix_mode() {
-            Some(mode) if is_from_unix && mode & 0o777 != 0 => mode & 0o777,
+        let is_read_only = entry.external_attributes() & 1 == 1;
+        let mode = match entry.external_attributes() >> 16 {
+            mode if is_from_unix || mode != 0 => mode & 0o777,
             _ if matches!(kind, MemberKind::Directory) => 0o777 & !umask,
+            _ if is_read_only => 0o444 & !umask,
             _ => 0o666 & !umask,
         };
         let member = Member {

@@ -112,7 +112,7 @@ impl<'a> Git<'a> {
             host: cx.host,
             base,
             offline,
-            dest: args.dest.unwrap_or(Path::new("")).into(),
+            dest: cx.host.absolute(args.dest.unwrap_or(Path::new(""))),
             url,
         })
     }

@@ -1,16 +1,14 @@
 //! JSON in, and JSON out exactly as Python's `json.dumps` writes it.
 
+mod read;
+
 use std::fmt;
 
+pub use read::{parse, parse_start};
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::ser::{Serialize, Serializer};
 
-use super::{Data, Error, ErrorKind, Map, Result, Value, float_text};
-
-pub fn parse(text: &str) -> Result<Value> {
-    serde_json::from_str(text)
-        .map_err(|cause| Error::of(ErrorKind::Parse, format!("invalid JSON: {cause}")))
-}
+use super::{Data, Map, Result, Value, float_text};
 
 /// The arguments of `json.dumps`. The default is Python's.
 #[derive(Clone, Copy, Default)]
@@ -34,7 +32,7 @@ impl Style<'_> {
         match value.data() {
             Data::Null | Data::Omit => out.push_str("null"),
             Data::Bool(flag) => out.push_str(if *flag { "true" } else { "false" }),
-            Data::Int(number) => out.push_str(&number.to_string()),
+            Data::Int(_) | Data::BigInt(_) => out.push_str(&value.repr()),
             Data::Float(number) => out.push_str(
                 &float_text(*number)
                     .replace("inf", "Infinity")
@@ -130,6 +128,10 @@ impl Serialize for Value {
             Data::Null | Data::Omit => serializer.serialize_unit(),
             Data::Bool(flag) => serializer.serialize_bool(*flag),
             Data::Int(number) => serializer.serialize_i64(*number),
+            Data::BigInt(number) => match u64::try_from(&**number) {
+                Ok(number) => serializer.serialize_u64(number),
+                Err(_) => serializer.collect_str(number),
+            },
             Data::Float(number) => serializer.serialize_f64(*number),
             Data::List(items) => serializer.collect_seq(items.iter()),
             Data::Map(map) => {

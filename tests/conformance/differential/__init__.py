@@ -1,0 +1,1 @@
+"""Generators of random cases for `differ`."""

@@ -1,0 +1,265 @@
+//! Results off the beaten path: the same as Ansible's, or better where the docs say so.
+
+use crate::machine::Machine;
+use crate::sandbox::{Sandbox, has_machines, has_program};
+
+/// What a file holds after a task, which must change nothing when it runs again.
+fn edited(before: &str, task: &str) -> String {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("file", before)
+        .tasks(task, &["--verify-idempotent"])
+        .ok();
+    sandbox.read("file")
+}
+
+fn holds(tasks: &str, conditions: &[&str]) {
+    let conditions = serde_json::to_string(conditions).unwrap();
+    Sandbox::new()
+        .write("file", "text\n")
+        .tasks(&format!("{tasks}\n- assert: {{that: {conditions}}}"), &[])
+        .ok();
+}
+
+#[test]
+fn a_file_with_crlf_is_edited_and_keeps_its_endings() {
+    for (task, after) in [
+        (
+            "- lineinfile: {path: file, regexp: '^b$', state: absent}",
+            "a=1\r\n",
+        ),
+        (
+            "- lineinfile: {path: file, line: c, insertafter: '1$'}",
+            "a=1\r\nc\r\nb\r\n",
+        ),
+        (
+            "- replace: {path: file, regexp: '^a=1$', replace: a=2}",
+            "a=2\r\nb\r\n",
+        ),
+        (
+            "- blockinfile: {path: file, block: c, marker: '{mark}'}",
+            "a=1\r\nb\r\nBEGIN\r\nc\r\nEND\r\n",
+        ),
+        (
+            "- ini_file: {path: file, option: c, value: '3'}",
+            "a=1\r\nb\r\nc = 3\r\n",
+        ),
+    ] {
+        assert_eq!(edited("a=1\r\nb\r\n", task), after, "{task}");
+    }
+}
+
+#[test]
+fn ini_file_edits_the_real_line_and_leaves_comments() {
+    let task = "- ini_file: {path: file, section: s, option: size, value: '2'}";
+    assert_eq!(
+        edited("[s]\n; size\n; size = 0\nsize = 1\n", task),
+        "[s]\n; size\n; size = 0\nsize = 2\n"
+    );
+    assert_eq!(
+        edited("[s]\n; size\n; size = 0\n", task),
+        "[s]\n; size\nsize = 2\n"
+    );
+}
+
+#[test]
+fn a_marker_that_cannot_be_found_again_is_refused() {
+    for marker in ["'# mine'", r#""\n# {mark}""#] {
+        let sandbox = Sandbox::new();
+        let task = format!("- blockinfile: {{path: file, block: x, marker: {marker}}}");
+        sandbox
+            .write("file", "a\n")
+            .tasks(&task, &[])
+            .exits(2)
+            .says("marker");
+        assert_eq!(sandbox.read("file"), "a\n");
+    }
+}
+
+#[test]
+fn a_path_whose_last_part_came_out_empty_is_not_removed() {
+    for value in ["null", "''"] {
+        let sandbox = Sandbox::new();
+        let task = format!(
+            "- file: {{path: 'sites/{{{{ site }}}}', state: absent}}\n  vars: {{site: {value}}}"
+        );
+        sandbox.write("sites/keep", "x").tasks(&task, &[]).exits(2);
+        assert_eq!(sandbox.read("sites/keep"), "x");
+    }
+}
+
+#[test]
+fn unsafe_writes_still_validates_and_backs_up() {
+    let sandbox = Sandbox::new();
+    sandbox.write("file", "old");
+    sandbox
+        .tasks(
+            "- copy: {content: new, dest: file, unsafe_writes: true, validate: 'false %s'}",
+            &[],
+        )
+        .exits(2);
+    let tasks =
+        "- {copy: {content: new, dest: file, unsafe_writes: true, backup: true}, register: r}
+- assert: {that: \"lookup('file', r.backup_file) == 'old'\"}";
+    sandbox.tasks(tasks, &[]).ok();
+}
+
+#[test]
+fn a_remote_copy_of_a_folder_honours_mode() {
+    let sandbox = Sandbox::new();
+    sandbox.write("from/deep/file", "x");
+    sandbox
+        .tasks(
+            "- copy: {src: from/, dest: to, remote_src: true, mode: 'go='}",
+            &["--verify-idempotent"],
+        )
+        .ok();
+    assert_eq!(sandbox.mode("to/deep/file"), 0o600);
+}
+
+#[test]
+fn a_new_file_follows_the_default_acl_of_its_folder() {
+    if !has_program("setfacl") {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let tasks = "- shell: mkdir folder; setfacl -d -m u:daemon:rw,o::- folder; touch folder/by-hand
+- copy: {content: x, dest: folder/new}
+- shell: test \"$(getfacl -c folder/by-hand)\" = \"$(getfacl -c folder/new)\"";
+    sandbox.tasks(tasks, &[]).ok();
+}
+
+#[test]
+fn a_decimal_mode_warns_in_a_run_and_in_a_check() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .tasks("- file: {path: file, state: touch, mode: 644}", &[])
+        .ok()
+        .says("1204");
+    sandbox.haler(&["check", "site.yml"]).says("1204");
+}
+
+#[test]
+fn a_handler_includes_a_block() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "bounce.yml",
+        "- block: [shell: echo stop >>log, fail: ]\n  rescue: [shell: echo start >>log]",
+    );
+    let play = "- hosts: localhost
+  gather_facts: false
+  tasks: [{command: 'true', notify: bounce}]
+  handlers: [{name: bounce, include_tasks: bounce.yml}]";
+    sandbox.play(play, &[]).ok();
+    assert_eq!(sandbox.read("log"), "stop\nstart\n");
+}
+
+#[test]
+fn a_bad_strategy_or_loop_control_is_an_error() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .play("- {hosts: localhost, strategy: lineer, tasks: []}", &[])
+        .exits(4)
+        .says("lineer");
+    for control in ["pause: soon", "extended: perhaps"] {
+        let ran = sandbox.tasks(
+            &format!("- {{debug: , loop: [1, 2], loop_control: {{{control}}}}}"),
+            &[],
+        );
+        assert_ne!(ran.code, 0, "{control}");
+    }
+}
+
+#[test]
+fn arguments_are_rendered_once_for_all_tries() {
+    let tasks = "- shell: echo {{ 1000000000 | random }} >>tries; test $(wc -l <tries) = 3
+  register: r
+  until: r.rc == 0
+  delay: 0";
+    holds(
+        tasks,
+        &["lookup('file', 'tries').split() | unique | length == 1"],
+    );
+}
+
+#[test]
+fn registered_results_have_the_documented_values() {
+    let tasks = "- {lineinfile: {path: file, line: more}, diff: true, register: line}
+- {file: {path: folder, state: directory}, register: folder}
+- {copy: {src: file, dest: file, remote_src: true}, register: same}
+- {copy: {content: x, dest: file, force: false}, register: left}";
+    holds(
+        tasks,
+        &[
+            "line.diff[0].after.split() == ['text', 'more']",
+            "folder.diff.before.state == 'absent'",
+            "same.md5sum == lookup('file', 'file', rstrip=false) | md5",
+            "left.size == 10",
+        ],
+    );
+}
+
+#[test]
+fn config_knows_the_settings_of_become() {
+    holds(
+        "- meta: noop",
+        &[
+            "lookup('config', 'DEFAULT_BECOME_USER') == 'root'",
+            "lookup('config', 'DEFAULT_BECOME_METHOD') == 'sudo'",
+        ],
+    );
+}
+
+#[test]
+fn emoji_arrive_from_the_command_line() {
+    for given in [
+        "title=🚀",
+        r#"{"title": "\ud83d\ude80"}"#,
+        r#"{"title": "🚀"}"#,
+    ] {
+        Sandbox::new()
+            .tasks("- assert: {that: title == '🚀'}", &["-e", given])
+            .ok();
+    }
+}
+
+#[test]
+fn a_huge_template_or_query_ends_without_a_crash() {
+    let sandbox = Sandbox::new();
+    let chain = format!(
+        "{{% if false %}}{}{{% else %}}last{{% endif %}}",
+        "{% elif false %}".repeat(100_000)
+    );
+    sandbox
+        .write("chain.j2", chain)
+        .tasks("- template: {src: chain.j2, dest: file}", &[])
+        .ok();
+    assert_eq!(sandbox.read("file"), "last");
+    for query in ["'[@,@]|' * 40 ~ '@'", "'(' * 100000"] {
+        sandbox
+            .tasks(
+                &format!("- debug: {{msg: \"{{{{ [1] | json_query({query}) }}}}\"}}"),
+                &[],
+            )
+            .exits(2);
+    }
+}
+
+#[test]
+fn an_absent_mount_is_unmounted_though_fstab_lacks_it() {
+    if !has_machines() {
+        return;
+    }
+    let machine = Machine::new();
+    machine.release(&["mount: {path: /mnt/m, state: absent}"]);
+    assert_eq!(machine.sh("mkdir -p /mnt/m; mount -t tmpfs t /mnt/m; pull >/dev/null; grep -c /mnt/m /proc/mounts || true").trim(), "0");
+}
+
+#[test]
+fn sysctl_leaves_other_keys_alone() {
+    let task = "- sysctl: {name: a.b, value: '2', sysctl_file: file, reload: false}";
+    assert_eq!(
+        edited("c.d = 1\nc.d = 3\na.b=1\n", task),
+        "c.d = 1\nc.d = 3\na.b=2\n"
+    );
+}
