@@ -8,8 +8,9 @@ fn edited(before: &str, task: &str) -> String {
     let sandbox = Sandbox::new();
     sandbox
         .write("file", before)
-        .tasks(task, &["--verify-idempotent"])
+        .tasks(task, &[])
         .ok();
+    sandbox.tasks(task, &[]).ok().says("changed=0");
     sandbox.read("file")
 }
 
@@ -111,7 +112,7 @@ fn a_remote_copy_of_a_folder_honours_mode() {
     sandbox
         .tasks(
             "- copy: {src: from/, dest: to, remote_src: true, mode: 'go='}",
-            &["--verify-idempotent"],
+            &[],
         )
         .ok();
     assert_eq!(sandbox.mode("to/deep/file"), 0o600);
@@ -185,7 +186,7 @@ fn arguments_are_rendered_once_for_all_tries() {
 #[test]
 fn registered_results_have_the_documented_values() {
     let tasks = "- {lineinfile: {path: file, line: more}, diff: true, register: line}
-- {file: {path: folder, state: directory}, register: folder}
+- {file: {path: folder, state: directory}, diff: true, register: folder}
 - {copy: {src: file, dest: file, remote_src: true}, register: same}
 - {copy: {content: x, dest: file, force: false}, register: left}";
     holds(
@@ -252,7 +253,7 @@ fn an_absent_mount_is_unmounted_though_fstab_lacks_it() {
     }
     let machine = Machine::new();
     machine.release(&["mount: {path: /mnt/m, state: absent}"]);
-    assert_eq!(machine.sh("mkdir -p /mnt/m; mount -t tmpfs t /mnt/m; pull >/dev/null; grep -c /mnt/m /proc/mounts || true").trim(), "0");
+    assert_eq!(machine.sh("mkdir -p /mnt/m; mount -t tmpfs t /mnt/m; haler pull >/dev/null; grep -c /mnt/m /proc/mounts || true").trim(), "0");
 }
 
 #[test]

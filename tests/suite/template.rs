@@ -60,7 +60,7 @@ impl Scope for Variables {
 impl Variables {
     fn new(more: &str) -> Variables {
         let text = [VARIABLES, more].concat();
-        let map = yaml::Loader::new(text.as_bytes(), SourceFile::NONE, true)
+        let map = yaml::Loader::new(text.as_bytes(), SourceFile::new("vars.yml".as_ref()), true)
             .single()
             .unwrap()
             .into_map()

@@ -38,6 +38,10 @@ def some(random: Random, chance: float, **options: list[Any]) -> Arguments:
     return {name: random.choice(values) for name, values in options.items() if random.random() < chance}
 
 
+def one(random: Random, *choices: Arguments) -> Arguments:
+    return random.choice(choices)
+
+
 def attributes(random: Random) -> Arguments:
     return some(random, 0.25, mode=MODES, owner=["daemon", "0", "4321"], group=["adm", "root"])
 
@@ -72,7 +76,7 @@ def replace(random: Random) -> Arguments:
 def ini_file(random: Random) -> Arguments:
     flags = some(random, 0.2, state=["absent"], exclusive=[False], no_extra_spaces=[True], ignore_spaces=[True], create=[False])
     flags |= some(random, 0.1, allow_no_value=[True], modify_inactive_option=[False])
-    value = random.choice([{"value": "1"}, {"value": "a b"}, {"value": ""}, {"values": ["1", "3"]}, {}])
+    value = one(random, {"value": "1"}, {"value": "a b"}, {"value": ""}, {"values": ["1", "3"]}, {})
     names = some(random, 0.9, section=["main", "other", "new"], option=["port", "name", "flag", "old", "size", "new"])
     return {**edited(random), **flags, **value, **names}
 
@@ -87,12 +91,11 @@ def file(random: Random) -> Arguments:
 
 
 def copy(random: Random) -> Arguments:
-    source = random.choice(
-        [
-            {"content": random.choice(["", "a\n", "inner\n", {"a": [1]}, 5])},
-            {"src": random.choice(["plain.txt", "tree", "tree/"])},
-            {"src": "@/" + random.choice(["text", "link", "absent", "folder/inner"]), "remote_src": True},
-        ]
+    source = one(
+        random,
+        {"content": random.choice(["", "a\n", "inner\n", {"a": [1]}, 5])},
+        {"src": random.choice(["plain.txt", "tree", "tree/"])},
+        {"src": "@/" + random.choice(["text", "link", "absent", "folder/inner"]), "remote_src": True},
     )
     flags = some(random, 0.15, force=[False], follow=[True], directory_mode=["0750"], validate=["grep -q a %s"])
     return {"dest": "@/" + random.choice([*PATHS, "new/", "folder/"]), **source, **flags, **attributes(random)}
@@ -121,7 +124,7 @@ def running(random: Random) -> Arguments:
 
 def command(random: Random) -> Arguments:
     lines = ["cat text", "cat", "echo 'a  b' \"c\\\"d\" e\\ f", "echo $HOME ~ *", "ls absent", "no-such-program", "printf 'a\\r\\n\\n'"]
-    line = random.choice([{"cmd": random.choice(lines)}, {"argv": ["echo", "a b", "$HOME", 3]}])
+    line = one(random, {"cmd": random.choice(lines)}, {"argv": ["echo", "a b", "$HOME", 3]})
     return {**line, **running(random), **some(random, 0.2, strip_empty_ends=[False], expand_argument_vars=[False])}
 
 
