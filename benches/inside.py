@@ -136,12 +136,46 @@ def ssh() -> None:
     print(f"{requests} round trips for {trace.count('TASK [')} tasks")
 
 
+def python() -> None:
+    tasks: list[dict[str, Any]] = []
+    for n in range(10):
+        tasks += [
+            {"community.general.read_csv": {"path": "/etc/group", "delimiter": ":"}},
+            {"community.general.interfaces_file": {"dest": "/srv/python/interfaces"}},
+            {"community.general.python_requirements_info": {}},
+            {"community.general.kernel_blacklist": {"name": f"bench{n}", "blacklist_file": "/srv/python/blacklist"}},
+        ]
+    filtered = "{% for n in range(10000) %}{{ n | twice }}{% endfor %}"
+    books = {
+        "modules.yml": tasks,
+        "template.yml": [{"set_fact": {"made": filtered}}],
+        "loop.yml": [{"set_fact": {"made": "{{ item | twice }}"}, "loop": "{{ range(10000) | list }}"}],
+    }
+    files = {
+        name: json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": own}]) for name, own in books.items()
+    }
+    files["interfaces"] = "auto lo\niface lo inet loopback\n"
+    files["filter_plugins/own.py"] = "class FilterModule:\n def filters(self): return {'twice': lambda n: 2 * n}\n"
+    folder = write(Path("/srv/python"), files)
+    shell(f"{HALER} apply --ansible-python /opt/ansible/bin/python modules.yml", folder)
+    strategies = next(Path("/opt/ansible/lib").glob("*/site-packages/ansible_mitogen/plugins/strategy"))
+    mitogen = {"ANSIBLE_STRATEGY": "mitogen_linear", "ANSIBLE_STRATEGY_PLUGINS": str(strategies)}
+    for book in books:
+        print(f"\n{book}")
+        haler = [HALER, "apply", "--ansible-python", "/opt/ansible/bin/python", *LOCAL, book]
+        ansible = ["/opt/ansible/bin/ansible-playbook", *LOCAL, book]
+        contenders = [Contender("haler", haler, 6, ANSIBLE), Contender("ansible-playbook", ansible, 2, ANSIBLE)]
+        if book == "modules.yml":
+            contenders.append(Contender("with Mitogen", ansible, 2, ANSIBLE | mitogen))
+        race(folder, contenders)
+
+
 def main(what: str, *names: str) -> None:
     shutil.copy(os.environ["HALER"], HALER)
     if what == "scale":
         scale.run(names)
     else:
-        {"pull": pull, "ssh": ssh}.get(what, lambda: roles(what))()
+        {"pull": pull, "python": python, "ssh": ssh}.get(what, lambda: roles(what))()
 
 
 if __name__ == "__main__":

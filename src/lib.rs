@@ -12,6 +12,7 @@ mod facts;
 mod inventory;
 mod module;
 mod playbook;
+mod python;
 mod report;
 mod run;
 mod secrets;
@@ -32,5 +33,5 @@ pub mod internals {
     pub use crate::report::describe;
     pub use crate::secrets::{Keyring, vault};
     pub use crate::system::{Algorithm, Host, Walk, own};
-    pub use crate::template::{Scope, Templar, faults};
+    pub use crate::template::{Scope, Templar};
 }

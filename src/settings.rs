@@ -1,4 +1,4 @@
-//! `ansible.cfg` and the `ANSIBLE_*` variables. Settings that mean nothing to haler are passed over.
+//! `ansible.cfg` and the `ANSIBLE_*` variables. One that cannot change a result may be passed over.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -113,6 +113,39 @@ settings! {
         "ssh_connection.ssh_executable", "SSH_EXECUTABLE";
     SshExtraArgs = "SSH_EXTRA_ARGS":
         "ssh_connection.ssh_extra_args", "SSH_EXTRA_ARGS";
+    ActionPluginPath = "DEFAULT_ACTION_PLUGIN_PATH":
+        "defaults.action_plugins", "ACTION_PLUGINS";
+    CallbackPluginPath = "DEFAULT_CALLBACK_PLUGIN_PATH":
+        "defaults.callback_plugins", "CALLBACK_PLUGINS";
+    FilterPluginPath = "DEFAULT_FILTER_PLUGIN_PATH":
+        "defaults.filter_plugins", "FILTER_PLUGINS";
+    InventoryPluginPath = "DEFAULT_INVENTORY_PLUGIN_PATH":
+        "defaults.inventory_plugins", "INVENTORY_PLUGINS";
+    LookupPluginPath = "DEFAULT_LOOKUP_PLUGIN_PATH":
+        "defaults.lookup_plugins", "LOOKUP_PLUGINS";
+    TestPluginPath = "DEFAULT_TEST_PLUGIN_PATH":
+        "defaults.test_plugins", "TEST_PLUGINS";
+    VarsPluginPath = "DEFAULT_VARS_PLUGIN_PATH":
+        "defaults.vars_plugins", "VARS_PLUGINS";
+    ModuleUtilsPath = "DEFAULT_MODULE_UTILS_PATH":
+        "defaults.module_utils", "MODULE_UTILS";
+    VarsEnabled = "VARIABLE_PLUGINS_ENABLED":
+        "defaults.vars_plugins_enabled", "VARS_ENABLED";
+    StdoutCallback = "DEFAULT_STDOUT_CALLBACK":
+        "defaults.stdout_callback", "STDOUT_CALLBACK";
+    InterpreterPython = "INTERPRETER_PYTHON":
+        "defaults.interpreter_python", "PYTHON_INTERPRETER";
+    Executable = "DEFAULT_EXECUTABLE":
+        "defaults.executable", "EXECUTABLE";
+    InventoryIgnoreExts = "INVENTORY_IGNORE_EXTS":
+        "defaults.inventory_ignore_extensions", "INVENTORY_IGNORE"
+        or "inventory.ignore_extensions", "INVENTORY_IGNORE";
+    InventoryIgnorePatterns = "INVENTORY_IGNORE_PATTERNS":
+        "defaults.inventory_ignore_patterns", "INVENTORY_IGNORE_REGEX"
+        or "inventory.ignore_patterns", "INVENTORY_IGNORE_REGEX";
+    CallbacksEnabled = "CALLBACKS_ENABLED":
+        "defaults.callback_whitelist", "CALLBACK_WHITELIST"
+        or "defaults.callbacks_enabled", "CALLBACKS_ENABLED";
     TagsRun = "TAGS_RUN":
         "tags.run", "RUN_TAGS";
     TagsSkip = "TAGS_SKIP":
@@ -148,6 +181,8 @@ const DEFAULTS: &[(Setting, &str)] = &[
         "[~/.ansible/collections, /usr/share/ansible/collections]",
     ),
     (Setting::DuplicateYamlDictKey, "warn"),
+    (Setting::Executable, "/bin/sh"),
+    (Setting::InterpreterPython, "auto"),
     (Setting::Forks, "5"),
     (Setting::Gathering, "implicit"),
     (Setting::HashBehaviour, "replace"),
@@ -171,6 +206,43 @@ const DEFAULTS: &[(Setting, &str)] = &[
     (Setting::VaultIdentityList, "[]"),
     (Setting::Verbosity, "0"),
 ];
+/// Settings that would change a result, and that haler lacks: the key, the variable, and the values that change nothing.
+const LACKING: [(&str, &str, &str); 9] = [
+    (
+        "defaults.error_on_undefined_vars",
+        "ERROR_ON_UNDEFINED_VARS",
+        "true yes on 1",
+    ),
+    (
+        "defaults.facts_modules",
+        "FACTS_MODULES",
+        "smart setup ansible.builtin.setup ansible.legacy.setup",
+    ),
+    (
+        "defaults.force_valid_group_names",
+        "TRANSFORM_INVALID_GROUP_CHARS",
+        "never ignore false no",
+    ),
+    (
+        "defaults.jinja2_extensions",
+        "JINJA2_EXTENSIONS",
+        "jinja2.ext.do jinja2.ext.loopcontrols jinja2.ext.i18n jinja2.ext.debug",
+    ),
+    ("defaults.null_representation", "NULL_REPRESENTATION", ""),
+    ("defaults.playbook_vars_root", "PLAYBOOK_VARS_ROOT", "top"),
+    ("defaults.precedence", "PRECEDENCE", ""),
+    (
+        "defaults.yaml_valid_extensions",
+        "YAML_FILENAME_EXT",
+        ".yml .yaml .json",
+    ),
+    (
+        "defaults.allow_unsafe_lookups",
+        "ALLOW_UNSAFE_LOOKUPS",
+        "false no off 0",
+    ),
+];
+
 const PATH_LISTS: [Setting; 3] = [
     Setting::CollectionsPaths,
     Setting::ModulePath,
@@ -233,6 +305,32 @@ impl Settings {
         })
     }
 
+    /// An error for each setting that would change a result, and that haler lacks.
+    pub fn lacking(&self) -> Vec<Error> {
+        let fault = |(key, variable, harmless): (&str, &str, &str)| {
+            let from_variable = Host::local()
+                .env(&format!("ANSIBLE_{variable}"))
+                .map(Value::from);
+            let given = from_variable.or_else(|| self.written.get(key).cloned())?;
+            let text = given.text().to_lowercase();
+            let changes =
+                |word: &str| !word.is_empty() && !harmless.split(' ').any(|known| known == word);
+            text.split([',', ' ']).any(changes).then(|| {
+                let name = key.trim_start_matches("defaults.");
+                Error::parse(
+                    format!(
+                        "haler lacks the setting `{name} = {text}`, which would change the result"
+                    ),
+                    given.origin(),
+                )
+                .hint(
+                    "remove it, after checking with `haler apply --check --diff` what that changes",
+                )
+            })
+        };
+        LACKING.into_iter().filter_map(fault).collect()
+    }
+
     /// An entry of the file by `section.key`, for sections that the user names.
     pub fn written(&self, key: &str) -> Option<&str> {
         self.written.get(key)?.as_str()
@@ -268,6 +366,14 @@ impl Settings {
     pub fn typed(&self, name: &str) -> Option<Value> {
         if name == "ALLOW_BROKEN_CONDITIONALS" {
             return Some(true.into());
+        } else if [
+            "DEFAULT_ASK_PASS",
+            "DEFAULT_ASK_VAULT_PASS",
+            "DEFAULT_BECOME_ASK_PASS",
+        ]
+        .contains(&name)
+        {
+            return Some(false.into());
         }
         let &(name, ..) = KNOWN.iter().find(|(_, known, ..)| *known == name)?;
         if SWITCHES.iter().any(|(switch, _)| *switch == name) {

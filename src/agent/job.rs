@@ -248,8 +248,7 @@ impl<'a> Workspace<'a> {
             &self.dependencies,
             &self.job.dependencies,
         )?;
-        options.roles_path = installed.roles;
-        options.collections_path = installed.collections;
+        options = installed.into_options(options);
         run::prepare(Options {
             directory: directory.into(),
             pull: true,

@@ -39,6 +39,8 @@ pub(super) struct StoredOptions {
     collections_path: Vec<PathBuf>,
     module_path: Vec<PathBuf>,
     ansible_python: Option<PathBuf>,
+    #[serde(skip)]
+    locked_python: Option<crate::python::Choice>,
     forks: Option<usize>,
     connection: Option<String>,
     remote_user: Option<String>,

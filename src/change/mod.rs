@@ -104,6 +104,24 @@ impl<'a> Gate<'a> {
         Gate { host, ..self }
     }
 
+    /// The gate for a part of the task that has a result of its own.
+    pub fn within(self, policy: Policy, ledger: &'a Ledger) -> Gate<'a> {
+        Gate {
+            policy,
+            ledger,
+            ..self
+        }
+    }
+
+    /// Takes the diffs and the secrets of such a part.
+    pub fn take_over(&self, part: &Ledger) {
+        self.ledger.diffs.borrow_mut().extend(part.diffs.take());
+        self.ledger
+            .secrets
+            .borrow_mut()
+            .extend(&part.secrets.borrow());
+    }
+
     pub fn host(&self) -> &'a Host {
         self.host
     }

@@ -55,7 +55,7 @@ impl Mode {
         };
         let actual = u32::try_from(value.as_int()?).ok()?;
         let meant = u32::from_str_radix(&actual.to_string(), 8).ok()?;
-        (is_usual(meant) && !is_usual(actual)).then(|| format!("the mode {actual} is a decimal number, which is {actual:04o} in octal; write '{meant:04o}' if that is meant"))
+        (is_usual(meant) && !is_usual(actual)).then(|| format!("this mode is {actual:04o}, which is unusual; if it was written as {actual}, that is a decimal number, so write '{meant:04o}'"))
     }
 
     /// The permission bits of a file that has `current` ones now.

@@ -28,6 +28,7 @@ impl From<Command> for StoredCommand {
             stdin,
             timeout,
             grace,
+            is_forked: _,
         } = command;
         StoredCommand {
             argv,
@@ -73,6 +74,7 @@ impl StoredCommand {
             stdin,
             timeout,
             grace,
+            is_forked: false,
         }
     }
 }

@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use super::findings::{as_json, as_text};
 use super::run_flags::NodeFlags;
 use super::source_flags::AccessFlags;
 use crate::agent;
-use crate::check::{self, Findings, Severity};
+use crate::check::{self, Assumptions, Findings, Severity, System, Verdict};
 use crate::report::{self, Document, Entry, exit};
 use crate::run::Options;
-use crate::source::dependencies::{self, Installed, REQUIREMENT_FILES};
+use crate::source::dependencies::{self, Installed, LOCK_FILE, Lock, REQUIREMENT_FILES};
 use crate::source::{Address, Source};
 use crate::system::Host;
 use crate::value::{Error, ErrorKind, Origin, Result};
@@ -28,6 +29,12 @@ pub struct Check {
     /// Write the findings here: as JUnit XML to a .xml file, as a page to a .html file, else as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Print one JSON object, with the verdict and all findings
+    #[arg(long)]
+    json: bool,
+    /// The node's system, for working out conditions [default: debian and ubuntu]
+    #[arg(long, value_name = "NAME")]
+    system: Vec<System>,
     /// First fetch the roles and collections of requirements.yml, into a temporary folder
     #[arg(long)]
     fetch_requirements: bool,
@@ -41,10 +48,15 @@ impl Check {
     pub fn run(self) -> Result<u8> {
         let directory = std::env::current_dir()?;
         let playbooks = if self.playbooks.is_empty() {
-            playbooks_in(&directory)?
+            check::playbooks_in(&directory, 1)?
         } else {
             self.playbooks
         };
+        if playbooks.is_empty() {
+            let message = format!("there is no playbook in {}", directory.display());
+            return Err(Error::of(ErrorKind::NothingToRun, message)
+                .hint("name one, or change to the repository's folder"));
+        }
         let scratch = self
             .fetch_requirements
             .then(super::lock::begin)
@@ -59,42 +71,28 @@ impl Check {
                 );
                 dependencies::install(&source, &directory, scratch.path(), &Default::default())
             })?;
-        let mut findings = check::check(Options {
+        let lock = Lock::read(&directory.join(LOCK_FILE))
+            .ok()
+            .flatten()
+            .unwrap_or_default();
+        let assumptions = Assumptions {
+            systems: self.system,
+            locked: lock.python.map(|python| python.uses).unwrap_or_default(),
+        };
+        let options = Options {
             ansible_python: self.ansible_python,
-            roles_path: installed.roles,
-            collections_path: installed.collections,
-            ..self.node.options(directory.clone(), playbooks)
-        })?;
+            ..installed.into_options(self.node.options(directory.clone(), playbooks))
+        };
+        let mut findings = check::check(options, &assumptions)?;
         if !self.fetch_requirements {
             check_requirements(&directory, &mut findings);
         }
-        for (severity, finding) in findings.iter() {
-            let place =
-                finding
-                    .origin
-                    .to_string()
-                    .replacen(&format!("{}/", directory.display()), "", 1);
-            let hint = finding
-                .hint
-                .as_ref()
-                .map(|hint| format!("\n  hint: {hint}"))
-                .unwrap_or_default();
-            report::print(&format!(
-                "{place}: {}: {finding}{hint}",
-                format!("{severity:?}").to_lowercase()
-            ));
-        }
-        let [errors, warnings, notes] =
-            [Severity::Error, Severity::Warning, Severity::Note].map(|kind| {
-                findings
-                    .iter()
-                    .filter(|(severity, _)| *severity == kind)
-                    .count()
-            });
-        report::print(&format!(
-            "errors={errors} warnings={warnings} notes={notes}"
-        ));
-        let code = if errors > 0 {
+        report::print(&if self.json {
+            as_json(&findings, &directory)
+        } else {
+            as_text(&findings, &directory)
+        });
+        let code = if findings.verdict() == Verdict::Blocked {
             exit::UNREADABLE_OR_UNREACHABLE
         } else {
             exit::OK
@@ -154,35 +152,4 @@ fn check_requirements(folder: &Path, findings: &mut Findings) {
             finding.at(place)
         },
     );
-}
-
-/// They are told by their text, so that one which does not parse is found too.
-fn playbooks_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let host = Host::local();
-    let play = crate::template::regex(
-        r"(?m)\A(?:\ufeff|\s|#.*|---)*[-\[][\s\S]*?\b(?:hosts|import_playbook)\W?\s*:",
-    )?;
-    let is_playbook = |path: &PathBuf| {
-        path.extension()
-            .is_some_and(|extension| extension == "yml" || extension == "yaml")
-            && matches!(host.read_text(folder.join(path)), Ok(Some(text)) if play.is_match(&text).unwrap_or(false))
-    };
-    let playbooks: Vec<PathBuf> = host
-        .list(folder)?
-        .iter()
-        .map(|entry| entry.path().to_owned())
-        .filter(is_playbook)
-        .collect();
-    let none = || {
-        Error::of(
-            ErrorKind::NothingToRun,
-            format!("there is no playbook in {}", folder.display()),
-        )
-        .hint("name one, or change to the repository's folder")
-    };
-    if playbooks.is_empty() {
-        Err(none())
-    } else {
-        Ok(playbooks)
-    }
 }

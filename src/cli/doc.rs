@@ -5,7 +5,6 @@ use crate::module::{FreeForm, Module, Param, Rule};
 use crate::playbook::{Library, ModuleRef};
 use crate::report::{self, exit};
 use crate::value::{Origin, Result};
-use crate::vars::Files;
 
 const INTRODUCTION: &str = "# Modules
 
@@ -45,8 +44,8 @@ impl Doc {
 }
 
 fn find(name: &str) -> Result<&'static Module> {
-    let library = Library::new(builtin::catalogue(), Vec::new());
-    let module: ModuleRef = library.resolve(name, &[], &Files::default());
+    let library = Library::new(builtin::catalogue(), Default::default());
+    let module: ModuleRef = library.resolve(name, &[]);
     builtin::find(module.name()).ok_or_else(|| library.missing(name, Origin::UNKNOWN))
 }
 

@@ -6,12 +6,12 @@ use super::pull::anchored;
 use super::settings::ConfigFlags;
 use super::source_flags::{AccessFlags, SourceFlags};
 use crate::report::{self, exit, print};
-use crate::source::dependencies::{Cache, LOCK_FILE, Relock};
+use crate::source::dependencies::{Cache, LOCK_FILE, Relock, Wish};
 use crate::source::{self, Source, Wanted};
 use crate::system::{Host, interrupt};
 use crate::value::Result;
 
-/// Pin each role and collection of requirements.yml by the hash of its content, in requirements.lock
+/// Pin what the repository needs by its hash, in requirements.lock: roles, collections, and ansible-core for what is not native
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  haler lock\n  haler lock --update geerlingguy.nginx")]
 pub struct Lock {
@@ -24,6 +24,18 @@ pub struct Lock {
     /// The Galaxy server [default: that of ansible.cfg, else the public one]
     #[arg(long, value_name = "URL")]
     galaxy_server: Option<String>,
+    /// A Python that nodes have, such as 3.12 [default: those of the lock file, else 3.9 to 3.14]
+    #[arg(long = "python", value_name = "VERSION", value_delimiter = ',')]
+    pythons: Vec<String>,
+    /// A library that a plugin or a module imports, such as 'dnspython>=2' [default: those of the lock file]
+    #[arg(long = "python-package", value_name = "REQUIREMENT")]
+    packages: Vec<String>,
+    /// The index of Python packages [default: PIP_INDEX_URL, else the public one]
+    #[arg(long, value_name = "URL")]
+    python_index: Option<String>,
+    /// Pin only what requirements.yml names, for nodes that have Ansible installed
+    #[arg(long, conflicts_with_all = ["pythons", "packages", "python_index"])]
+    no_python: bool,
     /// The private key for ssh
     #[arg(long, value_name = "FILE")]
     private_key: Option<PathBuf>,
@@ -70,14 +82,20 @@ impl Lock {
             folder: &anchored(&self.folder),
             update,
             galaxy_server,
+            python: Wish {
+                skip: self.no_python,
+                versions: &self.pythons,
+                packages: &self.packages,
+                index: self.python_index.as_deref(),
+            },
         }
         .run(&cache)?;
-        for change in &changes {
+        for change in changes.iter().flatten() {
             print(change);
         }
         print(&format!(
             "{LOCK_FILE} {}",
-            if changes.is_empty() {
+            if changes.is_none() {
                 "is up to date"
             } else {
                 "has been written"

@@ -4,6 +4,7 @@ mod apply;
 mod check;
 mod doc;
 mod drift;
+mod findings;
 mod install;
 mod inventory;
 mod lock;

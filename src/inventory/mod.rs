@@ -111,9 +111,10 @@ impl Inventory {
                 .iter()
                 .find_map(|name| self.hosts.get_index_of(*name))
         };
-        self.hosts
-            .get_index_of(name)
+        let own = self.hosts.get_index_of(name);
+        own.filter(|&host| !self.hosts[host].unlisted)
             .or_else(aliased)
+            .or(own)
             .or_else(loopback)
     }
 

@@ -46,10 +46,11 @@ impl Inventory {
             )
         });
         let names = node.names.iter().map(String::as_str).chain([LOCALHOST]);
-        self.hosts[host].aliases = names
+        let free: Vec<_> = names
             .filter(|name| !self.hosts.contains_key(*name))
             .map(String::from)
             .collect();
+        self.hosts[host].aliases.extend(free);
         let both = node
             .node_type
             .as_ref()
@@ -60,6 +61,40 @@ impl Inventory {
                 self.join(host, group);
                 self.groups[group].rank = rank;
             }
+        }
+    }
+
+    /// Makes one host of a node that is listed under several names, with the groups and variables of all.
+    pub fn merge_names(&mut self, node: &Node) {
+        let mut named: Vec<HostId> = self
+            .listed()
+            .filter(|&host| self.is_named_like(host, node))
+            .collect();
+        named.sort_by_key(|&host| LOOPBACK_NAMES.contains(&self.name(host)));
+        let Some((&kept, others)) = named.split_first() else {
+            return;
+        };
+        for &other in others {
+            let name = self.name(other).to_owned();
+            let member = std::mem::replace(
+                &mut self.hosts[other],
+                Member {
+                    unlisted: true,
+                    ..Member::default()
+                },
+            );
+            for group in self.groups.values_mut() {
+                if group.hosts.shift_remove(&other) {
+                    group.hosts.insert(kept);
+                }
+            }
+            let mut vars = member.vars;
+            let own = &mut self.hosts[kept];
+            crate::vars::combine(&mut vars, &own.vars, self.merge);
+            own.vars = vars;
+            own.groups.extend(member.groups);
+            own.aliases.push(name);
+            own.layers.take();
         }
     }
 

@@ -3,8 +3,13 @@
 use std::path::Path;
 
 use super::Inventory;
+use super::Sources;
+use super::variables::Reader;
+use crate::python::Kind;
 use crate::system::{Command, Host};
+use crate::value::secrecy::{Naming, grade_decrypted};
 use crate::value::{Data, Map, Origin, Result, Value, json};
+use crate::vars::Vars;
 use crate::vars::as_vars;
 
 /// In a listing, the only key of a mapping that stands for text which is no template.
@@ -27,7 +32,51 @@ impl Inventory {
             )
             .map_err(|error| error.at(Origin::of(path)))
         };
-        let listing = ask(&["--list"])?;
+        self.add_listing(&*ask(&["--list"])?, common, &Ok, &|host| {
+            ask(&["--host", host])
+        })
+    }
+
+    /// Has a Python plugin read the source.
+    pub(super) fn read_through_plugin(
+        &mut self,
+        plugin: &str,
+        path: &Path,
+        sources: &Sources,
+        common: &Map,
+    ) -> Result<()> {
+        if sources.files.plugins.only_finds() {
+            return Ok(());
+        }
+        let request = crate::map! { "path" => path, "folder" => sources.directory };
+        let (listing, is_secret) =
+            Reader::call(sources.files, Kind::Inventory, plugin, "inventory", request)?;
+        let graded = |vars: Vars| {
+            if is_secret {
+                as_vars(
+                    &grade_decrypted(Map::clone(&vars).into(), Naming::Unknown, true),
+                    "variables",
+                )
+            } else {
+                Ok(vars)
+            }
+        };
+        self.add_listing(
+            &*as_vars(&listing, "the plugin's inventory")?,
+            common,
+            &graded,
+            &|_| Ok(Vars::default()),
+        )
+    }
+
+    /// `ask` gives a host's variables if the listing has none. All variables pass through `marked`.
+    fn add_listing(
+        &mut self,
+        listing: &Map,
+        common: &Map,
+        marked: &dyn Fn(Vars) -> Result<Vars>,
+        ask: &dyn Fn(&str) -> Result<Vars>,
+    ) -> Result<()> {
         let mut hosts = indexmap::IndexSet::new();
         for (name, group) in listing
             .iter()
@@ -46,7 +95,7 @@ impl Inventory {
                 .iter()
                 .map(|host| host.text().into())
                 .collect();
-            self.set_group_vars(&name, &*as_vars(part("vars"), "a group's vars")?);
+            self.set_group_vars(&name, &*marked(as_vars(part("vars"), "a group's vars")?)?);
             self.add_hosts(&members, &Map::new(), &name, common);
             for child in part("children").one_or_many() {
                 self.nest(&child.text(), &name)?;
@@ -60,9 +109,9 @@ impl Inventory {
                     known.get(&host).unwrap_or(&Value::NULL),
                     "a host's variables",
                 )?,
-                None => ask(&["--host", &host])?,
+                None => ask(&host)?,
             };
-            self.add_host(&host, &vars);
+            self.add_host(&host, &*marked(vars)?);
         }
         Ok(())
     }

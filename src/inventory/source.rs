@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::{Inventory, names};
 use crate::map;
+use crate::python::Kind;
 use crate::settings::{Setting, Settings};
 use crate::system::Host;
 use crate::value::secrecy::{Naming, grade_decrypted};
@@ -55,6 +56,10 @@ impl Inventory {
                 path.parent().unwrap_or(&path)
             };
             self.folders.push(folder.into());
+            sources
+                .files
+                .plugins
+                .add_folder(Kind::Vars, &folder.join("vars_plugins"));
             return self.read_path(&path, sources);
         }
         if !source.contains(',') {
@@ -77,10 +82,27 @@ impl Inventory {
     fn read_path(&mut self, path: &Path, sources: &Sources) -> Result<()> {
         let host = Host::local();
         if host.is_dir(path) {
+            let endings: Vec<_> = sources
+                .settings
+                .list(Setting::InventoryIgnoreExts, ',')
+                .collect();
+            let endings = if endings.is_empty() {
+                &IGNORED_ENDINGS[..]
+            } else {
+                &endings
+            };
+            let patterns = sources
+                .settings
+                .list(Setting::InventoryIgnorePatterns, ',')
+                .map(crate::template::regex)
+                .collect::<Result<Vec<_>>>()?;
             let counts = |name: &str| {
                 !name.starts_with('.')
+                    && !patterns
+                        .iter()
+                        .any(|pattern| pattern.is_match(name).unwrap_or(false))
                     && !IGNORED_NAMES.contains(&name)
-                    && !IGNORED_ENDINGS.iter().any(|ending| name.ends_with(ending))
+                    && !endings.iter().any(|ending| name.ends_with(ending))
             };
             let entries = host
                 .list(path)?
@@ -124,6 +146,18 @@ impl Inventory {
             (_, Some("toml")) => "toml",
             _ => "ini",
         };
+        // The repository's own plugin may read any file, and is asked if it comes first.
+        let plugins = &sources.files.plugins;
+        let mut enabled = sources
+            .settings
+            .list(Setting::InventoryEnabled, ',')
+            .take_while(|name| name.rsplit('.').next() != Some(kind));
+        if plugin.is_none()
+            && let Some(own) =
+                enabled.find(|name| plugins.find_own(Kind::Inventory, name).is_some())
+        {
+            return self.read_through_plugin(own, path, sources, &common);
+        }
         if !(sources.enables(kind) || (plugin.is_some() && sources.enables("auto"))) {
             return Err(Error::new(format!(
                 "this inventory needs the plugin '{kind}', which is not enabled"
@@ -157,11 +191,16 @@ impl Inventory {
                     &common,
                 )
             }
-            _ => Err(Error::of(
-                ErrorKind::Parse,
-                format!("haler has no inventory plugin '{kind}'"),
-            )
-            .hint("an inventory script that prints the same hosts works")),
+            _ => match plugin {
+                Some(name) if plugins.only_finds() || plugins.may_have(Kind::Inventory, name) => {
+                    self.read_through_plugin(name, path, sources, &common)
+                }
+                _ => Err(Error::of(
+                    ErrorKind::Parse,
+                    format!("there is no inventory plugin '{kind}'"),
+                )
+                .hint("check its spelling; if it is a collection's, `haler lock` pins that")),
+            },
         }
     }
 

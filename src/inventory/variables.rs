@@ -1,12 +1,18 @@
 //! The variables that a host has before any play: from the inventory, `group_vars` and `host_vars`.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::path::Path;
 
 use super::{HostId, Inventory};
+use crate::map;
+use crate::python::{self, Caller, Kind, OWN_VARS_PLUGIN};
 use crate::system::Host;
+use crate::value::secrecy::{Naming, grade_decrypted};
+use crate::value::{Error, Map};
 use crate::value::{Result, Value};
 use crate::vars::{Files, Layers, Level, VARS_EXTENSIONS};
+use crate::vars::{Vars, as_vars};
 
 impl Inventory {
     pub fn set_playbook_folder(&mut self, folder: &Path) {
@@ -52,20 +58,18 @@ impl Inventory {
             ("group_vars", Level::GroupVars, &groups[1..]),
             ("host_vars", Level::HostVars, &host_names),
         ];
+        let plugins = files.plugins.vars_plugins();
         for (kind, level, names) in kinds {
-            let folders = self
-                .folders
-                .iter()
-                .chain(&self.playbook_folder)
-                .map(|folder| folder.join(kind));
-            for folder in folders.filter(|folder| Host::local().is_dir(folder)) {
-                for name in names.iter().filter(|name| !name.contains('/')) {
-                    layers.add(
-                        level,
-                        &files
-                            .named(&folder, name, &VARS_EXTENSIONS)?
-                            .unwrap_or_default(),
-                    );
+            for base in self.folders.iter().chain(&self.playbook_folder) {
+                for (plugin, is_enabled) in &plugins {
+                    if plugin == OWN_VARS_PLUGIN {
+                        add_files(&mut layers, level, &base.join(kind), names, files)?;
+                    } else if !names.is_empty() && !files.plugins.only_finds() {
+                        layers.add(
+                            level,
+                            &ask_plugin(plugin, *is_enabled, base, level, names, files)?,
+                        );
+                    }
                 }
             }
         }
@@ -106,4 +110,93 @@ impl Inventory {
         known.insert(group, depth);
         depth
     }
+}
+
+fn add_files(
+    layers: &mut Layers,
+    level: Level,
+    folder: &Path,
+    names: &[&str],
+    files: &Files,
+) -> Result<()> {
+    if Host::local().is_dir(folder) {
+        for name in names.iter().filter(|name| !name.contains('/')) {
+            layers.add(
+                level,
+                &files
+                    .named(folder, name, &VARS_EXTENSIONS)?
+                    .unwrap_or_default(),
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Notes whether a plugin has read an encrypted file.
+pub(super) struct Reader<'a> {
+    files: &'a Files,
+    has_decrypted: Cell<bool>,
+}
+
+impl Reader<'_> {
+    /// Gives the plugin's answer, and whether that may hold secrets.
+    pub fn call(
+        files: &Files,
+        kind: Kind,
+        name: &str,
+        function: &str,
+        request: Map,
+    ) -> Result<(Value, bool)> {
+        let reader = Reader {
+            files,
+            has_decrypted: Cell::new(python::gives_secrets(name)),
+        };
+        let what = format!("the {kind} plugin {name}");
+        let named = |error: Error| {
+            if error.hint.is_some() {
+                error
+            } else {
+                error.context(format_args!("{what} failed"))
+            }
+        };
+        let value = files
+            .plugins
+            .call(&what, function, request, &reader)
+            .map_err(named)?;
+        Ok((value, reader.has_decrypted.get()))
+    }
+}
+
+impl Caller for Reader<'_> {
+    fn answer(&self, question: &str, details: &Value) -> Result<Value> {
+        let answer = self.files.keyring.answer(question, details)?;
+        self.has_decrypted
+            .set(self.has_decrypted.get() || answer.is_secret());
+        Ok(answer)
+    }
+}
+
+fn ask_plugin(
+    name: &str,
+    is_enabled: bool,
+    folder: &Path,
+    level: Level,
+    names: &[&str],
+    files: &Files,
+) -> Result<Vars> {
+    let (groups, hosts) = if level == Level::HostVars {
+        (&[][..], names)
+    } else {
+        (names, &[][..])
+    };
+    let request = map! { "name" => name, "is_enabled" => is_enabled, "folder" => folder, "groups" => groups.to_vec(), "hosts" => hosts.to_vec() };
+    let (vars, is_secret) = Reader::call(files, Kind::Vars, name, "variables", request)?;
+    as_vars(
+        &if is_secret {
+            grade_decrypted(vars, Naming::Unknown, true)
+        } else {
+            vars
+        },
+        "what a vars plugin gives",
+    )
 }

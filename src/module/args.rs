@@ -63,7 +63,7 @@ impl Module {
     }
 
     /// An error for each parameter that the module does not take.
-    fn unknown_parameters(&self, given: &Map) -> impl Iterator<Item = Error> {
+    pub fn unknown_parameters(&self, given: &Map) -> impl Iterator<Item = Error> {
         let takes = |name: &str| {
             self.open
                 || (name == FREE_FORM && self.free_form != FreeForm::None)

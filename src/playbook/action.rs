@@ -144,11 +144,11 @@ impl Call {
                 Action::IncludeTasks
             }
             "include" => Action::ImportTasks,
-            _ => Action::Module(project.library.resolve(
-                &written.text(),
-                &frame.collections(),
-                &project.files,
-            )),
+            _ => Action::Module(
+                project
+                    .library
+                    .resolve(&written.text(), &frame.collections()),
+            ),
         };
         let free_form = match &action {
             Action::Module(module) => project.library.free_form(module),

@@ -30,7 +30,7 @@ impl Frame {
     ) -> Result<Frame> {
         let vars = entry
             .get("vars")
-            .map(|vars| vars::as_vars(vars, "vars"))
+            .map(|vars| vars::as_vars(&merged(vars), "vars"))
             .transpose()?;
         for name in vars.iter().flat_map(|vars| vars.keys()) {
             vars::check_name(name)?;
@@ -120,4 +120,15 @@ impl Frame {
             .collect();
         places.into_iter().map(PathBuf::from).collect()
     }
+}
+
+/// Until 2.18, `vars` could be a list of mappings.
+fn merged(vars: &Value) -> Value {
+    let maps: Option<Vec<&Map>> = vars
+        .as_list()
+        .and_then(|items| items.iter().map(Value::as_map).collect());
+    maps.map_or_else(
+        || vars.clone(),
+        |maps| maps.into_iter().flatten().collect::<Map>().into(),
+    )
 }

@@ -1,17 +1,15 @@
-//! From a module's name to the module: a native one, or a file in a `library/` or a collection.
+//! From a task's action to what does its work: a native module, another module, or an action plugin.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use indexmap::IndexSet;
-use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
-use serde::{Deserialize, Serialize};
+use parking_lot::Mutex;
 
 use super::FreeForm;
+use crate::python::{Found, Kind, Plugins, split};
 use crate::system::Host;
-use crate::value::{Error, Origin, Value};
-use crate::vars::Files;
+use crate::value::{Error, Origin};
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -21,23 +19,17 @@ pub type Catalogue = HashMap<&'static str, FreeForm>;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ModuleRef {
     Native(&'static str),
-    Outside(Arc<Outside>),
+    /// It runs as a process of its own.
+    Outside(Arc<Found>),
+    Action(Arc<Found>),
     Missing(String),
-}
-
-/// A module that runs as a process of its own.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Outside {
-    /// The full name in a collection, else the short one.
-    pub name: String,
-    pub path: PathBuf,
 }
 
 impl ModuleRef {
     pub fn name(&self) -> &str {
         match self {
             ModuleRef::Native(name) => name,
-            ModuleRef::Outside(module) => &module.name,
+            ModuleRef::Outside(found) | ModuleRef::Action(found) => &found.name,
             ModuleRef::Missing(name) => name,
         }
     }
@@ -46,280 +38,167 @@ impl ModuleRef {
 pub struct Library {
     native: Catalogue,
     by_short_name: HashMap<&'static str, &'static str>,
-    found: RwLock<Found>,
-    /// The `site-packages` with ansible-core, if the node has it. Its collections come after all others.
-    pub ansible: Option<PathBuf>,
+    pub plugins: Arc<Plugins>,
+    /// Those in which a role or a playbook has been looked for.
+    pub collections_asked: Mutex<BTreeSet<String>>,
 }
 
-/// It grows as playbooks and roles are read.
-#[derive(Default)]
-struct Found {
-    /// Folders that hold an `ansible_collections`, the first preferred.
-    collections: IndexSet<PathBuf>,
-    folders: IndexSet<PathBuf>,
-    modules: HashMap<String, PathBuf>,
-}
+/// What a name may come to, the first preferred.
+const ANY: &[Kind] = &[Kind::Action, Kind::Module];
 
 impl Library {
-    pub fn new(native: Catalogue, collections_path: Vec<PathBuf>) -> Library {
+    pub fn new(native: Catalogue, plugins: Arc<Plugins>) -> Library {
         let by_short_name = native
             .keys()
             .map(|name| (name.rsplit('.').next().unwrap_or(name), *name))
             .collect();
-        let root = |path: PathBuf| {
-            if path.ends_with("ansible_collections") {
-                path.parent().unwrap_or(&path).into()
-            } else {
-                path
-            }
-        };
-        let found = Found {
-            collections: collections_path.into_iter().map(root).collect(),
-            ..Found::default()
-        };
         Library {
             native,
             by_short_name,
-            found: found.into(),
-            ansible: None,
+            plugins,
+            collections_asked: Mutex::default(),
         }
-    }
-
-    fn found(&self) -> RwLockReadGuard<'_, Found> {
-        self.found.read()
-    }
-
-    fn found_mut(&self) -> RwLockWriteGuard<'_, Found> {
-        self.found.write()
     }
 
     /// Takes in what lies beside a playbook.
     pub fn add_playbook_folder(&self, folder: &Path) {
         if Host::local().is_dir(folder.join("collections")) {
-            self.found_mut()
-                .collections
-                .shift_insert(0, folder.join("collections"));
+            self.plugins
+                .add_collections(&folder.join("collections"), true);
         }
-        self.add_modules(&folder.join("library"));
+        self.plugins.add_beside(folder);
     }
 
-    pub fn add_modules(&self, folder: &Path) {
-        let mut found = self.found_mut();
-        if found.folders.insert(folder.into()) {
-            for (name, path) in modules_in(folder) {
-                found.modules.entry(name).or_insert(path);
-            }
-        }
-    }
-
-    pub fn collection_roots(&self) -> Vec<PathBuf> {
-        self.found()
-            .collections
-            .iter()
-            .chain(&self.ansible)
-            .cloned()
-            .collect()
-    }
-
-    /// The `module_utils` beside each `library`.
-    pub fn module_utils(&self) -> Vec<PathBuf> {
-        self.found()
-            .folders
-            .iter()
-            .map(|folder| folder.with_file_name("module_utils"))
-            .filter(|path| Host::local().is_dir(path))
-            .collect()
-    }
-
-    /// The folder of the collection `namespace.name`.
+    /// The folder of the collection `namespace.name`, for its roles and playbooks.
     pub fn collection(&self, name: &str) -> Option<PathBuf> {
-        let (namespace, name) = name.split_once('.')?;
-        let mut folders = self
-            .collection_roots()
-            .into_iter()
-            .map(|root| root.join("ansible_collections").join(namespace).join(name));
-        folders.find(|folder| Host::local().is_dir(folder))
-    }
-
-    /// A collection's redirects and action groups.
-    pub fn runtime(&self, collection: &str, files: &Files) -> Option<Value> {
-        let path = match collection {
-            "ansible.builtin" => self
-                .ansible
-                .as_ref()?
-                .join("ansible/config/ansible_builtin_runtime.yml"),
-            _ => self.collection(collection)?.join("meta/runtime.yml"),
-        };
-        files.load(&path).ok()
-    }
-
-    pub fn is_action_plugin(&self, name: &str) -> bool {
-        let in_collection = split(name).and_then(|(collection, short)| {
-            Some(
-                self.collection(collection)?
-                    .join(format!("plugins/action/{short}.py")),
-            )
-        });
-        let beside = |folder: &PathBuf| {
-            folder
-                .with_file_name("action_plugins")
-                .join(format!("{name}.py"))
-        };
-        self.found()
-            .folders
-            .iter()
-            .map(beside)
-            .chain(in_collection)
-            .any(|path| Host::local().is_file(path))
+        self.collections_asked.lock().insert(name.into());
+        self.plugins.collection(name)
     }
 
     pub fn free_form(&self, module: &ModuleRef) -> FreeForm {
-        self.native
+        // The repository's own plugin for `command` takes the same line.
+        let name = self
+            .by_short_name
             .get(module.name())
             .copied()
-            .unwrap_or(FreeForm::None)
+            .unwrap_or(module.name());
+        self.native.get(name).copied().unwrap_or(FreeForm::None)
     }
 
-    pub fn resolve(&self, name: &str, collections: &[String], files: &Files) -> ModuleRef {
-        let outside = |path: &PathBuf, name: &str| {
-            ModuleRef::Outside(Arc::new(Outside {
-                name: name.into(),
-                path: path.clone(),
-            }))
-        };
+    pub fn resolve(&self, name: &str, collections: &[String]) -> ModuleRef {
+        self.resolve_among(ANY, name, collections)
+    }
+
+    /// For an action plugin, which calls the module of its own name.
+    pub fn resolve_module(&self, name: &str, collections: &[String]) -> ModuleRef {
+        self.resolve_among(&[Kind::Module], name, collections)
+    }
+
+    /// The collection's own of a native module, which may have more parameters.
+    pub fn original(&self, native: &str) -> Option<ModuleRef> {
+        if native.starts_with("ansible.builtin.") {
+            return None;
+        }
+        self.redirects(native)
+            .find_map(|name| first(ANY, |kind| self.plugins.find_in_collection(kind, &name)))
+    }
+
+    fn resolve_among(&self, kinds: &[Kind], name: &str, collections: &[String]) -> ModuleRef {
         let native = |short: &str| {
             self.by_short_name
                 .get(short)
                 .map(|name| ModuleRef::Native(name))
         };
-        let legacy = |short: &str| {
-            self.found()
-                .modules
-                .get(short)
-                .map(|path| outside(path, short))
-                .or_else(|| native(short))
+        let within = |collection: &str, short: &str| {
+            self.in_collection(kinds, &format!("{collection}.{short}"))
         };
         // Modules that once came with Ansible are still called by their short names, or as `ansible.builtin`.
-        let moved = |short: &str| {
-            self.former_homes()
-                .into_iter()
-                .find_map(|collection| {
-                    self.in_collection(&format!("{collection}.{short}"), files, 0)
+        let builtin = |short: &str| {
+            native(short)
+                .or_else(|| within("ansible.builtin", short))
+                .or_else(|| {
+                    self.former_homes()
+                        .iter()
+                        .find_map(|collection| within(collection, short))
                 })
-                .or_else(|| self.redirected("ansible.builtin", short, files, 0))
+        };
+        let legacy = |short: &str| {
+            first(kinds, |kind| self.plugins.find_own(kind, short)).or_else(|| builtin(short))
         };
         let found = match split(name) {
-            Some(("ansible.legacy", short)) => legacy(short).or_else(|| moved(short)),
-            Some(("ansible.builtin", short)) => native(short).or_else(|| moved(short)),
-            Some(_) => self.in_collection(name, files, 0),
-            None => {
-                let listed = collections.iter().find_map(|collection| {
-                    self.in_collection(&format!("{collection}.{name}"), files, 0)
-                });
-                listed.or_else(|| legacy(name)).or_else(|| moved(name))
-            }
+            Some(("ansible.legacy", short)) => legacy(short),
+            Some(("ansible.builtin", short)) => builtin(short),
+            Some(_) => self.in_collection(kinds, name),
+            None => collections
+                .iter()
+                .find_map(|collection| within(collection, name))
+                .or_else(|| legacy(name)),
         };
         found.unwrap_or_else(|| ModuleRef::Missing(name.into()))
     }
 
     fn former_homes(&self) -> Vec<String> {
-        let community = self.collection_roots().into_iter().flat_map(|root| {
-            Host::local()
-                .list(root.join("ansible_collections/community"))
-                .unwrap_or_default()
-        });
-        let community = community.map(|entry| format!("community.{}", entry.path().display()));
-        ["ansible.posix", "community.general", "amazon.aws"]
-            .map(String::from)
+        let first = ["ansible.posix", "community.general", "amazon.aws"].map(String::from);
+        first
             .into_iter()
-            .chain(community)
+            .chain(self.plugins.collections_in("community"))
             .collect()
     }
 
-    fn in_collection(&self, name: &str, files: &Files, redirects: usize) -> Option<ModuleRef> {
-        if let Some((name, _)) = self.native.get_key_value(name) {
-            return Some(ModuleRef::Native(name));
-        }
-        let (collection, short) = split(name)?;
-        let path = self
-            .collection(collection)?
-            .join("plugins/modules")
-            .join(short.replace('.', "/"));
-        if let Some(path) = ["py", "sh", ""]
-            .iter()
-            .map(|extension| path.with_extension(extension))
-            .find(|path| Host::local().is_file(path))
-        {
-            return Some(ModuleRef::Outside(Arc::new(Outside {
-                name: name.into(),
-                path,
-            })));
-        }
-        self.redirected(collection, short, files, redirects)
+    /// The name, and then each that it is redirected to.
+    fn redirects(&self, name: &str) -> impl Iterator<Item = String> {
+        let mut last: Option<String> = None;
+        let next = move || {
+            last = match &last {
+                None => Some(name.into()),
+                Some(last) => Some(
+                    self.plugins
+                        .redirect(Kind::Module, last)
+                        .or_else(|| self.plugins.redirect(Kind::Action, last))?,
+                ),
+            };
+            last.clone()
+        };
+        std::iter::from_fn(next).take(MAX_REDIRECTS)
     }
 
-    fn redirected(
-        &self,
-        collection: &str,
-        short: &str,
-        files: &Files,
-        redirects: usize,
-    ) -> Option<ModuleRef> {
-        if redirects >= MAX_REDIRECTS {
-            return None;
-        }
-        let runtime = self.runtime(collection, files)?;
-        let target = ["plugin_routing", "modules", short, "redirect"]
-            .iter()
-            .try_fold(&runtime, |value, key| value.get(key))?;
-        self.in_collection(target.as_str()?, files, redirects + 1)
+    fn in_collection(&self, kinds: &[Kind], name: &str) -> Option<ModuleRef> {
+        self.redirects(name)
+            .find_map(|name| match self.native.get_key_value(&*name) {
+                Some((name, _)) => Some(ModuleRef::Native(name)),
+                None => first(kinds, |kind| self.plugins.find_in_collection(kind, &name)),
+            })
     }
 
     pub fn missing(&self, name: &str, origin: Origin) -> Error {
-        let hint = match split(name) {
-            _ if self.is_action_plugin(name) => "it is a Python action plugin, and haler runs none; a module under library/ can do its work".into(),
-            Some((collection, _)) if !collection.starts_with("ansible.") => format!("it is not native: add {collection} to requirements.yml, and install ansible-core on the node"),
-            _ => "check its spelling and indentation; `haler doc` lists the native modules, and any other needs its collection and ansible-core".into(),
+        let (collection, short) = split(name).unwrap_or(("ansible.builtin", name));
+        let is_bare = matches!(collection, "ansible.builtin" | "ansible.legacy");
+        let hint = if is_bare {
+            "check its spelling and indentation; if it is not native, `haler lock` pins the collection that has it".into()
+        } else if self.plugins.collection(collection).is_some() {
+            format!("check its spelling, and the version of {collection}")
+        } else {
+            format!(
+                "it is not native: run `haler lock`, after adding {collection} to requirements.yml if the ansible package lacks it"
+            )
         };
-        let error =
-            Error::parse(format!("couldn't resolve module/action '{name}'"), origin).hint(hint);
-        error.suggest(
-            name.trim_start_matches("ansible.builtin."),
-            self.by_short_name.keys().copied(),
-        )
+        // A slip of the hand mostly spares the first letter, and the collection.
+        let alike = self.by_short_name.iter().filter(|(known, full)| {
+            known.get(..1) == short.get(..1) && (is_bare || full.starts_with(collection))
+        });
+        Error::parse(format!("couldn't resolve module/action '{name}'"), origin)
+            .hint(hint)
+            .suggest(short, alike.map(|(known, _)| *known))
     }
 }
 
-/// `namespace.collection` and the rest of a full name.
-pub(super) fn split(name: &str) -> Option<(&str, &str)> {
-    let (second_dot, _) = name.match_indices('.').nth(1)?;
-    Some((&name[..second_dot], &name[second_dot + 1..]))
-}
-
-fn modules_in(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> {
-    let entries = Host::local()
-        .walk(
-            folder,
-            crate::system::Walk {
-                follow: true,
-                ..Default::default()
-            },
-        )
-        .unwrap_or_default();
-    let is_module = |path: &Path| {
-        !path.extension().is_some_and(|extension| {
-            ["md", "yml", "yaml", "txt", "pyc", "ps1"]
-                .iter()
-                .any(|other| extension == *other)
+fn first(kinds: &[Kind], find: impl Fn(Kind) -> Option<Found>) -> Option<ModuleRef> {
+    kinds.iter().find_map(|&kind| {
+        let found = Arc::new(find(kind)?);
+        Some(if kind == Kind::Action {
+            ModuleRef::Action(found)
+        } else {
+            ModuleRef::Outside(found)
         })
-    };
-    let files = entries
-        .into_iter()
-        .filter(move |entry| !entry.stat.is_dir() && is_module(entry.path()));
-    files.filter_map(|entry| {
-        Some((
-            entry.path().file_stem()?.to_str()?.into(),
-            folder.join(entry.path()),
-        ))
     })
 }

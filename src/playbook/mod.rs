@@ -17,7 +17,7 @@ pub use action::{Action, Meta};
 pub use arguments::{FREE_FORM, FreeForm, key_values};
 pub use frame::Frame;
 pub use keywords::{Keyword, check_strategy};
-pub use library::{Catalogue, Library, ModuleRef, Outside};
+pub use library::{Catalogue, Library, ModuleRef};
 pub use play::Play;
 pub use role::{Role, RoleFiles};
 pub use steps::{Block, Step};

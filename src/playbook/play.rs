@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use super::Keyword;
 use super::action::plain;
-use super::{
-    FREE_FORM, Frame, FreeForm, Parser, Project, Role, Step, Task, key_values, keywords, library,
-};
+use super::{FREE_FORM, Frame, FreeForm, Parser, Project, Role, Step, Task, key_values, keywords};
 use crate::map;
 use crate::system::Host;
 use crate::value::{Error, Map, Origin, Result, Value};
@@ -128,7 +126,7 @@ impl Project {
         self.library.add_playbook_folder(base);
         let in_collection =
             name.to_str()
-                .and_then(library::split)
+                .and_then(crate::python::split)
                 .and_then(|(collection, name)| {
                     let path = self
                         .library

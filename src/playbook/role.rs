@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::task::subject;
-use super::{Action, Frame, Parser, Step, Task, keywords, library};
+use super::{Action, Frame, Parser, Step, Task, keywords};
 use crate::map;
 use crate::settings::Setting;
 use crate::system::Host;
@@ -124,7 +124,7 @@ impl Parser<'_> {
             host.is_dir(&path)
                 .then(|| (Some(collection.to_owned()), path))
         };
-        let in_full = match library::split(name) {
+        let in_full = match crate::python::split(name) {
             Some((collection, short)) if !name.contains('/') => in_collection(collection, short),
             _ => None,
         };
@@ -193,7 +193,7 @@ impl Parser<'_> {
                     .at(name.origin()),
             );
         }
-        self.project.library.add_modules(&path.join("library"));
+        self.project.library.plugins.add_beside(&path);
         let meta = self
             .role_file(&path, "meta", &Map::new())?
             .unwrap_or_default();

@@ -28,6 +28,8 @@ pub struct Task {
     pub is_named: bool,
     pub origin: Origin,
     pub action: Action,
+    /// The action's name as it was written.
+    pub written: Value,
     pub args: Map,
     /// The task's own keywords and variables, inside all that it inherits.
     pub frame: Arc<Frame>,
@@ -142,6 +144,7 @@ impl Parser<'_> {
         let task = Task {
             name: name.unwrap_or(&written).clone(),
             is_named: name.is_some(),
+            written,
             origin,
             action,
             args,
@@ -152,6 +155,14 @@ impl Parser<'_> {
         task.check_keywords()
             .and_then(|()| task.check_structure())
             .map_err(|error| error.at(origin))?;
+        let plugins = &self.project.library.plugins;
+        if let Some(lookup) = &task.lookup
+            && !plugins.only_finds()
+            && task.frame.inherited(Keyword::When).next().is_none()
+            && !template::has_plugin(plugins, crate::python::Kind::Lookup, lookup)
+        {
+            task.refuse(format!("with_{lookup} names no lookup"))?;
+        }
         Ok(task)
     }
 }
@@ -207,15 +218,7 @@ impl Task {
             return self
                 .refuse("'listen' is not a valid attribute for a Task: only a handler listens");
         }
-        match self.lookup.as_deref() {
-            Some(lookup)
-                if !template::has_lookup(lookup)
-                    && self.frame.inherited(Keyword::When).next().is_none() =>
-            {
-                self.refuse(format!("with_{lookup} names no lookup"))
-            }
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
     /// The actions that shape a play have rules of their own.

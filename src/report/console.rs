@@ -177,7 +177,9 @@ impl Observer for Console {
             Event::NoHostsMatched => {
                 self.say(false, &self.paint(CYAN, "skipping: no hosts matched"))
             }
-            Event::TaskStarted { name, is_handler } => {
+            Event::TaskStarted {
+                name, is_handler, ..
+            } => {
                 waiting_for(self.held.is_none().then_some(name));
                 self.banner(
                     1,

@@ -29,6 +29,8 @@ pub enum Event<'a> {
     TaskStarted {
         name: &'a str,
         is_handler: bool,
+        module: &'a str,
+        origin: Origin,
     },
     /// One turn of a loop, with its label.
     Item(&'a TaskResult, &'a str),
@@ -81,6 +83,8 @@ pub struct TaskResult {
     pub unknown: bool,
     /// The return values, when they are to be shown: on failure, from `debug`, or with `-v`.
     pub fields: Option<Map>,
+    /// All the return values, if a callback plugin listens.
+    pub returned: Option<Map>,
     pub error: Option<Error>,
     pub diffs: Vec<Diff>,
     pub duration: Duration,

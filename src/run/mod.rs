@@ -60,6 +60,7 @@ pub fn prepare(options: Options) -> Result<Prepared> {
 impl Prepared {
     pub(crate) fn read(options: Options, faults: &mut Vec<Error>) -> Result<Prepared> {
         let world = World::new(options)?;
+        faults.extend(world.project.settings.lacking());
         let plays = world
             .options
             .playbooks
@@ -119,7 +120,13 @@ impl Prepared {
 
     /// A fault in the middle of the run is in the summary, beside what had been done by then.
     pub fn run(self, observer: &dyn Observer, memory: &dyn Memory) -> Summary {
-        let Prepared { world, plays } = self;
+        let Prepared { mut world, plays } = self;
+        let callbacks = external::callbacks::Callbacks::start(&world);
+        world.has_callbacks = callbacks.is_some();
+        let observer = &[observer]
+            .into_iter()
+            .chain(callbacks.iter().map(|callbacks| callbacks as &dyn Observer))
+            .collect::<Vec<_>>();
         let first = plays
             .first()
             .ok_or_else(|| Error::of(ErrorKind::NothingToRun, "there is no play to run"));

@@ -19,6 +19,8 @@ pub struct Command {
     pub timeout: Option<Duration>,
     /// How long it may go on once the run must end. Package managers need that.
     pub grace: Duration,
+    /// `argv` starts a server, which is kept. It takes `stdin` as a request, and forks the program.
+    pub is_forked: bool,
 }
 
 impl Command {

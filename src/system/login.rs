@@ -6,6 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -45,20 +46,44 @@ const SOURCES: [&str; 12] = [
 /// A number that differs once one of [`SOURCES`] has changed.
 pub fn stamp() -> u64 {
     let mut hasher = DefaultHasher::new();
-    for source in SOURCES {
-        let inside = std::fs::read_dir(source)
+    for source in SOURCES
+        .map(PathBuf::from)
+        .into_iter()
+        .chain(environment_files())
+    {
+        let inside = std::fs::read_dir(&source)
             .into_iter()
             .flatten()
             .flatten()
             .map(|entry| entry.path());
         for file in inside
-            .chain([source.into()])
+            .chain([source])
             .filter_map(|path| path.metadata().ok())
         {
             (file.ino(), file.size(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
         }
     }
     hasher.finish()
+}
+
+/// Those that sudo's rules name as `env_file`.
+fn environment_files() -> Vec<PathBuf> {
+    let rules = super::own::list("/etc/sudoers.d".as_ref())
+        .into_iter()
+        .chain(["/etc/sudoers".into()]);
+    let rules: String = rules
+        .filter_map(|file| std::fs::read_to_string(file).ok())
+        .collect();
+    let path_in = |rest: &str| {
+        rest.split(['=', '"', ',', ' ', '\n'])
+            .find(|word| !word.is_empty())
+            .map(PathBuf::from)
+    };
+    rules
+        .split("env_file")
+        .skip(1)
+        .filter_map(path_in)
+        .collect()
 }
 
 #[derive(Clone)]

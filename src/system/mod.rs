@@ -4,6 +4,7 @@
 //! haler process, which is how both `become_user` and ssh work. Everyone else holds a [`Host`].
 
 mod command;
+mod companion;
 pub mod dpkg;
 mod escalation;
 mod glob;
@@ -24,6 +25,7 @@ mod types;
 use std::path::{Path, PathBuf};
 
 pub use command::{Command, Output, Prompt, split_words};
+pub use companion::Companion;
 pub use escalation::{Escalation, OWN_PROGRAM};
 pub use host::{Host, Primitives, forget_cached_state, generation};
 pub use local::{

@@ -200,6 +200,8 @@ pub fn serve(user: Option<&str>) -> Result<()> {
         let (name, arguments) = postcard::take_from_bytes::<&str>(&request).map_err(garbled)?;
         write_frame(&mut replies, &super::answer(&system, name, arguments)?)?;
     }
+    // An account can only be changed once it has no process.
+    super::local::forks::end_servers();
     Ok(())
 }
 

@@ -69,7 +69,7 @@ pub fn is_named(asked: &str, names: &str) -> bool {
 pub fn unknown<'n>(kind: &str, name: &str, known: impl Iterator<Item = &'n str>) -> Error {
     Error::new(format!("No {kind} named '{name}'."))
         .hint(format!(
-            "haler has only its own {kind}s, and runs no Python plugin"
+            "check its spelling; if it is a collection's {kind}, `haler lock` pins that"
         ))
         .suggest(
             name.rsplit('.').next().unwrap_or(name),
@@ -310,6 +310,11 @@ impl<'v> Arg<'v> {
 
     pub fn int_or(self, default: i64) -> Result<i64> {
         Ok(self.optional_int()?.unwrap_or(default))
+    }
+
+    /// For offsets among IPv6 addresses.
+    pub fn wide_int(self) -> Result<i128> {
+        self.text()?.parse().or_else(|_| self.int().map(i128::from))
     }
 
     pub fn int(self) -> Result<i64> {

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::call::Arguments;
 use super::object::{Frame, Object, object, range_text, undefined};
+use super::python::{Chosen, in_python};
 use super::render::{Render, Settle};
 use super::tree::{Argument, Comparison, Expr, Macro, Name, Operator};
 use super::{limits, methods, operators};
@@ -26,7 +27,9 @@ impl Render<'_> {
         let eval = |expr: &'static Expr| self.eval(expr, frame);
         match expr {
             Expr::Const(value) => self.force(value),
-            Expr::Var(name) => self.variable(frame, name),
+            Expr::Var(name) => self
+                .variable(frame, name)
+                .inspect(|value| self.note_gap(value)),
             Expr::List(items) => limits::bulk(
                 items
                     .iter()
@@ -45,7 +48,9 @@ impl Render<'_> {
             }
             Expr::Item(container, key) => match eval(container)? {
                 text if text.as_bytes().is_some() => self.item(&text, &eval(key)?),
-                container => self.choosing(|| self.item(&container, &eval(key)?)),
+                container => self
+                    .choosing(|| self.item(&container, &eval(key)?))
+                    .inspect(|value| self.note_gap(value)),
             },
             Expr::Slice(sequence, bounds) => self.slice(eval(sequence)?, bounds, frame),
             Expr::Not(operand) => Ok((!self.truth(&eval(operand)?)?).into()),
@@ -84,8 +89,12 @@ impl Render<'_> {
                 input,
                 arguments,
             } => {
-                let Some(plugin) = native else {
-                    return kind.find(name).map(|()| Value::NULL);
+                let scope = self.templar.scope;
+                let plugin = match native {
+                    Some(plugin) if in_python(scope, *kind, name, true).is_none() => {
+                        Chosen::Native(plugin)
+                    }
+                    _ => Chosen::named(scope, *kind, name)?,
                 };
                 plugin.apply(self, eval(input)?, self.arguments(arguments, frame)?)
             }
@@ -103,6 +112,12 @@ impl Render<'_> {
             Expr::Import { file, with_context } => {
                 self.import(&eval(file)?, with_context.then_some(frame))
             }
+        }
+    }
+
+    fn note_gap(&self, read: &Value) {
+        if read.is_null() || read.as_str() == Some("") || read.shape() == Shape::CutShort {
+            self.has_read_nothing.set(true);
         }
     }
 

@@ -59,20 +59,24 @@ pub fn percent(template: &str, values: &Value) -> Result<String> {
             out.push(sign);
             continue;
         }
-        let value = match rest
-            .strip_prefix('(')
-            .and_then(|named| named.split_once(')'))
-        {
-            Some((name, after)) => {
-                rest = after;
-                values
-                    .get(name)
-                    .ok_or_else(|| Error::new(format!("the format has no value named '{name}'")))?
-            }
-            None => given
+        let mut next = || {
+            given
                 .next()
-                .ok_or_else(|| Error::new("not enough arguments for format string"))?,
+                .ok_or_else(|| Error::new("not enough arguments for format string"))
         };
+        let named =
+            match rest
+                .strip_prefix('(')
+                .and_then(|named| named.split_once(')'))
+            {
+                Some((name, after)) => {
+                    rest = after;
+                    Some(values.get(name).ok_or_else(|| {
+                        Error::new(format!("the format has no value named '{name}'"))
+                    })?)
+                }
+                None => None,
+            };
         let mut spec = Spec::default();
         while let Some(flag) = take(&mut rest, "-+ #0") {
             match flag {
@@ -82,10 +86,15 @@ pub fn percent(template: &str, values: &Value) -> Result<String> {
                 _ => spec.sign = Some(flag),
             }
         }
-        spec.width = take_number(&mut rest, limits::MAX_TEXT)?;
+        let mut number = |rest: &mut &str, most: usize| match take(rest, "*") {
+            Some(_) => take_number(&mut &*next()?.text(), most),
+            None => take_number(rest, most),
+        };
+        spec.width = number(&mut rest, limits::MAX_TEXT)?;
         spec.precision = take(&mut rest, ".")
-            .map(|_| take_number(&mut rest, MAX_PRECISION))
+            .map(|_| number(&mut rest, MAX_PRECISION))
             .transpose()?;
+        let value = named.map_or_else(next, Ok)?;
         take(&mut rest, "hlL");
         let Some(kind) = take(&mut rest, "sradiuoxXeEfFgGc") else {
             bail!("unsupported or incomplete format")

@@ -17,6 +17,7 @@ mod object;
 mod operators;
 mod parser;
 mod predicates;
+mod python;
 mod random;
 mod regex;
 mod render;
@@ -33,8 +34,10 @@ use statement::Output;
 use syntax::{Dialect, Form};
 
 pub use self::lookups::ini;
+pub use self::python::{find_native, has_plugin};
 pub use self::regex::{expand_replacement, regex, regex_captures, regex_matches, regex_replace};
 pub use self::syntax::unescape;
+use crate::python::{Kind, Plugins};
 use crate::secrets::Keyring;
 use crate::system::Host;
 use crate::value::{Data, Error, Map, Origin, Result, Shape, Value, has_template_syntax};
@@ -52,6 +55,16 @@ pub trait Scope {
     /// `ansible_search_path`: the roles' folders, the task file's, then the playbook's.
     fn search_path(&self) -> Vec<PathBuf>;
     fn keyring(&self) -> &Keyring;
+    /// The Python plugins that templates may name.
+    fn plugins(&self) -> Option<&Plugins> {
+        None
+    }
+
+    /// Whether nothing may be read or run but the repository's own variables, as in `haler check`.
+    fn is_static(&self) -> bool {
+        false
+    }
+
     /// The machine that filters, tests and lookups read.
     fn controller(&self) -> &Host {
         Host::local()
@@ -245,7 +258,14 @@ impl<'a> Templar<'a> {
             render.run_text(&template.text(), template.origin(), |_, value| Ok(value))
         });
         let mut value = render.conclude(result.map(file::with_raw_bytes), template.origin())?;
-        if matches!(value.shape(), Shape::Markup | Shape::Literal) {
+        if value
+            .as_str()
+            .is_some_and(|made| made.len() > 1 && made.ends_with('/'))
+            && render.has_read_nothing.get()
+            && !template.text().ends_with('/')
+        {
+            value = value.shaped(Shape::CutShort);
+        } else if matches!(value.shape(), Shape::Markup | Shape::Literal) {
             value = value.shaped(Shape::Plain);
         }
         Ok(if value.origin().is_known() {
@@ -323,12 +343,25 @@ fn below_header(mut error: Error, file: Origin, has_header: bool) -> Error {
     error
 }
 
-/// For `haler check`: the syntax errors and the unknown filters, tests and lookups in a template, or with
-/// `is_expression` in a bare expression. Nothing is evaluated. A template file has a line of 0 in its origin.
-pub fn faults(text: &Value, is_expression: bool) -> Vec<Error> {
-    let (Some(source), origin) = (text.as_str(), text.origin()) else {
-        return Vec::new();
-    };
+/// What `haler check` can tell of a template without evaluating it.
+#[derive(Default)]
+pub struct Outline {
+    pub variables: &'static [&'static str],
+    pub plugins: Vec<PluginUse<'static>>,
+}
+
+pub struct PluginUse<'a> {
+    pub kind: Kind,
+    pub name: &'a str,
+    pub origin: Origin,
+    /// haler has it, with the options that are given here.
+    pub is_native: bool,
+}
+
+/// Reads a template, or with `is_expression` a bare expression. A template file has a line of 0 in its origin.
+pub fn outline(text: &Value, is_expression: bool, settings: &Map) -> Result<Outline> {
+    let origin = text.origin();
+    let source = text.as_str().unwrap_or_default();
     let is_expression = is_expression && !source.trim().is_empty() && !has_template_syntax(source);
     let form = if origin.line == 0 {
         Form::File
@@ -339,19 +372,8 @@ pub fn faults(text: &Value, is_expression: bool) -> Vec<Error> {
         Form::Expression
     } else {
         form
-    });
-    let unknown = |used: &tree::Use| {
-        let mut error = used.kind.find(used.name).err()?;
-        error.origin.line = used.line;
-        Some(error)
-    };
-    let found = match dialect
-        .read_header(source)
-        .and_then(|body| dialect.parse(body))
-    {
-        Ok(template) => template.plugins.iter().filter_map(unknown).collect(),
-        Err(error) => vec![error],
-    };
+    })
+    .with(settings);
     let placed = |error| {
         below_header(
             locate(error, origin),
@@ -359,10 +381,27 @@ pub fn faults(text: &Value, is_expression: bool) -> Vec<Error> {
             source.starts_with("#jinja2:"),
         )
     };
-    found
-        .into_iter()
-        .map(|error| placed(error).secret_if(text.holds_credential()))
-        .collect()
+    let template = dialect
+        .read_header(source)
+        .and_then(|body| dialect.parse(body));
+    let template = template.map_err(|error| placed(error).secret_if(text.holds_credential()))?;
+    let plugins = template.plugins.iter().map(|used| {
+        let mut place = Error::new("");
+        place.origin.line = used.line;
+        let options = used.options.iter().cloned().collect();
+        let is_native =
+            find_native(used.kind, used.name).is_ok() && lookups::takes(used.name, &options);
+        PluginUse {
+            kind: used.kind,
+            name: used.name,
+            origin: placed(place).origin,
+            is_native,
+        }
+    });
+    Ok(Outline {
+        variables: &template.variables,
+        plugins: plugins.collect(),
+    })
 }
 
 /// The variables and the lookups that a template names, for `haler check` to follow secrets by.
@@ -377,12 +416,7 @@ pub fn names_in(source: &str) -> Vec<&'static str> {
     let lookups = template
         .plugins
         .iter()
-        .filter(|used| used.kind == tree::Kind::Lookup)
+        .filter(|used| used.kind == Kind::Lookup)
         .filter_map(|used| Some(lookups::find(used.name).ok()?.name()));
     template.variables.iter().copied().chain(lookups).collect()
-}
-
-/// Whether `with_NAME` names a lookup.
-pub fn has_lookup(name: &str) -> bool {
-    lookups::find(name).is_ok()
 }

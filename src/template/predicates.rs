@@ -11,6 +11,7 @@ use super::render::identity;
 use super::tree::{Comparison, Operator};
 use super::{operators, regex_matches, version};
 use crate::bail;
+use crate::python::{Kind, Plugins};
 use crate::value::{Data, Result, Shape, Value};
 
 pub fn find(name: &str) -> Result<&'static Plugin> {
@@ -42,8 +43,8 @@ const JINJA: &[Plugin] = plugins! {
     Contents "odd" => |call| Ok(remainder(call, &2.into())? == 1.into());
     Contents "even" => |call| Ok(remainder(call, &2.into())? == 0.into());
     Contents "divisibleby" => |call| Ok(remainder(call, call.bind(["num"])?[0].required()?)? == 0.into());
-    Contents "filter" => |call| Ok(filters::find(&call.text()).is_ok());
-    Contents "test" => |call| Ok(find(&call.text()).is_ok());
+    Contents "filter" => |call| Ok(exists(call, Kind::Filter));
+    Contents "test" => |call| Ok(exists(call, Kind::Test));
     Shape "eq equalto ==" => |call| compare(call, Comparison::Equal);
     Shape "ne !=" => |call| compare(call, Comparison::Unequal);
     Shape "lt lessthan <" => |call| compare(call, Comparison::Less);
@@ -91,7 +92,7 @@ const ANSIBLE: &[Plugin] = plugins! {
     };
     Contents "uri" => has_scheme;
     Contents "url" => |call| {
-        let text = call.text();
+        let text = call.text().replace(['\t', '\r', '\n'], "");
         let parts = url::split(&text);
         Ok(has_scheme(call)? && (!parts.netloc.is_empty() || parts.scheme == "file"))
     };
@@ -100,15 +101,16 @@ const ANSIBLE: &[Plugin] = plugins! {
         Some(Object::Unopened(..)) => Ok(true),
         _ => Ok(call.render.templar.scope.keyring().sealed_form(&defined(call.input.clone())?).is_some()),
     };
-    Shape "ansible._protomatter.tagged_with" => |call| match &*call.bind(["tag_name"])?[0].text()? {
-        "TrustedAsTemplate" => Ok(call.input.is_trusted()),
-        "VaultedValue" => Ok(call.render.templar.scope.keyring().sealed_form(&call.input).is_some()),
-        other => bail!("haler keeps no tag named '{other}'"),
-    };
     Contents "vaulted_file" => |call| {
         Ok(crate::secrets::vault::is_vault(&crate::system::Host::local().read_range(path(call)?, 0, 64)?))
     };
 };
+
+fn exists(call: &Call, kind: Kind) -> bool {
+    let in_python = |plugins: &Plugins| plugins.find(kind, &call.text()).is_some();
+    super::find_native(kind, &call.text()).is_ok()
+        || call.render.templar.scope.plugins().is_some_and(in_python)
+}
 
 fn is_defined(call: &Call) -> Result<bool> {
     if is_undefined(&call.input) {
@@ -216,6 +218,9 @@ fn has_scheme(call: &Call) -> Result<bool> {
 }
 
 fn path(call: &Call) -> Result<PathBuf> {
+    if call.render.templar.scope.is_static() {
+        bail!("only the node knows its files");
+    }
     Ok(call.path(call.string()?))
 }
 

@@ -17,6 +17,8 @@ use crate::value::{
 };
 
 pub struct Render<'a> {
+    /// A variable or an entry has come out null or empty, or as a path that is cut short.
+    pub has_read_nothing: Cell<bool>,
     pub templar: Templar<'a>,
     pub dialect: Dialect,
     /// The file whose statements are running; none for a value in YAML.
@@ -65,6 +67,7 @@ impl<'a> Render<'a> {
 
     pub fn new(templar: Templar<'a>, dialect: Dialect) -> Render<'a> {
         Render {
+            has_read_nothing: Cell::new(false),
             templar,
             dialect,
             file: Cell::new(SourceFile::NONE),

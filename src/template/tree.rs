@@ -1,8 +1,9 @@
 //! A parsed template. Trees live as long as the process, so they borrow freely from their source.
 
 use super::call::Plugin;
-use super::{filters, lookups, predicates};
-use crate::value::{Result, Value};
+use super::{filters, predicates};
+pub use crate::python::Kind;
+use crate::value::Value;
 
 pub type Name = &'static str;
 pub type Body = &'static [Statement];
@@ -21,24 +22,6 @@ pub struct Block {
     pub body: Body,
     /// A template that extends this one must fill it.
     pub is_required: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
-    Filter,
-    Test,
-    Lookup,
-}
-
-impl Kind {
-    /// Fails unless haler has a plugin of this kind and name.
-    pub fn find(self, name: &str) -> Result<()> {
-        match self {
-            Kind::Filter => filters::find(name).map(drop),
-            Kind::Test => predicates::find(name).map(drop),
-            Kind::Lookup => lookups::find(name).map(drop),
-        }
-    }
 }
 
 /// A place where a template names a plugin. One that is unknown fails only when it is reached.

@@ -433,6 +433,15 @@ impl PartialOrd for Value {
             (Data::BigInt(_), Data::Int(_) | Data::BigInt(_)) | (Data::Int(_), Data::BigInt(_)) => {
                 self.to_big_int().partial_cmp(&other.to_big_int())
             }
+            // A float holds fewer digits, so a tie is settled among integers.
+            (Data::Int(_) | Data::BigInt(_), Data::Float(number))
+                if self.as_number() == Some(*number) && number.is_finite() =>
+            {
+                self.partial_cmp(&Value::truncated(*number)?)
+            }
+            (Data::Float(_), Data::Int(_) | Data::BigInt(_)) => {
+                other.partial_cmp(self).map(Ordering::reverse)
+            }
             (Data::Str(a), Data::Str(b)) => Some(a.cmp(b)),
             (Data::Bytes(a), Data::Bytes(b)) => Some(a.cmp(b)),
             (Data::Date(a), Data::Date(b)) => Some(a.cmp(b)),

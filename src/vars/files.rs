@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::{Vars, as_vars, combine};
+use crate::python::Plugins;
 use crate::secrets::Keyring;
 use crate::system::{Host, Walk};
 use crate::value::{Error, ErrorKind, Result, Value};
@@ -16,6 +18,8 @@ pub const VARS_EXTENSIONS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
 #[derive(Default)]
 pub struct Files {
     pub keyring: Keyring,
+    /// They read files too, and give variables.
+    pub plugins: Arc<Plugins>,
     /// `hash_behaviour = merge`.
     pub merge: bool,
     /// A file that no key opens reads as empty, and is noted.

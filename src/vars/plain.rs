@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Files, Layers};
+use crate::python::Plugins;
 use crate::secrets::Keyring;
 use crate::settings::Settings;
 use crate::template::Scope;
@@ -38,6 +39,10 @@ impl Scope for PlainScope<'_> {
 
     fn keyring(&self) -> &Keyring {
         &self.files.keyring
+    }
+
+    fn plugins(&self) -> Option<&Plugins> {
+        Some(&self.files.plugins)
     }
 
     fn setting(&self, name: &str) -> Option<Value> {

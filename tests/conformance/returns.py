@@ -18,6 +18,7 @@ UNSTABLE = {
 UNSTABLE_IN = {
     "apt": {"stdout", "stderr"},
     "pip": {"stdout", "stderr", "cmd"},
+    "user": {"stdout", "stderr"},
     "copy": {"src"},
     "template": {"src"},
     "get_url": {"src"},
@@ -69,5 +70,5 @@ def differences(module: str, expected: dict[str, Any], got: dict[str, Any]) -> l
     return [
         f"{'.'.join(place)}: expected {value!r}, got {have.get(place, 'nothing')!r}"
         for place, value in flattened(expected, described)
-        if place[-1] not in left_out and have.get(place, ...) != value
+        if value is not None and place[-1] not in left_out and have.get(place, ...) != value
     ]

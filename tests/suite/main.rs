@@ -27,6 +27,7 @@ mod modules;
 pub mod origin;
 mod packaging;
 mod pull;
+mod python;
 mod remote;
 pub mod results;
 mod sandbox;

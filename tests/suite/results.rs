@@ -6,10 +6,7 @@ use crate::sandbox::{Sandbox, has_machines, has_program};
 /// What a file holds after a task, which must change nothing when it runs again.
 fn edited(before: &str, task: &str) -> String {
     let sandbox = Sandbox::new();
-    sandbox
-        .write("file", before)
-        .tasks(task, &[])
-        .ok();
+    sandbox.write("file", before).tasks(task, &[]).ok();
     sandbox.tasks(task, &[]).ok().says("changed=0");
     sandbox.read("file")
 }
@@ -48,6 +45,67 @@ fn a_file_with_crlf_is_edited_and_keeps_its_endings() {
     ] {
         assert_eq!(edited("a=1\r\nb\r\n", task), after, "{task}");
     }
+}
+
+#[test]
+fn a_backslash_before_r_is_no_carriage_return() {
+    for task in [
+        r"- replace: {path: file, regexp: '^dir=old$', replace: 'dir=C:\\run'}",
+        r"- lineinfile: {path: file, regexp: '^dir=[^\r\n]*', line: 'dir=C:\run'}",
+    ] {
+        assert_eq!(edited("dir=old\r\nb\r\n", task), "dir=C:\\run\r\nb\r\n");
+    }
+}
+
+#[test]
+fn a_path_that_is_cut_short_is_refused_however_it_was_made() {
+    for path in [
+        "[d, e] | join('/')",
+        "'%s/%s' | format(d, e)",
+        "'{}/{}'.format(d, e)",
+        "z | trim",
+    ] {
+        let sandbox = Sandbox::new();
+        let task = format!(
+            "- file: {{path: \"{{{{ {path} }}}}\", state: absent}}\n  vars: {{d: sites, e: '', z: 'sites/{{{{ e }}}}'}}"
+        );
+        sandbox
+            .write("sites/keep", "x")
+            .tasks(&task, &[])
+            .exits(2)
+            .says("refusing to remove");
+    }
+}
+
+#[test]
+fn a_remote_copy_leaves_the_mode_of_the_folder_that_it_lands_in() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("app/file", "x")
+        .write("etc/other", "x")
+        .chmod("etc", 0o755);
+    sandbox
+        .tasks(
+            "- copy: {src: app, dest: etc, remote_src: true, mode: '0640'}",
+            &[],
+        )
+        .ok();
+    assert_eq!(
+        [sandbox.mode("etc"), sandbox.mode("etc/app/file")],
+        [0o755, 0o640]
+    );
+}
+
+#[test]
+fn a_node_under_two_names_is_one_host() {
+    let fleet = crate::origin::Fleet::new();
+    fleet.push("- {hosts: all, gather_facts: false, tasks: [set_fact: {seen: 1}]}
+- {hosts: web, gather_facts: false, tasks: [assert: {that: [seen == 1, a == b, group_names | length == 2, groups.all | length == 1]}]}");
+    fleet.write("hosts", "[web]\nlocalhost a=1\n[db]\n127.0.0.1 b=1\n");
+    fleet
+        .pull(&["-i", fleet.path("hosts").to_str().unwrap()])
+        .ok()
+        .says("ok=2");
 }
 
 #[test]

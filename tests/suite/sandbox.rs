@@ -170,6 +170,18 @@ pub fn has_program(name: &str) -> bool {
     has(name, haler::internals::Host::local().which(name).is_some())
 }
 
+/// A file or folder that `.ci/run` has fetched into `target`.
+pub fn fetched(name: &str) -> Option<PathBuf> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("target")
+        .join(name);
+    has(
+        &format!("target/{name}, which .ci/run makes"),
+        path.exists(),
+    )
+    .then_some(path)
+}
+
 /// Debian's Python has none until python3-venv is installed.
 pub fn has_virtual_environments() -> bool {
     has(

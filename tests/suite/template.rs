@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use haler::internals::Keyring;
-use haler::internals::{Scope, Templar, faults};
+use haler::internals::{Scope, Templar};
 use haler::value::{ErrorKind, Map, Result, SourceFile, Value, json, yaml};
 use proptest::prelude::*;
 
@@ -326,26 +326,6 @@ fn a_mistyped_variable_gets_a_hint() {
             .hint
             .as_deref(),
         Some("did you mean 'users'?")
-    );
-}
-
-#[test]
-fn faults_name_each_unknown_plugin() {
-    let text =
-        Value::from("{{ a | lowr }}\n{{ b is evn }} {{ lookup('fil') }} {{ c | map('uper') }}");
-    let hints: Vec<_> = faults(&text, false)
-        .iter()
-        .map(|fault| (fault.origin.line, fault.hint.clone().unwrap()))
-        .collect();
-    let expected = [(1, "lower"), (2, "even"), (2, "file"), (2, "upper")];
-    assert_eq!(
-        hints,
-        expected.map(|(line, name)| (line, format!("did you mean '{name}'?")))
-    );
-    assert!(
-        faults(&"a ==".into(), true)[0]
-            .message
-            .contains("Syntax error")
     );
 }
 

@@ -54,6 +54,7 @@ pub fn shell(executable: Option<&str>, cx: &Context) -> Result<Command> {
         None => cx
             .templar
             .var("ansible_shell_executable")?
+            .or_else(|| cx.templar.scope().setting("DEFAULT_EXECUTABLE"))
             .unwrap_or_else(|| "/bin/sh".into()),
     };
     Ok(Command::of([&*program.text(), "-c"]))

@@ -40,11 +40,7 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let file = Document::of_task(&args.document, cx)?.raw_for(
-        [args.block, args.marker]
-            .into_iter()
-            .filter(|text| text.contains('\r')),
-    );
+    let file = Document::of_task(&args.document, cx)?.raw_for(&[], &[Some(args.marker)]);
     let present = args.state == Presence::Present;
     match (file.exists, args.create, present) {
         (false, false, _) => return Err(file.missing("Path")),

@@ -179,17 +179,6 @@ impl<'a> Copying<'a> {
             }
         }
         cx.gate.end_bulk(dest)?;
-        // As in Ansible, `dest` itself gets the `mode` of a copy within the host.
-        if remote && args.placement.directory_mode.is_none() {
-            cx.gate.set_attributes(
-                args.dest.unwrap_or(Path::new("")),
-                &Attributes {
-                    mode: args.delivery.file.attributes()?.mode,
-                    ..Attributes::default()
-                },
-                true,
-            )?;
-        }
         // As in Ansible, a folder with one file gives that file's return values.
         if let ([only], false) = (&files[..], remote) {
             let target = dest.join(only);

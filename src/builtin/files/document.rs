@@ -79,14 +79,24 @@ impl<'a> Document<'a> {
         })
     }
 
-    /// A task whose patterns or texts speak of carriage returns sees them, and decides the endings itself.
-    pub(super) fn raw_for<'t>(mut self, given: impl IntoIterator<Item = &'t str>) -> Document<'a> {
-        let has_return = |text: &str| {
+    /// A task sees the carriage returns, and decides the endings itself, if one of its `patterns` asks for one or one of
+    /// its `texts` holds one. A pattern that only rules them out, as `[^\r\n]` does, asks for none.
+    pub(super) fn raw_for(
+        mut self,
+        patterns: &[Option<&str>],
+        texts: &[Option<&str>],
+    ) -> Document<'a> {
+        let asks = |pattern: &&str| {
+            let pattern = pattern
+                .replace(r"\\", "")
+                .replace(r"[^\r", "")
+                .replace(r"[^\n\r", "");
             ["\r", r"\r", r"\x0d", r"\x0D", r"\015"]
                 .iter()
-                .any(|form| text.contains(form))
+                .any(|form| pattern.contains(form))
         };
-        if given.into_iter().any(has_return)
+        if (patterns.iter().flatten().any(asks)
+            || texts.iter().flatten().any(|text| text.contains('\r')))
             && let Some(raw) = self.with_crlf.take()
         {
             self.text = raw;
@@ -120,7 +130,7 @@ impl<'a> Document<'a> {
     /// The bytes that an edited text stands for.
     pub fn bytes(&self, text: String) -> Result<Vec<u8>> {
         let text = match &self.with_crlf {
-            Some(raw) => with_old_endings(raw, &self.text, &text),
+            Some(raw) => with_old_endings(raw, &self.text, &text.replace("\r\n", "\n")),
             None => text,
         };
         self.encoding.encode(unescape(text))

@@ -59,9 +59,8 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
         .map(LinePattern::regex)
         .or(args.search_string.map(LinePattern::plain));
     let file = Document::of_task(&args.document, cx)?.raw_for(
-        [args.line, args.regexp, args.search_string]
-            .into_iter()
-            .flatten(),
+        &[args.regexp, if args.backrefs { args.line } else { None }],
+        &[args.line, args.search_string],
     );
     let (outcome, edited, message) = match (args.state, args.line) {
         (Presence::Present, None) => bail!("line is required with state=present"),

@@ -27,10 +27,13 @@ params! {
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
     let file = Document::of_task(&args.document, cx)?.raw_for(
-        [args.regexp, args.replace]
-            .into_iter()
-            .chain(args.after)
-            .chain(args.before),
+        &[
+            Some(args.regexp),
+            Some(args.replace),
+            args.after,
+            args.before,
+        ],
+        &[],
     );
     if !file.exists {
         return Err(file.missing("Path"));

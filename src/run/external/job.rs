@@ -13,7 +13,9 @@ use super::outside::{self, Program};
 use crate::builtin::control::async_status;
 use crate::change::{Attributes, Gate, Ledger, Policy, Undo, Unjournaled, Write};
 use crate::module::{Context, Outcome};
+use crate::playbook::ModuleRef;
 use crate::run::item_result::ItemResult;
+use crate::run::scope::View;
 use crate::settings::Settings;
 use crate::system::{Command, Host, OWN_PROGRAM};
 use crate::template::Templar;
@@ -24,10 +26,20 @@ use crate::{builtin, map, report};
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Work {
     Native(String),
-    Outside(Program),
+    Outside(Box<Program>),
 }
 
 impl Work {
+    /// `module` is neither missing nor an action plugin.
+    pub fn of(module: &ModuleRef, view: &View, host: &Host, on_node: bool) -> Result<Work> {
+        Ok(match module {
+            ModuleRef::Outside(module) => {
+                Work::Outside(Program::new(view, module, host, on_node)?.into())
+            }
+            module => Work::Native(module.name().into()),
+        })
+    }
+
     pub fn run(&self, arguments: Map, cx: &Context) -> Result<Outcome> {
         match self {
             Work::Native(name) => cx.call(

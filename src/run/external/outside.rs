@@ -7,21 +7,14 @@ use serde::{Deserialize, Serialize};
 use crate::change::{Content, Scratch, Undo};
 use crate::map;
 use crate::module::{Context, Effect, Outcome};
-use crate::playbook::Outside;
-use crate::run::project::{World, python_behind_ansible};
-use crate::system::{Command, Host};
+use crate::python::{self, Archive, Found, Plugins};
+use crate::run::scope::View;
+use crate::settings::Setting;
+use crate::system::{Command, Host, Output, split_words};
 use crate::value::{Error, Map, Result, Value, json};
 
-/// Lets the module find the repository's collections and `module_utils`, then runs it as the main program.
-const LAUNCHER: &str = "\
-import os, runpy, sys
-_, target, roots, utils = sys.argv
-sys.argv[:] = [target]
-sys.path[:1] = filter(None, roots.split(os.pathsep))
-import ansible.module_utils
-ansible.module_utils.__path__[:0] = filter(None, utils.split(os.pathsep))
-(runpy.run_path if os.sep in target else runpy.run_module)(target, run_name='__main__')
-";
+/// The fork server's exit status when it has not been given the archive yet.
+const LACKS_ARCHIVE: i32 = 75;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Convention {
@@ -59,29 +52,106 @@ impl Convention {
 pub(crate) struct Program {
     name: String,
     source: Vec<u8>,
-    python: Option<PathBuf>,
-    collection_roots: Vec<PathBuf>,
-    module_utils: Vec<PathBuf>,
+    python: Option<PythonModule>,
 }
 
-pub(crate) fn needs_python(name: &str) -> Error {
-    Error::new(format!("the module {name} is not native, and needs a Python with ansible-core"))
-        .hint("install ansible-core on the node, for instance with `apt install ansible-core`, or name its Python with --ansible-python")
+#[derive(Serialize, Deserialize)]
+struct PythonModule {
+    interpreter: Vec<String>,
+    /// As Python knows it.
+    module: String,
+    archive: Archive,
+    /// Folders that are searched after the interpreter's own.
+    libraries: Vec<PathBuf>,
+}
+
+impl PythonModule {
+    /// `named` is `ansible_python_interpreter`.
+    fn new(
+        plugins: &Plugins,
+        name: &str,
+        source: &[u8],
+        named: Option<&str>,
+        host: &Host,
+        on_node: bool,
+    ) -> Result<PythonModule> {
+        let (module, archive) = plugins.archive(name, source)?;
+        let beside_ansible = if on_node { plugins.runtime() } else { None };
+        let named = named.filter(|named| !named.starts_with("auto"));
+        let interpreter = match named {
+            Some(named) => split_words(&host.expand(named))?,
+            None => {
+                let found =
+                    python::system_python(host, |minor| minor >= 9).map(|(python, _)| python);
+                let found = found.or(beside_ansible.map(|runtime| runtime.interpreter.clone()));
+                vec![found.map_or("python3".into(), |python| python.to_string_lossy().into())]
+            }
+        };
+        let libraries = match beside_ansible {
+            Some(runtime) if runtime.pinned.is_empty() && named.is_none() => {
+                vec![runtime.site.clone()]
+            }
+            Some(runtime) => runtime.pinned.clone(),
+            None => Vec::new(),
+        };
+        Ok(PythonModule {
+            interpreter,
+            module,
+            archive,
+            libraries,
+        })
+    }
+
+    /// The archive is large, so it is only sent to a server that asks for it.
+    fn run(
+        &self,
+        source: &[u8],
+        arguments: Map,
+        run: &dyn Fn(Command) -> Result<Output>,
+    ) -> Result<Output> {
+        let mut request = serde_json::json!({
+            "module": self.module,
+            "file": format!("{}.py", self.module.replace('.', "/")),
+            "source": String::from_utf8_lossy(source),
+            "input": json::Style::default().write(&map! { "ANSIBLE_MODULE_ARGS" => arguments }.into()),
+            "own_utils": self.archive.own_utils,
+            "libraries": self.libraries,
+            "archive": "",
+        });
+        let server = python::fork_server(Command::of(&self.interpreter), &self.archive);
+        let output = run(server.clone().stdin(request.to_string()))?;
+        if output.rc != LACKS_ARCHIVE || !output.stderr.starts_with(b"haler: no archive") {
+            return Ok(output);
+        }
+        request["archive"] = (*self.archive.base64).into();
+        run(server.stdin(request.to_string()))
+    }
 }
 
 impl Program {
-    pub fn new(world: &World, module: &Outside, host: &Host, on_node: bool) -> Result<Program> {
-        let library = &world.project.library;
+    pub fn new(view: &View, module: &Found, host: &Host, on_node: bool) -> Result<Program> {
+        let project = &view.world.project;
+        let source = Host::local().read(&module.path)?;
+        let python = if Convention::of(&source) == Convention::Python {
+            let named = view
+                .defined(&["ansible_python_interpreter"])?
+                .or(project.settings.get(Setting::InterpreterPython).cloned());
+            let named = named.as_ref().and_then(Value::as_str);
+            Some(PythonModule::new(
+                &project.library.plugins,
+                &module.name,
+                &source,
+                named,
+                host,
+                on_node,
+            )?)
+        } else {
+            None
+        };
         Ok(Program {
             name: module.name.clone(),
-            source: Host::local().read(&module.path)?,
-            // An earlier task may have installed it.
-            python: match world.python() {
-                Some(python) if on_node => Some(python.into()),
-                _ => python_behind_ansible(host),
-            },
-            collection_roots: library.collection_roots(),
-            module_utils: library.module_utils(),
+            source,
+            python,
         })
     }
 
@@ -103,17 +173,18 @@ impl Program {
             // Or else the module writes its arguments to the system log.
             "_ansible_no_log" => policy.no_log || holds_secret,
         });
-        let scratch = if convention == Convention::Python {
-            cx.gate.scratch()?
-        } else {
-            cx.gate.scratch_for_programs()?
+        let run = |command: &dyn Fn(Command) -> Result<Output>| match &self.python {
+            Some(python) => python.run(&self.source, arguments.clone(), command),
+            None => {
+                let scratch = cx.gate.scratch_for_programs()?;
+                command(self.command(convention, arguments.clone(), &scratch)?)
+            }
         };
-        let command = self.command(convention, arguments, &scratch)?;
         let output = match cx.gate.perform(&self.name, Undo::Impossible, |mutator| {
-            mutator.run(command.clone())
+            run(&|command| mutator.run(command))
         })? {
             Some(output) => output,
-            None => cx.host.probe(command)?,
+            None => run(&|command| cx.host.probe(command))?,
         };
         let printed = output.out();
         let start = printed
@@ -169,7 +240,7 @@ impl Program {
             )?))
         };
         match convention {
-            Convention::JsonFile => with_file(as_json(arguments)),
+            Convention::JsonFile | Convention::Python => with_file(as_json(arguments)),
             Convention::JsonInline => Ok(Command::new(program(
                 String::from_utf8_lossy(&self.source)
                     .replace(PLACEHOLDER, &as_json(arguments))
@@ -184,26 +255,6 @@ impl Program {
                     )
                 };
                 with_file(arguments.iter().map(pair).collect())
-            }
-            Convention::Python => {
-                let target = match self.name.splitn(3, '.').collect::<Vec<_>>()[..] {
-                    [namespace, collection, name] => format!(
-                        "ansible_collections.{namespace}.{collection}.plugins.modules.{name}"
-                    )
-                    .into(),
-                    _ => scratch.file("module.py", Content::Bytes(&self.source), 0o600)?,
-                };
-                let joined = |folders| std::env::join_paths(folders).unwrap_or_default();
-                let python = Command::new(
-                    self.python
-                        .as_ref()
-                        .ok_or_else(|| needs_python(&self.name))?,
-                )
-                .args(["-B", "-c", LAUNCHER]);
-                let python = python
-                    .arg(target)
-                    .args([joined(&self.collection_roots), joined(&self.module_utils)]);
-                Ok(python.stdin(as_json(map! { "ANSIBLE_MODULE_ARGS" => arguments })))
             }
         }
     }

@@ -118,6 +118,8 @@ impl<'memory> Runner<'memory> {
             self.observer.notice(&Event::TaskStarted {
                 name: &name,
                 is_handler: task.is_handler,
+                module: task.action.name(),
+                origin: task.origin,
             });
         }
         if let Action::Meta = task.action {

@@ -2,9 +2,8 @@
 
 mod fact_cache;
 mod options;
-mod python;
+mod plugins;
 mod world;
 
 pub use options::Options;
-pub(crate) use python::python_behind_ansible;
 pub use world::World;

@@ -40,6 +40,8 @@ pub struct Options {
     pub collections_path: Vec<PathBuf>,
     pub module_path: Vec<PathBuf>,
     pub ansible_python: Option<PathBuf>,
+    /// What the lock file pins. It comes before any ansible-core that is installed.
+    pub locked_python: Option<crate::python::Choice>,
     pub forks: Option<usize>,
     pub connection: Option<String>,
     pub remote_user: Option<String>,

@@ -1,7 +1,7 @@
 //! All that a run knows apart from its plays: the project, the inventory, the node, and what it has learned.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 
@@ -31,7 +31,8 @@ pub struct World {
     /// This machine as tasks see it, from `folder`.
     pub local: Host,
     pub(crate) learned: Vec<Learned>,
-    python: OnceLock<Option<PathBuf>>,
+    /// A callback plugin is told of each result.
+    pub(crate) has_callbacks: bool,
 }
 
 impl World {
@@ -51,6 +52,7 @@ impl World {
         files.keyring.on_duplicate_key = settings
             .text(Setting::DuplicateYamlDictKey)
             .map(String::from);
+        files.plugins = super::plugins::of(&options, &settings).into();
         files.pass_over_secrets = options.without_keys;
         let mut extra = vars::extra_vars(&options.extra_vars, &options.directory, &files)?;
         for (name, flag) in [("node_type", &options.node_type), ("env", &options.env)] {
@@ -71,18 +73,18 @@ impl World {
             env: identity("env"),
             by_flags,
         };
-        let collections = [
-            options.collections_path.clone(),
-            settings.search_path(Setting::CollectionsPaths),
-        ]
-        .concat();
-        let library = Library::new(builtin::catalogue(), collections);
-        for folder in options
-            .module_path
-            .iter()
-            .chain(&settings.search_path(Setting::ModulePath))
-        {
-            library.add_modules(folder);
+        let library = Library::new(builtin::catalogue(), files.plugins.clone());
+        // An inventory may use the plugins beside a playbook.
+        for playbook in &options.playbooks {
+            library.add_playbook_folder(
+                options
+                    .directory
+                    .join(playbook)
+                    .components()
+                    .collect::<PathBuf>()
+                    .parent()
+                    .unwrap_or(&options.directory),
+            );
         }
         let roles_path = [
             options.roles_path.clone(),
@@ -108,9 +110,8 @@ impl World {
             node,
             folder,
             learned: Vec::new(),
-            python: OnceLock::new(),
+            has_callbacks: false,
         };
-        world.project.library.ansible = world.python().and_then(super::python::site_packages);
         world.read_inventory()?;
         world.load_cached_facts();
         Ok(world)
@@ -141,6 +142,9 @@ impl World {
                 }
                 read => read?,
             }
+        }
+        if self.options.pull {
+            inventory.merge_names(&self.node);
         }
         if self.options.pull || self.node.by_flags {
             inventory.add_node(&self.node);
@@ -223,22 +227,6 @@ impl World {
         let mut hosts = self.matching(pattern, complain)?;
         let limit = self.limit()?;
         hosts.retain(|host| limit.as_ref().is_none_or(|limit| limit.contains(host)));
-        if self.options.pull {
-            // A node that is listed under several names runs once, by its own name where that is among them.
-            let is_loopback = |host: &HostId| {
-                !self
-                    .node
-                    .names
-                    .iter()
-                    .any(|name| name == self.inventory.name(*host))
-            };
-            let chosen = hosts
-                .iter()
-                .copied()
-                .filter(|&host| self.is_node(host))
-                .min_by_key(|host| (is_loopback(host), *host));
-            hosts.retain(|&host| !self.is_node(host) || Some(host) == chosen);
-        }
         Ok(hosts.into_iter().collect())
     }
 
@@ -297,16 +285,9 @@ impl World {
         Ok(hosts)
     }
 
-    /// The Python that has ansible-core, for modules that are not native.
+    /// The Python that has ansible-core.
     pub fn python(&self) -> Option<&Path> {
-        self.python
-            .get_or_init(|| {
-                self.options
-                    .ansible_python
-                    .clone()
-                    .or_else(|| super::python::python_behind_ansible(Host::local()))
-            })
-            .as_deref()
+        Some(&self.project.library.plugins.runtime()?.interpreter)
     }
 }
 

@@ -25,11 +25,10 @@ impl View<'_> {
     }
 
     fn resolve(&self, name: &str, task: &Task) -> ModuleRef {
-        self.world.project.library.resolve(
-            name,
-            &task.frame.collections(),
-            &self.world.project.files,
-        )
+        self.world
+            .project
+            .library
+            .resolve(name, &task.frame.collections())
     }
 
     pub(crate) fn arguments(&self, task: &Task, module: &ModuleRef) -> Result<Map> {
@@ -162,7 +161,8 @@ impl View<'_> {
             .world
             .project
             .library
-            .runtime(collection, &self.world.project.files)
+            .plugins
+            .routing(collection)
             .unwrap_or_default();
         let entries = runtime
             .get("action_groups")

@@ -127,16 +127,12 @@ impl PlayState {
     pub fn find_modules(&self, world: &World, steps: &[Step]) -> Result<()> {
         let mut missing = None;
         Step::each_task(steps, &mut |task| {
-            let Action::Module(ModuleRef::Missing(name)) = &task.action else {
+            let Action::Module(ModuleRef::Missing(_)) = &task.action else {
                 return;
             };
             let view = self.view_at(world, None, &task.frame, task.origin);
-            // Ansible would run a Python plugin, so the playbook is sound, and it has said that a failure is fine.
-            let is_tolerated = world.project.library.is_action_plugin(name)
-                && matches!(view.flag(Keyword::IgnoreErrors), Ok(Some(true)));
             if missing.is_none()
                 && task.is_unconditional()
-                && !is_tolerated
                 && self
                     .tags(world, task)
                     .is_ok_and(|tags| world.options.selects(&tags))

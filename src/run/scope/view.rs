@@ -7,6 +7,7 @@ use super::PlayState;
 use super::register::Progress;
 use crate::inventory::HostId;
 use crate::playbook::{Frame, Keyword, Task};
+use crate::python::Plugins;
 use crate::run::project::World;
 use crate::secrets::Keyring;
 use crate::settings::Setting;
@@ -277,6 +278,10 @@ impl Scope for View<'_> {
 
     fn keyring(&self) -> &Keyring {
         &self.world.project.files.keyring
+    }
+
+    fn plugins(&self) -> Option<&Plugins> {
+        Some(&self.world.project.library.plugins)
     }
 
     fn controller(&self) -> &Host {

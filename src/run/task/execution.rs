@@ -457,6 +457,13 @@ impl<'a> Execution<'a> {
             unprovable: item.unprovable,
             unknown: item.unknown,
             fields,
+            returned: world.has_callbacks.then(|| {
+                item.printable(true)
+                    .0
+                    .unwrap_or_default()
+                    .with("changed", item.changed)
+                    .with("failed", item.error.is_some())
+            }),
             error: error.map(|error| error.at(task.origin)),
             diffs: if item.no_log { Vec::new() } else { diffs },
             duration: self.started.elapsed(),

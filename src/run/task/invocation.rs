@@ -9,8 +9,8 @@ use super::registered_diff;
 use crate::change::{Gate, Ledger, Policy};
 use crate::module::{Context, Effect, FileWork, FreeForm, Module, Outcome, Param};
 use crate::playbook::{Keyword, ModuleRef, Task};
+use crate::run::external::action::Action;
 use crate::run::external::job::{self, Work};
-use crate::run::external::outside::Program;
 use crate::run::item_result::{Inclusion, ItemResult};
 use crate::run::memory::ModuleCall;
 use crate::run::scope::{Position, View};
@@ -69,10 +69,15 @@ impl<'a> Invocation<'a> {
             });
         }
         let module = view.module(task)?;
-        let native = builtin::find(module.name());
         let arguments = match rendered {
             Some(arguments) => arguments.clone(),
             None => rendered.insert(view.arguments(task, &module)?).clone(),
+        };
+        let module = self.able_to_take(module, &arguments);
+        let native = if let ModuleRef::Native(name) = module {
+            builtin::find(name)
+        } else {
+            None
         };
         let delegate = view.keyword(Keyword::DelegateTo)?.filter(Value::is_truthy);
         let mut topics = Vec::new();
@@ -114,6 +119,25 @@ impl<'a> Invocation<'a> {
             external: native.is_none(),
             ..item
         })
+    }
+
+    /// A native module that lacks one of the parameters hands the task to its collection's, if that is there.
+    fn able_to_take(&self, module: ModuleRef, arguments: &Map) -> ModuleRef {
+        let lacks_one = |native: &Module| native.unknown_parameters(arguments).next().is_some();
+        match module {
+            ModuleRef::Native(name)
+                if !name.starts_with("ansible.builtin.")
+                    && builtin::find(name).is_some_and(lacks_one) =>
+            {
+                self.services
+                    .world
+                    .project
+                    .library
+                    .original(name)
+                    .unwrap_or(module)
+            }
+            _ => module,
+        }
     }
 
     fn is_audit(&self) -> bool {
@@ -236,28 +260,33 @@ impl<'a> Invocation<'a> {
             gate: Gate::new(&host, policy, &journal, &ledger),
             templar: &templar,
             verbosity: world.options.verbosity,
-            is_result_read: world.options.verbosity > 0 || self.execution.is_result_read(),
+            is_result_read: world.options.verbosity > 0
+                || world.has_callbacks
+                || self.execution.is_result_read(),
         };
 
         let subject = ["path", "dest", "name"]
             .iter()
             .find_map(|name| arguments.get(*name))
             .cloned();
-        let work = match module {
-            ModuleRef::Outside(module) => {
-                Work::Outside(Program::new(world, module, &host, on_node)?)
+        let is_detached = lifetime.is_some() && view.number(Keyword::Poll)? == Some(0.0);
+        let work = || Work::of(module, view, &host, on_node);
+        let outcome = match (module, lifetime) {
+            (ModuleRef::Action(plugin), _) if is_detached => Err(Error::new(format!(
+                "the action {} cannot run with `poll: 0`",
+                plugin.name
+            ))),
+            (ModuleRef::Action(plugin), _) => {
+                Action::new(self.task, view, &cx, on_node).run(&plugin.name, arguments)
             }
-            module => Work::Native(module.name().into()),
-        };
-        let outcome = match lifetime {
-            Some(lifetime) if view.number(Keyword::Poll)? == Some(0.0) => {
-                job::start(work, arguments, environment, lifetime, &cx)
+            (_, Some(lifetime)) if is_detached => {
+                job::start(work()?, arguments, environment, lifetime, &cx)
             }
-            Some(lifetime) => job::await_here(&work, arguments, lifetime, &cx),
-            None if !on_node && native.is_some_and(|module| module.runs_remotely) => {
-                job::run_there(work, arguments, environment, &cx)
+            (_, Some(lifetime)) => job::await_here(&work()?, arguments, lifetime, &cx),
+            _ if !on_node && native.is_some_and(|module| module.runs_remotely) => {
+                job::run_there(work()?, arguments, environment, &cx)
             }
-            None => work.run(arguments, &cx),
+            _ => work()?.run(arguments, &cx),
         };
         let outcome = outcome.map_err(|error| match timeout.map(|timeout| timeout.as_secs()) {
             Some(period) if error.is(ErrorKind::TimedOut) => Error::of(

@@ -56,7 +56,7 @@ impl Loop {
         let seconds = |pause: Value| {
             pause
                 .to_float()
-                .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+                .and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok())
                 .ok_or_else(|| wrong("pause", "float", &pause))
         };
         let variable = control("loop_var")?.unwrap_or("item".into());

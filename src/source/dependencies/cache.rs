@@ -7,6 +7,7 @@ use tempfile::TempDir;
 
 use super::content;
 use super::lock::Entry;
+use super::python::Wheel;
 use super::requirement::{Kind, Requirement, Via};
 use crate::source::address::public;
 use crate::source::{Access, Address, Revision, Source, Wanted, mirror, tree, web};
@@ -88,9 +89,13 @@ impl Cache {
     }
 
     pub(super) fn keep_only(&self, used: &[String]) -> Result<()> {
-        let used: Vec<_> = used.iter().map(|sha256| self.archive(sha256)).collect();
+        let used: Vec<_> = used
+            .iter()
+            .flat_map(|sha256| [self.archive(sha256), self.unpacked_wheel(sha256)])
+            .collect();
         let all = [
             own::list(&self.folder.join("archives")),
+            own::list(&self.folder.join("python")),
             own::list(&self.folder.join("work")),
         ]
         .concat();
@@ -144,6 +149,52 @@ impl Cache {
         )
     }
 
+    /// The file is kept while the work goes on, since several dependencies may be in it.
+    pub(super) fn downloaded(&self, url: &str) -> Result<PathBuf> {
+        self.kept_download(&Algorithm::Sha256.of(url.as_bytes()), || self.download(url))
+    }
+
+    fn kept_download(
+        &self,
+        name: &str,
+        download: impl FnOnce() -> Result<File>,
+    ) -> Result<PathBuf> {
+        let path = self.folder.join("work").join(name);
+        if !path.exists() {
+            let scratch = self.scratch()?;
+            let partial = scratch.path().join(name);
+            std::io::copy(&mut download()?, &mut File::create(&partial)?)
+                .and_then(|_| fs::rename(&partial, &path))
+                .map_err(Error::io("write", &path))?;
+        }
+        Ok(path)
+    }
+
+    /// A wheel's file, from the mirror if there is one.
+    pub fn wheel(&self, wheel: &Wheel) -> Result<PathBuf> {
+        let path = self.kept_download(&wheel.sha256, || match &self.access.mirror {
+            Some(mirror) => mirror::open(
+                mirror,
+                &self.access,
+                &mirror::wheel_path(&wheel.sha256),
+                self.scratch()?.path(),
+            ),
+            None => self.download(&wheel.source),
+        })?;
+        if Host::local().hash(&path, Algorithm::Sha256)? != wheel.sha256 {
+            own::remove(&path)?;
+            return Err(Error::of(
+                ErrorKind::Refused,
+                format!("the wheel of {} does not have the pinned hash", wheel.name),
+            ));
+        }
+        Ok(path)
+    }
+
+    pub(super) fn unpacked_wheel(&self, sha256: &str) -> PathBuf {
+        self.folder.join("python").join(sha256)
+    }
+
     /// An archive or a folder of the repository.
     pub(super) fn local(&self, path: &Path, kind: Kind) -> Result<Unpacked> {
         let archive = if path.is_dir() {
@@ -189,6 +240,16 @@ impl Cache {
             }
             (Via::Galaxy, _) => {
                 self.unwrap(super::galaxy::download(self, url, checkout)?, entry.kind)
+            }
+            (Via::Package, _) => {
+                let scratch = self.scratch()?;
+                content::unzip(&self.downloaded(url)?, scratch.path(), &|path| {
+                    path.strip_prefix(&entry.folder).ok().map(Into::into)
+                })?;
+                Ok(Unpacked {
+                    path: scratch.path().into(),
+                    _scratch: scratch,
+                })
             }
             (Via::Archive, _) => self.unwrap(self.download(url)?, entry.kind),
         };
@@ -244,7 +305,6 @@ impl Cache {
         if host.read_text(&stamp_file)? == Some(stamp()) {
             return Ok(());
         }
-        own::remove(&self.folder.join("work"))?;
         // All is fetched and verified before anything moves, and what is still right is not unpacked again.
         let is_right = |entry: &Entry| {
             content::digest(&folder.join(entry.place())).is_ok_and(|found| found == entry.sha256)

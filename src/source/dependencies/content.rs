@@ -166,3 +166,38 @@ fn place(folder: &Path, name: &Path) -> Result<PathBuf> {
     }
     Ok(path)
 }
+
+/// Unpacks each file of a zip archive to the place in `folder` that `place_of` gives it, if any.
+pub fn unzip(
+    archive: &Path,
+    folder: &Path,
+    place_of: &dyn Fn(&Path) -> Option<PathBuf>,
+) -> Result<()> {
+    let damaged = |_| Error::of(ErrorKind::Refused, "it is not a zip archive, or is damaged");
+    let file = File::open(archive).map_err(Error::io("read", archive))?;
+    let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
+    let mut room = LARGEST;
+    for index in 0..archive.len() {
+        let member = archive.by_index(index).map_err(damaged)?;
+        let Some(inner) = member.enclosed_name().and_then(|name| place_of(&name)) else {
+            continue;
+        };
+        if !member.is_file() {
+            continue;
+        }
+        let path = place(folder, &inner)?;
+        let mode = if member.unix_mode().unwrap_or(0) & 0o100 == 0 {
+            0o644
+        } else {
+            0o755
+        };
+        let write = || {
+            path.parent().map_or(Ok(()), own::make_open_folder)?;
+            let mut file = File::create(&path)?;
+            file.set_permissions(Permissions::from_mode(mode))?;
+            io::copy(&mut member.take(room), &mut file)
+        };
+        room -= write().map_err(Error::io("unpack into", folder))?;
+    }
+    Ok(())
+}

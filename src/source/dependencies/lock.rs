@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::content;
+use super::python::{Pins, Wheel};
 use super::requirement::{Kind, Requirement, Via, is_safe_name};
 use crate::source::mirror::is_hash;
 use crate::system::{Host, own};
@@ -16,12 +17,14 @@ const HEADER: &str = "# Written by `haler lock`. Commit it, and do not edit it.\
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Lock {
-    format: u64,
+    pub(super) format: u64,
     /// What `requirements.yml` said.
     #[serde(default)]
-    requirements: Vec<String>,
+    pub(super) requirements: Vec<String>,
     #[serde(default)]
     pub dependencies: Vec<Entry>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub python: Option<Pins>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,7 +84,37 @@ impl Lock {
             format: own::FORMAT.into(),
             requirements: Lock::lines(requirements),
             dependencies,
+            python: None,
         }
+    }
+
+    /// Adds what the repository needs and does not declare.
+    pub(super) fn add(&mut self, collections: Vec<Entry>, python: Pins) {
+        self.dependencies.extend(collections);
+        self.dependencies
+            .sort_by(|a, b| (a.kind, &a.name).cmp(&(b.kind, &b.name)));
+        self.python = Some(python).filter(|python| !python.uses.is_empty());
+    }
+
+    pub(super) fn same_requirements(&self, other: &Lock) -> bool {
+        self.requirements == other.requirements
+    }
+
+    pub fn wheels(&self) -> &[Wheel] {
+        self.python.as_ref().map_or(&[], |python| &python.wheels)
+    }
+
+    /// A line for each thing that it pins.
+    pub(super) fn summary(&self) -> indexmap::IndexSet<String> {
+        let wheels = self
+            .wheels()
+            .iter()
+            .map(|wheel| format!("wheel {} {}", wheel.name, wheel.version));
+        self.dependencies
+            .iter()
+            .map(Entry::to_string)
+            .chain(wheels)
+            .collect()
     }
 
     pub(super) fn lines(requirements: &[Requirement]) -> Vec<String> {
@@ -128,6 +161,16 @@ impl Lock {
                         .as_ref()
                         .is_some_and(|commit| is_hash(commit, &[40])))
         };
+        if let Some(wheel) = lock
+            .wheels()
+            .iter()
+            .find(|wheel| !is_hash(&wheel.sha256, &[64]))
+        {
+            return Err(refused(format!(
+                "{LOCK_FILE} has an unsafe hash for the wheel '{}'",
+                wheel.name
+            )));
+        }
         match lock.dependencies.iter().find(|entry| !is_sound(entry)) {
             Some(entry) => Err(refused(format!(
                 "{LOCK_FILE} has an unsafe name, path or hash in the entry '{}'",

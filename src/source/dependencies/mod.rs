@@ -4,6 +4,7 @@ mod cache;
 mod content;
 mod galaxy;
 mod lock;
+mod python;
 mod range;
 mod requirement;
 mod resolve;
@@ -13,12 +14,14 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 pub use cache::Cache;
-use lock::Entry;
 pub use lock::{LOCK_FILE, Lock};
+pub use python::Wish;
 pub use requirement::REQUIREMENT_FILES;
+use requirement::Via;
 use serde::{Deserialize, Serialize};
 
 use super::Source;
+use crate::run::Options;
 use crate::system::{Algorithm, Host, own};
 use crate::value::{Error, ErrorKind, Result};
 
@@ -42,6 +45,26 @@ pub struct Policy {
 pub struct Installed {
     pub roles: Vec<PathBuf>,
     pub collections: Vec<PathBuf>,
+    pub python: Option<crate::python::Choice>,
+}
+
+impl Installed {
+    fn in_folder(folder: &Path) -> Installed {
+        Installed {
+            roles: vec![folder.join("roles")],
+            collections: vec![folder.into()],
+            python: None,
+        }
+    }
+
+    pub fn into_options(self, options: Options) -> Options {
+        Options {
+            roles_path: self.roles,
+            collections_path: self.collections,
+            locked_python: self.python,
+            ..options
+        }
+    }
 }
 
 /// Makes `folder` hold exactly what the checkout requires. Nothing is fetched that is already there.
@@ -78,12 +101,14 @@ pub fn are_required(checkout: &Path) -> Result<bool> {
 
 fn provide(source: &Source, checkout: &Path, folder: &Path, policy: &Policy) -> Result<Installed> {
     let mut requirements = requirement::read(checkout)?;
-    if !checkout.join(LOCK_FILE).exists() {
+    let written = Lock::read(&checkout.join(LOCK_FILE));
+    if matches!(written, Ok(None)) {
         requirements.retain(|requirement| requirement.copy_in(checkout).is_none());
     }
-    if requirements.is_empty() {
+    if requirements.is_empty() && !matches!(&written, Ok(Some(lock)) if lock.python.is_some()) {
         return Ok(Installed::default());
     }
+    own::remove(&folder.join("work"))?;
     own::make_folder(folder)?;
     let cache = Cache::new(folder, Some(source.address.clone()), source.access.clone());
     let sets = folder.join("sets");
@@ -92,7 +117,7 @@ fn provide(source: &Source, checkout: &Path, folder: &Path, policy: &Policy) -> 
             &Algorithm::Sha256.of(format!("{} {text}", source.address.url()).as_bytes())[..24],
         )
     };
-    let (lock, set) = match Lock::read(&checkout.join(LOCK_FILE))? {
+    let (lock, set) = match written? {
         Some(lock) => {
             lock.require_match(&requirements)?;
             let set = set_of(&lock.text()?);
@@ -123,12 +148,18 @@ fn provide(source: &Source, checkout: &Path, folder: &Path, policy: &Policy) -> 
     };
     let installed = folder.join("installed");
     cache.install(&lock.dependencies, &requirements, checkout, &installed)?;
+    let python = lock
+        .python
+        .as_ref()
+        .map(|pins| pins.install(&cache))
+        .transpose()?
+        .flatten();
     if newest_first(&sets).first() != Some(&set) {
         remember(&lock, &set, &sets, &cache)?;
     }
     Ok(Installed {
-        roles: vec![installed.join("roles")],
-        collections: vec![installed],
+        python,
+        ..Installed::in_folder(&installed)
     })
 }
 
@@ -152,11 +183,12 @@ fn remember(lock: &Lock, set: &Path, sets: &Path, cache: &Cache) -> Result<()> {
     for set in old {
         own::remove(set)?;
     }
-    let used = kept
-        .iter()
-        .filter_map(|set| Lock::read(set).ok()?)
-        .flat_map(|lock| lock.dependencies);
-    cache.keep_only(&used.map(|entry| entry.sha256).collect::<Vec<_>>())
+    let mut used = Vec::new();
+    for lock in kept.iter().filter_map(|set| Lock::read(set).ok()?) {
+        used.extend(lock.wheels().iter().map(|wheel| wheel.sha256.clone()));
+        used.extend(lock.dependencies.into_iter().map(|entry| entry.sha256));
+    }
+    cache.keep_only(&used)
 }
 
 /// What `haler lock` is asked for.
@@ -165,26 +197,39 @@ pub struct Relock<'a> {
     /// Entries to move; none moves all.
     pub update: Option<&'a [String]>,
     pub galaxy_server: Option<&'a str>,
+    pub python: Wish<'a>,
 }
 
 impl Relock<'_> {
-    /// Writes the lock file, and gives a line for each entry that came, went or moved.
-    pub fn run(&self, cache: &Cache) -> Result<Vec<String>> {
+    /// Writes the lock file, and gives a line for each entry that came, went or moved. `None` if it is up to date.
+    pub fn run(&self, cache: &Cache) -> Result<Option<Vec<String>>> {
         let requirements = requirement::read(self.folder)?;
         let path = self.folder.join(LOCK_FILE);
-        if !REQUIREMENT_FILES
+        let has_requirements = REQUIREMENT_FILES
             .iter()
-            .any(|file| Host::local().exists(self.folder.join(file)))
-        {
-            let message = format!("{} has no requirements.yml", self.folder.display());
+            .any(|file| Host::local().exists(self.folder.join(file)));
+        if !has_requirements && crate::check::playbooks_in(self.folder, 3)?.is_empty() {
+            let message = format!(
+                "{} has no requirements.yml, and no playbook",
+                self.folder.display()
+            );
             return Err(Error::of(ErrorKind::NothingToRun, message)
                 .hint("run it in the repository's top folder"));
         }
         let old = Lock::read(&path)?.unwrap_or_default();
-        if self.update.is_none() && path.exists() && old.require_match(&requirements).is_ok() {
-            return Ok(Vec::new());
-        }
-        let names = || old.dependencies.iter().map(|entry| entry.name.as_str());
+        let from_index = |name: &str| {
+            old.wheels().iter().any(|wheel| wheel.name == name)
+                || old
+                    .dependencies
+                    .iter()
+                    .any(|entry| entry.name == name && entry.via == Via::Package)
+        };
+        let names = || {
+            old.dependencies
+                .iter()
+                .map(|entry| entry.name.as_str())
+                .chain(old.wheels().iter().map(|wheel| wheel.name.as_str()))
+        };
         if let Some(unknown) = self
             .update
             .unwrap_or_default()
@@ -198,21 +243,58 @@ impl Relock<'_> {
             .hint("give an entry's `name`, or no name to move all")
             .suggest(unknown, names()));
         }
-        let mut kept = old.clone();
-        kept.dependencies.retain(|entry| {
-            self.update
-                .is_none_or(|names| !names.is_empty() && !names.contains(&entry.name))
-        });
-        let new = resolve::resolve(&requirements, &kept, cache, self.folder, self.galaxy_server)?;
-        own::write(&path, new.text()?.as_bytes(), 0o644)?;
-        let only_in = |one: &Lock, other: &Lock, sign: char| -> Vec<_> {
-            let is_shared = |entry: &&Entry| other.dependencies.contains(entry);
-            one.dependencies
-                .iter()
-                .filter(|entry| !is_shared(entry))
-                .map(|entry| format!("{sign} {entry}"))
-                .collect()
+        let mut kept = Lock {
+            python: None,
+            ..old.clone()
         };
-        Ok([only_in(&old, &new, '-'), only_in(&new, &old, '+')].concat())
+        kept.dependencies.retain(|entry| {
+            entry.via != Via::Package
+                && self
+                    .update
+                    .is_none_or(|names| !names.is_empty() && !names.contains(&entry.name))
+        });
+        let mut new = if self.update.is_none()
+            && path.exists()
+            && kept.require_match(&requirements).is_ok()
+        {
+            kept
+        } else {
+            resolve::resolve(&requirements, &kept, cache, self.folder, self.galaxy_server)?
+        };
+        let moves_python = self
+            .update
+            .is_some_and(|names| names.is_empty() || names.iter().any(|name| from_index(name)));
+        python::pin(
+            &mut new,
+            &old,
+            moves_python,
+            &self.python,
+            self.folder,
+            cache,
+        )
+        .map_err(|error| match error.kind {
+            ErrorKind::Fetch => {
+                let hint = error
+                    .hint
+                    .clone()
+                    .unwrap_or("--python-index names another index".into());
+                error.hint(format!("{hint}; --no-python leaves Python to the nodes"))
+            }
+            _ => error,
+        })?;
+        let is_wanted = has_requirements || path.exists() || new.python.is_some();
+        if !is_wanted || path.exists() && new.text()? == old.text()? {
+            return Ok(None);
+        }
+        own::write(&path, new.text()?.as_bytes(), 0o644)?;
+        let only_in = |one: &Lock, other: &Lock, sign: char| {
+            one.summary()
+                .difference(&other.summary())
+                .map(|line| format!("{sign} {line}"))
+                .collect::<Vec<_>>()
+        };
+        Ok(Some(
+            [only_in(&old, &new, '-'), only_in(&new, &old, '+')].concat(),
+        ))
     }
 }

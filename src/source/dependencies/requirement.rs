@@ -35,6 +35,8 @@ pub enum Via {
     Archive,
     /// An archive or a folder in the repository.
     Path,
+    /// A folder of the `ansible` package, for a collection that nothing declares.
+    Package,
 }
 
 #[derive(Clone)]

@@ -100,14 +100,14 @@ fn unmet(error: Error, requirement: &Requirement) -> Error {
         .at(requirement.origin)
 }
 
-struct Collection {
+pub(super) struct Collection {
     name: String,
-    version: Option<String>,
-    needs: Vec<Requirement>,
+    pub version: Option<String>,
+    pub needs: Vec<Requirement>,
 }
 
 /// From the manifest of a built one, or from its sources.
-fn describe(folder: &Path) -> Result<Option<Collection>> {
+pub(super) fn describe(folder: &Path) -> Result<Option<Collection>> {
     let manifest = requirement::load(&folder.join("MANIFEST.json"))?
         .and_then(|manifest| manifest.get("collection_info").cloned());
     let Some(info) = manifest.or(requirement::load(&folder.join("galaxy.yml"))?) else {
@@ -271,7 +271,7 @@ impl<'a> Resolver<'a> {
         };
         match requirement.via {
             Via::Path => Ok(plain(cache.local(&self.folder.join(source), *kind)?)),
-            Via::Archive => Ok(plain(cache.unwrap(cache.download(source)?, *kind)?)),
+            Via::Archive | Via::Package => Ok(plain(cache.unwrap(cache.download(source)?, *kind)?)),
             Via::Git => {
                 let (files, revision) =
                     cache.clone_tree(source, &Wanted::parse(version.as_deref())?)?;

@@ -3,7 +3,7 @@
 //! ```text
 //! index.json                   each repository's refs and bundles, the dependencies, the binaries
 //! git/SHA256.bundle            what one run of `haler mirror` added
-//! dependencies/SHA256.tar.gz   named by the hash in requirements.lock
+//! dependencies/SHA256.tar.gz   named by the hash in requirements.lock; a wheel ends in .whl
 //! bin/haler-VERSION-MACHINE    with a .sha256 beside it
 //! ```
 //!
@@ -69,6 +69,10 @@ pub fn is_hash(text: &str, lengths: &[usize]) -> bool {
 
 pub(super) fn dependency_path(sha256: &str) -> String {
     format!("dependencies/{sha256}.tar.gz")
+}
+
+pub(super) fn wheel_path(sha256: &str) -> String {
+    format!("dependencies/{sha256}.whl")
 }
 
 /// A file of the mirror.

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use git2::Oid;
 
-use super::{Bundle, INDEX, Index, dependency_path};
+use super::{Bundle, INDEX, Index, dependency_path, wheel_path};
 use crate::source::dependencies::{Cache, LOCK_FILE, Lock, REQUIREMENT_FILES};
 use crate::source::store::{Fault, Store};
 use crate::source::wanted::Ref;
@@ -171,7 +171,22 @@ impl Update<'_> {
             return Ok(());
         };
         let file = file.to_object(&store.repository)?;
-        for entry in Lock::parse(file.as_blob().map_or(&[], |blob| blob.content()))?.dependencies {
+        let lock = Lock::parse(file.as_blob().map_or(&[], |blob| blob.content()))?;
+        for wheel in lock.wheels() {
+            let path = wheel_path(&wheel.sha256);
+            if !self.visited.contains(&(String::new(), path.clone()))
+                && Host::local()
+                    .hash(self.folder.join(&path), Algorithm::Sha256)
+                    .ok()
+                    .as_ref()
+                    != Some(&wheel.sha256)
+            {
+                self.add(&path, &self.cache.wheel(wheel)?, 0o644)?;
+            }
+            self.visited.insert((String::new(), path));
+            self.index.dependencies.insert(wheel.sha256.clone());
+        }
+        for entry in lock.dependencies {
             let path = dependency_path(&entry.sha256);
             if entry.is_in_repository()
                 || !self.visited.insert((String::new(), entry.sha256.clone()))

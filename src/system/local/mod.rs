@@ -1,8 +1,9 @@
 //! The primitives, made by this process.
 
+pub(super) mod forks;
 mod network;
 mod place;
-mod process;
+pub(super) mod process;
 mod staging;
 mod terminal;
 mod tree;

@@ -15,6 +15,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{AccessFlags, Pid, access};
 
+use super::forks::Forked;
 use crate::system::guard::{self, Guarded};
 use crate::system::{Command, Output, interrupt, login};
 use crate::value::{Error, ErrorKind, Result};
@@ -68,15 +69,10 @@ pub fn environment() -> &'static BTreeMap<String, String> {
 pub fn run(mut command: Command) -> Result<Output> {
     interrupt::check()?;
     guard::prepare();
-    let mut child = spawn(&command)?;
+    let input = command.stdin.take();
+    let mut child = Running::start(&command, input)?;
     let _guarded = Guarded::new(child.id(), command.grace);
-    if let (Some(mut pipe), Some(input)) = (child.stdin.take(), command.stdin.take()) {
-        std::thread::spawn(move || pipe.write_all(&input));
-    }
-    let pipes = [
-        child.stdout.take().map(OwnedFd::from),
-        child.stderr.take().map(OwnedFd::from),
-    ];
+    let pipes = child.pipes();
     let mut streams = pipes.map(|pipe| Stream {
         pipe: pipe.map(File::from),
         said: Vec::new(),
@@ -87,7 +83,7 @@ pub fn run(mut command: Command) -> Result<Output> {
     let mut nap = Duration::from_micros(20);
     let status = loop {
         let open = read_some(&mut streams);
-        if let Some(status) = child.try_wait()? {
+        if let Some(status) = child.try_wait(!open)? {
             if !open || exited.get_or_insert_with(Instant::now).elapsed() > LINGER {
                 break status;
             }
@@ -109,7 +105,7 @@ pub fn run(mut command: Command) -> Result<Output> {
         if let Some(reason) = interrupt::check().err().or_else(|| timed_out.then(timeout))
             && stopping.get_or_insert_with(Instant::now).elapsed() >= command.grace
         {
-            end_group(&mut child);
+            end_group(child.id(), || matches!(child.try_wait(false), Ok(None)));
             return Err(reason);
         }
     };
@@ -130,19 +126,58 @@ pub fn output(command: &Command, status: ExitStatus, stdout: Vec<u8>, stderr: Ve
     }
 }
 
-fn spawn(command: &Command) -> Result<Child> {
-    let input = if command.stdin.is_some() {
-        Stdio::piped()
-    } else {
-        Stdio::null()
-    };
-    let child = prepare(command)
-        .process_group(0)
-        .stdin(input)
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn();
-    child.map_err(Error::io("run", command.program()))
+enum Running {
+    Spawned(Child),
+    Forked(Box<Forked>),
+}
+
+impl Running {
+    fn start(command: &Command, input: Option<Vec<u8>>) -> Result<Running> {
+        if command.is_forked {
+            return Ok(Running::Forked(
+                Forked::start(command, &input.unwrap_or_default())?.into(),
+            ));
+        }
+        let mut child = prepare(command)
+            .process_group(0)
+            .stdin(if input.is_some() {
+                Stdio::piped()
+            } else {
+                Stdio::null()
+            })
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(Error::io("run", command.program()))?;
+        if let (Some(mut pipe), Some(input)) = (child.stdin.take(), input) {
+            std::thread::spawn(move || pipe.write_all(&input));
+        }
+        Ok(Running::Spawned(child))
+    }
+
+    fn id(&self) -> u32 {
+        match self {
+            Running::Spawned(child) => child.id(),
+            Running::Forked(child) => child.id,
+        }
+    }
+
+    fn pipes(&mut self) -> [Option<OwnedFd>; 2] {
+        match self {
+            Running::Spawned(child) => [
+                child.stdout.take().map(OwnedFd::from),
+                child.stderr.take().map(OwnedFd::from),
+            ],
+            Running::Forked(child) => std::mem::take(&mut child.pipes),
+        }
+    }
+
+    fn try_wait(&mut self, is_ending: bool) -> Result<Option<ExitStatus>> {
+        match self {
+            Running::Spawned(child) => Ok(child.try_wait()?),
+            Running::Forked(child) => child.try_wait(is_ending),
+        }
+    }
 }
 
 pub fn prepare(command: &Command) -> std::process::Command {
@@ -218,15 +253,18 @@ fn read_some(streams: &mut [Stream; 2]) -> bool {
     streams.iter().any(|stream| stream.pipe.is_some())
 }
 
-pub fn end_group(child: &mut Child) {
-    let group = Pid::from_raw(child.id() as i32);
+/// `is_running` says whether the group's leader is, and reaps it if not.
+pub fn end_group(leader: u32, mut is_running: impl FnMut() -> bool) {
+    let group = Pid::from_raw(leader as i32);
     let asked = Instant::now();
     let _ = killpg(group, Signal::SIGTERM);
-    while matches!(child.try_wait(), Ok(None)) && asked.elapsed() < TERM_TO_KILL {
+    while is_running() && asked.elapsed() < TERM_TO_KILL {
         std::thread::sleep(Duration::from_millis(5));
     }
     let _ = killpg(group, Signal::SIGKILL);
-    let _ = child.wait();
+    while is_running() {
+        std::thread::sleep(Duration::from_millis(1));
+    }
 }
 
 /// The lower of `ulimit -v` and `ulimit -d`, in bytes.

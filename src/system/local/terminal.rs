@@ -58,7 +58,7 @@ pub fn converse(
         !matches!(child.try_wait(), Ok(None))
     });
     if let Err(error) = answered {
-        process::end_group(&mut child);
+        process::end_group(child.id(), || matches!(child.try_wait(), Ok(None)));
         return Err(error.with("stdout", String::from_utf8_lossy(&said)));
     }
     Ok(process::output(command, child.wait()?, said, Vec::new()))

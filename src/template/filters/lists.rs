@@ -3,13 +3,15 @@
 use indexmap::{IndexMap, IndexSet};
 
 use crate::bail;
+use crate::python::Kind;
 use crate::template::call::{Arg, Arguments, Call, Plugin, plugins};
 use crate::template::methods::text;
 use crate::template::object::{is_undefined, undefined};
+use crate::template::python::Chosen;
 use crate::template::random::Random;
 use crate::template::render::{Render, Settle};
 use crate::template::tree::Operator;
-use crate::template::{limits, operators, predicates, version};
+use crate::template::{limits, operators, version};
 use crate::value::Shape;
 use crate::value::{Data, Result, Value};
 
@@ -54,7 +56,10 @@ pub const FILTERS: &[Plugin] = plugins! {
     Entries "unique" => |call| {
         let [case_sensitive, attribute] = call.bind(["case_sensitive", "attribute"])?;
         let mut seen = IndexSet::new();
-        let keyed = keyed(call, case_sensitive, attribute)?;
+        // Among lists and maps, Ansible compares the items as they are.
+        let is_exact = Value::from(true);
+        let has_containers = case_sensitive.given.is_none() && attribute.given.is_none() && call.items()?.iter().any(|item| item.as_map().is_some() || item.is_list() && !item.is_tuple());
+        let keyed = keyed(call, if has_containers { Arg::new("case_sensitive", Some(&is_exact)) } else { case_sensitive }, attribute)?;
         let has_options = !case_sensitive.flag(true) || attribute.value().is_some();
         if has_options && keyed.iter().any(|(key, _)| key.as_map().is_some() || key.is_list() && !key.is_tuple()) {
             bail!("lists and dictionaries are compared whole, and it cannot fall back to that with case_sensitive or attribute");
@@ -126,7 +131,8 @@ fn map(call: &Call) -> Result<Value> {
             .map(|item| render.attribute(&item, attribute).map(or_default))
             .collect();
     };
-    let filter = super::find(&render.consume(name)?.text())?;
+    let name = render.consume(name)?.text().into_owned();
+    let filter = Chosen::named(render.templar.scope, Kind::Filter, &name)?;
     let arguments = Arguments {
         positional: positional.into(),
         named: call.named.clone(),
@@ -142,9 +148,16 @@ fn select(call: &Call, by_attribute: bool, wanted: bool) -> Result<Vec<Value>> {
     let attribute = by_attribute
         .then(|| Arg::new("attribute", given.next()).required())
         .transpose()?;
-    let test = given
-        .next()
-        .map(|name| predicates::find(&render.consume(name)?.text()))
+    let name = given.next().map(|name| render.consume(name)).transpose()?;
+    let test = name
+        .as_ref()
+        .map(|name| {
+            Chosen::named(
+                render.templar.scope,
+                Kind::Test,
+                name.as_str().unwrap_or_default(),
+            )
+        })
         .transpose()?;
     let arguments = Arguments {
         positional: given.cloned().collect(),
@@ -156,7 +169,7 @@ fn select(call: &Call, by_attribute: bool, wanted: bool) -> Result<Vec<Value>> {
             || Ok(item.clone()),
             |attribute| render.attribute(&item, attribute),
         )?;
-        if let Some(test) = test {
+        if let Some(test) = &test {
             subject = test.apply(render, subject, arguments.clone())?;
         }
         if render.truth(&subject)? == wanted {

@@ -86,7 +86,6 @@ const GENERAL: &[Plugin] = plugins! {
         // A map's entries are not its attributes.
         call.render.item(if call.input.as_map().is_some() { &Value::NULL } else { &call.input }, name)
     };
-    Entries "ansible._protomatter.finalize" => |call| call.render.settle(&call.input, super::render::Settle::Final);
     Contents "register_secret" => |call| {
         if call.input.as_str().is_some_and(|text| !text.trim().is_empty()) {
             return Ok(call.input.clone().secret());

@@ -18,13 +18,13 @@ pub const FILTERS: &[Plugin] = plugins! {
     };
     Contents "ipmath" => |call| {
         let net = Net::required(&call.input)?;
-        let amount = call.bind(["amount"])?[0].int()?;
-        let moved = net.number().checked_add_signed(amount.into()).and_then(|number| net.address(number));
+        let amount = call.bind(["amount"])?[0].wide_int()?;
+        let moved = net.number().checked_add_signed(amount).and_then(|number| net.address(number));
         moved.map(|address| address.to_string()).ok_or_else(|| Error::new("the result is not an address"))
     };
     Contents "ipsubnet" => subnet;
     Contents "nthhost" => |call| {
-        let found = Net::required(&call.input)?.nth(call.bind(["query"])?[0].int()?);
+        let found = Net::required(&call.input)?.nth(call.bind(["query"])?[0].wide_int()?);
         Ok(found.map_or(false.into(), |address| Value::from(address.to_string())))
     };
     Contents "next_nth_usable" => |call| Net::required(&call.input)?.usable_at(call.bind(["offset"])?[0].int()?);
@@ -78,7 +78,7 @@ fn number_of(address: IpAddr) -> u128 {
 }
 
 fn count(number: u128) -> Value {
-    i64::try_from(number).map_or((number as f64).into(), Value::from)
+    num_bigint::BigInt::from(number).into()
 }
 
 impl Net {
@@ -145,10 +145,11 @@ impl Net {
         number_of(self.net.hostmask()).saturating_add(1)
     }
 
-    fn nth(self, index: i64) -> Option<IpAddr> {
+    fn nth(self, index: impl Into<i128>) -> Option<IpAddr> {
+        let index = index.into();
         let (first, last) = self.bounds();
         let number = if index < 0 {
-            last.checked_add_signed((index + 1).into())
+            last.checked_add_signed(index + 1)
         } else {
             first.checked_add(index as u128)
         };
@@ -304,7 +305,7 @@ impl Net {
             "ipv6" | "v6" if self.version() == 6 => self.written().into(),
             "ipv6" | "v6" => format!("::ffff:{address}/{}", net.prefix_len() + 96).into(),
             "wrap" => self.wrapped(),
-            _ => match (query.parse(), Net::read(&query.into())) {
+            _ => match (query.parse::<i128>(), Net::read(&query.into())) {
                 (Ok(_), _) if self.size() == 1 => self.written().into(),
                 (Ok(index), _) => self.nth(index).map_or(false.into(), |nth| {
                     format!("{nth}/{}", net.prefix_len()).into()

@@ -18,7 +18,6 @@ pub const FILTERS: &[Plugin] = plugins! {
     };
     Contents "path_join" => |call| match (call.input.as_str(), call.input.as_list()) {
         (Some(_), _) => Ok(call.input.clone()),
-        (_, Some([])) => bail!("there is nothing to join"),
         (_, Some(parts)) => {
             let path: PathBuf = parts.iter().map(|part| part.text().into_owned()).collect();
             let is_cut_short = parts.last().is_some_and(|last| last.as_str() == Some("") || last.shape() == Shape::CutShort);

@@ -71,7 +71,7 @@ fn template(query: &Query, name: &str) -> Result<Vec<Value>> {
         &templar.find_file("templates", name)?,
         &query.options,
         &vars,
-        |value| value,
+        |value| if value.is_null() { "".into() } else { value },
     )?])
 }
 

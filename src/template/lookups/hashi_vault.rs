@@ -49,6 +49,19 @@ const OPTIONS: [(&str, &str); 17] = [
     ("version", ""),
 ];
 
+/// Any other option or login needs the collection's own lookup.
+pub fn takes(options: &crate::value::Map) -> bool {
+    let is_known = |name: &str| {
+        ["wantlist", "errors"].contains(&name) || OPTIONS.iter().any(|(known, _)| *known == name)
+    };
+    let login = options
+        .get("auth_method")
+        .and_then(Value::as_str)
+        .unwrap_or("token");
+    options.keys().all(|name| is_known(&name.text()))
+        && ["token", "approle", "none"].contains(&login)
+}
+
 struct Server<'q> {
     query: &'q Query<'q>,
     address: String,

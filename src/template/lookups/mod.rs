@@ -9,9 +9,15 @@ mod url;
 mod variables;
 
 use super::call::{Arg, Call, failed, is_named, unknown};
+use super::python::in_python;
 use super::render::{Render, Settle};
 use crate::bail;
+use crate::map;
+use crate::python::Kind;
 use crate::value::{Error, ErrorKind, Grade, Map, Result, Value};
+
+/// These read no more than the repository.
+const STATIC: [&str; 4] = ["first_found", "fileglob", "vars", "varnames"];
 
 pub struct Lookup {
     /// Its names, parted by spaces.
@@ -190,9 +196,11 @@ pub fn call(call: &Call, wants_list: bool) -> Result<Value> {
             .is_some_and(|flag| flag.is_truthy());
     let errors = options.take("errors").unwrap_or_default();
     options.take("allow_unsafe");
-    let lookup = find(&render.consume(name)?.text())?;
+    let name = render.consume(name)?;
+    exists(render, &name.text())?;
     let found = match (
-        lookup.query(
+        query(
+            &name.text(),
             render,
             terms.iter().collect(),
             &options,
@@ -230,7 +238,50 @@ pub fn for_loop(render: &Render, name: &str, terms: &Value, folder: &str) -> Res
     } else {
         vec![terms].into()
     };
-    find(name)?
-        .query(render, terms, &Map::new(), folder)
-        .map(Value::from)
+    exists(render, name)?;
+    query(name, render, terms, &Map::new(), folder).map(Value::from)
+}
+
+/// Fails for an unknown name, which `errors='ignore'` does not excuse.
+fn exists(render: &Render, name: &str) -> Result<()> {
+    find(name).map(drop).or_else(|error| {
+        in_python(render.templar.scope, Kind::Lookup, name, false)
+            .map(drop)
+            .ok_or(error)
+    })
+}
+
+/// Whether the native lookup can work with these options.
+pub fn takes(name: &str, options: &Map) -> bool {
+    !hashi_vault::LOOKUPS
+        .iter()
+        .any(|lookup| is_named(name, lookup.names))
+        || hashi_vault::takes(options)
+}
+
+fn query(
+    name: &str,
+    render: &Render,
+    terms: Value,
+    options: &Map,
+    folder: &str,
+) -> Result<Vec<Value>> {
+    let scope = render.templar.scope;
+    let native = find(name);
+    let is_native = native.is_ok() && takes(name, options);
+    if scope.is_static()
+        && !native
+            .as_ref()
+            .is_ok_and(|lookup| lookup.rearranges || STATIC.contains(&lookup.name()))
+    {
+        bail!("only the node can look this up");
+    }
+    let Some(plugins) = in_python(scope, Kind::Lookup, name, is_native) else {
+        return native?.query(render, terms, options, folder);
+    };
+    let request = map! { "terms" => render.consume(&terms)?, "options" => render.consume(&options.clone().into())? };
+    Ok(render
+        .call_python(plugins, Kind::Lookup, name, "lookup", request)?
+        .one_or_many()
+        .into())
 }

@@ -10,6 +10,11 @@ use super::{limits, operators, time};
 use crate::bail;
 use crate::value::{Data, Error, Map, Result, Value};
 
+const NUMBER: &[Plugin] = plugins! {
+    Contents "is_integer" => |call| Ok(call.input.as_number().is_some_and(|number| number.fract() == 0.0));
+    Contents "bit_length" => |call| Ok(call.input.to_big_int().map(|number| number.bits()));
+};
+
 pub fn find(owner: &Value, name: &str) -> Option<&'static Plugin> {
     let table = match (owner.data(), object(owner)) {
         (Data::Str(_) | Data::Bytes(_), _) | (_, Some(Object::Blank)) => text::METHODS,
@@ -17,6 +22,7 @@ pub fn find(owner: &Value, name: &str) -> Option<&'static Plugin> {
         (Data::Map(_), _) | (_, Some(Object::Hosts | Object::Variables(_))) => MAP,
         (Data::Date(_) | Data::DateTime(..), _) => time::DATE_METHODS,
         (Data::Duration(_), _) => time::DURATION_METHODS,
+        (Data::Int(_) | Data::BigInt(_) | Data::Float(_), _) => NUMBER,
         _ => return None,
     };
     table

@@ -39,6 +39,15 @@ pub const METHODS: &[Plugin] = plugins! {
         Ok(call.text().chars().map(swap).collect::<String>())
     };
     Contents "replace" => replace;
+    Contents "translate" => |call| {
+        let table = super::map_of(call.bind(["table"])?[0].required()?)?;
+        let translated = |letter: char| match table.get(&Value::from(u32::from(letter))) {
+            None => letter.to_string(),
+            Some(other) if other.is_null() => String::new(),
+            Some(other) => other.as_int().and_then(|code| char::from_u32(code as u32)).map_or_else(|| other.text().into(), String::from),
+        };
+        Ok(call.text().chars().map(translated).collect::<String>())
+    };
     Contents "startswith" => |call| has_affix(call, |text, affix| text.starts_with(affix));
     Contents "endswith" => |call| has_affix(call, |text, affix| text.ends_with(affix));
     Contents "find" => |call| Ok(find(call, false)?.unwrap_or(-1));

@@ -46,6 +46,14 @@ impl Style<'_> {
             ),
             Data::Map(map) => {
                 let mut entries: Vec<_> = map.iter().collect();
+                // `1` and `"1"` are one key in JSON.
+                if map.keys().any(|key| key.as_str().is_none()) {
+                    let by_text: indexmap::IndexMap<_, _> = entries
+                        .into_iter()
+                        .map(|entry| (entry.0.text(), entry))
+                        .collect();
+                    entries = by_text.into_values().collect();
+                }
                 if self.sort_keys {
                     let rank = |key: &Value| key.as_number().unwrap_or(f64::INFINITY);
                     entries.sort_by(|(a, _), (b, _)| {

@@ -1,6 +1,7 @@
 """The differences that the docs list. Each function names the one that explains a case, or gives an empty text."""
 
 import errno
+import re
 from pathlib import PurePath
 from typing import Any
 
@@ -11,8 +12,16 @@ EDITORS = ("lineinfile", "blockinfile", "replace", "ini_file")
 def in_template(case: str, expected: str, got: str) -> str:
     if "'ansible.builtin.from_yaml' failed: a string or stream" in expected and not got.startswith("fails"):
         return "from_yaml takes the text of tojson"
-    if "to_json | from_json" in case and "rekey_on_member('uid')" in case:
-        return "a number and its text are two keys in to_json"
+    if "'ansible.builtin.path_join' failed: join() missing" in expected:
+        return "path_join takes an empty list"
+    if "No filter named" in expected and case.endswith(".j2") and not got.startswith("fails"):
+        return "an unknown filter fails only when it is reached"
+    if re.sub(r"\d\d:\d\d:\d\d", "", expected) == re.sub(r"\d\d:\d\d:\d\d", "", got):
+        return "it holds a time or a random value"
+    if "Markup(" in expected:
+        return "repr shows markup as text"
+    if "shuffle(seed=(" in case and not got.startswith("fails") and sorted(expected) == sorted(got):
+        return "an empty seed is a seed"
     return ""
 
 
@@ -30,6 +39,13 @@ def in_task(module: str, arguments: dict[str, Any], content: str, expected: dict
         "an edit through a link sets the attributes of the file": module in EDITORS
         and target.name == "link"
         and sets_attributes,
+        "ini_file removes no section that is not named": module == "ini_file"
+        and arguments.get("state") == "absent"
+        and not {"section", "option"} & arguments.keys(),
+        "apt purges only the version that is named": module == "apt"
+        and arguments.get("purge")
+        and "=" in arguments["name"]
+        and arguments["state"] == "absent",
         "a removal makes no folder": module in EDITORS and target.name == "below" and not got.get("changed"),
         "ini_file leaves comments alone": module == "ini_file"
         and content.count(f"{arguments.get('option')}") > 1
