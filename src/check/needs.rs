@@ -82,7 +82,7 @@ impl Findings {
     ) {
         match module {
             ModuleRef::Native(_) => {}
-            ModuleRef::Outside(found) | ModuleRef::Action(found) => {
+            ModuleRef::Outside(found) | ModuleRef::Action(found, _) => {
                 self.non_native(reach, Kind::Module, written, origin, Ok(found))
             }
             ModuleRef::Missing(name) => self.non_native(

@@ -230,9 +230,10 @@ impl Walk<'_, '_> {
         if reach <= Reach::Off {
             return;
         }
+        let is_set_fact = task.action.name().ends_with("set_fact");
         let files = &self.inspection.world.project.files;
         let set: Vec<(Value, Option<Value>)> = self.knowing(task, locals, |known| {
-            if task.action.name().ends_with("set_fact") {
+            if is_set_fact {
                 // A loop mostly builds a value up, and only its first turns are walked.
                 let value = |value| {
                     if task.own(Keyword::Loop).is_none() {
@@ -267,6 +268,8 @@ impl Walk<'_, '_> {
         });
         for (name, value) in set {
             match value {
+                // A file for special cases, such as containers, says little about the usual one.
+                Some(_) if reach == Reach::Maybe && !is_set_fact && self.stage.layers.get(&name.text()).is_some() => {}
                 Some(value) if reach == Reach::Certain => {
                     self.unknown.remove(&*name.text());
                     self.learned.set(&map! { name => value });

@@ -21,7 +21,8 @@ pub enum ModuleRef {
     Native(&'static str),
     /// It runs as a process of its own.
     Outside(Arc<Found>),
-    Action(Arc<Found>),
+    /// An action plugin, and the task's own name: that of its module, if it has one.
+    Action(Arc<Found>, String),
     Missing(String),
 }
 
@@ -29,8 +30,8 @@ impl ModuleRef {
     pub fn name(&self) -> &str {
         match self {
             ModuleRef::Native(name) => name,
-            ModuleRef::Outside(found) | ModuleRef::Action(found) => &found.name,
-            ModuleRef::Missing(name) => name,
+            ModuleRef::Outside(found) => &found.name,
+            ModuleRef::Action(_, name) | ModuleRef::Missing(name) => name,
         }
     }
 }
@@ -42,9 +43,6 @@ pub struct Library {
     /// Those in which a role or a playbook has been looked for.
     pub collections_asked: Mutex<BTreeSet<String>>,
 }
-
-/// What a name may come to, the first preferred.
-const ANY: &[Kind] = &[Kind::Action, Kind::Module];
 
 impl Library {
     pub fn new(native: Catalogue, plugins: Arc<Plugins>) -> Library {
@@ -86,12 +84,12 @@ impl Library {
     }
 
     pub fn resolve(&self, name: &str, collections: &[String]) -> ModuleRef {
-        self.resolve_among(ANY, name, collections)
+        self.resolve_among(true, name, collections)
     }
 
     /// For an action plugin, which calls the module of its own name.
     pub fn resolve_module(&self, name: &str, collections: &[String]) -> ModuleRef {
-        self.resolve_among(&[Kind::Module], name, collections)
+        self.resolve_among(false, name, collections)
     }
 
     /// The collection's own of a native module, which may have more parameters.
@@ -99,18 +97,18 @@ impl Library {
         if native.starts_with("ansible.builtin.") {
             return None;
         }
-        self.redirects(native)
-            .find_map(|name| first(ANY, |kind| self.plugins.find_in_collection(kind, &name)))
+        let module = self.redirects(native).find_map(|name| self.plugins.find_in_collection(Kind::Module, &name));
+        with_action(module, self.plugins.find(Kind::Action, native))
     }
 
-    fn resolve_among(&self, kinds: &[Kind], name: &str, collections: &[String]) -> ModuleRef {
+    fn resolve_among(&self, takes_actions: bool, name: &str, collections: &[String]) -> ModuleRef {
         let native = |short: &str| {
             self.by_short_name
                 .get(short)
                 .map(|name| ModuleRef::Native(name))
         };
         let within = |collection: &str, short: &str| {
-            self.in_collection(kinds, &format!("{collection}.{short}"))
+            self.in_collection(takes_actions, &format!("{collection}.{short}"))
         };
         // Modules that once came with Ansible are still called by their short names, or as `ansible.builtin`.
         let builtin = |short: &str| {
@@ -123,12 +121,13 @@ impl Library {
                 })
         };
         let legacy = |short: &str| {
-            first(kinds, |kind| self.plugins.find_own(kind, short)).or_else(|| builtin(short))
+            let action = if takes_actions { self.plugins.find_own(Kind::Action, short) } else { None };
+            with_action(self.plugins.find_own(Kind::Module, short), action).or_else(|| builtin(short))
         };
         let found = match split(name) {
             Some(("ansible.legacy", short)) => legacy(short),
             Some(("ansible.builtin", short)) => builtin(short),
-            Some(_) => self.in_collection(kinds, name),
+            Some(_) => self.in_collection(takes_actions, name),
             None => collections
                 .iter()
                 .find_map(|collection| within(collection, name))
@@ -151,23 +150,26 @@ impl Library {
         let next = move || {
             last = match &last {
                 None => Some(name.into()),
-                Some(last) => Some(
-                    self.plugins
-                        .redirect(Kind::Module, last)
-                        .or_else(|| self.plugins.redirect(Kind::Action, last))?,
-                ),
+                Some(last) => Some(self.plugins.routed(Kind::Module, last, "redirect")?),
             };
             last.clone()
         };
         std::iter::from_fn(next).take(MAX_REDIRECTS)
     }
 
-    fn in_collection(&self, kinds: &[Kind], name: &str) -> Option<ModuleRef> {
-        self.redirects(name)
-            .find_map(|name| match self.native.get_key_value(&*name) {
-                Some((name, _)) => Some(ModuleRef::Native(name)),
-                None => first(kinds, |kind| self.plugins.find_in_collection(kind, &name)),
-            })
+    fn in_collection(&self, takes_actions: bool, name: &str) -> Option<ModuleRef> {
+        let mut module = None;
+        let mut named_action = None;
+        for name in self.redirects(name) {
+            if let Some((name, _)) = self.native.get_key_value(&*name) {
+                return Some(ModuleRef::Native(name));
+            }
+            named_action = named_action.or_else(|| self.plugins.routed(Kind::Module, &name, "action_plugin"));
+            module = self.plugins.find_in_collection(Kind::Module, &name).or(module);
+        }
+        let actions = [named_action.as_deref(), Some(name), module.as_ref().map(|module| &*module.name)];
+        let action = if takes_actions { actions.into_iter().flatten().find_map(|name| self.plugins.find(Kind::Action, name)) } else { None };
+        with_action(module, action)
     }
 
     pub fn missing(&self, name: &str, origin: Origin) -> Error {
@@ -192,13 +194,12 @@ impl Library {
     }
 }
 
-fn first(kinds: &[Kind], find: impl Fn(Kind) -> Option<Found>) -> Option<ModuleRef> {
-    kinds.iter().find_map(|&kind| {
-        let found = Arc::new(find(kind)?);
-        Some(if kind == Kind::Action {
-            ModuleRef::Action(found)
-        } else {
-            ModuleRef::Outside(found)
-        })
-    })
+fn with_action(module: Option<Found>, action: Option<Found>) -> Option<ModuleRef> {
+    match action {
+        Some(action) => {
+            let name = module.as_ref().unwrap_or(&action).name.clone();
+            Some(ModuleRef::Action(action.into(), name))
+        }
+        None => module.map(|module| ModuleRef::Outside(module.into())),
+    }
 }

@@ -211,11 +211,11 @@ impl Plugins {
         )
     }
 
-    /// The full name that a collection's routing leads to.
-    pub fn redirect(&self, kind: Kind, name: &str) -> Option<String> {
+    /// A field of the name's entry in its collection's routing, such as `redirect`.
+    pub fn routed(&self, kind: Kind, name: &str, field: &str) -> Option<String> {
         let (collection, short) = split(name)?;
         let routing = self.routing(collection)?;
-        let target = ["plugin_routing", &kind.section(), short, "redirect"]
+        let target = ["plugin_routing", &kind.section(), short, field]
             .iter()
             .try_fold(&routing, |value, key| value.get(key))?;
         target.as_str().map(String::from)
@@ -287,7 +287,7 @@ impl Plugins {
             format!("ansible.builtin.{short}")
         };
         let mut names =
-            std::iter::successors(Some(full), |name| self.redirect(kind, name)).take(MAX_REDIRECTS);
+            std::iter::successors(Some(full), |name| self.routed(kind, name, "redirect")).take(MAX_REDIRECTS);
         self.find_own(kind, name)
             .or_else(|| names.find_map(|name| self.find_in_collection(kind, &name)))
     }

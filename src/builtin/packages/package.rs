@@ -5,7 +5,7 @@ pub static MODULE: Module =
     module!("ansible.builtin.package", "Manages packages with the host's own manager.", Params, run)
         .uses_package_manager()
         .open()
-        .notes("It hands all other parameters to `apt` or `dnf`. For any other manager, name its module in the task.");
+        .notes("It hands all other parameters to `apt` or `dnf`. Any other manager needs its module from a collection.");
 
 params! {
     struct Params<'a> {
@@ -35,7 +35,7 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
                 manager.text()
             ));
             return Err(
-                error.hint("haler has apt and dnf; name any other manager's module in the task")
+                error.hint("apt and dnf are native; any other needs facts or `use`, and its collection in requirements.yml")
             );
         }
     };

@@ -1,8 +1,10 @@
 """Action plugins. Whatever one does to its host is asked of haler."""
 
+from __future__ import annotations
+
 import os
 import types
-from typing import Any, Optional
+from typing import Any
 
 from ansible.errors import AnsibleActionFail, AnsibleActionSkip, AnsibleError
 from ansible.playbook.play_context import PlayContext
@@ -31,7 +33,7 @@ def as_a_task_would_write(name: str, arguments: dict[str, Any]) -> tuple[str, di
 
 
 def execute_module(
-    self: Any, module_name: Optional[str] = None, module_args: Optional[dict[str, Any]] = None, *_: Any, **__: Any
+    self: Any, module_name: str | None = None, module_args: dict[str, Any] | None = None, *_: Any, **__: Any
 ) -> Any:
     given = dict(self._task.args if module_args is None else module_args)
     name, arguments = as_a_task_would_write(module_name or self._task.action, given)
@@ -46,7 +48,7 @@ def execute_command(self: Any, cmd: str, sudoable: bool = True, in_data: Any = N
     return {"rc": ran["rc"], **said, **{f"{name}_lines": text.splitlines() for name, text in said.items()}}
 
 
-def make_temporary_folder(self: Any, remote_user: Optional[str] = None) -> str:
+def make_temporary_folder(self: Any, remote_user: str | None = None) -> str:
     self._connection._shell.tmpdir = folder = f"{ask('scratch')}/"
     return folder
 
@@ -80,14 +82,14 @@ class HalerTask(Task):
     def get_path(self) -> str:
         return str(getattr(self, "place", ""))
 
-    def copy(self, *_: Any, **__: Any) -> "HalerTask":
+    def copy(self, *_: Any, **__: Any) -> HalerTask:
         twin = HalerTask()
-        vars(twin).update(vars(self))
+        twin.__dict__.update(self.__dict__)
         twin.args = dict(self.args)
         return twin
 
 
-def task_of(keywords: dict[str, Any], places: list[str], role: Optional[dict[str, str]] = None) -> HalerTask:
+def task_of(keywords: dict[str, Any], places: list[str], role: dict[str, str] | None = None) -> HalerTask:
     task = HalerTask()
     for name, value in keywords.items():
         setattr(task, name, value)
@@ -104,7 +106,7 @@ def task_of(keywords: dict[str, Any], places: list[str], role: Optional[dict[str
 
 @handles
 def action(
-    keywords: dict[str, Any], places: list[str], role: Optional[dict[str, str]], folder: str, target: dict[str, Any]
+    name: str, keywords: dict[str, Any], places: list[str], role: dict[str, str] | None, folder: str, target: dict[str, Any]
 ) -> Any:
     # On the class, so that it holds for the actions that this one calls too.
     ActionBase._execute_module = execute_module
@@ -115,12 +117,12 @@ def action(
 
     task = task_of(keywords, places, role)
     context = PlayContext()
-    for name, value in {**target, "check_mode": task.check_mode, "diff": task.diff, "no_log": task.no_log}.items():
-        setattr(context, name, value)
+    for field, value in {**target, "check_mode": task.check_mode, "diff": task.diff, "no_log": task.no_log}.items():
+        setattr(context, field, value)
     variables = task_variables()
     templar = templar_for(folder, variables)
     plugin = loader.action_loader.get(
-        task.action,
+        name,
         task=task,
         connection=connect(context.connection, context),
         play_context=context,

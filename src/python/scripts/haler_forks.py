@@ -4,6 +4,8 @@ A request is eight bytes of length, with the task's standard output and error at
 line with the process id, and later one with the exit status. It must run on any Python that a module runs on.
 """
 
+from __future__ import annotations
+
 import array
 import ast
 import atexit
@@ -21,13 +23,13 @@ import sys
 import tempfile
 import traceback
 import types
-from typing import Any, Dict, List, NoReturn, Optional, Tuple
+from typing import Any, NoReturn
 
 # The exit status that asks for the request again, with the archive of `module_utils`.
 LACKS_ARCHIVE = 75
 
 
-def receive(line: socket.socket) -> Optional[Tuple[Dict[str, Any], List[int]]]:
+def receive(line: socket.socket) -> tuple[dict[str, Any], list[int]] | None:
     streams = array.array("i")
     length, attached, _, _ = line.recvmsg(8, socket.CMSG_SPACE(2 * streams.itemsize), socket.MSG_WAITALL)
     if not attached:
@@ -37,7 +39,7 @@ def receive(line: socket.socket) -> Optional[Tuple[Dict[str, Any], List[int]]]:
         return json.loads(stream.read(int.from_bytes(length, "little"))), list(streams)
 
 
-def installed_state(folders: List[str]) -> List[int]:
+def installed_state(folders: list[str]) -> list[int]:
     """Differs once a library has been installed or removed."""
     return [os.stat(folder).st_mtime_ns if os.path.isdir(folder) else 0 for folder in folders]
 
@@ -45,9 +47,9 @@ def installed_state(folders: List[str]) -> List[int]:
 class Modules:
     def __init__(self) -> None:
         self.archive = ""
-        self.compiled: Dict[str, types.CodeType] = {}
+        self.compiled: dict[str, types.CodeType] = {}
 
-    def take_archive(self, request: Dict[str, Any]) -> None:
+    def take_archive(self, request: dict[str, Any]) -> None:
         with tempfile.TemporaryFile() as file:
             file.write(base64.b64decode(request["archive"]))
             # A module that starts itself anew under another Python can open this path too.
@@ -55,7 +57,7 @@ class Modules:
         sys.path.insert(0, self.archive)
         sys.path.extend(request["libraries"])
 
-    def prepare(self, request: Dict[str, Any]) -> None:
+    def prepare(self, request: dict[str, Any]) -> None:
         """Whatever goes wrong here goes wrong again in the task's own process, which can report it."""
         if request["source"] in self.compiled:
             return
@@ -69,7 +71,7 @@ class Modules:
                         importlib.import_module(name)
             gc.freeze()
 
-    def run(self, request: Dict[str, Any]) -> int:
+    def run(self, request: dict[str, Any]) -> int:
         main = types.ModuleType("__main__")
         vars(main).update(
             __file__=request["file"],
@@ -94,7 +96,7 @@ class Modules:
             return 1
         return 0
 
-    def become_task(self, request: Dict[str, Any], streams: List[int], folder: str) -> NoReturn:
+    def become_task(self, request: dict[str, Any], streams: list[int], folder: str) -> NoReturn:
         status = 1
         try:
             os.setpgid(0, 0)
@@ -114,7 +116,7 @@ class Modules:
             os._exit(status)
 
 
-def imported_by(tree: ast.Module, package: str) -> List[str]:
+def imported_by(tree: ast.Module, package: str) -> list[str]:
     """What a module's top level imports, also within `try`."""
     names = []
     for outer in tree.body:

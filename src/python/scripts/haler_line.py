@@ -115,7 +115,7 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
         return {"value": encode(value.value, True) if isinstance(value, Loaded) else encode(value)}
     except (Exception, SystemExit) as error:  # noqa: BLE001
         is_undefined = isinstance(error, (AnsibleUndefinedVariable, jinja2.UndefinedError))
-        text = str(error) if isinstance(error, AnsibleError) else f"{type(error).__name__}: {error}"
+        text = str(error) if isinstance(error, AnsibleError) or type(error) is Exception else f"{type(error).__name__}: {error}"
         return {"error": text.encode(errors="replace").decode(), "undefined": is_undefined}
 
 

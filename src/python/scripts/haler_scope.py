@@ -1,5 +1,7 @@
 """What a plugin sees of the run: variables, files and the display, each of which is haler's."""
 
+from __future__ import annotations
+
 import functools
 import io
 import os
@@ -7,7 +9,7 @@ import sys
 import tempfile
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Optional
+from typing import Any
 
 from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar
@@ -18,7 +20,7 @@ from haler_line import ask, trust
 class HostVariables(Mapping[str, Any]):
     """Those of another host or, with no host, of the task. Each is fetched when it is first read."""
 
-    def __init__(self, host: Optional[str], is_resolved: bool = False) -> None:
+    def __init__(self, host: str | None, is_resolved: bool = False) -> None:
         self.host = host
         self.is_resolved = is_resolved
         self.found: dict[str, list[Any]] = {} if host else {"hostvars": [Hosts()]}
@@ -31,7 +33,7 @@ class HostVariables(Mapping[str, Any]):
         return self.found[name][0]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(ask("names", host=self.host) + ([] if self.host else ["hostvars"]))
+        yield from ask("names", host=self.host) + ([] if self.host else ["hostvars"])
 
     def __len__(self) -> int:
         return len(list(iter(self)))
@@ -47,13 +49,13 @@ class Hosts(Mapping[str, Any]):
         return HostVariables(name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(ask("hosts"))
+        yield from ask("hosts")
 
     def __len__(self) -> int:
         return len(ask("hosts"))
 
 
-def task_variables() -> "ChainMap[str, Any]":
+def task_variables() -> ChainMap[str, Any]:
     """A plugin may change and copy them."""
     fetched: Any = HostVariables(None)
     return ChainMap({}, fetched)

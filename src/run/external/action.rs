@@ -41,12 +41,13 @@ impl<'a> Action<'a> {
         }
     }
 
-    pub fn run(&self, name: &str, arguments: Map) -> Result<Outcome> {
+    /// `own_name` is the task's, which its plugin may share with others.
+pub fn run(&self, name: &str, own_name: &str, arguments: Map) -> Result<Outcome> {
         let view = self.view;
         let policy = self.cx.gate.policy();
         let variable = |name| self.cx.templar.var(name);
         let keywords = map! {
-            "action" => name,
+            "action" => own_name,
             "name" => view.label(&self.task.name),
             "place" => self.task.origin.to_string(),
             "args" => arguments,
@@ -69,7 +70,7 @@ impl<'a> Action<'a> {
             .frame
             .role()
             .map(|role| map! { "name" => &role.files.name, "path" => &role.files.path });
-        let request = map! { "keywords" => keywords, "target" => target, "role" => role, "places" => view.search_path(), "folder" => &view.world.folder };
+        let request = map! { "name" => name, "keywords" => keywords, "target" => target, "role" => role, "places" => view.search_path(), "folder" => &view.world.folder };
         let what = format!("the action {name}");
         let result = view
             .world
@@ -79,7 +80,7 @@ impl<'a> Action<'a> {
             .call(&what, "action", request, self)
             .map_err(|cause| match cause.kind {
                 ErrorKind::Other if cause.hint.is_none() => {
-                    Error::new(format!("{what} failed")).detail(cause.to_string())
+                    Error::new(format!("{what} failed")).detail(cause.to_string()).with("msg", format!("Task failed: {cause}"))
                 }
                 _ => cause,
             })?;

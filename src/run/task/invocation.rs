@@ -41,8 +41,12 @@ impl<'a> Invocation<'a> {
     /// An error means that the module was never called, so `failed_when` has no say.
     /// `rendered` keeps the arguments for the next try.
     pub fn run(&self, rendered: &mut Option<Map>) -> Result<ItemResult> {
-        self.attempt(rendered)
-            .map_err(|error| self.view.secrets_read.borrow().mask_error(error))
+        self.attempt(rendered).map_err(|error| {
+let mut error = self.view.secrets_read.borrow().mask_error(error);
+let said = error.to_value();
+error.fields.entry("msg".into()).or_insert_with(|| said.excerpt(&format!("Task failed: {}", said.text())));
+error
+})
     }
 
     fn attempt(&self, rendered: &mut Option<Map>) -> Result<ItemResult> {
@@ -69,11 +73,11 @@ impl<'a> Invocation<'a> {
             });
         }
         let module = view.module(task)?;
-        let arguments = match rendered {
+        let mut arguments = match rendered {
             Some(arguments) => arguments.clone(),
             None => rendered.insert(view.arguments(task, &module)?).clone(),
         };
-        let module = self.able_to_take(module, &arguments);
+        let module = self.able_to_take(module, &mut arguments);
         let native = if let ModuleRef::Native(name) = module {
             builtin::find(name)
         } else {
@@ -122,9 +126,10 @@ impl<'a> Invocation<'a> {
     }
 
     /// A native module that lacks one of the parameters hands the task to its collection's, if that is there.
-    fn able_to_take(&self, module: ModuleRef, arguments: &Map) -> ModuleRef {
+    fn able_to_take(&self, module: ModuleRef, arguments: &mut Map) -> ModuleRef {
         let lacks_one = |native: &Module| native.unknown_parameters(arguments).next().is_some();
         match module {
+            ModuleRef::Native(name) if builtin::find(name).is_some_and(|native| native.uses_package_manager) => self.package_manager(arguments).unwrap_or(module),
             ModuleRef::Native(name)
                 if !name.starts_with("ansible.builtin.")
                     && builtin::find(name).is_some_and(lacks_one) =>
@@ -138,6 +143,19 @@ impl<'a> Invocation<'a> {
             }
             _ => module,
         }
+    }
+
+    /// The module of a package manager that is not native, for `package`.
+    fn package_manager(&self, arguments: &mut Map) -> Option<ModuleRef> {
+        let chosen = arguments.get("use").filter(|chosen| chosen.as_str() != Some("auto")).cloned();
+        let fact = || self.view.at.learned?.bare_facts().get("pkg_mgr").cloned();
+        let manager = chosen.or_else(|| self.view.defined(&["ansible_package_use"]).ok()?).or_else(fact)?;
+        let module = self.services.world.project.library.resolve(&manager.text(), &[]);
+        if matches!(module, ModuleRef::Native(_) | ModuleRef::Missing(_)) {
+            return None;
+        }
+        arguments.take("use");
+        Some(module)
     }
 
     fn is_audit(&self) -> bool {
@@ -272,12 +290,12 @@ impl<'a> Invocation<'a> {
         let is_detached = lifetime.is_some() && view.number(Keyword::Poll)? == Some(0.0);
         let work = || Work::of(module, view, &host, on_node);
         let outcome = match (module, lifetime) {
-            (ModuleRef::Action(plugin), _) if is_detached => Err(Error::new(format!(
+            (ModuleRef::Action(plugin, _), _) if is_detached => Err(Error::new(format!(
                 "the action {} cannot run with `poll: 0`",
                 plugin.name
             ))),
-            (ModuleRef::Action(plugin), _) => {
-                Action::new(self.task, view, &cx, on_node).run(&plugin.name, arguments)
+            (ModuleRef::Action(plugin, _), _) => {
+                Action::new(self.task, view, &cx, on_node).run(&plugin.name, module.name(), arguments)
             }
             (_, Some(lifetime)) if is_detached => {
                 job::start(work()?, arguments, environment, lifetime, &cx)

@@ -67,12 +67,12 @@ fn template(query: &Query, name: &str) -> Result<Vec<Value>> {
     {
         vars.update(own);
     }
-    Ok(vec![templar.render_file_as(
-        &templar.find_file("templates", name)?,
-        &query.options,
-        &vars,
-        |value| if value.is_null() { "".into() } else { value },
-    )?])
+    let path = templar.find_file("templates", name)?;
+    // One that only comes to nothing is null.
+    if path.metadata().is_ok_and(|file| file.len() == 0) {
+        return Ok(vec!["".into()]);
+    }
+    Ok(vec![templar.render_file_as(&path, &query.options, &vars, |value| value)?])
 }
 
 fn shell(query: &Query, script: &str) -> Result<String> {
