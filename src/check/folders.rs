@@ -38,12 +38,11 @@ pub(super) fn own_files(folder: &Path, depth: usize) -> Vec<PathBuf> {
     let mut files = Vec::new();
     for entry in Host::local().list(folder).unwrap_or_default() {
         let name = entry.path().to_string_lossy();
-        if !entry.stat.is_dir() {
+        if name.starts_with('.') {
+            continue;
+        } else if !entry.stat.is_dir() {
             files.push(folder.join(&*name));
-        } else if depth > 1
-            && !name.starts_with('.')
-            && OTHER_FOLDERS.split(' ').all(|other| other != name)
-        {
+        } else if depth > 1 && OTHER_FOLDERS.split(' ').all(|other| other != name) {
             files.extend(own_files(&folder.join(&*name), depth - 1));
         }
     }
@@ -53,7 +52,7 @@ pub(super) fn own_files(folder: &Path, depth: usize) -> Vec<PathBuf> {
 /// They are told by their text, so that one which does not parse is found too.
 pub fn playbooks_in(folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
     let play = template::regex(
-        r"(?m)\A(?:\ufeff|\s|#.*|---)*[-\[][\s\S]*?\b(?:hosts|import_playbook)\W?\s*:",
+        r"(?m)\A(?>(?:\ufeff|\s|[#%].*|---)*)[-\[][\s\S]*?\b(?:hosts|import_playbook)\W?\s*:",
     )?;
     let is_playbook = |path: &PathBuf| {
         is_yaml(path)

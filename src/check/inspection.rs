@@ -1,6 +1,7 @@
 //! What is wrong with one task, and with the templates and variables that it reads.
 
 use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -152,14 +153,7 @@ impl<'a> Inspection<'a> {
             }
         }
         if let Some(name) = &task.lookup {
-            let used = PluginUse {
-                kind: Kind::Lookup,
-                name,
-                origin: task.origin,
-                is_native: template::find_native(Kind::Lookup, name).is_ok(),
-            };
-            self.findings
-                .plugin(&self.world.project.library.plugins, reach, &used);
+            self.lookup(name, task.origin, reach);
         }
         if let Some(module) = native {
             self.native(task, module, reach, known);
@@ -179,6 +173,63 @@ impl<'a> Inspection<'a> {
     fn text(&mut self, value: &Value, is_expression: bool, reach: Reach, known: Knowledge) {
         let names = check_text(self.world, value, is_expression, reach, self.findings);
         self.variables(&names, reach, known);
+        value.each_leaf(&mut |leaf| self.named_in(leaf, reach, known));
+    }
+
+    /// Follows the templates, variables and lookups that a text names in quotes, or by a variable.
+    fn named_in(&mut self, text: &Value, reach: Reach, known: Knowledge) {
+        const NAMING: &str = r#"(?x) \b(?:include|import|from|extends) \s+ ['"](?P<template>[^'"]+) | \btemplate['"] \s*,\s* ['"](?P<looked_up>[^'"]+)
+        | \bvars['"] \s*,\s* ['"](?P<variable>\w+) | \b(?:lookup|query|q)\( \s* (?P<lookup>\w+) \s*[,)]"#;
+        let Some(source) = text.as_str().filter(|source| source.contains(['(', '%'])) else {
+            return;
+        };
+        let Ok(naming) = template::regex(NAMING) else {
+            return;
+        };
+        for found in naming.captures_iter(source).flatten() {
+            let part = |name| found.name(name).map(|part| part.as_str());
+            if let Some(name) = part("template").or(part("looked_up"))
+                && let Ok(path) = Templar::new(&known).find_file("templates", name)
+            {
+                self.template(&path, &Map::new(), reach, known);
+            }
+            self.variables(part("variable").as_slice(), reach, known);
+            if let Some(Ok(Some(name))) =
+                part("lookup").map(|variable| Templar::new(&known).var(variable))
+            {
+                self.lookup(&name.text(), text.origin(), reach);
+            }
+        }
+    }
+
+    fn lookup(&mut self, name: &str, origin: Origin, reach: Reach) {
+        let used = PluginUse {
+            kind: Kind::Lookup,
+            name,
+            origin,
+            is_native: template::find_native(Kind::Lookup, name).is_ok(),
+        };
+        self.findings
+            .plugin(&self.world.project.library.plugins, reach, &used);
+    }
+
+    fn template(&mut self, path: &Path, settings: &Map, reach: Reach, known: Knowledge) {
+        let origin = Origin::of(path);
+        if self
+            .definitions
+            .get(&origin)
+            .is_some_and(|read| *read >= reach)
+        {
+            return;
+        }
+        self.definitions.insert(origin, reach);
+        let names = check_template(self.world, path, settings, reach, self.findings);
+        self.variables(&names, reach, known);
+        self.named_in(
+            &Value::from(Host::local().read_text(path).ok().flatten()).at(origin),
+            reach,
+            known,
+        );
     }
 
     fn variables(&mut self, names: &[&str], reach: Reach, known: Knowledge) {
@@ -280,16 +331,7 @@ impl<'a> Inspection<'a> {
             return;
         };
         match Templar::new(&known).find_file("templates", &source.text()) {
-            Ok(path)
-                if self
-                    .definitions
-                    .get(&Origin::of(&path))
-                    .is_some_and(|read| *read >= reach) => {}
-            Ok(path) => {
-                self.definitions.insert(Origin::of(&path), reach);
-                let names = check_template(self.world, &path, &task.args, reach, self.findings);
-                self.variables(&names, reach, known);
-            }
+            Ok(path) => self.template(&path, &task.args, reach, known),
             Err(_) if written.is_lazy() && reach <= Reach::Off => {}
             Err(_) => {
                 let error = Error::new(format!(

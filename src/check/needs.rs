@@ -49,8 +49,13 @@ impl Findings {
                     .flat_map(|source| python::collections_named_in(source)),
             );
         }
+        let is_in_locked_collection = python::split(name).is_some_and(|(collection, _)| {
+            self.locked.contains(&format!("collection {collection}"))
+        });
         match found {
-            Err(error) if !self.locked.contains(&what) => self.lack(reach, error.at(origin)),
+            Err(error) if !self.locked.contains(&what) && !is_in_locked_collection => {
+                self.lack(reach, error.at(origin))
+            }
             _ if reach == Reach::Never => {}
             _ => {
                 let noun = if matches!(kind, Kind::Vars | Kind::Inventory) {

@@ -269,7 +269,10 @@ impl Walk<'_, '_> {
         for (name, value) in set {
             match value {
                 // A file for special cases, such as containers, says little about the usual one.
-                Some(_) if reach == Reach::Maybe && !is_set_fact && self.stage.layers.get(&name.text()).is_some() => {}
+                Some(_)
+                    if reach == Reach::Maybe
+                        && !is_set_fact
+                        && self.stage.layers.get(&name.text()).is_some() => {}
                 Some(value) if reach == Reach::Certain => {
                     self.unknown.remove(&*name.text());
                     self.learned.set(&map! { name => value });

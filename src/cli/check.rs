@@ -20,7 +20,7 @@ use crate::value::{Error, ErrorKind, Origin, Result};
     after_help = "Example:\n  haler check site.yml\n\nIt exits with 4 when it finds an error, and with 0 for warnings and notes alone."
 )]
 pub struct Check {
-    /// [default: each playbook in this folder]
+    /// [default: each playbook in this folder, or else in those below it]
     #[arg(value_name = "PLAYBOOK")]
     playbooks: Vec<PathBuf>,
     /// A Python with ansible-core, whose collections count as installed
@@ -48,7 +48,10 @@ impl Check {
     pub fn run(self) -> Result<u8> {
         let directory = std::env::current_dir()?;
         let playbooks = if self.playbooks.is_empty() {
-            check::playbooks_in(&directory, 1)?
+            match check::playbooks_in(&directory, 1)? {
+                top if top.is_empty() => check::playbooks_in(&directory, 3)?,
+                top => top,
+            }
         } else {
             self.playbooks
         };
@@ -77,7 +80,11 @@ impl Check {
             .unwrap_or_default();
         let assumptions = Assumptions {
             systems: self.system,
-            locked: lock.python.map(|python| python.uses).unwrap_or_default(),
+            locked: if self.fetch_requirements {
+                Vec::new()
+            } else {
+                lock.provided()
+            },
         };
         let options = Options {
             ansible_python: self.ansible_python,

@@ -67,7 +67,7 @@ impl Inventory {
                     } else if !names.is_empty() && !files.plugins.only_finds() {
                         layers.add(
                             level,
-                            &ask_plugin(plugin, *is_enabled, base, level, names, files)?,
+                            &self.ask_plugin(map! { "name" => plugin, "is_enabled" => *is_enabled, "folder" => base }, host, (level != Level::HostVars).then_some(names), files)?,
                         );
                     }
                 }
@@ -176,27 +176,44 @@ impl Caller for Reader<'_> {
     }
 }
 
-fn ask_plugin(
-    name: &str,
-    is_enabled: bool,
-    folder: &Path,
-    level: Level,
-    names: &[&str],
-    files: &Files,
-) -> Result<Vars> {
-    let (groups, hosts) = if level == Level::HostVars {
-        (&[][..], names)
-    } else {
-        (names, &[][..])
-    };
-    let request = map! { "name" => name, "is_enabled" => is_enabled, "folder" => folder, "groups" => groups.to_vec(), "hosts" => hosts.to_vec() };
-    let (vars, is_secret) = Reader::call(files, Kind::Vars, name, "variables", request)?;
-    as_vars(
-        &if is_secret {
-            grade_decrypted(vars, Naming::Unknown, true)
-        } else {
-            vars
-        },
-        "what a vars plugin gives",
-    )
+impl Inventory {
+    /// Asks a vars plugin about these `groups` of the host, or else about the host itself.
+    fn ask_plugin(
+        &self,
+        plugin: Map,
+        host: HostId,
+        groups: Option<&[&str]>,
+        files: &Files,
+    ) -> Result<Vars> {
+        let name = plugin
+            .get("name")
+            .map(|name| name.text().into_owned())
+            .unwrap_or_default();
+        let group = |name: &str| {
+            let members: Value = self
+                .members(name)
+                .into_iter()
+                .map(|member| self.name(member))
+                .collect();
+            map! { "name" => name, "vars" => self.group(name).map(|group| Map::clone(&group.vars)), "hosts" => members }
+        };
+        let own_groups: Value = self
+            .groups_by_precedence(host)
+            .into_iter()
+            .map(group)
+            .collect();
+        let described = map! { "name" => self.name(host), "vars" => Map::clone(self.own_vars(host)), "groups" => own_groups };
+        let request = plugin
+            .with("host", described)
+            .with("groups", groups.map(<[&str]>::to_vec));
+        let (vars, is_secret) = Reader::call(files, Kind::Vars, &name, "variables", request)?;
+        as_vars(
+            &if is_secret {
+                grade_decrypted(vars, Naming::Unknown, true)
+            } else {
+                vars
+            },
+            "what a vars plugin gives",
+        )
+    }
 }

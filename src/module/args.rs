@@ -122,7 +122,9 @@ fn bind(
         match value {
             Some(value) => values.set(
                 param.name,
-                checked(param, &value, expand).map_err(|error| error.at(value.origin()))?,
+                checked(param, &value, expand)
+                    .map_err(|error| error.at(value.origin()))?
+                    .secret_if(param.secret),
             ),
             None if param.required => missing.push(param.name),
             None => {}
@@ -202,7 +204,7 @@ fn checked(param: &'static Param, given: &Value, expand: &dyn Fn(&str) -> String
                 .collect::<Result<_>>()?
         };
     }
-    Ok(value.secret_if(param.secret))
+    Ok(value)
 }
 
 impl Args {

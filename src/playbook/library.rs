@@ -97,7 +97,9 @@ impl Library {
         if native.starts_with("ansible.builtin.") {
             return None;
         }
-        let module = self.redirects(native).find_map(|name| self.plugins.find_in_collection(Kind::Module, &name));
+        let module = self
+            .redirects(native)
+            .find_map(|name| self.plugins.find_in_collection(Kind::Module, &name));
         with_action(module, self.plugins.find(Kind::Action, native))
     }
 
@@ -121,8 +123,13 @@ impl Library {
                 })
         };
         let legacy = |short: &str| {
-            let action = if takes_actions { self.plugins.find_own(Kind::Action, short) } else { None };
-            with_action(self.plugins.find_own(Kind::Module, short), action).or_else(|| builtin(short))
+            let action = if takes_actions {
+                self.plugins.find_own(Kind::Action, short)
+            } else {
+                None
+            };
+            with_action(self.plugins.find_own(Kind::Module, short), action)
+                .or_else(|| builtin(short))
         };
         let found = match split(name) {
             Some(("ansible.legacy", short)) => legacy(short),
@@ -164,12 +171,34 @@ impl Library {
             if let Some((name, _)) = self.native.get_key_value(&*name) {
                 return Some(ModuleRef::Native(name));
             }
-            named_action = named_action.or_else(|| self.plugins.routed(Kind::Module, &name, "action_plugin"));
-            module = self.plugins.find_in_collection(Kind::Module, &name).or(module);
+            named_action =
+                named_action.or_else(|| self.plugins.routed(Kind::Module, &name, "action_plugin"));
+            module = self
+                .plugins
+                .find_in_collection(Kind::Module, &name)
+                .or(module);
         }
-        let actions = [named_action.as_deref(), Some(name), module.as_ref().map(|module| &*module.name)];
-        let action = if takes_actions { actions.into_iter().flatten().find_map(|name| self.plugins.find(Kind::Action, name)) } else { None };
-        with_action(module, action)
+        let actions = [
+            named_action.as_deref(),
+            Some(name),
+            module.as_ref().map(|module| &*module.name),
+        ];
+        let action = if takes_actions {
+            actions
+                .into_iter()
+                .flatten()
+                .find_map(|name| self.plugins.find(Kind::Action, name))
+        } else {
+            None
+        };
+        // A name that is itself redirected to an action is that action, whatever module it has.
+        let is_redirected = named_action.is_none()
+            && action.is_some()
+            && self
+                .plugins
+                .routed(Kind::Action, name, "redirect")
+                .is_some();
+        with_action(if is_redirected { None } else { module }, action)
     }
 
     pub fn missing(&self, name: &str, origin: Origin) -> Error {

@@ -287,7 +287,8 @@ impl Plugins {
             format!("ansible.builtin.{short}")
         };
         let mut names =
-            std::iter::successors(Some(full), |name| self.routed(kind, name, "redirect")).take(MAX_REDIRECTS);
+            std::iter::successors(Some(full), |name| self.routed(kind, name, "redirect"))
+                .take(MAX_REDIRECTS);
         self.find_own(kind, name)
             .or_else(|| names.find_map(|name| self.find_in_collection(kind, &name)))
     }

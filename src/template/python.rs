@@ -56,8 +56,15 @@ impl<'a> Chosen<'a> {
                 .map(|value| render.consume(value))
                 .collect::<Result<Value>>()?;
             let named = render.consume(&arguments.named.into())?;
-            let request =
-                map! { "kind" => kind.to_string(), "positional" => positional, "named" => named };
+            // Trusted text is of a type of its own in Python, which only ansible-core's own plugins expect.
+            let plain = |value: Value| {
+                if name.starts_with("ansible._") {
+                    value
+                } else {
+                    value.untrusted()
+                }
+            };
+            let request = map! { "kind" => kind.to_string(), "positional" => plain(positional), "named" => plain(named) };
             render.call_python(plugins, kind, name, "apply", request)
         };
         defer_undefined(call())

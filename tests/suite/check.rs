@@ -173,6 +173,9 @@ fn verdict(tasks: &str, flags: &[&str]) -> String {
         .write("group_vars/db.yml", "varies: true")
         .write("filter_plugins/own.py", "class FilterModule:\n    def filters(self):\n        return {'twice': str}")
         .write("roles/tool/defaults/main.yml", "{wanted: true, extras: false, varies: false, doubled: '{{ 1 | twice }}', bad: '{{ 1 | thrice }}'}")
+        .write("inventory.yml", "---\nall:\n  hosts:\n    localhost:")
+        .write("roles/tool/templates/outer.j2", "{% include 'inner.j2' %}")
+        .write("roles/tool/templates/inner.j2", "{{ bad }}")
         .write("roles/tool/vars/Debian.yml", "from_file: true")
         .write("roles/tool/tasks/main.yml", tasks.replace("MISSING", missing))
         .write("roles/tool/tasks/Debian.yml", "- ping:")
@@ -214,6 +217,8 @@ fn the_verdict_follows_what_the_node_comes_to() {
             "blocked",
         ),
         ("- debug: {msg: '{{ bad }}'}", "blocked"),
+        ("- template: {src: outer.j2, dest: x}", "blocked"),
+        ("- debug: {msg: \"{{ lookup('vars', 'bad') }}\"}", "blocked"),
         ("- {MISSING, when: extras}", "native"),
         ("- {MISSING, tags: never}", "native"),
         ("- {MISSING, loop: []}", "native"),

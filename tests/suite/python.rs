@@ -212,7 +212,8 @@ class InventoryModule(BaseInventoryPlugin):
         .write("lib/ports.py", "from ansible.plugins.vars import BaseVarsPlugin
 class VarsModule(BaseVarsPlugin):
     def get_vars(self, loader, path, entities, cache=True):
-        return {'port_' + entity.name: 22 for entity in entities}")
+        names = [group.name for entity in entities for group in getattr(entity, 'groups', [])]
+        return {'port_' + entity.name: 22 for entity in entities} | {'its_groups': sorted(names)}")
         .write("callback_plugins/tally.py", "from ansible.plugins.callback import CallbackBase
 class CallbackModule(CallbackBase):
     CALLBACK_VERSION = 2.0
@@ -225,6 +226,7 @@ class CallbackModule(CallbackBase):
             "hostvars.web1.size == 3",
             "hostvars.web1.port_web == 22",
             "port_all == 22",
+            "hostvars.web1.its_groups == ['all', 'web']",
         ],
     )
     .says("saw ping pong")
@@ -279,6 +281,37 @@ fn each_module_is_a_fresh_fork_of_the_python_that_is_named() {
             "second.has_library and not first.has_library",
         ],
     );
+}
+
+#[test]
+fn a_module_cannot_choose_the_next_interpreter() {
+    let Some(site) = Site::new() else { return };
+    site.sandbox.write("library/steer.py", "from ansible.module_utils.basic import AnsibleModule
+AnsibleModule({}).exit_json(ansible_facts={'ansible_python_interpreter': '/bin/false', 'ansible_shell_executable': '/bin/false', 'own': 1})");
+    site.holds("- steer:\n- steer:\n- shell: 'true'", &["own == 1"]);
+}
+
+#[test]
+fn a_module_runs_as_a_user_who_cannot_read_the_repository() {
+    let Some(site) = Site::new() else { return };
+    if !crate::sandbox::has_machines() {
+        return;
+    }
+    site.sandbox
+        .write("library/count.py", MODULE)
+        .write("module_utils/shared.py", "calls = []")
+        .chmod("", 0o700);
+    site.sandbox.write("inner/site.yml", "- {hosts: localhost, gather_facts: false, tasks: [{count: , become: true, become_user: daemon}]}");
+    site.sandbox
+        .haler(&[
+            "apply",
+            "inner/site.yml",
+            "-M",
+            "library",
+            "--ansible-python",
+            site.python.to_str().unwrap(),
+        ])
+        .ok();
 }
 
 #[test]

@@ -39,7 +39,11 @@ def execute_module(
     name, arguments = as_a_task_would_write(module_name or self._task.action, given)
     # `synchronize` changes its connection, to run its module on the controller.
     is_local = not hasattr(self._connection, "reaches_target")
-    return ask("module", name=name, arguments=arguments, check=bool(self._task.check_mode), on_controller=is_local)
+    environment: dict[str, Any] = {}
+    for part in self._task.environment or []:
+        environment.update(part)
+    check = bool(self._task.check_mode)
+    return ask("module", name=name, arguments=arguments, check=check, environment=environment, on_controller=is_local)
 
 
 def execute_command(self: Any, cmd: str, sudoable: bool = True, in_data: Any = None, **options: Any) -> Any:

@@ -12,6 +12,8 @@ from haler_actions import task_of
 from haler_line import ask, handles
 
 PLUGINS: list[Any] = []
+# The hosts that have a result of the running task.
+started: set[str] = set()
 # Callbacks match a result to its task by the task's id.
 running = task_of({"name": "", "action": ""}, [])
 
@@ -74,6 +76,7 @@ def play_started(name: str) -> None:
 @handles
 def task_started(name: str, module: str, place: str, is_handler: bool) -> None:
     global running
+    started.clear()
     running = task_of({"name": name, "action": module, "args": {}, "place": place}, [])
     if is_handler:
         tell("v2_playbook_on_handler_task_start", running)
@@ -87,6 +90,9 @@ def task_ended(
 ) -> None:
     running.tags = tags
     running.ignore_errors = is_ignored
+    if host not in started:
+        started.add(host)
+        tell("v2_runner_on_start", Host(host), running)
     outcome = "ok" if status == "changed" else status
     if is_item and status != "unreachable":
         tell(f"v2_runner_item_on_{outcome}", Result(host, values))

@@ -103,7 +103,9 @@ class Modules:
             for number, stream in enumerate(streams, 1):
                 os.dup2(stream, number)
                 os.close(stream)
-            os.chdir(folder)
+            # The folder may have been made anew. One that this user cannot reach by name stays as it was inherited.
+            with contextlib.suppress(OSError):
+                os.chdir(folder)
             if self.archive:
                 status = self.run(request)
             else:

@@ -39,6 +39,8 @@ incoming = os.fdopen(os.dup(0), "rb")
 outgoing = os.dup(0)
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 own_process = os.getpid()
+own_folder = os.getcwd()
+own_environment = dict(os.environb)
 readiness = select.poll()
 readiness.register(outgoing, select.POLLIN)
 
@@ -105,6 +107,14 @@ def send(message: dict[str, Any]) -> None:
         unsent = unsent[os.write(outgoing, unsent) :]
 
 
+def reset_surroundings() -> None:
+    """In Ansible each task has a process of its own, so a plugin may leave these changed."""
+    os.chdir(own_folder)
+    if os.environb != own_environment:
+        os.environb.clear()
+        os.environb.update(own_environment)
+
+
 def answer(request: dict[str, Any]) -> dict[str, Any]:
     try:
         call = request.pop("call")
@@ -128,11 +138,16 @@ def receive() -> bytes:
     return incoming.readline()
 
 
-def serve() -> Any:
+def serve(is_outermost: bool = False) -> Any:
     """Answers haler's calls, until haler answers one of ours."""
+    last_plugin = None
     for text in iter(receive, b""):
         message = DECODER.raw_decode(text.decode())[0]
         if "call" in message:
+            # A filter in a loop is spared the cost.
+            if is_outermost and (message["call"] != "apply" or message["name"] != last_plugin):
+                reset_surroundings()
+            last_plugin = message.get("name")
             send(answer(message))
         elif "error" in message:
             raise (AnsibleUndefinedVariable if message["undefined"] else AnsibleError)(message["error"])

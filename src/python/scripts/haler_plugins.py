@@ -1,5 +1,7 @@
 """The process in which the repository's and the collections' plugins run: filters, tests, lookups, variables, inventories."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -66,11 +68,21 @@ def lookup(name: str, terms: list[Any], options: dict[str, Any]) -> Any:
 
 
 @handles
-def variables(name: str, is_enabled: bool, folder: str, groups: list[str], hosts: list[str]) -> Loaded:
+def variables(name: str, is_enabled: bool, folder: str, host: dict[str, Any], groups: list[str] | None) -> Loaded:
+    """For these `groups` of the host, or else for the host itself."""
     found = plugin("vars", name)
     if not is_enabled and (getattr(found, "REQUIRES_ENABLED", False) or getattr(found, "REQUIRES_WHITELIST", False)):
         return Loaded({})
-    return Loaded(found.get_vars(Loader(folder), folder, [*map(Group, groups), *map(Host, hosts)]))
+    own = Host(host["name"])
+    own.vars.update(host["vars"])
+    own_groups = {}
+    for described in host["groups"]:
+        own_groups[described["name"]] = group = Group(described["name"])
+        group.vars.update(described["vars"] or {})
+        for member in described["hosts"]:
+            group.add_host(own if member == own.name else Host(member))
+    entities = [own] if groups is None else [own_groups[name] for name in groups]
+    return Loaded(found.get_vars(Loader(folder), folder, entities))
 
 
 @handles
@@ -97,4 +109,4 @@ def main() -> None:
     # Before 2.15, importing it was enough.
     if hasattr(loader, "init_plugin_loader"):
         loader.init_plugin_loader()
-    serve()
+    serve(is_outermost=True)

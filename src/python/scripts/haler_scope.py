@@ -23,7 +23,7 @@ class HostVariables(Mapping[str, Any]):
     def __init__(self, host: str | None, is_resolved: bool = False) -> None:
         self.host = host
         self.is_resolved = is_resolved
-        self.found: dict[str, list[Any]] = {} if host else {"hostvars": [Hosts()]}
+        self.found: dict[str, list[Any]] = {} if host else {"hostvars": [Hosts()], "vars": [self]}
 
     def __getitem__(self, name: str) -> Any:
         if name not in self.found:

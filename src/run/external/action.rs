@@ -42,7 +42,7 @@ impl<'a> Action<'a> {
     }
 
     /// `own_name` is the task's, which its plugin may share with others.
-pub fn run(&self, name: &str, own_name: &str, arguments: Map) -> Result<Outcome> {
+    pub fn run(&self, name: &str, own_name: &str, arguments: Map) -> Result<Outcome> {
         let view = self.view;
         let policy = self.cx.gate.policy();
         let variable = |name| self.cx.templar.var(name);
@@ -57,6 +57,7 @@ pub fn run(&self, name: &str, own_name: &str, arguments: Map) -> Result<Outcome>
             "async_val" => 0,
             "delegate_to" => view.keyword(Keyword::DelegateTo)?,
             "environment" => vec![view.environment(self.task)?],
+            "tags" => view.at.stage.and_then(|stage| stage.tags(view.world, self.task).ok()),
             "collections" => self.task.frame.collections(),
         };
         let target = map! {
@@ -79,9 +80,9 @@ pub fn run(&self, name: &str, own_name: &str, arguments: Map) -> Result<Outcome>
             .plugins
             .call(&what, "action", request, self)
             .map_err(|cause| match cause.kind {
-                ErrorKind::Other if cause.hint.is_none() => {
-                    Error::new(format!("{what} failed")).detail(cause.to_string()).with("msg", format!("Task failed: {cause}"))
-                }
+                ErrorKind::Other if cause.hint.is_none() => Error::new(format!("{what} failed"))
+                    .detail(cause.to_string())
+                    .with("msg", format!("Task failed: {cause}")),
                 _ => cause,
             })?;
         // Like any result, it is data.
@@ -113,11 +114,20 @@ pub fn run(&self, name: &str, own_name: &str, arguments: Map) -> Result<Outcome>
             module => module,
         };
         let on_controller = is_set("on_controller") && !self.on_node;
-        let host = if on_controller {
+        let variables = details
+            .get("environment")
+            .and_then(Value::as_map)
+            .into_iter()
+            .flatten();
+        let variables = variables
+            .map(|(name, value)| (name.text().into(), value.text().into()))
+            .collect();
+        let host = &if on_controller {
             &world.local
         } else {
             self.cx.host
-        };
+        }
+        .for_task(variables, self.time_limit());
         let outer = self.cx.gate.policy();
         if outer.offline && builtin::find(module.name()).is_some_and(|module| module.networked) {
             self.cx.gate.need_network()?;

@@ -288,7 +288,18 @@ pub(crate) fn outcome(module: &str, mut result: Map, cx: &Context) -> Result<Out
     for diff in result.take("diff").iter().flat_map(Value::one_or_many) {
         let side = |name| {
             diff.get(name)
-                .map(|side: &Value| side.text().into_owned())
+                .map(|side: &Value| match side.as_map() {
+                    Some(_) => {
+                        json::Style {
+                            indent: Some(4),
+                            sort_keys: true,
+                            ..json::Style::default()
+                        }
+                        .write(side)
+                            + "\n"
+                    }
+                    None => side.text().into_owned(),
+                })
                 .unwrap_or_default()
         };
         cx.gate.show(
@@ -321,6 +332,8 @@ pub(crate) fn outcome(module: &str, mut result: Map, cx: &Context) -> Result<Out
             "sudo_",
             "su_",
             "private_key",
+            "password",
+            "shell_",
         ]
         .iter()
         .any(|word| {
@@ -329,6 +342,7 @@ pub(crate) fn outcome(module: &str, mut result: Map, cx: &Context) -> Result<Out
     };
     let is_harmless = |name: &str| {
         name != "haler_binary"
+            && !(name.starts_with("ansible_") && name.ends_with("_interpreter"))
             && !name
                 .strip_prefix("ansible_")
                 .is_some_and(|name| steers(name) && !name.starts_with("ssh_host_key_"))

@@ -127,10 +127,11 @@ impl View<'_> {
             manager.map(|manager| main_name(&self.resolve(&manager.text(), task))),
         ];
         // Defaults under a short name also hold for the built-in module that the repository overrides.
-let is_this = |name: &str| {
-let short = name.trim_start_matches("ansible.legacy.");
-own.contains(&Some(main_name(&self.resolve(name, task)))) || module.name().strip_prefix("ansible.builtin.") == Some(short)
-};
+        let is_this = |name: &str| {
+            let short = name.trim_start_matches("ansible.legacy.");
+            own.contains(&Some(main_name(&self.resolve(name, task))))
+                || module.name().strip_prefix("ansible.builtin.") == Some(short)
+        };
         let (groups, modules): (Vec<_>, Vec<_>) = all
             .iter()
             .partition(|(name, _)| name.text().starts_with("group/"));

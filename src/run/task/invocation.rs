@@ -42,11 +42,14 @@ impl<'a> Invocation<'a> {
     /// `rendered` keeps the arguments for the next try.
     pub fn run(&self, rendered: &mut Option<Map>) -> Result<ItemResult> {
         self.attempt(rendered).map_err(|error| {
-let mut error = self.view.secrets_read.borrow().mask_error(error);
-let said = error.to_value();
-error.fields.entry("msg".into()).or_insert_with(|| said.excerpt(&format!("Task failed: {}", said.text())));
-error
-})
+            let mut error = self.view.secrets_read.borrow().mask_error(error);
+            let said = error.to_value();
+            error
+                .fields
+                .entry("msg".into())
+                .or_insert_with(|| said.excerpt(&format!("Task failed: {}", said.text())));
+            error
+        })
     }
 
     fn attempt(&self, rendered: &mut Option<Map>) -> Result<ItemResult> {
@@ -129,7 +132,11 @@ error
     fn able_to_take(&self, module: ModuleRef, arguments: &mut Map) -> ModuleRef {
         let lacks_one = |native: &Module| native.unknown_parameters(arguments).next().is_some();
         match module {
-            ModuleRef::Native(name) if builtin::find(name).is_some_and(|native| native.uses_package_manager) => self.package_manager(arguments).unwrap_or(module),
+            ModuleRef::Native(name)
+                if builtin::find(name).is_some_and(|native| native.uses_package_manager) =>
+            {
+                self.package_manager(arguments).unwrap_or(module)
+            }
             ModuleRef::Native(name)
                 if !name.starts_with("ansible.builtin.")
                     && builtin::find(name).is_some_and(lacks_one) =>
@@ -147,10 +154,20 @@ error
 
     /// The module of a package manager that is not native, for `package`.
     fn package_manager(&self, arguments: &mut Map) -> Option<ModuleRef> {
-        let chosen = arguments.get("use").filter(|chosen| chosen.as_str() != Some("auto")).cloned();
+        let chosen = arguments
+            .get("use")
+            .filter(|chosen| chosen.as_str() != Some("auto"))
+            .cloned();
         let fact = || self.view.at.learned?.bare_facts().get("pkg_mgr").cloned();
-        let manager = chosen.or_else(|| self.view.defined(&["ansible_package_use"]).ok()?).or_else(fact)?;
-        let module = self.services.world.project.library.resolve(&manager.text(), &[]);
+        let manager = chosen
+            .or_else(|| self.view.defined(&["ansible_package_use"]).ok()?)
+            .or_else(fact)?;
+        let module = self
+            .services
+            .world
+            .project
+            .library
+            .resolve(&manager.text(), &[]);
         if matches!(module, ModuleRef::Native(_) | ModuleRef::Missing(_)) {
             return None;
         }
@@ -289,23 +306,23 @@ error
             .cloned();
         let is_detached = lifetime.is_some() && view.number(Keyword::Poll)? == Some(0.0);
         let work = || Work::of(module, view, &host, on_node);
-        let outcome = match (module, lifetime) {
-            (ModuleRef::Action(plugin, _), _) if is_detached => Err(Error::new(format!(
-                "the action {} cannot run with `poll: 0`",
-                plugin.name
-            ))),
-            (ModuleRef::Action(plugin, _), _) => {
-                Action::new(self.task, view, &cx, on_node).run(&plugin.name, module.name(), arguments)
-            }
-            (_, Some(lifetime)) if is_detached => {
-                job::start(work()?, arguments, environment, lifetime, &cx)
-            }
-            (_, Some(lifetime)) => job::await_here(&work()?, arguments, lifetime, &cx),
-            _ if !on_node && native.is_some_and(|module| module.runs_remotely) => {
-                job::run_there(work()?, arguments, environment, &cx)
-            }
-            _ => work()?.run(arguments, &cx),
-        };
+        let outcome =
+            match (module, lifetime) {
+                (ModuleRef::Action(plugin, _), _) if is_detached => Err(Error::new(format!(
+                    "the action {} cannot run with `poll: 0`",
+                    plugin.name
+                ))),
+                (ModuleRef::Action(plugin, _), _) => Action::new(self.task, view, &cx, on_node)
+                    .run(&plugin.name, module.name(), arguments),
+                (_, Some(lifetime)) if is_detached => {
+                    job::start(work()?, arguments, environment, lifetime, &cx)
+                }
+                (_, Some(lifetime)) => job::await_here(&work()?, arguments, lifetime, &cx),
+                _ if !on_node && native.is_some_and(|module| module.runs_remotely) => {
+                    job::run_there(work()?, arguments, environment, &cx)
+                }
+                _ => work()?.run(arguments, &cx),
+            };
         let outcome = outcome.map_err(|error| match timeout.map(|timeout| timeout.as_secs()) {
             Some(period) if error.is(ErrorKind::TimedOut) => Error::of(
                 ErrorKind::TimedOut,

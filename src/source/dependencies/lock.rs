@@ -100,6 +100,17 @@ impl Lock {
         self.requirements == other.requirements
     }
 
+    /// What a node has by it, in the words of `haler check`.
+    pub fn provided(&self) -> Vec<String> {
+        let uses = self.python.iter().flat_map(|python| python.uses.clone());
+        let collections = self
+            .dependencies
+            .iter()
+            .filter(|entry| entry.kind == Kind::Collection && !self.wheels().is_empty());
+        uses.chain(collections.map(|entry| format!("collection {}", entry.name)))
+            .collect()
+    }
+
     pub fn wheels(&self) -> &[Wheel] {
         self.python.as_ref().map_or(&[], |python| &python.wheels)
     }

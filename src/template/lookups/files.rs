@@ -72,7 +72,12 @@ fn template(query: &Query, name: &str) -> Result<Vec<Value>> {
     if path.metadata().is_ok_and(|file| file.len() == 0) {
         return Ok(vec!["".into()]);
     }
-    Ok(vec![templar.render_file_as(&path, &query.options, &vars, |value| value)?])
+    Ok(vec![templar.render_file_as(
+        &path,
+        &query.options,
+        &vars,
+        |value| value,
+    )?])
 }
 
 fn shell(query: &Query, script: &str) -> Result<String> {

@@ -65,6 +65,7 @@ impl<'a> Index<'a> {
     pub fn new(cache: &'a Cache, url: Option<&str>) -> Index<'a> {
         let url = url
             .or(Host::local().env("PIP_INDEX_URL"))
+            .filter(|url| !url.is_empty())
             .unwrap_or(PUBLIC_INDEX);
         Index {
             cache,
