@@ -28,7 +28,7 @@ impl From<Command> for StoredCommand {
             stdin,
             timeout,
             grace,
-            is_forked: _,
+            is_forked: _, keeps_only_end: _,
         } = command;
         StoredCommand {
             argv,
@@ -74,7 +74,7 @@ impl StoredCommand {
             stdin,
             timeout,
             grace,
-            is_forked: false,
+            is_forked: false, keeps_only_end: false,
         }
     }
 }

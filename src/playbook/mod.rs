@@ -10,6 +10,7 @@ mod role;
 mod steps;
 mod task;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -50,6 +51,10 @@ pub struct Parser<'a> {
     known: Layers,
     /// The roles that are being read, outermost first.
     open_roles: Vec<PathBuf>,
+    /// The dependencies that have been read, by their names and the folders of the roles that name them.
+    dependencies: HashMap<(String, Option<PathBuf>, Vec<String>), Arc<RoleFiles>>,
+    /// How often each use of a dependency has been expanded under the same keywords, whose frame the number stands for.
+    expansions: HashMap<(Value, usize), usize>,
     in_handlers: bool,
     /// It reads what an include has asked for, in the middle of a run.
     is_included: bool,
@@ -70,6 +75,7 @@ impl<'a> Parser<'a> {
             folder: folder.into(),
             known,
             open_roles: Vec::new(),
+dependencies: HashMap::new(), expansions: HashMap::new(),
             in_handlers,
             is_included: false,
             handlers: Vec::new(),

@@ -13,6 +13,10 @@ use crate::vars::{self, Layers, Level, Vars};
 
 const EXTENSIONS: [&str; 4] = [".yml", ".yaml", ".json", ""];
 
+/// A dependency runs once, unless all its tasks are skipped: then the next role that names it gives it another chance. Roles that
+/// share dependencies would double those chances with each one more.
+const MOST_CHANCES: usize = 16;
+
 /// What a role's folder holds.
 pub struct RoleFiles {
     pub name: String,
@@ -24,6 +28,8 @@ pub struct RoleFiles {
     defaults: Vars,
     vars: Vars,
     meta: Value,
+    /// It allows duplicates, or one of its dependencies does.
+    repeats: bool,
     dependencies: Vec<(Value, Arc<RoleFiles>)>,
 }
 
@@ -45,6 +51,12 @@ impl RoleFiles {
             || self.name.clone(),
             |collection| format!("{collection}.{}", self.name),
         )
+    }
+
+    /// For the layers of a whole play.
+    pub fn gather_variables(&self, layers: &mut Layers) {
+        layers.gather(Level::RoleDefaults, &self.defaults);
+        layers.gather(Level::RoleVars, &self.vars);
     }
 
     pub fn add_variables(&self, layers: &mut Layers) {
@@ -211,16 +223,15 @@ impl Parser<'_> {
         let dependencies: Result<Vec<_>> = keywords::list(meta.get("dependencies"), "dependencies")
             .and_then(|entries| {
                 let read = |entry: &Value| {
-                    Ok((
-                        entry.clone(),
-                        self.role_files(
-                            &self.render(name_of(entry)?, frame)?,
-                            &Map::new(),
-                            &inside,
-                            Some(&path),
-                        )?,
-                    ))
-                };
+let name = self.render(name_of(entry)?, frame)?;
+let key = (name.text().into_owned(), path.parent().map(PathBuf::from), collections.clone());
+let files = match self.dependencies.get(&key) {
+    Some(files) => files.clone(),
+    None => self.role_files(&name, &Map::new(), &inside, Some(&path))?,
+};
+self.dependencies.insert(key, files.clone());
+Ok((entry.clone(), files))
+};
                 entries.iter().map(read).collect()
             });
         self.open_roles.pop();
@@ -248,7 +259,8 @@ impl Parser<'_> {
                 .into(),
             (None, name) => name.into(),
         };
-        Ok(Arc::new(RoleFiles {
+        let repeats = meta.get("allow_duplicates").and_then(Value::to_bool) == Some(true) || dependencies.iter().any(|(_, files)| files.repeats);
+Ok(Arc::new(RoleFiles { repeats,
             name,
             collection,
             path,
@@ -340,10 +352,19 @@ impl Parser<'_> {
             params: params.into(),
             files: files.clone(),
         });
+        if used == Use::Dependency && !files.repeats {
+            let adds_something = |frame: &&Frame| !frame.keywords.is_empty() || frame.opens.as_ref().is_none_or(|role| !role.is_dependency || !role.params.is_empty());
+            let context = parent.chain().find(adds_something).map_or(0, |frame| std::ptr::from_ref(frame).addr());
+            let count = self.expansions.entry((role.identity.clone(), context)).or_default();
+            *count += 1;
+            if *count > MOST_CHANCES {
+                return Ok(Vec::new());
+            }
+        }
         frame.opens = Some(role.clone());
         let frame = Arc::new(frame);
         if role.public {
-            files.add_variables(&mut self.known);
+            files.gather_variables(&mut self.known);
         }
         self.roles.push(role.clone());
         let mut steps = Vec::new();

@@ -12,6 +12,7 @@ use crate::value::{Error, Result};
 
 /// Each fetch adds a pack, and each pack slows every look-up.
 const MOST_PACKS: usize = 24;
+const LARGEST_MERGED: u64 = 1 << 20;
 const CONFIG: &str =
     "[core]\n\trepositoryformatversion = 0\n\tbare = true\n\tfsyncObjectFiles = true\n";
 
@@ -136,7 +137,7 @@ impl Store {
         own::write(&self.path.join("fetched"), line.as_bytes(), 0o600)?;
         fs::rename(self.path.join("fetched"), &file).map_err(Error::io("write", &file))?;
         // Repacking is housekeeping: a full disk must not fail the fetch.
-        let _ = self.repack(newest.id());
+        let _ = self.repack();
         Ok(())
     }
 
@@ -156,31 +157,36 @@ impl Store {
         }
     }
 
-    /// Merges the packs. No object is dropped, since an older revision may be the fallback.
-    fn repack(&self, tip: Oid) -> Result<(), Fault> {
+    /// Merges the small packs, so the work does not grow with the history. No object is dropped, since an older revision may be
+    /// the fallback.
+    fn repack(&self) -> Result<(), Fault> {
         let folder = self.path.join("objects/pack");
-        let old = own::list(&folder);
-        if old.len() < 2 * MOST_PACKS {
+        let is_small = |file: &PathBuf| file.extension() == Some("pack".as_ref()) && file.metadata().is_ok_and(|pack| pack.len() < LARGEST_MERGED);
+        let small: Vec<_> = own::list(&folder).into_iter().filter(is_small).collect();
+        if small.len() < MOST_PACKS {
             return Ok(());
         }
         let mut builder = self.repository.packbuilder()?;
-        let mut walk = self.repository.revwalk()?;
-        // A walk tells the builder the files' names, from which it finds its deltas.
-        walk.push(tip)?;
-        builder.insert_walk(&mut walk)?;
-        let mut all = Vec::new();
-        self.repository.odb()?.foreach(|id| {
-            all.push(*id);
-            true
-        })?;
-        for id in all {
-            builder.insert_object(id, None)?;
+        for pack in &small {
+            let index = pack.with_extension("idx");
+            let listed = objects_in(&fs::read(&index).map_err(Error::io("read", &index))?);
+            for id in listed.ok_or_else(|| Fault::Damaged("a pack's index cannot be read".into()))? {
+                builder.insert_object(id, None)?;
+            }
         }
         builder.write(&folder, 0o400)?;
         let new = format!("pack-{}", builder.name()?.unwrap_or_default());
-        Ok(old
-            .iter()
-            .filter(|file| file.file_stem() != Some(new.as_ref()))
-            .try_for_each(|file| own::remove(file))?)
+        for pack in small.iter().filter(|pack| pack.file_stem() != Some(new.as_ref())) {
+            own::remove(&pack.with_extension("idx"))?;
+            own::remove(pack)?;
+        }
+        Ok(())
     }
+}
+
+/// The ids in a pack's index of version 2, as gitformat-pack(5) has it: a header, 256 running counts, and the ids.
+fn objects_in(index: &[u8]) -> Option<Vec<Oid>> {
+    let (counts, ids) = index.strip_prefix(b"\xfftOc\0\0\0\x02")?.split_at_checked(256 * 4)?;
+    let count = u32::from_be_bytes(*counts.last_chunk()?) as usize;
+    ids.get(..count * 20)?.chunks(20).map(|id| Oid::from_bytes(id).ok()).collect()
 }

@@ -21,6 +21,8 @@ pub struct Command {
     pub grace: Duration,
     /// `argv` starts a server, which is kept. It takes `stdin` as a request, and forks the program.
     pub is_forked: bool,
+    /// Nothing will read its output but a person, so of a long one only the end is kept.
+    pub keeps_only_end: bool,
 }
 
 impl Command {

@@ -80,6 +80,17 @@ impl Drop for Items {
 }
 
 impl Value {
+    /// This list with `more` at its end. It copies nothing, and looks at no other item, if it has one owner.
+    pub fn extended(mut self, more: Vec<Value>) -> Value {
+        for item in &more {
+            self.note_item(item);
+        }
+        let Data::List(items) = self.data else { return self };
+        let mut items = items.into_vec();
+        items.extend(more);
+        Value { data: Data::List(Arc::new(items.into())), ..self }
+    }
+
     /// This list's items, then `more`.
     pub fn joined(&self, more: &[Value]) -> Value {
         match &self.data {

@@ -1,16 +1,77 @@
 //! A mapping that keeps the order of its keys, as Python's does.
 
+use std::sync::{Arc, OnceLock};
 use std::ops::{Deref, DerefMut};
 
 use indexmap::{Equivalent, IndexMap};
 
-use super::Value;
+use super::{Data, Shape, Value};
 
 type Entries = IndexMap<Value, Value, foldhash::fast::RandomState>;
 
 /// Keys may be any value; `map.get("name")` finds a text key.
-#[derive(Clone, Default, Debug, PartialEq, Eq)]
-pub struct Map(Entries);
+///
+/// `all | combine({...})` in a loop is how playbooks build a map, so laying one over another copies nothing until the result is read.
+#[derive(Clone, Default)]
+pub struct Map(Entries, Option<Box<Beneath>>);
+
+/// The map that another lies over.
+#[derive(Clone)]
+struct Beneath {
+    map: Arc<Map>,
+    /// Both in one piece, once they have been read.
+    whole: OnceLock<Entries>,
+}
+
+/// Smaller maps are simply copied.
+const SMALLEST_SHARED: usize = 64;
+
+/// One part after another: a long chain would overflow the stack.
+impl Drop for Beneath {
+    fn drop(&mut self) {
+        let mut next = Arc::get_mut(&mut self.map).and_then(|map| map.1.take());
+        while let Some(mut part) = next {
+            next = Arc::get_mut(&mut part.map).and_then(|map| map.1.take());
+        }
+    }
+}
+
+impl Value {
+    /// This map with the entries of `upper` set. It costs only as much as those, unless this one is read in between.
+    pub fn updated(mut self, upper: Map) -> Value {
+        let Data::Map(mut map) = std::mem::take(&mut self.data) else { return upper.into() };
+        // To build on one that has been read would keep a whole copy of every stage.
+        let is_large = map.1.as_ref().map_or(map.0.len() >= SMALLEST_SHARED, |beneath| beneath.whole.get().is_none());
+        // The marks of an entry that is replaced must go with it.
+        if !is_large || self.lazy || self.grade.is_some() {
+            Arc::make_mut(&mut map).extend(upper);
+            return Value::from(Data::Map(map));
+        }
+        for (key, item) in upper.iter() {
+            self.grade = self.grade.max(key.grade);
+            self.note_item(item);
+        }
+        match Arc::get_mut(&mut map) {
+            Some(own) => own.0.extend(upper),
+            None => map = Arc::new(Map(upper.into_iter().collect(), Some(Box::new(Beneath { map, whole: OnceLock::new() })))),
+        }
+        Value { data: Data::Map(map), shape: Shape::Plain, ..self }
+    }
+}
+
+impl PartialEq for Map {
+    fn eq(&self, other: &Map) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Map {}
+
+impl std::fmt::Debug for Map {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        (**self).fmt(formatter)
+    }
+}
 
 /// Builds a [`Map`]: `map! { "rc" => 0, "stdout" => text }`.
 #[macro_export]
@@ -25,8 +86,13 @@ impl Map {
         Map::default()
     }
 
+    /// Whether it lies over another, so that reading it is costly.
+    pub fn is_layered(&self) -> bool {
+        self.1.is_some()
+    }
+
     pub fn set(&mut self, key: impl Into<Value>, value: impl Into<Value>) {
-        self.0.insert(key.into(), value.into());
+        self.insert(key.into(), value.into());
     }
 
     pub fn with(mut self, key: impl Into<Value>, value: impl Into<Value>) -> Map {
@@ -36,12 +102,12 @@ impl Map {
 
     /// Removes an entry and keeps the order of the others.
     pub fn take(&mut self, key: &str) -> Option<Value> {
-        self.0.shift_remove(key)
+        self.shift_remove(key)
     }
 
     /// Sets each of `other`'s entries here.
     pub fn update(&mut self, other: &Map) {
-        self.0.extend(
+        self.extend(
             other
                 .iter()
                 .map(|(key, value)| (key.clone(), value.clone())),
@@ -59,7 +125,7 @@ impl Map {
                 }
                 _ => value.clone(),
             };
-            self.0.insert(key.clone(), merged);
+            self.insert(key.clone(), merged);
         }
     }
 }
@@ -74,12 +140,19 @@ impl Deref for Map {
     type Target = Entries;
 
     fn deref(&self) -> &Entries {
-        &self.0
+        let Some(beneath) = &self.1 else { return &self.0 };
+        beneath.whole.get_or_init(|| {
+            let parts: Vec<&Map> = std::iter::successors(Some(self), |part| Some(&part.1.as_ref()?.map)).collect();
+            parts.iter().rev().flat_map(|part| part.0.iter().map(|(key, item)| (key.clone(), item.clone()))).collect()
+        })
     }
 }
 
 impl DerefMut for Map {
     fn deref_mut(&mut self) -> &mut Entries {
+        if self.1.is_some() {
+            *self = Map((**self).clone(), None);
+        }
         &mut self.0
     }
 }
@@ -89,7 +162,7 @@ impl<K: Into<Value>, V: Into<Value>> FromIterator<(K, V)> for Map {
         Map(pairs
             .into_iter()
             .map(|(key, value)| (key.into(), value.into()))
-            .collect())
+            .collect(), None)
     }
 }
 
@@ -97,8 +170,8 @@ impl IntoIterator for Map {
     type Item = (Value, Value);
     type IntoIter = indexmap::map::IntoIter<Value, Value>;
 
-    fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
+    fn into_iter(mut self) -> Self::IntoIter {
+        std::mem::take(&mut *self).into_iter()
     }
 }
 
@@ -107,6 +180,6 @@ impl<'a> IntoIterator for &'a Map {
     type IntoIter = indexmap::map::Iter<'a, Value, Value>;
 
     fn into_iter(self) -> Self::IntoIter {
-        self.0.iter()
+        self.iter()
     }
 }

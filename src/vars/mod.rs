@@ -73,6 +73,14 @@ impl Layers {
         }
     }
 
+    /// Like [`Layers::add`], into one map for the level: a play may have thousands of roles, and each task reads through all layers.
+    pub fn gather(&mut self, level: Level, vars: &Vars) {
+        match self.layers.iter_mut().rfind(|(known, _)| *known == level) {
+            Some((_, gathered)) => combine(gathered, vars, self.merge),
+            None => self.add(level, vars),
+        }
+    }
+
     pub fn add_all(&mut self, other: &Layers) {
         for (level, vars) in &other.layers {
             self.add(*level, vars);

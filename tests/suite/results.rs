@@ -259,6 +259,35 @@ fn registered_results_have_the_documented_values() {
 }
 
 #[test]
+fn a_map_that_is_built_in_a_loop_keeps_its_order_and_its_earlier_stages() {
+    let tasks = "- {set_fact: {all: '{{ all | default({}) | combine({item % 150: item}) }}'}, loop: '{{ range(200) | list }}', register: turns}
+- set_fact: {other: '{{ all | combine({0: 0}) }}'}";
+    holds(tasks, &[
+        "all | list == range(150) | list",
+        "[all[0], all[50], other[0]] == [150, 50, 0]",
+        "turns.results[99].ansible_facts.all | length == 100",
+    ]);
+}
+
+#[test]
+fn roles_that_share_all_their_dependencies_run_once_each() {
+    let sandbox = Sandbox::new();
+    for role in 0..40 {
+        let later: Vec<_> = (role + 1..40).map(|other| format!("r{other}")).collect();
+        sandbox.write(&format!("roles/r{role}/meta/main.yml"), format!("dependencies: {later:?}"));
+        sandbox.write(&format!("roles/r{role}/tasks/main.yml"), "- ping:");
+    }
+    sandbox.play("- {hosts: localhost, gather_facts: false, roles: [r0]}", &[]).ok().says("ok=40 ");
+}
+
+#[test]
+fn of_long_output_that_nothing_reads_the_end_is_shown() {
+    let ran = Sandbox::new().tasks("- shell: seq 2000000; false", &[]).exits(2).says("the start is left out").says("2000000");
+    assert!(ran.stdout.len() < 10 << 20);
+    holds("- {shell: seq 2000000, register: all}", &["all.stdout_lines | length == 2000000"]);
+}
+
+#[test]
 fn config_knows_the_settings_of_become() {
     holds(
         "- meta: noop",

@@ -20,6 +20,10 @@ pub(super) struct Handlers {
     /// What tasks have notified. It is looked up at the flush, when a later include may have added handlers.
     topics: HashMap<HostId, IndexSet<String>>,
     due: HashMap<HostId, BTreeSet<usize>>,
+    /// The handlers by each name and topic that is written out. Those whose names are templates are under `None`.
+    by_word: HashMap<Option<String>, Vec<usize>>,
+    /// For each handler, the first of its list.
+    list_starts: Vec<usize>,
 }
 
 impl Handlers {
@@ -28,17 +32,39 @@ impl Handlers {
             all: Vec::new(),
             topics: HashMap::new(),
             due: HashMap::new(),
+by_word: HashMap::new(), list_starts: Vec::new(),
         };
         all.add(handlers);
         all
     }
 
     pub fn add(&mut self, handlers: Vec<Arc<Task>>) {
-        self.all.extend(
-            handlers
-                .into_iter()
-                .map(|handler| (handler, OnceLock::new())),
-        );
+        let list = |handler: &Task| handler.frame.parent.as_ref().map(Arc::as_ptr);
+        for handler in handlers {
+            let index = self.all.len();
+            let is_same_list = self.all.last().is_some_and(|(last, _)| list(last) == list(&handler));
+            self.list_starts.push(if is_same_list { self.list_starts[index - 1] } else { index });
+            let topics = handler.own(Keyword::Listen).into_iter().flat_map(Value::one_or_many).map(|topic| Some(topic.text().into()));
+            for word in topics.chain([(!handler.name.is_lazy()).then(|| handler.name.text().into())]) {
+                self.by_word.entry(word).or_default().push(index);
+            }
+            self.all.push((handler, OnceLock::new()));
+        }
+    }
+
+    /// Where names are the same, a later list of handlers beats an earlier one, but within a list the first wins.
+    fn by_precedence(&self, indexes: impl Iterator<Item = usize>) -> Vec<usize> {
+        let mut indexes = Vec::from_iter(indexes);
+        indexes.sort_by_key(|&index| (std::cmp::Reverse(self.list_starts[index]), index));
+        indexes.dedup();
+        indexes
+    }
+
+    /// Those that may answer to the topic, which may have a role's name before it.
+    fn candidates(&self, topic: &str) -> Vec<usize> {
+        let bare = topic.split_once(" : ").map(|(_, name)| name);
+        let words = [Some(topic), bare].into_iter().flatten().map(|word| Some(word.to_owned())).chain([None]);
+        self.by_precedence(words.filter_map(|word| self.by_word.get(&word)).flatten().copied())
     }
 }
 
@@ -59,28 +85,10 @@ impl Runner<'_> {
         name.get().map(String::as_str)
     }
 
-    /// Where names are the same, a later list of handlers beats an earlier one, but within a list the first wins.
-    fn by_precedence(&self) -> Vec<usize> {
-        let list = |index: &usize| {
-            self.handlers.all[*index]
-                .0
-                .frame
-                .parent
-                .as_ref()
-                .map(Arc::as_ptr)
-        };
-        Vec::from_iter(0..self.handlers.all.len())
-            .chunk_by(|a, b| list(a) == list(b))
-            .rev()
-            .flatten()
-            .copied()
-            .collect()
-    }
-
     /// The handler that has the topic as its name, and all that listen to it.
     pub fn handlers_for(&self, topic: &str) -> Vec<usize> {
         let all = &self.handlers.all;
-        let order = self.by_precedence();
+        let order = self.handlers.candidates(topic);
         let named = order.iter().copied().find(|&index| {
             self.handler_name(index)
                 .is_some_and(|name| all[index].0.answers_to(name, topic))
@@ -188,8 +196,7 @@ impl Runner<'_> {
         if let Some(node) = node
             && self.pending.has_any()
         {
-            let by_id: HashMap<_, _> = self
-                .by_precedence()
+            let by_id: HashMap<_, _> = self.handlers.by_precedence(0..self.handlers.all.len())
                 .into_iter()
                 .rev()
                 .map(|index| (self.handler_id(index), index))

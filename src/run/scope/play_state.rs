@@ -83,7 +83,7 @@ impl PlayState {
     /// An included role is `listed` among the play's only if it is public.
     pub fn add_roles(&mut self, roles: &[Arc<Role>], listed: bool) {
         for role in roles.iter().filter(|role| role.public) {
-            role.files.add_variables(&mut self.layers);
+            role.files.gather_variables(&mut self.layers);
         }
         if listed || roles.first().is_some_and(|role| role.public) {
             self.roles.extend_from_slice(roles);

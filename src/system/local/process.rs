@@ -30,6 +30,7 @@ const STANDARD_FOLDERS: [&str; 6] = [
 ];
 /// How long output is still read after the program has exited: a daemon that it started keeps the pipes open.
 const LINGER: Duration = Duration::from_secs(1);
+const KEPT_END: usize = 1 << 20;
 const TERM_TO_KILL: Duration = Duration::from_secs(3);
 
 /// The environment that haler was started with, and cron's short PATH completed.
@@ -83,6 +84,14 @@ pub fn run(mut command: Command) -> Result<Output> {
     let mut nap = Duration::from_micros(20);
     let status = loop {
         let open = read_some(&mut streams);
+        for stream in &mut streams {
+            if command.keeps_only_end && stream.said.len() > 2 * KEPT_END {
+                // From the start of a line, so that no secret is cut in two.
+                let cut = stream.said.len() - KEPT_END;
+                let cut = memchr::memchr(b'\n', &stream.said[cut..]).map_or(stream.said.len(), |length| cut + length);
+                stream.said.splice(..cut, *b"[the start is left out; register the result to keep it]");
+            }
+        }
         if let Some(status) = child.try_wait(!open)? {
             if !open || exited.get_or_insert_with(Instant::now).elapsed() > LINGER {
                 break status;

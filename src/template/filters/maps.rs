@@ -126,7 +126,7 @@ impl Merging<'_> {
     }
 }
 
-fn combine(call: &Call) -> Result<Map> {
+fn combine(call: &Call) -> Result<Value> {
     let Ok([recursive, lists]) = call.options(["recursive", "list_merge"]) else {
         bail!("'recursive' and 'list_merge' are the only valid keyword arguments")
     };
@@ -134,6 +134,12 @@ fn combine(call: &Call) -> Result<Map> {
         recursive: recursive.flag(false),
         lists: &lists.text_or("replace"),
     };
+    // The usual case leaves the input unread, however large it has grown. Equal maps are for the general one.
+    if let (Some(lower), [upper], true) = (call.input.as_map(), &call.positional[..], call.named.is_empty())
+        && let Some(upper) = upper.as_map().filter(|upper| upper.len() <= 1 || lower.is_layered() || *upper != lower)
+    {
+        return Ok(call.input.clone().updated(upper.clone()));
+    }
     let mut merged = Map::new();
     for term in [&call.input]
         .into_iter()
@@ -152,7 +158,7 @@ fn combine(call: &Call) -> Result<Map> {
         };
         merging.merge(&mut merged, map)?;
     }
-    Ok(merged)
+    Ok(merged.into())
 }
 
 fn merge_by(call: &Call) -> Result<Value> {

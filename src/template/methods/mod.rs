@@ -31,20 +31,8 @@ pub fn find(owner: &Value, name: &str) -> Option<&'static Plugin> {
 }
 
 const LIST: &[Plugin] = plugins! {
-    Nothing "append" => |call| {
-        let item = call.bind(["object"])?[0].required()?.clone();
-        edit_list(call, |items| {
-            items.push(item);
-            Ok(None)
-        })
-    };
-    Nothing "extend" => |call| {
-        let more = call.render.items(call.bind(["iterable"])?[0].required()?)?;
-        edit_list(call, |items| {
-            items.extend(more);
-            Ok(None)
-        })
-    };
+    Nothing "append" => |call| extend(call, vec![call.bind(["object"])?[0].required()?.clone()]);
+    Nothing "extend" => |call| extend(call, call.render.items(call.bind(["iterable"])?[0].required()?)?);
     Nothing "insert" => |call| {
         let [index, item] = call.bind(["index", "object"])?;
         let index = index.int()?;
@@ -93,10 +81,7 @@ const MAP: &[Plugin] = plugins! {
     };
     Nothing "update" => |call| {
         let more = updated(call, Map::new())?;
-        edit_map(call, |map| {
-            map.update(&more);
-            Ok(Value::NULL)
-        })
+        call.render.mutate(&call.input, |now| Ok((now.updated(more), Value::NULL)))
     };
     Nothing "__setitem__" => |call| {
         let [key, value] = call.bind(["key", "value"])?;
@@ -177,6 +162,13 @@ fn index_of(call: &Call) -> Result<usize> {
 
 fn replace(call: &Call, with: Value) -> Result<Value> {
     call.render.mutate(&call.input, |_| Ok((with, Value::NULL)))
+}
+
+fn extend(call: &Call, more: Vec<Value>) -> Result<Value> {
+    call.render.mutate(&call.input, |now| {
+        limits::list_length(now.one_or_many().len() + more.len())?;
+        Ok((now.extended(more), Value::NULL))
+    })
 }
 
 fn edit_list(
