@@ -331,6 +331,13 @@ impl Settings {
         LACKING.into_iter().filter_map(fault).collect()
     }
 
+    pub fn has_section(&self, name: &str) -> bool {
+        self.written.keys().any(|key| {
+            key.rsplit_once('.')
+                .is_some_and(|(section, _)| section == name)
+        })
+    }
+
     /// An entry of the file by `section.key`, for sections that the user names.
     pub fn written(&self, key: &str) -> Option<&str> {
         self.written.get(key)?.as_str()

@@ -28,7 +28,8 @@ impl From<Command> for StoredCommand {
             stdin,
             timeout,
             grace,
-            is_forked: _, keeps_only_end: _,
+            is_forked: _,
+            keeps_only_end: _,
         } = command;
         StoredCommand {
             argv,
@@ -74,7 +75,8 @@ impl StoredCommand {
             stdin,
             timeout,
             grace,
-            is_forked: false, keeps_only_end: false,
+            is_forked: false,
+            keeps_only_end: false,
         }
     }
 }

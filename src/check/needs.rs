@@ -168,11 +168,10 @@ pub(super) fn of_settings(world: &World, findings: &mut Findings) {
                 ..Origin::of(&found.path)
             })
     };
-    for (name, _) in plugins
-        .vars_plugins()
-        .iter()
-        .filter(|(name, _)| name != OWN_VARS_PLUGIN)
-    {
+    for (name, _) in plugins.vars_plugins().iter().filter(|(name, _)| {
+        name != OWN_VARS_PLUGIN
+            && (name != crate::secrets::sops::PLUGIN || !plugins.has_usual_sops())
+    }) {
         findings.named_plugin(
             plugins,
             Reach::Certain,

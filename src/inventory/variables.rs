@@ -7,6 +7,7 @@ use std::path::Path;
 use super::{HostId, Inventory};
 use crate::map;
 use crate::python::{self, Caller, Kind, OWN_VARS_PLUGIN};
+use crate::secrets::sops;
 use crate::system::Host;
 use crate::value::secrecy::{Naming, grade_decrypted};
 use crate::value::{Error, Map};
@@ -64,7 +65,14 @@ impl Inventory {
                 for (plugin, is_enabled) in &plugins {
                     if plugin == OWN_VARS_PLUGIN {
                         add_files(&mut layers, level, &base.join(kind), names, files)?;
-                    } else if !names.is_empty() && !files.plugins.only_finds() {
+                    } else if names.is_empty() || files.plugins.only_finds() {
+                        continue;
+                    } else if plugin == sops::PLUGIN
+                        && files.plugins.has_usual_sops()
+                        && let Some(vars) = files.of_sops(&base.join(kind), names)?
+                    {
+                        layers.add(level, &vars);
+                    } else {
                         layers.add(
                             level,
                             &self.ask_plugin(map! { "name" => plugin, "is_enabled" => *is_enabled, "folder" => base }, host, (level != Level::HostVars).then_some(names), files)?,

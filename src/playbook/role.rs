@@ -223,15 +223,19 @@ impl Parser<'_> {
         let dependencies: Result<Vec<_>> = keywords::list(meta.get("dependencies"), "dependencies")
             .and_then(|entries| {
                 let read = |entry: &Value| {
-let name = self.render(name_of(entry)?, frame)?;
-let key = (name.text().into_owned(), path.parent().map(PathBuf::from), collections.clone());
-let files = match self.dependencies.get(&key) {
-    Some(files) => files.clone(),
-    None => self.role_files(&name, &Map::new(), &inside, Some(&path))?,
-};
-self.dependencies.insert(key, files.clone());
-Ok((entry.clone(), files))
-};
+                    let name = self.render(name_of(entry)?, frame)?;
+                    let key = (
+                        name.text().into_owned(),
+                        path.parent().map(PathBuf::from),
+                        collections.clone(),
+                    );
+                    let files = match self.dependencies.get(&key) {
+                        Some(files) => files.clone(),
+                        None => self.role_files(&name, &Map::new(), &inside, Some(&path))?,
+                    };
+                    self.dependencies.insert(key, files.clone());
+                    Ok((entry.clone(), files))
+                };
                 entries.iter().map(read).collect()
             });
         self.open_roles.pop();
@@ -259,8 +263,10 @@ Ok((entry.clone(), files))
                 .into(),
             (None, name) => name.into(),
         };
-        let repeats = meta.get("allow_duplicates").and_then(Value::to_bool) == Some(true) || dependencies.iter().any(|(_, files)| files.repeats);
-Ok(Arc::new(RoleFiles { repeats,
+        let repeats = meta.get("allow_duplicates").and_then(Value::to_bool) == Some(true)
+            || dependencies.iter().any(|(_, files)| files.repeats);
+        Ok(Arc::new(RoleFiles {
+            repeats,
             name,
             collection,
             path,
@@ -353,9 +359,21 @@ Ok(Arc::new(RoleFiles { repeats,
             files: files.clone(),
         });
         if used == Use::Dependency && !files.repeats {
-            let adds_something = |frame: &&Frame| !frame.keywords.is_empty() || frame.opens.as_ref().is_none_or(|role| !role.is_dependency || !role.params.is_empty());
-            let context = parent.chain().find(adds_something).map_or(0, |frame| std::ptr::from_ref(frame).addr());
-            let count = self.expansions.entry((role.identity.clone(), context)).or_default();
+            let adds_something = |frame: &&Frame| {
+                !frame.keywords.is_empty()
+                    || frame
+                        .opens
+                        .as_ref()
+                        .is_none_or(|role| !role.is_dependency || !role.params.is_empty())
+            };
+            let context = parent
+                .chain()
+                .find(adds_something)
+                .map_or(0, |frame| std::ptr::from_ref(frame).addr());
+            let count = self
+                .expansions
+                .entry((role.identity.clone(), context))
+                .or_default();
             *count += 1;
             if *count > MOST_CHANCES {
                 return Ok(Vec::new());

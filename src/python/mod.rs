@@ -38,6 +38,8 @@ pub struct Setup {
     pub config_file: Option<PathBuf>,
     /// `vars_plugins_enabled`, if it is set.
     pub enabled_vars: Option<Vec<String>>,
+    /// The settings say more about community.sops than its native part knows.
+    pub configures_sops: bool,
     /// For `haler check`: plugins are found, and none runs.
     pub only_finds: bool,
 }
@@ -52,6 +54,10 @@ impl Plugins {
 
     pub fn only_finds(&self) -> bool {
         self.setup.only_finds
+    }
+
+    pub fn has_usual_sops(&self) -> bool {
+        !self.setup.configures_sops
     }
 
     pub fn runtime(&self) -> Option<&Runtime> {

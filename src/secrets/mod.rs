@@ -2,6 +2,7 @@
 
 pub mod age;
 mod keys;
+pub mod sops;
 pub mod store;
 pub mod vault;
 

@@ -161,7 +161,12 @@ impl Store {
     /// the fallback.
     fn repack(&self) -> Result<(), Fault> {
         let folder = self.path.join("objects/pack");
-        let is_small = |file: &PathBuf| file.extension() == Some("pack".as_ref()) && file.metadata().is_ok_and(|pack| pack.len() < LARGEST_MERGED);
+        let is_small = |file: &PathBuf| {
+            file.extension() == Some("pack".as_ref())
+                && file
+                    .metadata()
+                    .is_ok_and(|pack| pack.len() < LARGEST_MERGED)
+        };
         let small: Vec<_> = own::list(&folder).into_iter().filter(is_small).collect();
         if small.len() < MOST_PACKS {
             return Ok(());
@@ -170,13 +175,18 @@ impl Store {
         for pack in &small {
             let index = pack.with_extension("idx");
             let listed = objects_in(&fs::read(&index).map_err(Error::io("read", &index))?);
-            for id in listed.ok_or_else(|| Fault::Damaged("a pack's index cannot be read".into()))? {
+            for id in
+                listed.ok_or_else(|| Fault::Damaged("a pack's index cannot be read".into()))?
+            {
                 builder.insert_object(id, None)?;
             }
         }
         builder.write(&folder, 0o400)?;
         let new = format!("pack-{}", builder.name()?.unwrap_or_default());
-        for pack in small.iter().filter(|pack| pack.file_stem() != Some(new.as_ref())) {
+        for pack in small
+            .iter()
+            .filter(|pack| pack.file_stem() != Some(new.as_ref()))
+        {
             own::remove(&pack.with_extension("idx"))?;
             own::remove(pack)?;
         }
@@ -186,7 +196,12 @@ impl Store {
 
 /// The ids in a pack's index of version 2, as gitformat-pack(5) has it: a header, 256 running counts, and the ids.
 fn objects_in(index: &[u8]) -> Option<Vec<Oid>> {
-    let (counts, ids) = index.strip_prefix(b"\xfftOc\0\0\0\x02")?.split_at_checked(256 * 4)?;
+    let (counts, ids) = index
+        .strip_prefix(b"\xfftOc\0\0\0\x02")?
+        .split_at_checked(256 * 4)?;
     let count = u32::from_be_bytes(*counts.last_chunk()?) as usize;
-    ids.get(..count * 20)?.chunks(20).map(|id| Oid::from_bytes(id).ok()).collect()
+    ids.get(..count * 20)?
+        .chunks(20)
+        .map(|id| Oid::from_bytes(id).ok())
+        .collect()
 }

@@ -85,10 +85,15 @@ impl Value {
         for item in &more {
             self.note_item(item);
         }
-        let Data::List(items) = self.data else { return self };
+        let Data::List(items) = self.data else {
+            return self;
+        };
         let mut items = items.into_vec();
         items.extend(more);
-        Value { data: Data::List(Arc::new(items.into())), ..self }
+        Value {
+            data: Data::List(Arc::new(items.into())),
+            ..self
+        }
     }
 
     /// This list's items, then `more`.

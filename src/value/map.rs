@@ -1,7 +1,7 @@
 //! A mapping that keeps the order of its keys, as Python's does.
 
-use std::sync::{Arc, OnceLock};
 use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, OnceLock};
 
 use indexmap::{Equivalent, IndexMap};
 
@@ -39,9 +39,16 @@ impl Drop for Beneath {
 impl Value {
     /// This map with the entries of `upper` set. It costs only as much as those, unless this one is read in between.
     pub fn updated(mut self, upper: Map) -> Value {
-        let Data::Map(mut map) = std::mem::take(&mut self.data) else { return upper.into() };
+        let Data::Map(mut map) = std::mem::take(&mut self.data) else {
+            return upper.into();
+        };
         // To build on one that has been read would keep a whole copy of every stage.
-        let is_large = map.1.as_ref().map_or(map.0.len() >= SMALLEST_SHARED, |beneath| beneath.whole.get().is_none());
+        let is_large = map
+            .1
+            .as_ref()
+            .map_or(map.0.len() >= SMALLEST_SHARED, |beneath| {
+                beneath.whole.get().is_none()
+            });
         // The marks of an entry that is replaced must go with it.
         if !is_large || self.lazy || self.grade.is_some() {
             Arc::make_mut(&mut map).extend(upper);
@@ -53,9 +60,21 @@ impl Value {
         }
         match Arc::get_mut(&mut map) {
             Some(own) => own.0.extend(upper),
-            None => map = Arc::new(Map(upper.into_iter().collect(), Some(Box::new(Beneath { map, whole: OnceLock::new() })))),
+            None => {
+                map = Arc::new(Map(
+                    upper.into_iter().collect(),
+                    Some(Box::new(Beneath {
+                        map,
+                        whole: OnceLock::new(),
+                    })),
+                ))
+            }
         }
-        Value { data: Data::Map(map), shape: Shape::Plain, ..self }
+        Value {
+            data: Data::Map(map),
+            shape: Shape::Plain,
+            ..self
+        }
     }
 }
 
@@ -140,10 +159,17 @@ impl Deref for Map {
     type Target = Entries;
 
     fn deref(&self) -> &Entries {
-        let Some(beneath) = &self.1 else { return &self.0 };
+        let Some(beneath) = &self.1 else {
+            return &self.0;
+        };
         beneath.whole.get_or_init(|| {
-            let parts: Vec<&Map> = std::iter::successors(Some(self), |part| Some(&part.1.as_ref()?.map)).collect();
-            parts.iter().rev().flat_map(|part| part.0.iter().map(|(key, item)| (key.clone(), item.clone()))).collect()
+            let parts: Vec<&Map> =
+                std::iter::successors(Some(self), |part| Some(&part.1.as_ref()?.map)).collect();
+            parts
+                .iter()
+                .rev()
+                .flat_map(|part| part.0.iter().map(|(key, item)| (key.clone(), item.clone())))
+                .collect()
         })
     }
 }
@@ -159,10 +185,13 @@ impl DerefMut for Map {
 
 impl<K: Into<Value>, V: Into<Value>> FromIterator<(K, V)> for Map {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Map {
-        Map(pairs
-            .into_iter()
-            .map(|(key, value)| (key.into(), value.into()))
-            .collect(), None)
+        Map(
+            pairs
+                .into_iter()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+            None,
+        )
     }
 }
 

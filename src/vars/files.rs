@@ -9,7 +9,9 @@ use parking_lot::Mutex;
 use super::{Vars, as_vars, combine};
 use crate::python::Plugins;
 use crate::secrets::Keyring;
+use crate::secrets::sops;
 use crate::system::{Host, Walk};
+use crate::value::secrecy::{Naming, grade_decrypted};
 use crate::value::{Error, ErrorKind, Result, Value};
 
 /// In the order in which they are tried.
@@ -87,6 +89,39 @@ impl Files {
 
     pub fn vars(&self, path: &Path) -> Result<Vars> {
         as_vars(&self.load(path)?, "the file")
+    }
+
+    /// What the vars plugin of sops gives for these names. `None` if one of their files takes the sops program.
+    pub fn of_sops(&self, folder: &Path, names: &[&str]) -> Result<Option<Vars>> {
+        let host = Host::local();
+        let mut all = Vars::default();
+        for name in names.iter().filter(|name| !name.contains('/')) {
+            let mut paths =
+                Vec::from(sops::VARS_ENDINGS.map(|ending| folder.join(format!("{name}{ending}"))));
+            if host.is_dir(folder.join(name)) {
+                paths.extend(files_in(&folder.join(name))?);
+            }
+            let is_sops = |path: &&PathBuf| {
+                sops::VARS_ENDINGS
+                    .iter()
+                    .any(|ending| path.to_string_lossy().ends_with(ending))
+                    && host.is_file(path)
+            };
+            for path in paths.iter().filter(is_sops) {
+                let Some(plain) = self.keyring.open_sops(path)? else {
+                    return Ok(None);
+                };
+                combine(
+                    &mut all,
+                    &as_vars(
+                        &grade_decrypted(plain.trusted(), Naming::Unknown, true),
+                        "the file",
+                    )?,
+                    self.merge,
+                );
+            }
+        }
+        Ok(Some(all))
     }
 
     /// The variables that `folder` holds under `name`, in a file or in a folder of files, and in an

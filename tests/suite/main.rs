@@ -34,6 +34,7 @@ mod sandbox;
 pub mod secrets;
 pub mod servers;
 mod signatures;
+mod sops;
 mod stranding;
 mod template;
 mod transports;

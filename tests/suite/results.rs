@@ -262,11 +262,14 @@ fn registered_results_have_the_documented_values() {
 fn a_map_that_is_built_in_a_loop_keeps_its_order_and_its_earlier_stages() {
     let tasks = "- {set_fact: {all: '{{ all | default({}) | combine({item % 150: item}) }}'}, loop: '{{ range(200) | list }}', register: turns}
 - set_fact: {other: '{{ all | combine({0: 0}) }}'}";
-    holds(tasks, &[
-        "all | list == range(150) | list",
-        "[all[0], all[50], other[0]] == [150, 50, 0]",
-        "turns.results[99].ansible_facts.all | length == 100",
-    ]);
+    holds(
+        tasks,
+        &[
+            "all | list == range(150) | list",
+            "[all[0], all[50], other[0]] == [150, 50, 0]",
+            "turns.results[99].ansible_facts.all | length == 100",
+        ],
+    );
 }
 
 #[test]
@@ -274,17 +277,33 @@ fn roles_that_share_all_their_dependencies_run_once_each() {
     let sandbox = Sandbox::new();
     for role in 0..40 {
         let later: Vec<_> = (role + 1..40).map(|other| format!("r{other}")).collect();
-        sandbox.write(&format!("roles/r{role}/meta/main.yml"), format!("dependencies: {later:?}"));
+        sandbox.write(
+            &format!("roles/r{role}/meta/main.yml"),
+            format!("dependencies: {later:?}"),
+        );
         sandbox.write(&format!("roles/r{role}/tasks/main.yml"), "- ping:");
     }
-    sandbox.play("- {hosts: localhost, gather_facts: false, roles: [r0]}", &[]).ok().says("ok=40 ");
+    sandbox
+        .play(
+            "- {hosts: localhost, gather_facts: false, roles: [r0]}",
+            &[],
+        )
+        .ok()
+        .says("ok=40 ");
 }
 
 #[test]
 fn of_long_output_that_nothing_reads_the_end_is_shown() {
-    let ran = Sandbox::new().tasks("- shell: seq 2000000; false", &[]).exits(2).says("the start is left out").says("2000000");
+    let ran = Sandbox::new()
+        .tasks("- shell: seq 2000000; false", &[])
+        .exits(2)
+        .says("the start is left out")
+        .says("2000000");
     assert!(ran.stdout.len() < 10 << 20);
-    holds("- {shell: seq 2000000, register: all}", &["all.stdout_lines | length == 2000000"]);
+    holds(
+        "- {shell: seq 2000000, register: all}",
+        &["all.stdout_lines | length == 2000000"],
+    );
 }
 
 #[test]
@@ -349,5 +368,19 @@ fn sysctl_leaves_other_keys_alone() {
     assert_eq!(
         edited("c.d = 1\nc.d = 3\na.b=1\n", task),
         "c.d = 1\nc.d = 3\na.b=2\n"
+    );
+}
+
+#[test]
+fn a_task_that_fails_sets_nothing() {
+    holds(
+        "- {set_fact: {looped: '{{ 1 / item }}'}, loop: [1, 0], ignore_errors: true}
+- {set_fact: {judged: 1}, failed_when: true, ignore_errors: true}
+- {set_fact: {pardoned: 1}, failed_when: false}",
+        &[
+            "looped is undefined",
+            "judged is undefined",
+            "pardoned == 1",
+        ],
     );
 }

@@ -146,8 +146,11 @@ pub(super) fn execute(
             )
             .into());
     }
-    let command = Command { keeps_only_end: !cx.is_result_read, ..command };
-let start = ZonedDateTime::now();
+    let command = Command {
+        keeps_only_end: !cx.is_result_read,
+        ..command
+    };
+    let start = ZonedDateTime::now();
     let output = launch(command).map_err(|error| match error.errno {
         Some(errno) => with_fields(
             error.context("Error executing command"),

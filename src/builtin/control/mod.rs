@@ -7,6 +7,7 @@ pub mod debug;
 pub mod fail;
 pub mod group_by;
 pub mod include_vars;
+pub mod load_vars;
 pub mod pause;
 pub mod set_fact;
 pub mod set_stats;
@@ -20,6 +21,7 @@ pub static MODULES: &[&crate::module::Module] = &[
     &fail::MODULE,
     &group_by::MODULE,
     &include_vars::MODULE,
+    &load_vars::MODULE,
     &pause::MODULE,
     &set_fact::MODULE,
     &set_stats::MODULE,

@@ -32,7 +32,8 @@ impl Handlers {
             all: Vec::new(),
             topics: HashMap::new(),
             due: HashMap::new(),
-by_word: HashMap::new(), list_starts: Vec::new(),
+            by_word: HashMap::new(),
+            list_starts: Vec::new(),
         };
         all.add(handlers);
         all
@@ -42,10 +43,23 @@ by_word: HashMap::new(), list_starts: Vec::new(),
         let list = |handler: &Task| handler.frame.parent.as_ref().map(Arc::as_ptr);
         for handler in handlers {
             let index = self.all.len();
-            let is_same_list = self.all.last().is_some_and(|(last, _)| list(last) == list(&handler));
-            self.list_starts.push(if is_same_list { self.list_starts[index - 1] } else { index });
-            let topics = handler.own(Keyword::Listen).into_iter().flat_map(Value::one_or_many).map(|topic| Some(topic.text().into()));
-            for word in topics.chain([(!handler.name.is_lazy()).then(|| handler.name.text().into())]) {
+            let is_same_list = self
+                .all
+                .last()
+                .is_some_and(|(last, _)| list(last) == list(&handler));
+            self.list_starts.push(if is_same_list {
+                self.list_starts[index - 1]
+            } else {
+                index
+            });
+            let topics = handler
+                .own(Keyword::Listen)
+                .into_iter()
+                .flat_map(Value::one_or_many)
+                .map(|topic| Some(topic.text().into()));
+            for word in
+                topics.chain([(!handler.name.is_lazy()).then(|| handler.name.text().into())])
+            {
                 self.by_word.entry(word).or_default().push(index);
             }
             self.all.push((handler, OnceLock::new()));
@@ -63,8 +77,17 @@ by_word: HashMap::new(), list_starts: Vec::new(),
     /// Those that may answer to the topic, which may have a role's name before it.
     fn candidates(&self, topic: &str) -> Vec<usize> {
         let bare = topic.split_once(" : ").map(|(_, name)| name);
-        let words = [Some(topic), bare].into_iter().flatten().map(|word| Some(word.to_owned())).chain([None]);
-        self.by_precedence(words.filter_map(|word| self.by_word.get(&word)).flatten().copied())
+        let words = [Some(topic), bare]
+            .into_iter()
+            .flatten()
+            .map(|word| Some(word.to_owned()))
+            .chain([None]);
+        self.by_precedence(
+            words
+                .filter_map(|word| self.by_word.get(&word))
+                .flatten()
+                .copied(),
+        )
     }
 }
 
@@ -196,7 +219,9 @@ impl Runner<'_> {
         if let Some(node) = node
             && self.pending.has_any()
         {
-            let by_id: HashMap<_, _> = self.handlers.by_precedence(0..self.handlers.all.len())
+            let by_id: HashMap<_, _> = self
+                .handlers
+                .by_precedence(0..self.handlers.all.len())
                 .into_iter()
                 .rev()
                 .map(|index| (self.handler_id(index), index))

@@ -29,6 +29,10 @@ pub(super) fn of(options: &Options, settings: &Settings) -> Plugins {
         directory: options.directory.clone(),
         config_file: settings.file.clone(),
         enabled_vars,
+        configures_sops: settings.has_section("community.sops")
+            || crate::system::environment()
+                .keys()
+                .any(|name| name.starts_with("ANSIBLE_VARS_SOPS_")),
         only_finds: options.without_keys,
     });
     for root in options

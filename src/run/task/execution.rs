@@ -121,6 +121,10 @@ impl<'a> Execution<'a> {
             whole = self.classified(error.into());
             Map::new()
         });
+        if whole.error.is_some() {
+            // A task that fails sets nothing, even where the failure is ignored.
+            effects.retain(|(_, effect)| matches!(effect, Effect::Reboot(_)));
+        }
         if inclusions.is_empty() || whole.error.is_some() {
             self.report(&mut whole, None);
         }

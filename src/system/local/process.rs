@@ -88,8 +88,12 @@ pub fn run(mut command: Command) -> Result<Output> {
             if command.keeps_only_end && stream.said.len() > 2 * KEPT_END {
                 // From the start of a line, so that no secret is cut in two.
                 let cut = stream.said.len() - KEPT_END;
-                let cut = memchr::memchr(b'\n', &stream.said[cut..]).map_or(stream.said.len(), |length| cut + length);
-                stream.said.splice(..cut, *b"[the start is left out; register the result to keep it]");
+                let cut = memchr::memchr(b'\n', &stream.said[cut..])
+                    .map_or(stream.said.len(), |length| cut + length);
+                stream.said.splice(
+                    ..cut,
+                    *b"[the start is left out; register the result to keep it]",
+                );
             }
         }
         if let Some(status) = child.try_wait(!open)? {

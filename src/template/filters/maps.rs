@@ -135,8 +135,13 @@ fn combine(call: &Call) -> Result<Value> {
         lists: &lists.text_or("replace"),
     };
     // The usual case leaves the input unread, however large it has grown. Equal maps are for the general one.
-    if let (Some(lower), [upper], true) = (call.input.as_map(), &call.positional[..], call.named.is_empty())
-        && let Some(upper) = upper.as_map().filter(|upper| upper.len() <= 1 || lower.is_layered() || *upper != lower)
+    if let (Some(lower), [upper], true) = (
+        call.input.as_map(),
+        &call.positional[..],
+        call.named.is_empty(),
+    ) && let Some(upper) = upper
+        .as_map()
+        .filter(|upper| upper.len() <= 1 || lower.is_layered() || *upper != lower)
     {
         return Ok(call.input.clone().updated(upper.clone()));
     }

@@ -44,6 +44,7 @@ pub const NO_CHANGE: &[&str] = &[
     "getent",
     "group_by",
     "include_vars",
+    "load_vars",
     "mount_facts",
     "package_facts",
     "pause",
