@@ -15,7 +15,6 @@ pub struct Booted {
 }
 
 impl Booted {
-    #[expect(clippy::new_without_default, reason = "it boots a host")]
     pub fn new() -> Booted {
         let sandbox = Sandbox::new();
         sandbox.chmod("", 0o755);

@@ -17,7 +17,6 @@ pub struct Ran {
 }
 
 impl Sandbox {
-    #[expect(clippy::new_without_default, reason = "it makes a folder")]
     pub fn new() -> Sandbox {
         Sandbox(tempfile::tempdir().unwrap())
     }
