@@ -1,6 +1,6 @@
 //! Arguments written as one string: `dest=/etc/motd mode=0644`, or a command line.
 
-use crate::template::unescape;
+use crate::template::unescape_argument;
 use crate::value::{Error, Map, Result, Value};
 
 /// The parameter that holds the words which are not `key=value`.
@@ -50,9 +50,10 @@ pub fn key_values(line: &Value, free_form: FreeForm) -> Result<Map> {
             }
         };
         match word.split_once('=').filter(|(key, _)| is_key(key)) {
-            Some((key, value)) => {
-                parameters.set(line.excerpt(key), line.excerpt(unquote(&unescape(value))))
-            }
+            Some((key, value)) => parameters.set(
+                line.excerpt(key),
+                line.excerpt(unquote(&unescape_argument(value))),
+            ),
             None if word == "\\" => {}
             None => rest.extend([
                 if rest.is_empty() { "" } else { space },

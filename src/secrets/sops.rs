@@ -14,6 +14,19 @@ use crate::value::{Data, Error, ErrorKind, Map, Origin, Result, Value};
 /// The endings of the files that the vars plugin reads.
 pub const VARS_ENDINGS: [&str; 3] = [".sops.yml", ".sops.yaml", ".sops.json"];
 pub const PLUGIN: &str = "community.sops.sops";
+const RARER_FORMATS: [&str; 4] = [
+    "key_groups",
+    "mac_only_encrypted",
+    "encrypted_comment_regex",
+    "unencrypted_comment_regex",
+];
+
+/// Whether this is a file of sops as it is stored, with cipher text for values.
+pub fn is_sealed(document: &Value) -> bool {
+    let mac = document.get("sops").and_then(|about| about.get("mac"));
+    mac.and_then(Value::as_str)
+        .is_some_and(|mac| mac.starts_with("ENC["))
+}
 
 impl Keyring {
     /// The content, not yet marked as secret. `None` if it takes the sops program: another kind of key, or a rarer format.
@@ -24,8 +37,13 @@ impl Keyring {
                 .with_kind(ErrorKind::Secret)
                 .at(Origin::of(path))
         };
+        let bytes = Host::local().read(path)?;
+        // A merge key is part of each place that sops seals, and is gone once the file is parsed.
+        if memchr::memmem::find(&bytes, b"!!merge <<:").is_some() {
+            return Ok(None);
+        }
         let mut document = self
-            .parse(&Host::local().read(path)?, path)?
+            .parse(&bytes, path)?
             .untrusted()
             .into_map()
             .unwrap_or_default();
@@ -34,7 +52,7 @@ impl Keyring {
             .filter(|about| about.get("mac").is_some());
         let about = about.ok_or_else(|| failed(Error::new("sops has not encrypted it")))?;
         let has = |name: &&str| about.get(name).is_some_and(Value::is_truthy);
-        if !has(&"age") || ["key_groups", "mac_only_encrypted"].iter().any(has) {
+        if !has(&"age") || RARER_FORMATS.iter().any(has) {
             return Ok(None);
         }
         match self.data_key(&about) {
@@ -60,7 +78,12 @@ impl Keyring {
                 .get("enc")
                 .and_then(Value::as_bytes)
                 .unwrap_or_default();
-            match age::decrypt(sealed, &own).or_else(|_| self.decrypt(sealed)) {
+            let key = match age::decrypt(sealed, &own) {
+                Err(_) if own.is_empty() => self.decrypt(sealed),
+                Err(error) => self.decrypt(sealed).or(Err(error)),
+                key => key,
+            };
+            match key {
                 Ok(key) => return Ok(key.into()),
                 Err(error) => refusal = error.hint("give the node's key with --identity, and add it to the file with `sops updatekeys`"),
             }
@@ -69,36 +92,39 @@ impl Keyring {
     }
 }
 
-/// Those that sops itself would use.
+/// The age keys that sops itself would use. Its files may hold other kinds too, such as a hardware token's.
 fn keys_of_sops() -> Result<Vec<age::Identity>> {
     let host = Host::local();
+    let set = |name: &str| host.env(name).filter(|value| !value.is_empty());
     let named = ["ANSIBLE_SOPS_AGE_KEYFILE", "SOPS_AGE_KEY_FILE"]
-        .iter()
-        .filter_map(|name| host.env(name))
+        .into_iter()
+        .filter_map(set)
         .map(PathBuf::from);
-    let usual = PathBuf::from(host.expand(host.env("XDG_CONFIG_HOME").unwrap_or("~/.config")))
+    let usual = PathBuf::from(host.expand(set("XDG_CONFIG_HOME").unwrap_or("~/.config")))
         .join("sops/age/keys.txt");
-    let mut keys = Vec::new();
+    let given = ["ANSIBLE_SOPS_AGE_KEY", "SOPS_AGE_KEY"]
+        .into_iter()
+        .filter_map(set);
+    let mut texts: Zeroizing<Vec<Vec<u8>>> = Zeroizing::new(given.map(Vec::from).collect());
     for file in named.chain([usual]) {
-        if let Some(text) = host.read_if_exists(&file)?.map(Zeroizing::new) {
-            keys.extend(age::identities(&text).map_err(|error| error.context(file.display()))?);
-        }
+        texts.extend(host.read_if_exists(&file)?);
     }
-    for text in ["ANSIBLE_SOPS_AGE_KEY", "SOPS_AGE_KEY"]
+    let words = texts
         .iter()
-        .filter_map(|name| host.env(name))
-    {
-        keys.extend(age::identities(text.as_bytes())?);
-    }
-    Ok(keys)
+        .flat_map(|text| text.split(u8::is_ascii_whitespace));
+    Ok(words
+        .filter_map(|word| age::identities(word).ok())
+        .flatten()
+        .collect())
 }
 
 fn open(document: Value, about: &Value, key: &[u8]) -> Result<Value> {
     let mut opener = Opener {
         key,
+        about,
         mac: Sha512::new(),
     };
-    let plain = opener.open(&document, "")?;
+    let plain = opener.open(&document, "", false)?;
     let text = |name| about.get(name).and_then(Value::as_str).unwrap_or_default();
     let (stated, _) = unseal(text("mac"), text("lastmodified"), key)?.ok_or_else(damaged)?;
     if stated != hex::encode_upper(opener.mac.finalize()).as_bytes() {
@@ -109,59 +135,106 @@ fn open(document: Value, about: &Value, key: &[u8]) -> Result<Value> {
 
 struct Opener<'a> {
     key: &'a [u8],
+    about: &'a Value,
     /// Over each value, in the order of the file.
     mac: Sha512,
 }
 
 impl Opener<'_> {
     /// `place` is the keys above the value, each with a colon after it. A comment gives `None`.
-    fn open(&mut self, value: &Value, place: &str) -> Result<Option<Value>> {
+    /// `is_named`: the file's rule names one of those keys.
+    fn open(&mut self, value: &Value, place: &str, is_named: bool) -> Result<Option<Value>> {
         let opened: Value = match value.data() {
             Data::Map(map) => {
                 let mut opened = Map::new();
                 for (name, item) in map.iter() {
-                    opened.set(name, self.open(item, &format!("{place}{}:", name.text()))?);
+                    let is_named = is_named || self.rule_names(&name.text())?;
+                    opened.set(
+                        name,
+                        self.open(item, &format!("{place}{}:", name.text()), is_named)?,
+                    );
                 }
                 opened.into()
             }
             Data::List(items) => items
                 .iter()
-                .filter_map(|item| self.open(item, place).transpose())
+                .filter_map(|item| self.open(item, place, is_named).transpose())
                 .collect::<Result<_>>()?,
             Data::Null => Value::NULL,
-            _ => return self.leaf(value, place),
+            _ if is_named == self.rule_encrypts() && value.as_str() != Some("") => {
+                return self.unsealed(value, place);
+            }
+            _ => {
+                self.mac.update(spelling(value));
+                value.clone()
+            }
         };
         Ok(Some(opened.at(value.origin())))
     }
 
-    fn leaf(&mut self, value: &Value, place: &str) -> Result<Option<Value>> {
-        let Some((bytes, kind)) = unseal(value.as_str().unwrap_or_default(), place, self.key)?
-        else {
-            match value.data() {
-                Data::Float(number) => self.mac.update(number.to_string()),
-                Data::Date(date) => self.mac.update(format!("{date}T00:00:00Z")),
-                Data::DateTime(..) => self
-                    .mac
-                    .update(value.iso_format('T').replace("+00:00", "Z")),
-                _ => self.mac.update(&*value.text()),
-            }
-            return Ok(Some(value.clone()));
-        };
-        if kind == "comment" {
-            return Ok(None);
+    fn rule(&self, name: &str) -> Option<&str> {
+        self.about
+            .get(name)?
+            .as_str()
+            .filter(|rule| !rule.is_empty())
+    }
+
+    /// A file has at most one rule, which names either the keys to encrypt or those to spare.
+    fn rule_encrypts(&self) -> bool {
+        self.rule("encrypted_suffix")
+            .or(self.rule("encrypted_regex"))
+            .is_some()
+    }
+
+    fn rule_names(&self, key: &str) -> Result<bool> {
+        match self
+            .rule("encrypted_regex")
+            .or(self.rule("unencrypted_regex"))
+        {
+            Some(pattern) => Ok(fancy_regex::Regex::new(pattern)
+                .and_then(|regex| regex.is_match(key))
+                .map_err(|_| damaged())?),
+            None => Ok(self
+                .rule("encrypted_suffix")
+                .or(self.rule("unencrypted_suffix"))
+                .is_some_and(|suffix| key.ends_with(suffix))),
         }
-        self.mac.update(&bytes);
-        let plain = Value::from_bytes(bytes);
+    }
+
+    fn unsealed(&mut self, value: &Value, place: &str) -> Result<Option<Value>> {
+        let (bytes, kind) =
+            unseal(value.as_str().unwrap_or_default(), place, self.key)?.ok_or_else(damaged)?;
+        let plain = Value::from_bytes(bytes.clone());
         let typed = match kind {
+            "comment" => return Ok(None),
             "int" => Value::parse_integer(&plain.text(), 10),
-            "float" => plain.to_float().map(Value::from),
+            // Each number of a JSON file has this type, and sops writes a whole one with no point.
+            "float" => Value::parse_integer(&plain.text(), 10)
+                .or_else(|| plain.to_float().map(Value::from)),
             "bool" => plain.to_bool().map(Value::from),
             "time" => crate::value::yaml::parse(&plain.text()).ok(),
             _ => Some(plain),
         };
-        typed
-            .map(|typed| Some(typed.at(value.origin())))
-            .ok_or_else(damaged)
+        let typed = typed.ok_or_else(damaged)?;
+        // The type is not sealed, so it must not change how the value is spelt.
+        match kind {
+            "int" | "float" | "bool" => self.mac.update(spelling(&typed)),
+            _ => self.mac.update(bytes),
+        }
+        Ok(Some(typed.at(value.origin())))
+    }
+}
+
+/// As it goes into the MAC.
+fn spelling(value: &Value) -> String {
+    match value.data() {
+        Data::Float(number) if number.is_infinite() => {
+            if *number > 0.0 { "+Inf" } else { "-Inf" }.into()
+        }
+        Data::Float(number) => number.to_string(),
+        Data::Date(date) => format!("{date}T00:00:00Z"),
+        Data::DateTime(..) => value.iso_format('T').replace("+00:00", "Z"),
+        _ => value.text().into(),
     }
 }
 

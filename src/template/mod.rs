@@ -36,7 +36,7 @@ use syntax::{Dialect, Form};
 pub use self::lookups::ini;
 pub use self::python::{find_native, has_plugin};
 pub use self::regex::{expand_replacement, regex, regex_captures, regex_matches, regex_replace};
-pub use self::syntax::unescape;
+pub use self::syntax::unescape_argument;
 use crate::python::{Kind, Plugins};
 use crate::secrets::Keyring;
 use crate::system::Host;

@@ -66,11 +66,9 @@ pub fn binary(operator: Operator, left: &Value, right: &Value) -> Result<Value> 
         )),
         (Remainder, Data::Str(text), _) => format::percent(text, right).map(Value::from),
         _ => time::arithmetic(operator, left, right).ok_or_else(|| {
-            let (symbol, a, b) = (
-                ["+", "-", "*", "/", "//", "%", "**", "~"][operator as usize],
-                left.type_name(),
-                right.type_name(),
-            );
+            let symbol = ["+", "-", "*", "/", "//", "%", "**", "~"][operator as usize];
+            let a = left.type_name();
+            let b = right.type_name();
             Error::new(if operator == Add && matches!(a, "str" | "list") {
                 format!("can only concatenate {a} (not \"{b}\") to {a}")
             } else {

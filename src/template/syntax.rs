@@ -177,6 +177,15 @@ impl Dialect {
 
 /// Reads the escapes of a Python string. An unknown one stays as it is.
 pub fn unescape(text: &str) -> String {
+    read_escapes(text, true)
+}
+
+/// Those of a `key=value` argument, where `\1` is left for a replacement to read.
+pub fn unescape_argument(text: &str) -> String {
+    read_escapes(text, false)
+}
+
+fn read_escapes(text: &str, is_literal: bool) -> String {
     let mut out = String::new();
     let mut rest = text;
     while let Some((before, after)) = rest.split_once('\\') {
@@ -187,11 +196,11 @@ pub fn unescape(text: &str) -> String {
             Some((Some(letter), digits.end))
         };
         let read = match after.chars().next() {
-            Some('\n') => Some((None, 1)),
+            Some('\n') if is_literal => Some((None, 1)),
             Some('x') => number(1..3, 16),
             Some('u') => number(1..5, 16).or_else(|| Some((Some(surrogate_pair(after)?), 11))),
             Some('U') => number(1..9, 16),
-            Some('0'..='7') => number(0..3, 8)
+            Some('0'..='7') if is_literal => number(0..3, 8)
                 .or_else(|| number(0..2, 8))
                 .or_else(|| number(0..1, 8)),
             letter => letter

@@ -89,14 +89,12 @@ pub fn format(value: &Value, format: &str) -> Result<String> {
 fn parse(text: &str, format: &str) -> Result<Value> {
     let format = format.replace("%Z", if text.contains("GMT") { "GMT" } else { "UTC" });
     // Python's `%z` also takes `Z` and `+01:00`.
-    let (format, text) = (
-        format.replace(".%f", "%.f"),
-        if format.ends_with("%z") {
-            text.replace('Z', "+0000")
-        } else {
-            text.into()
-        },
-    );
+    let text = if format.ends_with("%z") {
+        text.replace('Z', "+0000")
+    } else {
+        text.into()
+    };
+    let format = format.replace(".%f", "%.f");
     let read = strtime::parse(&format, &text)
         .or_else(|cause| strtime::parse(format.replace("%z", "%:z"), &text).map_err(|_| cause))?;
     let date = read.to_date().or_else(|_| {

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Vars, as_vars, combine};
-use crate::python::Plugins;
+use crate::python::{OWN_VARS_PLUGIN, Plugins};
 use crate::secrets::Keyring;
 use crate::secrets::sops;
 use crate::system::{Host, Walk};
 use crate::value::secrecy::{Naming, grade_decrypted};
-use crate::value::{Error, ErrorKind, Result, Value};
+use crate::value::{Error, ErrorKind, Origin, Result, Value};
 
 /// In the order in which they are tried.
 pub const VARS_EXTENSIONS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
@@ -142,7 +142,21 @@ impl Files {
             } else {
                 vec![path]
             } {
-                combine(all, &self.vars(&file)?, self.merge);
+                if !sops::is_sealed(&self.load(&file)?) {
+                    combine(all, &self.vars(&file)?, self.merge);
+                } else if self
+                    .plugins
+                    .vars_plugins()
+                    .iter()
+                    .all(|(name, _)| name == OWN_VARS_PLUGIN)
+                {
+                    return Err(Error::of(
+                        ErrorKind::Secret,
+                        "sops has encrypted this file, and no vars plugin opens it",
+                    )
+                    .at(Origin::of(&file))
+                    .hint("add community.sops.sops to vars_plugins_enabled in ansible.cfg"));
+                }
             }
         }
         Ok(all)

@@ -384,3 +384,9 @@ fn a_task_that_fails_sets_nothing() {
         ],
     );
 }
+
+#[test]
+fn a_group_in_a_key_value_argument_is_no_octal_escape() {
+    let task = r"- replace: path=file regexp='^(a)=(1)' replace='\2\x3d\1'";
+    assert_eq!(edited("a=1\n", task), "1=a\n");
+}

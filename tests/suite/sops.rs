@@ -76,6 +76,7 @@ fn an_altered_file_or_a_missing_key_stops_the_run() {
     for altered in [
         whole.replace(line, ""),
         whole.replace(line, "port: 1"),
+        whole.replace(line, "other: 5432"),
         whole.replace("port:", "other:"),
         whole.replace("as it is", "changed"),
         PLAIN.into(),
@@ -90,4 +91,62 @@ fn an_altered_file_or_a_missing_key_stops_the_run() {
         );
         assert!(!sandbox.path("made").exists());
     }
+}
+
+#[test]
+fn numbers_rules_and_keys_are_read_as_sops_reads_them() {
+    let Some(sandbox) = sealed(&[]) else { return };
+    sandbox.write(
+        "in.json",
+        r#"{"port": 5432, "pin": "0123", "open": {"a": "ENC[AES256_GCM,x]"}}"#,
+    );
+    for rule in [
+        "--encrypted-regex=^p",
+        "--unencrypted-regex=^o",
+        "--unencrypted-suffix=pen",
+    ] {
+        let script = r#"mkdir -p group_vars; sops --disable-version-check -e --age "$(age-keygen -y key)" "$1" in.json >group_vars/all.sops.json
+{ echo AGE-PLUGIN-YUBIKEY-1QQ; cat key; } >keys"#;
+        Ran::of(sandbox.command("sh").args(["-ec", script, "-", rule])).ok();
+        let task = r#"- assert: {that: ["port | string == '5432'", "pin == '0123'", "open.a | length == 17"]}"#;
+        sandbox.tasks(task, &["--identity", "key"]).ok();
+        let mut apply = sandbox.command(env!("CARGO_BIN_EXE_haler"));
+        Ran::of(
+            apply
+                .args(["apply", "site.yml"])
+                .env("SOPS_AGE_KEY_FILE", "keys")
+                .env("SOPS_AGE_KEY", ""),
+        )
+        .ok();
+        let file = "group_vars/all.sops.json";
+        sandbox.write(file, sandbox.read(file).replacen("type:str", "type:int", 1));
+        assert_ne!(
+            sandbox
+                .tasks(task, &["--identity", "key"])
+                .says("altered")
+                .code,
+            0
+        );
+    }
+}
+
+#[test]
+fn cipher_text_is_never_a_value() {
+    let Some(sandbox) = sealed(&["group_vars/all/own.sops.yml"]) else {
+        return;
+    };
+    let task = "- assert: {that: [port == 5432, sops is undefined]}";
+    sandbox.write(
+        "ansible.cfg",
+        "[defaults]\nvars_plugins_enabled = community.sops.sops,host_group_vars",
+    );
+    sandbox.tasks(task, &["--identity", "key"]).ok();
+    sandbox.write("ansible.cfg", "");
+    assert_ne!(
+        sandbox
+            .tasks(task, &["--identity", "key"])
+            .says("no vars plugin opens it")
+            .code,
+        0
+    );
 }

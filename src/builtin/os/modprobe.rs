@@ -70,7 +70,8 @@ fn run(args: &Params, cx: &Context) -> Result<Outcome> {
 }
 
 fn is_loaded(host: &Host, name: &str) -> Result<bool> {
-    let (name, file) = (name.replace('-', "_"), format!("/{name}.ko"));
+    let file = format!("/{name}.ko");
+    let name = name.replace('-', "_");
     let Some(loaded) = host.read_text("/proc/modules")? else {
         bail!("this kernel has no loadable modules: /proc/modules does not exist")
     };

@@ -41,7 +41,7 @@ impl<'a> Action<'a> {
         }
     }
 
-    /// `own_name` is the task's, which its plugin may share with others.
+    /// `own_name` is the task's, which its plugin may share with others, and by which it finds the task's module.
     pub fn run(&self, name: &str, own_name: &str, arguments: Map) -> Result<Outcome> {
         let view = self.view;
         let policy = self.cx.gate.policy();

@@ -306,23 +306,27 @@ impl<'a> Invocation<'a> {
             .cloned();
         let is_detached = lifetime.is_some() && view.number(Keyword::Poll)? == Some(0.0);
         let work = || Work::of(module, view, &host, on_node);
-        let outcome =
-            match (module, lifetime) {
-                (ModuleRef::Action(plugin, _), _) if is_detached => Err(Error::new(format!(
-                    "the action {} cannot run with `poll: 0`",
-                    plugin.name
-                ))),
-                (ModuleRef::Action(plugin, _), _) => Action::new(self.task, view, &cx, on_node)
-                    .run(&plugin.name, module.name(), arguments),
-                (_, Some(lifetime)) if is_detached => {
-                    job::start(work()?, arguments, environment, lifetime, &cx)
-                }
-                (_, Some(lifetime)) => job::await_here(&work()?, arguments, lifetime, &cx),
-                _ if !on_node && native.is_some_and(|module| module.runs_remotely) => {
-                    job::run_there(work()?, arguments, environment, &cx)
-                }
-                _ => work()?.run(arguments, &cx),
-            };
+        let outcome = match (module, lifetime) {
+            (ModuleRef::Action(plugin, _), _) if is_detached => Err(Error::new(format!(
+                "the action {} cannot run with `poll: 0`",
+                plugin.name
+            ))),
+            (ModuleRef::Action(plugin, _), _) => {
+                let own_name = match self.task.action {
+                    crate::playbook::Action::Module(_) => self.task.written.text(),
+                    _ => module.name().into(),
+                };
+                Action::new(self.task, view, &cx, on_node).run(&plugin.name, &own_name, arguments)
+            }
+            (_, Some(lifetime)) if is_detached => {
+                job::start(work()?, arguments, environment, lifetime, &cx)
+            }
+            (_, Some(lifetime)) => job::await_here(&work()?, arguments, lifetime, &cx),
+            _ if !on_node && native.is_some_and(|module| module.runs_remotely) => {
+                job::run_there(work()?, arguments, environment, &cx)
+            }
+            _ => work()?.run(arguments, &cx),
+        };
         let outcome = outcome.map_err(|error| match timeout.map(|timeout| timeout.as_secs()) {
             Some(period) if error.is(ErrorKind::TimedOut) => Error::of(
                 ErrorKind::TimedOut,

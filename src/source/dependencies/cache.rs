@@ -336,7 +336,8 @@ impl Cache {
 
 /// A folder of a tree, reached through no link.
 pub(super) fn inner_folder(tree: &Path, folder: &str) -> Result<PathBuf> {
-    let (path, real) = (tree.join(folder), |path: &Path| fs::canonicalize(path).ok());
+    let path = tree.join(folder);
+    let real = |path: &Path| fs::canonicalize(path).ok();
     match (real(&path), real(tree)) {
         (Some(found), Some(top)) if found == top.join(folder) && found.is_dir() => Ok(found),
         _ => Err(Error::of(

@@ -156,7 +156,7 @@ impl Query<'_> {
                         .find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
                     query
                         .options
-                        .set(name, super::syntax::unescape(bare.unwrap_or(value)));
+                        .set(name, super::unescape_argument(bare.unwrap_or(value)));
                 }
                 Some((name, _)) => {
                     return Err(Error::new(format!("'{name}' is not a valid option"))
