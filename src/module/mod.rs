@@ -76,8 +76,8 @@ pub struct Module {
 
     /// It gathers the facts that the play's `environment` may use.
     pub gathers_facts: bool,
-    /// It hands its work to the host's package manager, and shares the `module_defaults` of that module.
-    pub uses_package_manager: bool,
+    /// The fact that names the module to which it hands its work, and whose `module_defaults` it shares.
+    pub manager_fact: Option<&'static str>,
     /// Its `src` is a template.
     pub renders_source: bool,
     pub file_work: FileWork,
@@ -107,7 +107,7 @@ impl Module {
             runs_once: false,
 
             gathers_facts: false,
-            uses_package_manager: false,
+            manager_fact: None,
             renders_source: false,
             file_work: FileWork::None,
             run,
@@ -169,9 +169,9 @@ impl Module {
         }
     }
 
-    pub const fn uses_package_manager(self) -> Module {
+    pub const fn hands_work_to(self, fact: &'static str) -> Module {
         Module {
-            uses_package_manager: true,
+            manager_fact: Some(fact),
             ..self
         }
     }

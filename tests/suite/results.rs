@@ -390,3 +390,18 @@ fn a_group_in_a_key_value_argument_is_no_octal_escape() {
     let task = r"- replace: path=file regexp='^(a)=(1)' replace='\2\x3d\1'";
     assert_eq!(edited("a=1\n", task), "1=a\n");
 }
+
+#[test]
+fn a_block_keeps_its_own_endings_in_a_file_that_has_both() {
+    let task = r#"- blockinfile: {path: file, marker: '#{mark}', block: "c\r\n"}"#;
+    assert_eq!(edited("a\r\nb\n", task), "a\r\nb\n#BEGIN\nc\r\n#END\n");
+}
+
+#[test]
+fn keep_newer_keeps_a_file_of_the_same_second() {
+    holds(
+        "- shell: touch -d @100 file && tar cf old.tar file && echo new >file && touch -d @100.5 file
+- unarchive: {src: old.tar, dest: ., remote_src: true, keep_newer: true}",
+        &["lookup('file', 'file') == 'new'"],
+    );
+}

@@ -40,7 +40,10 @@ params! {
 }
 
 fn run(args: &Params, cx: &Context) -> Result<Outcome> {
-    let file = Document::of_task(&args.document, cx)?.raw_for(&[], &[Some(args.marker)]);
+    let file = Document::of_task(&args.document, cx)?;
+    // Where the file has no one ending to give the block, it keeps its own.
+    let own_endings = file.has_mixed_endings().then_some(args.block);
+    let file = file.raw_for(&[], &[Some(args.marker), own_endings]);
     let present = args.state == Presence::Present;
     match (file.exists, args.create, present) {
         (false, false, _) => return Err(file.missing("Path")),

@@ -104,6 +104,12 @@ impl<'a> Document<'a> {
         self
     }
 
+    pub(super) fn has_mixed_endings(&self) -> bool {
+        self.with_crlf
+            .as_ref()
+            .is_some_and(|raw| raw.matches("\r\n").count() < raw.matches('\n').count())
+    }
+
     /// For text that a program holds, such as a crontab.
     pub fn of(name: &'a Path, bytes: Option<Vec<u8>>) -> Document<'a> {
         Document {

@@ -3,7 +3,7 @@ use crate::module::prelude::*;
 
 pub static MODULE: Module =
     module!("ansible.builtin.package", "Manages packages with the host's own manager.", Params, run)
-        .uses_package_manager()
+        .hands_work_to("pkg_mgr")
         .open()
         .notes("It hands all other parameters to `apt` or `dnf`. Any other manager needs its module from a collection.");
 

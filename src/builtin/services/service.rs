@@ -10,6 +10,7 @@ pub static MODULE: Module = module!(
     Params,
     run
 )
+.hands_work_to("service_mgr")
 .notes(
     "It hands the work to `systemd_service` or `sysvinit`, each with the parameters that it knows.",
 );

@@ -115,13 +115,9 @@ impl View<'_> {
                 .map_or(module.name(), |module| module.name)
                 .to_owned()
         };
-        // So does `package` those of the module that it hands on to.
-        let manager = match (native, self.at.learned) {
-            (Some(module), Some(learned)) if module.uses_package_manager => {
-                learned.bare_facts().get("pkg_mgr")
-            }
-            _ => None,
-        };
+        // So do `package` and `service` those of the module that they hand on to.
+        let manager =
+            native.and_then(|module| self.at.learned?.bare_facts().get(module.manager_fact?));
         let own = [
             Some(main_name(module)),
             manager.map(|manager| main_name(&self.resolve(&manager.text(), task))),

@@ -133,7 +133,8 @@ impl<'a> Invocation<'a> {
         let lacks_one = |native: &Module| native.unknown_parameters(arguments).next().is_some();
         match module {
             ModuleRef::Native(name)
-                if builtin::find(name).is_some_and(|native| native.uses_package_manager) =>
+                if builtin::find(name)
+                    .is_some_and(|native| native.manager_fact == Some("pkg_mgr")) =>
             {
                 self.package_manager(arguments).unwrap_or(module)
             }

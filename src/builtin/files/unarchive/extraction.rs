@@ -124,7 +124,7 @@ impl<'a> Extraction<'a> {
         if self.args.keep_newer
             && host
                 .lstat(&path)?
-                .is_some_and(|old| !old.is_link() && Some(old.modified.seconds) > member.modified)
+                .is_some_and(|old| !old.is_link() && Some(old.modified) > modified)
         {
             self.has_kept_newer = true;
             return Ok(());
