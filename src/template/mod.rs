@@ -325,8 +325,8 @@ impl Render<'_> {
         let written = body[body.trim_end_matches(['\r', '\n']).len()..]
             .matches('\n')
             .count();
-        let missing = written
-            .saturating_sub((made.len() - made.trim_end_matches(newline).len()) / newline.len());
+        // It counts only line feeds, so under CRLF a file that ends with blank lines gains some.
+        let missing = written.saturating_sub(made.len() - made.trim_end_matches('\n').len());
         Ok(if missing == 0 {
             value
         } else {

@@ -405,3 +405,16 @@ fn keep_newer_keeps_a_file_of_the_same_second() {
         &["lookup('file', 'file') == 'new'"],
     );
 }
+
+#[test]
+fn final_newlines_under_crlf_are_as_many_as_in_ansible() {
+    for (template, made) in [
+        ("{{ 1 }}\n\n\n", "1\r\n\r\n\r\n\r\n"),
+        ("{{ 'a\\n' }}\n", "a\n"),
+    ] {
+        let sandbox = Sandbox::new();
+        let task = r#"- template: {src: page.j2, dest: made, newline_sequence: "\r\n"}"#;
+        sandbox.write("page.j2", template).tasks(task, &[]).ok();
+        assert_eq!(sandbox.read("made"), made);
+    }
+}

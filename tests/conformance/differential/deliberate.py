@@ -18,8 +18,14 @@ def in_template(case: str, expected: str, got: str) -> str:
         return "an unknown filter fails only when it is reached"
     if re.sub(r"\d\d:\d\d:\d\d", "", expected) == re.sub(r"\d\d:\d\d:\d\d", "", got):
         return "it holds a time or a random value"
-    if "Markup(" in expected:
+    if "Markup" in expected and "Markup" not in case:
         return "repr shows markup as text"
+    if "&id00" in expected and not got.startswith("fails"):
+        return "to_yaml writes a repeated value out in full"
+    if "ExceptionMarker" in expected and got.startswith("fails"):
+        return "type_debug of an error is that error"
+    if "sequence was empty" in expected and got == "[[]]":
+        return "an undefined entry that a filter never looks at does no harm"
     if "shuffle(seed=(" in case and not got.startswith("fails") and sorted(expected) == sorted(got):
         return "an empty seed is a seed"
     return ""
@@ -61,7 +67,7 @@ def in_task(module: str, arguments: dict[str, Any], content: str, expected: dict
         and target.name in LINKS
         and expected["stat"].get("mimetype") != got["stat"].get("mimetype"),
         "a link in a circle has no attributes": "Too many symbolic links" in str(got.get("msg")),
-        "a hard link to itself is no change": is_hard and source == target,
+        "a hard link to itself is no change": is_hard and source in (target, target / source.name),
         "a hard link neither replaces nor names a symbolic link unasked": is_hard
         and (target.name in LINKS or source.name in LINKS),
         "apt takes a range to remove, and an unknown name to upgrade only": module in ("apt", "package")
