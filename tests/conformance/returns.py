@@ -17,6 +17,7 @@ UNSTABLE = {
 # What the programs that they run happen to print, and the temporary copy that they work from.
 UNSTABLE_IN = {
     "apt": {"stdout", "stderr"},
+    "dpkg_divert": {"commands"},
     "pip": {"stdout", "stderr", "cmd"},
     "user": {"stdout", "stderr"},
     "copy": {"src"},
@@ -70,5 +71,5 @@ def differences(module: str, expected: dict[str, Any], got: dict[str, Any]) -> l
     return [
         f"{'.'.join(place)}: expected {value!r}, got {have.get(place, 'nothing')!r}"
         for place, value in flattened(expected, described)
-        if value is not None and place[-1] not in left_out and have.get(place, ...) != value
+        if value is not None and not left_out & set(place) and have.get(place, ...) != value
     ]

@@ -152,6 +152,8 @@ impl<'a> Execution<'a> {
             .filter_map(|keyword| self.task.own(keyword));
         self.task.own(Keyword::Register).is_some()
             || self.request.is_rescuable
+            || self.services.world.options.verbosity > 0
+            || self.services.world.has_callbacks
             || conditions.any(|condition| condition.text().contains("_task"))
     }
 

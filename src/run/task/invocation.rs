@@ -296,9 +296,7 @@ impl<'a> Invocation<'a> {
             gate: Gate::new(&host, policy, &journal, &ledger),
             templar: &templar,
             verbosity: world.options.verbosity,
-            is_result_read: world.options.verbosity > 0
-                || world.has_callbacks
-                || self.execution.is_result_read(),
+            is_result_read: self.execution.is_result_read(),
         };
 
         let subject = ["path", "dest", "name"]
