@@ -12,12 +12,13 @@ STORE = Path(os.environ.get("TESTHOST_STORE", "/var/tmp/testhost"))
 # Times, places on the disk, temporary names, and the wording of messages.
 UNSTABLE = {
     "atime", "ctime", "mtime", "inode", "dev", "version", "start", "end", "delta", "elapsed", "cache_update_time",
-    "msg", "backup_file", "backup", "ansible_facts",
+    "msg", "backup_file", "backup", "backupdest", "ansible_facts",
 }  # fmt: skip
 # What the programs that they run happen to print, and the temporary copy that they work from.
 UNSTABLE_IN = {
     "apt": {"stdout", "stderr"},
     "dpkg_divert": {"commands"},
+    "openssh_keypair": {"fingerprint", "public_key"},
     "pip": {"stdout", "stderr", "cmd"},
     "user": {"stdout", "stderr"},
     "copy": {"src"},
