@@ -418,3 +418,8 @@ fn final_newlines_under_crlf_are_as_many_as_in_ansible() {
         assert_eq!(sandbox.read("made"), made);
     }
 }
+
+#[test]
+fn abs_takes_the_sign_from_zero() {
+    holds("", &["(8.0 % -1) | abs | string == '0.0'"]);
+}

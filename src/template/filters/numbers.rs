@@ -13,7 +13,7 @@ pub const FILTERS: &[Plugin] = plugins! {
         Ok(exact.or_else(|| Value::truncated(float(&call.input)?)).unwrap_or_else(|| default.or(0)))
     };
     Contents "float" => |call| Ok(float(&call.input).map_or(call.bind(["default"])?[0].or(0.0), Value::from));
-    Contents "abs" => |call| if number(&call.input)? < 0.0 { operators::negate(&call.input) } else { Ok(call.input.clone()) };
+    Contents "abs" => |call| if number(&call.input)?.is_sign_negative() { operators::negate(&call.input) } else { Ok(call.input.clone()) };
     Contents "round" => round;
     Contents "log" => |call| Ok(match number(&call.bind(["base"])?[0].or(std::f64::consts::E))? {
         _ if number(&call.input)? <= 0.0 => bail!("math domain error"),

@@ -15,7 +15,7 @@ const SETTING_WORDS: &str = "action addr address age alias algorithm allow arch 
     daemon database datadir day db default delay deny depth desc description dest device dir directory disabled distribution \
     domain driver duration edition email enable enabled encoding endpoint engine env environment expire extension facility family \
     file filename flag folder format fqdn fsync frequency gateway gid group handler home host hostname hour include index interface \
-    interval ip kex label lang language length level library limit list listen locale location log mac max memory method min minute \
+    interval ip kex label lang language length level library limit listen locale location log mac max memory method min minute \
     mode module mount name nameserver namespace net netmask network option owner package param path period permission \
     pidfile pkg plugin policy pool port prefix priority process profile protocol provider proxy realm region release repo \
     repository retention retries role root runlevel schedule schema scheme server service shell site size socket source src state \
@@ -65,7 +65,8 @@ impl Naming {
         }
         let words: Vec<&str> = spaced
             .split(|letter: char| !letter.is_alphabetic())
-            .filter(|word| !word.is_empty())
+            // A list is whatever it is a list of.
+            .filter(|word| !matches!(*word, "" | "list" | "lists"))
             .collect();
         let is_credential = |word: &&str| {
             is_listed(CREDENTIAL_WORDS, word)
@@ -264,6 +265,13 @@ fn grade_of_key(key: &str, of_map: Naming) -> Option<Grade> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_list_is_named_by_what_it_holds() {
+        assert_eq!(Naming::of("user_list"), Naming::Setting);
+        assert_eq!(Naming::of("token_list"), Naming::Credential);
+        assert_eq!(Naming::of("list"), Naming::Unknown);
+    }
 
     #[test]
     fn a_value_is_a_credential_unless_it_is_evidently_a_setting() {

@@ -22,11 +22,13 @@ def in_template(case: str, expected: str, got: str) -> str:
         return "repr shows markup as text"
     if "&id00" in expected and not got.startswith("fails"):
         return "to_yaml writes a repeated value out in full"
+    if "groupby" in case and "cannot represent an object" in expected and not got.startswith("fails"):
+        return "to_yaml takes a group of groupby"
     if "ExceptionMarker" in expected and got.startswith("fails"):
         return "type_debug of an error is that error"
     if "sequence was empty" in expected and got == "[[]]":
         return "an undefined entry that a filter never looks at does no harm"
-    if "shuffle(seed=(" in case and not got.startswith("fails") and sorted(expected) == sorted(got):
+    if re.search(r"shuffle\(seed=(\(|'')", case) and not got.startswith("fails") and sorted(expected) == sorted(got):
         return "an empty seed is a seed"
     return ""
 
