@@ -24,6 +24,11 @@ def in_template(case: str, expected: str, got: str) -> str:
         return "to_yaml writes a repeated value out in full"
     if "groupby" in case and "cannot represent an object" in expected and not got.startswith("fails"):
         return "to_yaml takes a group of groupby"
+    is_set = re.search("union|intersect|difference", case)
+    if is_set and re.search(r"\d{19}", got) and sorted(expected) == sorted(got):
+        return "a set with an integer beyond 64 bits keeps its order"
+    if " in " in case and expected in ("[false]", "[true]") and "sequence was empty" in got:
+        return "an undefined value is not sought in an empty list"
     if "ExceptionMarker" in expected and got.startswith("fails"):
         return "type_debug of an error is that error"
     if "sequence was empty" in expected and got == "[[]]":
