@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Findings, Reach};
 use crate::run::World;
-use crate::system::{Host, Walk};
+use crate::system::Host;
 use crate::template;
 use crate::value::{Map, Origin, Result, Value};
 
@@ -14,23 +14,6 @@ const OTHER_FOLDERS: &str = "roles collections ansible_collections group_vars ho
 pub(super) fn is_yaml(path: &Path) -> bool {
     path.extension()
         .is_some_and(|extension| extension == "yml" || extension == "yaml")
-}
-
-pub(super) fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let entries = Host::local()
-        .walk(
-            folder,
-            Walk {
-                follow: true,
-                ..Walk::default()
-            },
-        )
-        .unwrap_or_default();
-    entries
-        .iter()
-        .filter(|entry| !entry.stat.is_dir())
-        .map(|entry| folder.join(entry.path()))
-        .collect()
 }
 
 /// The files that may be playbooks or inventories, down to `depth`.
@@ -143,14 +126,19 @@ pub(super) fn check(world: &World, folder: &Path, findings: &mut Findings) {
         ("defaults", Reach::Off),
         ("vars", Reach::Off),
     ] {
-        for path in files_in(&folder.join(name)).into_iter().filter(holds_vars) {
+        for path in Host::local()
+            .files_under(&folder.join(name))
+            .into_iter()
+            .filter(holds_vars)
+        {
             match world.project.files.load(&path) {
                 Ok(vars) => drop(check_text(world, &vars, false, Reach::Off, findings)),
                 Err(error) => findings.mistake(reach, error),
             }
         }
     }
-    for path in files_in(&folder.join("templates"))
+    for path in Host::local()
+        .files_under(&folder.join("templates"))
         .iter()
         .filter(|path| path.extension() == Some("j2".as_ref()))
     {

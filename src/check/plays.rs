@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::folders::files_in;
 use super::{Findings, Reach, Severity};
 use crate::playbook::{Keyword, Play};
 use crate::run::World;
@@ -44,7 +43,7 @@ impl Groups {
             .iter()
             .flat_map(|folder| [folder.join("group_vars"), folder.join("host_vars")])
         {
-            for path in files_in(&folder) {
+            for path in Host::local().files_under(&folder) {
                 let first = path
                     .strip_prefix(&folder)
                     .ok()

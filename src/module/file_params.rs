@@ -80,7 +80,7 @@ impl<'a> Safeguards<'a> {
     }
 }
 
-/// `owner`, `mode`, `state` and the like; `None` when the path does not exist.
+/// `owner`, `mode`, `state` and the like; empty when the path does not exist.
 pub fn describe(host: &Host, path: &Path) -> Result<Map> {
     let Some(stat) = host.lstat(path)? else {
         return Ok(Map::new());

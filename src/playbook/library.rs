@@ -11,8 +11,6 @@ use crate::python::{Found, Kind, Plugins, split};
 use crate::system::Host;
 use crate::value::{Error, Origin};
 
-const MAX_REDIRECTS: usize = 10;
-
 /// The native modules, by full name.
 pub type Catalogue = HashMap<&'static str, FreeForm>;
 
@@ -98,7 +96,8 @@ impl Library {
             return None;
         }
         let module = self
-            .redirects(native)
+            .plugins
+            .redirects(Kind::Module, native)
             .find_map(|name| self.plugins.find_in_collection(Kind::Module, &name));
         with_action(module, self.plugins.find(Kind::Action, native))
     }
@@ -151,23 +150,10 @@ impl Library {
             .collect()
     }
 
-    /// The name, and then each that it is redirected to.
-    fn redirects(&self, name: &str) -> impl Iterator<Item = String> {
-        let mut last: Option<String> = None;
-        let next = move || {
-            last = match &last {
-                None => Some(name.into()),
-                Some(last) => Some(self.plugins.routed(Kind::Module, last, "redirect")?),
-            };
-            last.clone()
-        };
-        std::iter::from_fn(next).take(MAX_REDIRECTS)
-    }
-
     fn in_collection(&self, takes_actions: bool, name: &str) -> Option<ModuleRef> {
         let mut module = None;
         let mut named_action = None;
-        for name in self.redirects(name) {
+        for name in self.plugins.redirects(Kind::Module, name) {
             if let Some((name, _)) = self.native.get_key_value(&*name) {
                 return Some(ModuleRef::Native(name));
             }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use zip::write::SimpleFileOptions;
 
 use super::{Plugins, needs_python, split};
-use crate::system::{Algorithm, Host, Walk};
+use crate::system::{Algorithm, Host};
 use crate::value::{Error, Result};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -164,25 +164,15 @@ type Files = BTreeMap<PathBuf, Vec<u8>>;
 
 /// Gives the collections that the files import.
 fn add_folder(files: &mut Files, folder: &Path, place: &str) -> Result<BTreeSet<String>> {
-    let entries = Host::local()
-        .walk(
-            folder,
-            Walk {
-                follow: true,
-                ..Walk::default()
-            },
-        )
-        .unwrap_or_default();
     let mut imported = BTreeSet::new();
-    for entry in entries
-        .iter()
-        .filter(|entry| entry.path().extension() == Some("py".as_ref()))
-    {
-        let text = Host::local().read(folder.join(entry.path()))?;
-        imported.extend(collections_named_in(&text));
-        files
-            .entry(Path::new(place).join(entry.path()))
-            .or_insert(text);
+    for path in Host::local().files_under(folder) {
+        if path.extension() == Some("py".as_ref())
+            && let Ok(inner) = path.strip_prefix(folder)
+        {
+            let text = Host::local().read(&path)?;
+            imported.extend(collections_named_in(&text));
+            files.entry(Path::new(place).join(inner)).or_insert(text);
+        }
     }
     Ok(imported)
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexSet;
 
 use super::Plugins;
-use crate::system::{Host, Walk};
+use crate::system::Host;
 use crate::value::{SourceFile, Value, yaml};
 
 const MAX_REDIRECTS: usize = 10;
@@ -221,6 +221,19 @@ impl Plugins {
         target.as_str().map(String::from)
     }
 
+    /// The name, and then each that it is redirected to. No routing is read until the next name is asked for.
+    pub fn redirects(&self, kind: Kind, name: &str) -> impl Iterator<Item = String> {
+        let mut last: Option<String> = None;
+        let next = move || {
+            last = match &last {
+                None => Some(name.into()),
+                Some(last) => Some(self.routed(kind, last, "redirect")?),
+            };
+            last.clone()
+        };
+        std::iter::from_fn(next).take(MAX_REDIRECTS)
+    }
+
     /// Those that the repository and the configured folders define, by name.
     pub fn own(&self, kind: Kind) -> Vec<Found> {
         let places = self.places.read();
@@ -286,9 +299,7 @@ impl Plugins {
         } else {
             format!("ansible.builtin.{short}")
         };
-        let mut names =
-            std::iter::successors(Some(full), |name| self.routed(kind, name, "redirect"))
-                .take(MAX_REDIRECTS);
+        let mut names = self.redirects(kind, &full);
         self.find_own(kind, name)
             .or_else(|| names.find_map(|name| self.find_in_collection(kind, &name)))
     }
@@ -350,18 +361,8 @@ impl Plugins {
 }
 
 fn defined_in(kind: Kind, folder: &Path) -> Vec<Found> {
-    let entries = Host::local()
-        .walk(
-            folder,
-            Walk {
-                follow: true,
-                ..Walk::default()
-            },
-        )
-        .unwrap_or_default();
     let mut found = Vec::new();
-    for entry in entries.iter().filter(|entry| !entry.stat.is_dir()) {
-        let path = folder.join(entry.path());
+    for path in Host::local().files_under(folder) {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let extension = path.extension().unwrap_or_default().to_string_lossy();
         let names = match &*extension {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use fancy_regex::Regex;
 use openssl::symm::{Cipher, decrypt_aead};
 use sha2::{Digest, Sha512};
 use zeroize::Zeroizing;
@@ -121,7 +122,7 @@ fn keys_of_sops() -> Result<Vec<age::Identity>> {
 fn open(document: Value, about: &Value, key: &[u8]) -> Result<Value> {
     let mut opener = Opener {
         key,
-        about,
+        rule: Rule::of(about)?,
         mac: Sha512::new(),
     };
     let plain = opener.open(&document, "", false)?;
@@ -133,9 +134,37 @@ fn open(document: Value, about: &Value, key: &[u8]) -> Result<Value> {
     Ok(plain.unwrap_or_default())
 }
 
+/// A file has at most one rule, which names either the keys to encrypt or those to spare.
+struct Rule<'a> {
+    encrypts: bool,
+    pattern: Option<Regex>,
+    suffix: Option<&'a str>,
+}
+
+impl Rule<'_> {
+    fn of(about: &Value) -> Result<Rule<'_>> {
+        let given = |name| about.get(name)?.as_str().filter(|rule| !rule.is_empty());
+        let pattern = given("encrypted_regex").or(given("unencrypted_regex"));
+        Ok(Rule {
+            encrypts: given("encrypted_suffix")
+                .or(given("encrypted_regex"))
+                .is_some(),
+            pattern: pattern.map(Regex::new).transpose().map_err(|_| damaged())?,
+            suffix: given("encrypted_suffix").or(given("unencrypted_suffix")),
+        })
+    }
+
+    fn names(&self, key: &str) -> Result<bool> {
+        match &self.pattern {
+            Some(pattern) => pattern.is_match(key).map_err(|_| damaged()),
+            None => Ok(self.suffix.is_some_and(|suffix| key.ends_with(suffix))),
+        }
+    }
+}
+
 struct Opener<'a> {
     key: &'a [u8],
-    about: &'a Value,
+    rule: Rule<'a>,
     /// Over each value, in the order of the file.
     mac: Sha512,
 }
@@ -148,7 +177,7 @@ impl Opener<'_> {
             Data::Map(map) => {
                 let mut opened = Map::new();
                 for (name, item) in map.iter() {
-                    let is_named = is_named || self.rule_names(&name.text())?;
+                    let is_named = is_named || self.rule.names(&name.text())?;
                     opened.set(
                         name,
                         self.open(item, &format!("{place}{}:", name.text()), is_named)?,
@@ -161,7 +190,7 @@ impl Opener<'_> {
                 .filter_map(|item| self.open(item, place, is_named).transpose())
                 .collect::<Result<_>>()?,
             Data::Null => Value::NULL,
-            _ if is_named == self.rule_encrypts() && value.as_str() != Some("") => {
+            _ if is_named == self.rule.encrypts && value.as_str() != Some("") => {
                 return self.unsealed(value, place);
             }
             _ => {
@@ -170,35 +199,6 @@ impl Opener<'_> {
             }
         };
         Ok(Some(opened.at(value.origin())))
-    }
-
-    fn rule(&self, name: &str) -> Option<&str> {
-        self.about
-            .get(name)?
-            .as_str()
-            .filter(|rule| !rule.is_empty())
-    }
-
-    /// A file has at most one rule, which names either the keys to encrypt or those to spare.
-    fn rule_encrypts(&self) -> bool {
-        self.rule("encrypted_suffix")
-            .or(self.rule("encrypted_regex"))
-            .is_some()
-    }
-
-    fn rule_names(&self, key: &str) -> Result<bool> {
-        match self
-            .rule("encrypted_regex")
-            .or(self.rule("unencrypted_regex"))
-        {
-            Some(pattern) => Ok(fancy_regex::Regex::new(pattern)
-                .and_then(|regex| regex.is_match(key))
-                .map_err(|_| damaged())?),
-            None => Ok(self
-                .rule("encrypted_suffix")
-                .or(self.rule("unencrypted_suffix"))
-                .is_some_and(|suffix| key.ends_with(suffix))),
-        }
     }
 
     fn unsealed(&mut self, value: &Value, place: &str) -> Result<Option<Value>> {

@@ -329,6 +329,20 @@ impl Host {
         })
     }
 
+    /// All but the folders at any depth, also behind links to folders. One that cannot be read gives nothing.
+    pub fn files_under(&self, folder: &Path) -> Vec<PathBuf> {
+        let options = Walk {
+            follow: true,
+            ..Walk::default()
+        };
+        let entries = self.walk(folder, options).unwrap_or_default();
+        entries
+            .iter()
+            .filter(|entry| !entry.stat.is_dir())
+            .map(|entry| folder.join(entry.path()))
+            .collect()
+    }
+
     pub fn read_link(&self, path: impl AsRef<Path>) -> Result<PathBuf> {
         self.system().read_link(path.as_ref())
     }

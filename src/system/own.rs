@@ -93,7 +93,7 @@ pub fn remove(path: &Path) -> Result<()> {
     .map_err(Error::io("remove", path))
 }
 
-/// What is in a folder, by name; `None` when it cannot be listed.
+/// What is in a folder, by name; empty when it cannot be listed.
 pub fn list(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder)
         .into_iter()

@@ -58,7 +58,9 @@ fn large(operator: Operator, a: BigInt, b: BigInt) -> Result<Option<Value>> {
 /// The nearest float, also where the two would lose digits as floats.
 fn quotient(a: &BigInt, b: &BigInt) -> f64 {
     let shift = 64 + b.bits() as i64 - a.bits() as i64;
-    let (whole, rest) = (a.abs() << shift.max(0)).div_rem(&(b.abs() << (-shift).max(0)));
+    let dividend = a.abs() << shift.max(0);
+    let divisor = b.abs() << (-shift).max(0);
+    let (whole, rest) = dividend.div_rem(&divisor);
     // The last bit stands for the rest, so that a near tie rounds the right way.
     let scaled = (whole | BigInt::from(u8::from(!rest.is_zero())))
         .to_f64()

@@ -15,9 +15,16 @@ use crate::value::{Data, ErrorKind, Grade, Map, Result, Value};
 /// Fails unless haler has a plugin of its own of this kind and name.
 pub fn find_native(kind: Kind, name: &str) -> Result<()> {
     match kind {
-        Kind::Filter => filters::find(name).map(drop),
-        Kind::Test => predicates::find(name).map(drop),
+        Kind::Filter | Kind::Test => filter_or_test(kind, name).map(drop),
         _ => lookups::find(name).map(drop),
+    }
+}
+
+pub(super) fn filter_or_test(kind: Kind, name: &str) -> Result<&'static Plugin> {
+    if kind == Kind::Filter {
+        filters::find(name)
+    } else {
+        predicates::find(name)
     }
 }
 
@@ -33,11 +40,7 @@ pub(super) enum Chosen<'a> {
 
 impl<'a> Chosen<'a> {
     pub fn named(scope: &'a dyn Scope, kind: Kind, name: &'a str) -> Result<Chosen<'a>> {
-        let native = if kind == Kind::Filter {
-            filters::find(name)
-        } else {
-            predicates::find(name)
-        };
+        let native = filter_or_test(kind, name);
         match in_python(scope, kind, name, native.is_ok()) {
             Some(plugins) => Ok(Chosen::Python(plugins, kind, name)),
             None => native.map(Chosen::Native),

@@ -1,7 +1,6 @@
 //! A parsed template. Trees live as long as the process, so they borrow freely from their source.
 
 use super::call::Plugin;
-use super::{filters, predicates};
 pub use crate::python::Kind;
 use crate::value::Value;
 
@@ -119,11 +118,7 @@ pub enum Expr {
 
 impl Expr {
     pub fn apply(kind: Kind, name: Name, input: Expr, arguments: Vec<Argument>) -> Expr {
-        let native = if kind == Kind::Filter {
-            filters::find(name)
-        } else {
-            predicates::find(name)
-        };
+        let native = super::python::filter_or_test(kind, name);
         Expr::Apply {
             kind,
             name,

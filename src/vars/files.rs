@@ -142,8 +142,9 @@ impl Files {
             } else {
                 vec![path]
             } {
-                if !sops::is_sealed(&self.load(&file)?) {
-                    combine(all, &self.vars(&file)?, self.merge);
+                let content = self.load(&file)?;
+                if !sops::is_sealed(&content) {
+                    combine(all, &as_vars(&content, "the file")?, self.merge);
                 } else if self
                     .plugins
                     .vars_plugins()

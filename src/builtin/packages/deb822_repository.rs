@@ -25,7 +25,7 @@ params! {
 const FIELDS: &[Param] = &[
     Param::bool(
         "allow_downgrade_to_insecure",
-        "Accept a source that was signed and no longer is.",
+        "Accept a source that has lost its signature.",
     ),
     Param::bool("allow_insecure", "Accept a source that is not signed."),
     Param::bool("allow_weak", "Accept a weak signature."),
